@@ -1,0 +1,276 @@
+/* Transom's shared-memory format: see docs/format.md. Generated from the transom-layout crate.
+ * SPDX-License-Identifier: MIT OR Apache-2.0 */
+
+#ifndef TRANSOM_LAYOUT_H
+#define TRANSOM_LAYOUT_H
+
+#include <stdint.h>
+
+#ifndef TRANSOM_ALIGNED
+#define TRANSOM_ALIGNED(n) __attribute__((aligned(n)))
+#endif
+
+// A whole message, inline or in one buffer.
+#define TRANSOM_KIND_MESSAGE 1
+
+// Begins a message that follows in `KIND_MORE` frames. Body: `Start`.
+#define TRANSOM_KIND_START 2
+
+// The next bytes of the started message.
+#define TRANSOM_KIND_MORE 3
+
+// The sender gives up the started message.
+#define TRANSOM_KIND_STOP 4
+
+// The sender lacks credit. The tag is the amount that it needs.
+#define TRANSOM_KIND_WANT 5
+
+// The envelope of a message that moves once it is matched. Body: `Offer`, then any `Span`s.
+#define TRANSOM_KIND_OFFER 6
+
+// Asks for an offered message by SAR. The tag is the offer's `send`. Body: `Accept`.
+#define TRANSOM_KIND_ACCEPT 7
+
+// The next bytes of an accepted message. The tag is the `receive` of its `Accept`.
+#define TRANSOM_KIND_DATA 8
+
+// The receiver's last word on an offer. The tag is the offer's `send`. Body: `Done`.
+#define TRANSOM_KIND_DONE 9
+
+// Asks the receiver to drop an offer unless it has matched. Body: the same `Offer`.
+#define TRANSOM_KIND_WITHDRAW 10
+
+// The sender has ended an offer, matched or not. Body: the same `Offer`.
+#define TRANSOM_KIND_REVOKE 11
+
+// The payload is in the pool, and the body ends in a `BufferRef`.
+#define TRANSOM_FLAG_BUFFER 1
+
+// The message is tagged.
+#define TRANSOM_FLAG_TAGGED 2
+
+// The body starts with 64 bits for the receiver's completion.
+#define TRANSOM_FLAG_REMOTE_DATA 4
+
+// On `KIND_START`: credit is paid frame by frame, and the sender awaits the receiver's report.
+#define TRANSOM_FLAG_CONFIRM 8
+
+// The receiver has all that it asked for.
+#define TRANSOM_STATUS_OK 0
+
+// The offer was withdrawn before it matched.
+#define TRANSOM_STATUS_WITHDRAWN 1
+
+// The receiver gave up.
+#define TRANSOM_STATUS_ABORTED 2
+
+// An address in the offer could not be read.
+#define TRANSOM_STATUS_BAD_ADDRESS 3
+
+// The most `Span`s in an offer.
+#define TRANSOM_MAX_SPANS 4
+
+// The smallest slot: every frame without a payload fits it.
+#define TRANSOM_MIN_SLOT_SIZE 64
+
+// The largest slot.
+#define TRANSOM_MAX_SLOT_SIZE 65536
+
+// The most slots in a region.
+#define TRANSOM_MAX_SLOT_COUNT 16384
+
+// The largest cache line.
+#define TRANSOM_MAX_LINE 4096
+
+// Buffers whose size is a multiple of this start at a multiple of it.
+#define TRANSOM_PAGE_SIZE 4096
+
+// The largest region.
+#define TRANSOM_MAX_REGION_SIZE 1073741824
+
+// The bytes `TRSM`.
+#define TRANSOM_MAGIC 1297306196
+
+// The version of the format.
+#define TRANSOM_VERSION 1
+
+// The low bits of `hello`: the writer's session id, never 0.
+#define TRANSOM_HELLO_ID_MASK 32767
+
+// Where `hello` echoes the other side's session id.
+#define TRANSOM_HELLO_ECHO_SHIFT 16
+
+// Set in `hello` once the rest of the region is valid.
+#define TRANSOM_HELLO_READY 2147483648
+
+// The writer stores unexpected messages: it grants credit, and takes tags and offers.
+#define TRANSOM_CAP_MATCHING 1
+
+// The writer may pull from the addresses in an offer.
+#define TRANSOM_CAP_PEER_COPY 2
+
+// Where the counts of slots and of credit start. Every session wraps them early, so that
+// arithmetic that cannot wrap fails at once and not after days.
+#define TRANSOM_COUNT_START 4294967264
+
+// A slot's stamp is its count with this bit set, and so never 0.
+#define TRANSOM_STAMP_BIT 2147483648
+
+// In `wake`: ring after every frame and every report.
+#define TRANSOM_WAKE_ALWAYS 0
+
+// In `wake`: the writer is polling, so neither fence nor ring.
+#define TRANSOM_WAKE_POLLING 1
+
+// The credit that a message costs on top of the payload that it sends unasked.
+#define TRANSOM_MESSAGE_COST 256
+
+// The credit that the connecting side of a fresh link has before it is accepted.
+#define TRANSOM_FIRST_CREDIT 16384
+
+// The most unspent credit that a side may grant.
+#define TRANSOM_MAX_CREDIT 1073741824
+
+// The sizes of a region's parts. Each side chooses those of its own region.
+//
+// ```
+// use transom_layout::Geometry;
+//
+// const SMALL: Geometry =
+//     Geometry { line: 32, slot_size: 64, slot_count: 2, buffer_size: 128, buffer_count: 2 };
+// const _: () = assert!(SMALL.check().is_ok());
+// assert_eq!(SMALL.region_size(), 480);
+// ```
+typedef struct transom_geometry {
+  // The larger cache line of the two sides: a power of two from 8 to `MAX_LINE`.
+  uint32_t line;
+  // Bytes in a slot: a multiple of `line` from `MIN_SLOT_SIZE` to `MAX_SLOT_SIZE`.
+  uint32_t slot_size;
+  // The number of slots: a power of two up to `MAX_SLOT_COUNT`.
+  uint32_t slot_count;
+  // Bytes in a pool buffer: a multiple of `line`, and 0 only if there are no buffers.
+  uint32_t buffer_size;
+  // The number of pool buffers. With none, every payload travels in slots.
+  uint32_t buffer_count;
+} transom_geometry;
+
+// The first bytes of a region. They change seldom, so the reader keeps them cached.
+typedef struct transom_header {
+  // Session id, echo and ready bit. The same in every version.
+  uint32_t hello;
+  // `MAGIC`. The same in every version.
+  uint32_t magic;
+  // `VERSION`. At the same offset in every version.
+  uint32_t version;
+  // `CAP_` bits.
+  uint32_t capabilities;
+  // The sizes of this region's parts.
+  struct transom_geometry geometry;
+  // Where the report lies.
+  uint32_t report_offset;
+  // Where the first slot lies.
+  uint32_t slots_offset;
+  // Where the first buffer lies.
+  uint32_t pool_offset;
+  // The size of the whole region.
+  uint32_t size;
+  // Not 0 once the writer has published its last frame.
+  uint32_t closed;
+  // `WAKE_ALWAYS`, `WAKE_POLLING`, or the stamp of the slot that the writer awaits.
+  uint32_t wake;
+  // Changed each time that the writer goes to sleep waiting for a new report.
+  uint32_t room;
+} transom_header;
+
+// What the writer of a region says about the other direction. It changes often, so it has a cache
+// line of its own, which the reader fetches only when it runs out of room.
+typedef struct transom_report {
+  // The count of the next slot that the writer will read.
+  uint32_t consumed;
+  // The count up to which the other side may spend credit.
+  uint32_t credit;
+  // The unspent credit that the other side is sure of once its messages have been received.
+  uint32_t credit_share;
+  // The most unspent credit that the writer ever grants, or 0 before its first grant.
+  uint32_t credit_max;
+  // The stamp of the latest `KIND_START` frame whose message the writer gave up, or 0.
+  uint32_t refused;
+  // How many of its own offers the writer has revoked.
+  uint32_t revoked;
+  // Changes while the writer is alive, if it keeps a heartbeat. Else 0.
+  uint32_t heartbeat;
+  // Written as 0, and ignored.
+  uint32_t reserved;
+} transom_report;
+
+// The first bytes of every slot.
+typedef struct TRANSOM_ALIGNED(8) transom_frame {
+  // The slot's count with `STAMP_BIT` set. Writing it publishes the slot, so it goes last.
+  uint32_t stamp;
+  // A `KIND_` value.
+  uint8_t kind;
+  // `FLAG_` bits.
+  uint8_t flags;
+  // How many bytes of the body are used.
+  uint16_t size;
+  // The message's tag, or what the kind says.
+  uint64_t tag;
+} transom_frame;
+
+// The smallest slot. In a larger one the body is longer.
+typedef struct TRANSOM_ALIGNED(8) transom_slot {
+  // What the body means.
+  struct transom_frame frame;
+  // The records of the frame's kind, then the payload or a `BufferRef`.
+  uint8_t body[48];
+} transom_slot;
+
+// Names a payload in the pool.
+typedef struct transom_buffer_ref {
+  // Where the payload starts, from the start of the region. A multiple of 4.
+  uint32_t offset;
+  // The payload's length.
+  uint32_t size;
+} transom_buffer_ref;
+
+// The body of a `KIND_START` frame.
+typedef struct TRANSOM_ALIGNED(8) transom_start {
+  // The length of the whole message, never 0.
+  uint64_t length;
+} transom_start;
+
+// The body of a `KIND_OFFER` frame.
+typedef struct TRANSOM_ALIGNED(8) transom_offer {
+  // The length of the whole message.
+  uint64_t length;
+  // The sender's name for this send.
+  uint64_t send;
+} transom_offer;
+
+// A piece of the sender's memory from which the receiver may pull.
+typedef struct TRANSOM_ALIGNED(8) transom_span {
+  // Where it starts, in terms that the two platforms share.
+  uint64_t address;
+  // Its length.
+  uint64_t length;
+} transom_span;
+
+// The body of a `KIND_ACCEPT` frame.
+typedef struct TRANSOM_ALIGNED(8) transom_accept {
+  // The receiver's name for this receive.
+  uint64_t receive;
+  // The first byte wanted. Those before it were pulled.
+  uint64_t offset;
+  // One past the last byte wanted.
+  uint64_t end;
+} transom_accept;
+
+// The body of a `KIND_DONE` frame.
+typedef struct transom_done {
+  // A `STATUS_` value.
+  uint32_t status;
+  // Written as 0, and ignored.
+  uint32_t reserved;
+} transom_done;
+
+#endif  /* TRANSOM_LAYOUT_H */

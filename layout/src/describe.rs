@@ -1,0 +1,106 @@
+//! The format as data, for tools that print it or hold a C header against it.
+
+/// One `repr(C)` record.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Record {
+    /// Its name in Rust.
+    pub name: &'static str,
+    /// Its size in bytes.
+    pub size: usize,
+    /// Its alignment in bytes.
+    pub align: usize,
+    /// All its fields, in order.
+    pub fields: &'static [Field],
+}
+
+/// One field of a [`Record`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Field {
+    /// Its name, in Rust and in C.
+    pub name: &'static str,
+    /// Its offset in bytes.
+    pub offset: usize,
+    /// Its size in bytes.
+    pub size: usize,
+}
+
+/// One constant of the format.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Constant {
+    /// Its name in Rust.
+    pub name: &'static str,
+    /// Its value.
+    pub value: u64,
+}
+
+const fn field_size<R, F>(_: fn(&R) -> &F) -> usize {
+    size_of::<F>()
+}
+
+/// Pins each record's size, alignment and offsets at compile time, and lists it in `RECORDS`.
+macro_rules! records {
+    ($($name:ident: $size:literal, $align:literal { $($field:ident: $offset:literal),* })*) => {
+        $(
+            static_assertions::const_assert_eq!(size_of::<crate::$name>(), $size);
+            static_assertions::const_assert_eq!(align_of::<crate::$name>(), $align);
+            $(static_assertions::const_assert_eq!(
+                core::mem::offset_of!(crate::$name, $field), $offset
+            );)*
+            // The pattern has no `..`, so a field that is not listed does not compile.
+            const _: fn(crate::$name) = |crate::$name { $($field: _),* }| ();
+        )*
+
+        /// Every record of the format.
+        pub const RECORDS: &[Record] = &[$(Record {
+            name: stringify!($name),
+            size: $size,
+            align: $align,
+            fields: &[$(Field {
+                name: stringify!($field),
+                offset: $offset,
+                size: field_size(|record: &crate::$name| &record.$field),
+            }),*],
+        }),*];
+    };
+}
+
+macro_rules! constants {
+    ($($name:ident)*) => {
+        /// Every constant of the format.
+        pub const CONSTANTS: &[Constant] =
+            &[$(Constant { name: stringify!($name), value: crate::$name as u64 }),*];
+    };
+}
+
+records! {
+    Geometry: 20, 4 { line: 0, slot_size: 4, slot_count: 8, buffer_size: 12, buffer_count: 16 }
+    Header: 64, 4 {
+        hello: 0, magic: 4, version: 8, capabilities: 12, geometry: 16, report_offset: 36,
+        slots_offset: 40, pool_offset: 44, size: 48, closed: 52, wake: 56, room: 60
+    }
+    Report: 32, 4 {
+        consumed: 0, credit: 4, credit_share: 8, credit_max: 12, refused: 16, revoked: 20,
+        heartbeat: 24, reserved: 28
+    }
+    Frame: 16, 8 { stamp: 0, kind: 4, flags: 5, size: 6, tag: 8 }
+    Slot: 64, 8 { frame: 0, body: 16 }
+    BufferRef: 8, 4 { offset: 0, size: 4 }
+    Start: 8, 8 { length: 0 }
+    Offer: 16, 8 { length: 0, send: 8 }
+    Span: 16, 8 { address: 0, length: 8 }
+    Accept: 24, 8 { receive: 0, offset: 8, end: 16 }
+    Done: 8, 4 { status: 0, reserved: 4 }
+}
+
+constants! {
+    MAGIC VERSION
+    HELLO_ID_MASK HELLO_ECHO_SHIFT HELLO_READY
+    CAP_MATCHING CAP_PEER_COPY
+    COUNT_START STAMP_BIT WAKE_ALWAYS WAKE_POLLING
+    MESSAGE_COST FIRST_CREDIT MAX_CREDIT
+    MIN_SLOT_SIZE MAX_SLOT_SIZE MAX_SLOT_COUNT MAX_LINE PAGE_SIZE MAX_REGION_SIZE MAX_SPANS
+    KIND_MESSAGE KIND_START KIND_MORE KIND_STOP KIND_WANT
+    KIND_OFFER KIND_ACCEPT KIND_DATA KIND_DONE KIND_WITHDRAW KIND_REVOKE
+    FLAG_BUFFER FLAG_TAGGED FLAG_REMOTE_DATA FLAG_CONFIRM
+    STATUS_OK STATUS_WITHDRAWN STATUS_ABORTED STATUS_BAD_ADDRESS
+}
