@@ -1,0 +1,106 @@
+//! Why an operation was refused or failed.
+
+use core::fmt;
+
+use super::PeerId;
+use crate::link::LinkError;
+
+/// Why an operation was refused or failed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[non_exhaustive]
+pub enum Error {
+    /// A try call found no message, or no room. Try again once the peer has made progress.
+    WouldBlock,
+    /// The message is too large for a try call. Nothing was lost: use a blocking or posted call.
+    TooLarge {
+        /// The message's length.
+        len: u64,
+    },
+    /// The buffer holds the start of the message, and the rest is gone.
+    Truncated {
+        /// The sender.
+        peer: PeerId,
+        /// The message's tag, or 0 if it had none.
+        tag: u64,
+        /// The message's true length.
+        len: u64,
+    },
+    /// The operation was cancelled before it matched.
+    Cancelled,
+    /// The deadline passed. A send that had begun may still have been received.
+    TimedOut,
+    /// The other side gave the transfer up half-way.
+    Aborted(PeerId),
+    /// Part of the sender's buffer is not mapped.
+    BadAddress(PeerId),
+    /// The peer lacks a capability that the operation needs.
+    Unsupported,
+    /// The peer's session is over.
+    PeerGone(PeerId, End),
+    /// The id is that of a peer which has gone, and of which nothing is left.
+    UnknownPeer,
+    /// The id is that of an operation whose completion has been taken.
+    UnknownOperation,
+    /// As many operations are outstanding as the endpoint holds. Retry after taking a completion.
+    TooManyOperations(usize),
+    /// The endpoint has as many peers as it holds. Retry after one has gone.
+    TooManyPeers(usize),
+}
+
+/// How a peer's session ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[non_exhaustive]
+pub enum End {
+    /// The peer closed its side.
+    Closed,
+    /// The peer went away without closing.
+    Died,
+    /// The peer never accepted the link.
+    Refused,
+    /// This side ended the session.
+    Disconnected,
+    /// The link failed.
+    Failed(LinkError),
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::WouldBlock => f.write_str("the operation would have to wait"),
+            Self::TooLarge { len } => {
+                write!(f, "a message of {len} bytes needs a blocking or posted call")
+            }
+            Self::Truncated { len, .. } => {
+                write!(f, "a message of {len} bytes did not fit the buffer")
+            }
+            Self::Cancelled => f.write_str("the operation was cancelled"),
+            Self::TimedOut => f.write_str("the deadline passed"),
+            Self::Aborted(_) => f.write_str("the peer gave up the transfer"),
+            Self::BadAddress(_) => f.write_str("part of the sender's buffer is not mapped"),
+            Self::Unsupported => f.write_str("the peer does not support the operation"),
+            Self::PeerGone(_, end) => end.fmt(f),
+            Self::UnknownPeer => f.write_str("the peer has gone"),
+            Self::UnknownOperation => f.write_str("the operation has already completed"),
+            Self::TooManyOperations(limit) => {
+                write!(f, "the limit of {limit} outstanding operations is reached")
+            }
+            Self::TooManyPeers(limit) => write!(f, "the limit of {limit} peers is reached"),
+        }
+    }
+}
+
+impl fmt::Display for End {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Closed => f.write_str("the peer closed the link"),
+            Self::Died => f.write_str("the peer died"),
+            Self::Refused => f.write_str("the peer did not accept the link"),
+            Self::Disconnected => f.write_str("this side closed the link"),
+            Self::Failed(error) => error.fmt(f),
+        }
+    }
+}
+
+impl core::error::Error for Error {}

@@ -1,0 +1,345 @@
+//! One peer's messages, from their first frame to a receive or to the store.
+//!
+//! A message in several frames is a *stream*. Its target can change half-way: from the store to a
+//! receive that is posted late, and back again if that receive runs out of time.
+
+use super::credit::Account;
+use super::message::Envelope;
+use super::ops::{Op, State};
+use super::rendezvous::{self, Rendezvous};
+use super::slab::List;
+use super::store::{Body, Stored};
+use super::tables::Tables;
+use super::{Error, Filter, PeerId};
+use crate::layout::{Flags, MESSAGE_COST, Offer, STATUS_WITHDRAWN, Span, Start};
+use crate::link::{Extent, Incoming, Link, LinkError, Port, Violation};
+use crate::memory::Memory;
+use crate::transfer::eager::Label;
+use crate::transfer::pull::Remote;
+use crate::transfer::{Sink, copy_start, sar};
+
+/// Credit rules this out, so it would take a fault in the accounts.
+const STORE_FULL: LinkError = LinkError::Protocol(Violation::Credit, 0);
+
+#[derive(Debug)]
+pub(super) struct Inbox {
+    pub account: Account,
+    stream: Option<Stream>,
+    /// Offers that were withdrawn, and whose answer waits for a slot.
+    withdrawn: List,
+}
+
+#[derive(Debug)]
+struct Stream {
+    sar: sar::Receiver,
+    target: Target,
+    /// The count of its first frame, if it pays as it goes and its sender awaits the report.
+    confirm: Option<u32>,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Target {
+    /// A prepaid message keeps its credit `held`, so that it can still go back to the store.
+    Receive {
+        op: u32,
+        held: u32,
+    },
+    Store(u32),
+    Nowhere,
+}
+
+fn cost(len: u64) -> u64 {
+    len.saturating_add(MESSAGE_COST.into())
+}
+
+impl Inbox {
+    pub fn new(account: Account) -> Self {
+        Self { account, stream: None, withdrawn: List::EMPTY }
+    }
+
+    #[inline(always)]
+    pub fn is_idle(&self) -> bool {
+        self.withdrawn.is_empty()
+    }
+
+    /// Whether the stored message at `index` may need more credit than there is.
+    pub fn is_unbounded(&self, index: u32) -> bool {
+        matches!(self.stream, Some(Stream { target: Target::Store(at), confirm: Some(_), .. }) if at == index)
+    }
+
+    /// Takes the cost of a message that begins with `frame` and sends `len` bytes unasked.
+    #[inline(always)]
+    pub fn admit(&mut self, frame: &Incoming, len: u64) -> Result<u32, LinkError> {
+        if self.stream.is_some() {
+            return Err(frame.unexpected());
+        }
+        self.account.charge(cost(len))
+    }
+
+    fn store(&mut self, tables: &mut Tables, stored: Stored) -> Result<u32, LinkError> {
+        let held = stored.held;
+        let index = tables.store.add(stored).ok_or(STORE_FULL)?;
+        self.account.hold(held);
+        Ok(index)
+    }
+
+    fn discard(&mut self, tables: &mut Tables, index: u32) {
+        if let Some(stored) = tables.store.remove(index, |_, _| {}) {
+            self.account.release(stored.held);
+        }
+    }
+
+    /// Appends a frame's payload to a stored message, and consumes the frame.
+    fn keep<P: Port>(
+        link: &mut Link<P>,
+        tables: &mut Tables,
+        index: u32,
+        payload: Extent,
+    ) -> Result<(), LinkError> {
+        let peer = &link.regions().peer;
+        let fill = |done, piece: &mut [u8]| peer.read(payload.at + done, piece);
+        tables.store.append(index, payload.len, fill).ok_or(STORE_FULL)?;
+        link.consume()
+    }
+
+    /// Takes a whole message. `receive` is the posted one that it matches.
+    #[inline]
+    pub fn on_message<P: Port>(
+        &mut self,
+        link: &mut Link<P>,
+        tables: &mut Tables,
+        frame: &Incoming,
+        envelope: Envelope,
+        receive: Option<u32>,
+    ) -> Result<(), LinkError> {
+        let (held, payload) = (self.admit(frame, envelope.len)?, frame.payload());
+        let Some(index) = receive else {
+            let index = self.store(tables, Stored { envelope, held, body: Body::EMPTY })?;
+            return Self::keep(link, tables, index, payload)
+                .inspect_err(|_| self.discard(tables, index));
+        };
+        if let Some(Op { spans, .. }) = tables.ops.table.get_mut(index) {
+            spans.copy_from(0, payload.len, &link.regions().peer, payload.at);
+        }
+        link.consume()?;
+        tables.pair(index, envelope);
+        tables.ops.finish(index, Ok(()));
+        Ok(())
+    }
+
+    pub fn on_start<P: Port>(
+        &mut self,
+        link: &mut Link<P>,
+        tables: &mut Tables,
+        mut frame: Incoming,
+        (peer, label): (PeerId, Label),
+        receive: Option<u32>,
+    ) -> Result<(), LinkError> {
+        let Start { length: len } = frame.record(&link.regions().peer)?;
+        if len == 0 {
+            return Err(LinkError::Protocol(Violation::Length, 0));
+        }
+        let confirm = frame.head.flags.contains(Flags::CONFIRM).then_some(link.front_count());
+        let held = self.admit(&frame, if confirm.is_some() { 0 } else { len })?;
+        link.consume()?;
+        let envelope = Envelope { peer, label, len };
+        let target = match receive {
+            Some(op) => {
+                self.account.hold(held);
+                tables.pair(op, envelope);
+                tables.ops.set_state(op, State::Filling);
+                Target::Receive { op, held }
+            }
+            None => {
+                Target::Store(self.store(tables, Stored { envelope, held, body: Body::EMPTY })?)
+            }
+        };
+        self.stream = Some(Stream { sar: sar::Receiver::new(0..len), target, confirm });
+        self.check_stream(tables);
+        Ok(())
+    }
+
+    pub fn on_more<P: Port>(
+        &mut self,
+        link: &mut Link<P>,
+        tables: &mut Tables,
+        frame: &Incoming,
+    ) -> Result<(), LinkError> {
+        let (stream, segment) = (self.stream.as_mut().ok_or(frame.unexpected())?, frame.payload());
+        let cost =
+            self.account.charge(if stream.confirm.is_some() { segment.len as u64 } else { 0 })?;
+        if let Target::Receive { op, .. } = stream.target
+            && let Some(Op { spans, .. }) = tables.ops.table.get_mut(op)
+        {
+            stream.sar.take(&link.regions().peer, segment, spans)?;
+        } else {
+            stream.sar.skip(segment)?;
+        }
+        if let Target::Store(index) = stream.target
+            && let Some(stored) = tables.store.get_mut(index)
+        {
+            stored.held += cost;
+            self.account.hold(cost);
+            Self::keep(link, tables, index, segment)?;
+        } else {
+            link.consume()?;
+        }
+        self.check_stream(tables);
+        Ok(())
+    }
+
+    /// Completes the stream's receive if it is full or has everything, and ends a finished stream.
+    fn check_stream(&mut self, tables: &mut Tables) {
+        let Some(stream) = &mut self.stream else { return };
+        if let Target::Receive { op, held } = &mut stream.target {
+            let capacity = tables.ops.table.get(*op).map_or(0, |op| op.spans.capacity());
+            let over = stream.sar.is_done() || stream.sar.left().start >= capacity as u64;
+            if over || stream.confirm.is_some() {
+                self.account.release(core::mem::take(held));
+            }
+            if over {
+                tables.ops.finish(*op, Ok(()));
+                stream.target = Target::Nowhere;
+            }
+        }
+        self.stream.take_if(|stream| stream.sar.is_done());
+    }
+
+    /// Ends the stream before its last byte, and fails its receive with `reason`.
+    pub fn stop_stream(&mut self, tables: &mut Tables, reason: Error) {
+        match self.stream.take().map(|stream| stream.target) {
+            Some(Target::Receive { op, held }) => {
+                self.account.release(held);
+                tables.ops.finish(op, Err(reason));
+            }
+            Some(Target::Store(index)) => self.discard(tables, index),
+            Some(Target::Nowhere) | None => {}
+        }
+    }
+
+    /// Ends the receive that the stream is filling. A prepaid sender may already count its message
+    /// as sent, so that goes back to the store, and its place there is returned.
+    pub fn abort_receive<P: Port>(
+        &mut self,
+        link: &mut Link<P>,
+        tables: &mut Tables,
+        reason: Error,
+    ) -> Option<u32> {
+        let stream = self.stream.as_mut()?;
+        let Target::Receive { op, held } = stream.target else { return None };
+        let Op { spans, envelope, .. } = tables.ops.table.get(op)?;
+        let index = match stream.confirm {
+            Some(first) => {
+                link.refuse(first);
+                None
+            }
+            None => tables.store.add(Stored { envelope: (*envelope)?, held, body: Body::EMPTY }),
+        };
+        if let Some(index) = index {
+            spans.read(0, stream.sar.left().start as usize, |_, bytes| {
+                let fill =
+                    |done, piece: &mut [u8]| copy_start(piece, bytes.get(done..).unwrap_or(&[]));
+                tables.store.append(index, bytes.len(), fill);
+            });
+        }
+        stream.target = index.map_or(Target::Nowhere, Target::Store);
+        tables.ops.finish(op, Err(reason));
+        index
+    }
+
+    pub fn on_offer<P: Port>(
+        &mut self,
+        link: &mut Link<P>,
+        (tables, rendezvous): (&mut Tables, &mut Rendezvous),
+        mut frame: Incoming,
+        (peer, label): (PeerId, Label),
+        receive: Option<u32>,
+    ) -> Result<(), LinkError> {
+        let held = self.admit(&frame, 0)?;
+        let Offer { length: len, send } = frame.record(&link.regions().peer)?;
+        let mut remote = Remote::new();
+        while let Ok(span) = frame.record::<Span>(&link.regions().peer)
+            && remote.push(span).is_ok()
+        {}
+        link.consume()?;
+        let envelope = Envelope { peer, label, len };
+        match receive {
+            Some(op) => {
+                tables.pair(op, envelope);
+                rendezvous.begin(&mut tables.ops, op, send, remote);
+            }
+            None => {
+                self.store(
+                    tables,
+                    Stored { envelope, held, body: Body::Offered { send, remote } },
+                )?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Drops the stored offer that a WITHDRAW or REVOKE frame names. Returns whether it was there.
+    pub fn drop_offer(
+        &mut self,
+        tables: &mut Tables,
+        filter: Filter,
+        name: u64,
+        answer: bool,
+    ) -> bool {
+        let index = tables.store.search(&filter, &|stored| stored.is_offer(name));
+        match index {
+            Some(index) if answer => tables.store.retire(index, &mut self.withdrawn),
+            Some(index) => self.discard(tables, index),
+            None => {}
+        }
+        index.is_some()
+    }
+
+    /// Answers a withdrawn offer, if there is one and a slot.
+    pub fn reply<P: Port>(&mut self, link: &mut Link<P>, tables: &mut Tables) {
+        while !self.withdrawn.is_empty()
+            && link.has_slot()
+            && let Some((send, held)) = tables.store.remove_retired(&mut self.withdrawn)
+        {
+            rendezvous::send_done(link, send, STATUS_WITHDRAWN);
+            self.account.release(held);
+        }
+    }
+
+    /// Gives a stored message to a receive that no list holds.
+    pub fn claim(&mut self, tables: &mut Tables, rendezvous: &mut Rendezvous, index: u32, op: u32) {
+        let Some(receive) = tables.ops.table.get_mut(op) else { return };
+        let drain = |offset, bytes: &[u8]| receive.spans.write(offset, bytes);
+        let Some(stored) = tables.store.remove(index, drain) else { return };
+        receive.envelope = Some(stored.envelope);
+        if let Some(stream) = &mut self.stream
+            && matches!(stream.target, Target::Store(at) if at == index)
+        {
+            receive.state = State::Filling;
+            stream.target = Target::Receive { op, held: stored.held };
+            return self.check_stream(tables);
+        }
+        self.account.release(stored.held);
+        match stored.body {
+            Body::Here { .. } => tables.ops.finish(op, Ok(())),
+            Body::Offered { send, remote } => rendezvous.begin(&mut tables.ops, op, send, remote),
+        }
+    }
+
+    /// Drops all that can no longer be completed. Whole messages stay, to be received.
+    pub fn close(&mut self, tables: &mut Tables, peer: PeerId, reason: Error) {
+        self.stop_stream(tables, reason);
+        while let Some((_, held)) = tables.store.remove_retired(&mut self.withdrawn) {
+            self.account.release(held);
+        }
+        let mut next = tables.store.oldest().filter(|_| !self.account.holds_nothing());
+        while let Some(index) = next {
+            next = tables.store.younger(index);
+            if tables.store.get(index).is_some_and(|s| s.envelope.peer == peer && !s.is_whole()) {
+                self.discard(tables, index);
+            }
+        }
+        self.account.close();
+        self.account.settle(&mut tables.reserve);
+    }
+}

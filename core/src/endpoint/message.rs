@@ -1,0 +1,190 @@
+//! The values that name peers, operations and messages.
+
+use super::Error;
+use super::slab::Key;
+use crate::transfer::eager::Label;
+
+/// Names a peer for one session. The id of a peer that has gone never names another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+pub struct PeerId(pub(super) Key);
+
+impl PeerId {
+    /// A small number that no other present peer has, for use as an index.
+    #[inline]
+    pub const fn index(self) -> usize {
+        self.0.index as usize
+    }
+
+    /// The address of a tagged message to this peer.
+    #[inline]
+    pub const fn tag(self, tag: u64) -> To {
+        To::new(self).tag(tag)
+    }
+}
+
+/// Names an operation until its completion has been taken.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+pub struct OpId(pub(super) Key);
+
+impl OpId {
+    /// A small number that no other present operation has, for use as an index.
+    #[inline]
+    pub const fn index(self) -> usize {
+        self.0.index as usize
+    }
+}
+
+/// Where a message goes, and how. A bare [`PeerId`] converts to an untagged one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+pub struct To {
+    pub(super) peer: PeerId,
+    pub(super) label: Label,
+}
+
+impl To {
+    /// An untagged message to `peer`.
+    #[inline]
+    pub const fn new(peer: PeerId) -> Self {
+        Self { peer, label: Label { tag: None, data: None } }
+    }
+
+    /// Gives the message a tag. Only tagged receives take it.
+    #[inline]
+    pub const fn tag(mut self, tag: u64) -> Self {
+        self.label.tag = Some(tag);
+        self
+    }
+
+    /// Adds 64 bits that arrive in [`Message::data`].
+    #[inline]
+    pub const fn data(mut self, data: u64) -> Self {
+        self.label.data = Some(data);
+        self
+    }
+
+    /// The peer that it goes to.
+    #[inline]
+    pub const fn peer(&self) -> PeerId {
+        self.peer
+    }
+}
+
+impl From<PeerId> for To {
+    #[inline]
+    fn from(peer: PeerId) -> Self {
+        Self::new(peer)
+    }
+}
+
+/// The messages that a receive takes. A bare [`PeerId`] converts to that peer's untagged ones.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+pub struct Filter {
+    pub(super) peer: Option<PeerId>,
+    pub(super) tag: Option<u64>,
+    pub(super) ignore: u64,
+}
+
+impl Filter {
+    /// Untagged messages from any peer.
+    pub const UNTAGGED: Self = Self { peer: None, tag: None, ignore: 0 };
+    /// Tagged messages from any peer, whatever their tag.
+    pub const ANY_TAG: Self = Self::tag(0).ignore(u64::MAX);
+
+    /// Messages with this tag from any peer.
+    #[inline]
+    pub const fn tag(tag: u64) -> Self {
+        Self { peer: None, tag: Some(tag), ignore: 0 }
+    }
+
+    /// Leaves these bits of the tag out of the comparison.
+    #[inline]
+    pub const fn ignore(mut self, bits: u64) -> Self {
+        self.ignore = bits;
+        self
+    }
+
+    /// Takes only this peer's messages.
+    #[inline]
+    pub const fn peer(mut self, peer: PeerId) -> Self {
+        self.peer = Some(peer);
+        self
+    }
+
+    #[inline(always)]
+    pub(super) fn matches(&self, peer: PeerId, tag: Option<u64>) -> bool {
+        self.peer.is_none_or(|wanted| wanted == peer)
+            && match (self.tag, tag) {
+                (Some(wanted), Some(tag)) => (wanted ^ tag) & !self.ignore == 0,
+                (wanted, tag) => wanted == tag,
+            }
+    }
+
+    /// Whether it takes one tag only, or none.
+    #[inline]
+    pub(super) fn is_exact(&self) -> bool {
+        self.ignore == 0 || self.tag.is_none()
+    }
+}
+
+impl From<PeerId> for Filter {
+    #[inline]
+    fn from(peer: PeerId) -> Self {
+        Self::UNTAGGED.peer(peer)
+    }
+}
+
+/// A message that has been received or sent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[non_exhaustive]
+pub struct Message {
+    /// The other side.
+    pub peer: PeerId,
+    /// Its length in bytes.
+    pub len: usize,
+    /// Its tag, or 0 if it has none.
+    pub tag: u64,
+    /// What the sender added with [`To::data`].
+    pub data: Option<u64>,
+}
+
+/// The end of a posted operation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[non_exhaustive]
+pub struct Completion {
+    /// The id that posting it returned.
+    pub op: OpId,
+    /// The message that it moved, or why it failed.
+    pub result: Result<Message, Error>,
+}
+
+/// All that matching knows of a message.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Envelope {
+    pub peer: PeerId,
+    pub label: Label,
+    pub len: u64,
+}
+
+impl Envelope {
+    /// The result of moving this message through a buffer of `capacity` bytes.
+    #[inline(always)]
+    pub fn result(&self, capacity: usize) -> Result<Message, Error> {
+        let (peer, tag) = (self.peer, self.label.tag.unwrap_or(0));
+        if self.len > capacity as u64 {
+            return Err(Error::Truncated { peer, tag, len: self.len });
+        }
+        Ok(Message { peer, len: self.len as usize, tag, data: self.label.data })
+    }
+
+    /// How many of its bytes go in a buffer of `capacity` bytes.
+    #[inline(always)]
+    pub fn fitting(&self, capacity: usize) -> usize {
+        self.len.min(capacity as u64) as usize
+    }
+}

@@ -1,0 +1,123 @@
+//! The calls that receive.
+
+use super::peer::{Direct, Peer};
+use super::{Endpoint, Error, Filter, Message, OpId};
+use crate::link::Port;
+use crate::transfer::{CopyEngine, Spans, copy_start};
+
+/// What [`Endpoint::recv_at_once`] found.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Arrival {
+    /// The receive is over, with this result.
+    Done(Result<Message, Error>),
+    /// The next message for it is on its way in several frames.
+    Begun,
+    /// The next message for it has this length, and moves only for a posted receive.
+    Large(u64),
+    /// No message for it has begun.
+    Nothing {
+        /// Whether anything else moved.
+        moved: bool,
+    },
+}
+
+impl<P: Port + CopyEngine> Endpoint<'_, P> {
+    /// Makes progress, and receives a message if one is here in whole. It is the shortcut that a
+    /// blocking receive takes before it posts. Posted receives match first.
+    #[inline(always)]
+    pub fn recv_at_once(&mut self, filter: Filter, buffer: &mut [u8]) -> Arrival {
+        if let Some(index) = self.tables.store.find(&filter) {
+            return self.recv_stored(index, buffer);
+        }
+        let mut direct = Direct { filter, buffer, result: None };
+        let moved = self.peers.poll(&mut self.tables, Some(&mut direct));
+        if let Some(result) = direct.result {
+            return Arrival::Done(result);
+        }
+        if moved && let Some(index) = self.tables.store.find(&filter) {
+            return self.recv_stored(index, buffer);
+        }
+        match self.check_source(&filter) {
+            Ok(()) => Arrival::Nothing { moved },
+            Err(error) => Arrival::Done(Err(error)),
+        }
+    }
+
+    /// Receives a message that is here in whole, or nothing.
+    #[inline]
+    pub fn try_recv(&mut self, filter: Filter, buffer: &mut [u8]) -> Result<Message, Error> {
+        let mut arrival = self.recv_at_once(filter, buffer);
+        if arrival == Arrival::Begun {
+            self.progress();
+            arrival = self.recv_at_once(filter, buffer);
+        }
+        match arrival {
+            Arrival::Done(result) => result,
+            Arrival::Large(len) => Err(Error::TooLarge { len }),
+            Arrival::Begun | Arrival::Nothing { .. } => Err(Error::WouldBlock),
+        }
+    }
+
+    /// Accepts a receive, which then completes exactly once.
+    pub fn post_recv(&mut self, filter: Filter, buffer: Spans) -> Result<OpId, Error> {
+        let stored = self.tables.store.find(&filter);
+        if stored.is_none() {
+            self.check_source(&filter)?;
+        }
+        let key = self.tables.ops.add(buffer, None)?;
+        match stored {
+            Some(stored) => self.claim(stored, key.index),
+            None => self.tables.posted.add(&mut self.tables.ops, key.index, filter),
+        }
+        Ok(OpId(key))
+    }
+
+    /// Fails if a receive takes only the messages of a peer that will send no more.
+    #[inline(always)]
+    fn check_source(&mut self, filter: &Filter) -> Result<(), Error> {
+        match filter.peer.map(|peer| self.peers.get(peer)).transpose()? {
+            Some(peer @ Peer { end: Some(_), .. }) => Err(peer.gone()),
+            _ => Ok(()),
+        }
+    }
+
+    #[inline(never)]
+    fn recv_stored(&mut self, index: u32, buffer: &mut [u8]) -> Arrival {
+        let Some(stored) = self.tables.store.get(index) else { return Arrival::Begun };
+        let (envelope, capacity) = (stored.envelope, buffer.len());
+        let Ok(Peer { parts, .. }) = self.peers.get(envelope.peer) else { return Arrival::Begun };
+        if !stored.is_whole() {
+            let large = stored.is_offered() || parts.inbox.is_unbounded(index);
+            return if large { Arrival::Large(envelope.len) } else { Arrival::Begun };
+        }
+        parts.inbox.account.release(stored.held);
+        self.tables.store.remove(index, |offset, bytes| {
+            copy_start(buffer.get_mut(offset..).unwrap_or_default(), bytes);
+        });
+        self.peers.settle(&mut self.tables, envelope.peer.0.index);
+        Arrival::Done(envelope.result(capacity))
+    }
+
+    /// Gives a stored message to the posted receive that it matches, if there is one.
+    pub(super) fn match_stored(&mut self, index: u32) {
+        let tables = &mut self.tables;
+        if let Some(envelope) = tables.store.get(index).map(|stored| stored.envelope)
+            && let Some(op) = tables.posted.find(&tables.ops, envelope.peer, envelope.label.tag)
+        {
+            tables.posted.remove(&mut tables.ops, op);
+            self.claim(index, op);
+        }
+    }
+
+    fn claim(&mut self, index: u32, op: u32) {
+        let tables = &mut self.tables;
+        let Some(id) = tables.store.get(index).map(|stored| stored.envelope.peer) else { return };
+        let Ok(Peer { link, end, parts, .. }) = self.peers.get(id) else { return };
+        parts.inbox.claim(tables, &mut parts.rendezvous, index, op);
+        if let (Some(link), None) = (link, end) {
+            // The sender can start while this side does something else.
+            parts.rendezvous.reply(link, &mut tables.ops);
+        }
+        self.peers.settle(tables, id.0.index);
+    }
+}

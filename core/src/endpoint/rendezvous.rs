@@ -1,0 +1,339 @@
+//! One peer's large messages, from the offer to the receiver's last word.
+//!
+//! ```text
+//!   sender                        receiver
+//!   Offered  ------ OFFER ----->  (stored until a receive matches)
+//!                                 Pulling: peer copy, as far as it goes
+//!   Sending  <----- ACCEPT -----  for any rest
+//!            ------ DATA ... -->  Receiving
+//!   Offered
+//!   complete <----- DONE -------  complete
+//! ```
+//!
+//! A sender cancels with WITHDRAW, which a receiver that has matched ignores, and aborts with
+//! REVOKE. A receiver aborts with DONE. None of these frames needs credit.
+
+#![allow(unsafe_code)]
+
+use zerocopy::IntoBytes;
+
+use super::message::Envelope;
+use super::ops::{Op, Ops, Reply, State};
+use super::slab::List;
+use super::{Error, PeerId};
+use crate::layout::{
+    Accept, Capabilities, Done, KIND_ACCEPT, KIND_DATA, KIND_DONE, KIND_OFFER, KIND_REVOKE,
+    KIND_WITHDRAW, Offer, STATUS_ABORTED, STATUS_BAD_ADDRESS, STATUS_OK, STATUS_WITHDRAWN,
+};
+use crate::link::{Extent, Head, Link, LinkError, Port, Source, Violation};
+use crate::transfer::eager::{self, Label};
+use crate::transfer::pull::{Pull, Pulled, Remote};
+use crate::transfer::{CopyEngine, Sink, Spans, offload, sar};
+
+/// The most transfers in each direction that one call moves on.
+const IN_FLIGHT: usize = 4;
+/// The most replies that one call sends.
+const BURST: usize = 64;
+
+/// Offers a message, if there is room and credit. `name` comes back in the receiver's frames.
+pub(super) fn offer<P: Port>(
+    link: &mut Link<P>,
+    envelope: &Envelope,
+    spans: &Spans,
+    name: u64,
+) -> bool {
+    let cost = eager::cost(0);
+    // What the peer can do is not known before it has answered.
+    if !link.is_attached() || link.credit(cost) < cost {
+        return false;
+    }
+    let mut records = heapless::Vec::<u64, { 3 + 2 * Spans::MAX }>::new();
+    let _ = records.extend_from_slice(envelope.label.data.as_slice());
+    let _ = records.extend_from_slice(&[envelope.len, name]);
+    let bare = records.len();
+    let exposed = link.peer_capabilities().contains(Capabilities::PEER_COPY)
+        && spans.parts().iter().all(|&part| {
+            let span = link.port().expose(part).map(|address| [address, part.len() as u64]);
+            span.is_some_and(|span| records.extend_from_slice(&span).is_ok())
+        });
+    if !exposed || records.as_bytes().len() > link.inline_limit() {
+        records.truncate(bare);
+    }
+    let sent = link.send_records(envelope.label.head(KIND_OFFER), records.as_bytes());
+    link.spend(if sent { cost } else { 0 });
+    sent
+}
+
+#[derive(Debug)]
+pub(super) struct Rendezvous {
+    sending: List,
+    pulling: List,
+    owing: List,
+    /// How many offers this side has revoked, and how many revocations it has read.
+    revoked: u32,
+    revocations: u32,
+}
+
+impl Rendezvous {
+    pub const fn new() -> Self {
+        let empty = List::EMPTY;
+        Self { sending: empty, pulling: empty, owing: empty, revoked: 0, revocations: 0 }
+    }
+
+    #[inline(always)]
+    pub fn is_idle(&self) -> bool {
+        self.sending.is_empty() & self.pulling.is_empty() & self.owing.is_empty()
+    }
+
+    /// Starts to move an offered message to the receive that it has matched.
+    pub fn begin(&mut self, ops: &mut Ops, index: u32, send: u64, remote: Remote) {
+        let Some(op @ Op { envelope: Some(_), .. }) = ops.table.get_mut(index) else { return };
+        op.offer = Some(send);
+        match op.envelope.map_or(0, |envelope| envelope.fitting(op.spans.capacity())) {
+            0 => self.conclude(ops, index, Ok(()), STATUS_OK),
+            _ if remote.is_empty() => self.owe(ops, index, Reply::Accept { offset: 0 }),
+            len => {
+                op.state = State::Pulling(Pull::new(remote, len));
+                ops.table.push(&mut self.pulling, index);
+            }
+        }
+    }
+
+    fn owe(&mut self, ops: &mut Ops, index: u32, reply: Reply) {
+        ops.set_state(index, State::Owing(reply));
+        ops.table.push(&mut self.owing, index);
+    }
+
+    /// Completes a receive, which then owes the sender its word.
+    fn conclude(&mut self, ops: &mut Ops, index: u32, outcome: Result<(), Error>, status: u32) {
+        ops.complete(index, outcome);
+        self.owe(ops, index, Reply::Done { status });
+    }
+
+    /// Takes an operation out of whichever list holds it, with no copy left in flight.
+    pub fn detach<P: Port + CopyEngine>(&mut self, link: &mut Link<P>, ops: &mut Ops, index: u32) {
+        let list = match ops.table.get_mut(index).map(|op| &mut op.state) {
+            Some(State::Sending(sender)) => {
+                sender.stop(link);
+                &mut self.sending
+            }
+            Some(State::Pulling(pull)) => {
+                pull.stop(link.port_mut());
+                &mut self.pulling
+            }
+            Some(State::Receiving(receiver)) => return receiver.stop(link.port_mut()),
+            Some(State::Owing(_)) => &mut self.owing,
+            _ => return,
+        };
+        ops.table.unlink(list, index);
+    }
+
+    /// The send with this name, if it still awaits the receiver's word.
+    fn open_send(ops: &mut Ops, peer: PeerId, name: u64) -> Option<(u32, usize)> {
+        let (index, op) = ops.named(peer, name)?;
+        let open =
+            matches!(op.state, State::Offered | State::Sending(_) | State::Owing(Reply::Withdraw));
+        open.then_some((index, op.spans.size()))
+    }
+
+    pub fn on_accept<P: Port + CopyEngine>(
+        &mut self,
+        link: &mut Link<P>,
+        ops: &mut Ops,
+        (peer, name): (PeerId, u64),
+        Accept { receive, offset, end }: Accept,
+    ) -> Result<(), LinkError> {
+        let Some((index, len)) = Self::open_send(ops, peer, name) else { return Ok(()) };
+        if offset >= end || end > len as u64 {
+            return Err(LinkError::Protocol(Violation::Length, end as u32));
+        }
+        self.detach(link, ops, index);
+        let sender = sar::Sender::new(Head::new(KIND_DATA, receive), offset as usize..end as usize);
+        ops.set_state(index, State::Sending(offload::Sender::new(sender)));
+        ops.table.push(&mut self.sending, index);
+        Ok(())
+    }
+
+    pub fn on_done<P: Port + CopyEngine>(
+        &mut self,
+        link: &mut Link<P>,
+        ops: &mut Ops,
+        (peer, name): (PeerId, u64),
+        done: Done,
+    ) {
+        let Some((index, _)) = Self::open_send(ops, peer, name) else { return };
+        self.detach(link, ops, index);
+        let outcome = match done.status {
+            STATUS_OK => Ok(()),
+            STATUS_WITHDRAWN => Err(Error::Cancelled),
+            STATUS_BAD_ADDRESS => Err(Error::BadAddress(peer)),
+            _ => Err(Error::Aborted(peer)),
+        };
+        ops.finish(index, outcome);
+    }
+
+    /// Consumes a frame of data, unless the copy engine is still reading it.
+    pub fn on_data<P: Port + CopyEngine>(
+        &mut self,
+        link: &mut Link<P>,
+        ops: &mut Ops,
+        (peer, name): (PeerId, u64),
+        segment: Extent,
+    ) -> Result<(), LinkError> {
+        let Some((index, Op { state: State::Receiving(receiver), spans, .. })) =
+            ops.named(peer, name)
+        else {
+            return link.consume();
+        };
+        // SAFETY: the buffers stay until the receive completes, and `detach` comes before that.
+        if unsafe { receiver.take(link, segment, spans) }? {
+            link.consume()?;
+            if receiver.is_done() {
+                self.conclude(ops, index, Ok(()), STATUS_OK);
+            }
+        }
+        Ok(())
+    }
+
+    /// Counts a revocation. Unless its offer was still `stored`, it fails the receive that has it.
+    pub fn on_revoke<P: Port + CopyEngine>(
+        &mut self,
+        link: &mut Link<P>,
+        ops: &mut Ops,
+        (peer, name): (PeerId, u64),
+        stored: bool,
+    ) {
+        self.revocations = self.revocations.wrapping_add(1);
+        let has_it = |op: &Op| op.is_open() && op.offer == Some(name) && op.peer() == Some(peer);
+        if !stored
+            && let Some(index) = ops.table.indices().find(|&i| ops.table.get(i).is_some_and(has_it))
+        {
+            self.detach(link, ops, index);
+            ops.finish(index, Err(Error::Aborted(peer)));
+        }
+    }
+
+    /// Asks the receiver to drop an offer.
+    pub fn withdraw(&mut self, ops: &mut Ops, index: u32) {
+        self.owe(ops, index, Reply::Withdraw);
+    }
+
+    /// Completes an open operation now, and tells the peer when there is room.
+    pub fn abort<P: Port + CopyEngine>(
+        &mut self,
+        link: &mut Link<P>,
+        ops: &mut Ops,
+        index: u32,
+        reason: Error,
+    ) {
+        self.detach(link, ops, index);
+        if ops.table.get(index).is_some_and(|op| op.offer.is_some()) {
+            return self.conclude(ops, index, Err(reason), STATUS_ABORTED);
+        }
+        self.revoke(link);
+        ops.complete(index, Err(reason));
+        self.owe(ops, index, Reply::Revoke);
+    }
+
+    /// Voids every pull that the peer has not finished, until it has read one more REVOKE.
+    pub fn revoke<P: Port>(&mut self, link: &mut Link<P>) {
+        self.revoked = self.revoked.wrapping_add(1);
+        link.set_revoked(self.revoked);
+    }
+
+    /// Moves the pulls on. Returns whether there were any.
+    pub fn pull<P: Port + CopyEngine>(&mut self, link: &mut Link<P>, ops: &mut Ops) -> bool {
+        let (busy, mut next) = (!self.pulling.is_empty(), self.pulling.first());
+        for _ in 0..IN_FLIGHT {
+            let Some(index) = next else { break };
+            next = ops.table.next(&self.pulling, index);
+            let Some(Op { state: State::Pulling(pull), spans, envelope: Some(envelope), .. }) =
+                ops.table.get_mut(index)
+            else {
+                break;
+            };
+            let bad_address = Err(Error::BadAddress(envelope.peer));
+            // SAFETY: the buffers stay until the receive completes, and `detach` comes before that.
+            let pulled = unsafe { pull.step(link, spans, self.revocations) };
+            if pull.is_running() {
+                continue;
+            }
+            if !matches!(pulled, Pulled::Busy) {
+                ops.table.unlink(&mut self.pulling, index);
+            }
+            match pulled {
+                Pulled::Busy => {}
+                Pulled::Done => self.conclude(ops, index, Ok(()), STATUS_OK),
+                Pulled::Declined(left) => {
+                    self.owe(ops, index, Reply::Accept { offset: left.start })
+                }
+                Pulled::BadAddress => self.conclude(ops, index, bad_address, STATUS_BAD_ADDRESS),
+            }
+            break;
+        }
+        busy
+    }
+
+    /// Moves the accepted sends on. Returns whether the copy engine is at work on one.
+    pub fn send<P: Port + CopyEngine>(&mut self, link: &mut Link<P>, ops: &mut Ops) -> bool {
+        let (mut running, mut next) = (false, self.sending.first());
+        for _ in 0..IN_FLIGHT {
+            let Some(index) = next else { break };
+            next = ops.table.next(&self.sending, index);
+            let Some(Op { state: State::Sending(sender), spans, .. }) = ops.table.get_mut(index)
+            else {
+                break;
+            };
+            // SAFETY: the buffers stay until the send completes, and `detach` comes before that.
+            if unsafe { sender.pump(link, spans) } {
+                ops.table.unlink(&mut self.sending, index);
+                ops.set_state(index, State::Offered);
+            } else if sender.is_running() {
+                running = true;
+            }
+        }
+        running
+    }
+
+    /// Sends the frames that operations owe, as far as there are slots.
+    pub fn reply<P: Port>(&mut self, link: &mut Link<P>, ops: &mut Ops) {
+        for _ in 0..BURST {
+            let Some(index) = self.owing.first().filter(|_| link.has_slot()) else { return };
+            let name = ops.table.key(index).to_bits();
+            ops.table.unlink(&mut self.owing, index);
+            let Some(op) = ops.table.get_mut(index) else { return };
+            let (&State::Owing(reply), Some(envelope)) = (&op.state, op.envelope) else { return };
+            let send = op.offer.unwrap_or(name);
+            let again = |link: &mut Link<P>, kind| {
+                let head = Label { data: None, ..envelope.label }.head(kind);
+                link.send_records(head, Offer { length: envelope.len, send }.as_bytes());
+            };
+            match reply {
+                Reply::Accept { offset } => {
+                    let (offset, end) =
+                        (offset as u64, envelope.fitting(op.spans.capacity()) as u64);
+                    let accept = Accept { receive: name, offset, end };
+                    link.send_records(Head::new(KIND_ACCEPT, send), accept.as_bytes());
+                    op.state =
+                        State::Receiving(offload::Receiver::new(sar::Receiver::new(offset..end)));
+                }
+                Reply::Withdraw => {
+                    again(link, KIND_WITHDRAW);
+                    op.state = State::Offered;
+                }
+                Reply::Done { status } => {
+                    send_done(link, send, status);
+                    ops.finish(index, Ok(()));
+                }
+                Reply::Revoke => {
+                    again(link, KIND_REVOKE);
+                    ops.finish(index, Ok(()));
+                }
+            }
+        }
+    }
+}
+
+pub(super) fn send_done<P: Port>(link: &mut Link<P>, send: u64, status: u32) -> bool {
+    link.send_records(Head::new(KIND_DONE, send), Done { status, reserved: 0 }.as_bytes())
+}

@@ -1,0 +1,113 @@
+//! What all of an endpoint's peers share, and the storage for it.
+
+use core::mem::MaybeUninit;
+
+use super::credit::Reserve;
+use super::message::Envelope;
+use super::ops::{Op, Ops};
+use super::peer::Peer;
+use super::posted::{Bucket, Posted};
+use super::slab::Entry;
+use super::store::{CELL, Cell, Store};
+use crate::layout::{MAX_CREDIT, MESSAGE_COST};
+use crate::link::Port;
+
+/// Storage for one peer.
+pub type PeerEntry<P> = MaybeUninit<Entry<Peer<P>>>;
+/// Storage for one outstanding operation.
+pub type OpEntry = MaybeUninit<Entry<Op>>;
+/// Storage for unexpected messages. See [`Config::store_entries`].
+pub type StoreEntry = MaybeUninit<Entry<Cell>>;
+
+/// All the memory that an endpoint uses. Apart from the buckets, none is touched until needed.
+pub struct Storage<'s, P: Port> {
+    /// Its length limits the number of peers.
+    pub peers: &'s mut [PeerEntry<P>],
+    /// Its length limits the number of outstanding operations.
+    pub ops: &'s mut [OpEntry],
+    /// Each peer's share comes out of it, and the rest is the common reserve.
+    pub store: &'s mut [StoreEntry],
+    /// Hash tables for matching. Any number will do: with none, each match is a linear search.
+    pub buckets: &'s mut [Bucket],
+}
+
+/// An endpoint's settings.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+pub struct Config {
+    /// The size up to which a send completes without being matched.
+    pub eager_limit: usize,
+    /// The credit that each peer is sure of. A stored message ties up its length and
+    /// [`MESSAGE_COST`], which is also the least share.
+    pub share: u32,
+}
+
+impl Config {
+    /// How long [`Storage::store`] must be for these peers and a common reserve of this much credit.
+    pub const fn store_entries(&self, peers: usize, reserve: usize) -> usize {
+        (self.share as usize).saturating_mul(peers).saturating_add(reserve).div_ceil(CELL)
+    }
+}
+
+/// The store cannot give each peer its share, or the share is below [`MESSAGE_COST`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+pub struct StoreTooSmall {
+    /// The credit that each peer must be sure of.
+    pub needed: u32,
+    /// The credit that there is for each.
+    pub available: u32,
+}
+
+impl core::fmt::Display for StoreTooSmall {
+    fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
+        let Self { needed, available } = self;
+        write!(f, "each peer needs {needed} bytes of the store, but there are {available}")
+    }
+}
+
+impl core::error::Error for StoreTooSmall {}
+
+pub(super) struct Tables<'s> {
+    pub ops: Ops<'s>,
+    pub posted: Posted<'s>,
+    pub store: Store<'s>,
+    pub reserve: Reserve,
+    pub eager_limit: usize,
+    /// Whether any peer may have [`has_room`](super::peer::Parts::has_room) set.
+    pub any_room: bool,
+}
+
+impl<'s> Tables<'s> {
+    #[inline]
+    pub fn new(
+        (ops, store, buckets): (&'s mut [OpEntry], &'s mut [StoreEntry], &'s mut [Bucket]),
+        peers: usize,
+        Config { eager_limit, share }: Config,
+    ) -> Result<Self, StoreTooSmall> {
+        let total = store.len().saturating_mul(CELL).min(MAX_CREDIT as usize);
+        let available = (total / peers.max(1)) as u32;
+        let needed = share.max(MESSAGE_COST);
+        if needed > available.min(share) {
+            return Err(StoreTooSmall { needed, available: available.min(share) });
+        }
+        let (for_posted, for_stored) = buckets.split_at_mut(buckets.len() / 2);
+        Ok(Self {
+            ops: Ops::new(ops),
+            posted: Posted::new(for_posted),
+            store: Store::new(store, for_stored),
+            reserve: Reserve::new(share, (total - share as usize * peers) as u32),
+            eager_limit,
+            any_room: false,
+        })
+    }
+
+    /// Binds a posted receive to the message that it has matched.
+    #[inline]
+    pub fn pair(&mut self, receive: u32, envelope: Envelope) {
+        self.posted.remove(&mut self.ops, receive);
+        if let Some(op) = self.ops.table.get_mut(receive) {
+            op.envelope = Some(envelope);
+        }
+    }
+}

@@ -1,0 +1,28 @@
+//! Transom's engine: messages over shared memory, with no heap, OS, clock or sleep.
+//!
+//! Programs use it through a shim, such as `transom-linux`, which supplies the memory and the
+//! doorbell. Each layer uses only those before it:
+//!
+//! 1. [`memory`] is the only code that touches shared bytes.
+//! 2. [`fifo`] publishes slots, and [`freestack`] keeps track of free buffers.
+//! 3. [`link`] joins two regions: frames, buffers, credit and wake-up.
+//! 4. [`transfer`] moves one payload, with a small state machine for each protocol.
+//! 5. [`endpoint`] serves many links: matching, queued sends and completions.
+//!
+//! Nothing here trusts the peer. Whatever it writes, the worst result is a [`link::LinkError`].
+
+#![no_std]
+// A release image must hold no panic, and a peer must not be able to cause one.
+#![cfg_attr(
+    not(test),
+    deny(clippy::indexing_slicing, clippy::panic, clippy::unwrap_used, clippy::expect_used)
+)]
+
+pub mod endpoint;
+pub mod fifo;
+pub mod freestack;
+pub mod link;
+pub mod memory;
+pub mod transfer;
+
+pub use transom_layout as layout;

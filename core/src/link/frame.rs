@@ -1,0 +1,117 @@
+//! Frames as values: what to send, and the checked copy of what came.
+
+use core::mem::offset_of;
+
+use zerocopy::{FromBytes, FromZeros, IntoBytes};
+
+use super::header::PeerLayout;
+use super::{LinkError, Violation};
+use crate::layout::{BufferRef, Flags, Frame};
+use crate::memory::{Memory, fits};
+
+pub(super) const BODY: usize = size_of::<Frame>();
+/// The word that holds `kind`, `flags` and `size`.
+const CONTROL: usize = offset_of!(Frame, kind);
+const TAG: usize = offset_of!(Frame, tag);
+
+/// The meaning of a frame, apart from its body.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Head {
+    /// A `KIND_` value.
+    pub kind: u8,
+    /// The link adds [`Flags::BUFFER`] by itself.
+    pub flags: Flags,
+    /// The message's tag, or what the kind says.
+    pub tag: u64,
+}
+
+impl Head {
+    /// A head without flags.
+    #[inline]
+    pub const fn new(kind: u8, tag: u64) -> Self {
+        Self { kind, flags: Flags::empty(), tag }
+    }
+
+    #[inline(always)]
+    pub(super) fn write(self, own: &impl Memory, slot: usize, size: usize) {
+        let control =
+            u32::from(self.kind) | u32::from(self.flags.bits()) << 8 | (size as u32) << 16;
+        own.write(slot + TAG, self.tag.as_bytes());
+        own.store(slot + CONTROL, control);
+    }
+}
+
+/// Bytes in the peer's region, known to lie inside it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Extent {
+    /// Where they start.
+    pub at: usize,
+    /// How many they are.
+    pub len: usize,
+}
+
+/// The frame at the front of the peer's FIFO, copied out once and checked.
+#[derive(Clone, Copy, Debug)]
+pub struct Incoming {
+    /// Its kind, flags and tag.
+    pub head: Head,
+    /// What has not been read of the body, without any `BufferRef`.
+    body: Extent,
+    buffer: Extent,
+}
+
+impl Incoming {
+    #[inline(always)]
+    pub(super) fn read(
+        peer: &impl Memory,
+        slot: usize,
+        slot_size: usize,
+        layout: &PeerLayout,
+    ) -> Result<Self, LinkError> {
+        let control = peer.load(slot + CONTROL);
+        let mut tag = 0u64;
+        peer.read(slot + TAG, tag.as_mut_bytes());
+        let (kind, flags, size) = (control as u8, (control >> 8) as u8, control >> 16);
+        let flags =
+            Flags::from_bits(flags).ok_or(LinkError::Protocol(Violation::Flags, flags.into()))?;
+        let bad_size = LinkError::Protocol(Violation::BodySize, size);
+        let mut body = Extent { at: slot + BODY, len: size as usize };
+        if BODY + body.len > slot_size {
+            return Err(bad_size);
+        }
+        let mut buffer = Extent { at: 0, len: 0 };
+        if flags.contains(Flags::BUFFER) {
+            body.len = body.len.checked_sub(size_of::<BufferRef>()).ok_or(bad_size)?;
+            let mut named = BufferRef::new_zeroed();
+            peer.read(body.at + body.len, named.as_mut_bytes());
+            buffer = Extent { at: named.offset as usize, len: named.size as usize };
+            if named.offset < layout.pool || !fits(buffer.at, buffer.len, layout.size as usize) {
+                return Err(LinkError::Protocol(Violation::Buffer, named.offset));
+            }
+        }
+        Ok(Self { head: Head { kind, flags, tag }, body, buffer })
+    }
+
+    /// Copies the next record out of the body.
+    #[inline]
+    pub fn record<R: FromBytes + IntoBytes>(&mut self, peer: &impl Memory) -> Result<R, LinkError> {
+        let Extent { at, len } = self.body;
+        let short = LinkError::Protocol(Violation::BodySize, len as u32);
+        let len = len.checked_sub(size_of::<R>()).ok_or(short)?;
+        let mut record = R::new_zeroed();
+        peer.read(at, record.as_mut_bytes());
+        self.body = Extent { at: at + size_of::<R>(), len };
+        Ok(record)
+    }
+
+    /// The frame's buffer, or else what follows the records that have been read.
+    #[inline(always)]
+    pub fn payload(&self) -> Extent {
+        if self.head.flags.contains(Flags::BUFFER) { self.buffer } else { self.body }
+    }
+
+    /// The error for a frame whose kind the reader does not take now.
+    pub fn unexpected(&self) -> LinkError {
+        LinkError::Protocol(Violation::Kind, self.head.kind.into())
+    }
+}

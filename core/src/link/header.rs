@@ -1,0 +1,69 @@
+//! Writing this side's header, and checking the peer's.
+
+use core::mem::offset_of;
+
+use zerocopy::{FromZeros, IntoBytes};
+
+use super::{LinkError, Violation};
+use crate::fifo::Ring;
+use crate::layout::{
+    COUNT_START, Capabilities, Geometry, Header, MAGIC, MAX_SLOT_COUNT, MAX_SLOT_SIZE,
+    MIN_SLOT_SIZE, Report, VERSION,
+};
+use crate::memory::{Memory, fits};
+
+/// What a link keeps of the peer's header, once it has been checked.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct PeerLayout {
+    pub capabilities: Capabilities,
+    pub report: u32,
+    pub pool: u32,
+    pub size: u32,
+}
+
+/// Writes the header, except for `hello`, and a report of nothing.
+pub(super) fn write(own: &impl Memory, geometry: &Geometry, capabilities: Capabilities) {
+    const AFTER_HELLO: usize = offset_of!(Header, magic);
+    let header = geometry.header(capabilities);
+    own.write(AFTER_HELLO, header.as_bytes().get(AFTER_HELLO..).unwrap_or_default());
+    let report = Report { consumed: COUNT_START, credit: COUNT_START, ..Report::new_zeroed() };
+    own.write(header.report_offset as usize, report.as_bytes());
+}
+
+/// Copies the peer's header out once, and checks all that this side relies on. Parts that overlap
+/// are let through: they garble only the peer's own messages.
+pub(super) fn read(peer: &impl Memory) -> Result<(PeerLayout, Ring), LinkError> {
+    let available = peer.size().min(u32::MAX as usize) as u32;
+    let mut header = Header::new_zeroed();
+    if peer.size() < size_of::<Header>() {
+        return Err(LinkError::TooSmall { needed: size_of::<Header>() as u32, available });
+    }
+    peer.read(0, header.as_mut_bytes());
+    let Header { report_offset, slots_offset, pool_offset, size, .. } = header;
+    let Geometry { slot_size, slot_count, .. } = header.geometry;
+    if header.magic != MAGIC {
+        return Err(LinkError::Magic(header.magic));
+    }
+    if header.version != VERSION {
+        return Err(LinkError::Version(header.version));
+    }
+    if size > available {
+        return Err(LinkError::TooSmall { needed: size, available });
+    }
+    if !(MIN_SLOT_SIZE..=MAX_SLOT_SIZE).contains(&slot_size) || slot_size % 8 != 0 {
+        return Err(LinkError::Protocol(Violation::SlotSize, slot_size));
+    }
+    if !slot_count.is_power_of_two() || slot_count > MAX_SLOT_COUNT {
+        return Err(LinkError::Protocol(Violation::SlotCount, slot_count));
+    }
+    let slots = (slot_size * slot_count) as usize;
+    for (at, len) in [(report_offset, size_of::<Report>()), (slots_offset, slots), (pool_offset, 0)]
+    {
+        if at % 8 != 0 || !fits(at as usize, len, size as usize) {
+            return Err(LinkError::Protocol(Violation::Offset, at));
+        }
+    }
+    let capabilities = Capabilities::from_bits_retain(header.capabilities);
+    let layout = PeerLayout { capabilities, report: report_offset, pool: pool_offset, size };
+    Ok((layout, Ring { offset: slots_offset, slot_size, slot_count }))
+}

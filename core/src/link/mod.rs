@@ -1,0 +1,284 @@
+//! Two regions joined: frames, buffers, credit and wake-up.
+//!
+//! A [`Link`] writes only its own region and reads only the peer's, so it needs no lock and no
+//! read-modify-write. It carries frames without knowing what they mean: `send.rs` is the way out,
+//! and `receive.rs` the way in.
+//!
+//! The first value that breaks the format is kept as the link's [`fault`](Link::fault), and whoever
+//! drives the link then ends its session.
+
+mod error;
+mod frame;
+mod header;
+mod pool;
+mod receive;
+mod send;
+mod wake;
+
+use core::mem::offset_of;
+
+pub use error::{LinkError, Violation};
+pub use frame::{Extent, Head, Incoming};
+pub use pool::{Buffer, PoolEntry};
+pub use send::Source;
+pub use wake::{Recheck, Sleep};
+
+use crate::fifo::{self, Ring};
+use crate::layout::{
+    COUNT_START, Capabilities, FIRST_CREDIT, Geometry, HELLO_ECHO_SHIFT, HELLO_READY, Header,
+};
+use crate::memory::{Barrier, Memory, Regions};
+use header::PeerLayout;
+use pool::Pool;
+use wake::Wake;
+
+const HELLO: usize = offset_of!(Header, hello);
+const CLOSED: usize = offset_of!(Header, closed);
+
+/// What a platform supplies for one link.
+pub trait Port {
+    /// The kind of memory that holds the regions.
+    type Memory: Memory;
+    /// An array or slice with an entry for each buffer of the pool.
+    type Pool: AsMut<[PoolEntry]>;
+
+    /// Rings the peer's doorbell. It must not block.
+    fn ring(&mut self);
+
+    /// Puts memory behind `len` bytes of this side's pool before their first use. If it cannot, the
+    /// link goes on with fewer buffers, or none.
+    fn commit(&mut self, offset: usize, len: usize) -> bool {
+        let _ = (offset, len);
+        true
+    }
+
+    /// The address under which the peer can pull these bytes, if it can.
+    fn expose(&self, bytes: *const [u8]) -> Option<u64> {
+        let _ = bytes;
+        None
+    }
+}
+
+/// The port for two sides that poll, on any memory, with up to `BUFFERS` buffers.
+#[derive(Debug)]
+pub struct Polled<M, const BUFFERS: usize>(core::marker::PhantomData<M>);
+
+impl<M, const BUFFERS: usize> Default for Polled<M, BUFFERS> {
+    fn default() -> Self {
+        Self(core::marker::PhantomData)
+    }
+}
+
+impl<M: Memory, const BUFFERS: usize> Port for Polled<M, BUFFERS> {
+    type Memory = M;
+    type Pool = [PoolEntry; BUFFERS];
+
+    fn ring(&mut self) {}
+}
+
+/// What one side chooses for a link.
+#[derive(Clone, Copy, Debug)]
+pub struct Config {
+    /// The sizes of this side's region. The peer's may differ.
+    pub geometry: Geometry,
+    /// What this side tells the peer that it can do.
+    pub capabilities: Capabilities,
+    /// How this side waits.
+    pub sleep: Sleep,
+}
+
+/// One side of a link.
+pub struct Link<P: Port> {
+    regions: Regions<P::Memory>,
+    port: P,
+    geometry: Geometry,
+    capabilities: Capabilities,
+    /// Its `size` is 0 until the peer's region is attached.
+    peer: PeerLayout,
+    /// The peer's `hello` in this session, or 0 if its region cannot be reused under this side.
+    session: u32,
+    tx: fifo::Sender,
+    rx: fifo::Receiver,
+    pool: Pool<P::Pool>,
+    /// The count of credit spent, and the count up to which it may go.
+    spent: u32,
+    credit: u32,
+    wake: Wake,
+    fault: Option<LinkError>,
+}
+
+/// A peer that has not answered yet. Only endpoints connect this way, so it has a store.
+const ABSENT: PeerLayout =
+    PeerLayout { capabilities: Capabilities::MATCHING, report: 0, pool: 0, size: 0 };
+
+impl<P: Port> Link<P> {
+    /// Checks the configuration against the storage, and touches no shared memory.
+    #[inline]
+    pub fn new(
+        regions: Regions<P::Memory>,
+        port: P,
+        mut pool: P::Pool,
+        config: Config,
+    ) -> Result<Self, LinkError> {
+        let Config { geometry, capabilities, sleep } = config;
+        geometry.check()?;
+        let (needed, available) = (geometry.region_size(), regions.own.size());
+        if needed as usize > available {
+            return Err(LinkError::TooSmall { needed, available: available as u32 });
+        }
+        let (needed, available) = (geometry.buffer_count, pool.as_mut().len());
+        if needed as usize > available {
+            return Err(LinkError::PoolEntries { needed, available: available as u32 });
+        }
+        let Geometry { slot_size, slot_count, .. } = geometry;
+        let ring = Ring { offset: geometry.slots_offset(), slot_size, slot_count };
+        Ok(Self {
+            regions,
+            port,
+            geometry,
+            capabilities,
+            peer: ABSENT,
+            session: 0,
+            tx: fifo::Sender::new(ring),
+            rx: fifo::Receiver::new(ring),
+            pool: Pool::new(pool),
+            spent: COUNT_START,
+            credit: COUNT_START,
+            wake: Wake::new(sleep),
+            fault: None,
+        })
+    }
+
+    /// Opens a region that the peer has not seen yet, and that will serve one session only. The
+    /// link may send at once, up to [`FIRST_CREDIT`].
+    pub fn open_fresh(&mut self) {
+        self.format();
+        self.credit = COUNT_START.wrapping_add(FIRST_CREDIT);
+        self.regions.own.barrier(Barrier::Release);
+        self.regions.own.store(HELLO, HELLO_READY | 1 << HELLO_ECHO_SHIFT | 1);
+    }
+
+    /// Forgets any former session, and writes all of this side's region but `hello`.
+    fn format(&mut self) {
+        let own = &self.regions.own;
+        header::write(own, &self.geometry, self.capabilities);
+        self.tx.clear(own);
+        self.pool.reset(self.geometry.buffer_count);
+        self.wake.reset(own, fifo::stamp(COUNT_START));
+        (self.peer, self.session, self.fault) = (ABSENT, 0, None);
+        (self.spent, self.credit) = (COUNT_START, COUNT_START);
+    }
+
+    /// Checks the header of the peer's region, and starts to read its frames.
+    pub fn attach(&mut self) -> Result<(), LinkError> {
+        let (layout, ring) = header::read(&self.regions.peer)?;
+        (self.peer, self.rx) = (layout, fifo::Receiver::new(ring));
+        Ok(())
+    }
+
+    /// [`attach`](Self::attach), for a region that has come since the link was made. Until then
+    /// the link holds an empty one in its place.
+    pub fn attach_to(&mut self, region: P::Memory) -> Result<(), LinkError> {
+        let empty = core::mem::replace(&mut self.regions.peer, region);
+        self.attach().inspect_err(|_| self.regions.peer = empty)
+    }
+
+    /// Whether the peer's header has been checked.
+    #[inline]
+    pub fn is_attached(&self) -> bool {
+        self.peer.size != 0
+    }
+
+    /// Tells the peer that no more frames will come.
+    pub fn close(&mut self) {
+        self.regions.own.barrier(Barrier::Release);
+        self.regions.own.store(CLOSED, 1);
+    }
+
+    /// Whether the peer has published its last frame.
+    pub fn peer_closed(&self) -> bool {
+        let closed = self.regions.peer.load(CLOSED) != 0;
+        self.regions.peer.barrier(Barrier::Acquire);
+        closed
+    }
+
+    /// Asks to be rung for the next frame and, if `for_room`, for the next report. The caller must
+    /// then try once more all that it waits for. Returns whether a [`Recheck`] must start.
+    pub fn arm(&mut self, for_room: bool) -> bool {
+        self.wake.arm(&self.regions.own, fifo::stamp(self.rx.count()), for_room)
+    }
+
+    /// Rings if the peer awaits the slot with this stamp, or a report if there is none.
+    #[inline(always)]
+    fn notify(&mut self, stamp: Option<u32>) {
+        if self.wake.peer_may_sleep(&self.regions) {
+            self.ring_if_awaited(stamp);
+        }
+    }
+
+    #[inline(never)]
+    fn ring_if_awaited(&mut self, stamp: Option<u32>) {
+        if self.wake.must_ring(&self.regions, stamp) {
+            self.port.ring();
+        }
+    }
+
+    /// The first thing that went wrong in this session.
+    #[inline(always)]
+    pub fn fault(&self) -> Option<LinkError> {
+        self.fault
+    }
+
+    /// Records a fault, and returns the one that counts. Whatever a peer seems to have written
+    /// while it was being reset is put down to the reset.
+    #[cold]
+    pub fn fail(&mut self, error: LinkError) -> LinkError {
+        let error = if self.is_same_session() { error } else { LinkError::Reset };
+        *self.fault.get_or_insert(error)
+    }
+
+    /// Whether all that has been read so far belongs to this session.
+    #[inline(always)]
+    fn is_same_session(&self) -> bool {
+        self.session == 0 || {
+            self.regions.peer.barrier(Barrier::Acquire);
+            self.regions.peer.load(HELLO) == self.session
+        }
+    }
+
+    /// The two regions.
+    #[inline(always)]
+    pub fn regions(&self) -> &Regions<P::Memory> {
+        &self.regions
+    }
+
+    /// The platform's part of the link.
+    #[inline(always)]
+    pub fn port(&self) -> &P {
+        &self.port
+    }
+
+    /// The platform's part of the link.
+    #[inline(always)]
+    pub fn port_mut(&mut self) -> &mut P {
+        &mut self.port
+    }
+
+    /// What the peer can do.
+    #[inline(always)]
+    pub fn peer_capabilities(&self) -> Capabilities {
+        self.peer.capabilities
+    }
+
+    /// Writes a word of this side's report.
+    #[inline(always)]
+    fn set_report(&self, field: usize, word: u32) {
+        self.regions.own.store(self.geometry.report_offset() as usize + field, word);
+    }
+
+    /// Reads a word of the peer's report.
+    #[inline(always)]
+    fn peer_report(&self, field: usize) -> u32 {
+        self.regions.peer.load(self.peer.report as usize + field)
+    }
+}

@@ -1,0 +1,116 @@
+//! Which buffers of this side's region are free.
+//!
+//! A buffer is free again once the slot that named it is consumed. Slots are consumed in order, so
+//! the buffers in flight form a queue, linked through the same entries as the free ones.
+
+use crate::fifo;
+use crate::freestack::{Entry, FreeStack};
+use crate::layout::Geometry;
+
+const NONE: u32 = u32::MAX;
+/// How many buffers get their memory at first. Each later step doubles the number.
+const FIRST_COMMIT: u32 = 8;
+
+/// Private storage that keeps track of one pool buffer.
+pub type PoolEntry = Entry<Flight>;
+
+/// A buffer's place in the queue of those in flight.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Flight {
+    slot: u32,
+    behind: u32,
+}
+
+impl PoolEntry {
+    /// An entry for a link to take over.
+    pub const UNUSED: Self = Self::new(Flight { slot: 0, behind: NONE });
+}
+
+/// A pool buffer that its holder may fill, and must then send or give back.
+#[derive(Debug)]
+pub struct Buffer {
+    index: u32,
+    offset: u32,
+}
+
+impl Buffer {
+    /// Where the buffer lies in this side's region.
+    #[inline]
+    pub fn offset(&self) -> usize {
+        self.offset as usize
+    }
+}
+
+pub(super) struct Pool<S> {
+    free: FreeStack<Flight, S>,
+    oldest: u32,
+    newest: u32,
+    /// How many buffers have memory behind them, and how many ever can.
+    committed: u32,
+    limit: u32,
+}
+
+impl<S: AsMut<[PoolEntry]>> Pool<S> {
+    pub fn new(entries: S) -> Self {
+        Self { free: FreeStack::empty(entries), oldest: NONE, newest: NONE, committed: 0, limit: 0 }
+    }
+
+    pub fn reset(&mut self, count: u32) {
+        self.free.clear();
+        (self.oldest, self.committed, self.limit) = (NONE, 0, count);
+    }
+
+    #[inline]
+    pub fn is_usable(&self) -> bool {
+        self.limit != 0
+    }
+
+    #[inline]
+    pub fn take(&mut self, geometry: &Geometry) -> Option<Buffer> {
+        let index = self.free.pop()?;
+        Some(Buffer { index, offset: geometry.pool_offset() + index * geometry.buffer_size })
+    }
+
+    pub fn give_back(&mut self, buffer: Buffer) {
+        self.free.push(buffer.index);
+    }
+
+    /// Holds `buffer` until the slot with the count `slot` is consumed.
+    #[inline]
+    pub fn hold(&mut self, buffer: Buffer, slot: u32) {
+        if let Some(flight) = self.free.value(buffer.index) {
+            *flight = Flight { slot, behind: NONE };
+        }
+        match self.free.value(self.newest) {
+            Some(newest) if self.oldest != NONE => newest.behind = buffer.index,
+            _ => self.oldest = buffer.index,
+        }
+        self.newest = buffer.index;
+    }
+
+    pub fn reclaim(&mut self, fifo: &fifo::Sender) {
+        while let Some(&mut Flight { slot, behind }) = self.free.value(self.oldest)
+            && fifo.is_consumed(slot)
+        {
+            self.free.push(self.oldest);
+            self.oldest = behind;
+        }
+    }
+
+    /// Asks `commit` for memory behind more buffers. A refusal narrows the pool for this session.
+    pub fn grow(&mut self, geometry: &Geometry, commit: impl FnOnce(usize, usize) -> bool) {
+        let (from, to) = (self.committed, (self.committed * 2).max(FIRST_COMMIT).min(self.limit));
+        if from == to {
+            return;
+        }
+        let offset = geometry.pool_offset() + from * geometry.buffer_size;
+        if commit(offset as usize, ((to - from) * geometry.buffer_size) as usize) {
+            self.committed = to;
+            for index in (from..to).rev() {
+                self.free.push(index);
+            }
+        } else {
+            self.limit = from;
+        }
+    }
+}

@@ -1,0 +1,85 @@
+//! The way into a link: reading frames, and reporting on them.
+
+use core::mem::offset_of;
+
+use super::{Incoming, Link, LinkError, Port};
+use crate::fifo;
+use crate::layout::Report;
+use crate::memory::{Barrier, Memory};
+
+impl<P: Port> Link<P> {
+    /// Whether a frame waits.
+    #[inline(always)]
+    pub fn has_frame(&self) -> bool {
+        self.rx.peek(&self.regions.peer).is_some()
+    }
+
+    /// The frame at the front, which stays there until [`consume`](Self::consume).
+    #[inline(always)]
+    pub fn peek(&self) -> Result<Option<Incoming>, LinkError> {
+        let Some(slot) = self.rx.peek(&self.regions.peer) else { return Ok(None) };
+        let slot_size = self.rx.ring().slot_size as usize;
+        Incoming::read(&self.regions.peer, slot, slot_size, &self.peer).map(Some)
+    }
+
+    /// The count of the frame at the front.
+    #[inline]
+    pub fn front_count(&self) -> u32 {
+        self.rx.count()
+    }
+
+    /// The most frames that can wait.
+    pub fn peer_slots(&self) -> u32 {
+        self.rx.ring().slot_count
+    }
+
+    /// Moves past the frame at the front. What was copied from it may be delivered only if this
+    /// succeeds: otherwise the region was reused during the copy.
+    #[inline(always)]
+    pub fn consume(&mut self) -> Result<(), LinkError> {
+        if !self.is_same_session() {
+            return Err(LinkError::Reset);
+        }
+        self.rx.advance();
+        self.wake.count_frame(&self.regions.own);
+        Ok(())
+    }
+
+    /// How many consumed frames the peer has not been told of.
+    #[inline(always)]
+    pub fn unreported(&self) -> u32 {
+        self.rx.unreported()
+    }
+
+    /// Gives the peer its slots and buffers back, and wakes it if it waits for room.
+    #[inline]
+    pub fn report(&mut self) {
+        let at = self.geometry.report_offset() as usize + offset_of!(Report, consumed);
+        self.rx.report(&self.regions.own, at);
+        self.notify(None);
+    }
+
+    /// Lets the peer spend credit up to this count. Follow it with a [`report`](Self::report).
+    #[inline]
+    pub fn grant(&mut self, count: u32) {
+        self.set_report(offset_of!(Report, credit), count);
+    }
+
+    /// States the unspent credit that the peer is sure of, and the most that it ever gets.
+    pub fn set_credit_range(&mut self, share: u32, max: u32) {
+        self.set_report(offset_of!(Report, credit_share), share);
+        self.set_report(offset_of!(Report, credit_max), max);
+    }
+
+    /// Gives up the message that began at this count. Call it before its last frame is reported.
+    pub fn refuse(&mut self, count: u32) {
+        self.set_report(offset_of!(Report, refused), fifo::stamp(count));
+    }
+
+    /// Whether all that was pulled before this call is sound, given that `seen` revocations have
+    /// been read from the FIFO.
+    pub fn offers_stand(&self, seen: u32) -> bool {
+        self.regions.peer.barrier(Barrier::Acquire);
+        self.peer_report(offset_of!(Report, revoked)) == seen && self.is_same_session()
+    }
+}

@@ -1,0 +1,227 @@
+//! The way out of a link: room, credit, and publishing frames.
+//!
+//! Each check for room answers from private state while it can, and reads the peer's report only
+//! before it says no.
+
+use core::mem::offset_of;
+
+use zerocopy::IntoBytes;
+
+use super::frame::BODY;
+use super::{Buffer, Head, Link, LinkError, Port, Violation};
+use crate::fifo;
+use crate::layout::{BufferRef, Capabilities, Flags, MAX_CREDIT, Report};
+use crate::memory::{Barrier, Memory};
+
+/// Bytes to send, in one piece or several.
+pub trait Source {
+    /// How many bytes there are.
+    fn size(&self) -> usize;
+
+    /// Copies `len` bytes, from `offset` on, to `at` in a region.
+    fn copy_to(&self, offset: usize, len: usize, region: &impl Memory, at: usize);
+}
+
+impl Source for [u8] {
+    #[inline(always)]
+    fn size(&self) -> usize {
+        self.len()
+    }
+
+    #[inline(always)]
+    fn copy_to(&self, offset: usize, len: usize, region: &impl Memory, at: usize) {
+        if let Some(bytes) = self.get(offset..).and_then(|rest| rest.get(..len)) {
+            region.write(at, bytes);
+        }
+    }
+}
+
+impl<P: Port> Link<P> {
+    /// The longest body that a slot holds.
+    #[inline(always)]
+    pub fn inline_limit(&self) -> usize {
+        self.tx.ring().slot_size as usize - BODY
+    }
+
+    /// The size of a pool buffer, or 0 if there are none.
+    #[inline(always)]
+    pub fn buffer_limit(&self) -> usize {
+        if self.pool.is_usable() { self.geometry.buffer_size as usize } else { 0 }
+    }
+
+    /// The longest payload that one frame carries after `record` bytes of records.
+    #[inline]
+    pub fn frame_limit(&self, record: usize) -> usize {
+        self.buffer_limit().max(self.inline_limit() - record)
+    }
+
+    #[inline(never)]
+    fn refresh(&mut self) {
+        if !self.is_attached() {
+            return;
+        }
+        let at = self.peer.report as usize + offset_of!(Report, consumed);
+        match self.tx.refresh(&self.regions.peer, at) {
+            Ok(()) => self.pool.reclaim(&self.tx),
+            Err(fifo::BadCount(count)) => {
+                self.fail(LinkError::Protocol(Violation::Consumed, count));
+            }
+        }
+        // A count that is not ahead is the one from before the peer's first grant.
+        let credit = self.peer_report(offset_of!(Report, credit));
+        if credit.wrapping_sub(self.spent) <= MAX_CREDIT {
+            self.credit = credit;
+        }
+    }
+
+    /// Whether a slot is free.
+    #[inline(always)]
+    pub fn has_slot(&mut self) -> bool {
+        self.tx.free() != 0 || {
+            self.refresh();
+            self.tx.free() != 0
+        }
+    }
+
+    /// The count of the next slot to be sent.
+    #[inline]
+    pub fn next_count(&self) -> u32 {
+        self.tx.count()
+    }
+
+    /// Whether the peer has consumed the slot with this count.
+    pub fn is_consumed(&mut self, count: u32) -> bool {
+        self.refresh();
+        self.tx.is_consumed(count)
+    }
+
+    /// Whether the peer gave up the message that began at this count. Ask once it is consumed.
+    pub fn is_refused(&self, count: u32) -> bool {
+        self.peer_report(offset_of!(Report, refused)) == fifo::stamp(count)
+    }
+
+    /// How much of the credit `wanted` is there. A peer without a store asks for none.
+    #[inline(always)]
+    pub fn credit(&mut self, wanted: usize) -> usize {
+        if (self.credit.wrapping_sub(self.spent) as usize) < wanted {
+            if !self.peer.capabilities.contains(Capabilities::MATCHING) {
+                return wanted;
+            }
+            self.refresh();
+        }
+        wanted.min(self.credit.wrapping_sub(self.spent) as usize)
+    }
+
+    /// Whether the peer will grant this much, at the latest once it has received what was sent.
+    pub fn is_credit_sure(&self, cost: usize) -> bool {
+        cost <= self.peer_report(offset_of!(Report, credit_share)) as usize
+    }
+
+    /// Whether the peer has said that it never grants this much.
+    pub fn is_credit_impossible(&self, cost: usize) -> bool {
+        (1..cost).contains(&(self.peer_report(offset_of!(Report, credit_max)) as usize))
+    }
+
+    /// Pays credit that [`credit`](Self::credit) has shown to be there.
+    #[inline(always)]
+    pub fn spend(&mut self, cost: usize) {
+        self.spent = self.spent.wrapping_add(cost as u32);
+    }
+
+    /// Takes a free buffer out of the pool.
+    #[inline]
+    pub fn take_buffer(&mut self) -> Option<Buffer> {
+        self.pool.take(&self.geometry).or_else(|| self.find_buffer())
+    }
+
+    fn find_buffer(&mut self) -> Option<Buffer> {
+        self.refresh();
+        self.pool.take(&self.geometry).or_else(|| {
+            self.pool.grow(&self.geometry, |offset, len| self.port.commit(offset, len));
+            self.pool.take(&self.geometry)
+        })
+    }
+
+    /// Returns a buffer that will not be sent.
+    pub fn give_back(&mut self, buffer: Buffer) {
+        self.pool.give_back(buffer);
+    }
+
+    /// Whether a frame with this many bytes of records and of payload could be sent now.
+    pub fn has_room(&mut self, records: usize, len: usize) -> bool {
+        self.has_slot()
+            && (records + len <= self.inline_limit()
+                || self.take_buffer().map(|buffer| self.give_back(buffer)).is_some())
+    }
+
+    /// Sends a frame of records only, if a slot is free. `records` must fit a slot's body.
+    pub fn send_records(&mut self, head: Head, records: &[u8]) -> bool {
+        self.send(head, records, [].as_slice(), 0, 0)
+    }
+
+    /// Sends `records`, a multiple of 8 bytes, and `len` bytes of `source` from `offset` on, inline
+    /// or in a buffer. Returns `false`, with nothing sent, if there is no room for it all.
+    #[inline(always)]
+    pub fn send<S: Source + ?Sized>(
+        &mut self,
+        head: Head,
+        records: &[u8],
+        source: &S,
+        offset: usize,
+        len: usize,
+    ) -> bool {
+        if !self.has_slot() {
+            return false;
+        }
+        if records.len() + len <= self.inline_limit() {
+            self.publish(head, records, len, |own, at| source.copy_to(offset, len, own, at));
+            return true;
+        }
+        if len > self.buffer_limit() {
+            return false;
+        }
+        let Some(buffer) = self.take_buffer() else { return false };
+        source.copy_to(offset, len, &self.regions.own, buffer.offset());
+        self.send_buffer(head, records, buffer, len);
+        true
+    }
+
+    /// Sends the first `len` bytes of a buffer that has been filled. A slot must be free.
+    #[inline]
+    pub fn send_buffer(&mut self, mut head: Head, records: &[u8], buffer: Buffer, len: usize) {
+        let named = BufferRef { offset: buffer.offset() as u32, size: len as u32 };
+        head.flags |= Flags::BUFFER;
+        let count = self.tx.count();
+        self.publish(head, records, size_of_val(&named), |own, at| own.write(at, named.as_bytes()));
+        self.pool.hold(buffer, count);
+    }
+
+    /// Fills the next slot with `records` and the `len` bytes that `fill` writes, and publishes it.
+    #[inline(always)]
+    fn publish(
+        &mut self,
+        head: Head,
+        records: &[u8],
+        len: usize,
+        fill: impl FnOnce(&P::Memory, usize),
+    ) {
+        let Some(slot) = self.tx.slot() else { return };
+        let own = &self.regions.own;
+        // The peer polls the slot's first line and takes it away after each write to it. So the
+        // payload goes first, and the small writes follow each other closely.
+        fill(own, slot + BODY + records.len());
+        if !records.is_empty() {
+            own.write(slot + BODY, records);
+        }
+        head.write(own, slot, records.len() + len);
+        let count = self.tx.publish(own);
+        self.notify(Some(fifo::stamp(count)));
+    }
+
+    /// Says that this side has now revoked `total` offers. A pull that the peer finishes after this
+    /// call is thrown away, so the offered memory may be reused.
+    pub fn set_revoked(&mut self, total: u32) {
+        self.set_report(offset_of!(Report, revoked), total);
+        self.regions.own.barrier(Barrier::Full);
+    }
+}

@@ -1,0 +1,153 @@
+//! Arm and ring: no lost wake-up, and no fence while the peer polls.
+//!
+//! ```text
+//!  sleeper                              waker
+//!  wake = stamp of the awaited slot     publish a slot or a report
+//!  room += 1, if it lacks room          wake is POLLING? done
+//!  fence                                fence
+//!  look again, then sleep               ring if wake is that stamp, or room has changed
+//! ```
+//!
+//! A waker that saw `POLLING` did not fence, so its store may show only after the sleeper's second
+//! look. A side that leaves `POLLING` therefore looks again on a timer: see [`Recheck`].
+
+use core::mem::offset_of;
+
+use crate::layout::{Header, WAKE_ALWAYS, WAKE_POLLING};
+use crate::memory::{Barrier, Memory, Regions};
+
+const WAKE: usize = offset_of!(Header, wake);
+const ROOM: usize = offset_of!(Header, room);
+/// How many frames must come without a sleep before a side says that it polls.
+const POLLING_RUN: u8 = 16;
+
+/// How this side waits, and so what it asks of the peer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+pub enum Sleep {
+    /// It only ever polls, and is never rung.
+    Never,
+    /// It sleeps until it is rung, and has no timer. The peer always fences.
+    UntilRung,
+    /// It sleeps with a timer for [`Recheck`], and spares the peer its fences while it is busy.
+    WithTimer,
+    /// Both sides ring for every frame and report. For PCIe, where a fence flushes nothing.
+    AlwaysRing,
+}
+
+#[derive(Debug)]
+pub(super) struct Wake {
+    sleep: Sleep,
+    /// Frames to go until this side says that it polls, or 0.
+    run: u8,
+    polling: bool,
+    room: u32,
+    /// The peer's `room` when it was last rung for it.
+    rung_room: u32,
+}
+
+impl Wake {
+    pub const fn new(sleep: Sleep) -> Self {
+        Self { sleep, run: 0, polling: false, room: 0, rung_room: 0 }
+    }
+
+    /// Begins a session, in which the slot with the stamp `awaited` comes first.
+    pub fn reset(&mut self, own: &impl Memory, awaited: u32) {
+        *self = Self::new(self.sleep);
+        if self.sleep == Sleep::Never {
+            own.store(WAKE, WAKE_POLLING);
+        }
+        self.arm(own, awaited, false);
+    }
+
+    /// Returns whether this side has just left `POLLING`.
+    pub fn arm(&mut self, own: &impl Memory, awaited: u32, for_room: bool) -> bool {
+        if matches!(self.sleep, Sleep::Never | Sleep::AlwaysRing) {
+            return false;
+        }
+        if for_room {
+            self.room = self.room.wrapping_add(1);
+            own.store(ROOM, self.room);
+        }
+        own.store(WAKE, awaited);
+        own.barrier(Barrier::Full);
+        self.run = if self.sleep == Sleep::WithTimer { POLLING_RUN } else { 0 };
+        core::mem::take(&mut self.polling)
+    }
+
+    #[inline(always)]
+    pub fn count_frame(&mut self, own: &impl Memory) {
+        if self.run != 0 {
+            self.run -= 1;
+            if self.run == 0 {
+                self.polling = true;
+                own.store(WAKE, WAKE_POLLING);
+            }
+        }
+    }
+
+    /// Whether the peer may be asleep, just after a slot or a report was published.
+    #[inline(always)]
+    pub fn peer_may_sleep(&self, regions: &Regions<impl Memory>) -> bool {
+        regions.own.barrier(Barrier::Compiler);
+        regions.peer.load(WAKE) != WAKE_POLLING
+    }
+
+    /// Whether to ring for the slot with this stamp, or for a report if there is none.
+    pub fn must_ring(&mut self, regions: &Regions<impl Memory>, stamp: Option<u32>) -> bool {
+        regions.own.barrier(Barrier::Full);
+        let wake = regions.peer.load(WAKE);
+        if wake == WAKE_ALWAYS || self.sleep == Sleep::AlwaysRing {
+            return true;
+        }
+        match stamp {
+            Some(stamp) => wake == stamp,
+            None => {
+                let room = regions.peer.load(ROOM);
+                core::mem::replace(&mut self.rung_room, room) != room
+            }
+        }
+    }
+}
+
+/// When to look again after leaving `POLLING`: 1 ms later, then after 8 ms, 64 ms and so on.
+/// Times are nanoseconds from any fixed point.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Recheck {
+    due: u64,
+    /// 0 if no look is needed.
+    interval: u64,
+}
+
+impl Recheck {
+    /// Starts the schedule afresh.
+    pub fn start(&mut self, now: u64) {
+        self.interval = 1_000_000;
+        self.due = now.saturating_add(self.interval);
+    }
+
+    /// The time of the next look, for a side that is about to look at `now`.
+    pub fn next(&mut self, now: u64) -> Option<u64> {
+        if self.interval != 0 && now >= self.due {
+            self.interval = self.interval.saturating_mul(8);
+            self.due = now.saturating_add(self.interval);
+        }
+        (self.interval != 0).then_some(self.due)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Recheck;
+
+    #[test]
+    fn other_wake_ups_do_not_cancel_the_schedule() {
+        let mut recheck = Recheck::default();
+        assert_eq!(recheck.next(5), None);
+        recheck.start(0);
+        assert_eq!(recheck.next(10), Some(1_000_000));
+        assert_eq!(recheck.next(999_999), Some(1_000_000));
+        assert_eq!(recheck.next(1_000_000), Some(9_000_000));
+        assert_eq!(recheck.next(9_000_000), Some(73_000_000));
+    }
+}

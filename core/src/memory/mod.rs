@@ -1,0 +1,57 @@
+//! The only code that touches shared bytes.
+//!
+//! Nothing here hands out a reference into a region: the peer may change any byte at any time, so
+//! the layers above work on copies.
+
+mod barrier;
+mod coherent;
+mod device;
+mod words;
+
+pub use barrier::Barrier;
+pub use coherent::Coherent;
+pub use device::Device;
+
+/// One region, addressed by offsets.
+///
+/// An access beyond [`size`](Self::size) touches nothing, and such a `load` gives 0. The layers
+/// above check a peer's offsets first, in order to report them; this is the net below.
+pub trait Memory {
+    /// The region's size in bytes.
+    fn size(&self) -> usize;
+
+    /// Reads the word at `at`, a multiple of 4, in one access.
+    fn load(&self, at: usize) -> u32;
+
+    /// Writes the word at `at`, a multiple of 4, in one access.
+    fn store(&self, at: usize, word: u32);
+
+    /// Orders this side's accesses as the peer sees them.
+    fn barrier(&self, barrier: Barrier);
+
+    /// Copies out from any offset. By default it goes through [`load`](Self::load).
+    fn read(&self, at: usize, to: &mut [u8]) {
+        words::read(self, at, to);
+    }
+
+    /// Copies in at a multiple of 4, and may clear the rest of the last word. By default it goes
+    /// through [`store`](Self::store).
+    fn write(&self, at: usize, from: &[u8]) {
+        words::write(self, at, from);
+    }
+}
+
+/// The two regions of a link, as one side sees them.
+#[derive(Debug)]
+pub struct Regions<M> {
+    /// The region that this side writes, and never reads.
+    pub own: M,
+    /// The region that this side reads, and never writes.
+    pub peer: M,
+}
+
+/// Whether `len` bytes at `at` lie within `size`.
+#[inline(always)]
+pub(crate) const fn fits(at: usize, len: usize, size: usize) -> bool {
+    len <= size && at <= size - len
+}

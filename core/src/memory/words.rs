@@ -1,0 +1,34 @@
+//! Copies made of aligned words only, for memory on which anything else is a bus error.
+
+use super::Memory;
+
+pub(super) fn read<M: Memory + ?Sized>(memory: &M, mut at: usize, mut to: &mut [u8]) {
+    while !to.is_empty() {
+        let skip = at % 4;
+        let mut word = memory.load(at - skip) >> (8 * skip);
+        if skip == 0 && to.len() >= 4 {
+            let Some((whole, rest)) = to.split_first_chunk_mut() else { return };
+            *whole = word.to_le_bytes();
+            (at, to) = (at + 4, rest);
+        } else {
+            let (part, rest) = to.split_at_mut(to.len().min(4 - skip));
+            at += part.len();
+            for byte in part {
+                *byte = word as u8;
+                word >>= 8;
+            }
+            to = rest;
+        }
+    }
+}
+
+pub(super) fn write<M: Memory + ?Sized>(memory: &M, mut at: usize, from: &[u8]) {
+    let (words, tail) = from.as_chunks();
+    for word in words {
+        memory.store(at, u32::from_le_bytes(*word));
+        at += 4;
+    }
+    if !tail.is_empty() {
+        memory.store(at, tail.iter().rev().fold(0, |word, &byte| word << 8 | u32::from(byte)));
+    }
+}

@@ -1,0 +1,189 @@
+//! A message that travels without being asked for.
+//!
+//! ```text
+//!          fits one frame: MESSAGE
+//!   New ---------------------------------------------------> sent
+//!    |  START         all MORE frames out, prepaid             ^
+//!    +-------> Body -------------------------------------------+
+//!               | |   all out, not prepaid            consumed |
+//!               | +------------------------> Confirm ----------+--> refused
+//!               |  abort            STOP
+//!               +--------> Stop ----------> refused
+//! ```
+//!
+//! Between two endpoints, the whole message is paid for before it starts, so it never stalls for
+//! credit. Where one side has no store, a message of any length goes this way: it pays as it goes,
+//! and succeeds only on the receiver's report.
+
+use core::task::Poll;
+
+use zerocopy::IntoBytes;
+
+use super::sar;
+use crate::layout::{Flags, KIND_MESSAGE, KIND_MORE, KIND_START, KIND_STOP, MESSAGE_COST};
+use crate::link::{Head, Incoming, Link, LinkError, Port, Source};
+use crate::memory::Memory;
+
+/// What a message carries beside its payload.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+pub struct Label {
+    /// Its tag, if it is tagged.
+    pub tag: Option<u64>,
+    /// 64 bits for the receiver's completion.
+    pub data: Option<u64>,
+}
+
+impl Label {
+    /// Reads the label of a frame that begins a message.
+    #[inline(always)]
+    pub fn read(frame: &mut Incoming, peer: &impl Memory) -> Result<Self, LinkError> {
+        let Head { flags, tag, .. } = frame.head;
+        let data = flags.contains(Flags::REMOTE_DATA).then(|| frame.record(peer)).transpose()?;
+        Ok(Self { tag: flags.contains(Flags::TAGGED).then_some(tag), data })
+    }
+
+    /// The head of a frame with this label. Its body must start with `data`.
+    #[inline(always)]
+    pub(crate) fn head(&self, kind: u8) -> Head {
+        let mut head = Head::new(kind, self.tag.unwrap_or(0));
+        head.flags.set(Flags::TAGGED, self.tag.is_some());
+        head.flags.set(Flags::REMOTE_DATA, self.data.is_some());
+        head
+    }
+
+    #[inline(always)]
+    pub(crate) fn records(&self) -> &[u8] {
+        self.data.as_slice().as_bytes()
+    }
+
+    /// The longest payload that goes in one frame with this label.
+    #[inline]
+    pub fn frame_limit<P: Port>(&self, link: &Link<P>) -> usize {
+        link.frame_limit(self.records().len())
+    }
+}
+
+/// The credit that a message costs when `len` bytes of it travel unasked.
+#[inline(always)]
+pub const fn cost(len: usize) -> usize {
+    len.saturating_add(MESSAGE_COST as usize)
+}
+
+/// Sends a message in one frame, if it fits and there is room and credit.
+#[inline(always)]
+pub fn send_whole<P: Port, S: Source + ?Sized>(
+    link: &mut Link<P>,
+    label: Label,
+    source: &S,
+) -> bool {
+    let (len, cost) = (source.size(), cost(source.size()));
+    let sent = link.credit(cost) == cost
+        && link.send(label.head(KIND_MESSAGE), label.records(), source, 0, len);
+    if sent {
+        link.spend(cost);
+    }
+    sent
+}
+
+/// The receiver gave the message up, or the sender did.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+pub struct Refused;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum State {
+    New,
+    Body,
+    Confirm,
+    Stop,
+}
+
+/// Sends one message. Nothing else may begin a message on the link until it has finished.
+#[derive(Clone, Debug)]
+pub struct Sender {
+    state: State,
+    prepaid: bool,
+    /// The counts of the first and the last frame.
+    first: u32,
+    last: u32,
+    sent: usize,
+}
+
+impl Sender {
+    /// A sender that pays for the whole message before it starts, or else as it goes.
+    #[inline]
+    pub const fn new(prepaid: bool) -> Self {
+        Self { state: State::New, prepaid, first: 0, last: 0, sent: 0 }
+    }
+
+    /// Whether the peer has seen any of the message.
+    #[inline]
+    pub fn has_begun(&self) -> bool {
+        self.state != State::New
+    }
+
+    /// Gives the message up. Returns whether [`pump`](Self::pump) must go on until it is ready, to
+    /// tell the peer. It will not read the payload again.
+    pub fn abort(&mut self) -> bool {
+        if self.state == State::Body {
+            self.state = State::Stop;
+        }
+        self.state == State::Stop
+    }
+
+    /// Sends what there is room for. Pass the same label and payload each time.
+    #[inline]
+    pub fn pump<P: Port, S: Source + ?Sized>(
+        &mut self,
+        link: &mut Link<P>,
+        label: Label,
+        source: &S,
+    ) -> Poll<Result<(), Refused>> {
+        let len = source.size();
+        if self.state == State::New {
+            if send_whole(link, label, source) {
+                return Poll::Ready(Ok(()));
+            }
+            let whole = len <= label.frame_limit(link) && link.credit(cost(len)) == cost(len);
+            if whole || !self.start(link, label, len) {
+                return Poll::Pending;
+            }
+        }
+        if self.state == State::Body {
+            let mut body = sar::Sender::new(Head::new(KIND_MORE, 0), self.sent..len);
+            body.metered = !self.prepaid;
+            let done = body.pump(link, source);
+            self.sent = body.left.start;
+            if done && self.prepaid {
+                return Poll::Ready(Ok(()));
+            } else if done {
+                (self.state, self.last) = (State::Confirm, link.next_count().wrapping_sub(1));
+            }
+        }
+        match self.state {
+            State::Confirm if link.is_consumed(self.last) => {
+                Poll::Ready(if link.is_refused(self.first) { Err(Refused) } else { Ok(()) })
+            }
+            State::Stop if link.send_records(Head::new(KIND_STOP, 0), &[]) => {
+                Poll::Ready(Err(Refused))
+            }
+            _ => Poll::Pending,
+        }
+    }
+
+    fn start<P: Port>(&mut self, link: &mut Link<P>, label: Label, len: usize) -> bool {
+        let mut head = label.head(KIND_START);
+        head.flags.set(Flags::CONFIRM, !self.prepaid);
+        let cost = cost(if self.prepaid { len } else { 0 });
+        let records = [label.data.unwrap_or(0), len as u64];
+        let records = records.get(usize::from(label.data.is_none())..).unwrap_or_default();
+        self.first = link.next_count();
+        if len == 0 || link.credit(cost) < cost || !link.send_records(head, records.as_bytes()) {
+            return false;
+        }
+        link.spend(cost);
+        self.state = State::Body;
+        true
+    }
+}

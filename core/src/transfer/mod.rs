@@ -1,0 +1,21 @@
+//! How one payload moves: a small state machine for each protocol.
+//!
+//! | Protocol | Payload | Where |
+//! |---|---|---|
+//! | inline | fits the slot | [`eager`] |
+//! | inject | fits one buffer | [`eager`] |
+//! | SAR | any length, in a pipeline of buffers | [`sar`] |
+//! | peer copy | large, from one user buffer to the other | `pull` |
+//!
+//! A platform's [`CopyEngine`] makes the peer copies, and may make those of SAR too (`offload`).
+
+pub mod eager;
+mod engine;
+pub(crate) mod offload;
+pub(crate) mod pull;
+pub mod sar;
+mod spans;
+
+pub use engine::{CopyEngine, Copying, Job, Limits, Ticket};
+pub(crate) use spans::copy_start;
+pub use spans::{Sink, Spans};

@@ -1,0 +1,145 @@
+//! Segmentation and reassembly: a payload of any length, through a pipeline of buffers.
+//!
+//! The sender fills one buffer while the receiver drains another. Without buffers, the segments
+//! travel in the slots, so SAR works on every link.
+//!
+//! ```
+//! use core::sync::atomic::AtomicU32;
+//! use transom_core::layout::{Capabilities, Geometry, KIND_DATA};
+//! use transom_core::link::{Config, Head, Link, PoolEntry, Polled, Sleep};
+//! use transom_core::memory::{Coherent, Regions};
+//! use transom_core::transfer::sar;
+//!
+//! let geometry =
+//!     Geometry { line: 32, slot_size: 64, slot_count: 2, buffer_size: 128, buffer_count: 2 };
+//! let config = Config { geometry, capabilities: Capabilities::empty(), sleep: Sleep::Never };
+//! let memory = [const { [const { AtomicU32::new(0) }; 128] }; 2];
+//! let [mut near, mut far] = [0, 1].map(|side| {
+//!     let (own, peer) = (Coherent::new(&memory[side]), Coherent::new(&memory[1 - side]));
+//!     let (port, pool) = (Polled::<_, 2>::default(), [PoolEntry::UNUSED; 2]);
+//!     let mut link = Link::new(Regions { own, peer }, port, pool, config).unwrap();
+//!     link.open_fresh();
+//!     link
+//! });
+//! near.attach()?;
+//! far.attach()?;
+//!
+//! // 10,000 bytes through two buffers of 128.
+//! let (message, mut copy) = ([7; 10_000], [0; 10_000]);
+//! let mut sender = sar::Sender::new(Head::new(KIND_DATA, 0), 0..message.len());
+//! let mut receiver = sar::Receiver::new(0..message.len() as u64);
+//! while !receiver.is_done() {
+//!     sender.pump(&mut near, &message[..]);
+//!     while let Some(frame) = far.peek()? {
+//!         receiver.take(&far.regions().peer, frame.payload(), &mut copy[..])?;
+//!         far.consume()?;
+//!         far.report();
+//!     }
+//! }
+//! assert_eq!(copy, message);
+//! # Ok::<(), transom_core::link::LinkError>(())
+//! ```
+
+use core::ops::Range;
+
+use super::Sink;
+use crate::link::{Extent, Head, Link, LinkError, Port, Source, Violation};
+use crate::memory::Memory;
+
+/// The most segments that one call sends, so that a long message holds up nothing else.
+const BURST: usize = 8;
+
+/// Cuts a range of a payload into frames.
+#[derive(Clone, Debug)]
+pub struct Sender {
+    pub(super) head: Head,
+    pub(super) left: Range<usize>,
+    /// Whether each byte costs credit.
+    pub(super) metered: bool,
+}
+
+impl Sender {
+    /// A sender of these bytes of a payload, in frames with this head.
+    #[inline]
+    pub const fn new(head: Head, range: Range<usize>) -> Self {
+        Self { head, left: range, metered: false }
+    }
+
+    /// Whether every byte has been sent.
+    #[inline]
+    pub fn is_done(&self) -> bool {
+        self.left.is_empty()
+    }
+
+    /// Sends the next few segments, as far as there is room. Pass the same payload each time.
+    /// Returns [`is_done`](Self::is_done).
+    pub fn pump<P: Port, S: Source + ?Sized>(&mut self, link: &mut Link<P>, source: &S) -> bool {
+        for _ in 0..BURST {
+            let mut len = self.left.len().min(link.frame_limit(0));
+            if self.metered {
+                len = link.credit(len);
+            }
+            if len != 0 && link.send(self.head, &[], source, self.left.start, len) {
+                link.spend(if self.metered { len } else { 0 });
+                self.left.start += len;
+            } else if len <= link.frame_limit(0) {
+                // Otherwise the pool has just turned out to have no memory, and slots must do.
+                break;
+            }
+        }
+        self.is_done()
+    }
+}
+
+/// Puts the frames of a range of a payload together again.
+#[derive(Clone, Debug)]
+pub struct Receiver {
+    left: Range<u64>,
+}
+
+impl Receiver {
+    /// A receiver of these bytes of a payload.
+    #[inline]
+    pub const fn new(range: Range<u64>) -> Self {
+        Self { left: range }
+    }
+
+    /// Whether every byte has come.
+    #[inline]
+    pub fn is_done(&self) -> bool {
+        self.left.is_empty()
+    }
+
+    /// The bytes that have yet to come.
+    #[inline]
+    pub fn left(&self) -> Range<u64> {
+        self.left.clone()
+    }
+
+    /// Counts a segment without copying it, and returns its offset in the payload.
+    #[inline]
+    pub fn skip(&mut self, segment: Extent) -> Result<u64, LinkError> {
+        let offset = self.left.start;
+        if segment.len == 0 || segment.len as u64 > self.left.end.saturating_sub(offset) {
+            return Err(LinkError::Protocol(Violation::Length, segment.len as u32));
+        }
+        self.left.start += segment.len as u64;
+        Ok(offset)
+    }
+
+    /// Copies a segment to its place in `sink`. Bytes beyond the sink's capacity are dropped.
+    #[inline]
+    pub fn take<S: Sink + ?Sized>(
+        &mut self,
+        region: &impl Memory,
+        segment: Extent,
+        sink: &mut S,
+    ) -> Result<(), LinkError> {
+        if let Ok(offset) = usize::try_from(self.skip(segment)?)
+            && let Some(room) = sink.capacity().checked_sub(offset)
+        {
+            sink.copy_from(offset, segment.len.min(room), region, segment.at);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,207 @@
+//! The user's side of a transfer: a buffer, or a short list of them.
+
+#![allow(unsafe_code)]
+
+use core::ptr::slice_from_raw_parts_mut;
+
+use crate::layout::MAX_SPANS;
+use crate::link::Source;
+use crate::memory::Memory;
+
+/// Room for bytes that arrive, in one piece or several.
+pub trait Sink {
+    /// How many bytes fit.
+    fn capacity(&self) -> usize;
+
+    /// Copies `len` bytes from `at` in a region, to `offset` and on.
+    fn copy_from(&mut self, offset: usize, len: usize, region: &impl Memory, at: usize);
+}
+
+impl Sink for [u8] {
+    #[inline(always)]
+    fn capacity(&self) -> usize {
+        self.len()
+    }
+
+    #[inline(always)]
+    fn copy_from(&mut self, offset: usize, len: usize, region: &impl Memory, at: usize) {
+        if let Some(room) = self.get_mut(offset..).and_then(|rest| rest.get_mut(..len)) {
+            region.read(at, room);
+        }
+    }
+}
+
+/// Copies as many bytes as both slices have.
+#[inline]
+pub(crate) fn copy_start(to: &mut [u8], from: &[u8]) {
+    to.iter_mut().zip(from).for_each(|(to, from)| *to = *from);
+}
+
+/// Up to [`Spans::MAX`] buffers that an operation treats as one. It does not own or borrow them.
+#[derive(Debug, Default)]
+pub struct Spans {
+    parts: heapless::Vec<*mut [u8], { Self::MAX }>,
+    len: usize,
+}
+
+// SAFETY: the constructors' callers promise the memory to this value, whichever thread holds it.
+unsafe impl Send for Spans {}
+
+impl Spans {
+    /// The longest list.
+    pub const MAX: usize = MAX_SPANS as usize;
+
+    /// One buffer.
+    ///
+    /// # Safety
+    /// Until the operation that takes this value completes, the buffer stays allocated and nothing
+    /// else writes it. For a receive it is writable, and nothing else reads it.
+    #[inline]
+    pub unsafe fn one(buffer: *const [u8]) -> Self {
+        let mut spans = Self { parts: heapless::Vec::new(), len: buffer.len() };
+        let _ = spans.parts.push(buffer.cast_mut());
+        spans
+    }
+
+    /// Several buffers, or `None` if they are more than [`MAX`](Self::MAX).
+    ///
+    /// # Safety
+    /// As for [`one`](Self::one), for each buffer.
+    pub unsafe fn list(buffers: impl IntoIterator<Item = *const [u8]>) -> Option<Self> {
+        let mut spans = Self::default();
+        for buffer in buffers {
+            spans.parts.push(buffer.cast_mut()).ok()?;
+            spans.len = spans.len.checked_add(buffer.len())?;
+        }
+        Some(spans)
+    }
+
+    #[inline]
+    pub(crate) fn clear(&mut self) {
+        self.parts.clear();
+        self.len = 0;
+    }
+
+    /// Copies `bytes` to `offset` and on, as far as they fit.
+    pub(crate) fn write(&mut self, offset: usize, bytes: &[u8]) {
+        self.fill(offset, bytes.len(), |done, piece| {
+            copy_start(piece, bytes.get(done..).unwrap_or_default());
+        });
+    }
+
+    pub(crate) fn parts(&self) -> &[*mut [u8]] {
+        &self.parts
+    }
+
+    /// The bytes from `offset` on that lie in one piece, and at most `len` of them.
+    #[inline]
+    pub(crate) fn piece(&self, mut offset: usize, len: usize) -> Option<*mut [u8]> {
+        for &part in &self.parts {
+            if offset < part.len() && len != 0 {
+                let start = part.cast::<u8>().wrapping_add(offset);
+                return Some(slice_from_raw_parts_mut(start, len.min(part.len() - offset)));
+            }
+            offset = offset.checked_sub(part.len())?;
+        }
+        None
+    }
+
+    /// Calls `each` with the pieces of `len` bytes from `offset` on, and how far in each starts.
+    #[inline]
+    pub(crate) fn read(&self, offset: usize, len: usize, mut each: impl FnMut(usize, &[u8])) {
+        let mut done = 0;
+        while let Some(piece) = self.piece(offset + done, len - done) {
+            // SAFETY: the piece is within a buffer that the constructor was promised.
+            each(done, unsafe { &*piece });
+            done += piece.len();
+        }
+    }
+
+    /// As [`read`](Self::read), for the buffers of a receive.
+    #[inline]
+    pub(crate) fn fill(
+        &mut self,
+        offset: usize,
+        len: usize,
+        mut each: impl FnMut(usize, &mut [u8]),
+    ) {
+        let mut done = 0;
+        while let Some(piece) = self.piece(offset + done, len - done) {
+            // SAFETY: the piece is within a buffer that the constructor was promised for writing.
+            each(done, unsafe { &mut *piece });
+            done += piece.len();
+        }
+    }
+}
+
+impl Source for Spans {
+    #[inline]
+    fn size(&self) -> usize {
+        self.len
+    }
+
+    /// A region takes writes only at multiples of 4, so a word that two pieces share is put
+    /// together here.
+    #[inline]
+    fn copy_to(&self, offset: usize, len: usize, region: &impl Memory, at: usize) {
+        let mut word = 0u32;
+        self.read(offset, len, |done, mut piece| {
+            let mut to = at + done;
+            let last = done + piece.len() == len;
+            while let Some((&byte, rest)) = piece.split_first() {
+                let whole = if last { piece.len() } else { piece.len() & !3 };
+                if to.is_multiple_of(4)
+                    && whole != 0
+                    && let Some((bytes, rest)) = piece.split_at_checked(whole)
+                {
+                    region.write(to, bytes);
+                    (to, piece) = (to + whole, rest);
+                    continue;
+                }
+                word |= u32::from(byte) << (to % 4 * 8);
+                (to, piece) = (to + 1, rest);
+                if to.is_multiple_of(4) || to == at + len {
+                    region.store((to - 1) & !3, core::mem::take(&mut word));
+                }
+            }
+        });
+    }
+}
+
+impl Sink for Spans {
+    #[inline]
+    fn capacity(&self) -> usize {
+        self.len
+    }
+
+    #[inline]
+    fn copy_from(&mut self, offset: usize, len: usize, region: &impl Memory, at: usize) {
+        self.fill(offset, len, |done, piece| region.read(at + done, piece));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use core::sync::atomic::AtomicU32;
+
+    use super::*;
+    use crate::memory::Coherent;
+
+    #[test]
+    fn every_split_and_range_of_a_list_is_gathered_in_order() {
+        let bytes: [u8; 14] = core::array::from_fn(|i| i as u8 + 1);
+        let cuts = (0..=14).flat_map(|a| (a..=14).map(move |b| (a, b)));
+        for ((a, b), (from, to)) in cuts.clone().flat_map(|c| cuts.clone().map(move |r| (c, r))) {
+            let parts = [&bytes[..a], &bytes[a..b], &bytes[b..]].map(core::ptr::from_ref);
+            // SAFETY: `bytes` outlives the list, which is only read.
+            let spans = unsafe { Spans::list(parts) }.unwrap();
+            let words = [const { AtomicU32::new(u32::MAX) }; 6];
+            let region = Coherent::new(&words);
+            spans.copy_to(from, to - from, &region, 4);
+            let mut copy = [0; 14];
+            region.read(4, &mut copy);
+            assert_eq!(copy[..to - from], bytes[from..to], "cut at {a} and {b}");
+            assert_eq!(region.load(4 + (to - from).next_multiple_of(4)), u32::MAX);
+        }
+    }
+}

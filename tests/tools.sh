@@ -1,0 +1,43 @@
+# shellcheck shell=bash
+# Installs what a step needs. Steps source this from the top of the checkout.
+
+# Tools that are unpacked rather than installed go here.
+TOOLS=${TRANSOM_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/transom-tools}
+
+as_root() {
+    if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
+}
+
+# need_packages DEBIAN-PACKAGE...
+need_packages() {
+    local package missing=()
+    for package in "$@"; do
+        [ "$(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null)" = installed ] ||
+            missing+=("$package")
+    done
+    [ "${#missing[@]}" -gt 0 ] || return 0
+    as_root apt-get update -qq
+    as_root env DEBIAN_FRONTEND=noninteractive \
+        apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# cargo_for TARGET SUBCOMMAND [ARGUMENT...]
+# Runs cargo for another target. Where rustup cannot add it, the standard crates are built from source.
+cargo_for() {
+    local target=$1 subcommand=$2 sysroot crates=std
+    shift 2
+    sysroot=$(rustc --print sysroot)
+    if [ -z "${TRANSOM_BUILD_STD:-}" ] &&
+        { [ -d "$sysroot/lib/rustlib/$target" ] || rustup target add "$target" >&2; }; then
+        cargo "$subcommand" --target "$target" "$@"
+        return
+    fi
+    if [ ! -d "$sysroot/lib/rustlib/src" ] && ! rustup component add rust-src >&2; then
+        local version
+        version=$(rustc -V | cut -d ' ' -f 2)
+        micromamba create -q -y -p "$TOOLS/rust-src" -c conda-forge --no-deps "rust-src=$version" >&2
+        ln -s "$TOOLS/rust-src/lib/rustlib/src" "$sysroot/lib/rustlib/src"
+    fi
+    case $target in *-none-*) crates=core ;; esac
+    RUSTC_BOOTSTRAP=1 cargo "$subcommand" -Zbuild-std="$crates" --target "$target" "$@"
+}
