@@ -103,6 +103,12 @@
 // Set in `hello` once the rest of the region is valid.
 #define TRANSOM_HELLO_READY 2147483648
 
+// In `closed`: the writer has left this session, and the window stays in use for the next.
+#define CLOSED_SESSION 1
+
+// In `closed`: the writer also asks the other side to stop touching a fixed window.
+#define CLOSED_WINDOW 2
+
 // The writer stores unexpected messages: it grants credit, and takes tags and offers.
 #define TRANSOM_CAP_MATCHING 1
 
@@ -174,7 +180,7 @@ typedef struct transom_header {
   uint32_t pool_offset;
   // The size of the whole region.
   uint32_t size;
-  // Not 0 once the writer has published its last frame.
+  // 0, or a `CLOSED_` value once the writer has published its last frame.
   uint32_t closed;
   // `WAKE_ALWAYS`, `WAKE_POLLING`, or the stamp of the slot that the writer awaits.
   uint32_t wake;

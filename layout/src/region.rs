@@ -16,6 +16,11 @@ pub const HELLO_ECHO_SHIFT: u32 = 16;
 /// Set in `hello` once the rest of the region is valid.
 pub const HELLO_READY: u32 = 0x8000_0000;
 
+/// In `closed`: the writer has left this session, and the window stays in use for the next.
+pub const CLOSED_SESSION: u32 = 1;
+/// In `closed`: the writer also asks the other side to stop touching a fixed window.
+pub const CLOSED_WINDOW: u32 = 2;
+
 /// The writer stores unexpected messages: it grants credit, and takes tags and offers.
 pub const CAP_MATCHING: u32 = 1;
 /// The writer may pull from the addresses in an offer.
@@ -73,7 +78,7 @@ pub struct Header {
     pub pool_offset: u32,
     /// The size of the whole region.
     pub size: u32,
-    /// Not 0 once the writer has published its last frame.
+    /// 0, or a `CLOSED_` value once the writer has published its last frame.
     pub closed: u32,
     /// `WAKE_ALWAYS`, `WAKE_POLLING`, or the stamp of the slot that the writer awaits.
     pub wake: u32,

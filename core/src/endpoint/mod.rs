@@ -29,6 +29,7 @@ mod send;
 mod slab;
 mod store;
 mod tables;
+mod window;
 
 pub use error::{End, Error};
 pub use message::{Completion, Filter, Message, OpId, PeerId, To};
@@ -36,6 +37,7 @@ pub use peers::Ended;
 pub use posted::Bucket;
 pub use receive::Arrival;
 pub use tables::{Config, OpEntry, PeerEntry, Storage, StoreEntry, StoreTooSmall};
+pub use window::{Window, WindowEvent};
 
 use crate::link::{Link, Port, Recheck};
 use crate::transfer::CopyEngine;

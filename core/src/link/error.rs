@@ -31,6 +31,8 @@ pub enum LinkError {
     Version(u32),
     /// The peer began a new session.
     Reset,
+    /// The peer's heartbeat stood still for too long.
+    Silent,
     /// The peer wrote this value where the format forbids it.
     Protocol(Violation, u32),
 }
@@ -85,6 +87,7 @@ impl fmt::Display for LinkError {
                 write!(f, "the peer speaks format version {found}, and this side version {VERSION}")
             }
             Self::Reset => f.write_str("the peer was reset"),
+            Self::Silent => f.write_str("the peer's heartbeat has stopped"),
             Self::Protocol(what, value) => write!(f, "the peer broke the format: {what} ({value})"),
         }
     }

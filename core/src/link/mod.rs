@@ -4,28 +4,40 @@
 //! read-modify-write. It carries frames without knowing what they mean: `send.rs` is the way out,
 //! and `receive.rs` the way in.
 //!
+//! Fresh regions serve one session. On a fixed window, whose [`Placement`] both sides know, a
+//! [`Session`] joins them again after each reset, and a [`Heartbeat`] reports a silent peer.
+//!
 //! The first value that breaks the format is kept as the link's [`fault`](Link::fault), and whoever
 //! drives the link then ends its session.
 
+mod closing;
 mod error;
 mod frame;
 mod header;
+mod heartbeat;
+mod placement;
 mod pool;
 mod receive;
 mod send;
+mod session;
 mod wake;
 
 use core::mem::offset_of;
 
+pub use closing::{Farewell, Unanswered};
 pub use error::{LinkError, Violation};
 pub use frame::{Extent, Head, Incoming};
+pub use heartbeat::Heartbeat;
+pub use placement::{Area, Half, Placement, PlacementError};
 pub use pool::{Buffer, PoolEntry};
 pub use send::Source;
+pub use session::Session;
 pub use wake::{Recheck, Sleep};
 
 use crate::fifo::{self, Ring};
 use crate::layout::{
-    COUNT_START, Capabilities, FIRST_CREDIT, Geometry, HELLO_ECHO_SHIFT, HELLO_READY, Header,
+    CLOSED_SESSION, COUNT_START, Capabilities, FIRST_CREDIT, Geometry, HELLO_ECHO_SHIFT,
+    HELLO_READY, Header,
 };
 use crate::memory::{Barrier, Memory, Regions};
 use header::PeerLayout;
@@ -192,7 +204,7 @@ impl<P: Port> Link<P> {
     /// Tells the peer that no more frames will come.
     pub fn close(&mut self) {
         self.regions.own.barrier(Barrier::Release);
-        self.regions.own.store(CLOSED, 1);
+        self.regions.own.store(CLOSED, CLOSED_SESSION);
     }
 
     /// Whether the peer has published its last frame.

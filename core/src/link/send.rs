@@ -97,7 +97,9 @@ impl<P: Port> Link<P> {
 
     /// Whether the peer gave up the message that began at this count. Ask once it is consumed.
     pub fn is_refused(&self, count: u32) -> bool {
+        // A report that a loader has wiped may read as consumed, and confirms nothing.
         self.peer_report(offset_of!(Report, refused)) == fifo::stamp(count)
+            || !self.is_same_session()
     }
 
     /// How much of the credit `wanted` is there. A peer without a store asks for none.

@@ -4,11 +4,13 @@
 //! the layers above work on copies.
 
 mod barrier;
+mod cached;
 mod coherent;
 mod device;
 mod words;
 
 pub use barrier::Barrier;
+pub use cached::{Cache, Cached};
 pub use coherent::Coherent;
 pub use device::Device;
 

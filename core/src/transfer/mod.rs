@@ -7,11 +7,14 @@
 //! | SAR | any length, in a pipeline of buffers | [`sar`] |
 //! | peer copy | large, from one user buffer to the other | `pull` |
 //!
+//! A [`plain`] link is these first three and nothing else, for the smallest firmware.
+//!
 //! A platform's [`CopyEngine`] makes the peer copies, and may make those of SAR too (`offload`).
 
 pub mod eager;
 mod engine;
 pub(crate) mod offload;
+pub mod plain;
 pub(crate) mod pull;
 pub mod sar;
 mod spans;

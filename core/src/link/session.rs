@@ -1,0 +1,142 @@
+//! Sessions on a fixed window, whose memory outlives them and may hold anything at the start.
+//!
+//! ```text
+//!            write a new id          the peer echoes it:           the peer is ready,
+//!                                    format, set ready             and its header is good
+//!   Start ------------------> Hello --------------------> Ready -------------------------> Up
+//!     ^                                                    |  \ its header is bad          |
+//!     |                                                    |   `-------> Refused           |
+//!     +------------- the peer's hello changes -------------+----------------+--------------+
+//! ```
+//!
+//! Neither side clears its region before the other has echoed a new id, and so has stopped reading.
+//! `closing.rs` adds the ways out of `Up` that a side chooses.
+
+use super::{HELLO, Link, LinkError, Port};
+use crate::layout::{HELLO_ECHO_SHIFT, HELLO_ID_MASK, HELLO_READY};
+use crate::memory::{Barrier, Memory};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Phase {
+    Start,
+    Hello,
+    Ready,
+    Up,
+    /// The same header would be refused again, so only a reset of the peer is worth a new session.
+    Refused,
+    /// This side has asked for the window.
+    Asked,
+    /// Both sides have, and this one has answered.
+    Crossed,
+    Closed,
+}
+
+/// One side's part in the handshake. It joins each new session of the peer by itself.
+#[derive(Debug)]
+pub struct Session {
+    pub(super) phase: Phase,
+    /// This side's id, and its echo of the peer's. A region is never read back.
+    pub(super) id: u16,
+    pub(super) echo: u16,
+}
+
+/// A `hello` word that is not ready.
+pub(super) const fn hello(id: u16, echo: u16) -> u32 {
+    id as u32 | (echo as u32) << HELLO_ECHO_SHIFT
+}
+
+const fn id_in(hello: u32) -> u16 {
+    (hello & HELLO_ID_MASK) as u16
+}
+
+impl Session {
+    /// A side that has not touched the window yet.
+    pub const fn new() -> Self {
+        Self { phase: Phase::Start, id: 0, echo: 0 }
+    }
+
+    /// Whether the link may be used.
+    #[inline]
+    pub fn is_up(&self) -> bool {
+        self.phase == Phase::Up
+    }
+
+    /// Leaves this session for a new one, which the peer sees as a reset. It also opens a closed
+    /// window again. Nothing may read the peer's region once [`poll`](Self::poll) is next called.
+    #[inline]
+    pub fn restart(&mut self) {
+        self.phase = Phase::Start;
+    }
+
+    /// Takes the handshake as far as it goes, and returns whether the link is up. If it is not, the
+    /// peer will ring when there is more to do.
+    ///
+    /// An error comes once: a session has ended, or the peer's header is refused. End all reads of
+    /// the peer's region, fail what was in flight, and call again before sleeping.
+    pub fn poll<P: Port>(&mut self, link: &mut Link<P>) -> Result<bool, LinkError> {
+        let peer = link.peer_hello();
+        let (peer_id, peer_echo) = (id_in(peer), id_in(peer >> HELLO_ECHO_SHIFT));
+        let joined = hello(self.echo, self.id);
+        match self.phase {
+            Phase::Up => {
+                let fault = if peer == link.session { link.fault } else { Some(LinkError::Reset) };
+                let Some(fault) = fault else { return Ok(true) };
+                self.restart();
+                return Err(fault);
+            }
+            Phase::Ready if peer == joined | HELLO_READY => return self.attach(link, peer),
+            Phase::Ready | Phase::Refused if peer & !HELLO_READY == joined => return Ok(false),
+            Phase::Start | Phase::Ready | Phase::Refused => {
+                let mut id = peer_echo;
+                while id == peer_echo || id == 0 || id == self.id {
+                    id = id_in(u32::from(id) + 1);
+                }
+                (self.id, self.phase) = (id, Phase::Hello);
+            }
+            Phase::Hello if peer_echo == self.id => {
+                link.format();
+                self.phase = Phase::Ready;
+            }
+            Phase::Hello if peer_id != self.echo => {}
+            _ => return Ok(false),
+        }
+        self.echo = peer_id;
+        let ready = if self.phase == Phase::Ready { HELLO_READY } else { 0 };
+        link.announce(HELLO, hello(self.id, self.echo) | ready);
+        // A peer that was ready first will not ring again.
+        if ready & peer != 0 { self.attach(link, peer) } else { Ok(false) }
+    }
+
+    fn attach<P: Port>(&mut self, link: &mut Link<P>, peer: u32) -> Result<bool, LinkError> {
+        link.session = peer;
+        let attached = link.attach();
+        // A header that was read during a reset proves nothing, and the next poll finds the reset.
+        if !link.is_same_session() {
+            return Ok(false);
+        }
+        self.phase = if attached.is_ok() { Phase::Up } else { Phase::Refused };
+        attached.map(|()| true)
+    }
+}
+
+impl Default for Session {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<P: Port> Link<P> {
+    pub(super) fn peer_hello(&self) -> u32 {
+        let hello = self.regions.peer.load(HELLO);
+        self.regions.peer.barrier(Barrier::Acquire);
+        hello
+    }
+
+    /// Writes a word of the header that the peer must see even if it sleeps.
+    pub(super) fn announce(&mut self, at: usize, word: u32) {
+        self.regions.own.barrier(Barrier::Full);
+        self.regions.own.store(at, word);
+        self.regions.own.barrier(Barrier::Full);
+        self.port.ring();
+    }
+}
