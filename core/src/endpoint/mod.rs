@@ -76,7 +76,7 @@ impl<'s, P: Port + CopyEngine> Endpoint<'s, P> {
 
     /// Whether [`add`](Self::add) would fail.
     pub fn is_full(&self) -> bool {
-        self.peers.table.is_full()
+        self.peers.is_full()
     }
 
     /// Takes over an open link whose capabilities include `MATCHING`, and grants the first credit.
@@ -212,6 +212,21 @@ impl<'s, P: Port + CopyEngine> Endpoint<'s, P> {
         self.pump(peer);
     }
 
+    /// Cancels every receive that has not matched.
+    pub fn cancel_receives(&mut self) {
+        for index in self.tables.ops.table.indices() {
+            if self
+                .tables
+                .ops
+                .table
+                .get(index)
+                .is_some_and(|op| matches!(op.state, State::Posted { .. }))
+            {
+                self.cancel(OpId(self.tables.ops.table.key(index)));
+            }
+        }
+    }
+
     /// Sends what a call has just given a peer to send.
     fn pump(&mut self, peer: PeerId) {
         if let Ok(Peer { link: Some(link), end: None, parts, .. }) = self.peers.get(peer) {
@@ -231,7 +246,7 @@ impl<'s, P: Port + CopyEngine> Endpoint<'s, P> {
     /// Whether the endpoint holds no peer, operation, message or credit, as when it was made.
     pub fn is_empty(&self) -> bool {
         let Tables { ops, posted, store, reserve, .. } = &self.tables;
-        let tables = ops.table.is_empty() && store.is_unused() && self.peers.table.is_empty();
+        let tables = ops.table.len() == 0 && store.is_unused() && self.peers.is_empty();
         tables && posted.is_empty() && reserve.is_untouched()
     }
 }

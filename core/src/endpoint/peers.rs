@@ -1,8 +1,10 @@
 //! The table of peers: whose turn it is, and who has gone.
 //!
 //! ```text
-//!   add --> live --end--> ended --take_ended--> (its stored messages are received) --> freed
+//!   add --> live --end--> ended --take_ended--> (its stored messages are received) --> spent
 //! ```
+//!
+//! A spent entry is reused only when no other is free, so that it can still say how its peer ended.
 
 use super::peer::{Direct, Peer};
 use super::slab::{List, Slab};
@@ -27,14 +29,28 @@ pub(super) struct Peers<'s, P: Port> {
     /// In the order of their next turns.
     pub live: List,
     ended: List,
+    spent: List,
 }
 
 impl<'s, P: Port + CopyEngine> Peers<'s, P> {
     pub fn new(storage: &'s mut [PeerEntry<P>]) -> Self {
-        Self { table: Slab::new(storage), live: List::EMPTY, ended: List::EMPTY }
+        let empty = List::EMPTY;
+        Self { table: Slab::new(storage), live: empty, ended: empty, spent: empty }
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.table.is_full() && self.spent.is_empty()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.table.iter(self.spent).count() == self.table.len()
     }
 
     pub fn add(&mut self, link: Link<P>, tables: &mut Tables) -> Result<PeerId, Error> {
+        if let Some(index) = self.spent.first().filter(|_| self.table.is_full()) {
+            self.table.unlink(&mut self.spent, index);
+            self.table.remove(index);
+        }
         let key = self.table.insert(|key| Peer::new(PeerId(key), link, tables));
         let key = key.ok_or(Error::TooManyPeers(self.table.capacity()))?;
         self.table.push(&mut self.live, key.index);
@@ -117,7 +133,7 @@ impl<'s, P: Port + CopyEngine> Peers<'s, P> {
             (link, _) => {
                 parts.inbox.account.settle(&mut tables.reserve);
                 if link.is_none() && parts.inbox.account.holds_nothing() {
-                    self.table.remove(index);
+                    self.table.push(&mut self.spent, index);
                 }
             }
         }

@@ -87,8 +87,8 @@ impl<'s, T> Slab<'s, T> {
         0..self.used
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.indices().all(|index| self.get(index).is_none())
+    pub fn len(&self) -> usize {
+        self.indices().filter(|&index| self.get(index).is_some()).count()
     }
 
     pub fn is_full(&self) -> bool {

@@ -75,7 +75,7 @@ impl<'s> Store<'s> {
     }
 
     pub fn is_unused(&self) -> bool {
-        self.cells.is_empty()
+        self.cells.len() == 0
     }
 
     pub fn add(&mut self, stored: Stored) -> Option<u32> {

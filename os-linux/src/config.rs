@@ -1,0 +1,136 @@
+//! An endpoint's settings.
+
+use std::time::Duration;
+
+use crate::{Endpoint, Geometry, SetupError};
+
+/// What a blocking call does while it waits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Waiting {
+    /// Spin for up to this long, then sleep. It spins less while spinning does not pay.
+    SpinThenSleep(Duration),
+    /// Never sleep. This takes a whole core, and spares the peers every fence and system call.
+    BusyPoll,
+    /// Sleep at once.
+    Sleep,
+}
+
+/// The settings for an [`Endpoint`].
+///
+/// ```
+/// use transom_linux::{Config, Waiting};
+///
+/// let endpoint = Config::new().waiting(Waiting::BusyPoll).eager_limit(4096).open()?;
+/// # Ok::<(), transom_linux::SetupError>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Config {
+    pub(crate) waiting: Waiting,
+    pub(crate) eager_limit: usize,
+    pub(crate) peer_copy: bool,
+    pub(crate) users: Vec<u32>,
+    pub(crate) max_peers: usize,
+    pub(crate) max_operations: usize,
+    pub(crate) reserve: usize,
+    pub(crate) geometry: Geometry,
+    pub(crate) connect_timeout: Duration,
+    pub(crate) linger: Duration,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            waiting: Waiting::SpinThenSleep(Duration::from_micros(100)),
+            eager_limit: 64 << 10,
+            peer_copy: true,
+            users: Vec::new(),
+            max_peers: 1024,
+            max_operations: 65536,
+            reserve: 64 << 20,
+            // Lines count as 128 bytes because x86 fetches them in pairs.
+            geometry: Geometry {
+                line: 128,
+                slot_size: 128,
+                slot_count: 128,
+                buffer_size: 16 << 10,
+                buffer_count: 32,
+            },
+            connect_timeout: Duration::from_secs(10),
+            linger: Duration::from_secs(1),
+        }
+    }
+}
+
+impl Config {
+    /// The defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// How blocking calls wait. By default they spin for up to 100 µs and then sleep.
+    pub fn waiting(self, waiting: Waiting) -> Self {
+        Self { waiting, ..self }
+    }
+
+    /// The size up to which a send completes without being matched: 64 KiB by default.
+    pub fn eager_limit(self, eager_limit: usize) -> Self {
+        Self { eager_limit, ..self }
+    }
+
+    /// Whether large messages may go by `process_vm_readv`, in either direction. On by default.
+    pub fn peer_copy(self, peer_copy: bool) -> Self {
+        Self { peer_copy, ..self }
+    }
+
+    /// Accepts peers that run as this user too, and not only as this process's own. A link between
+    /// two users needs each to allow the other.
+    pub fn allow_user(mut self, uid: u32) -> Self {
+        self.users.push(uid);
+        self
+    }
+
+    /// The most peers at a time: 1,024 by default. One that has gone counts until all its messages
+    /// have been received.
+    pub fn max_peers(self, max_peers: usize) -> Self {
+        Self { max_peers, ..self }
+    }
+
+    /// The most outstanding operations: 65,536 by default.
+    pub fn max_operations(self, max_operations: usize) -> Self {
+        Self { max_operations, ..self }
+    }
+
+    /// The room for unexpected messages that the peers have in common, beyond 16 KiB for each:
+    /// 64 MiB by default. A message takes its length and 256 bytes. Unused room costs no memory.
+    pub fn reserve(self, reserve: usize) -> Self {
+        Self { reserve, ..self }
+    }
+
+    /// The region that this side writes for each peer. By default it has 128 slots of 128 bytes,
+    /// and 32 buffers of 16 KiB.
+    pub fn geometry(self, geometry: Geometry) -> Self {
+        Self { geometry, ..self }
+    }
+
+    /// How long [`Endpoint::connect`] waits for its peer: 10 s by default.
+    pub fn connect_timeout(self, connect_timeout: Duration) -> Self {
+        Self { connect_timeout, ..self }
+    }
+
+    /// How long closing or dropping the endpoint goes on with accepted sends: 1 s by default.
+    pub fn linger(self, linger: Duration) -> Self {
+        Self { linger, ..self }
+    }
+
+    /// Makes an endpoint without a name. It can connect, but not be connected to.
+    pub fn open(self) -> Result<Endpoint, SetupError> {
+        Endpoint::with_config(self, None)
+    }
+
+    /// Makes an endpoint under a name. See [`Endpoint::bind`].
+    pub fn bind(self, name: &str) -> Result<Endpoint, SetupError> {
+        Endpoint::with_config(self, Some(name))
+    }
+}

@@ -1,0 +1,157 @@
+//! The calls that wait.
+//!
+//! Each first tries the shortcut for a message of one frame. Failing that, it posts a raw operation
+//! on the borrowed buffer, and does not return before that has completed or been aborted.
+
+#![allow(unsafe_code)]
+
+use transom_core::endpoint::Arrival;
+
+use super::drive::{Attempt, Driver};
+use crate::clock::{self, MILLISECOND};
+use crate::{Completion, End, Error, Event, Filter, Message, OpId, PeerId, SetupError, Spans, To};
+
+/// How often `connect` looks for a name that is not there yet.
+const RETRY: u64 = 10 * MILLISECOND;
+
+/// An endpoint's blocking calls, with a deadline. See [`Endpoint::within`](crate::Endpoint::within).
+///
+/// A send or receive that runs out of time fails with [`Error::TimedOut`], and its buffer is free.
+/// If a message above the eager limit had begun to move, that transfer fails on both sides.
+#[must_use]
+pub struct Timed<'a> {
+    pub(super) driver: &'a mut Driver,
+    pub(super) deadline: u64,
+}
+
+/// An operation on a borrowed buffer. However its call is left, the operation has ended by then.
+struct Borrowed<'a> {
+    driver: &'a mut Driver,
+    op: OpId,
+}
+
+impl Borrowed<'_> {
+    fn finish(self, deadline: u64) -> Result<Message, Error> {
+        let op = self.op;
+        let result = self.driver.watch(deadline, |driver| driver.engine.take_result(op));
+        result.unwrap_or(Err(Error::TimedOut))
+    }
+}
+
+impl Drop for Borrowed<'_> {
+    fn drop(&mut self) {
+        self.driver.engine.abort(self.op, Error::TimedOut);
+        self.driver.engine.take_result(self.op);
+    }
+}
+
+impl Timed<'_> {
+    /// See [`Endpoint::send`](crate::Endpoint::send).
+    #[inline]
+    pub fn send(&mut self, to: impl Into<To>, message: &[u8]) -> Result<(), Error> {
+        let to = to.into();
+        let sent = self.driver.engine.send_at_once(to, message)?;
+        self.driver.tick();
+        if sent { Ok(()) } else { self.send_slowly(to, message) }
+    }
+
+    #[inline(never)]
+    fn send_slowly(&mut self, to: To, message: &[u8]) -> Result<(), Error> {
+        // SAFETY: `Borrowed` ends the operation before the borrow of `message` ends.
+        let op = self.driver.engine.post_send(to, unsafe { Spans::one(message) })?;
+        Borrowed { driver: self.driver, op }.finish(self.deadline).map(drop)
+    }
+
+    /// See [`Endpoint::recv`](crate::Endpoint::recv).
+    #[inline]
+    pub fn recv(&mut self, buffer: &mut [u8]) -> Result<Message, Error> {
+        self.recv_from(Filter::UNTAGGED, buffer)
+    }
+
+    /// See [`Endpoint::recv_from`](crate::Endpoint::recv_from).
+    #[inline]
+    pub fn recv_from(
+        &mut self,
+        filter: impl Into<Filter>,
+        buffer: &mut [u8],
+    ) -> Result<Message, Error> {
+        let filter = filter.into();
+        self.driver.tick();
+        let whole = self.driver.block(self.deadline, |driver| {
+            match driver.engine.recv_at_once(filter, buffer) {
+                Arrival::Done(result) => Attempt::Done(Some(result)),
+                Arrival::Begun | Arrival::Large(_) => Attempt::Done(None),
+                Arrival::Nothing { moved } => Attempt::Again(moved),
+            }
+        });
+        whole.ok_or(Error::TimedOut)?.unwrap_or_else(|| self.recv_slowly(filter, buffer))
+    }
+
+    #[inline(never)]
+    fn recv_slowly(&mut self, filter: Filter, buffer: &mut [u8]) -> Result<Message, Error> {
+        // SAFETY: `Borrowed` ends the operation before the borrow of `buffer` ends.
+        let op = self.driver.engine.post_recv(filter, unsafe { Spans::one(&raw mut *buffer) })?;
+        Borrowed { driver: self.driver, op }.finish(self.deadline)
+    }
+
+    /// See [`Endpoint::wait`](crate::Endpoint::wait). After [`Error::TimedOut`], the operation goes on.
+    #[inline]
+    pub fn wait(&mut self, op: OpId) -> Result<Completion, Error> {
+        self.driver.tick();
+        match self.driver.watch(self.deadline, |driver| driver.engine.take_result(op)) {
+            None => Err(Error::TimedOut),
+            Some(Err(Error::UnknownOperation)) => Err(Error::UnknownOperation),
+            Some(result) => Ok(self.driver.completion(op, result)),
+        }
+    }
+
+    /// See [`Endpoint::next_event`](crate::Endpoint::next_event).
+    #[inline]
+    pub fn next_event(&mut self) -> Result<Event, Error> {
+        self.driver.watch(self.deadline, Driver::event).ok_or(Error::TimedOut)
+    }
+
+    /// See [`Endpoint::connect`](crate::Endpoint::connect).
+    pub fn connect(&mut self, name: &str) -> Result<PeerId, SetupError> {
+        let peer = loop {
+            match self.driver.with_switchboard(|switchboard, cx| switchboard.connect(cx, name)) {
+                Err(SetupError::Absent(_) | SetupError::Busy(_))
+                    if clock::now() < self.deadline =>
+                {
+                    self.driver.watch(self.deadline.min(clock::now() + RETRY), |_| None::<()>);
+                }
+                result => break result?,
+            }
+        };
+        self.driver.switchboard.awaited = Some((peer, None));
+        let answered = self.driver.watch(self.deadline, |driver| match driver.engine.link(peer) {
+            Ok(link) => link.is_attached().then_some(true),
+            // One that has come and gone meanwhile may have left messages.
+            Err(error) => Some(matches!(error, Error::PeerGone(_, End::Closed | End::Died))),
+        });
+        match (answered, self.driver.switchboard.awaited.take()) {
+            (Some(true), _) => Ok(peer),
+            (_, Some((_, Some(why)))) => Err(why),
+            (Some(false), _) => Err(SetupError::Refused),
+            (None, _) => {
+                self.driver.engine.end(peer, End::Disconnected);
+                self.driver.reap();
+                Err(SetupError::Busy(name.into()))
+            }
+        }
+    }
+
+    /// See [`Endpoint::close`](crate::Endpoint::close). Fails if any send was cut off.
+    pub fn close(&mut self) -> Result<(), Error> {
+        let driver = &mut *self.driver;
+        driver.switchboard.unbind(&driver.poller);
+        let flushed =
+            driver.watch(self.deadline, |driver| driver.engine.is_flushed().then_some(()));
+        for peer in driver.engine.links().map(|(peer, _)| peer).collect::<Vec<_>>() {
+            driver.engine.end(peer, End::Disconnected);
+        }
+        driver.engine.cancel_receives();
+        driver.reap();
+        flushed.ok_or(Error::TimedOut)
+    }
+}

@@ -1,0 +1,178 @@
+//! Keeps the core running: spinning, sleeping, and serving the descriptors.
+
+use transom_core::endpoint::{self, Ended};
+
+use crate::clock::{self, NEVER};
+use crate::engine::Engine;
+use crate::event::Notices;
+use crate::local::{Context, Switchboard};
+use crate::poller::{Poller, Token};
+use crate::waiter::{Next, Spinner, Ticker, Wait};
+use crate::{Completion, Config, End, Error, Event, LinkError, Message, OpId, SetupError};
+
+pub(super) struct Driver {
+    // Dropped before the buffers that its operations point to.
+    pub engine: Engine,
+    /// The buffers of posted operations, by their index.
+    pub buffers: Vec<Vec<u8>>,
+    pub switchboard: Switchboard,
+    pub poller: Poller,
+    pub config: Config,
+    notices: Notices,
+    ticker: Ticker,
+    spinner: Spinner,
+}
+
+/// What one try at a blocking call gave.
+pub(super) enum Attempt<T> {
+    Done(T),
+    /// Not yet. It says whether anything else moved.
+    Again(bool),
+}
+
+impl Driver {
+    pub fn new(config: Config, name: Option<&str>) -> Result<Self, SetupError> {
+        config.geometry.check().map_err(LinkError::from)?;
+        let (engine, poller) = (Engine::new(&config)?, Poller::new()?);
+        let bound = name.map(|name| Switchboard::bind(name, &poller, &config)).transpose()?;
+        Ok(Self {
+            engine,
+            buffers: Vec::new(),
+            switchboard: bound.unwrap_or_default(),
+            poller,
+            notices: Notices::default(),
+            ticker: Ticker::default(),
+            spinner: Spinner::new(config.waiting),
+            config,
+        })
+    }
+
+    pub fn with_switchboard<T>(
+        &mut self,
+        call: impl FnOnce(&mut Switchboard, &mut Context) -> T,
+    ) -> T {
+        let Self { engine, poller, notices, config, switchboard, .. } = self;
+        let result = call(switchboard, &mut Context { core: engine, poller, notices, config });
+        self.reap();
+        result
+    }
+
+    /// Serves the descriptors and the other links if that is due. Every call passes through here.
+    #[inline(always)]
+    pub fn tick(&mut self) -> bool {
+        (self.ticker.is_due() || self.engine.has_ended()) && self.keep_house()
+    }
+
+    #[inline(never)]
+    fn keep_house(&mut self) -> bool {
+        self.serve(0) | self.engine.progress()
+    }
+
+    /// Waits for up to `timeout` for a descriptor, and serves those that are ready. Returns whether
+    /// there were any, or any peer has ended.
+    fn serve(&mut self, timeout: u64) -> bool {
+        let mut any = self.engine.has_ended();
+        let timeout = if any { 0 } else { timeout };
+        self.reap();
+        self.with_switchboard(|switchboard, cx| {
+            let (poller, mut callers) = (cx.poller, false);
+            poller.wait(timeout, |token| {
+                any = true;
+                match token {
+                    Token::Listener | Token::Caller => callers = true,
+                    Token::Socket(index) => switchboard.on_ready(cx, index, false),
+                    Token::Process(index) => switchboard.on_ready(cx, index, true),
+                }
+            });
+            let deadline = switchboard.deadline();
+            // Those who have just gone make room first.
+            if !cx.core.has_ended() && (callers || deadline != NEVER && clock::now() >= deadline) {
+                switchboard.serve_callers(cx);
+            }
+        });
+        self.ticker.done();
+        any
+    }
+
+    /// Lets go of the links whose sessions have ended.
+    pub fn reap(&mut self) {
+        while let Some(Ended { peer, end, mut link, .. }) = self.engine.take_ended() {
+            if end == End::Disconnected {
+                link.close();
+            }
+            if self.switchboard.release(&self.poller, peer, &link) {
+                self.notices.push(Event::Left(peer, end));
+            }
+        }
+    }
+
+    /// Repeats `attempt`, which must make progress, until it is done or the deadline has passed.
+    #[inline(always)]
+    pub fn block<T>(
+        &mut self,
+        deadline: u64,
+        mut attempt: impl FnMut(&mut Self) -> Attempt<T>,
+    ) -> Option<T> {
+        let mut wait = Wait::new(deadline);
+        loop {
+            let moved = match attempt(self) {
+                Attempt::Done(value) => {
+                    self.spinner.succeeded(&wait);
+                    return Some(value);
+                }
+                Attempt::Again(moved) => moved,
+            };
+            // News from housekeeping needs another attempt before any sleep.
+            let moved = self.tick() | moved;
+            match self.spinner.next(&mut wait, moved) {
+                Next::Poll => {}
+                Next::Sleep(now) => self.sleep(now, deadline),
+                Next::GiveUp => return None,
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn sleep(&mut self, now: u64, deadline: u64) {
+        let until = match self.engine.arm(now) {
+            endpoint::Wait::No => return,
+            endpoint::Wait::Until(recheck) => recheck,
+            endpoint::Wait::ForDoorbell => NEVER,
+        };
+        self.serve(until.min(deadline).min(self.switchboard.deadline()).saturating_sub(now));
+    }
+
+    /// Makes progress until `look` finds something, or the deadline has passed.
+    #[inline(always)]
+    pub fn watch<T>(
+        &mut self,
+        deadline: u64,
+        mut look: impl FnMut(&mut Self) -> Option<T>,
+    ) -> Option<T> {
+        let found = look(self).or_else(|| {
+            self.block(deadline, |driver| {
+                let moved = driver.engine.progress();
+                look(driver).map_or(Attempt::Again(moved), Attempt::Done)
+            })
+        });
+        found.or_else(|| look(self))
+    }
+
+    #[inline]
+    pub fn completion(&mut self, op: OpId, result: Result<Message, Error>) -> Completion {
+        let buffer = self.buffers.get_mut(op.index()).map(std::mem::take).unwrap_or_default();
+        Completion { op, result, buffer }
+    }
+
+    #[inline]
+    pub fn event(&mut self) -> Option<Event> {
+        self.tick();
+        if let Some(event) = self.notices.arrival() {
+            return Some(event);
+        }
+        if let Some(done) = self.engine.next_completion() {
+            return Some(Event::Completed(self.completion(done.op, done.result)));
+        }
+        self.engine.take_room().map(Event::Room).or_else(|| self.notices.departure())
+    }
+}

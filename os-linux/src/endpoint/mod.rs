@@ -1,0 +1,174 @@
+//! The endpoint: the core's, joined to the descriptors and the clock.
+
+mod blocking;
+mod drive;
+mod peers;
+mod posted;
+
+use std::mem::ManuallyDrop;
+use std::time::{Duration, Instant};
+
+pub use blocking::Timed;
+pub use peers::{PeerInfo, Protocol};
+use rustix::process::{Pid, getpid};
+
+use crate::clock::{self, NEVER};
+use crate::{Config, Error, Event, Filter, Message, PeerId, SetupError, To};
+use drive::Driver;
+
+/// Sends to and receives from any number of peers.
+///
+/// | Style | Buffers | Calls |
+/// |---|---|---|
+/// | blocking | borrowed | [`send`](Self::send), [`recv`](Self::recv); [`within`](Self::within) adds a deadline |
+/// | try | borrowed | [`try_send`](Self::try_send), [`try_recv`](Self::try_recv) |
+/// | posted | owned | [`post_send`](Self::post_send), [`post_recv`](Self::post_recv), then [`wait`](Self::wait) or [`next_event`](Self::next_event) |
+/// | raw | the caller's promise | [`post_send_raw`](Self::post_send_raw), [`post_recv_raw`](Self::post_recv_raw) |
+///
+/// # Progress
+///
+/// There is no background thread. Queued sends, large transfers, new peers and deaths are all dealt
+/// with inside calls: every call that waits, any try call that fails, and [`progress`](Self::progress).
+/// A call that succeeds at once serves only its own link, and every 10 ms the others too.
+///
+/// An endpoint belongs to the process that made it. A forked child may drop it, but not use it.
+pub struct Endpoint {
+    driver: ManuallyDrop<Driver>,
+    owner: Pid,
+}
+
+impl Endpoint {
+    /// An endpoint without a name, with the default [`Config`]. It can only connect.
+    pub fn new() -> Result<Self, SetupError> {
+        Config::new().open()
+    }
+
+    /// An endpoint that others can connect to, with the default [`Config`].
+    ///
+    /// A plain name has up to [`MAX_NAME`](crate::MAX_NAME) bytes and no colon, and is seen in this
+    /// network namespace. A name with a slash is the path of a socket, up to 107 bytes, and is seen
+    /// by all who share its folder. A name is free again as soon as its owner has gone.
+    pub fn bind(name: &str) -> Result<Self, SetupError> {
+        Config::new().bind(name)
+    }
+
+    pub(crate) fn with_config(config: Config, name: Option<&str>) -> Result<Self, SetupError> {
+        Ok(Self { driver: ManuallyDrop::new(Driver::new(config, name)?), owner: getpid() })
+    }
+
+    /// The blocking calls, with a deadline this far from now.
+    #[inline]
+    pub fn within(&mut self, timeout: Duration) -> Timed<'_> {
+        self.timed(clock::after(timeout))
+    }
+
+    /// The blocking calls, with this deadline.
+    pub fn until(&mut self, deadline: Instant) -> Timed<'_> {
+        self.within(deadline.saturating_duration_since(Instant::now()))
+    }
+
+    #[inline(always)]
+    fn timed(&mut self, deadline: u64) -> Timed<'_> {
+        Timed { driver: &mut self.driver, deadline }
+    }
+
+    /// Waits until an endpoint has this name and has accepted, for up to
+    /// [`connect_timeout`](Config::connect_timeout). If there is a link to it already, that is the one.
+    pub fn connect(&mut self, name: &str) -> Result<PeerId, SetupError> {
+        self.within(self.driver.config.connect_timeout).connect(name)
+    }
+
+    /// Sends a message of any length, and returns once `message` is free again: up to the
+    /// [`eager_limit`](Config::eager_limit) when it has been copied, and above it when it has been received.
+    #[inline]
+    pub fn send(&mut self, to: impl Into<To>, message: &[u8]) -> Result<(), Error> {
+        self.timed(NEVER).send(to, message)
+    }
+
+    /// Waits for an untagged message from any peer.
+    #[inline]
+    pub fn recv(&mut self, buffer: &mut [u8]) -> Result<Message, Error> {
+        self.timed(NEVER).recv(buffer)
+    }
+
+    /// Waits for a message that `filter` takes.
+    #[inline]
+    pub fn recv_from(
+        &mut self,
+        filter: impl Into<Filter>,
+        buffer: &mut [u8],
+    ) -> Result<Message, Error> {
+        self.timed(NEVER).recv_from(filter, buffer)
+    }
+
+    /// Sends a message of at most one buffer (16 KiB by default), now or not at all. After
+    /// [`Error::WouldBlock`], an [`Event::Room`] says when to try again.
+    #[inline]
+    pub fn try_send(&mut self, to: impl Into<To>, message: &[u8]) -> Result<(), Error> {
+        let result = self.driver.engine.try_send(to.into(), message);
+        if result.is_err() {
+            self.driver.engine.progress();
+        }
+        self.driver.tick();
+        result
+    }
+
+    /// Receives a message that is here in whole, or fails with [`Error::WouldBlock`]. One that moves
+    /// only once it is matched gives [`Error::TooLarge`], and stays for a blocking or posted receive.
+    #[inline]
+    pub fn try_recv(
+        &mut self,
+        filter: impl Into<Filter>,
+        buffer: &mut [u8],
+    ) -> Result<Message, Error> {
+        self.driver.tick();
+        self.driver.engine.try_recv(filter.into(), buffer)
+    }
+
+    /// Waits for the next event.
+    pub fn next_event(&mut self) -> Event {
+        self.timed(NEVER).next_event().expect("there is no deadline")
+    }
+
+    /// The next event, if there is one after a round of progress.
+    #[inline]
+    pub fn try_event(&mut self) -> Option<Event> {
+        self.driver.event().or_else(|| {
+            self.progress();
+            self.driver.event()
+        })
+    }
+
+    /// Does a bounded amount of work for each peer, without waiting. Returns whether anything moved.
+    #[inline]
+    pub fn progress(&mut self) -> bool {
+        self.driver.tick();
+        self.driver.engine.progress()
+    }
+
+    /// Gives up the name, goes on with accepted sends for up to [`linger`](Config::linger), fails
+    /// the rest and ends every link. Completions and stored messages can still be taken afterwards.
+    /// Dropping the endpoint does the same.
+    pub fn close(&mut self) -> Result<(), Error> {
+        self.within(self.driver.config.linger).close()
+    }
+}
+
+impl std::fmt::Debug for Endpoint {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let peers: Vec<_> = self.peers().collect();
+        f.debug_struct("Endpoint").field("peers", &peers).finish_non_exhaustive()
+    }
+}
+
+impl Drop for Endpoint {
+    #[allow(unsafe_code)]
+    fn drop(&mut self) {
+        // In a forked child, the regions, sockets and name are still the parent's.
+        if getpid() == self.owner {
+            let _ = self.close();
+            // SAFETY: this is the last use of the driver.
+            unsafe { ManuallyDrop::drop(&mut self.driver) }
+        }
+    }
+}

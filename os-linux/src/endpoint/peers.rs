@@ -1,0 +1,87 @@
+//! The calls about peers.
+
+use transom_core::layout::Capabilities;
+
+use super::Endpoint;
+use crate::{End, Error, PeerCopy, PeerId, SetupError};
+
+/// How a payload moves.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Protocol {
+    /// In the slot.
+    Inline,
+    /// In one pool buffer.
+    Inject,
+    /// In a pipeline of pool buffers.
+    Sar,
+    /// Straight from the sender's buffer to the receiver's.
+    PeerCopy,
+}
+
+/// What a link can do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct PeerInfo {
+    /// The longest message that this side sends in a slot.
+    pub inline_limit: usize,
+    /// The longest that it sends in one frame, and so the limit for a try call.
+    pub inject_limit: usize,
+    /// The longest that it sends without waiting for a match.
+    pub eager_limit: usize,
+    /// Whether this side pulls the peer's large messages. The other direction is the peer's to probe.
+    pub peer_copy: PeerCopy,
+}
+
+impl PeerInfo {
+    /// The protocol for a message of this length, between two sides with the same settings and rights.
+    pub fn protocol(&self, len: usize) -> Protocol {
+        match len {
+            _ if len > self.eager_limit && self.peer_copy == PeerCopy::On => Protocol::PeerCopy,
+            _ if len > self.inject_limit => Protocol::Sar,
+            _ if len > self.inline_limit => Protocol::Inject,
+            _ => Protocol::Inline,
+        }
+    }
+}
+
+impl Endpoint {
+    /// Begins a link to an endpoint that is bound now, and returns without waiting for it to accept.
+    ///
+    /// Sends may follow at once. The first 16 KiB of credit complete without the peer doing anything,
+    /// and arrive even if this process then exits, unless the peer turns it away. An
+    /// [`Event::Joined`](crate::Event::Joined) or [`Event::Left`](crate::Event::Left) gives its answer.
+    pub fn start_connect(&mut self, name: &str) -> Result<PeerId, SetupError> {
+        self.driver.with_switchboard(|switchboard, cx| switchboard.connect(cx, name))
+    }
+
+    /// This endpoint as a peer of itself.
+    pub fn loopback(&mut self) -> Result<PeerId, SetupError> {
+        self.driver.with_switchboard(|switchboard, cx| switchboard.loopback(cx))
+    }
+
+    /// Ends the link to a peer now, and fails the operations that need it. Sends that have
+    /// completed are still delivered.
+    pub fn disconnect(&mut self, peer: PeerId) {
+        self.driver.engine.hang_up(peer, End::Disconnected);
+        self.driver.reap();
+    }
+
+    /// The peers whose sessions go on.
+    pub fn peers(&self) -> impl Iterator<Item = PeerId> {
+        self.driver.engine.links().map(|(peer, _)| peer)
+    }
+
+    /// What the link to a peer can do.
+    pub fn peer_info(&mut self, peer: PeerId) -> Result<PeerInfo, Error> {
+        let limit = self.driver.config.eager_limit;
+        let link = self.driver.engine.link(peer)?;
+        let stores = link.peer_capabilities().contains(Capabilities::MATCHING);
+        Ok(PeerInfo {
+            inline_limit: link.inline_limit().min(limit),
+            inject_limit: link.frame_limit(0).min(limit),
+            eager_limit: if stores { limit } else { link.frame_limit(0) },
+            peer_copy: link.port().local().map_or(PeerCopy::Off, |local| local.peer_copy),
+        })
+    }
+}

@@ -1,0 +1,87 @@
+//! The calls that accept an operation now, and complete it later.
+
+#![allow(unsafe_code)]
+
+use super::Endpoint;
+use crate::clock::NEVER;
+use crate::engine::Core;
+use crate::{Completion, Error, Filter, OpId, PostError, Spans, To};
+
+impl Endpoint {
+    /// Accepts a send of any length. It completes exactly once, and `message` comes back with that.
+    #[inline]
+    pub fn post_send(&mut self, to: impl Into<To>, message: Vec<u8>) -> Result<OpId, PostError> {
+        self.post(message, |core, spans| core.post_send(to.into(), spans))
+    }
+
+    /// Accepts a receive into the `buffer.len()` bytes of `buffer`. It completes exactly once, and
+    /// `buffer` comes back with that.
+    #[inline]
+    pub fn post_recv(
+        &mut self,
+        filter: impl Into<Filter>,
+        buffer: Vec<u8>,
+    ) -> Result<OpId, PostError> {
+        self.post(buffer, |core, spans| core.post_recv(filter.into(), spans))
+    }
+
+    #[inline]
+    fn post(
+        &mut self,
+        mut buffer: Vec<u8>,
+        post: impl FnOnce(&mut Core, Spans) -> Result<OpId, Error>,
+    ) -> Result<OpId, PostError> {
+        let driver = &mut *self.driver;
+        let bytes = std::ptr::slice_from_raw_parts_mut(buffer.as_mut_ptr(), buffer.len());
+        // SAFETY: the vector's bytes do not move with it, and `buffers` keeps it, untouched, until
+        // the operation has completed.
+        let op = match post(&mut driver.engine, unsafe { Spans::one(bytes) }) {
+            Ok(op) => op,
+            Err(error) => return Err(PostError { error, buffer }),
+        };
+        if driver.buffers.len() <= op.index() {
+            driver.buffers.resize_with(op.index() + 1, Vec::new);
+        }
+        driver.buffers[op.index()] = buffer;
+        driver.tick();
+        Ok(op)
+    }
+
+    /// [`post_send`](Self::post_send), from buffers that the caller keeps. Making [`Spans`] is the
+    /// `unsafe` promise to do so.
+    #[inline]
+    pub fn post_send_raw(&mut self, to: impl Into<To>, message: Spans) -> Result<OpId, Error> {
+        self.driver.tick();
+        self.driver.engine.post_send(to.into(), message)
+    }
+
+    /// [`post_recv`](Self::post_recv), into buffers that the caller keeps.
+    #[inline]
+    pub fn post_recv_raw(
+        &mut self,
+        filter: impl Into<Filter>,
+        buffer: Spans,
+    ) -> Result<OpId, Error> {
+        self.driver.tick();
+        self.driver.engine.post_recv(filter.into(), buffer)
+    }
+
+    /// Waits for one operation's completion, which then does not come as an event. Fails only with
+    /// [`Error::UnknownOperation`], if that completion has been taken.
+    #[inline]
+    pub fn wait(&mut self, op: OpId) -> Result<Completion, Error> {
+        self.timed(NEVER).wait(op)
+    }
+
+    /// Cancels an operation unless it has matched or begun to travel. Either way it completes once:
+    /// with [`Error::Cancelled`] if this took effect. For a large send, the receiver decides.
+    pub fn cancel(&mut self, op: OpId) {
+        self.driver.engine.cancel(op);
+    }
+
+    /// Completes an operation now, whatever the peer does: with [`Error::TimedOut`], unless it had
+    /// completed already. It is what a blocking call does at its deadline.
+    pub fn abort(&mut self, op: OpId) {
+        self.driver.engine.abort(op, Error::TimedOut);
+    }
+}

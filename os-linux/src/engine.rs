@@ -1,0 +1,90 @@
+//! The core's endpoint, with storage of its own.
+
+#![allow(unsafe_code)]
+
+use std::mem::MaybeUninit;
+use std::ops::{Deref, DerefMut, RangeInclusive};
+
+use transom_core::endpoint::{self, Bucket, Storage};
+use transom_core::layout::{FIRST_CREDIT, MESSAGE_COST};
+
+use crate::error::Doing;
+use crate::mapping::Mapping;
+use crate::port::Port;
+use crate::{Config, SetupError};
+
+/// Enough for a message of one default buffer, which therefore never has to be offered.
+const SHARE: u32 = FIRST_CREDIT + MESSAGE_COST;
+const BUCKETS: usize = 1 << 15;
+
+/// The `'static` is a fiction: the storage lives exactly as long as the [`Engine`].
+pub(crate) type Core = endpoint::Endpoint<'static, Port>;
+
+pub(crate) struct Engine {
+    // Dropped first.
+    core: Core,
+    _storage: Vec<Mapping>,
+}
+
+fn check(
+    name: &'static str,
+    value: usize,
+    range: RangeInclusive<usize>,
+) -> Result<usize, SetupError> {
+    if range.contains(&value) { Ok(value) } else { Err(SetupError::Setting { name, value, range }) }
+}
+
+/// Maps room for `count` values, which stays until `keep` is dropped.
+///
+/// # Safety
+/// The slice is not used after that.
+unsafe fn table<T>(
+    keep: &mut Vec<Mapping>,
+    count: usize,
+) -> Result<&'static mut [MaybeUninit<T>], SetupError> {
+    let mapping = Mapping::lazy(count.saturating_mul(size_of::<T>())).doing("map the tables")?;
+    let base = mapping.base().cast().as_ptr();
+    keep.push(mapping);
+    // SAFETY: the mapping is new, aligned to a page and long enough.
+    Ok(unsafe { std::slice::from_raw_parts_mut(base, count) })
+}
+
+impl Engine {
+    pub fn new(config: &Config) -> Result<Self, SetupError> {
+        let peers = check("max_peers", config.max_peers, 1..=1 << 14)?;
+        let ops = check("max_operations", config.max_operations, 1..=1 << 22)?;
+        let reserve = check("reserve", config.reserve, 0..=1 << 29)?;
+        let settings = endpoint::Config { eager_limit: config.eager_limit, share: SHARE };
+        let mut keep = Vec::new();
+        // SAFETY: only `core` gets the slices, and it is dropped before `keep`. Each bucket is
+        // written before it counts as initialised.
+        let storage = unsafe {
+            let buckets = table(&mut keep, BUCKETS)?;
+            buckets.fill(MaybeUninit::new(Bucket::UNUSED));
+            Storage {
+                peers: table(&mut keep, peers)?,
+                ops: table(&mut keep, ops)?,
+                store: table(&mut keep, settings.store_entries(peers, reserve))?,
+                buckets: buckets.assume_init_mut(),
+            }
+        };
+        let core = Core::new(storage, settings).expect("the store is sized from the settings");
+        Ok(Self { core, _storage: keep })
+    }
+}
+
+impl Deref for Engine {
+    type Target = Core;
+
+    #[inline(always)]
+    fn deref(&self) -> &Core {
+        &self.core
+    }
+}
+
+impl DerefMut for Engine {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut Core {
+        &mut self.core
+    }
+}

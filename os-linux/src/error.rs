@@ -1,0 +1,137 @@
+//! Why an endpoint or a link could not be set up, or an operation not be posted.
+
+use std::{fmt, io};
+
+use crate::{Error, LinkError};
+
+/// Why binding or connecting failed, or why a client was turned away.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum SetupError {
+    /// The name is empty.
+    EmptyName,
+    /// The name is too long.
+    NameTooLong {
+        /// Its length in bytes.
+        len: usize,
+        /// The most bytes that a name of its kind can have.
+        limit: usize,
+    },
+    /// The name holds a character that names of its kind cannot.
+    BadName(String, char),
+    /// A live endpoint has this name.
+    NameTaken(String),
+    /// Something other than a socket is at this path.
+    NotASocket(String),
+    /// No endpoint has this name.
+    Absent(String),
+    /// The endpoint with this name did not accept in time. It is stopped, or makes no progress.
+    Busy(String),
+    /// The other side runs as this user, who is not allowed here.
+    UserNotAllowed(u32),
+    /// The other side does not allow this side's user.
+    NotAllowedByPeer,
+    /// This endpoint has its limit of this many peers.
+    TooManyPeers(usize),
+    /// The other side has its limit of this many peers.
+    PeerIsFull(usize),
+    /// The other side hung up, or lacked the resources for a link.
+    Refused,
+    /// The other side broke the handshake in this way.
+    Handshake(&'static str),
+    /// A region is unusable, or of another format version.
+    Link(LinkError),
+    /// A setting is out of range.
+    Setting {
+        /// The setting's name.
+        name: &'static str,
+        /// Its value.
+        value: usize,
+        /// The values that it can have.
+        range: std::ops::RangeInclusive<usize>,
+    },
+    /// A system call failed.
+    Os {
+        /// What it was for.
+        doing: &'static str,
+        /// How it failed.
+        error: io::Error,
+    },
+}
+
+/// Says what a failed system call was for.
+pub(crate) trait Doing<T> {
+    fn doing(self, doing: &'static str) -> Result<T, SetupError>;
+}
+
+impl<T, E: Into<io::Error>> Doing<T> for Result<T, E> {
+    fn doing(self, doing: &'static str) -> Result<T, SetupError> {
+        self.map_err(|error| SetupError::Os { doing, error: error.into() })
+    }
+}
+
+impl From<LinkError> for SetupError {
+    fn from(error: LinkError) -> Self {
+        Self::Link(error)
+    }
+}
+
+// Names are printed with `{:?}`, which escapes control characters.
+impl fmt::Display for SetupError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::EmptyName => f.write_str("the name is empty"),
+            Self::NameTooLong { len, limit } => {
+                write!(f, "the name is too long: {len} bytes, where the limit is {limit}")
+            }
+            Self::BadName(name, bad) => write!(f, "the name {name:?} cannot contain {bad:?}"),
+            Self::NameTaken(name) => write!(f, "the name {name:?} is taken by a live endpoint"),
+            Self::NotASocket(path) => write!(f, "{path:?} exists and is not a socket"),
+            Self::Absent(name) => write!(f, "no endpoint is bound to {name:?}"),
+            Self::Busy(name) => write!(f, "the endpoint {name:?} did not accept in time"),
+            Self::UserNotAllowed(uid) => {
+                write!(f, "the peer runs as user {uid}, who is not allowed")
+            }
+            Self::NotAllowedByPeer => f.write_str("the peer does not allow this user"),
+            Self::TooManyPeers(limit) => Error::TooManyPeers(*limit).fmt(f),
+            Self::PeerIsFull(limit) => write!(f, "the peer has reached its limit of {limit} peers"),
+            Self::Refused => f.write_str("the peer did not accept the link"),
+            Self::Handshake(what) => write!(f, "the peer broke the handshake: {what}"),
+            Self::Link(error) => error.fmt(f),
+            Self::Setting { name, value, range } => {
+                write!(
+                    f,
+                    "{name} is {value}, but must be from {} to {}",
+                    range.start(),
+                    range.end()
+                )
+            }
+            Self::Os { doing, error } => write!(f, "cannot {doing}: {error}"),
+        }
+    }
+}
+
+impl std::error::Error for SetupError {}
+
+/// An operation was not accepted, so its buffer comes back at once.
+#[non_exhaustive]
+pub struct PostError {
+    /// Why.
+    pub error: Error,
+    /// The buffer, unchanged.
+    pub buffer: Vec<u8>,
+}
+
+impl fmt::Debug for PostError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("PostError").field("error", &self.error).finish_non_exhaustive()
+    }
+}
+
+impl fmt::Display for PostError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.error.fmt(f)
+    }
+}
+
+impl std::error::Error for PostError {}

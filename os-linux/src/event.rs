@@ -1,0 +1,78 @@
+//! What an endpoint tells its user.
+
+use std::collections::VecDeque;
+use std::fmt;
+
+use crate::{End, Error, Message, OpId, PeerId, SetupError};
+
+/// The most arrivals, and the most departures, that wait for a user who does not ask for events.
+const MAX_NOTICES: usize = 4096;
+
+/// Something that happened. A peer's arrival comes before its completions, and its end after them.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Event {
+    /// A posted operation has ended.
+    Completed(Completion),
+    /// A link to this peer is up, whichever side began it.
+    Joined(PeerId),
+    /// This peer's session is over. Messages that had come in whole can still be received.
+    Left(PeerId, End),
+    /// A try call that this peer had no room for is now worth repeating.
+    Room(PeerId),
+    /// A client was turned away.
+    Rejected(SetupError),
+    /// This many of the oldest `Joined`, `Left` and `Rejected` events were dropped, because more
+    /// than 4,096 were waiting. Completions never are.
+    Missed(usize),
+}
+
+/// The end of a posted operation.
+#[non_exhaustive]
+pub struct Completion {
+    /// The id that posting it returned.
+    pub op: OpId,
+    /// The message that it moved, or why it failed.
+    pub result: Result<Message, Error>,
+    /// The buffer that was posted, with its length unchanged. Empty for a raw operation.
+    pub buffer: Vec<u8>,
+}
+
+impl fmt::Debug for Completion {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("Completion");
+        fields.field("op", &self.op).field("result", &self.result).finish_non_exhaustive()
+    }
+}
+
+/// The events about peers that have not been taken.
+#[derive(Default)]
+pub(crate) struct Notices {
+    arrivals: VecDeque<Event>,
+    departures: VecDeque<Event>,
+    missed: usize,
+}
+
+impl Notices {
+    pub fn push(&mut self, event: Event) {
+        let left = matches!(event, Event::Left(..));
+        let queue = if left { &mut self.departures } else { &mut self.arrivals };
+        if queue.len() == MAX_NOTICES {
+            queue.pop_front();
+            self.missed += 1;
+        }
+        queue.push_back(event);
+    }
+
+    #[inline]
+    pub fn arrival(&mut self) -> Option<Event> {
+        match std::mem::take(&mut self.missed) {
+            0 => self.arrivals.pop_front(),
+            missed => Some(Event::Missed(missed)),
+        }
+    }
+
+    pub fn departure(&mut self) -> Option<Event> {
+        self.departures.pop_front()
+    }
+}

@@ -1,0 +1,46 @@
+//! Messages between Linux processes, over shared memory.
+//!
+//! ```
+//! use transom_linux::Endpoint;
+//!
+//! let mut server = Endpoint::bind("echo-in-the-docs")?;
+//! std::thread::spawn(move || {
+//!     let mut buffer = [0; 1024];
+//!     while let Ok(message) = server.recv(&mut buffer) {
+//!         let _ = server.send(message.peer, &buffer[..message.len]);
+//!     }
+//! });
+//!
+//! let mut client = Endpoint::new()?;
+//! let server = client.connect("echo-in-the-docs")?;
+//! client.send(server, b"hello")?;
+//! let mut buffer = [0; 1024];
+//! let reply = client.recv(&mut buffer)?;
+//! assert_eq!(&buffer[..reply.len], b"hello");
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! Start at [`Endpoint`]. The protocols are in `transom-core`; this crate supplies names, memory,
+//! doorbells, peer copy and news of a peer's death.
+
+mod clock;
+mod config;
+mod endpoint;
+mod engine;
+mod error;
+mod event;
+mod local;
+mod mapping;
+mod poller;
+mod port;
+mod waiter;
+
+pub use config::{Config, Waiting};
+pub use endpoint::{Endpoint, PeerInfo, Protocol, Timed};
+pub use error::{PostError, SetupError};
+pub use event::{Completion, Event};
+pub use local::{MAX_NAME, PeerCopy};
+pub use transom_core::endpoint::{End, Error, Filter, Message, OpId, PeerId, To};
+pub use transom_core::layout::Geometry;
+pub use transom_core::link::LinkError;
+pub use transom_core::transfer::Spans;

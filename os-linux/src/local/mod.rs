@@ -1,0 +1,144 @@
+//! Links to processes on this host: two memfds, passed over a Unix socket that then serves as the
+//! doorbell. A link takes three descriptors: the socket, this side's memfd and the peer's pidfd.
+
+#![allow(unsafe_code)]
+
+mod callers;
+mod greeting;
+mod name;
+mod process;
+mod region;
+mod switchboard;
+
+use std::os::fd::OwnedFd;
+
+pub use name::MAX_NAME;
+pub use process::PeerCopy;
+pub(crate) use switchboard::{Context, Switchboard};
+use transom_core::layout::Capabilities;
+use transom_core::link::{self, PoolEntry, Sleep};
+use transom_core::memory::{Coherent, Regions};
+use transom_core::transfer::Copying;
+
+use crate::mapping::Mapping;
+use crate::port::{Link, Memory, Port};
+use crate::{Config, LinkError, SetupError, Waiting};
+use greeting::Greeting;
+use name::Identity;
+use process::Process;
+use region::OwnRegion;
+
+/// The Linux half of a link to a process.
+pub(crate) struct Local {
+    own: OwnRegion,
+    theirs: Option<Mapping>,
+    /// `None` on an endpoint's link to itself.
+    line: Option<Line>,
+    /// Whether the peer is told where this side's buffers are.
+    pub exposes: bool,
+    pub peer_copy: PeerCopy,
+}
+
+/// The socket to a peer, and who is at its other end.
+struct Line {
+    socket: OwnedFd,
+    process: Process,
+    identity: Identity,
+    /// Whether this side's record has gone, and the peer's has come. Rings may follow each.
+    said: bool,
+    heard: bool,
+}
+
+/// # Safety
+/// The result is used only while the mapping lives, and is not written if that is read-only.
+unsafe fn memory(mapping: &Mapping) -> Memory {
+    // SAFETY: a mapping starts on a page, and the caller vouches for the rest.
+    unsafe { Coherent::from_raw(mapping.base(), mapping.len()) }
+}
+
+impl Local {
+    /// A link with a fresh region, to `process`. Without one, it leads back to that same region.
+    fn open(config: &Config, process: Option<&Process>) -> Result<Link, SetupError> {
+        let geometry = config.geometry;
+        geometry.check().map_err(LinkError::from)?;
+        let own = OwnRegion::new(&geometry)?;
+        // SAFETY: the link holds both the memory and, in its port, the mapping.
+        let (memory, looped) = (unsafe { memory(&own.mapping) }, process.is_none());
+        let regions = Regions { own: memory, peer: if looped { memory } else { Memory::EMPTY } };
+        let peer_copy = match process.filter(|_| config.peer_copy) {
+            None => PeerCopy::Off,
+            // Root could, but a peer could then have it read a setuid program's memory.
+            Some(process) if !process.is_own_user() => PeerCopy::OtherUser,
+            Some(_) => PeerCopy::Unidentified,
+        };
+        let mut capabilities = Capabilities::MATCHING;
+        capabilities.set(Capabilities::PEER_COPY, peer_copy == PeerCopy::Unidentified);
+        let polls = looped || config.waiting == Waiting::BusyPoll;
+        let sleep = if polls { Sleep::Never } else { Sleep::WithTimer };
+        let exposes = capabilities.contains(Capabilities::PEER_COPY);
+        let port =
+            Port::Local(Box::new(Self { own, theirs: None, line: None, exposes, peer_copy }));
+        let pool = vec![PoolEntry::UNUSED; geometry.buffer_count as usize].into();
+        let mut link =
+            Link::new(regions, port, pool, link::Config { geometry, capabilities, sleep })?;
+        link.open_fresh();
+        if looped {
+            link.attach()?;
+        }
+        Ok(link)
+    }
+
+    /// Gives a link the region that its peer has passed.
+    fn attach(link: &mut Link, greeting: &Greeting) -> Result<(), SetupError> {
+        let mapping = region::map_peer(&greeting.region)?;
+        // SAFETY: on success the link's port keeps the mapping, and on failure the link does not
+        // keep the memory. A link never writes to the peer's region.
+        link.attach_to(unsafe { memory(&mapping) })?;
+        Self::of(link).theirs = Some(mapping);
+        Ok(())
+    }
+
+    fn of(link: &mut Link) -> &mut Self {
+        link.port_mut().local_mut().expect("the switchboard handles only its own links")
+    }
+
+    /// Finds out whether this side can pull, from the address in the peer's greeting.
+    fn probe(&mut self, greeting: &Greeting) {
+        if let Some(line) = self.line.as_ref().filter(|_| self.exposes) {
+            self.peer_copy = line.process.probe(greeting.probe);
+        }
+    }
+
+    /// Passes this side's region.
+    fn greet(&mut self, identity: Identity) -> rustix::io::Result<()> {
+        let address = self.own.mapping.base().as_ptr().expose_provenance() as u64;
+        let probe = if self.exposes { address } else { 0 };
+        let Some(line) = &mut self.line else { return Ok(()) };
+        greeting::greet(&line.socket, self.own.file(), probe, identity)?;
+        line.said = true;
+        Ok(())
+    }
+
+    /// Never blocks: if the socket is full, the peer has rings enough.
+    pub fn ring(&self) {
+        if let Some(line) = self.line.as_ref().filter(|line| line.said) {
+            let _ = rustix::net::send(&line.socket, &[0], greeting::QUIETLY);
+        }
+    }
+
+    pub fn commit(&self, offset: usize, len: usize) -> bool {
+        self.own.commit(offset, len).is_ok()
+    }
+
+    /// # Safety
+    /// `len` bytes at `to` are writable, and nothing else uses them.
+    pub unsafe fn pull(&mut self, from: u64, to: *mut u8, len: usize) -> Copying {
+        match &self.line {
+            Some(Line { socket, process, .. }) if self.peer_copy == PeerCopy::On => {
+                // SAFETY: the caller vouches for `to`.
+                unsafe { process.pull((socket, &mut self.peer_copy), from, to, len) }
+            }
+            _ => Copying::Declined,
+        }
+    }
+}

@@ -1,0 +1,167 @@
+//! The process at the other end of a socket: who it is, whether it lives, and its memory.
+
+#![allow(unsafe_code)]
+
+use std::io;
+use std::mem::MaybeUninit;
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::process::{Pid, PidfdFlags, geteuid, pidfd_open};
+use transom_core::layout::MAGIC;
+use transom_core::transfer::Copying;
+
+use crate::SetupError;
+use crate::error::Doing;
+
+/// Linux 6.5. Its number differs only on SPARC and PA-RISC, which are big-endian.
+const SO_PEERPIDFD: libc::c_int = 77;
+
+/// Whether this side pulls a peer's large messages straight from its memory, and why not.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum PeerCopy {
+    /// It does.
+    On,
+    /// One of the sides has turned it off, or the peer is no other process.
+    Off,
+    /// The peer runs as another user.
+    OtherUser,
+    /// The peer has not answered yet, or is in a PID namespace that this process cannot see, or the
+    /// kernel has no pidfds.
+    Unidentified,
+    /// `process_vm_readv` failed with this `errno`: seccomp or the ptrace rules forbid it.
+    Denied(i32),
+}
+
+/// Comes from the kernel, never from the peer.
+pub(super) struct Process {
+    /// 0 if it has none in this namespace.
+    pub pid: i32,
+    pub uid: u32,
+    pub pidfd: Option<OwnedFd>,
+}
+
+/// # Safety
+/// The kernel gives a `T` for this option.
+unsafe fn option<T>(socket: &OwnedFd, name: libc::c_int) -> io::Result<T> {
+    let (mut value, mut len) = (MaybeUninit::<T>::zeroed(), size_of::<T>() as libc::socklen_t);
+    let (fd, to) = (socket.as_raw_fd(), value.as_mut_ptr().cast());
+    // SAFETY: `to` has room for `len` bytes, which make a `T` after success.
+    unsafe {
+        match libc::getsockopt(fd, libc::SOL_SOCKET, name, to, &mut len) {
+            0 => Ok(value.assume_init()),
+            _ => Err(io::Error::last_os_error()),
+        }
+    }
+}
+
+impl Process {
+    pub fn of(socket: &OwnedFd) -> Result<Self, SetupError> {
+        // SAFETY: these are the options' types. rustix's credentials cannot hold a pid of 0.
+        let (credentials, pidfd) = unsafe {
+            (option(socket, libc::SO_PEERCRED), option::<libc::c_int>(socket, SO_PEERPIDFD))
+        };
+        let libc::ucred { pid, uid, .. } = credentials.doing("identify the peer")?;
+        let pidfd = match pidfd {
+            // SAFETY: the kernel has just made this descriptor for this call.
+            Ok(fd) => Some(unsafe { OwnedFd::from_raw_fd(fd) }),
+            Err(error) if error.raw_os_error() == Some(libc::ENOPROTOOPT) => {
+                Pid::from_raw(pid).and_then(|pid| pidfd_open(pid, PidfdFlags::empty()).ok())
+            }
+            Err(_) => None,
+        };
+        Ok(Self { pid, uid, pidfd })
+    }
+
+    pub fn is_own_user(&self) -> bool {
+        self.uid == geteuid().as_raw()
+    }
+
+    pub fn is_same(&self, other: &Self) -> bool {
+        (self.pid, self.uid) == (other.pid, other.uid)
+    }
+
+    /// Whether it has neither exited nor let go of the socket, as `exec` does. Until then its pid
+    /// cannot have passed to another process.
+    pub fn is_there(&self, socket: &OwnedFd) -> bool {
+        let mut fds =
+            [PollFd::new(socket, PollFlags::RDHUP), PollFd::new(socket, PollFlags::RDHUP)];
+        if let Some(pidfd) = &self.pidfd {
+            fds[1] = PollFd::new(pidfd, PollFlags::IN);
+        }
+        let ready = rustix::io::retry_on_intr(|| poll(&mut fds, Some(&Timespec::default())));
+        // Where a sandbox forbids `poll`, epoll still reports the hang-up.
+        !matches!(ready, Ok(1..))
+    }
+
+    /// Tries to read the magic number of the region that the peer has mapped at `address`.
+    pub fn probe(&self, address: u64) -> PeerCopy {
+        let mut words = [0u32; 2];
+        if address == 0 {
+            PeerCopy::Off
+        } else if self.pid == 0 || self.pidfd.is_none() {
+            PeerCopy::Unidentified
+        } else {
+            // SAFETY: the target is these 8 bytes.
+            match unsafe { self.read(address, words.as_mut_ptr().cast(), 8) } {
+                Ok(()) if words[1] == MAGIC => PeerCopy::On,
+                Ok(()) => PeerCopy::Unidentified,
+                Err(errno) => PeerCopy::Denied(errno),
+            }
+        }
+    }
+
+    /// Copies from the peer's memory, and turns `state` off if that is not allowed after all.
+    ///
+    /// # Safety
+    /// `len` bytes at `to` are writable, and nothing else uses them.
+    pub unsafe fn pull(
+        &self,
+        (socket, state): (&OwnedFd, &mut PeerCopy),
+        from: u64,
+        to: *mut u8,
+        len: usize,
+    ) -> Copying {
+        // SAFETY: the caller vouches for `to`.
+        match unsafe { self.read(from, to, len) } {
+            _ if !self.is_there(socket) => {
+                // They may be another process's bytes, which must not stay in the user's buffer.
+                // SAFETY: as above.
+                unsafe { to.write_bytes(0, len) };
+                Copying::Declined
+            }
+            Ok(()) => Copying::Done,
+            Err(libc::EFAULT) => Copying::BadAddress,
+            Err(libc::ENOMEM | libc::EINTR | libc::EOVERFLOW) => Copying::Declined,
+            Err(errno) => {
+                *state = PeerCopy::Denied(errno);
+                Copying::Declined
+            }
+        }
+    }
+
+    /// # Safety
+    /// As for [`pull`](Self::pull).
+    unsafe fn read(&self, from: u64, to: *mut u8, len: usize) -> Result<(), i32> {
+        // A 32-bit process cannot name all of a 64-bit one's memory.
+        let from = usize::try_from(from).or(Err(libc::EOVERFLOW))?;
+        from.checked_add(len).ok_or(libc::EOVERFLOW)?;
+        let mut done = 0;
+        while done < len {
+            let iovec = |base: *mut u8| libc::iovec {
+                iov_base: base.wrapping_add(done).cast(),
+                iov_len: len - done,
+            };
+            let (local, remote) = (iovec(to), iovec(std::ptr::without_provenance_mut(from)));
+            // SAFETY: the kernel writes only within `local`, for which the caller vouches.
+            match unsafe { libc::process_vm_readv(self.pid, &local, 1, &remote, 1, 0) } {
+                // A short copy stopped at a bad page, or at the kernel's limit. The next one tells.
+                copied @ 1.. => done += copied as usize,
+                0 => return Err(libc::EFAULT),
+                _ => return Err(io::Error::last_os_error().raw_os_error().unwrap_or(libc::EPERM)),
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,298 @@
+//! Turns sockets into links, and their hang-ups into ends.
+//!
+//! ```text
+//!   connector                                   acceptor
+//!   greeting + its region  ------------------>  checks the user, maps the region
+//!   (may send, on its first credit)
+//!   maps the region  <------------------------  greeting + its region, or a refusal
+//! ```
+//!
+//! When two sides connect to each other at once, each finds the other's greeting while it waits for
+//! an answer. Both regions may hold messages by then, so each side attaches the region that it has
+//! found to the link that it has begun. The socket of the side with the lower identity stays.
+
+use rustix::io::Errno;
+use rustix::net::{Shutdown, shutdown};
+
+use super::callers::{Caller, Callers};
+use super::greeting::{self, Greeting, Heard};
+use super::name::{Identity, Listener, NAMELESS, Name};
+use super::process::Process;
+use super::{Line, Local};
+use crate::clock::NEVER;
+use crate::engine::Core;
+use crate::error::Doing;
+use crate::event::Notices;
+use crate::poller::{Poller, Token};
+use crate::port::Link;
+use crate::{Config, End, Event, PeerId, SetupError};
+
+/// The most clients that one round accepts, and the most that can be waiting.
+const ACCEPT_BURST: usize = 32;
+const BACKLOG: usize = 1 << 16;
+
+/// The parts of an endpoint that setting up a link involves.
+pub(crate) struct Context<'a> {
+    pub core: &'a mut Core,
+    pub poller: &'a Poller,
+    pub notices: &'a mut Notices,
+    pub config: &'a Config,
+}
+
+impl Context<'_> {
+    pub(super) fn check_user(&self, process: Process) -> Result<Process, SetupError> {
+        let allowed = process.is_own_user() || self.config.users.contains(&process.uid);
+        if allowed { Ok(process) } else { Err(SetupError::UserNotAllowed(process.uid)) }
+    }
+
+    fn check_room(&self) -> Result<(), SetupError> {
+        if self.core.is_full() {
+            Err(SetupError::TooManyPeers(self.config.max_peers))
+        } else {
+            Ok(())
+        }
+    }
+
+    fn line(&mut self, peer: PeerId) -> Option<&mut Line> {
+        line_mut(self.core.link(peer).ok()?)
+    }
+
+    /// The live link to the endpoint that has this identity in this process.
+    fn find(&self, identity: &Identity, process: &Process, unattached: bool) -> Option<PeerId> {
+        let is_it = |link: &Link| {
+            line(link)
+                .is_some_and(|line| line.identity == *identity && line.process.is_same(process))
+                && !(unattached && link.is_attached())
+        };
+        self.core.links().find(|(_, link)| is_it(link)).map(|(peer, _)| peer)
+    }
+}
+
+fn line(link: &Link) -> Option<&Line> {
+    link.port().local()?.line.as_ref()
+}
+
+fn line_mut(link: &mut Link) -> Option<&mut Line> {
+    link.port_mut().local_mut()?.line.as_mut()
+}
+
+#[derive(Default)]
+pub(crate) struct Switchboard {
+    callers: Option<Callers>,
+    /// The peers by their index, which is all that a token holds.
+    peers: Vec<Option<PeerId>>,
+    loopback: Option<PeerId>,
+    /// Why the link that a blocking `connect` waits for has failed.
+    pub awaited: Option<(PeerId, Option<SetupError>)>,
+}
+
+impl Switchboard {
+    pub fn bind(name: &str, poller: &Poller, config: &Config) -> Result<Self, SetupError> {
+        let listener = Listener::bind(Name::parse(name)?, !config.users.is_empty())?;
+        Ok(Self { callers: Some(Callers::new(listener, poller)?), ..Self::default() })
+    }
+
+    pub fn unbind(&mut self, poller: &Poller) {
+        if let Some(callers) = self.callers.take() {
+            callers.close(poller);
+        }
+    }
+
+    fn identity(&self) -> Identity {
+        self.callers.as_ref().map_or(NAMELESS, Callers::identity)
+    }
+
+    /// When [`serve_callers`](Self::serve_callers) must run even if no descriptor is ready.
+    pub fn deadline(&self) -> u64 {
+        self.callers.as_ref().map_or(NEVER, Callers::deadline)
+    }
+
+    pub fn loopback(&mut self, cx: &mut Context) -> Result<PeerId, SetupError> {
+        if let Some(peer) = self.loopback.filter(|&peer| cx.core.link(peer).is_ok()) {
+            return Ok(peer);
+        }
+        cx.check_room()?;
+        let peer = cx.core.add(Local::open(cx.config, None)?).expect("there is room");
+        cx.notices.push(Event::Joined(peer));
+        Ok(*self.loopback.insert(peer))
+    }
+
+    /// Returns the link to `name`, which it begins if there is none.
+    pub fn connect(&mut self, cx: &mut Context, text: &str) -> Result<PeerId, SetupError> {
+        let name = Name::parse(text)?;
+        let identity = name.identity()?;
+        if identity == self.identity() {
+            return self.loopback(cx);
+        }
+        let socket = name.connect()?;
+        let process = cx.check_user(Process::of(&socket)?)?;
+        while let Some(peer) = cx.find(&identity, &process, false) {
+            if cx.line(peer).is_some_and(|line| line.process.is_there(&line.socket)) {
+                return Ok(peer);
+            }
+            self.hang_up(cx, peer);
+        }
+        cx.check_room()?;
+        let mut link = Local::open(cx.config, Some(&process))?;
+        Local::of(&mut link).line =
+            Some(Line { socket, process, identity, said: false, heard: false });
+        self.add(cx, link).map_err(|error| match error {
+            // Too many descriptors are in flight, until other peers have accepted theirs.
+            SetupError::Os { error, .. }
+                if Errno::from_io_error(&error) == Some(Errno::TOOMANYREFS) =>
+            {
+                SetupError::Busy(text.into())
+            }
+            error => error,
+        })
+    }
+
+    /// Hands a link to the core, and its region to the peer. In that order, so that the peer finds
+    /// its first credit there.
+    fn add(&mut self, cx: &mut Context, link: Link) -> Result<PeerId, SetupError> {
+        let peer = cx.core.add(link).expect("the caller has checked for room");
+        let local = Local::of(cx.core.link(peer).expect("it has just been added"));
+        let (index, line) = (peer.index() as u32, local.line.as_ref().expect("it is no loopback"));
+        let watch = |pidfd| cx.poller.add(pidfd, Token::Process(index));
+        let result = (cx.poller.add(&line.socket, Token::Socket(index)))
+            .and(line.process.pidfd.as_ref().map_or(Ok(()), watch))
+            .and_then(|()| local.greet(self.identity()).doing("pass a region"));
+        if let Err(error) = result {
+            cx.core.end(peer, End::Refused);
+            return Err(error);
+        }
+        self.peers.resize(self.peers.len().max(peer.index() + 1), None);
+        self.peers[peer.index()] = Some(peer);
+        Ok(peer)
+    }
+
+    pub fn serve_callers(&mut self, cx: &mut Context) {
+        self.serve_up_to(cx, ACCEPT_BURST);
+    }
+
+    fn serve_up_to(&mut self, cx: &mut Context, most: usize) {
+        let greeted = self.callers.as_mut().map(|callers| callers.serve(cx, most));
+        for (caller, greeting) in greeted.into_iter().flatten() {
+            let begun = cx.find(&greeting.identity, &caller.process, true);
+            // A peer that answered that link before it called has since left it: nothing crossed.
+            begun.inspect(|&peer| _ = self.hear(cx, peer));
+            match begun.filter(|&peer| cx.core.link(peer).is_ok_and(|link| !link.is_attached())) {
+                Some(peer) => self.merge(cx, peer, caller, &greeting),
+                None => self.welcome(cx, caller, &greeting),
+            }
+        }
+    }
+
+    fn welcome(&mut self, cx: &mut Context, caller: Caller, greeting: &Greeting) {
+        let link = cx.check_room().and_then(|()| Local::open(cx.config, Some(&caller.process)));
+        let mut link =
+            match link.and_then(|mut link| Local::attach(&mut link, greeting).map(|()| link)) {
+                Ok(link) => link,
+                Err(why) => return caller.reject(cx, why),
+            };
+        let Caller { socket, process } = caller;
+        let line = Line { socket, process, identity: greeting.identity, said: false, heard: true };
+        Local::of(&mut link).line = Some(line);
+        Local::of(&mut link).probe(greeting);
+        match self.add(cx, link) {
+            Ok(peer) => cx.notices.push(Event::Joined(peer)),
+            Err(why) => cx.notices.push(Event::Rejected(why)),
+        }
+    }
+
+    fn merge(&mut self, cx: &mut Context, peer: PeerId, caller: Caller, greeting: &Greeting) {
+        if !self.attach(cx, peer, greeting) {
+            return;
+        }
+        if let Some(callers) = self.callers.as_mut().filter(|c| c.identity() < greeting.identity) {
+            return callers.retire(cx, caller.socket);
+        }
+        greeting::say_crossed(&caller.socket);
+        if let Err(error) = cx.poller.add(&caller.socket, Token::Socket(peer.index() as u32)) {
+            return self.fail(cx, peer, error);
+        }
+        let poller = cx.poller;
+        if let Some(line) = cx.line(peer) {
+            let old = std::mem::replace(&mut line.socket, caller.socket);
+            line.heard = true;
+            poller.remove(&old);
+            let _ = shutdown(old, Shutdown::Both);
+        }
+    }
+
+    fn attach(&mut self, cx: &mut Context, peer: PeerId, greeting: &Greeting) -> bool {
+        let Some(link) = cx.core.link(peer).ok().filter(|link| !link.is_attached()) else {
+            return false;
+        };
+        if let Err(error) = Local::attach(link, greeting) {
+            self.fail(cx, peer, error);
+            return false;
+        }
+        Local::of(link).probe(greeting);
+        cx.notices.push(Event::Joined(peer));
+        true
+    }
+
+    fn fail(&mut self, cx: &mut Context, peer: PeerId, error: SetupError) {
+        cx.core.end(
+            peer,
+            if let SetupError::Link(error) = error { End::Failed(error) } else { End::Refused },
+        );
+        if let Some((_, why)) = self.awaited.as_mut().filter(|(awaited, _)| *awaited == peer) {
+            *why = Some(error);
+        }
+    }
+
+    /// Reads what a peer's socket holds. Returns `false` if the peer has hung up.
+    fn hear(&mut self, cx: &mut Context, peer: PeerId) -> bool {
+        let Some(line) = cx.line(peer) else { return true };
+        if line.heard {
+            return greeting::take_rings(&line.socket);
+        }
+        let heard = greeting::hear(&line.socket);
+        line.heard = matches!(heard, Ok(Heard::Greeting(_) | Heard::Crossed));
+        match heard {
+            Ok(Heard::HangUp) => return false,
+            Ok(Heard::Nothing | Heard::Crossed) => {}
+            Ok(Heard::Greeting(greeting)) => _ = self.attach(cx, peer, &greeting),
+            Err(error) => self.fail(cx, peer, error),
+        }
+        true
+    }
+
+    pub fn on_ready(&mut self, cx: &mut Context, index: u32, process: bool) {
+        if let Some(&Some(peer)) = self.peers.get(index as usize)
+            && (!self.hear(cx, peer) || process)
+        {
+            self.hang_up(cx, peer);
+        }
+    }
+
+    /// Ends a peer's session if it has indeed gone.
+    fn hang_up(&mut self, cx: &mut Context, peer: PeerId) {
+        self.hear(cx, peer);
+        if cx.core.link(peer).is_ok_and(|link| !link.is_attached()) {
+            // It may have called at the same time, and left its region and messages in the backlog.
+            self.serve_up_to(cx, BACKLOG);
+        }
+        let Ok(link) = cx.core.link(peer) else { return };
+        if line(link).is_some_and(|line| !line.process.is_there(&line.socket)) {
+            let end = match (link.is_attached(), link.peer_closed()) {
+                (false, _) => End::Refused,
+                (true, true) => End::Closed,
+                (true, false) => End::Died,
+            };
+            cx.core.hang_up(peer, end);
+        }
+    }
+
+    /// Lets go of a link whose session has ended. Returns whether its user can know of the peer.
+    pub fn release(&mut self, poller: &Poller, peer: PeerId, link: &Link) -> bool {
+        let Some(line) = line(link) else { return true };
+        poller.remove(&line.socket);
+        line.process.pidfd.iter().for_each(|pidfd| poller.remove(pidfd));
+        // Closing is not enough: a forked child may hold a copy.
+        let _ = shutdown(&line.socket, Shutdown::Both);
+        self.peers.get_mut(peer.index()).and_then(|entry| entry.take_if(|id| *id == peer)).is_some()
+    }
+}

@@ -1,0 +1,53 @@
+//! Memory that is mapped for as long as a value lives.
+
+#![allow(unsafe_code)]
+
+use std::os::fd::AsFd;
+use std::ptr::{NonNull, null_mut};
+
+use rustix::io::{Errno, Result};
+use rustix::mm::{self, MapFlags, ProtFlags};
+
+#[derive(Debug)]
+pub(crate) struct Mapping {
+    base: NonNull<u8>,
+    len: usize,
+}
+
+// SAFETY: a mapping belongs to the process, not to a thread.
+unsafe impl Send for Mapping {}
+
+impl Mapping {
+    /// Maps `len` bytes of a file from `offset`, a multiple of the page size.
+    pub fn shared(file: impl AsFd, offset: u64, len: usize, writable: bool) -> Result<Self> {
+        let access = if writable { ProtFlags::READ | ProtFlags::WRITE } else { ProtFlags::READ };
+        // SAFETY: the kernel picks an unused address.
+        let base = unsafe { mm::mmap(null_mut(), len, access, MapFlags::SHARED, file, offset) }?;
+        Ok(Self { base: NonNull::new(base.cast()).ok_or(Errno::NOMEM)?, len })
+    }
+
+    /// Private memory that costs nothing until it is touched.
+    pub fn lazy(len: usize) -> Result<Self> {
+        let (access, flags) =
+            (ProtFlags::READ | ProtFlags::WRITE, MapFlags::PRIVATE | MapFlags::NORESERVE);
+        let len = len.max(1);
+        // SAFETY: the kernel picks an unused address.
+        let base = unsafe { mm::mmap_anonymous(null_mut(), len, access, flags) }?;
+        Ok(Self { base: NonNull::new(base.cast()).ok_or(Errno::NOMEM)?, len })
+    }
+
+    pub fn base(&self) -> NonNull<u8> {
+        self.base
+    }
+
+    pub fn len(&self) -> usize {
+        self.len
+    }
+}
+
+impl Drop for Mapping {
+    fn drop(&mut self) {
+        // SAFETY: whoever took a pointer from `base` promised not to use it after this.
+        let _ = unsafe { mm::munmap(self.base.as_ptr().cast(), self.len) };
+    }
+}
