@@ -1,6 +1,11 @@
 //! The format as data, for tools that print it or hold a C header against it.
+//!
+//! Every number here comes from the compiler. The lists at the end also pin them, so a build for a
+//! target that lays a record out otherwise fails.
 
-/// One `repr(C)` record.
+use core::any::TypeId;
+
+/// One `repr(C)` record. [`record!`](crate::record) makes it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Record {
     /// Its name in Rust.
@@ -9,7 +14,9 @@ pub struct Record {
     pub size: usize,
     /// Its alignment in bytes.
     pub align: usize,
-    /// All its fields, in order.
+    /// Its type.
+    pub type_id: TypeId,
+    /// All its fields.
     pub fields: &'static [Field],
 }
 
@@ -22,19 +29,93 @@ pub struct Field {
     pub offset: usize,
     /// Its size in bytes.
     pub size: usize,
+    /// Its type, which may be that of another record.
+    pub type_id: TypeId,
 }
 
-/// One constant of the format.
+/// One integer constant. [`constant!`](crate::constant) makes it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Constant {
     /// Its name in Rust.
     pub name: &'static str,
+    /// The size of its type in bytes.
+    pub size: usize,
     /// Its value.
-    pub value: u64,
+    pub value: i128,
 }
 
-const fn field_size<R, F>(_: fn(&R) -> &F) -> usize {
-    size_of::<F>()
+impl Field {
+    /// The function is never called: it only lets the compiler infer the field's type.
+    #[doc(hidden)]
+    pub const fn new<R, F: 'static>(
+        name: &'static str,
+        offset: usize,
+        _: fn(&R) -> *const F,
+    ) -> Self {
+        let name = if let [b'r', b'#', ..] = name.as_bytes() { name.split_at(2).1 } else { name };
+        Self { name, offset, size: size_of::<F>(), type_id: TypeId::of::<F>() }
+    }
+}
+
+/// Describes a struct as a [`Record`].
+///
+/// ```
+/// #[repr(C)]
+/// struct Sample {
+///     channel: u8,
+///     value: u32,
+/// }
+///
+/// let sample = transom_layout::record!(Sample { channel, value });
+/// assert_eq!((sample.size, sample.fields[1].offset), (8, 4));
+/// ```
+///
+/// A field that is not listed does not compile:
+///
+/// ```compile_fail
+/// # #[repr(C)]
+/// # struct Sample {
+/// #     channel: u8,
+/// #     value: u32,
+/// # }
+/// let sample = transom_layout::record!(Sample { channel });
+/// ```
+#[macro_export]
+macro_rules! record {
+    ($name:ident { $($field:ident),* $(,)? }) => {
+        const {
+            // The pattern has no `..`, so it must name every field.
+            let _: fn(&$name) = |$name { $($field: _),* }| ();
+            $crate::describe::Record {
+                name: stringify!($name),
+                size: size_of::<$name>(),
+                align: align_of::<$name>(),
+                type_id: ::core::any::TypeId::of::<$name>(),
+                fields: const {
+                    &[$($crate::describe::Field::new(
+                        stringify!($field),
+                        ::core::mem::offset_of!($name, $field),
+                        |record: &$name| &raw const record.$field,
+                    )),*]
+                },
+            }
+        }
+    };
+}
+
+/// Describes an integer constant as a [`Constant`].
+#[macro_export]
+macro_rules! constant {
+    ($name:ident) => {
+        const {
+            $crate::describe::Constant {
+                name: stringify!($name),
+                size: size_of_val(&$name),
+                // Only an integer can be shifted. A cast alone would cut a fraction off.
+                value: ($name << 0) as i128,
+            }
+        }
+    };
 }
 
 /// Pins each record's size, alignment and offsets at compile time, and lists it in `RECORDS`.
@@ -46,20 +127,12 @@ macro_rules! records {
             $(static_assertions::const_assert_eq!(
                 core::mem::offset_of!(crate::$name, $field), $offset
             );)*
-            // The pattern has no `..`, so a field that is not listed does not compile.
-            const _: fn(crate::$name) = |crate::$name { $($field: _),* }| ();
         )*
 
         /// Every record of the format.
-        pub const RECORDS: &[Record] = &[$(Record {
-            name: stringify!($name),
-            size: $size,
-            align: $align,
-            fields: &[$(Field {
-                name: stringify!($field),
-                offset: $offset,
-                size: field_size(|record: &crate::$name| &record.$field),
-            }),*],
+        pub const RECORDS: &[Record] = &[$({
+            use crate::$name;
+            record!($name { $($field),* })
         }),*];
     };
 }
@@ -67,8 +140,10 @@ macro_rules! records {
 macro_rules! constants {
     ($($name:ident)*) => {
         /// Every constant of the format.
-        pub const CONSTANTS: &[Constant] =
-            &[$(Constant { name: stringify!($name), value: crate::$name as u64 }),*];
+        pub const CONSTANTS: &[Constant] = &[$({
+            use crate::$name;
+            constant!($name)
+        }),*];
     };
 }
 

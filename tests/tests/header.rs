@@ -1,7 +1,9 @@
-//! The committed C header is what cbindgen makes of the layout crate.
+//! The committed C header is what cbindgen makes of the layout crate, and nothing in that crate
+//! escapes its description.
 //!
 //! `UPDATE_HEADER=1 cargo test --test header` rewrites it.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use transom_core::layout::describe::{CONSTANTS, RECORDS};
@@ -55,13 +57,46 @@ fn the_committed_header_is_current() {
     assert!(committed == header, "stale: run `UPDATE_HEADER=1 cargo test --test header`");
 }
 
-/// cbindgen exports every public constant, and only a described one gets the prefix.
+/// The text of the layout crate, in which a record or a constant may lie in any module or macro.
+fn source(folder: &Path) -> String {
+    let read = |path: PathBuf| match path {
+        _ if path.is_dir() => source(&path),
+        _ => std::fs::read_to_string(path).unwrap(),
+    };
+    std::fs::read_dir(folder).unwrap().map(|entry| read(entry.unwrap().path())).collect()
+}
+
+fn first_word(text: &str) -> Option<&str> {
+    text.split(|c: char| !c.is_alphanumeric() && c != '_').next()
+}
+
+#[test]
+fn every_record_is_described() {
+    let source = source(&layout().join("src"));
+    let mut lines = source.lines().map(str::trim).filter(|line| !line.starts_with("//"));
+    let mut declared = BTreeSet::new();
+    while lines.any(|line| line.starts_with('#') && line.contains("repr(C")) {
+        let item =
+            |line| ["struct ", "union ", "enum "].iter().find_map(|k| str::split_once(line, k));
+        declared.extend(lines.find_map(item).and_then(|(_, rest)| first_word(rest)));
+    }
+    let described = RECORDS.iter().map(|record| record.name).collect();
+    assert_eq!(declared, described, "list every repr(C) type in layout/src/describe.rs");
+}
+
 #[test]
 fn every_constant_is_described() {
+    let source = source(&layout().join("src"));
+    let constants = source.lines().filter_map(|line| line.strip_prefix("pub const "));
+    let declared: BTreeSet<_> = constants.filter_map(first_word).filter(|&w| w != "fn").collect();
+    let described = CONSTANTS.iter().map(|constant| constant.name).collect();
+    let missing: Vec<_> = declared.symmetric_difference(&described).collect();
+    assert!(missing.is_empty(), "not in layout/src/describe.rs: {missing:?}");
+
+    // cbindgen skips a constant that it cannot translate, and gives the prefix only to a described one.
     let header = generate();
-    let defined: Vec<_> = header.lines().filter_map(|line| line.strip_prefix("#define ")).collect();
-    let bare: Vec<_> = defined.iter().filter(|name| !name.starts_with("TRANSOM_")).collect();
-    assert!(bare.is_empty(), "not in layout/src/describe.rs: {bare:?}");
-    // Two more for the include guard and the alignment macro.
-    assert_eq!(defined.len(), CONSTANTS.len() + 2);
+    let defined = header.lines().filter_map(|line| line.strip_prefix("#define "));
+    let mut defined: BTreeSet<_> = defined.filter_map(first_word).map(String::from).collect();
+    defined.retain(|name| name != "TRANSOM_LAYOUT_H" && name != "TRANSOM_ALIGNED");
+    assert_eq!(defined, described.iter().map(|name| format!("TRANSOM_{name}")).collect());
 }
