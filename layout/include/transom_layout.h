@@ -104,10 +104,10 @@
 #define TRANSOM_HELLO_READY 2147483648
 
 // In `closed`: the writer has left this session, and the window stays in use for the next.
-#define CLOSED_SESSION 1
+#define TRANSOM_CLOSED_SESSION 1
 
 // In `closed`: the writer also asks the other side to stop touching a fixed window.
-#define CLOSED_WINDOW 2
+#define TRANSOM_CLOSED_WINDOW 2
 
 // The writer stores unexpected messages: it grants credit, and takes tags and offers.
 #define TRANSOM_CAP_MATCHING 1
