@@ -27,15 +27,17 @@ fn c_name(record: &str) -> String {
 }
 
 fn generate() -> String {
-    let mut config = cbindgen::Config::default();
-    config.language = cbindgen::Language::C;
-    config.header = Some(PREFACE.into());
-    config.include_guard = Some("TRANSOM_LAYOUT_H".into());
-    config.no_includes = true;
-    config.sys_includes = vec!["stdint.h".into()];
-    config.after_includes = Some(ALIGNED.into());
+    let mut config = cbindgen::Config {
+        language: cbindgen::Language::C,
+        header: Some(PREFACE.into()),
+        include_guard: Some("TRANSOM_LAYOUT_H".into()),
+        no_includes: true,
+        sys_includes: vec!["stdint.h".into()],
+        after_includes: Some(ALIGNED.into()),
+        documentation_style: cbindgen::DocumentationStyle::C99,
+        ..Default::default()
+    };
     config.layout.aligned_n = Some("TRANSOM_ALIGNED".into());
-    config.documentation_style = cbindgen::DocumentationStyle::C99;
     config.export.exclude = vec!["Capabilities".into(), "Flags".into()];
     config.export.include = RECORDS.iter().map(|record| record.name.into()).collect();
     let records = RECORDS.iter().map(|record| (record.name.into(), c_name(record.name)));
