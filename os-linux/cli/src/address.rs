@@ -1,0 +1,34 @@
+//! Turns the `NAME` on a command line into an endpoint. No subcommand looks inside a name.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use transom_linux::{Config, Endpoint, PeerId};
+
+/// The arguments that say where and how to meet a peer.
+#[derive(clap::Args)]
+pub struct Address {
+    /// A plain name, or the path of a socket
+    pub name: String,
+    /// Move large messages through the link's buffers, never by `process_vm_readv`
+    #[arg(long)]
+    no_peer_copy: bool,
+}
+
+impl Address {
+    fn config(&self) -> Config {
+        Config::new().peer_copy(!self.no_peer_copy)
+    }
+
+    /// An endpoint at which peers arrive, each with an `Event::Joined`.
+    pub fn listen(&self) -> Result<Endpoint> {
+        self.config().bind(&self.name).context("cannot listen")
+    }
+
+    /// An endpoint with a link to the one that listens here, which has `timeout` to appear.
+    pub fn connect(&self, timeout: Duration) -> Result<(Endpoint, PeerId)> {
+        let mut endpoint = self.config().open()?;
+        let peer = endpoint.within(timeout).connect(&self.name).context("cannot connect")?;
+        Ok((endpoint, peer))
+    }
+}

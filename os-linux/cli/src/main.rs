@@ -1,0 +1,51 @@
+//! The `transom` command. Each subcommand is a module with an `Args` and a `run`.
+
+mod address;
+mod buffer;
+mod echo;
+mod ping;
+mod recv;
+mod send;
+mod stream;
+mod units;
+
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// Messages over shared memory.
+#[derive(Parser)]
+#[command(name = "transom", version)]
+enum Command {
+    /// Send a file or standard input to `transom recv`
+    Send(send::Args),
+    /// Write one sender's stream to standard output
+    Recv(recv::Args),
+    /// Return every message to its sender
+    Echo(echo::Args),
+    /// Time round trips to an echo, and check each reply
+    Ping(ping::Args),
+}
+
+fn main() -> ExitCode {
+    let result = match Command::parse() {
+        Command::Send(args) => send::run(args),
+        Command::Recv(args) => recv::run(args),
+        Command::Echo(args) => echo::run(args),
+        Command::Ping(args) => ping::run(args),
+    };
+    match result {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            warn(format_args!("{error:#}"));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+/// Prints a line on standard error. Unlike `eprintln!`, it survives a closed one.
+fn warn(text: impl Display) {
+    let _ = io::stderr().write_all(format!("transom: {text}\n").as_bytes());
+}
