@@ -2,7 +2,7 @@
 
 use std::{fmt, io};
 
-use crate::{Error, LinkError};
+use crate::{Error, LinkError, WindowError};
 
 /// Why binding or connecting failed, or why a client was turned away.
 #[derive(Debug)]
@@ -19,6 +19,15 @@ pub enum SetupError {
     },
     /// The name holds a character that names of its kind cannot.
     BadName(String, char),
+    /// An address with a scheme is malformed.
+    BadAddress {
+        /// The address.
+        address: String,
+        /// What is wrong with it.
+        why: String,
+    },
+    /// A window could not be attached or closed.
+    Window(WindowError),
     /// A live endpoint has this name.
     NameTaken(String),
     /// Something other than a socket is at this path.
@@ -85,6 +94,8 @@ impl fmt::Display for SetupError {
                 write!(f, "the name is too long: {len} bytes, where the limit is {limit}")
             }
             Self::BadName(name, bad) => write!(f, "the name {name:?} cannot contain {bad:?}"),
+            Self::BadAddress { address, why } => write!(f, "bad address {address:?}: {why}"),
+            Self::Window(error) => error.fmt(f),
             Self::NameTaken(name) => write!(f, "the name {name:?} is taken by a live endpoint"),
             Self::NotASocket(path) => write!(f, "{path:?} exists and is not a socket"),
             Self::Absent(name) => write!(f, "no endpoint is bound to {name:?}"),

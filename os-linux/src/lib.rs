@@ -23,6 +23,7 @@
 //! Start at [`Endpoint`]. The protocols are in `transom-core`; this crate supplies names, memory,
 //! doorbells, peer copy and news of a peer's death.
 
+mod address;
 mod clock;
 mod config;
 mod endpoint;
@@ -34,6 +35,7 @@ mod mapping;
 mod poller;
 mod port;
 mod waiter;
+mod window;
 
 pub use config::{Config, Waiting};
 pub use endpoint::{Endpoint, PeerInfo, Protocol, Timed};
@@ -44,3 +46,4 @@ pub use transom_core::endpoint::{End, Error, Filter, Message, OpId, PeerId, To};
 pub use transom_core::layout::Geometry;
 pub use transom_core::link::LinkError;
 pub use transom_core::transfer::Spans;
+pub use window::WindowError;

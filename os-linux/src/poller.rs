@@ -19,6 +19,8 @@ pub(crate) enum Token {
     Socket(u32),
     /// The process of the peer with this index.
     Process(u32),
+    /// The doorbell of any window.
+    Window,
 }
 
 impl Token {
@@ -28,6 +30,7 @@ impl Token {
             Self::Caller => (1, 0),
             Self::Socket(index) => (2, index),
             Self::Process(index) => (3, index),
+            Self::Window => (4, 0),
         };
         kind << 32 | u64::from(index)
     }
@@ -37,7 +40,8 @@ impl Token {
             0 => Self::Listener,
             1 => Self::Caller,
             2 => Self::Socket(bits as u32),
-            _ => Self::Process(bits as u32),
+            3 => Self::Process(bits as u32),
+            _ => Self::Window,
         }
     }
 }

@@ -2,33 +2,124 @@
 
 #![allow(unsafe_code)]
 
+use std::ptr::NonNull;
+
 use transom_core::link::{self, PoolEntry};
-use transom_core::memory::Coherent;
+use transom_core::memory::{self, Barrier, Coherent, Device};
 use transom_core::transfer::{CopyEngine, Copying, Job, Limits};
 
 use crate::local::Local;
+use crate::window::Attached;
 
 /// The most that one kernel copy moves, so that deadlines and other peers are served in between.
 const PULL_LIMIT: usize = 4 << 20;
 
-/// The `'static` is a fiction: the port owns the mappings, and the link owns the port.
-pub(crate) type Memory = Coherent<'static>;
 pub(crate) type Link = link::Link<Port>;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Kind {
+    /// Shared with a process.
+    Local,
+    /// Coherent, but shared with an observer that only a system barrier reaches.
+    Window,
+    /// The same, and it takes aligned words only.
+    Device,
+}
+
+/// A region of any kind. Words are accessed alike in all, so between processes the choice costs
+/// one branch for each copy or barrier.
+#[derive(Clone, Copy)]
+pub(crate) struct Memory {
+    /// The `'static` is a fiction: the port owns the mappings, and the link owns the port.
+    region: Coherent<'static>,
+    kind: Kind,
+}
+
+impl Memory {
+    pub const EMPTY: Self = Self { region: Coherent::EMPTY, kind: Kind::Local };
+
+    /// # Safety
+    /// As for [`Coherent::from_raw`], for as long as the result is used.
+    pub unsafe fn local(base: NonNull<u8>, size: usize) -> Self {
+        // SAFETY: the caller vouches for the memory.
+        Self { region: unsafe { Coherent::from_raw(base, size) }, kind: Kind::Local }
+    }
+
+    /// # Safety
+    /// As for [`local`](Self::local).
+    pub unsafe fn window(base: NonNull<u8>, size: usize, device: bool) -> Self {
+        let kind = if device { Kind::Device } else { Kind::Window };
+        // SAFETY: the caller vouches for the memory.
+        Self { kind, ..unsafe { Self::local(base, size) } }
+    }
+
+    #[inline(always)]
+    fn device(&self) -> Option<Device> {
+        // SAFETY: the constructors ask for all that a `Device` needs.
+        (self.kind == Kind::Device).then(|| unsafe {
+            std::hint::cold_path();
+            Device::from_raw(self.region.base(), memory::Memory::size(&self.region))
+        })
+    }
+}
+
+impl memory::Memory for Memory {
+    #[inline(always)]
+    fn size(&self) -> usize {
+        self.region.size()
+    }
+
+    #[inline(always)]
+    fn load(&self, at: usize) -> u32 {
+        self.region.load(at)
+    }
+
+    #[inline(always)]
+    fn store(&self, at: usize, word: u32) {
+        self.region.store(at, word);
+    }
+
+    #[inline(always)]
+    fn barrier(&self, barrier: Barrier) {
+        if self.kind == Kind::Local || barrier == Barrier::Compiler {
+            barrier.between_cores();
+        } else {
+            std::hint::cold_path();
+            Barrier::system();
+        }
+    }
+
+    #[inline(always)]
+    fn read(&self, at: usize, to: &mut [u8]) {
+        match self.device() {
+            None => self.region.read(at, to),
+            Some(device) => device.read(at, to),
+        }
+    }
+
+    #[inline(always)]
+    fn write(&self, at: usize, from: &[u8]) {
+        match self.device() {
+            None => self.region.write(at, from),
+            Some(device) => device.write(at, from),
+        }
+    }
+}
 
 pub(crate) enum Port {
     /// To a process on this host, which may be this one.
     Local(Box<Local>),
+    /// To whatever is on the other side of a fixed window.
+    Window(Box<Attached>),
 }
 
 impl Port {
     pub fn local(&self) -> Option<&Local> {
-        let Self::Local(local) = self;
-        Some(local)
+        if let Self::Local(local) = self { Some(local) } else { None }
     }
 
     pub fn local_mut(&mut self) -> Option<&mut Local> {
-        let Self::Local(local) = self;
-        Some(local)
+        if let Self::Local(local) = self { Some(local) } else { None }
     }
 }
 
@@ -37,8 +128,10 @@ impl link::Port for Port {
     type Pool = Box<[PoolEntry]>;
 
     fn ring(&mut self) {
-        let Self::Local(local) = self;
-        local.ring();
+        match self {
+            Self::Local(local) => local.ring(),
+            Self::Window(window) => window.ring(),
+        }
     }
 
     fn commit(&mut self, offset: usize, len: usize) -> bool {

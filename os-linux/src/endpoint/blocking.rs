@@ -8,6 +8,7 @@
 use transom_core::endpoint::Arrival;
 
 use super::drive::{Attempt, Driver};
+use crate::address::Address;
 use crate::clock::{self, MILLISECOND};
 use crate::{Completion, End, Error, Event, Filter, Message, OpId, PeerId, SetupError, Spans, To};
 
@@ -113,6 +114,13 @@ impl Timed<'_> {
 
     /// See [`Endpoint::connect`](crate::Endpoint::connect).
     pub fn connect(&mut self, name: &str) -> Result<PeerId, SetupError> {
+        match Address::parse(name)? {
+            Address::Local(name) => self.connect_local(name),
+            Address::Window(address) => self.connect_window(*address),
+        }
+    }
+
+    fn connect_local(&mut self, name: &str) -> Result<PeerId, SetupError> {
         let peer = loop {
             match self.driver.with_switchboard(|switchboard, cx| switchboard.connect(cx, name)) {
                 Err(SetupError::Absent(_) | SetupError::Busy(_))
@@ -152,6 +160,7 @@ impl Timed<'_> {
         }
         driver.engine.cancel_receives();
         driver.reap();
+        driver.with_windows(|windows, cx| windows.leave_idle(cx));
         flushed.ok_or(Error::TimedOut)
     }
 }

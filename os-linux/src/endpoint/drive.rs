@@ -1,13 +1,15 @@
 //! Keeps the core running: spinning, sleeping, and serving the descriptors.
 
-use transom_core::endpoint::{self, Ended};
+use transom_core::endpoint;
 
+use crate::address::Address;
 use crate::clock::{self, NEVER};
 use crate::engine::Engine;
 use crate::event::Notices;
 use crate::local::{Context, Switchboard};
 use crate::poller::{Poller, Token};
 use crate::waiter::{Next, Spinner, Ticker, Wait};
+use crate::window::Windows;
 use crate::{Completion, Config, End, Error, Event, LinkError, Message, OpId, SetupError};
 
 pub(super) struct Driver {
@@ -16,6 +18,7 @@ pub(super) struct Driver {
     /// The buffers of posted operations, by their index.
     pub buffers: Vec<Vec<u8>>,
     pub switchboard: Switchboard,
+    pub windows: Windows,
     pub poller: Poller,
     pub config: Config,
     notices: Notices,
@@ -34,17 +37,30 @@ impl Driver {
     pub fn new(config: Config, name: Option<&str>) -> Result<Self, SetupError> {
         config.geometry.check().map_err(LinkError::from)?;
         let (engine, poller) = (Engine::new(&config)?, Poller::new()?);
-        let bound = name.map(|name| Switchboard::bind(name, &poller, &config)).transpose()?;
-        Ok(Self {
+        let mut driver = Self {
             engine,
             buffers: Vec::new(),
-            switchboard: bound.unwrap_or_default(),
+            switchboard: Switchboard::default(),
+            windows: Windows::default(),
             poller,
             notices: Notices::default(),
             ticker: Ticker::default(),
             spinner: Spinner::new(config.waiting),
             config,
-        })
+        };
+        match name.map(Address::parse).transpose()? {
+            Some(Address::Local(name)) => {
+                driver.switchboard = Switchboard::bind(name, &driver.poller, &driver.config)?;
+            }
+            Some(Address::Window(address)) => driver.attach(*address)?,
+            None => {}
+        }
+        Ok(driver)
+    }
+
+    pub fn with_windows<T>(&mut self, call: impl FnOnce(&mut Windows, &mut Context) -> T) -> T {
+        let Self { engine, poller, notices, config, windows, .. } = self;
+        call(windows, &mut Context { core: engine, poller, notices, config })
     }
 
     pub fn with_switchboard<T>(
@@ -74,6 +90,7 @@ impl Driver {
         let mut any = self.engine.has_ended();
         let timeout = if any { 0 } else { timeout };
         self.reap();
+        let mut rung = false;
         self.with_switchboard(|switchboard, cx| {
             let (poller, mut callers) = (cx.poller, false);
             poller.wait(timeout, |token| {
@@ -82,6 +99,7 @@ impl Driver {
                     Token::Listener | Token::Caller => callers = true,
                     Token::Socket(index) => switchboard.on_ready(cx, index, false),
                     Token::Process(index) => switchboard.on_ready(cx, index, true),
+                    Token::Window => rung = true,
                 }
             });
             let deadline = switchboard.deadline();
@@ -90,13 +108,20 @@ impl Driver {
                 switchboard.serve_callers(cx);
             }
         });
+        any |= self.with_windows(|windows, cx| windows.serve(cx, rung));
+        self.reap();
         self.ticker.done();
         any
     }
 
     /// Lets go of the links whose sessions have ended.
     pub fn reap(&mut self) {
-        while let Some(Ended { peer, end, mut link, .. }) = self.engine.take_ended() {
+        while let Some(ended) = self.engine.take_ended() {
+            if ended.link.port().local().is_none() {
+                self.with_windows(|windows, cx| windows.take_back(cx, ended));
+                continue;
+            }
+            let endpoint::Ended { peer, end, mut link, .. } = ended;
             if end == End::Disconnected {
                 link.close();
             }
@@ -139,6 +164,7 @@ impl Driver {
             endpoint::Wait::Until(recheck) => recheck,
             endpoint::Wait::ForDoorbell => NEVER,
         };
+        let until = until.min(self.windows.deadline(now));
         self.serve(until.min(deadline).min(self.switchboard.deadline()).saturating_sub(now));
     }
 

@@ -4,6 +4,7 @@ mod blocking;
 mod drive;
 mod peers;
 mod posted;
+mod windows;
 
 use std::mem::ManuallyDrop;
 use std::time::{Duration, Instant};
@@ -48,6 +49,9 @@ impl Endpoint {
     /// A plain name has up to [`MAX_NAME`](crate::MAX_NAME) bytes and no colon, and is seen in this
     /// network namespace. A name with a slash is the path of a socket, up to 107 bytes, and is seen
     /// by all who share its folder. A name is free again as soon as its owner has gone.
+    ///
+    /// An address that starts with `window:` attaches a fixed window, each of whose sessions is a
+    /// new peer. `docs/windows.md` has the syntax.
     pub fn bind(name: &str) -> Result<Self, SetupError> {
         Config::new().bind(name)
     }

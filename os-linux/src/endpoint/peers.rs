@@ -3,6 +3,7 @@
 use transom_core::layout::Capabilities;
 
 use super::Endpoint;
+use crate::address::Address;
 use crate::{End, Error, PeerCopy, PeerId, SetupError};
 
 /// How a payload moves.
@@ -51,8 +52,18 @@ impl Endpoint {
     /// Sends may follow at once. The first 16 KiB of credit complete without the peer doing anything,
     /// and arrive even if this process then exits, unless the peer turns it away. An
     /// [`Event::Joined`](crate::Event::Joined) or [`Event::Left`](crate::Event::Left) gives its answer.
+    ///
+    /// A window has no peer before the other side has answered. Until then this fails with
+    /// [`WindowError::NoAnswer`](crate::WindowError::NoAnswer), and the window stays attached.
     pub fn start_connect(&mut self, name: &str) -> Result<PeerId, SetupError> {
-        self.driver.with_switchboard(|switchboard, cx| switchboard.connect(cx, name))
+        match Address::parse(name)? {
+            Address::Local(name) => {
+                self.driver.with_switchboard(|switchboard, cx| switchboard.connect(cx, name))
+            }
+            Address::Window(address) => {
+                self.driver.attach(*address).and_then(|()| self.driver.windows.peer(name))
+            }
+        }
     }
 
     /// This endpoint as a peer of itself.

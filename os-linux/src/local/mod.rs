@@ -17,7 +17,7 @@ pub use process::PeerCopy;
 pub(crate) use switchboard::{Context, Switchboard};
 use transom_core::layout::Capabilities;
 use transom_core::link::{self, PoolEntry, Sleep};
-use transom_core::memory::{Coherent, Regions};
+use transom_core::memory::Regions;
 use transom_core::transfer::Copying;
 
 use crate::mapping::Mapping;
@@ -53,7 +53,7 @@ struct Line {
 /// The result is used only while the mapping lives, and is not written if that is read-only.
 unsafe fn memory(mapping: &Mapping) -> Memory {
     // SAFETY: a mapping starts on a page, and the caller vouches for the rest.
-    unsafe { Coherent::from_raw(mapping.base(), mapping.len()) }
+    unsafe { Memory::local(mapping.base(), mapping.len()) }
 }
 
 impl Local {

@@ -1,0 +1,85 @@
+//! Why a window could not be attached or closed.
+
+use std::path::{Path, PathBuf};
+use std::{fmt, io};
+
+use transom_core::link::{Area, PlacementError, Unanswered};
+
+use crate::SetupError;
+
+/// Why a window could not be attached or closed.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum WindowError {
+    /// The window is too small, is misaligned, or overlaps the peer's.
+    Placement(PlacementError),
+    /// The window ends beyond its file or UIO map.
+    Beyond {
+        /// The file or device.
+        path: PathBuf,
+        /// The window.
+        area: Area,
+        /// The size of the file or map.
+        available: u64,
+    },
+    /// Another endpoint writes this part of the file.
+    Taken(PathBuf, Area),
+    /// The file or device does not suit its place in the address, for this reason.
+    Unsuitable(PathBuf, &'static str),
+    /// A system call on a file or device failed.
+    File {
+        /// What it was for.
+        doing: &'static str,
+        /// The file or device.
+        path: PathBuf,
+        /// How it failed.
+        error: io::Error,
+    },
+    /// The window at this address is attached, but has no session yet.
+    NoAnswer(String),
+    /// The window at this address is attached already, with other options.
+    Attached(String),
+    /// No window at this address is attached.
+    NotAttached(String),
+    /// The peer did not answer a close in time, and will touch the memory if it runs again.
+    CloseUnanswered,
+}
+
+/// Says what a failed system call was for, and on which file.
+pub(super) trait On<T> {
+    fn on(self, doing: &'static str, path: &Path) -> Result<T, WindowError>;
+}
+
+impl<T, E: Into<io::Error>> On<T> for Result<T, E> {
+    fn on(self, doing: &'static str, path: &Path) -> Result<T, WindowError> {
+        self.map_err(|error| WindowError::File { doing, path: path.into(), error: error.into() })
+    }
+}
+
+impl From<WindowError> for SetupError {
+    fn from(error: WindowError) -> Self {
+        Self::Window(error)
+    }
+}
+
+impl fmt::Display for WindowError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Placement(error) => error.fmt(f),
+            Self::Beyond { path, area, available } => {
+                write!(f, "{area} do not fit in {path:?}, which has {available} bytes")
+            }
+            Self::Taken(path, area) => {
+                write!(f, "another endpoint writes {area} in {path:?}, or some of them")
+            }
+            Self::Unsuitable(path, why) => write!(f, "{path:?} {why}"),
+            Self::File { doing, path, error } => write!(f, "cannot {doing} {path:?}: {error}"),
+            Self::NoAnswer(address) => write!(f, "no peer has answered at {address:?}"),
+            Self::Attached(address) => write!(f, "the window is attached already, as {address:?}"),
+            Self::NotAttached(address) => write!(f, "no window is attached at {address:?}"),
+            Self::CloseUnanswered => Unanswered.fmt(f),
+        }
+    }
+}
+
+impl std::error::Error for WindowError {}

@@ -1,0 +1,4 @@
+//! Endpoints that meet in a window. Each device here is a file or a mock that the test makes.
+
+mod sessions;
+mod support;
