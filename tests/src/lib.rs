@@ -1,1 +1,12 @@
-//! What spans crates: conformance, the simulator and the models.
+//! What spans crates: one conformance suite, and the places where it runs.
+//!
+//! A [case](cases) is an `async fn` that every rank runs on its own [`Node`](node::Node). The
+//! [simulator](sim) interleaves the ranks in one thread by a seed, and [`processes`] gives each a
+//! process of its own.
+
+pub mod cases;
+pub mod node;
+pub mod payload;
+pub mod processes;
+pub mod side;
+pub mod sim;

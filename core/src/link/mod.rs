@@ -185,6 +185,8 @@ impl<P: Port> Link<P> {
     pub fn attach(&mut self) -> Result<(), LinkError> {
         let (layout, ring) = header::read(&self.regions.peer)?;
         (self.peer, self.rx) = (layout, fifo::Receiver::new(ring));
+        // From here on, only what the peer has granted counts.
+        self.credit = self.spent;
         Ok(())
     }
 

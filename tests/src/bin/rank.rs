@@ -1,0 +1,5 @@
+//! One rank of a conformance case.
+
+fn main() {
+    transom_tests::processes::rank_main();
+}
