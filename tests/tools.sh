@@ -41,3 +41,28 @@ cargo_for() {
     case $target in *-none-*) crates=core ;; esac
     RUSTC_BOOTSTRAP=1 cargo "$subcommand" -Zbuild-std="$crates" --target "$target" "$@"
 }
+
+# need_qemu PROGRAM...
+# Puts QEMU's programs on the PATH. Installing its packages can remove a newer qemu-utils, so they
+# are unpacked under $TOOLS.
+need_qemu() {
+    command -v "$@" | awk -v n=$# 'END { exit NR != n }' && return
+    local root=$TOOLS/qemu work
+    if [ ! -d "$root" ]; then
+        mkdir -p "$TOOLS"
+        work=$(mktemp -d "$root.XXXXXX")
+        as_root apt-get update -qq
+        (
+            cd "$work" || exit
+            apt-get -s install --no-install-recommends qemu-system-arm qemu-system-misc qemu-user |
+                awk '/^Inst/ { print $2 }' | xargs apt-get download -qq
+            for package in ./*.deb; do dpkg -x "$package" root; done
+        ) >&2
+        mv -T "$work/root" "$root" || [ -d "$root" ]
+        rm -rf "$work"
+    fi
+    local libraries
+    libraries=$root/usr/lib/$(uname -m)-linux-gnu
+    export PATH=$root/usr/bin:$PATH QEMU_MODULE_DIR=$libraries/qemu
+    export LD_LIBRARY_PATH=$libraries:${libraries/\/usr\/lib\///lib/}${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
+}

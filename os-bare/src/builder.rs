@@ -1,0 +1,160 @@
+//! Describing one link, and checking the description.
+
+#![allow(unsafe_code)]
+
+use core::fmt;
+use core::marker::PhantomData;
+use core::ptr::{NonNull, with_exposed_provenance_mut};
+
+use transom_core::endpoint::StoreTooSmall;
+use transom_core::layout::Capabilities;
+use transom_core::link::{self, Link, PoolEntry};
+use transom_core::memory::Regions;
+
+use crate::copy::{Engine, NoEngine};
+use crate::memory::{Device, Kind};
+use crate::{Area, Doorbell, Geometry, LinkError, Placement, PlacementError, Plain, Polling};
+
+/// One link on a fixed window, with room to keep track of `BUFFERS` pool buffers.
+///
+/// By default its memory is [`Device`], both sides poll, and the CPU makes every copy.
+#[must_use]
+pub struct Builder<const BUFFERS: usize, K = Device, D = Polling, E = NoEngine> {
+    placement: Placement,
+    geometry: Geometry,
+    kind: K,
+    pub(crate) doorbell: D,
+    engine: E,
+}
+
+/// Why a link or an endpoint cannot be made. No shared memory has been touched.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[non_exhaustive]
+pub enum SetupError {
+    /// The window does not suit the geometry.
+    Placement(PlacementError),
+    /// An area starts at address 0, or ends beyond this core's addresses.
+    Unreachable(Area),
+    /// The geometry's line is smaller than this core's cache line.
+    Line {
+        /// The geometry's line.
+        geometry: u32,
+        /// The cache's line.
+        cache: u32,
+    },
+    /// The geometry has more buffers than `BUFFERS`.
+    Link(LinkError),
+    /// The endpoint's store is too small for its settings.
+    Store(StoreTooSmall),
+}
+
+impl<const BUFFERS: usize> Builder<BUFFERS> {
+    /// A link whose own region has this geometry.
+    ///
+    /// # Safety
+    /// Both areas stay mapped while the link exists, and nothing else in this image uses them.
+    #[inline]
+    pub const unsafe fn new(placement: Placement, geometry: Geometry) -> Self {
+        Self { placement, geometry, kind: Device, doorbell: Polling, engine: NoEngine }
+    }
+}
+
+impl<const BUFFERS: usize, K: Kind, D: Doorbell, E: Engine> Builder<BUFFERS, K, D, E> {
+    /// How this side maps the window: see [`memory`](crate::memory).
+    #[inline]
+    pub fn memory<T: Kind>(self, kind: T) -> Builder<BUFFERS, T, D, E> {
+        let Self { placement, geometry, doorbell, engine, .. } = self;
+        Builder { placement, geometry, kind, doorbell, engine }
+    }
+
+    /// How this side rings and waits.
+    #[inline]
+    pub fn doorbell<T: Doorbell>(self, doorbell: T) -> Builder<BUFFERS, K, T, E> {
+        let Self { placement, geometry, kind, engine, .. } = self;
+        Builder { placement, geometry, kind, doorbell, engine }
+    }
+
+    /// How an endpoint copies large messages: see [`copy`](crate::copy).
+    #[inline]
+    pub fn engine<T: Engine>(self, engine: T) -> Builder<BUFFERS, K, D, T> {
+        let Self { placement, geometry, kind, doorbell, .. } = self;
+        Builder { placement, geometry, kind, doorbell, engine }
+    }
+
+    #[inline(always)]
+    pub(crate) fn link(
+        self,
+        mut capabilities: Capabilities,
+    ) -> Result<Link<Port<BUFFERS, K, D, E>>, SetupError> {
+        let Self { placement, geometry, kind, doorbell, mut engine } = self;
+        placement.check(&geometry).map_err(SetupError::Placement)?;
+        if (geometry.line as usize) < K::LINE {
+            return Err(SetupError::Line { geometry: geometry.line, cache: K::LINE as u32 });
+        }
+        let (own, peer) = (reach(placement.own)?, reach(placement.peer)?);
+        engine.set_regions(own.addr().get(), peer.addr().get());
+        capabilities.set(Capabilities::PEER_COPY, engine.pulls());
+        // SAFETY: both are made of whole lines, and `new` was promised the rest.
+        let regions = unsafe {
+            let own = kind.region(own, placement.own.size as usize);
+            Regions { own, peer: kind.region(peer, placement.peer.size as usize) }
+        };
+        let port = Port { doorbell, engine, kind: PhantomData };
+        let config = link::Config { geometry, capabilities, sleep: D::SLEEP };
+        Link::new(regions, port, [PoolEntry::UNUSED; BUFFERS], config).map_err(SetupError::Link)
+    }
+}
+
+impl<const BUFFERS: usize, K: Kind, D: Doorbell> Builder<BUFFERS, K, D> {
+    /// Makes a plain link. It touches the window only once it is used.
+    #[inline(always)]
+    pub fn plain(self) -> Result<Plain<BUFFERS, K, D>, SetupError> {
+        self.link(Capabilities::empty()).map(Plain::new)
+    }
+}
+
+#[inline(always)]
+fn reach(area: Area) -> Result<NonNull<u8>, SetupError> {
+    let ends = area.start.checked_add(area.size - 1).is_some_and(|end| end <= usize::MAX as u64);
+    let start = NonNull::new(with_exposed_provenance_mut(area.start as usize));
+    start.filter(|_| ends).ok_or(SetupError::Unreachable(area))
+}
+
+/// What firmware supplies for a link. It is made by a [`Builder`] with the same parameters.
+pub struct Port<const BUFFERS: usize, K = Device, D = Polling, E = NoEngine> {
+    pub(crate) doorbell: D,
+    pub(crate) engine: E,
+    kind: PhantomData<K>,
+}
+
+impl<const BUFFERS: usize, K: Kind, D: Doorbell, E: Engine> link::Port for Port<BUFFERS, K, D, E> {
+    type Memory = K::Memory;
+    type Pool = [PoolEntry; BUFFERS];
+
+    #[inline]
+    fn ring(&mut self) {
+        self.doorbell.ring();
+    }
+
+    #[inline]
+    fn expose(&self, bytes: *const [u8]) -> Option<u64> {
+        self.engine.expose(bytes)
+    }
+}
+
+impl fmt::Display for SetupError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Placement(error) => error.fmt(f),
+            Self::Unreachable(area) => write!(f, "this core cannot address {area}"),
+            Self::Line { geometry, cache } => {
+                write!(f, "the geometry has lines of {geometry} bytes, and the cache of {cache}")
+            }
+            Self::Link(error) => error.fmt(f),
+            Self::Store(error) => error.fmt(f),
+        }
+    }
+}
+
+impl core::error::Error for SetupError {}

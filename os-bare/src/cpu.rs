@@ -1,0 +1,45 @@
+//! Masking interrupts and sleeping, on Cortex-M and on RISC-V in machine mode. Elsewhere, as in
+//! tests on a host, nothing is masked and a sleep is one turn of a spin.
+
+#![allow(unsafe_code)]
+
+/// Runs `work` with this core's interrupts masked. Unlike a critical section, it holds up no other
+/// core, so `work` may sleep.
+#[inline(always)]
+pub(crate) fn masked<R>(work: impl FnOnce() -> R) -> R {
+    // SAFETY: the mask is put back as it was, and each block also holds back the compiler.
+    #[cfg(all(target_arch = "arm", target_os = "none"))]
+    unsafe {
+        let before: u32;
+        core::arch::asm!("mrs {}, PRIMASK", "cpsid i", out(reg) before, options(nostack));
+        let result = work();
+        core::arch::asm!("msr PRIMASK, {}", "isb", in(reg) before, options(nostack));
+        return result;
+    }
+    // SAFETY: as above. Bit 3 of `mstatus` enables interrupts.
+    #[cfg(all(any(target_arch = "riscv32", target_arch = "riscv64"), target_os = "none"))]
+    unsafe {
+        let before: usize;
+        core::arch::asm!("csrrci {}, mstatus, 8", out(reg) before, options(nostack));
+        let result = work();
+        core::arch::asm!("csrs mstatus, {}", in(reg) before & 8, options(nostack));
+        return result;
+    }
+    #[allow(unreachable_code)]
+    work()
+}
+
+/// Sleeps until an interrupt is pending, also one that is masked.
+#[inline(always)]
+pub(crate) fn wait_for_interrupt() {
+    // SAFETY: the instruction changes no register and no memory.
+    #[cfg(all(
+        any(target_arch = "arm", target_arch = "riscv32", target_arch = "riscv64"),
+        target_os = "none"
+    ))]
+    unsafe {
+        return core::arch::asm!("wfi", options(nostack, preserves_flags));
+    }
+    #[allow(unreachable_code)]
+    core::hint::spin_loop();
+}

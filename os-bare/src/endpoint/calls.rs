@@ -1,0 +1,219 @@
+//! The calls that take time: blocking on borrowed buffers, async on owned ones, and raw.
+//!
+//! No call is an `async fn`, because the compiler puts a panic into each of those.
+
+#![allow(unsafe_code)]
+
+use core::future::poll_fn;
+use core::ptr::{from_mut, from_ref, slice_from_raw_parts};
+use core::task::{Context, Poll, ready};
+
+use super::state::State;
+use super::{AnyPort, Endpoint, Status};
+use crate::lock::Lock;
+use crate::{Doorbell, Error, Filter, Message, OpId, PeerId, Spans, To};
+
+/// The result of an async call, and its buffer.
+type Returned = (Result<Message, Error>, &'static mut [u8]);
+
+/// What one turn of a wait found.
+enum Turn<T> {
+    Done(T),
+    Moved,
+    /// The peers have been asked to ring.
+    Idle,
+}
+
+/// Ends an operation whose caller leaves early, so that its buffer is free.
+struct Guard<'a, 's, P: AnyPort, L: Lock, const LINKS: usize> {
+    endpoint: &'a Endpoint<'s, P, L, LINKS>,
+    op: OpId,
+}
+
+impl<P: AnyPort, L: Lock, const LINKS: usize> Drop for Guard<'_, '_, P, L, LINKS> {
+    fn drop(&mut self) {
+        let _ = self.endpoint.abort(self.op, Error::Cancelled);
+    }
+}
+
+impl<'s, P: AnyPort, L: Lock, const LINKS: usize> Endpoint<'s, P, L, LINKS> {
+    /// Sends a message of any length.
+    #[inline]
+    pub fn send(&self, to: impl Into<To>, message: &[u8]) -> Result<(), Error> {
+        self.send_until(to, message, || false)
+    }
+
+    /// Receives the next message that `filter` takes.
+    #[inline]
+    pub fn recv(&self, filter: impl Into<Filter>, buffer: &mut [u8]) -> Result<Message, Error> {
+        self.recv_until(filter, buffer, || false)
+    }
+
+    /// [`send`](Self::send), which gives up once `expired` says so. That is asked after each step
+    /// and each interrupt, so a timer's must come by the deadline.
+    #[inline]
+    pub fn send_until(
+        &self,
+        to: impl Into<To>,
+        message: &[u8],
+        expired: impl FnMut() -> bool,
+    ) -> Result<(), Error> {
+        // SAFETY: `finish` ends the operation on every exit, while the borrow lasts.
+        let op = self.post_send(to, unsafe { Spans::one(from_ref(message)) })?;
+        self.finish(op, expired).map(|_| ())
+    }
+
+    /// [`recv`](Self::recv), which gives up as [`send_until`](Self::send_until) does.
+    #[inline]
+    pub fn recv_until(
+        &self,
+        filter: impl Into<Filter>,
+        buffer: &mut [u8],
+        expired: impl FnMut() -> bool,
+    ) -> Result<Message, Error> {
+        // SAFETY: as in `send_until`.
+        let op = self.post_recv(filter, unsafe { Spans::one(from_mut(buffer)) })?;
+        self.finish(op, expired)
+    }
+
+    /// Waits until the link with this index is up, for a side that sends first.
+    pub fn join_until(&self, link: usize, expired: impl FnMut() -> bool) -> Result<PeerId, Error> {
+        self.block(|state| joined(state, link), expired).unwrap_or(Err(Error::TimedOut))
+    }
+
+    /// [`join_until`](Self::join_until) for a task.
+    pub fn join_async(&self, link: usize) -> impl Future<Output = Result<PeerId, Error>> {
+        poll_fn(move |context| self.poll(context, |state| joined(state, link)))
+    }
+
+    /// Begins to send the first `len` bytes of `buffer`, or all if it is shorter. The future gives
+    /// the buffer back. Dropping it ends the send, and loses the buffer.
+    pub fn send_async<T: Into<To>>(
+        &self,
+        to: T,
+        buffer: &'static mut [u8],
+        len: usize,
+    ) -> impl Future<Output = Returned> {
+        let buffer = from_mut(buffer);
+        let message = slice_from_raw_parts(buffer.cast(), len.min(buffer.len()));
+        // SAFETY: the buffer lives for ever, and this was the only reference to it.
+        unsafe { self.finish_async(self.post_send(to, Spans::one(message)), buffer) }
+    }
+
+    /// Begins to receive into `buffer`. The future gives the buffer back. Dropping it ends the
+    /// receive, and loses the buffer.
+    pub fn recv_async<F: Into<Filter>>(
+        &self,
+        filter: F,
+        buffer: &'static mut [u8],
+    ) -> impl Future<Output = Returned> {
+        let buffer = from_mut(buffer);
+        // SAFETY: as in `send_async`.
+        unsafe { self.finish_async(self.post_recv(filter, Spans::one(buffer)), buffer) }
+    }
+
+    /// Accepts a send, whose buffers are in use until its result is taken.
+    pub fn post_send(&self, to: impl Into<To>, message: Spans) -> Result<OpId, Error> {
+        self.act(|state| state.core.post_send(to.into(), message))
+    }
+
+    /// Accepts a receive, whose buffers are in use until its result is taken.
+    pub fn post_recv(&self, filter: impl Into<Filter>, buffer: Spans) -> Result<OpId, Error> {
+        self.act(|state| state.core.post_recv(filter.into(), buffer))
+    }
+
+    /// Takes the result of a posted operation, if it has one. It makes no progress.
+    pub fn take_result(&self, op: OpId) -> Option<Result<Message, Error>> {
+        self.with(|state| state.core.take_result(op))?
+    }
+
+    /// Ends a posted operation now, and takes its result: `reason`, unless it had one.
+    pub fn abort(&self, op: OpId, reason: Error) -> Result<Message, Error> {
+        self.act(|state| {
+            state.core.abort(op, reason);
+            state.core.take_result(op).unwrap_or(Err(reason))
+        })
+    }
+
+    fn finish(&self, op: OpId, expired: impl FnMut() -> bool) -> Result<Message, Error> {
+        let guard = Guard { endpoint: self, op };
+        let result = self.block(|state| state.core.take_result(op), expired);
+        core::mem::forget(guard);
+        result.unwrap_or_else(|| self.abort(op, Error::TimedOut))
+    }
+
+    /// # Safety
+    /// `buffer` lives for ever, and only the posted operation uses it.
+    unsafe fn finish_async(
+        &self,
+        posted: Result<OpId, Error>,
+        buffer: *mut [u8],
+    ) -> impl Future<Output = Returned> {
+        let mut open = Some(posted.map(|op| Guard { endpoint: self, op }));
+        poll_fn(move |context| {
+            let result = match open {
+                Some(Ok(Guard { op, .. })) => {
+                    ready!(self.poll(context, |state| state.core.take_result(op)))
+                }
+                Some(Err(error)) => Err(error),
+                None => return Poll::Pending,
+            };
+            core::mem::forget(open.take());
+            // SAFETY: the operation is over, and this is reached only once.
+            Poll::Ready((result, unsafe { &mut *buffer }))
+        })
+    }
+
+    fn turn<T>(&self, look: impl FnOnce(&mut State<'s, P, LINKS>) -> Option<T>) -> Turn<T> {
+        let turn = self.with(|state| match look(state) {
+            Some(found) => Turn::Done(found),
+            None if state.progress() || !state.arm() => Turn::Moved,
+            None => Turn::Idle,
+        });
+        let turn = turn.unwrap_or(Turn::Moved);
+        if let Turn::Moved = turn {
+            // This may have finished another task's operation. It also brings this task back.
+            self.doorbell.wake();
+        }
+        turn
+    }
+
+    #[inline(always)]
+    fn block<T>(
+        &self,
+        look: impl Fn(&mut State<'s, P, LINKS>) -> Option<T>,
+        mut expired: impl FnMut() -> bool,
+    ) -> Option<T> {
+        loop {
+            match self.turn(&look) {
+                Turn::Done(found) => return Some(found),
+                _ if expired() => return None,
+                Turn::Idle if L::SLEEPS => self.doorbell.wait(),
+                _ => core::hint::spin_loop(),
+            }
+        }
+    }
+
+    fn poll<T>(
+        &self,
+        context: &Context,
+        look: impl FnOnce(&mut State<'s, P, LINKS>) -> Option<T>,
+    ) -> Poll<T> {
+        self.doorbell.listen(context.waker());
+        match self.turn(look) {
+            Turn::Done(found) => Poll::Ready(found),
+            Turn::Moved | Turn::Idle => Poll::Pending,
+        }
+    }
+}
+
+fn joined<P: AnyPort, const LINKS: usize>(
+    state: &mut State<'_, P, LINKS>,
+    link: usize,
+) -> Option<Result<PeerId, Error>> {
+    match state.status(link) {
+        Some(Status::Up(peer)) => Some(Ok(peer)),
+        Some(Status::Waiting | Status::Refused(_)) => None,
+        Some(Status::Closed(_)) | None => Some(Err(Error::UnknownPeer)),
+    }
+}

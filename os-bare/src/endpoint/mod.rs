@@ -1,0 +1,183 @@
+//! An endpoint for firmware: the core's, with its windows, behind a lock.
+
+#![allow(unsafe_code)]
+
+mod calls;
+mod state;
+
+use core::cell::RefCell;
+use core::mem::MaybeUninit;
+
+use transom_core::endpoint::{self, OpEntry, PeerEntry, StoreEntry, Window};
+use transom_core::layout::Capabilities;
+use transom_core::link;
+use transom_core::transfer::CopyEngine;
+
+use crate::copy::Engine;
+use crate::lock::{Local, Lock};
+use crate::memory::Kind;
+use crate::{
+    Builder, Config, Doorbell, End, Error, Filter, Heartbeat, Message, PeerId, Port, SetupError,
+    To, Wait,
+};
+use state::State;
+pub use state::Status;
+
+/// A [`Port`], whatever its parameters.
+pub trait AnyPort: link::Port + CopyEngine {
+    type Doorbell: Doorbell;
+}
+
+impl<const BUFFERS: usize, K: Kind, D: Doorbell, E: Engine> AnyPort for Port<BUFFERS, K, D, E> {
+    type Doorbell = D;
+}
+
+/// The tables of an endpoint: for `OPS` operations at a time, `STORE` entries of unexpected
+/// messages (see [`Config::store_entries`]) and the peers of `LINKS` links.
+pub struct Storage<P: AnyPort, const OPS: usize, const STORE: usize, const LINKS: usize = 1> {
+    peers: [PeerEntry<P>; LINKS],
+    ops: [OpEntry; OPS],
+    store: [StoreEntry; STORE],
+}
+
+impl<P: AnyPort, const OPS: usize, const STORE: usize, const LINKS: usize>
+    Storage<P, OPS, STORE, LINKS>
+{
+    /// Storage that needs no initial values, and so no flash.
+    pub const UNUSED: Self = Self {
+        peers: [const { MaybeUninit::uninit() }; LINKS],
+        ops: [const { MaybeUninit::uninit() }; OPS],
+        store: [const { MaybeUninit::uninit() }; STORE],
+    };
+}
+
+/// Tagged and untagged messages of any length, over `LINKS` links.
+///
+/// Each session of a link is a new peer. When one ends, what was in flight fails once with
+/// [`Error::PeerGone`], and the link joins the next by itself. Every call takes `&self`, and the
+/// [`Lock`] says who may make them. Interrupt handlers may make any that does not wait.
+pub struct Endpoint<'s, P: AnyPort, L = Local, const LINKS: usize = 1> {
+    lock: L,
+    state: RefCell<State<'s, P, LINKS>>,
+    doorbell: P::Doorbell,
+}
+
+// SAFETY: the state is reached only under the lock, which keeps contexts apart if it is `Sync`.
+unsafe impl<'s, P: AnyPort, L: Lock + Sync, const LINKS: usize> Sync for Endpoint<'s, P, L, LINKS>
+where
+    State<'s, P, LINKS>: Send,
+    P::Doorbell: Sync,
+{
+}
+
+impl<'s, const BUFFERS: usize, K: Kind, D: Doorbell, E: Engine, L: Lock, const LINKS: usize>
+    Endpoint<'s, Port<BUFFERS, K, D, E>, L, LINKS>
+{
+    /// An endpoint on these links. It waits on the first one's doorbell, so they share one
+    /// [`Signal`](crate::Signal). It touches no window before it is used.
+    #[inline(always)]
+    pub fn new<const OPS: usize, const STORE: usize>(
+        links: [Builder<BUFFERS, K, D, E>; LINKS],
+        storage: &'s mut Storage<Port<BUFFERS, K, D, E>, OPS, STORE, LINKS>,
+        config: Config,
+    ) -> Result<Self, SetupError> {
+        const { assert!(LINKS > 0, "an endpoint needs a link") };
+        let doorbell = links[0].doorbell;
+        let Storage { peers, ops, store } = storage;
+        let storage = endpoint::Storage { peers, ops, store, buckets: &mut [] };
+        let core = endpoint::Endpoint::new(storage, config).map_err(SetupError::Store)?;
+        let mut state = State::new(core);
+        for link in links {
+            state.add(Window::new(link.link(Capabilities::MATCHING)?));
+        }
+        Ok(Self { lock: L::default(), state: RefCell::new(state), doorbell })
+    }
+}
+
+impl<'s, P: AnyPort, L: Lock, const LINKS: usize> Endpoint<'s, P, L, LINKS> {
+    /// Runs `work` under the lock. It fails only inside one of this endpoint's own hooks.
+    #[inline(always)]
+    fn with<R>(&self, work: impl FnOnce(&mut State<'s, P, LINKS>) -> R) -> Option<R> {
+        self.lock.hold(|| self.state.try_borrow_mut().ok().map(|mut state| work(&mut state)))
+    }
+
+    /// [`with`](Self::with), for work that may finish or add to that of a sleeping context.
+    #[inline(always)]
+    fn act<R>(
+        &self,
+        work: impl FnOnce(&mut State<'s, P, LINKS>) -> Result<R, Error>,
+    ) -> Result<R, Error> {
+        let result = self.with(work).unwrap_or(Err(Error::WouldBlock));
+        self.doorbell.wake();
+        result
+    }
+
+    /// Does a bounded amount of work, as each waiting call does. Returns whether anything moved.
+    pub fn progress(&self) -> bool {
+        let moved = self.with(State::progress).unwrap_or(false);
+        if moved {
+            self.doorbell.wake();
+        }
+        moved
+    }
+
+    /// Asks the peers to ring, for a loop that makes no waiting call. Returns whether it may sleep.
+    pub fn arm(&self) -> bool {
+        let idle = self.with(State::arm).unwrap_or(false);
+        if !idle {
+            self.doorbell.wake();
+        }
+        idle
+    }
+
+    /// Sends a message of at most one buffer, now or not at all.
+    pub fn try_send(&self, to: impl Into<To>, message: &[u8]) -> Result<(), Error> {
+        self.act(|state| state.core.try_send(to.into(), message))
+    }
+
+    /// Makes progress, and receives a message that is here in whole, or nothing.
+    pub fn try_recv(&self, filter: impl Into<Filter>, buffer: &mut [u8]) -> Result<Message, Error> {
+        self.act(|state| {
+            state.mind_windows();
+            state.core.try_recv(filter.into(), buffer)
+        })
+    }
+
+    /// How the link with this index stands, or `None` if there is none.
+    pub fn status(&self, link: usize) -> Option<Status> {
+        self.with(|state| state.status(link))?
+    }
+
+    /// The peer whose session ended last, and why. Each is given once.
+    pub fn take_ended(&self) -> Option<(PeerId, End)> {
+        self.with(|state| state.ended.take())?
+    }
+
+    /// Keeps a heartbeat on every link, for which [`tick`](Self::tick) must be called.
+    pub fn set_heartbeat(&self, heartbeat: Heartbeat) {
+        self.with(|state| state.set_heartbeat(heartbeat));
+    }
+
+    /// Keeps the heartbeat and moves a close on, and says when to call again. A periodic timer
+    /// interrupt may call it. Times are nanoseconds from any fixed point.
+    pub fn tick(&self, now: u64) -> Wait {
+        let wait = self.with(|state| state.tick(now)).unwrap_or(Wait::No);
+        if wait == Wait::No {
+            self.doorbell.wake();
+        }
+        wait
+    }
+
+    /// Ends a link's session, and asks its peer to let go of the window by `deadline`. Call
+    /// [`tick`](Self::tick) until its [`status`](Self::status) is [`Status::Closed`].
+    pub fn close(&self, link: usize, deadline: u64) {
+        self.with(|state| state.close(link, deadline));
+        self.doorbell.wake();
+    }
+
+    /// Opens a link again that either side has closed.
+    pub fn reopen(&self, link: usize) {
+        self.with(|state| state.reopen(link));
+        self.doorbell.wake();
+    }
+}
