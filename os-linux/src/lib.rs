@@ -46,4 +46,4 @@ pub use transom_core::endpoint::{End, Error, Filter, Message, OpId, PeerId, To};
 pub use transom_core::layout::Geometry;
 pub use transom_core::link::LinkError;
 pub use transom_core::transfer::Spans;
-pub use window::WindowError;
+pub use window::{Attachment, Doorbell, WindowError};

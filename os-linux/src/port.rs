@@ -8,8 +8,8 @@ use transom_core::link::{self, PoolEntry};
 use transom_core::memory::{self, Barrier, Coherent, Device};
 use transom_core::transfer::{CopyEngine, Copying, Job, Limits};
 
-use crate::local::Local;
-use crate::window::Attached;
+use crate::local::{Local, PeerCopy};
+use crate::window::{self, Attached};
 
 /// The most that one kernel copy moves, so that deadlines and other peers are served in between.
 const PULL_LIMIT: usize = 4 << 20;
@@ -118,6 +118,13 @@ impl Port {
         if let Self::Local(local) = self { Some(local) } else { None }
     }
 
+    pub fn peer_copy(&self) -> PeerCopy {
+        match self {
+            Self::Local(local) => local.peer_copy,
+            Self::Window(window) => window.peer_copy(),
+        }
+    }
+
     pub fn local_mut(&mut self) -> Option<&mut Local> {
         if let Self::Local(local) = self { Some(local) } else { None }
     }
@@ -139,7 +146,10 @@ impl link::Port for Port {
     }
 
     fn expose(&self, bytes: *const [u8]) -> Option<u64> {
-        self.local().filter(|local| local.exposes).map(|_| bytes.expose_provenance() as u64)
+        match self {
+            Self::Local(local) => local.exposes.then(|| bytes.expose_provenance() as u64),
+            Self::Window(window) => window.expose(bytes),
+        }
     }
 }
 
@@ -147,13 +157,18 @@ impl link::Port for Port {
 unsafe impl CopyEngine for Port {
     #[inline]
     fn limits(&self, job: &Job) -> Option<Limits> {
-        matches!(job, Job::Pull { .. }).then_some(Limits { align: 1, min: 1, max: PULL_LIMIT })
+        let max = if self.local().is_some() { PULL_LIMIT } else { window::PULL_LIMIT };
+        matches!(job, Job::Pull { .. }).then_some(Limits { align: 1, min: 1, max })
     }
 
     unsafe fn start(&mut self, job: Job, len: usize) -> Copying {
-        match (self.local_mut(), job) {
+        match (self, job) {
             // SAFETY: the caller vouches for `to`.
-            (Some(local), Job::Pull { from, to }) => unsafe { local.pull(from, to, len) },
+            (Self::Local(local), Job::Pull { from, to }) => unsafe { local.pull(from, to, len) },
+            (Self::Window(window), Job::Pull { from, to }) => {
+                // SAFETY: as above.
+                window.pull(from, unsafe { std::slice::from_raw_parts_mut(to, len) })
+            }
             _ => Copying::Declined,
         }
     }

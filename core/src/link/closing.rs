@@ -16,7 +16,7 @@ use core::task::Poll;
 
 use super::session::{Phase, hello};
 use super::{CLOSED, HELLO, Link, Port, Session};
-use crate::layout::{CLOSED_SESSION, CLOSED_WINDOW};
+use crate::layout::{CLOSED_SESSION, CLOSED_WINDOW, Capabilities};
 use crate::memory::{Barrier, Memory};
 
 /// What a peer that will send no more wants.
@@ -121,6 +121,15 @@ impl Session {
 }
 
 impl<P: Port> Link<P> {
+    /// Whether a side that has left its session can begin the next, at no cost to what it sent. An
+    /// endpoint drops its stored messages at a reset, and a plain link has none.
+    pub fn is_farewell_taken(&mut self) -> bool {
+        let plain = !self.peer_capabilities().contains(Capabilities::MATCHING);
+        !self.is_same_session()
+            || self.peer_closed()
+            || plain && self.is_consumed(self.next_count().wrapping_sub(1))
+    }
+
     fn farewell(&self) -> Option<Farewell> {
         let farewell = match self.regions.peer.load(CLOSED) {
             0 => return None,

@@ -253,7 +253,7 @@ impl<P: Port> Link<P> {
 
     /// Whether all that has been read so far belongs to this session.
     #[inline(always)]
-    fn is_same_session(&self) -> bool {
+    pub fn is_same_session(&self) -> bool {
         self.session == 0 || {
             self.regions.peer.barrier(Barrier::Acquire);
             self.regions.peer.load(HELLO) == self.session

@@ -160,7 +160,7 @@ impl Timed<'_> {
         }
         driver.engine.cancel_receives();
         driver.reap();
-        driver.with_windows(|windows, cx| windows.leave_idle(cx));
+        driver.leave_windows(self.deadline);
         flushed.ok_or(Error::TimedOut)
     }
 }

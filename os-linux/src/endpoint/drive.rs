@@ -52,7 +52,7 @@ impl Driver {
             Some(Address::Local(name)) => {
                 driver.switchboard = Switchboard::bind(name, &driver.poller, &driver.config)?;
             }
-            Some(Address::Window(address)) => driver.attach(*address)?,
+            Some(Address::Window(address)) => driver.attach(*address, Default::default())?,
             None => {}
         }
         Ok(driver)
@@ -86,7 +86,7 @@ impl Driver {
 
     /// Waits for up to `timeout` for a descriptor, and serves those that are ready. Returns whether
     /// there were any, or any peer has ended.
-    fn serve(&mut self, timeout: u64) -> bool {
+    pub fn serve(&mut self, timeout: u64) -> bool {
         let mut any = self.engine.has_ended();
         let timeout = if any { 0 } else { timeout };
         self.reap();

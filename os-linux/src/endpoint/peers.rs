@@ -61,7 +61,8 @@ impl Endpoint {
                 self.driver.with_switchboard(|switchboard, cx| switchboard.connect(cx, name))
             }
             Address::Window(address) => {
-                self.driver.attach(*address).and_then(|()| self.driver.windows.peer(name))
+                self.driver.attach(*address, Default::default())?;
+                self.driver.windows.answer(name)
             }
         }
     }
@@ -72,7 +73,7 @@ impl Endpoint {
     }
 
     /// Ends the link to a peer now, and fails the operations that need it. Sends that have
-    /// completed are still delivered.
+    /// completed are still delivered. A window stays attached, for its next session.
     pub fn disconnect(&mut self, peer: PeerId) {
         self.driver.engine.hang_up(peer, End::Disconnected);
         self.driver.reap();
@@ -92,7 +93,7 @@ impl Endpoint {
             inline_limit: link.inline_limit().min(limit),
             inject_limit: link.frame_limit(0).min(limit),
             eager_limit: if stores { limit } else { link.frame_limit(0) },
-            peer_copy: link.port().local().map_or(PeerCopy::Off, |local| local.peer_copy),
+            peer_copy: link.port().peer_copy(),
         })
     }
 }

@@ -2,39 +2,55 @@
 //! emulator, and that outlives each session.
 //!
 //! The handshake is the core's. This module maps the memory and works the doorbell.
-
-#![allow(unsafe_code)]
+//!
+//! | Part | Job |
+//! |---|---|
+//! | `address`, `options` | the text that names a window |
+//! | `site`, `source`, `uio`, `fit` | from that text to a link in mapped memory |
+//! | `bell`, `wire`, `mailbox` | ringing, waiting and acknowledging |
+//! | `aperture` | peer copy |
+//! | `entry`, `windows` | one window's sessions, and all of an endpoint's windows |
 
 mod address;
+mod aperture;
+mod attachment;
 mod bell;
+mod entry;
 mod error;
 mod fit;
+mod mailbox;
 mod options;
+mod site;
 mod source;
+mod uio;
 mod windows;
 mod wire;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 pub(crate) use address::Address;
+pub(crate) use aperture::PULL_LIMIT;
+pub(crate) use attachment::Extras;
+pub use attachment::{Attachment, Doorbell};
 pub use error::WindowError;
-use transom_core::layout::Capabilities;
-use transom_core::link::{self, Placement, PoolEntry, Sleep};
 use transom_core::memory::Regions;
+use transom_core::transfer::Copying;
 pub(crate) use windows::Windows;
 
-use crate::local::Context;
-use crate::port::{Link, Memory, Port};
-use crate::{SetupError, Waiting};
-use address::Places;
+use crate::PeerCopy;
+use aperture::{Borrowed, Lent};
 use bell::Bell;
-use source::{FileId, Mapped, Source};
+use source::{Claim, Mapped};
 
 /// The link rings it and the endpoint serves it. Never both at once: the lock is only for `Send`.
 #[derive(Clone)]
 struct SharedBell(Arc<Mutex<Bell>>);
 
 impl SharedBell {
+    fn new(bell: Bell) -> Self {
+        Self(Arc::new(Mutex::new(bell)))
+    }
+
     fn get(&self) -> MutexGuard<'_, Bell> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -43,65 +59,26 @@ impl SharedBell {
 /// The Linux half of a link in a window.
 pub(crate) struct Attached {
     _regions: Regions<Mapped>,
+    _claim: Claim,
     bell: SharedBell,
+    borrowed: Option<Borrowed>,
+    lent: Vec<Lent>,
 }
 
 impl Attached {
     pub fn ring(&self) {
         self.bell.get().ring();
     }
-}
 
-/// Where an address says that the two regions lie.
-struct Site {
-    own: Source,
-    /// `None` if one window holds both.
-    peer: Option<Source>,
-    placement: Placement,
-}
-
-impl Site {
-    fn open(address: &Address) -> Result<Self, WindowError> {
-        Ok(match &address.places {
-            Places::One(place, half) => {
-                let own = Source::open(place, true)?;
-                Self { placement: Placement::split(own.area, *half), own, peer: None }
-            }
-            Places::Two { own, peer } => {
-                let (own, peer) = (Source::open(own, true)?, Source::open(peer, false)?);
-                let placement = Placement { own: own.area, peer: peer.area };
-                Self { own, peer: Some(peer), placement }
-            }
-        })
+    pub fn expose(&self, bytes: *const [u8]) -> Option<u64> {
+        self.lent.iter().find_map(|lent| lent.expose(bytes))
     }
 
-    /// The same for all addresses that lead to this side's region.
-    fn identity(&self) -> (FileId, u64) {
-        (self.own.id, self.placement.own.start)
+    pub fn pull(&self, from: u64, to: &mut [u8]) -> Copying {
+        self.borrowed.as_ref().map_or(Copying::Declined, |borrowed| borrowed.pull(from, to))
     }
 
-    /// Maps the regions, and makes a link that has not touched them.
-    fn link(self, address: &Address, cx: &Context) -> Result<(Link, SharedBell), SetupError> {
-        let (own, peer) = (&self.own, self.peer.as_ref().unwrap_or(&self.own));
-        let geometry = fit::fit(self.placement.own.size, address.line, &cx.config.geometry);
-        let check = if own.id == peer.id { Placement::check } else { Placement::check_each };
-        check(&self.placement, &geometry).map_err(WindowError::Placement)?;
-        let mapped = Regions {
-            own: own.map(self.placement.own, true)?,
-            peer: peer.map(self.placement.peer, false)?,
-        };
-        let device = address.device.unwrap_or(false);
-        // SAFETY: each area starts on a line. The link holds both the memory and, in its port, the
-        // mappings, and never writes to the peer's region.
-        let memory = |area: &Mapped| unsafe { Memory::window(area.base(), area.len(), device) };
-        let regions = Regions { own: memory(&mapped.own), peer: memory(&mapped.peer) };
-        let bell = Bell::open(address, cx.poller)?;
-        let polls = !bell.can_wake() || cx.config.waiting == Waiting::BusyPoll;
-        let sleep = if polls { Sleep::Never } else { Sleep::WithTimer };
-        let bell = SharedBell(Arc::new(Mutex::new(bell)));
-        let port = Port::Window(Box::new(Attached { _regions: mapped, bell: bell.clone() }));
-        let pool = vec![PoolEntry::UNUSED; geometry.buffer_count as usize].into();
-        let config = link::Config { geometry, capabilities: Capabilities::MATCHING, sleep };
-        Ok((Link::new(regions, port, pool, config)?, bell))
+    pub fn peer_copy(&self) -> PeerCopy {
+        if self.borrowed.is_some() { PeerCopy::On } else { PeerCopy::Off }
     }
 }

@@ -69,7 +69,9 @@ pub(crate) fn number<T: TryFrom<u64>>(text: &str) -> Result<T, String> {
         with_unit(text, &[("K", 1 << 10), ("M", 1 << 20), ("G", 1 << 30)]).unwrap_or((text, 1));
     let (digits, radix) = digits.strip_prefix("0x").map_or((digits, 10), |digits| (digits, 16));
     let value = scaled(digits, radix, unit).and_then(|value| value.try_into().ok());
-    value.ok_or_else(|| format!("a {}-bit number such as 4096, 0x1000 or 4K", size_of::<T>() * 8))
+    value.ok_or_else(|| {
+        format!("a number of up to {} bits, written as 16, 0x10 or 4K", size_of::<T>() * 8)
+    })
 }
 
 pub(crate) fn duration(text: &str) -> Result<Duration, &'static str> {

@@ -1,0 +1,80 @@
+//! What the kernel's UIO devices need beyond `open` and `mmap`.
+
+use std::fs::{self, File};
+use std::os::fd::BorrowedFd;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+use rustix::io::{self, Errno};
+
+use super::WindowError;
+use super::error::On;
+use super::options::number;
+
+/// The byte of a PCI function's configuration that has Interrupt Disable, and that bit.
+const PCI_COMMAND_HIGH: u64 = 5;
+const PCI_INTERRUPT_DISABLE: u8 = 4;
+
+/// A device's folder in sysfs.
+pub(super) struct Uio(PathBuf);
+
+/// One of a device's maps. `mmap` always starts at its first page.
+pub(super) struct Map {
+    /// Where the memory starts in that page.
+    pub skip: u64,
+    pub size: u64,
+}
+
+impl Uio {
+    /// Recognises `dev/uioN`, or a link to it. Its sysfs is the `sys` beside that `dev`.
+    pub fn at(path: &Path) -> Option<Self> {
+        let path = path.canonicalize().ok()?;
+        let (name, root) = (path.file_name()?.to_str()?, path.parent()?.parent()?);
+        name.strip_prefix("uio")?.parse::<u32>().ok()?;
+        Some(Self(root.join("sys/class/uio").join(name)))
+    }
+
+    pub fn map(&self, index: u8) -> Result<Map, WindowError> {
+        let read = |name| {
+            let path = self.0.join(format!("maps/map{index}/{name}"));
+            let text = fs::read_to_string(&path).on("find the map in", &path)?;
+            number::<u64>(text.trim()).or(Err(WindowError::Unsuitable(path, "holds no number")))
+        };
+        let (size, skip) = (read("size")?, read("offset")?);
+        Ok(Map { skip, size: size.saturating_sub(skip) })
+    }
+
+    pub fn interrupt(&self) -> Result<Interrupt, WindowError> {
+        let driver = fs::read_to_string(self.0.join("name")).unwrap_or_default();
+        if driver.trim() != "uio_pci_generic" {
+            return Ok(Interrupt::Device);
+        }
+        let path = self.0.join("device/config");
+        File::options().read(true).write(true).open(&path).on("open", &path).map(Interrupt::Pci)
+    }
+}
+
+/// How to let in an interrupt again, which the kernel masks each time that it comes.
+pub(super) enum Interrupt {
+    /// By writing 1 to the device.
+    Device,
+    /// In this PCI configuration space.
+    Pci(File),
+}
+
+impl Interrupt {
+    pub fn enable(&self, device: BorrowedFd) -> std::io::Result<()> {
+        match self {
+            Self::Device => match io::write(device, &1_i32.to_ne_bytes()) {
+                // A driver without this control masks nothing.
+                Ok(_) | Err(Errno::NOSYS) => Ok(()),
+                Err(errno) => Err(errno.into()),
+            },
+            Self::Pci(config) => {
+                let mut byte = [0];
+                config.read_exact_at(&mut byte, PCI_COMMAND_HIGH)?;
+                config.write_all_at(&[byte[0] & !PCI_INTERRUPT_DISABLE], PCI_COMMAND_HIGH)
+            }
+        }
+    }
+}
