@@ -1,6 +1,7 @@
 //! The `transom` command. Each subcommand is a module with an `Args` and a `run`.
 
 mod address;
+mod bench;
 mod buffer;
 mod echo;
 mod ping;
@@ -27,6 +28,8 @@ enum Command {
     Echo(echo::Args),
     /// Time round trips to an echo, and check each reply
     Ping(ping::Args),
+    /// Measure latency, rate and bandwidth between two processes, beside the machine's floor
+    Bench(bench::Args),
 }
 
 fn main() -> ExitCode {
@@ -35,6 +38,7 @@ fn main() -> ExitCode {
         Command::Recv(args) => recv::run(args),
         Command::Echo(args) => echo::run(args),
         Command::Ping(args) => ping::run(args),
+        Command::Bench(args) => bench::run(args),
     };
     match result {
         Ok(()) => ExitCode::SUCCESS,
