@@ -1,0 +1,97 @@
+//! Large messages, with the kernel's copy and without.
+
+#![allow(unsafe_code)]
+
+use std::ptr::{null_mut, slice_from_raw_parts};
+
+use transom_linux::{Config, Endpoint, Error, PeerCopy, PeerId, Spans};
+use transom_tests::payload::{assert_same, pattern};
+
+use crate::support::{Echo, PATIENCE, link, name};
+
+/// Has an [`Echo`] send a message back.
+pub fn echo(client: &mut Endpoint, peer: PeerId, len: usize) {
+    let (message, mut reply) = (pattern(len as u64, len), vec![0; len]);
+    client.within(PATIENCE).send(peer, &message).unwrap();
+    assert_eq!(client.within(PATIENCE).recv_from(peer, &mut reply).unwrap().len, len);
+    assert_same(&reply, &message);
+}
+
+/// Makes `process_vm_readv` fail in this thread.
+fn forbid_peer_copy() {
+    let step = |code: u32, jf, k| libc::sock_filter { code: code as u16, jt: 0, jf, k };
+    let mut filter = [
+        step(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0),
+        step(libc::BPF_JMP | libc::BPF_JEQ | libc::BPF_K, 1, libc::SYS_process_vm_readv as u32),
+        step(libc::BPF_RET | libc::BPF_K, 0, libc::SECCOMP_RET_ERRNO | libc::EPERM as u32),
+        step(libc::BPF_RET | libc::BPF_K, 0, libc::SECCOMP_RET_ALLOW),
+    ];
+    let program = libc::sock_fprog { len: 4, filter: filter.as_mut_ptr() };
+    rustix::thread::set_no_new_privs(true).unwrap();
+    // SAFETY: the program is valid for the call, and only makes one system call fail.
+    let result = unsafe { libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER, &program) };
+    assert_eq!(result, 0);
+}
+
+#[test]
+fn where_the_kernel_denies_it_in_one_direction_the_data_comes_by_sar() {
+    let name = name();
+    let _server = Echo::start(&name, &[]);
+    let client = move || {
+        let (mut before, mut after) = (Endpoint::new().unwrap(), Endpoint::new().unwrap());
+        let peer = before.connect(&name).unwrap();
+        echo(&mut before, peer, 1 << 20);
+        assert_eq!(before.peer_info(peer).unwrap().peer_copy, PeerCopy::On);
+        forbid_peer_copy();
+        echo(&mut before, peer, 1 << 20);
+        assert_eq!(before.peer_info(peer).unwrap().peer_copy, PeerCopy::Denied(libc::EPERM));
+        let peer = after.connect(&name).unwrap();
+        assert_eq!(after.peer_info(peer).unwrap().peer_copy, PeerCopy::Denied(libc::EPERM));
+        echo(&mut after, peer, 1 << 20);
+    };
+    std::thread::spawn(client).join().unwrap();
+}
+
+#[test]
+fn an_unmapped_source_is_an_error_on_both_sides() {
+    const LEN: usize = 1 << 20;
+    let (name, mut client) = (name(), Endpoint::new().unwrap());
+    let mut server = Endpoint::bind(&name).unwrap();
+    let (peer, sender) = link(&mut client, &mut server, &name);
+    // SAFETY: the mapping is new and is never unmapped. Only the kernel reads from it.
+    let spans = unsafe {
+        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
+        let base = libc::mmap(null_mut(), LEN, libc::PROT_NONE, flags, -1, 0);
+        assert_eq!(libc::mprotect(base, LEN / 2, libc::PROT_READ), 0);
+        Spans::one(slice_from_raw_parts(base.cast(), LEN))
+    };
+    let op = client.post_send_raw(peer, spans).unwrap();
+    assert_eq!(server.within(PATIENCE).recv(&mut vec![0; LEN]), Err(Error::BadAddress(sender)));
+    assert_eq!(client.wait(op).unwrap().result, Err(Error::BadAddress(peer)));
+}
+
+#[test]
+#[ignore = "needs 9 GiB of memory; tests/run has it"]
+#[cfg(target_pointer_width = "64")]
+fn one_message_beyond_4_gib_arrives_whole() {
+    const LEN: usize = (4 << 30) + 4097;
+    // Each mebibyte differs, so a copy that restarts or wraps shows.
+    let (name, block) = (name(), pattern(0, 1 << 20));
+    let _server = Echo::start(&name, &[&format!("room={LEN}")]);
+    let mut buffer = vec![0; LEN];
+    for (peer_copy, first) in [(true, 1u64), (false, 2)] {
+        let mut client = Config::new().peer_copy(peer_copy).open().unwrap();
+        let peer = client.connect(&name).unwrap();
+        for (number, part) in (first..).zip(buffer.chunks_mut(block.len())) {
+            part.copy_from_slice(&block[..part.len()]);
+            part[..8].copy_from_slice(&number.to_le_bytes());
+        }
+        client.send(peer, &buffer).unwrap();
+        buffer.fill(0);
+        assert_eq!(client.recv(&mut buffer).unwrap().len, LEN);
+        for (number, part) in (first..).zip(buffer.chunks(block.len())) {
+            assert_eq!(part[..8], number.to_le_bytes());
+            assert_same(&part[8..], &block[8..part.len()]);
+        }
+    }
+}
