@@ -206,6 +206,10 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
     fn discard(&mut self, peer: PeerId) {
         let store = &mut self.tables.store;
         let Ok(Peer { parts, .. }) = self.peers.get(peer) else { return };
+        // Then its place is free already, and must not be freed twice.
+        if parts.inbox.account.holds_nothing() {
+            return;
+        }
         for filter in [Filter::UNTAGGED, Filter::ANY_TAG] {
             while let Some(index) = store.find(&filter.peer(peer))
                 && let Some(stored) = store.remove(index, |_, _| {})
