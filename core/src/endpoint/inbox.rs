@@ -142,6 +142,9 @@ impl Inbox {
         let confirm = frame.head.flags.contains(Flags::CONFIRM).then_some(link.front_count());
         let held = self.admit(&frame, if confirm.is_some() { 0 } else { len })?;
         link.consume()?;
+        if confirm.is_some() {
+            link.clear_refusal();
+        }
         let envelope = Envelope { peer, label, len };
         let target = match receive {
             Some(op) => {

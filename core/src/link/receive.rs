@@ -76,6 +76,12 @@ impl<P: Port> Link<P> {
         self.set_report(offset_of!(Report, refused), fifo::stamp(count));
     }
 
+    /// Withdraws the last refusal when a stream begins, since stamps come round again.
+    #[inline]
+    pub fn clear_refusal(&mut self) {
+        self.set_report(offset_of!(Report, refused), 0);
+    }
+
     /// Whether all that was pulled before this call is sound, given that `seen` revocations have
     /// been read from the FIFO.
     pub fn offers_stand(&self, seen: u32) -> bool {

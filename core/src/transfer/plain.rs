@@ -224,6 +224,9 @@ impl<P: Port> Plain<P> {
             self.receiver.take(peer, payload, sink)?;
         }
         self.link.consume()?;
+        if kind == KIND_START {
+            self.link.clear_refusal();
+        }
         self.link.report();
 
         let over = kind == KIND_STOP || self.receiver.is_done();
