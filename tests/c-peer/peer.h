@@ -1,7 +1,7 @@
 // A second implementation of Transom's format: one plain link on a fixed window.
 //
 // It follows docs/format.md and shares only transom_layout.h with the Rust code. It is
-// freestanding, touches shared memory in words alone, and never waits.
+// freestanding, touches shared memory in words alone, and never blocks.
 
 #ifndef PEER_H
 #define PEER_H
@@ -16,8 +16,9 @@
 enum peer_status {
     PEER_OK,
     PEER_AGAIN,    // Call again, with the same arguments.
+    PEER_WAIT,     // The same, but only once the doorbell has rung.
     PEER_RESET,    // The session has ended, and the message with it. The next call starts another.
-    PEER_CLOSED,   // The other side will send no more.
+    PEER_CLOSED,   // The other side has asked for the window. Make no more calls.
     PEER_TOO_LONG, // The message did not fit, and was dropped.
     PEER_REFUSED,  // The other side gave the message up.
     PEER_FAULT,    // The other side broke the format: see `fault`.
@@ -70,7 +71,5 @@ bool peer_init(struct peer *peer);
 enum peer_status peer_send(struct peer *peer, const void *data, size_t length);
 
 enum peer_status peer_receive(struct peer *peer, void *data, size_t capacity, size_t *length);
-
-void peer_close(struct peer *peer);
 
 #endif

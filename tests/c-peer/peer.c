@@ -64,7 +64,7 @@ bool peer_init(struct peer *peer) {
         round_up(ours->report_offset + (uint32_t)sizeof(transom_report), geometry->line);
     ours->pool_offset = ours->slots_offset + geometry->slot_count * geometry->slot_size;
     ours->size = ours->pool_offset + geometry->buffer_count * geometry->buffer_size;
-    ours->wake = TRANSOM_WAKE_POLLING;
+    ours->wake = TRANSOM_WAKE_ALWAYS;
     return geometry->buffer_count <= PEER_MAX_BUFFERS && !check_header(ours, peer->own_size);
 }
 
@@ -113,12 +113,6 @@ static void write_region(struct peer *peer) {
     for (uint32_t n = 0; n < ours->geometry.slot_count; n++) peer->own[slot_word(ours, n)] = 0;
 }
 
-static enum peer_status fail(struct peer *peer, const char *fault) {
-    peer->fault = fault;
-    peer->state = HELLO_START;
-    return PEER_FAULT;
-}
-
 // PEER_OK while the link is up. Otherwise this takes the handshake one step further.
 static enum peer_status shake_hands(struct peer *peer) {
     uint32_t theirs = HEADER_WORD(peer->other, hello);
@@ -137,7 +131,7 @@ static enum peer_status shake_hands(struct peer *peer) {
         peer->state = HELLO_ECHO;
         break;
     case HELLO_ECHO:
-        if (echo == peer->id && id != 0) {
+        if (echo == peer->id) {
             peer->other_id = id;
             write_region(peer);
             say_hello(peer, TRANSOM_HELLO_READY);
@@ -145,6 +139,8 @@ static enum peer_status shake_hands(struct peer *peer) {
         } else if (id != peer->other_id) {
             peer->other_id = id;
             say_hello(peer, 0);
+        } else {
+            return PEER_WAIT;
         }
         break;
     case HELLO_READY:
@@ -154,9 +150,11 @@ static enum peer_status shake_hands(struct peer *peer) {
             copy_out(&peer->session.theirs, peer->other, sizeof(transom_header));
             acquire();
             if (HEADER_WORD(peer->other, hello) != theirs) break;
-            const char *fault = check_header(&peer->session.theirs, peer->other_size);
-            if (fault) return fail(peer, fault);
+            peer->fault = check_header(&peer->session.theirs, peer->other_size);
+            if (peer->fault) return PEER_FAULT;
             peer->state = HELLO_UP;
+        } else {
+            return PEER_WAIT;
         }
         break;
     case HELLO_UP:
@@ -171,14 +169,19 @@ static enum peer_status shake_hands(struct peer *peer) {
 static enum peer_status conclude(struct peer *peer, enum peer_status status, const char *fault) {
     acquire();
     if (shake_hands(peer) != PEER_OK) return PEER_RESET;
-    return fault ? fail(peer, fault) : status;
+    if (!fault) return status;
+    peer->fault = fault;
+    peer->state = HELLO_START;
+    return PEER_FAULT;
 }
 
-void peer_close(struct peer *peer) {
-    release();
-    HEADER_WORD(peer->own, closed) = 1;
-    full_barrier();
-    peer->ring();
+static enum peer_status follow_close(struct peer *peer, uint32_t closed) {
+    if (conclude(peer, PEER_OK, NULL) != PEER_OK) return PEER_RESET;
+    peer->state = HELLO_START;
+    if (closed != TRANSOM_CLOSED_WINDOW) return PEER_RESET;
+    peer->id = 0;
+    say_hello(peer, 0);
+    return PEER_CLOSED;
 }
 
 // Sending
@@ -243,22 +246,24 @@ static enum peer_status send_step(struct peer *peer, const transom_report *repor
     uint32_t most = max_payload(&peer->geometry);
 
     if (s->send_state == SEND_CONFIRM) {
-        if (s->consumed != s->sent) return PEER_AGAIN;
+        if (s->consumed != s->sent) return PEER_WAIT;
         s->send_state = SEND_IDLE;
         if (report->refused == s->send_stamp) return PEER_REFUSED;
         peer->sends.streamed++;
         return PEER_OK;
     }
     if (s->send_state == SEND_STREAM) {
-        if (report->refused == s->send_stamp) {
-            if (!put(peer, (transom_frame){.kind = TRANSOM_KIND_STOP}, NULL, 0)) return PEER_AGAIN;
+        uint32_t frames = (s->sent - s->send_stamp) % TRANSOM_STAMP_BIT;
+        bool start_consumed = frames > s->sent - s->consumed;
+        if (start_consumed && report->refused == s->send_stamp) {
+            if (!put(peer, (transom_frame){.kind = TRANSOM_KIND_STOP}, NULL, 0)) return PEER_WAIT;
             s->send_state = SEND_IDLE;
             return PEER_REFUSED;
         }
         uint32_t size = credit < most ? credit : most;
         if (size > length - s->send_done) size = (uint32_t)(length - s->send_done);
         transom_frame more = {.kind = TRANSOM_KIND_MORE};
-        if (size == 0 || !put(peer, more, data + s->send_done, size)) return PEER_AGAIN;
+        if (size == 0 || !put(peer, more, data + s->send_done, size)) return PEER_WAIT;
         if (pays) s->spent += size;
         s->send_done += size;
         if (s->send_done == length) s->send_state = SEND_CONFIRM;
@@ -269,7 +274,7 @@ static enum peer_status send_step(struct peer *peer, const transom_report *repor
         uint32_t cost = TRANSOM_MESSAGE_COST + (uint32_t)length;
         if (cost <= credit) {
             transom_frame message = {.kind = TRANSOM_KIND_MESSAGE};
-            if (!put(peer, message, data, (uint32_t)length)) return PEER_AGAIN;
+            if (!put(peer, message, data, (uint32_t)length)) return PEER_WAIT;
             if (pays) s->spent += cost;
             s->send_state = SEND_IDLE;
             bool in_slot = length <= peer->geometry.slot_size - FRAME_SIZE;
@@ -277,25 +282,24 @@ static enum peer_status send_step(struct peer *peer, const transom_report *repor
             return PEER_OK;
         }
         // The first grant and the sure share come unasked.
-        if (report->credit_max == 0 || cost <= report->credit_share) return PEER_AGAIN;
+        if (report->credit_max == 0 || cost <= report->credit_share) return PEER_WAIT;
         if (s->send_state == SEND_IDLE && cost <= report->credit_max) {
             if (put(peer, (transom_frame){.kind = TRANSOM_KIND_WANT, .tag = cost}, NULL, 0)) {
                 s->send_state = SEND_WANTED;
                 peer->wants++;
             }
-            return PEER_AGAIN;
+            return PEER_WAIT;
         }
-        if (s->send_state == SEND_WANTED && s->consumed != s->sent) return PEER_AGAIN;
+        if (s->send_state == SEND_WANTED && s->consumed != s->sent) return PEER_WAIT;
     }
 
     transom_frame frame = {.kind = TRANSOM_KIND_START, .flags = TRANSOM_FLAG_CONFIRM};
     transom_start start = {.length = length};
     s->send_stamp = s->sent | TRANSOM_STAMP_BIT;
-    if (credit >= TRANSOM_MESSAGE_COST && put(peer, frame, &start, sizeof start)) {
-        if (pays) s->spent += TRANSOM_MESSAGE_COST;
-        s->send_done = 0;
-        s->send_state = SEND_STREAM;
-    }
+    if (credit < TRANSOM_MESSAGE_COST || !put(peer, frame, &start, sizeof start)) return PEER_WAIT;
+    if (pays) s->spent += TRANSOM_MESSAGE_COST;
+    s->send_done = 0;
+    s->send_state = SEND_STREAM;
     return PEER_AGAIN;
 }
 
@@ -351,10 +355,8 @@ static const char *take(struct peer *peer, uint32_t slot, uint8_t *data, size_t 
         if (s->receive_length == 0) return "an empty stream";
         s->receive_stamp = s->report.consumed | TRANSOM_STAMP_BIT;
         s->receive_done = 0;
-        if (s->receive_length > capacity) {
-            s->report.refused = s->receive_stamp;
-            *status = PEER_TOO_LONG;
-        }
+        s->report.refused = s->receive_length > capacity ? s->receive_stamp : 0;
+        if (s->report.refused) *status = PEER_TOO_LONG;
         return NULL;
     case TRANSOM_KIND_MORE:
         if (!s->receive_stamp) return "bytes outside a stream";
@@ -384,11 +386,11 @@ enum peer_status peer_receive(struct peer *peer, void *data, size_t capacity, si
     enum peer_status status = shake_hands(peer);
     if (status != PEER_OK) return status;
 
-    bool closed = HEADER_WORD(peer->other, closed);
+    uint32_t closed = HEADER_WORD(peer->other, closed);
     acquire();
     uint32_t slot = slot_word(&s->theirs, s->report.consumed);
     if (peer->other[slot] != (s->report.consumed | TRANSOM_STAMP_BIT))
-        return closed ? conclude(peer, PEER_CLOSED, NULL) : PEER_AGAIN;
+        return closed ? follow_close(peer, closed) : PEER_WAIT;
     acquire();
 
     status = PEER_AGAIN;
