@@ -27,6 +27,13 @@ pub enum Error {
     NothingToCheck,
 }
 
+impl Error {
+    /// The error as one JSON object, to stand where [`Report::to_json`](crate::Report::to_json) would.
+    pub fn to_json(&self) -> String {
+        format!("{:#}", serde_json::json!({ "result": "error", "error": self.to_string() }))
+    }
+}
+
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

@@ -4,6 +4,7 @@ mod address;
 mod bench;
 mod buffer;
 mod echo;
+mod layout;
 mod ping;
 mod recv;
 mod send;
@@ -30,6 +31,8 @@ enum Command {
     Ping(ping::Args),
     /// Measure latency, rate and bandwidth between two processes, beside the machine's floor
     Bench(bench::Args),
+    /// Print the shared-memory format, or check a C header against it
+    Layout(layout::Args),
 }
 
 fn main() -> ExitCode {
@@ -39,6 +42,7 @@ fn main() -> ExitCode {
         Command::Echo(args) => echo::run(args),
         Command::Ping(args) => ping::run(args),
         Command::Bench(args) => bench::run(args),
+        Command::Layout(args) => return layout::run(args),
     };
     match result {
         Ok(()) => ExitCode::SUCCESS,
