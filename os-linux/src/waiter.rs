@@ -9,6 +9,8 @@ const HOUSEKEEPING: u64 = 10 * MILLISECOND;
 const MAX_STRIDE: u32 = 64;
 /// How many idle polls go between two looks at the exact clock.
 const SPIN_STRIDE: u32 = 32;
+/// How often a receive looks at its one link before it looks at anything else: about 2 µs.
+const TIGHT_POLLS: u32 = 4096;
 /// Every so many waits spin in full, to find out whether that pays again.
 const PROBE_EVERY: u32 = 64;
 
@@ -86,6 +88,12 @@ impl Spinner {
             Waiting::Sleep => 0,
         };
         Self { full, current: full, failures: 0 }
+    }
+
+    /// [`TIGHT_POLLS`], or fewer while spinning does not pay. A poll takes under a nanosecond.
+    #[inline(always)]
+    pub fn tight_polls(&self) -> u32 {
+        self.current.min(TIGHT_POLLS.into()) as u32
     }
 
     /// What to do after a poll that did not end the call. `moved` says whether it did any work.

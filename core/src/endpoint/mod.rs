@@ -26,6 +26,7 @@ mod posted;
 mod receive;
 mod rendezvous;
 mod send;
+mod shortcut;
 mod slab;
 mod store;
 mod tables;

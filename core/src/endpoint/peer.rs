@@ -12,7 +12,7 @@ use crate::layout::{
     Capabilities, Flags, KIND_ACCEPT, KIND_DATA, KIND_DONE, KIND_MESSAGE, KIND_MORE, KIND_OFFER,
     KIND_REVOKE, KIND_START, KIND_STOP, KIND_WANT, KIND_WITHDRAW, Offer,
 };
-use crate::link::{Incoming, Link, LinkError, Port};
+use crate::link::{Head, Incoming, Link, LinkError, Port};
 use crate::transfer::eager::Label;
 use crate::transfer::{CopyEngine, Sink};
 
@@ -108,12 +108,7 @@ impl<P: Port + CopyEngine> Peer<P> {
                 }
                 direct => parts.dispatch(link, tables, frame, self.id, direct, results)?,
             };
-            // Buffers and credit are scarcer than slots, so they go back at once.
-            let urgent =
-                frame.head.flags.contains(Flags::BUFFER) || frame.head.kind != KIND_MESSAGE;
-            if link.unreported() > if urgent { 0 } else { link.peer_slots() / 4 } {
-                parts.report(link, tables);
-            }
+            parts.report_if_due(link, tables, frame.head);
             if step != Step::Taken {
                 break;
             }
@@ -174,6 +169,16 @@ impl Parts {
     pub fn report<P: Port>(&mut self, link: &mut Link<P>, tables: &mut Tables) {
         if self.inbox.account.top_up(link, &mut tables.reserve) || link.unreported() != 0 {
             link.report();
+        }
+    }
+
+    /// Reports after the frame with this head, unless that can wait for more frames.
+    #[inline(always)]
+    pub fn report_if_due<P: Port>(&mut self, link: &mut Link<P>, tables: &mut Tables, head: Head) {
+        // Buffers and credit are scarcer than slots, so they go back at once.
+        let urgent = head.flags.contains(Flags::BUFFER) || head.kind != KIND_MESSAGE;
+        if link.unreported() > if urgent { 0 } else { link.peer_slots() / 4 } {
+            self.report(link, tables);
         }
     }
 

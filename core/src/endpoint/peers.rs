@@ -62,6 +62,12 @@ impl<'s, P: Port + CopyEngine> Peers<'s, P> {
         self.table.find_mut(peer.0).ok_or(Error::UnknownPeer)
     }
 
+    /// The index of the one live peer, if there is just one.
+    #[inline(always)]
+    pub fn only(&self) -> Option<u32> {
+        self.live.first().filter(|&first| self.live.last() == Some(first))
+    }
+
     /// Polls each live peer once, or until `direct` has its message. Returns whether anything moved.
     #[inline(always)]
     pub fn poll(&mut self, tables: &mut Tables, mut direct: Option<&mut Direct>) -> bool {

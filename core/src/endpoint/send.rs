@@ -20,7 +20,7 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
 
     /// Sends a message of at most one buffer, now or not at all. It never overtakes a queued send.
     /// After [`Error::WouldBlock`], [`take_room`](Self::take_room) says when to try again.
-    #[inline]
+    #[inline(always)]
     pub fn try_send<S: Source + ?Sized>(&mut self, to: To, message: &S) -> Result<(), Error> {
         if self.send_at_once(to, message)? {
             return Ok(());

@@ -176,7 +176,13 @@ impl<P: Port> Link<P> {
             return false;
         }
         if records.len() + len <= self.inline_limit() {
-            self.publish(head, records, len, |own, at| source.copy_to(offset, len, own, at));
+            self.publish(
+                head,
+                records,
+                len,
+                #[inline(always)]
+                |own, at| source.copy_to(offset, len, own, at),
+            );
             return true;
         }
         if len > self.buffer_limit() {

@@ -78,8 +78,11 @@ pub fn send_whole<P: Port, S: Source + ?Sized>(
     source: &S,
 ) -> bool {
     let (len, cost) = (source.size(), cost(source.size()));
-    let sent = link.credit(cost) == cost
-        && link.send(label.head(KIND_MESSAGE), label.records(), source, 0, len);
+    // A copy, so that the label itself need not be in memory.
+    let data = label.data.unwrap_or(0);
+    let records = if label.data.is_some() { data.as_bytes() } else { &[] };
+    let sent =
+        link.credit(cost) == cost && link.send(label.head(KIND_MESSAGE), records, source, 0, len);
     if sent {
         link.spend(cost);
     }

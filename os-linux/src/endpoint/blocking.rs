@@ -2,6 +2,9 @@
 //!
 //! Each first tries the shortcut for a message of one frame. Failing that, it posts a raw operation
 //! on the borrowed buffer, and does not return before that has completed or been aborted.
+//!
+//! The shortcuts are always inlined. Passed through memory, a `To` is read with wider loads than
+//! wrote it, and such a load waits until the last message's slot has been fetched from the peer.
 
 #![allow(unsafe_code)]
 
@@ -48,7 +51,7 @@ impl Drop for Borrowed<'_> {
 
 impl Timed<'_> {
     /// See [`Endpoint::send`](crate::Endpoint::send).
-    #[inline]
+    #[inline(always)]
     pub fn send(&mut self, to: impl Into<To>, message: &[u8]) -> Result<(), Error> {
         let to = to.into();
         let sent = self.driver.engine.send_at_once(to, message)?;
@@ -64,13 +67,13 @@ impl Timed<'_> {
     }
 
     /// See [`Endpoint::recv`](crate::Endpoint::recv).
-    #[inline]
+    #[inline(always)]
     pub fn recv(&mut self, buffer: &mut [u8]) -> Result<Message, Error> {
         self.recv_from(Filter::UNTAGGED, buffer)
     }
 
     /// See [`Endpoint::recv_from`](crate::Endpoint::recv_from).
-    #[inline]
+    #[inline(always)]
     pub fn recv_from(
         &mut self,
         filter: impl Into<Filter>,
@@ -78,6 +81,15 @@ impl Timed<'_> {
     ) -> Result<Message, Error> {
         let filter = filter.into();
         self.driver.tick();
+        let polls = self.driver.spinner.tight_polls();
+        match self.driver.engine.recv_next(filter, buffer, polls) {
+            Some(message) => Ok(message),
+            None => self.recv_waiting(filter, buffer),
+        }
+    }
+
+    #[inline(never)]
+    fn recv_waiting(&mut self, filter: Filter, buffer: &mut [u8]) -> Result<Message, Error> {
         let whole = self.driver.block(self.deadline, |driver| {
             match driver.engine.recv_at_once(filter, buffer) {
                 Arrival::Done(result) => Attempt::Done(Some(result)),

@@ -23,7 +23,7 @@ pub(super) struct Driver {
     pub config: Config,
     notices: Notices,
     ticker: Ticker,
-    spinner: Spinner,
+    pub spinner: Spinner,
 }
 
 /// What one try at a blocking call gave.

@@ -84,19 +84,19 @@ impl Endpoint {
 
     /// Sends a message of any length, and returns once `message` is free again: up to the
     /// [`eager_limit`](Config::eager_limit) when it has been copied, and above it when it has been received.
-    #[inline]
+    #[inline(always)]
     pub fn send(&mut self, to: impl Into<To>, message: &[u8]) -> Result<(), Error> {
         self.timed(NEVER).send(to, message)
     }
 
     /// Waits for an untagged message from any peer.
-    #[inline]
+    #[inline(always)]
     pub fn recv(&mut self, buffer: &mut [u8]) -> Result<Message, Error> {
         self.timed(NEVER).recv(buffer)
     }
 
     /// Waits for a message that `filter` takes.
-    #[inline]
+    #[inline(always)]
     pub fn recv_from(
         &mut self,
         filter: impl Into<Filter>,
@@ -107,7 +107,7 @@ impl Endpoint {
 
     /// Sends a message of at most one buffer (16 KiB by default), now or not at all. After
     /// [`Error::WouldBlock`], an [`Event::Room`] says when to try again.
-    #[inline]
+    #[inline(always)]
     pub fn try_send(&mut self, to: impl Into<To>, message: &[u8]) -> Result<(), Error> {
         let result = self.driver.engine.try_send(to.into(), message);
         if result.is_err() {
