@@ -9,6 +9,8 @@
 //! 4. [`transfer`] moves one payload, with a small state machine for each protocol.
 //! 5. [`endpoint`] serves many links: matching, queued sends and completions.
 //!
+//! [`bridge`] stands beside the link, and mirrors regions where no memory is shared.
+//!
 //! Nothing here trusts the peer. Whatever it writes, the worst result is a [`link::LinkError`].
 
 #![no_std]
@@ -18,6 +20,7 @@
     deny(clippy::indexing_slicing, clippy::panic, clippy::unwrap_used, clippy::expect_used)
 )]
 
+pub mod bridge;
 pub mod endpoint;
 pub mod fifo;
 pub mod freestack;

@@ -88,6 +88,45 @@
 // The largest region.
 #define TRANSOM_MAX_REGION_SIZE 1073741824
 
+// Asks for a session, or answers. Body: `Terms`.
+#define TRANSOM_PACKET_HELLO 1
+
+// Asks for the same `PACKET_HELLO` again, with this cookie. Body: `Terms`.
+#define TRANSOM_PACKET_COOKIE 2
+
+// Belongs to a session. Body: a `Report` with `PACKET_REPORT`, then bytes of the stream.
+#define TRANSOM_PACKET_DATA 3
+
+// The sender has no such session. `detail` is a `RESET_` value.
+#define TRANSOM_PACKET_RESET 4
+
+// The body starts with the sender's `Report`.
+#define TRANSOM_PACKET_REPORT 1
+
+// The sender has seen a gap, and wants the stream again from `ack`.
+#define TRANSOM_PACKET_NAK 2
+
+// The sender wants an answer without delay.
+#define TRANSOM_PACKET_URGENT 4
+
+// With `PACKET_REPORT`: the sender's region is closed, and all its frames are acknowledged.
+#define TRANSOM_PACKET_CLOSED 8
+
+// The session has ended, or was never known.
+#define TRANSOM_RESET_UNKNOWN 0
+
+// The sender has no room for another peer.
+#define TRANSOM_RESET_FULL 1
+
+// The sender cannot use the other side's terms or region.
+#define TRANSOM_RESET_REFUSED 2
+
+// Where the positions in a stream start, so that every session wraps them early.
+#define TRANSOM_SEQUENCE_START 4294966784
+
+// The smallest MTU: it holds a `Packet`, a `Report` and a `Header`.
+#define TRANSOM_MIN_MTU 128
+
 // The bytes `TRSM`.
 #define TRANSOM_MAGIC 1297306196
 
@@ -136,6 +175,48 @@
 
 // The most unspent credit that a side may grant.
 #define TRANSOM_MAX_CREDIT 1073741824
+
+// The first bytes of every packet.
+typedef struct transom_packet {
+  // The CRC-32 (ISO-HDLC) of all the bytes that follow.
+  uint32_t checksum;
+  // `PACKET_HELLO`, `PACKET_COOKIE`, `PACKET_DATA` or `PACKET_RESET`.
+  uint8_t kind;
+  // `PACKET_REPORT`, `PACKET_NAK`, `PACKET_URGENT` and `PACKET_CLOSED` bits.
+  uint8_t flags;
+  // What the kind says, or 0.
+  uint16_t detail;
+  // The sender's session id, never 0 in a session.
+  uint32_t from;
+  // The receiver's session id, or 0 if the sender does not know it yet.
+  uint32_t to;
+  // Counts the sender's data packets from `COUNT_START`. Bytes sent again get a new number.
+  uint32_t number;
+  // The highest `number` that the sender has received.
+  uint32_t echo;
+  // The position in the sender's stream of this packet's first byte.
+  uint32_t sequence;
+  // The position in the other stream before which the sender has every byte.
+  uint32_t ack;
+} transom_packet;
+
+// What one side of a bridge can take.
+typedef struct transom_terms {
+  // `MAGIC`. The same in every version.
+  uint32_t magic;
+  // `VERSION`. At the same offset in every version.
+  uint32_t version;
+  // The longest packet, at least `MIN_MTU`.
+  uint32_t mtu;
+  // The most bytes of the stream that may be on their way to this side.
+  uint32_t window;
+  // The largest region that this side can mirror.
+  uint32_t room;
+  // The longest that this side holds an acknowledgement back, in microseconds.
+  uint32_t ack_delay;
+  // What the other side's last `PACKET_COOKIE` held, or zeros.
+  uint8_t cookie[8];
+} transom_terms;
 
 // The sizes of a region's parts. Each side chooses those of its own region.
 //

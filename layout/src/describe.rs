@@ -148,6 +148,11 @@ macro_rules! constants {
 }
 
 records! {
+    Packet: 32, 4 {
+        checksum: 0, kind: 4, flags: 5, detail: 6, from: 8, to: 12, number: 16, echo: 20,
+        sequence: 24, ack: 28
+    }
+    Terms: 32, 4 { magic: 0, version: 4, mtu: 8, window: 12, room: 16, ack_delay: 20, cookie: 24 }
     Geometry: 20, 4 { line: 0, slot_size: 4, slot_count: 8, buffer_size: 12, buffer_count: 16 }
     Header: 64, 4 {
         hello: 0, magic: 4, version: 8, capabilities: 12, geometry: 16, report_offset: 36,
@@ -169,6 +174,9 @@ records! {
 
 constants! {
     MAGIC VERSION
+    PACKET_HELLO PACKET_COOKIE PACKET_DATA PACKET_RESET
+    PACKET_REPORT PACKET_NAK PACKET_URGENT PACKET_CLOSED
+    RESET_UNKNOWN RESET_FULL RESET_REFUSED SEQUENCE_START MIN_MTU
     HELLO_ID_MASK HELLO_ECHO_SHIFT HELLO_READY
     CLOSED_SESSION CLOSED_WINDOW
     CAP_MATCHING CAP_PEER_COPY

@@ -18,8 +18,10 @@ compile_error!("Transom's records are little-endian, and big-endian targets are 
 pub mod describe;
 mod frame;
 mod geometry;
+mod packet;
 mod region;
 
 pub use frame::*;
 pub use geometry::*;
+pub use packet::*;
 pub use region::*;

@@ -46,7 +46,7 @@ pub struct Ring {
 
 impl Ring {
     #[inline(always)]
-    fn slot(&self, count: u32) -> usize {
+    pub(crate) fn slot(&self, count: u32) -> usize {
         let index = count & self.slot_count.wrapping_sub(1);
         self.offset.wrapping_add(index.wrapping_mul(self.slot_size)) as usize
     }

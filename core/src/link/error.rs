@@ -33,6 +33,8 @@ pub enum LinkError {
     Reset,
     /// The peer's heartbeat stood still for too long.
     Silent,
+    /// Nothing got through to the far side of a bridge for too long.
+    Lost,
     /// The peer wrote this value where the format forbids it.
     Protocol(Violation, u32),
 }
@@ -62,6 +64,8 @@ pub enum Violation {
     Length,
     /// The peer spent more credit than it had.
     Credit,
+    /// A packet is too short, or a bridge's terms allow none that is long enough.
+    Packet,
 }
 
 impl From<GeometryError> for LinkError {
@@ -88,6 +92,7 @@ impl fmt::Display for LinkError {
             }
             Self::Reset => f.write_str("the peer was reset"),
             Self::Silent => f.write_str("the peer's heartbeat has stopped"),
+            Self::Lost => f.write_str("the peer has stopped answering"),
             Self::Protocol(what, value) => write!(f, "the peer broke the format: {what} ({value})"),
         }
     }
@@ -106,6 +111,7 @@ impl fmt::Display for Violation {
             Self::Buffer => "a buffer outside its pool",
             Self::Length => "a length that does not fit its message",
             Self::Credit => "a message that costs more credit than it had",
+            Self::Packet => "too short a packet",
         })
     }
 }

@@ -14,7 +14,7 @@ use crate::memory::{Memory, fits};
 
 /// What a link keeps of the peer's header, once it has been checked.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct PeerLayout {
+pub(crate) struct PeerLayout {
     pub capabilities: Capabilities,
     pub report: u32,
     pub pool: u32,
@@ -39,7 +39,13 @@ pub(super) fn read(peer: &impl Memory) -> Result<(PeerLayout, Ring), LinkError> 
         return Err(LinkError::TooSmall { needed: size_of::<Header>() as u32, available });
     }
     peer.read(0, header.as_mut_bytes());
-    let Header { report_offset, slots_offset, pool_offset, size, .. } = header;
+    check(&header, available)
+}
+
+/// Checks a header for a region that has `available` bytes of memory.
+#[inline]
+pub(crate) fn check(header: &Header, available: u32) -> Result<(PeerLayout, Ring), LinkError> {
+    let Header { report_offset, slots_offset, pool_offset, size, .. } = *header;
     let Geometry { slot_size, slot_count, .. } = header.geometry;
     if header.magic != MAGIC {
         return Err(LinkError::Magic(header.magic));

@@ -13,13 +13,13 @@
 mod closing;
 mod error;
 mod frame;
-mod header;
+pub(crate) mod header;
 mod heartbeat;
 mod placement;
 mod pool;
 mod receive;
 mod send;
-mod session;
+pub(crate) mod session;
 mod wake;
 
 use core::mem::offset_of;
@@ -195,6 +195,13 @@ impl<P: Port> Link<P> {
     pub fn attach_to(&mut self, region: P::Memory) -> Result<(), LinkError> {
         let empty = core::mem::replace(&mut self.regions.peer, region);
         self.attach().inspect_err(|_| self.regions.peer = empty)
+    }
+
+    /// Goes on in a bridge's mirror of the peer's region, with the capabilities that it carries. The
+    /// mirror must have the report, and will get every slot that has not been consumed.
+    pub fn move_to_mirror(&mut self, mirror: P::Memory) {
+        self.regions.peer = mirror;
+        self.peer.capabilities &= crate::bridge::CARRIED;
     }
 
     /// Whether the peer's header has been checked.

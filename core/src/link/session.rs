@@ -41,12 +41,22 @@ pub struct Session {
 }
 
 /// A `hello` word that is not ready.
-pub(super) const fn hello(id: u16, echo: u16) -> u32 {
+pub(crate) const fn hello(id: u16, echo: u16) -> u32 {
     id as u32 | (echo as u32) << HELLO_ECHO_SHIFT
 }
 
-const fn id_in(hello: u32) -> u16 {
+pub(crate) const fn id_in(hello: u32) -> u16 {
     (hello & HELLO_ID_MASK) as u16
+}
+
+/// The first id after the one that the peer echoes, other than 0 and this side's last.
+#[inline]
+pub(crate) fn next_id(echoed: u16, last: u16) -> u16 {
+    let mut id = echoed;
+    while id == echoed || id == 0 || id == last {
+        id = id_in(u32::from(id) + 1);
+    }
+    id
 }
 
 impl Session {
@@ -87,11 +97,7 @@ impl Session {
             Phase::Ready if peer == joined | HELLO_READY => return self.attach(link, peer),
             Phase::Ready | Phase::Refused if peer & !HELLO_READY == joined => return Ok(false),
             Phase::Start | Phase::Ready | Phase::Refused => {
-                let mut id = peer_echo;
-                while id == peer_echo || id == 0 || id == self.id {
-                    id = id_in(u32::from(id) + 1);
-                }
-                (self.id, self.phase) = (id, Phase::Hello);
+                (self.id, self.phase) = (next_id(peer_echo, self.id), Phase::Hello);
             }
             Phase::Hello if peer_echo == self.id => {
                 link.format();

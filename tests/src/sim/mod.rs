@@ -4,6 +4,8 @@
 //! armed runs again only when its doorbell rings, so a lost wake-up shows as a deadlock. A failure
 //! prints its seed: `TRANSOM_SEED=n` runs that one alone, and `TRANSOM_SEEDS=n` the first `n`.
 
+mod bridged;
+mod carrier;
 mod medium;
 mod port;
 mod rank;
@@ -12,6 +14,8 @@ use std::cell::RefCell;
 use std::rc::Rc;
 use std::task::{Context, Waker};
 
+pub use bridged::Bridged;
+pub use carrier::{Carrier, Faults};
 use fastrand::Rng;
 pub use medium::{Half, Medium, Shared, Words};
 pub use port::{Bell, Port};

@@ -1,0 +1,191 @@
+//! A session that is up: hands each data packet to the parts that it concerns, and builds the next.
+
+use zerocopy::{FromBytes, IntoBytes};
+
+use super::mirror::Mirror;
+use super::packet::{self, HEAD, Parsed};
+use super::receiver::Receiver;
+use super::reports::Reports;
+use super::sender::Sender;
+use super::source::Source;
+use super::timer::{Alarm, Timer};
+use super::{Config, Counts, Outcome};
+use crate::layout::{PACKET_CLOSED, PACKET_REPORT, PACKET_URGENT, Packet, Report, Terms};
+use crate::link::LinkError;
+use crate::memory::{Memory, Regions};
+
+/// No carrier has longer datagrams, and the sums of the window stay far from overflow.
+const MAX_MTU: u32 = 1 << 16;
+
+pub(super) struct Flow {
+    pub far: Terms,
+    mtu: usize,
+    /// With its reports, once the near side has a region.
+    source: Option<(Source, Reports)>,
+    mirror: Option<Mirror>,
+    sender: Sender,
+    receiver: Receiver,
+    timer: Timer,
+    /// Whether the mirror has changed since the near side was last told.
+    pub changed: bool,
+}
+
+impl Flow {
+    pub fn new(far: Terms, config: &Config) -> Self {
+        let mtu = far.mtu.min(config.mtu).min(MAX_MTU) & !3;
+        Self {
+            far,
+            mtu: mtu as usize,
+            source: None,
+            mirror: None,
+            sender: Sender::new(mtu - HEAD as u32, far.window & !3),
+            receiver: Receiver::new(),
+            timer: Timer::new(u64::from(far.ack_delay) * 1000),
+            changed: false,
+        }
+    }
+
+    pub fn is_mirrored(&self) -> bool {
+        self.mirror.is_some()
+    }
+
+    /// Whether each side has taken the other's header.
+    pub fn is_established(&self) -> bool {
+        self.is_mirrored() && self.sender.acked.is_past_header()
+    }
+
+    pub fn round_trip(&self) -> Option<u64> {
+        self.timer.round_trip()
+    }
+
+    /// Whether the near side has closed, and the far side has all that it sent.
+    pub fn is_flushed(&self) -> bool {
+        self.source.as_ref().is_some_and(|(_, reports)| reports.closed)
+    }
+
+    pub fn is_idle(&self) -> bool {
+        let reported = self.source.as_ref().is_some_and(|(_, reports)| !reports.is_wanted());
+        reported && self.sender.is_acked()
+    }
+
+    pub fn answer_now(&mut self) {
+        self.receiver.due = 0;
+    }
+
+    pub fn deadline(&self) -> u64 {
+        let report = self.source.as_ref().map_or(0, |(_, reports)| reports.due);
+        report.min(self.receiver.due).min(self.timer.due)
+    }
+
+    pub fn receive(
+        &mut self,
+        regions: &Regions<impl Memory>,
+        Parsed { head, body }: &Parsed,
+        (config, counts): (&Config, &mut Counts),
+        now: u64,
+    ) -> Result<(), Outcome> {
+        let (report, stream) = match Report::read_from_prefix(body) {
+            _ if head.flags & PACKET_REPORT == 0 => (None, *body),
+            Ok((report, stream)) => (Some(report), stream),
+            Err(_) => return Ok(()),
+        };
+        if self.receiver.is_stale(head) || !self.sender.is_possible(head) {
+            return Ok(());
+        }
+        // The acknowledgement comes first: the report lets the near side reuse what it covers.
+        if let Some((source, reports)) = &mut self.source {
+            let news = self.sender.on_ack(head, source, &regions.peer)?;
+            let echoed = self.sender.echoed;
+            reports.on_echo(echoed);
+            self.timer.on_echo(echoed, now);
+            if news.progress {
+                self.timer.on_progress(echoed, self.sender.is_acked(), config, now);
+            }
+            if news.rewound {
+                counts.naks += 1;
+                self.timer.on_rewind(config, now);
+            }
+        }
+        // An echo says that this packet's report was taken, and one needs a mirror to go to.
+        if self.mirror.is_none() && (stream.is_empty() || !self.receiver.is_next(head)) {
+            return Ok(());
+        }
+        let newest = self.receiver.is_newest(head);
+        let mut fresh = self.receiver.take(head, stream, now.saturating_add(config.ack_delay));
+        let mirror = match &mut self.mirror {
+            Some(mirror) => mirror,
+            None => self.mirror.insert(Mirror::open(&regions.own, &mut fresh)?),
+        };
+        if let Some(report) = report.filter(|_| newest) {
+            mirror.report(&regions.own, &report);
+            self.changed = true;
+            if head.flags & PACKET_CLOSED != 0 {
+                mirror.close(&regions.own);
+                return Err(Outcome::Closed);
+            }
+        }
+        self.changed |= mirror.write(&regions.own, fresh)?;
+        match &self.source {
+            Some((_, reports)) if reports.is_close_known() => Err(Outcome::Flushed),
+            _ => Ok(()),
+        }
+    }
+
+    /// Builds the next packet on `head`, if one is due.
+    pub fn transmit(
+        &mut self,
+        region: &impl Memory,
+        (mut head, out): (Packet, &mut [u8]),
+        (config, counts): (&Config, &mut Counts),
+        now: u64,
+    ) -> Result<Option<usize>, Outcome> {
+        let (source, reports) = match &mut self.source {
+            Some(open) => open,
+            None => {
+                let source = Source::open(region)?;
+                let reports = Reports::new(source.report(region));
+                self.source.insert((source, reports))
+            }
+        };
+        let sender = &mut self.sender;
+        let alarm = self.timer.poll(sender.number, config, now);
+        match alarm {
+            Some(Alarm::Lost) => return Err(LinkError::Lost.into()),
+            Some(Alarm::Resend) => {
+                counts.timeouts += 1;
+                sender.on_timeout();
+            }
+            Some(Alarm::Probe) | None => {}
+        }
+        // In this order, so that the report which goes with `closed` is the last.
+        let closed = sender.is_acked() && source.ends_at(region, &sender.acked);
+        let depth = self.mirror.as_ref().map_or(0, Mirror::depth);
+        reports.update(source.report(region), closed, depth, now.saturating_add(config.ack_delay));
+
+        let start = HEAD + if reports.is_wanted() { size_of::<Report>() } else { 0 };
+        let end = (start + sender.allowance()).min(self.mtu).min(out.len() & !3);
+        let Some(room) = out.get_mut(start..end) else { return Ok(None) };
+        head.sequence = sender.next.position;
+        let len = source.read(region, &mut sender.next, room)?;
+        if len == 0 && alarm.is_none() && now < reports.due.min(self.receiver.due) {
+            return Ok(None);
+        }
+
+        head.number = sender.number;
+        sender.number = head.number.wrapping_add(1);
+        self.receiver.acknowledge(&mut head);
+        if (len != 0 && sender.sent(len, start + len == end)) || alarm.is_some() {
+            head.flags |= PACKET_URGENT;
+        }
+        if let Some(place) = out.get_mut(HEAD..start)
+            && reports.latest.write_to(place).is_ok()
+        {
+            head.flags |= PACKET_REPORT | if closed { PACKET_CLOSED } else { 0 };
+            reports.sent(head.number);
+        }
+        if len != 0 || head.flags & (PACKET_REPORT | PACKET_URGENT) != 0 {
+            self.timer.sent(head.number, config, now);
+        }
+        Ok(out.get_mut(..start + len).and_then(|out| packet::seal(head, out, config.checksum)))
+    }
+}

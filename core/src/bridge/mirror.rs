@@ -1,0 +1,126 @@
+//! Rebuilding the far side's region from its stream.
+//!
+//! ```text
+//!   header --> Control --------------------> Body ---> Buffer --> (stamp) --> Control
+//!                 `---> Offset ---> Size ------^
+//! ```
+//!
+//! Bytes go straight to their places, so nothing is reassembled. A place is always free: the far
+//! side reused it only after the near side had said that it was consumed.
+
+use core::mem::offset_of;
+
+use zerocopy::{FromBytes, FromZeros, IntoBytes};
+
+use super::shape::{self, CONTROL, Shape};
+use crate::fifo::{self, stamp};
+use crate::layout::{
+    BufferRef, CLOSED_SESSION, COUNT_START, Capabilities, Header, Report, WAKE_ALWAYS,
+};
+use crate::link::{Extent, LinkError, Violation};
+use crate::memory::{Barrier, Memory};
+
+/// The capabilities that hold across a bridge. Any other may need memory that both sides reach.
+pub const CARRIED: Capabilities = Capabilities::MATCHING;
+
+/// What the next word of the stream is.
+#[derive(Clone, Copy)]
+enum Next {
+    Control,
+    Offset { body: Extent },
+    Size { body: Extent, offset: u32 },
+    Bytes { first: Extent, then: Extent },
+}
+
+pub(super) struct Mirror {
+    shape: Shape,
+    next: Next,
+    count: u32,
+    buffer_count: u32,
+    /// Whether the latest frame had a buffer.
+    pooled: bool,
+}
+
+const NOTHING: Extent = Extent { at: 0, len: 0 };
+
+impl Mirror {
+    /// Takes the header off the front of the stream, and writes all of the region but `hello`.
+    pub fn open(region: &impl Memory, stream: &mut &[u8]) -> Result<Self, LinkError> {
+        let short = LinkError::Protocol(Violation::Packet, stream.len() as u32);
+        let (far, rest) = Header::read_from_prefix(stream).map_err(|_| short)?;
+        *stream = rest;
+        let shape = Shape::new(&far, region.size())?;
+        let capabilities = far.capabilities & CARRIED.bits();
+        let header = Header { capabilities, closed: 0, wake: WAKE_ALWAYS, room: 0, ..far };
+        const AFTER_HELLO: usize = offset_of!(Header, magic);
+        region.write(AFTER_HELLO, header.as_bytes().get(AFTER_HELLO..).unwrap_or_default());
+        fifo::Sender::new(shape.ring).clear(region);
+        let buffer_count = far.geometry.buffer_count;
+        let mirror =
+            Self { shape, next: Next::Control, count: COUNT_START, buffer_count, pooled: false };
+        let report = Report { consumed: COUNT_START, credit: COUNT_START, ..Report::new_zeroed() };
+        mirror.report(region, &report);
+        Ok(mirror)
+    }
+
+    /// Takes the next words of the stream. Returns whether that published a slot.
+    pub fn write(&mut self, region: &impl Memory, mut stream: &[u8]) -> Result<bool, LinkError> {
+        let before = self.count;
+        while let Some((word, rest)) = stream.split_first_chunk() {
+            let word = u32::from_le_bytes(*word);
+            (self.next, stream) = match self.next {
+                Next::Control => {
+                    let body = self.shape.body(self.count, word)?;
+                    region.store(self.shape.ring.slot(self.count) + CONTROL, word);
+                    self.pooled = shape::has_buffer(word);
+                    let inline = Next::Bytes { first: body, then: NOTHING };
+                    (if self.pooled { Next::Offset { body } } else { inline }, rest)
+                }
+                Next::Offset { body } => (Next::Size { body, offset: word }, rest),
+                Next::Size { body, offset } => {
+                    let then = self.shape.buffer(BufferRef { offset, size: word })?;
+                    (Next::Bytes { first: body, then }, rest)
+                }
+                Next::Bytes { first, then } => {
+                    let (part, rest) = stream.split_at(first.len.min(stream.len()));
+                    region.write(first.at, part);
+                    let first = Extent { at: first.at + part.len(), len: first.len - part.len() };
+                    let next = match (first.len, then.len) {
+                        (0, 0) => self.publish(region),
+                        (0, _) => Next::Bytes { first: then, then: NOTHING },
+                        _ => Next::Bytes { first, then },
+                    };
+                    (next, rest)
+                }
+            };
+        }
+        Ok(self.count != before)
+    }
+
+    fn publish(&mut self, region: &impl Memory) -> Next {
+        region.barrier(Barrier::Release);
+        region.store(self.shape.ring.slot(self.count), stamp(self.count));
+        self.count = self.count.wrapping_add(1);
+        Next::Control
+    }
+
+    pub fn report(&self, region: &impl Memory, report: &Report) {
+        const _: () = assert!(offset_of!(Report, consumed) == 0);
+        let words: [u32; size_of::<Report>() / 4] = zerocopy::transmute!(*report);
+        for (index, word) in words.into_iter().enumerate().skip(1) {
+            region.store(self.shape.report + 4 * index, word);
+        }
+        region.barrier(Barrier::Release);
+        region.store(self.shape.report, report.consumed);
+    }
+
+    pub fn close(&self, region: &impl Memory) {
+        region.barrier(Barrier::Release);
+        region.store(offset_of!(Header, closed), CLOSED_SESSION);
+    }
+
+    /// How many frames like its latest the far side can send before it needs a report.
+    pub fn depth(&self) -> u32 {
+        self.shape.ring.slot_count.min(if self.pooled { self.buffer_count } else { u32::MAX })
+    }
+}

@@ -1,0 +1,302 @@
+//! A link where no memory is shared.
+//!
+//! A region has one writer, so it can be mirrored. On each side a [`Bridge`] reads the near side's
+//! region and writes a copy of the far side's, over a carrier that may lose, repeat, reorder or
+//! corrupt datagrams. The link sees an ordinary peer, and every count and credit is the real peer's.
+//!
+//! ```text
+//!   link --> its region --> Bridge ~~ packets ~~> Bridge --> mirror --> link
+//!        <-- mirror <------        <~~ packets ~~        <-- its region <--
+//! ```
+//!
+//! | Part | Holds |
+//! |---|---|
+//! | `shape`, `source`, `mirror` | a region as a stream of words, and back |
+//! | `sender`, `receiver`, `timer` | the window, acknowledgements, and what to send again |
+//! | `reports` | when the near side's report travels |
+//! | `handshake`, `flow` | a session before and after it is up |
+//! | [`Gateway`] | a bridge for each session of a fixed window |
+//!
+//! A bridge does no I/O. Its owner passes each datagram to [`receive`](Bridge::receive), and calls
+//! [`transmit`](Bridge::transmit) until it has nothing: after that, when the near side rings, and at
+//! the [`deadline`](Bridge::deadline). Times are nanoseconds from any fixed point.
+
+mod flow;
+mod gateway;
+mod handshake;
+mod mirror;
+mod packet;
+mod receiver;
+mod reports;
+mod sender;
+#[cfg(feature = "serial")]
+pub mod serial;
+mod shape;
+mod source;
+mod timer;
+
+use core::mem::offset_of;
+
+pub use gateway::Gateway;
+pub use mirror::CARRIED;
+pub use packet::{Checksum, Parsed, crc32};
+use zerocopy::IntoBytes;
+
+use crate::layout::{
+    Header, MIN_MTU, PACKET_DATA, PACKET_HELLO, PACKET_RESET, Packet, RESET_FULL, RESET_REFUSED,
+    RESET_UNKNOWN, WAKE_POLLING,
+};
+use crate::link::LinkError;
+use crate::memory::{Barrier, Memory, Regions};
+use flow::Flow;
+use handshake::{Handshake, Heard};
+
+/// What one side chooses for a bridge. The two sides may differ.
+#[derive(Clone, Copy, Debug)]
+pub struct Config {
+    /// The longest packet. The smaller of the two sides' counts, and less than `MIN_MTU` counts as it.
+    pub mtu: u32,
+    /// The far side's credit: how many bytes the carrier holds for this side before it drops some.
+    pub window: u32,
+    /// How long an acknowledgement or a report waits for a packet that takes it along.
+    pub ack_delay: u64,
+    /// The timeout until a round trip has been measured.
+    pub first_timeout: u64,
+    /// After this long without progress, the far side is lost. An idle one is probed.
+    pub patience: u64,
+    /// Whether this side asks for a session, or only answers.
+    pub calls: bool,
+    /// See [`Checksum`].
+    pub checksum: Checksum,
+}
+
+impl Config {
+    /// Settings for a carrier with this MTU, whose round trip is some milliseconds.
+    pub const fn new(mtu: u32) -> Self {
+        Self {
+            mtu,
+            window: mtu.saturating_mul(4),
+            ack_delay: 1_000_000,
+            first_timeout: 100_000_000,
+            patience: 10_000_000_000,
+            calls: true,
+            checksum: crc32,
+        }
+    }
+
+    /// Where back-off ends, so that a bad carrier gets many tries before the patience does.
+    fn longest_timeout(&self) -> u64 {
+        (self.patience / 64).max(self.first_timeout)
+    }
+}
+
+/// How a bridge's session ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+pub enum Outcome {
+    /// The near side closed, and the far side's mirror has all that it sent.
+    Flushed,
+    /// The far side closed, and the mirror has all that it sent.
+    Closed,
+    /// The far side has no room for another peer.
+    Full,
+    /// The far side cannot use this side's terms or region.
+    Refused,
+    /// The far side was reset or lost, or a side broke the format.
+    Failed(LinkError),
+}
+
+impl Outcome {
+    fn of_reset(reason: u16) -> Self {
+        match reason {
+            RESET_UNKNOWN => LinkError::Reset.into(),
+            RESET_FULL => Self::Full,
+            _ => Self::Refused,
+        }
+    }
+}
+
+impl From<LinkError> for Outcome {
+    fn from(error: LinkError) -> Self {
+        Self::Failed(error)
+    }
+}
+
+/// What a bridge has done so far.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[non_exhaustive]
+pub struct Counts {
+    /// Packets sent.
+    pub packets: u64,
+    /// Rewinds after a NAK.
+    pub naks: u64,
+    /// Rewinds after a timeout.
+    pub timeouts: u64,
+}
+
+/// One side of one session over a carrier.
+pub struct Bridge<M> {
+    /// As the near side's peer sees them: `own` is the mirror.
+    regions: Regions<M>,
+    config: Config,
+    handshake: Handshake,
+    flow: Option<Flow>,
+    outcome: Option<Outcome>,
+    /// A reset that has yet to go.
+    owed: Option<Packet>,
+    counts: Counts,
+}
+
+impl<M: Memory> Bridge<M> {
+    /// A bridge that writes the mirror to `regions.own`, and reads the near side's `regions.peer`.
+    /// That needs its header by the first [`transmit`](Self::transmit) after [`room`](Self::room)
+    /// is known. `id` must differ from those of sessions whose packets the carrier may still hold.
+    pub fn new(regions: Regions<M>, mut config: Config, id: u32) -> Self {
+        config.mtu = config.mtu.max(MIN_MTU);
+        config.window = config.window.max(config.mtu);
+        let (handshake, counts) = (Handshake::new(id, &config), Counts::default());
+        Self { regions, config, handshake, flow: None, outcome: None, owed: None, counts }
+    }
+
+    /// The largest region that the far side can mirror, once the session is up.
+    pub fn room(&self) -> Option<u32> {
+        self.flow.as_ref().map(|flow| flow.far.room)
+    }
+
+    /// Whether the mirror has its header, so that the near side can attach it.
+    pub fn is_mirrored(&self) -> bool {
+        self.flow.as_ref().is_some_and(Flow::is_mirrored)
+    }
+
+    /// Whether the far side's mirror has all that the last [`transmit`](Self::transmit) found.
+    pub fn is_idle(&self) -> bool {
+        self.flow.as_ref().is_some_and(Flow::is_idle)
+    }
+
+    /// `Some` once the session is over. There may be one last packet to transmit.
+    pub fn outcome(&self) -> Option<Outcome> {
+        self.outcome
+    }
+
+    /// What this session has cost.
+    pub fn counts(&self) -> Counts {
+        self.counts
+    }
+
+    /// The smoothed round trip, once one has been measured.
+    pub fn round_trip(&self) -> Option<u64> {
+        self.flow.as_ref()?.round_trip()
+    }
+
+    /// Takes a packet from the carrier.
+    pub fn receive(&mut self, packet: &Parsed, now: u64) {
+        if self.outcome.is_some() {
+            self.owed = self.owed.or(packet.reset(RESET_UNKNOWN));
+            return;
+        }
+        if self.flow.is_none() {
+            match self.handshake.hear(packet) {
+                Heard::Nothing => {}
+                Heard::Stranger => self.owed = packet.reset(RESET_UNKNOWN),
+                Heard::Up(terms) => self.flow = Some(Flow::new(terms, &self.config)),
+                Heard::Over(outcome) => self.end(outcome),
+            }
+        }
+        let Some(flow) = &mut self.flow else { return };
+        let result = match (packet.head.kind, self.handshake.owns(&packet.head)) {
+            (PACKET_DATA, true) => {
+                flow.receive(&self.regions, packet, (&self.config, &mut self.counts), now)
+            }
+            (PACKET_RESET, true) => Err(Outcome::of_reset(packet.head.detail)),
+            (PACKET_DATA, false) => return self.owed = packet.reset(RESET_UNKNOWN),
+            (PACKET_HELLO, false) => return flow.answer_now(),
+            _ => return,
+        };
+        if let Err(outcome) = result {
+            self.end(outcome);
+        }
+    }
+
+    /// Writes the next packet to `out`, which holds an MTU, and returns its length.
+    pub fn transmit(&mut self, out: &mut [u8], now: u64) -> Option<usize> {
+        let (config, Handshake { id, far_id, .. }) = (&self.config, &self.handshake);
+        let head = packet::head(PACKET_DATA, *id, *far_id);
+        let len = match (self.owed.take(), &mut self.flow) {
+            (Some(reset), _) => packet::write(reset, &[], out, config.checksum),
+            _ if self.outcome.is_some() => None,
+            (None, None) => {
+                let terms = self.handshake.hello(config, self.regions.own.size(), now)?;
+                let head = Packet { kind: PACKET_HELLO, ..head };
+                packet::write(head, terms.as_bytes(), out, config.checksum)
+            }
+            (None, Some(flow)) => {
+                match flow.transmit(
+                    &self.regions.peer,
+                    (head, out),
+                    (config, &mut self.counts),
+                    now,
+                ) {
+                    Ok(len) => len,
+                    Err(outcome) => {
+                        self.end(outcome);
+                        packet::write(self.owed.take()?, &[], out, self.config.checksum)
+                    }
+                }
+            }
+        };
+        self.counts.packets += u64::from(len.is_some());
+        len
+    }
+
+    /// When [`transmit`](Self::transmit) must next be called, or `u64::MAX`.
+    pub fn deadline(&self) -> u64 {
+        match &self.flow {
+            _ if self.owed.is_some() => 0,
+            _ if self.outcome.is_some() => u64::MAX,
+            Some(flow) => flow.deadline(),
+            None => self.handshake.due,
+        }
+    }
+
+    /// Whether the mirror has changed since the last call.
+    pub fn take_change(&mut self) -> bool {
+        self.flow.as_mut().is_some_and(|flow| core::mem::take(&mut flow.changed))
+    }
+
+    /// [`take_change`](Self::take_change), for a near side that runs by itself: whether to ring it.
+    pub fn take_ring(&mut self) -> bool {
+        self.take_change() && {
+            self.regions.own.barrier(Barrier::Full);
+            self.regions.peer.load(offset_of!(Header, wake)) != WAKE_POLLING
+        }
+    }
+
+    /// Ends the session now, and tells the far side with one packet.
+    pub fn abort(&mut self) {
+        self.end(LinkError::Reset.into());
+    }
+
+    /// [`abort`](Self::abort), for a side that has no room for another peer.
+    pub fn turn_away(&mut self) {
+        self.abort();
+        self.owed.iter_mut().for_each(|reset| reset.detail = RESET_FULL);
+    }
+
+    fn end(&mut self, outcome: Outcome) {
+        if self.outcome.is_some() {
+            return;
+        }
+        let detail = match outcome {
+            Outcome::Failed(LinkError::Reset | LinkError::Lost) => RESET_UNKNOWN,
+            Outcome::Failed(_) if !self.is_mirrored() => RESET_REFUSED,
+            _ => RESET_UNKNOWN,
+        };
+        // A side that learns of a close answers with a reset, and forgets the session.
+        let flushed = self.flow.as_ref().is_some_and(Flow::is_flushed);
+        self.outcome = Some(if flushed { Outcome::Flushed } else { outcome });
+        let Handshake { id, far_id, .. } = self.handshake;
+        self.owed =
+            (far_id != 0).then_some(Packet { detail, ..packet::head(PACKET_RESET, id, far_id) });
+    }
+}

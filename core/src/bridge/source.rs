@@ -1,0 +1,153 @@
+//! Reading the near side's region as a stream.
+//!
+//! A slot and its buffer stay as they are until the far side has consumed them, and it says so only
+//! in packets that also acknowledge them. So the region is the retransmit store, and to send bytes
+//! again is to move a [`Cursor`] back.
+
+use core::mem::offset_of;
+
+use zerocopy::{FromZeros, IntoBytes};
+
+use super::shape::{self, CONTROL, HEADER, Shape};
+use crate::fifo::stamp;
+use crate::layout::{BufferRef, COUNT_START, Header, Report, SEQUENCE_START};
+use crate::link::{Extent, LinkError, Violation};
+use crate::memory::{Barrier, Memory};
+
+/// A place in the stream.
+#[derive(Clone, Copy)]
+pub(super) struct Cursor {
+    pub position: u32,
+    /// The count of its frame, or `None` before the header.
+    count: Option<u32>,
+    /// How many bytes of that frame lie before it.
+    within: usize,
+}
+
+impl Cursor {
+    pub const START: Self = Self { position: SEQUENCE_START, count: None, within: 0 };
+
+    pub fn is_past_header(&self) -> bool {
+        self.count.is_some()
+    }
+
+    fn advance(&mut self, len: usize, whole: usize) {
+        self.position = self.position.wrapping_add(len as u32);
+        self.within += len;
+        if self.within >= whole {
+            self.count = Some(self.count.map_or(COUNT_START, |count| count.wrapping_add(1)));
+            self.within = 0;
+        }
+    }
+}
+
+/// The pieces of one frame, in the order of the stream.
+struct Pieces([Extent; 4]);
+
+impl Pieces {
+    fn len(&self) -> usize {
+        self.0.iter().map(|piece| piece.len).sum()
+    }
+}
+
+pub(super) struct Source {
+    shape: Shape,
+}
+
+impl Source {
+    pub fn open(region: &impl Memory) -> Result<Self, LinkError> {
+        let mut header = Header::new_zeroed();
+        region.read(0, header.as_mut_bytes());
+        Ok(Self { shape: Shape::new(&header, region.size())? })
+    }
+
+    /// `None` if what is at `cursor` has not been published.
+    fn pieces(&self, region: &impl Memory, cursor: &Cursor) -> Result<Option<Pieces>, LinkError> {
+        const NONE: Extent = Extent { at: 0, len: 0 };
+        let Some(count) = cursor.count else {
+            return Ok(Some(Pieces([Extent { at: 0, len: HEADER }, NONE, NONE, NONE])));
+        };
+        let slot = self.shape.ring.slot(count);
+        if region.load(slot) != stamp(count) {
+            return Ok(None);
+        }
+        region.barrier(Barrier::Acquire);
+        let control = region.load(slot + CONTROL);
+        let (first, body) =
+            (Extent { at: slot + CONTROL, len: 4 }, self.shape.body(count, control)?);
+        if !shape::has_buffer(control) {
+            return Ok(Some(Pieces([first, NONE, body, NONE])));
+        }
+        let mut named = BufferRef::new_zeroed();
+        let name = Extent { at: slot + shape::buffer_ref(control), len: size_of::<BufferRef>() };
+        region.read(name.at, named.as_mut_bytes());
+        Ok(Some(Pieces([first, name, body, self.shape.buffer(named)?])))
+    }
+
+    /// Fills as much of `out`, a whole number of words, as there is. Returns how much that was.
+    pub fn read(
+        &self,
+        region: &impl Memory,
+        cursor: &mut Cursor,
+        mut out: &mut [u8],
+    ) -> Result<usize, LinkError> {
+        let room = out.len();
+        while !out.is_empty()
+            && let Some(pieces) = self.pieces(region, cursor)?
+        {
+            let (mut skip, before) = (cursor.within, out.len());
+            for Extent { at, len } in pieces.0 {
+                let wanted = len.saturating_sub(skip).min(out.len());
+                if let Some(part) = out.split_off_mut(..wanted).filter(|_| wanted != 0) {
+                    region.read(at + skip, part);
+                }
+                skip = skip.saturating_sub(len);
+            }
+            if out.len() == before {
+                return Err(changed(cursor));
+            }
+            cursor.advance(before - out.len(), pieces.len());
+        }
+        Ok(room - out.len())
+    }
+
+    /// Moves `cursor` on to a position that has been read before.
+    pub fn seek(
+        &self,
+        region: &impl Memory,
+        cursor: &mut Cursor,
+        to: u32,
+    ) -> Result<(), LinkError> {
+        while cursor.position != to {
+            let whole = self.pieces(region, cursor)?.map_or(0, |pieces| pieces.len());
+            match whole.saturating_sub(cursor.within) {
+                0 => return Err(changed(cursor)),
+                left => cursor.advance(left.min(to.wrapping_sub(cursor.position) as usize), whole),
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether the region is closed, and has no frame from `cursor` on.
+    pub fn ends_at(&self, region: &impl Memory, cursor: &Cursor) -> bool {
+        region.load(offset_of!(Header, closed)) != 0 && {
+            region.barrier(Barrier::Acquire);
+            matches!(self.pieces(region, cursor), Ok(None))
+        }
+    }
+
+    pub fn report(&self, region: &impl Memory) -> Report {
+        let consumed = region.load(self.shape.report + offset_of!(Report, consumed));
+        region.barrier(Barrier::Acquire);
+        let mut words = [0; size_of::<Report>() / 4];
+        for (index, word) in words.iter_mut().enumerate() {
+            *word = region.load(self.shape.report + 4 * index);
+        }
+        Report { consumed, ..zerocopy::transmute!(words) }
+    }
+}
+
+/// The error for a slot that was rewritten before it had been acknowledged.
+fn changed(cursor: &Cursor) -> LinkError {
+    LinkError::Protocol(Violation::Consumed, cursor.count.unwrap_or(0))
+}
