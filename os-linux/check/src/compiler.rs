@@ -115,8 +115,14 @@ impl Compiler {
         Ok(values)
     }
 
+    fn write(&self, name: &str, text: &str) -> Result<PathBuf, Error> {
+        let path = self.folder.path().join(name);
+        fs::write(&path, text).map_err(|error| Error::File(path.clone(), error))?;
+        Ok(path)
+    }
+
     fn compile(&self, batch: &[(u64, &str)]) -> Result<Outcome, Error> {
-        let mut text = format!("{PRELUDE}TRANSOM_PROBE(0, ({CANARY}))\n");
+        let mut text = format!("TRANSOM_PROBE(0, ({CANARY}))\n");
         for (n, expression) in batch {
             let _ = writeln!(text, "#line 1 \"{PLACE}{n}.\"\nTRANSOM_PROBE({n}, ({expression}))");
         }
@@ -124,20 +130,19 @@ impl Compiler {
         text += "#line 1 \"transom-end\"\nstruct transom_canary;\n";
         let extension = self.header.extension().unwrap_or_default();
         let cpp = ["hpp", "hh", "hxx"].iter().any(|known| extension.eq_ignore_ascii_case(known));
-        let source = self.folder.path().join(if cpp { "probe.cpp" } else { "probe.c" });
-        let object = self.folder.path().join("probe.o");
-        fs::write(&source, text).map_err(|error| Error::File(source.clone(), error))?;
+        let source = self.write(if cpp { "probe.cpp" } else { "probe.c" }, &text)?;
+        // With the prelude first, no precompiled header can stand in for the real one.
+        let prelude = self.write("prelude.h", PRELUDE)?;
         // An earlier run's numbers must never pass for this one's.
-        fs::write(&object, "").map_err(|error| Error::File(object.clone(), error))?;
+        let object = self.write("probe.o", "")?;
 
         let cannot_run = |error| Error::Compiler(self.program.clone(), error);
         let output = Command::new(&self.program)
             .args(&self.arguments)
             .args(self.fallback)
             .args(["-w", "-fno-lto", "-c", "-include"])
-            .args([&self.header, &source])
-            .arg("-o")
-            .arg(&object)
+            .args([&prelude, Path::new("-include"), &self.header])
+            .args([&source, Path::new("-o"), &object])
             .stdin(Stdio::null())
             .output()
             .map_err(cannot_run)?;
@@ -171,7 +176,14 @@ fn locate(header: &Path) -> Result<PathBuf, Error> {
     if let [0xff, 0xfe] | [0xfe, 0xff] = start[..] {
         return Err(Error::Utf16(header.into()));
     }
-    std::path::absolute(header).map_err(failed)
+    let path = std::path::absolute(header).map_err(failed)?;
+    // clang pastes the path into an `#include` line as it is.
+    if path.to_string_lossy().contains(['"', '\n', '\r']) {
+        return Err(failed(io::Error::other(
+            "C cannot include a path with a `\"` or a line break",
+        )));
+    }
+    Ok(path)
 }
 
 /// C++ fills an array at run time if its value is no constant, and the letters are then absent.

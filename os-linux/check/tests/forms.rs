@@ -48,10 +48,21 @@ fn the_form_of_a_header_changes_nothing() {
 }
 
 #[test]
-fn a_path_may_hold_anything() {
+fn a_path_may_hold_anything_that_c_can_include() {
     let folder = Folder::new();
     let path = folder.write("Program Files/the team's $(é)/-layout v2.h", wrong());
     assert_eq!(Check::new(path).run().unwrap(), check(wrong()));
+    let error = Check::new(folder.write("a\".h", REAL)).run().unwrap_err();
+    assert!(error.to_string().contains("C cannot include"), "{error}");
+}
+
+#[test]
+fn a_stale_precompiled_header_is_not_used() {
+    let folder = Folder::new();
+    let path = folder.write("layout.h", REAL);
+    assert!(std::process::Command::new("cc").arg(&path).status().unwrap().success());
+    folder.write("layout.h", wrong());
+    assert_eq!(Check::new(path).cc("cc").run().unwrap(), check(wrong()));
 }
 
 #[test]

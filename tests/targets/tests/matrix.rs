@@ -5,9 +5,10 @@
 //! - `LAYOUT_GCC` and `LAYOUT_CLANG`: the two compilers, with the options that select the target.
 
 use std::path::Path;
+use std::process::Command;
 use std::{env, fs};
 
-use transom_check::{Check, Constant, Field, Problem, Record, Report};
+use transom_check::{Check, Constant, Field, Problem, Record, Report, print};
 use transom_layout::describe::{CONSTANTS, RECORDS};
 use transom_targets::MARKER;
 
@@ -66,14 +67,18 @@ fn check(header: &Path, command: &str) -> Report {
 fn the_header_agrees_with_rust() {
     // Both sides of a link must agree with each other, too.
     assert_eq!(rust_layout(), (RECORDS.into(), CONSTANTS.into()));
+    let asserts = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&asserts, print::static_asserts(None)).unwrap();
     for command in commands(&["-fshort-enums", "-fno-short-enums"]) {
         let report = check(HEADER.as_ref(), &command);
         assert!(report.is_equal(), "{command}:\n{report}");
 
-        // The check silences warnings, and firmware builds do not.
+        // The check silences warnings, and firmware builds do not. The printed asserts must hold too.
         let strict = format!("{command} -Wall -Wextra -Wpedantic -Wpadded -Werror -fsyntax-only");
         let words: Vec<_> = strict.split_whitespace().collect();
-        let status = std::process::Command::new(words[0]).args(&words[1..]).arg(HEADER).status();
+        let mut compiler = Command::new(words[0]);
+        let status =
+            compiler.args(&words[1..]).args(["-include", HEADER]).arg(asserts.path()).status();
         assert!(status.unwrap().success(), "{strict}");
     }
 }
