@@ -5,6 +5,7 @@
 //! process of its own.
 
 pub mod cases;
+pub mod memory;
 pub mod node;
 pub mod payload;
 pub mod processes;
