@@ -70,6 +70,7 @@ const fn align(value: u32, to: u32) -> u32 {
 /// The offsets and sizes mean something only for a geometry that passes [`check`](Self::check).
 impl Geometry {
     /// Holds each field to its rule.
+    #[inline(always)]
     pub const fn check(&self) -> Result<(), GeometryError> {
         let Self { line, slot_size, slot_count, buffer_size, buffer_count } = *self;
         if !line.is_power_of_two() || line < 8 || line > MAX_LINE {
@@ -92,16 +93,19 @@ impl Geometry {
     }
 
     /// Where the [`Report`] lies.
+    #[inline(always)]
     pub const fn report_offset(&self) -> u32 {
         align(size_of::<Header>() as u32, self.line)
     }
 
     /// Where the first slot lies.
+    #[inline(always)]
     pub const fn slots_offset(&self) -> u32 {
         align(self.report_offset().wrapping_add(size_of::<Report>() as u32), self.line)
     }
 
     /// Where the first buffer lies.
+    #[inline(always)]
     pub const fn pool_offset(&self) -> u32 {
         let end = self.slots_offset().wrapping_add(self.slot_size.wrapping_mul(self.slot_count));
         let paged = self.buffer_count != 0 && self.buffer_size.is_multiple_of(PAGE_SIZE);
@@ -109,6 +113,7 @@ impl Geometry {
     }
 
     /// The size of the whole region, a multiple of `line`.
+    #[inline(always)]
     pub const fn region_size(&self) -> u32 {
         self.pool_offset().wrapping_add(self.buffer_size.wrapping_mul(self.buffer_count))
     }

@@ -8,7 +8,7 @@ use core::ptr::{NonNull, with_exposed_provenance_mut};
 
 use transom_core::endpoint::StoreTooSmall;
 use transom_core::layout::Capabilities;
-use transom_core::link::{self, Link, PoolEntry};
+use transom_core::link::{self, Link, PoolEntry, Sleep};
 use transom_core::memory::Regions;
 
 use crate::copy::{Engine, NoEngine};
@@ -102,7 +102,8 @@ impl<const BUFFERS: usize, K: Kind, D: Doorbell, E: Engine> Builder<BUFFERS, K, 
         };
         let port = Port { doorbell, engine, kind: PhantomData };
         let config = link::Config { geometry, capabilities, sleep: D::SLEEP };
-        Link::new(regions, port, [PoolEntry::UNUSED; BUFFERS], config).map_err(SetupError::Link)
+        Link::new(regions, port, const { [PoolEntry::UNUSED; BUFFERS] }, config)
+            .map_err(SetupError::Link)
     }
 }
 
@@ -116,7 +117,8 @@ impl<const BUFFERS: usize, K: Kind, D: Doorbell> Builder<BUFFERS, K, D> {
 
 #[inline(always)]
 fn reach(area: Area) -> Result<NonNull<u8>, SetupError> {
-    let ends = area.start.checked_add(area.size - 1).is_some_and(|end| end <= usize::MAX as u64);
+    let (start, last) = (usize::try_from(area.start), usize::try_from(area.size - 1));
+    let ends = matches!((start, last), (Ok(start), Ok(last)) if start.checked_add(last).is_some());
     let start = NonNull::new(with_exposed_provenance_mut(area.start as usize));
     start.filter(|_| ends).ok_or(SetupError::Unreachable(area))
 }
@@ -131,6 +133,8 @@ pub struct Port<const BUFFERS: usize, K = Device, D = Polling, E = NoEngine> {
 impl<const BUFFERS: usize, K: Kind, D: Doorbell, E: Engine> link::Port for Port<BUFFERS, K, D, E> {
     type Memory = K::Memory;
     type Pool = [PoolEntry; BUFFERS];
+    const COMMITS: bool = false;
+    const SLEEP: Option<Sleep> = Some(D::SLEEP);
 
     #[inline]
     fn ring(&mut self) {

@@ -53,7 +53,7 @@ impl Account {
         self.granted.wrapping_sub(self.spent)
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn charge(&mut self, cost: u64) -> Result<u32, LinkError> {
         if cost > self.unspent().into() {
             return Err(LinkError::Protocol(Violation::Credit, cost.min(u32::MAX.into()) as u32));

@@ -68,7 +68,7 @@ impl Inbox {
     }
 
     /// Takes the cost of a message that begins with `frame` and sends `len` bytes unasked.
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn admit(&mut self, frame: &Incoming, len: u64) -> Result<u32, LinkError> {
         if self.stream.is_some() {
             return Err(frame.unexpected());

@@ -114,7 +114,7 @@ impl Filter {
         self
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn matches(&self, peer: PeerId, tag: Option<u64>) -> bool {
         self.peer.is_none_or(|wanted| wanted == peer)
             && match (self.tag, tag) {
@@ -173,7 +173,7 @@ pub(super) struct Envelope {
 
 impl Envelope {
     /// The result of moving this message through a buffer of `capacity` bytes.
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn result(&self, capacity: usize) -> Result<Message, Error> {
         let (peer, tag) = (self.peer, self.label.tag.unwrap_or(0));
         if self.len > capacity as u64 {

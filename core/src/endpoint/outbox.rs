@@ -46,7 +46,7 @@ impl Outbox {
     }
 
     /// Sends a message that needs one frame, if nothing is ahead of it and there is room.
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn send_now<P: Port, S: Source + ?Sized>(
         &mut self,
         link: &mut Link<P>,

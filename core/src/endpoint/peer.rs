@@ -64,7 +64,7 @@ impl<P: Port + CopyEngine> Peer<P> {
     }
 
     /// The link and the parts, for a send with this label.
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn sender(&mut self, label: Label) -> Result<(&mut Link<P>, &mut Parts), Error> {
         if self.end.is_some() {
             return Err(self.gone());
@@ -81,7 +81,7 @@ impl<P: Port + CopyEngine> Peer<P> {
     }
 
     /// Takes a few frames and sends what is waiting. Returns whether anything moved.
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn poll(
         &mut self,
         tables: &mut Tables,
@@ -204,7 +204,7 @@ impl Parts {
         busy || (link.next_count(), tables.ops.results) != before
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     fn deliver<P: Port>(
         &mut self,
         link: &mut Link<P>,

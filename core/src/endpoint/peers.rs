@@ -69,7 +69,7 @@ impl<'s, P: Port + CopyEngine> Peers<'s, P> {
     }
 
     /// Polls each live peer once, or until `direct` has its message. Returns whether anything moved.
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn poll(&mut self, tables: &mut Tables, mut direct: Option<&mut Direct>) -> bool {
         let (mut next, mut moved) = (self.live.first(), false);
         while let Some(index) = next {

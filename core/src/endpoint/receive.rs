@@ -24,7 +24,7 @@ pub enum Arrival {
 impl<P: Port + CopyEngine> Endpoint<'_, P> {
     /// Makes progress, and receives a message if one is here in whole. It is the shortcut that a
     /// blocking receive takes before it posts. Posted receives match first.
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn recv_at_once(&mut self, filter: Filter, buffer: &mut [u8]) -> Arrival {
         if let Some(index) = self.tables.store.find(&filter) {
             return self.recv_stored(index, buffer);
@@ -73,7 +73,7 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
     }
 
     /// Fails if a receive takes only the messages of a peer that will send no more.
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     fn check_source(&mut self, filter: &Filter) -> Result<(), Error> {
         match filter.peer.map(|peer| self.peers.get(peer)).transpose()? {
             Some(peer @ Peer { end: Some(_), .. }) => Err(peer.gone()),

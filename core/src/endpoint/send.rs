@@ -8,7 +8,7 @@ use crate::transfer::{CopyEngine, Spans};
 impl<P: Port + CopyEngine> Endpoint<'_, P> {
     /// Sends a message if it can go now in one frame, and else leaves no trace. It is the shortcut
     /// that a blocking send takes before it posts.
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn send_at_once<S: Source + ?Sized>(&mut self, to: To, message: &S) -> Result<bool, Error> {
         let (link, parts) = self.peers.get(to.peer)?.sender(to.label)?;
         if parts.has_work() {

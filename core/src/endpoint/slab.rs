@@ -95,14 +95,14 @@ impl<'s, T> Slab<'s, T> {
         self.free == NIL && self.used as usize == self.storage.len()
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     fn entry(&self, index: u32) -> Option<&Entry<T>> {
         // SAFETY: entries below `used` are within the storage, and initialised.
         (index < self.used)
             .then(|| unsafe { self.storage.get_unchecked(index as usize).assume_init_ref() })
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     fn entry_mut(&mut self, index: u32) -> Option<&mut Entry<T>> {
         // SAFETY: as in `entry`.
         (index < self.used)
@@ -110,7 +110,7 @@ impl<'s, T> Slab<'s, T> {
     }
 
     /// Adds the value that `make` gives for its key, unless the table is full.
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn insert(&mut self, make: impl FnOnce(Key) -> T) -> Option<Key> {
         if self.free == NIL {
             self.extend()?;
@@ -133,7 +133,7 @@ impl<'s, T> Slab<'s, T> {
     }
 
     /// Drops a value. It must not be in any list.
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn remove(&mut self, index: u32) {
         let free = self.free;
         if let Some(entry) = self.entry_mut(index).filter(|entry| entry.value.is_some()) {

@@ -13,7 +13,7 @@ use core::task::Poll;
 
 use super::peer::Peer;
 use super::{End, Ended, Endpoint, Filter, PeerId, Wait};
-use crate::link::{Farewell, Heartbeat, Link, LinkError, Port, Session, Unanswered};
+use crate::link::{Farewell, Heartbeat, Link, LinkError, Port, Recheck, Session, Unanswered};
 use crate::transfer::CopyEngine;
 
 /// What [`Window::poll`] has to tell. The end of a session comes from the endpoint, as for any peer.
@@ -36,6 +36,8 @@ pub struct Window<P: Port> {
     farewell: Option<Farewell>,
     heartbeat: Option<Heartbeat>,
     closing: Option<Closing>,
+    /// While no session is up. A doorbell that was still being set up may have lost a ring.
+    recheck: Option<Recheck>,
     /// Whether there is work for [`poll`](Self::poll) that no doorbell will announce.
     stale: bool,
 }
@@ -59,6 +61,7 @@ impl<P: Port + CopyEngine> Window<P> {
             farewell: None,
             heartbeat: None,
             closing: None,
+            recheck: None,
             stale: true,
         }
     }
@@ -82,11 +85,21 @@ impl<P: Port + CopyEngine> Window<P> {
     /// Moves the handshake on, or ends the peer if it has been reset or has closed. A session that
     /// finds the endpoint full waits for a place, so call this before each sleep too.
     pub fn poll(&mut self, endpoint: &mut Endpoint<'_, P>) -> Option<WindowEvent> {
+        let event = self.join(endpoint);
+        if event.is_none() {
+            self.follow(endpoint);
+        }
+        event
+    }
+
+    /// The part of [`poll`](Self::poll) that every side needs: the handshake, and resets.
+    pub fn join(&mut self, endpoint: &mut Endpoint<'_, P>) -> Option<WindowEvent> {
+        self.stale = false;
         if let Some(peer) = self.peer {
-            self.watch(endpoint, peer);
+            let error = self.session.poll(endpoint.link(peer).ok()?).err()?;
+            endpoint.end(peer, End::Failed(error));
             return None;
         }
-        self.stale = false;
         let link = self.link.as_mut().filter(|_| self.closing.is_none())?;
         match self.session.poll(link) {
             Ok(true) if !endpoint.is_full() => {
@@ -103,12 +116,11 @@ impl<P: Port + CopyEngine> Window<P> {
         }
     }
 
-    fn watch(&mut self, endpoint: &mut Endpoint<'_, P>, peer: PeerId) {
-        self.stale = false;
+    /// The rest of [`poll`](Self::poll). Without it, a peer that leaves stays until the next one
+    /// comes, and a peer that closes meets its deadline.
+    pub fn follow(&mut self, endpoint: &mut Endpoint<'_, P>) {
+        let Some(peer) = self.peer else { return };
         let Ok(link) = endpoint.link(peer) else { return };
-        if let Err(error) = self.session.poll(link) {
-            return endpoint.end(peer, End::Failed(error));
-        }
         self.farewell = self.session.farewell(link);
         if self.farewell.is_some() {
             // Its last report may confirm a send.
@@ -148,6 +160,20 @@ impl<P: Port + CopyEngine> Window<P> {
             && let Ok(link) = endpoint.link(peer)
         {
             due = heartbeat.poll(&self.session, link, now);
+        }
+        if self.peer.is_some()
+            || self.session.is_up()
+            || self.closing.is_some()
+            || self.session.is_closed()
+        {
+            self.recheck = None;
+        } else {
+            let recheck = self.recheck.get_or_insert_with(|| {
+                let mut recheck = Recheck::default();
+                recheck.start(now);
+                recheck
+            });
+            due = recheck.next(now);
         }
         let ended = self.peer.is_some_and(|peer| endpoint.link(peer).is_err());
         if self.stale || ended || due.is_some_and(|due| due <= now) {

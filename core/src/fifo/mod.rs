@@ -128,7 +128,7 @@ impl Sender {
     }
 
     /// Publishes the slot that [`slot`](Self::slot) gave, and returns its count.
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn publish(&mut self, slots: &impl Memory) -> u32 {
         debug_assert!(self.free() != 0);
         let count = self.sent;
@@ -168,7 +168,7 @@ impl Receiver {
     }
 
     /// The offset of the next slot, if it has been published.
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn peek(&self, slots: &impl Memory) -> Option<usize> {
         let slot = self.ring.slot(self.next);
         if slots.load(slot) != stamp(self.next) {
@@ -191,7 +191,7 @@ impl Receiver {
     }
 
     /// Hands the consumed slots back, by writing their count at `at`.
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn report(&mut self, report: &impl Memory, at: usize) {
         report.barrier(Barrier::Release);
         report.store(at, self.next);

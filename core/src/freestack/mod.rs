@@ -50,9 +50,15 @@ pub struct FreeStack<T, S> {
 impl<T, S: AsMut<[Entry<T>]>> FreeStack<T, S> {
     /// A stack on which every entry is taken.
     pub fn empty(entries: S) -> Self {
-        let mut stack = Self { top: END, entries, value: PhantomData };
+        let mut stack = Self::uncleared(entries);
         stack.clear();
         stack
+    }
+
+    /// An empty stack that refuses pushes or not, as its entries happen to say, until it is cleared.
+    #[inline(always)]
+    pub(crate) const fn uncleared(entries: S) -> Self {
+        Self { top: END, entries, value: PhantomData }
     }
 
     /// A stack on which every entry is free, with index 0 on top.
@@ -73,6 +79,12 @@ impl<T, S: AsMut<[Entry<T>]>> FreeStack<T, S> {
     /// The number of entries, free or taken.
     pub fn capacity(&mut self) -> u32 {
         self.entries.as_mut().len().min(TAKEN as usize) as u32
+    }
+
+    /// Whether every entry is taken.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.top == END
     }
 
     /// Takes the entry that was freed last.

@@ -8,6 +8,7 @@ use crate::layout::{GeometryError, MAGIC, VERSION};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
+#[repr(u32)] // Whole words make the shortest code.
 pub enum LinkError {
     /// This side's geometry breaks a rule.
     Geometry(GeometryError),
@@ -43,6 +44,7 @@ pub enum LinkError {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
+#[repr(u32)]
 pub enum Violation {
     /// The header's slot size.
     SlotSize,

@@ -32,7 +32,7 @@ impl Head {
         Self { kind, flags: Flags::empty(), tag }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn write(self, own: &impl Memory, slot: usize, size: usize) {
         let control =
             u32::from(self.kind) | u32::from(self.flags.bits()) << 8 | (size as u32) << 16;
@@ -61,7 +61,7 @@ pub struct Incoming {
 }
 
 impl Incoming {
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn read(
         peer: &impl Memory,
         slot: usize,

@@ -21,13 +21,47 @@ pub(crate) struct PeerLayout {
     pub size: u32,
 }
 
+/// This side's header, apart from its slots. Firmware works it out at compile time.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct OwnLayout {
+    capabilities: Capabilities,
+    line: u32,
+    pub buffer_size: u32,
+    pub buffer_count: u32,
+    pub report: u32,
+    pub pool: u32,
+    size: u32,
+}
+
+impl OwnLayout {
+    #[inline(always)]
+    pub fn new(geometry: &Geometry, capabilities: Capabilities) -> Self {
+        let Geometry { line, buffer_size, buffer_count, .. } = *geometry;
+        let (report, pool) = (geometry.report_offset(), geometry.pool_offset());
+        let size = geometry.region_size();
+        Self { capabilities, line, buffer_size, buffer_count, report, pool, size }
+    }
+}
+
 /// Writes the header, except for `hello`, and a report of nothing.
-pub(super) fn write(own: &impl Memory, geometry: &Geometry, capabilities: Capabilities) {
+pub(super) fn write(own: &impl Memory, layout: &OwnLayout, ring: &Ring) {
     const AFTER_HELLO: usize = offset_of!(Header, magic);
-    let header = geometry.header(capabilities);
+    let OwnLayout { line, buffer_size, buffer_count, .. } = *layout;
+    let Ring { slot_size, slot_count, .. } = *ring;
+    let header = Header {
+        magic: MAGIC,
+        version: VERSION,
+        capabilities: layout.capabilities.bits(),
+        geometry: Geometry { line, slot_size, slot_count, buffer_size, buffer_count },
+        report_offset: layout.report,
+        slots_offset: ring.offset,
+        pool_offset: layout.pool,
+        size: layout.size,
+        ..Header::new_zeroed()
+    };
     own.write(AFTER_HELLO, header.as_bytes().get(AFTER_HELLO..).unwrap_or_default());
     let report = Report { consumed: COUNT_START, credit: COUNT_START, ..Report::new_zeroed() };
-    own.write(header.report_offset as usize, report.as_bytes());
+    own.write(layout.report as usize, report.as_bytes());
 }
 
 /// Copies the peer's header out once, and checks all that this side relies on. Parts that overlap

@@ -40,7 +40,7 @@ use crate::layout::{
     HELLO_READY, Header,
 };
 use crate::memory::{Barrier, Memory, Regions};
-use header::PeerLayout;
+use header::{OwnLayout, PeerLayout};
 use pool::Pool;
 use wake::Wake;
 
@@ -53,6 +53,11 @@ pub trait Port {
     type Memory: Memory;
     /// An array or slice with an entry for each buffer of the pool.
     type Pool: AsMut<[PoolEntry]>;
+    /// Whether the pool needs [`commit`](Self::commit). If not, the code for it is left out.
+    const COMMITS: bool = true;
+    /// How every link of this type waits, in place of [`Config::sleep`]. The code for the other
+    /// ways is then left out.
+    const SLEEP: Option<Sleep> = None;
 
     /// Rings the peer's doorbell. It must not block.
     fn ring(&mut self);
@@ -103,8 +108,7 @@ pub struct Config {
 pub struct Link<P: Port> {
     regions: Regions<P::Memory>,
     port: P,
-    geometry: Geometry,
-    capabilities: Capabilities,
+    own: OwnLayout,
     /// Its `size` is 0 until the peer's region is attached.
     peer: PeerLayout,
     /// The peer's `hello` in this session, or 0 if its region cannot be reused under this side.
@@ -115,7 +119,7 @@ pub struct Link<P: Port> {
     /// The count of credit spent, and the count up to which it may go.
     spent: u32,
     credit: u32,
-    wake: Wake,
+    wake: Wake<P>,
     fault: Option<LinkError>,
 }
 
@@ -125,7 +129,7 @@ const ABSENT: PeerLayout =
 
 impl<P: Port> Link<P> {
     /// Checks the configuration against the storage, and touches no shared memory.
-    #[inline]
+    #[inline(always)]
     pub fn new(
         regions: Regions<P::Memory>,
         port: P,
@@ -147,8 +151,7 @@ impl<P: Port> Link<P> {
         Ok(Self {
             regions,
             port,
-            geometry,
-            capabilities,
+            own: OwnLayout::new(&geometry, capabilities),
             peer: ABSENT,
             session: 0,
             tx: fifo::Sender::new(ring),
@@ -173,9 +176,9 @@ impl<P: Port> Link<P> {
     /// Forgets any former session, and writes all of this side's region but `hello`.
     fn format(&mut self) {
         let own = &self.regions.own;
-        header::write(own, &self.geometry, self.capabilities);
+        header::write(own, &self.own, self.tx.ring());
         self.tx.clear(own);
-        self.pool.reset(self.geometry.buffer_count);
+        self.pool.reset(self.own.buffer_count, P::COMMITS);
         self.wake.reset(own, fifo::stamp(COUNT_START));
         (self.peer, self.session, self.fault) = (ABSENT, 0, None);
         (self.spent, self.credit) = (COUNT_START, COUNT_START);
@@ -230,14 +233,14 @@ impl<P: Port> Link<P> {
     }
 
     /// Rings if the peer awaits the slot with this stamp, or a report if there is none.
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     fn notify(&mut self, stamp: Option<u32>) {
         if self.wake.peer_may_sleep(&self.regions) {
             self.ring_if_awaited(stamp);
         }
     }
 
-    #[inline(never)]
+    #[cfg_attr(not(target_os = "none"), inline(never))]
     fn ring_if_awaited(&mut self, stamp: Option<u32>) {
         if self.wake.must_ring(&self.regions, stamp) {
             self.port.ring();
@@ -252,14 +255,21 @@ impl<P: Port> Link<P> {
 
     /// Records a fault, and returns the one that counts. Whatever a peer seems to have written
     /// while it was being reset is put down to the reset.
-    #[cold]
+    #[inline(always)]
     pub fn fail(&mut self, error: LinkError) -> LinkError {
-        let error = if self.is_same_session() { error } else { LinkError::Reset };
-        *self.fault.get_or_insert(error)
+        self.record(error);
+        self.fault.unwrap_or(error)
+    }
+
+    #[cold]
+    fn record(&mut self, error: LinkError) {
+        if self.fault.is_none() {
+            self.fault = Some(if self.is_same_session() { error } else { LinkError::Reset });
+        }
     }
 
     /// Whether all that has been read so far belongs to this session.
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn is_same_session(&self) -> bool {
         self.session == 0 || {
             self.regions.peer.barrier(Barrier::Acquire);
@@ -294,7 +304,7 @@ impl<P: Port> Link<P> {
     /// Writes a word of this side's report.
     #[inline(always)]
     fn set_report(&self, field: usize, word: u32) {
-        self.regions.own.store(self.geometry.report_offset() as usize + field, word);
+        self.regions.own.store(self.own.report as usize + field, word);
     }
 
     /// Reads a word of the peer's report.

@@ -60,6 +60,7 @@ pub enum PlacementError {
 }
 
 impl Area {
+    #[inline(always)]
     const fn check(self, needed: u32, line: u32) -> Result<(), PlacementError> {
         if self.size < needed as u64 {
             return Err(PlacementError::TooSmall { area: self, needed });
@@ -77,6 +78,7 @@ impl Area {
 
 impl Placement {
     /// One window, of which each side writes a half.
+    #[inline(always)]
     pub const fn split(window: Area, own: Half) -> Self {
         let first = Area { start: window.start, size: window.size / 2 };
         let second = Area { start: first.start.wrapping_add(first.size), ..first };
@@ -87,7 +89,7 @@ impl Placement {
     }
 
     /// Checks that the areas suit this side's geometry, and lie apart.
-    #[inline]
+    #[inline(always)]
     pub const fn check(&self, geometry: &Geometry) -> Result<(), PlacementError> {
         if self.own.contains(self.peer.start) || self.peer.contains(self.own.start) {
             return Err(PlacementError::Overlap(*self));
@@ -96,7 +98,7 @@ impl Placement {
     }
 
     /// [`check`](Self::check) for areas in two different files or devices, which cannot overlap.
-    #[inline]
+    #[inline(always)]
     pub const fn check_each(&self, geometry: &Geometry) -> Result<(), PlacementError> {
         if let Err(error) = geometry.check() {
             return Err(PlacementError::Geometry(error));

@@ -3,9 +3,9 @@
 //! A buffer is free again once the slot that named it is consumed. Slots are consumed in order, so
 //! the buffers in flight form a queue, linked through the same entries as the free ones.
 
+use super::header::OwnLayout;
 use crate::fifo;
 use crate::freestack::{Entry, FreeStack};
-use crate::layout::Geometry;
 
 const NONE: u32 = u32::MAX;
 /// How many buffers get their memory at first. Each later step doubles the number.
@@ -51,13 +51,24 @@ pub(super) struct Pool<S> {
 }
 
 impl<S: AsMut<[PoolEntry]>> Pool<S> {
+    #[inline(always)]
     pub fn new(entries: S) -> Self {
-        Self { free: FreeStack::empty(entries), oldest: NONE, newest: NONE, committed: 0, limit: 0 }
+        Self {
+            free: FreeStack::uncleared(entries),
+            oldest: NONE,
+            newest: NONE,
+            committed: 0,
+            limit: 0,
+        }
     }
 
-    pub fn reset(&mut self, count: u32) {
+    /// Frees every buffer, or leaves that to [`grow`](Self::grow) if they need memory first.
+    pub fn reset(&mut self, count: u32, commits: bool) {
         self.free.clear();
         (self.oldest, self.committed, self.limit) = (NONE, 0, count);
+        for index in (0..if commits { 0 } else { count }).rev() {
+            self.free.push(index);
+        }
     }
 
     #[inline]
@@ -66,9 +77,14 @@ impl<S: AsMut<[PoolEntry]>> Pool<S> {
     }
 
     #[inline]
-    pub fn take(&mut self, geometry: &Geometry) -> Option<Buffer> {
+    pub fn is_dry(&self) -> bool {
+        self.free.is_empty()
+    }
+
+    #[inline]
+    pub fn take(&mut self, own: &OwnLayout) -> Option<Buffer> {
         let index = self.free.pop()?;
-        Some(Buffer { index, offset: geometry.pool_offset() + index * geometry.buffer_size })
+        Some(Buffer { index, offset: own.pool + index * own.buffer_size })
     }
 
     pub fn give_back(&mut self, buffer: Buffer) {
@@ -98,13 +114,13 @@ impl<S: AsMut<[PoolEntry]>> Pool<S> {
     }
 
     /// Asks `commit` for memory behind more buffers. A refusal narrows the pool for this session.
-    pub fn grow(&mut self, geometry: &Geometry, commit: impl FnOnce(usize, usize) -> bool) {
+    pub fn grow(&mut self, own: &OwnLayout, commit: impl FnOnce(usize, usize) -> bool) {
         let (from, to) = (self.committed, (self.committed * 2).max(FIRST_COMMIT).min(self.limit));
         if from == to {
             return;
         }
-        let offset = geometry.pool_offset() + from * geometry.buffer_size;
-        if commit(offset as usize, ((to - from) * geometry.buffer_size) as usize) {
+        let offset = own.pool + from * own.buffer_size;
+        if commit(offset as usize, ((to - from) * own.buffer_size) as usize) {
             self.committed = to;
             for index in (from..to).rev() {
                 self.free.push(index);

@@ -15,7 +15,7 @@ impl<P: Port> Link<P> {
     }
 
     /// The frame at the front, which stays there until [`consume`](Self::consume).
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn peek(&self) -> Result<Option<Incoming>, LinkError> {
         let Some(slot) = self.rx.peek(&self.regions.peer) else { return Ok(None) };
         let slot_size = self.rx.ring().slot_size as usize;
@@ -35,7 +35,7 @@ impl<P: Port> Link<P> {
 
     /// Moves past the frame at the front. What was copied from it may be delivered only if this
     /// succeeds: otherwise the region was reused during the copy.
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn consume(&mut self) -> Result<(), LinkError> {
         if !self.is_same_session() {
             return Err(LinkError::Reset);
@@ -54,7 +54,7 @@ impl<P: Port> Link<P> {
     /// Gives the peer its slots and buffers back, and wakes it if it waits for room.
     #[inline]
     pub fn report(&mut self) {
-        let at = self.geometry.report_offset() as usize + offset_of!(Report, consumed);
+        let at = self.own.report as usize + offset_of!(Report, consumed);
         self.rx.report(&self.regions.own, at);
         self.notify(None);
     }

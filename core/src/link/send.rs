@@ -28,7 +28,7 @@ impl Source for [u8] {
         self.len()
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     fn copy_to(&self, offset: usize, len: usize, region: &impl Memory, at: usize) {
         if let Some(bytes) = self.get(offset..).and_then(|rest| rest.get(..len)) {
             region.write(at, bytes);
@@ -46,7 +46,7 @@ impl<P: Port> Link<P> {
     /// The size of a pool buffer, or 0 if there are none.
     #[inline(always)]
     pub fn buffer_limit(&self) -> usize {
-        if self.pool.is_usable() { self.geometry.buffer_size as usize } else { 0 }
+        if self.pool.is_usable() { self.own.buffer_size as usize } else { 0 }
     }
 
     /// The longest payload that one frame carries after `record` bytes of records.
@@ -75,7 +75,7 @@ impl<P: Port> Link<P> {
     }
 
     /// Whether a slot is free.
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn has_slot(&mut self) -> bool {
         self.tx.free() != 0 || {
             self.refresh();
@@ -103,7 +103,7 @@ impl<P: Port> Link<P> {
     }
 
     /// How much of the credit `wanted` is there. A peer without a store asks for none.
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn credit(&mut self, wanted: usize) -> usize {
         if (self.credit.wrapping_sub(self.spent) as usize) < wanted {
             if !self.peer.capabilities.contains(Capabilities::MATCHING) {
@@ -133,15 +133,17 @@ impl<P: Port> Link<P> {
     /// Takes a free buffer out of the pool.
     #[inline]
     pub fn take_buffer(&mut self) -> Option<Buffer> {
-        self.pool.take(&self.geometry).or_else(|| self.find_buffer())
+        if self.pool.is_dry() {
+            self.find_buffer();
+        }
+        self.pool.take(&self.own)
     }
 
-    fn find_buffer(&mut self) -> Option<Buffer> {
+    fn find_buffer(&mut self) {
         self.refresh();
-        self.pool.take(&self.geometry).or_else(|| {
-            self.pool.grow(&self.geometry, |offset, len| self.port.commit(offset, len));
-            self.pool.take(&self.geometry)
-        })
+        if P::COMMITS && self.pool.is_dry() {
+            self.pool.grow(&self.own, |offset, len| self.port.commit(offset, len));
+        }
     }
 
     /// Returns a buffer that will not be sent.
@@ -163,7 +165,7 @@ impl<P: Port> Link<P> {
 
     /// Sends `records`, a multiple of 8 bytes, and `len` bytes of `source` from `offset` on, inline
     /// or in a buffer. Returns `false`, with nothing sent, if there is no room for it all.
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn send<S: Source + ?Sized>(
         &mut self,
         head: Head,
@@ -205,7 +207,7 @@ impl<P: Port> Link<P> {
     }
 
     /// Fills the next slot with `records` and the `len` bytes that `fill` writes, and publishes it.
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     fn publish(
         &mut self,
         head: Head,
@@ -214,10 +216,15 @@ impl<P: Port> Link<P> {
         fill: impl FnOnce(&P::Memory, usize),
     ) {
         let Some(slot) = self.tx.slot() else { return };
-        let own = &self.regions.own;
         // The peer polls the slot's first line and takes it away after each write to it. So the
         // payload goes first, and the small writes follow each other closely.
-        fill(own, slot + BODY + records.len());
+        fill(&self.regions.own, slot + BODY + records.len());
+        self.seal(slot, head, records, len);
+    }
+
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    fn seal(&mut self, slot: usize, head: Head, records: &[u8], len: usize) {
+        let own = &self.regions.own;
         if !records.is_empty() {
             own.write(slot + BODY, records);
         }

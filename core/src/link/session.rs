@@ -83,45 +83,56 @@ impl Session {
     ///
     /// An error comes once: a session has ended, or the peer's header is refused. End all reads of
     /// the peer's region, fail what was in flight, and call again before sleeping.
+    #[inline(always)]
     pub fn poll<P: Port>(&mut self, link: &mut Link<P>) -> Result<bool, LinkError> {
+        self.step(link).ok_or(link.fault.unwrap_or(LinkError::Reset))
+    }
+
+    /// [`poll`](Self::poll), with any error left as the link's fault.
+    pub(crate) fn step<P: Port>(&mut self, link: &mut Link<P>) -> Option<bool> {
         let peer = link.peer_hello();
         let (peer_id, peer_echo) = (id_in(peer), id_in(peer >> HELLO_ECHO_SHIFT));
-        let joined = hello(self.echo, self.id);
+        let same = peer & !HELLO_READY == hello(self.echo, self.id);
+        let mut ready = 0;
         match self.phase {
+            Phase::Up if peer == link.session && link.fault.is_none() => return Some(true),
             Phase::Up => {
-                let fault = if peer == link.session { link.fault } else { Some(LinkError::Reset) };
-                let Some(fault) = fault else { return Ok(true) };
+                link.record(LinkError::Reset);
                 self.restart();
-                return Err(fault);
+                return None;
             }
-            Phase::Ready if peer == joined | HELLO_READY => return self.attach(link, peer),
-            Phase::Ready | Phase::Refused if peer & !HELLO_READY == joined => return Ok(false),
+            Phase::Ready if same => return self.attach(link, peer),
+            Phase::Refused if same => return Some(false),
             Phase::Start | Phase::Ready | Phase::Refused => {
                 (self.id, self.phase) = (next_id(peer_echo, self.id), Phase::Hello);
             }
             Phase::Hello if peer_echo == self.id => {
                 link.format();
-                self.phase = Phase::Ready;
+                (self.phase, ready) = (Phase::Ready, HELLO_READY);
             }
             Phase::Hello if peer_id != self.echo => {}
-            _ => return Ok(false),
+            _ => return Some(false),
         }
         self.echo = peer_id;
-        let ready = if self.phase == Phase::Ready { HELLO_READY } else { 0 };
         link.announce(HELLO, hello(self.id, self.echo) | ready);
         // A peer that was ready first will not ring again.
-        if ready & peer != 0 { self.attach(link, peer) } else { Ok(false) }
+        if ready != 0 { self.attach(link, peer) } else { Some(false) }
     }
 
-    fn attach<P: Port>(&mut self, link: &mut Link<P>, peer: u32) -> Result<bool, LinkError> {
+    /// Checks the header of a peer with this `hello`, if that is ready.
+    fn attach<P: Port>(&mut self, link: &mut Link<P>, peer: u32) -> Option<bool> {
+        if peer & HELLO_READY == 0 {
+            return Some(false);
+        }
         link.session = peer;
-        let attached = link.attach();
+        let fault = link.attach().err();
         // A header that was read during a reset proves nothing, and the next poll finds the reset.
         if !link.is_same_session() {
-            return Ok(false);
+            return Some(false);
         }
-        self.phase = if attached.is_ok() { Phase::Up } else { Phase::Refused };
-        attached.map(|()| true)
+        (link.fault, self.phase) =
+            (fault, if fault.is_none() { Phase::Up } else { Phase::Refused });
+        fault.is_none().then_some(true)
     }
 }
 

@@ -11,8 +11,10 @@
 //! A waker that saw `POLLING` did not fence, so its store may show only after the sleeper's second
 //! look. A side that leaves `POLLING` therefore looks again on a timer: see [`Recheck`].
 
+use core::marker::PhantomData;
 use core::mem::offset_of;
 
+use super::Port;
 use crate::layout::{Header, WAKE_ALWAYS, WAKE_POLLING};
 use crate::memory::{Barrier, Memory, Regions};
 
@@ -35,8 +37,7 @@ pub enum Sleep {
     AlwaysRing,
 }
 
-#[derive(Debug)]
-pub(super) struct Wake {
+pub(super) struct Wake<P> {
     sleep: Sleep,
     /// Frames to go until this side says that it polls, or 0.
     run: u8,
@@ -44,17 +45,26 @@ pub(super) struct Wake {
     room: u32,
     /// The peer's `room` when it was last rung for it.
     rung_room: u32,
+    port: PhantomData<fn() -> P>,
 }
 
-impl Wake {
+impl<P: Port> Wake<P> {
     pub const fn new(sleep: Sleep) -> Self {
-        Self { sleep, run: 0, polling: false, room: 0, rung_room: 0 }
+        Self { sleep, run: 0, polling: false, room: 0, rung_room: 0, port: PhantomData }
     }
+
+    #[inline(always)]
+    fn sleep(&self) -> Sleep {
+        P::SLEEP.unwrap_or(self.sleep)
+    }
+
+    /// Whether this side can ever come to say that it polls, as far as the compiler knows.
+    const MAY_POLL: bool = matches!(P::SLEEP, None | Some(Sleep::WithTimer));
 
     /// Begins a session, in which the slot with the stamp `awaited` comes first.
     pub fn reset(&mut self, own: &impl Memory, awaited: u32) {
         *self = Self::new(self.sleep);
-        if self.sleep == Sleep::Never {
+        if self.sleep() == Sleep::Never {
             own.store(WAKE, WAKE_POLLING);
         }
         self.arm(own, awaited, false);
@@ -62,7 +72,7 @@ impl Wake {
 
     /// Returns whether this side has just left `POLLING`.
     pub fn arm(&mut self, own: &impl Memory, awaited: u32, for_room: bool) -> bool {
-        if matches!(self.sleep, Sleep::Never | Sleep::AlwaysRing) {
+        if matches!(self.sleep(), Sleep::Never | Sleep::AlwaysRing) {
             return false;
         }
         if for_room {
@@ -71,13 +81,16 @@ impl Wake {
         }
         own.store(WAKE, awaited);
         own.barrier(Barrier::Full);
-        self.run = if self.sleep == Sleep::WithTimer { POLLING_RUN } else { 0 };
+        if !Self::MAY_POLL {
+            return false;
+        }
+        self.run = if self.sleep() == Sleep::WithTimer { POLLING_RUN } else { 0 };
         core::mem::take(&mut self.polling)
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn count_frame(&mut self, own: &impl Memory) {
-        if self.run != 0 {
+        if Self::MAY_POLL && self.run != 0 {
             self.run -= 1;
             if self.run == 0 {
                 self.polling = true;
@@ -87,7 +100,7 @@ impl Wake {
     }
 
     /// Whether the peer may be asleep, just after a slot or a report was published.
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn peer_may_sleep(&self, regions: &Regions<impl Memory>) -> bool {
         regions.own.barrier(Barrier::Compiler);
         regions.peer.load(WAKE) != WAKE_POLLING
@@ -97,7 +110,7 @@ impl Wake {
     pub fn must_ring(&mut self, regions: &Regions<impl Memory>, stamp: Option<u32>) -> bool {
         regions.own.barrier(Barrier::Full);
         let wake = regions.peer.load(WAKE);
-        if wake == WAKE_ALWAYS || self.sleep == Sleep::AlwaysRing {
+        if wake == WAKE_ALWAYS || self.sleep() == Sleep::AlwaysRing {
             return true;
         }
         match stamp {

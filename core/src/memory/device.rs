@@ -10,7 +10,8 @@ use super::{Barrier, Memory};
 #[derive(Clone, Copy, Debug)]
 pub struct Device {
     base: NonNull<u32>,
-    words: usize,
+    /// A multiple of 4.
+    size: usize,
 }
 
 // SAFETY: the memory is shared by design, and no access depends on the thread that makes it.
@@ -23,27 +24,30 @@ impl Device {
     /// `base` is aligned to 4, and `size` bytes from it stay mapped while this value or a copy is
     /// used, with no Rust reference to them. If they are read-only, nothing stores or writes.
     pub const unsafe fn from_raw(base: NonNull<u8>, size: usize) -> Self {
-        Self { base: base.cast(), words: size / 4 }
+        Self { base: base.cast(), size: size & !3 }
     }
 }
 
 impl Memory for Device {
     #[inline]
     fn size(&self) -> usize {
-        self.words * 4
+        self.size
     }
 
-    #[inline]
+    // In firmware, a call is shorter than the check.
+    #[cfg_attr(target_os = "none", inline(never))]
+    #[cfg_attr(not(target_os = "none"), inline)]
     fn load(&self, at: usize) -> u32 {
-        // SAFETY: the word is within the memory that the constructor was promised.
-        if at / 4 < self.words { unsafe { self.base.add(at / 4).read_volatile() } } else { 0 }
+        // SAFETY: the word is aligned, and within the memory that the constructor was promised.
+        if at < self.size { unsafe { self.base.byte_add(at & !3).read_volatile() } } else { 0 }
     }
 
-    #[inline]
+    #[cfg_attr(target_os = "none", inline(never))]
+    #[cfg_attr(not(target_os = "none"), inline)]
     fn store(&self, at: usize, word: u32) {
-        if at / 4 < self.words {
-            // SAFETY: the word is within the memory that the constructor was promised.
-            unsafe { self.base.add(at / 4).write_volatile(word) }
+        if at < self.size {
+            // SAFETY: as in `load`.
+            unsafe { self.base.byte_add(at & !3).write_volatile(word) }
         }
     }
 

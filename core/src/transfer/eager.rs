@@ -36,7 +36,7 @@ pub struct Label {
 
 impl Label {
     /// Reads the label of a frame that begins a message.
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn read(frame: &mut Incoming, peer: &impl Memory) -> Result<Self, LinkError> {
         let Head { flags, tag, .. } = frame.head;
         let data = flags.contains(Flags::REMOTE_DATA).then(|| frame.record(peer)).transpose()?;
@@ -44,7 +44,7 @@ impl Label {
     }
 
     /// The head of a frame with this label. Its body must start with `data`.
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(crate) fn head(&self, kind: u8) -> Head {
         let mut head = Head::new(kind, self.tag.unwrap_or(0));
         head.flags.set(Flags::TAGGED, self.tag.is_some());
@@ -71,7 +71,7 @@ pub const fn cost(len: usize) -> usize {
 }
 
 /// Sends a message in one frame, if it fits and there is room and credit.
-#[inline(always)]
+#[cfg_attr(not(target_os = "none"), inline(always))]
 pub fn send_whole<P: Port, S: Source + ?Sized>(
     link: &mut Link<P>,
     label: Label,
@@ -143,22 +143,37 @@ impl Sender {
         label: Label,
         source: &S,
     ) -> Poll<Result<(), Refused>> {
+        self.pump_as(link, label, source, self.prepaid)
+    }
+
+    /// [`pump`](Self::pump), for a caller that knows `prepaid` at compile time.
+    #[inline(always)]
+    pub(super) fn pump_as<P: Port, S: Source + ?Sized>(
+        &mut self,
+        link: &mut Link<P>,
+        label: Label,
+        source: &S,
+        prepaid: bool,
+    ) -> Poll<Result<(), Refused>> {
         let len = source.size();
         if self.state == State::New {
-            if send_whole(link, label, source) {
+            let whole = len <= label.frame_limit(link) && link.credit(cost(len)) == cost(len);
+            if whole && link.send(label.head(KIND_MESSAGE), label.records(), source, 0, len) {
+                link.spend(cost(len));
                 return Poll::Ready(Ok(()));
             }
-            let whole = len <= label.frame_limit(link) && link.credit(cost(len)) == cost(len);
-            if whole || !self.start(link, label, len) {
+            // The pool may just have turned out to have no memory.
+            let whole = whole && (!P::COMMITS || len <= label.frame_limit(link));
+            if whole || !self.start(link, label, len, prepaid) {
                 return Poll::Pending;
             }
         }
         if self.state == State::Body {
             let mut body = sar::Sender::new(Head::new(KIND_MORE, 0), self.sent..len);
-            body.metered = !self.prepaid;
+            body.metered = !prepaid;
             let done = body.pump(link, source);
             self.sent = body.left.start;
-            if done && self.prepaid {
+            if done && prepaid {
                 return Poll::Ready(Ok(()));
             } else if done {
                 (self.state, self.last) = (State::Confirm, link.next_count().wrapping_sub(1));
@@ -175,10 +190,16 @@ impl Sender {
         }
     }
 
-    fn start<P: Port>(&mut self, link: &mut Link<P>, label: Label, len: usize) -> bool {
+    fn start<P: Port>(
+        &mut self,
+        link: &mut Link<P>,
+        label: Label,
+        len: usize,
+        prepaid: bool,
+    ) -> bool {
         let mut head = label.head(KIND_START);
-        head.flags.set(Flags::CONFIRM, !self.prepaid);
-        let cost = cost(if self.prepaid { len } else { 0 });
+        head.flags.set(Flags::CONFIRM, !prepaid);
+        let cost = cost(if prepaid { len } else { 0 });
         let records = [label.data.unwrap_or(0), len as u64];
         let records = records.get(usize::from(label.data.is_none())..).unwrap_or_default();
         self.first = link.next_count();

@@ -11,7 +11,7 @@ use core::fmt;
 use core::task::Poll;
 
 use super::eager::{self, Label};
-use super::{Sink, sar};
+use super::sar;
 use crate::layout::{Flags, KIND_MESSAGE, KIND_MORE, KIND_START, KIND_STOP, Start};
 use crate::link::{
     Farewell, Head, Heartbeat, Incoming, Link, LinkError, Port, Session, Unanswered, Violation,
@@ -53,6 +53,7 @@ pub enum Error {
 }
 
 /// A link on a fixed window, with its session and the messages that are under way.
+#[repr(C)] // The link comes first, where short instructions reach it.
 pub struct Plain<P: Port> {
     link: Link<P>,
     session: Session,
@@ -75,6 +76,23 @@ enum State {
     Lost,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Side {
+    Send,
+    Receive,
+}
+
+/// What a call finds before it starts.
+enum Prepared {
+    Up,
+    Joining,
+    Closed,
+    /// The session has just ended.
+    Ended,
+    /// The message in its direction began in a former session.
+    Lost,
+}
+
 impl State {
     fn lose(&mut self) {
         *self = if matches!(self, Self::Begun | Self::Lost) { Self::Lost } else { Self::Idle };
@@ -83,7 +101,7 @@ impl State {
 
 impl<P: Port> Plain<P> {
     /// Takes over a link that has not been opened, and whose capabilities lack `MATCHING`.
-    #[inline]
+    #[inline(always)]
     pub const fn new(link: Link<P>) -> Self {
         Self {
             link,
@@ -113,44 +131,43 @@ impl<P: Port> Plain<P> {
     }
 
     /// Sends what there is room for. Pass the same message until the send is done or aborted.
+    #[inline]
     pub fn send(&mut self, message: &[u8]) -> Step<()> {
-        let step = self.run(true, |plain| Ok(plain.pump(message)));
-        if matches!(step, Step::Done(_)) && self.sending != State::Dropped {
-            self.sending = State::Idle;
-        }
-        step
+        self.run(Side::Send, |plain| Ok(plain.pump(message)))
     }
 
     /// Takes one frame of the next message, and at its end gives its length. Pass the same buffer
     /// until the receive is done or aborted.
+    #[inline]
     pub fn recv(&mut self, buffer: &mut [u8]) -> Step<usize> {
-        let step = self.run(false, |plain| match plain.link.peek()? {
+        self.run(Side::Receive, |plain| match plain.link.peek()? {
             Some(frame) => plain.take(frame, buffer),
             None => Ok(Step::Wait),
-        });
-        if matches!(step, Step::Done(_)) && self.receiving != State::Dropped {
-            self.receiving = State::Idle;
-        }
-        step
+        })
     }
 
     /// Tries `work`, and once more after asking the peer to ring.
     #[inline(always)]
     fn run<T>(
         &mut self,
-        sends: bool,
+        side: Side,
         mut work: impl FnMut(&mut Self) -> Result<Step<T>, LinkError>,
     ) -> Step<T> {
         let mut armed = false;
         loop {
-            match self.prepare(sends) {
-                Ok(true) => {}
-                Ok(false) => return Step::Wait,
-                Err(error) => return Step::Done(Err(error)),
+            match self.prepare(side) {
+                Prepared::Up => {}
+                Prepared::Joining => return Step::Wait,
+                Prepared::Closed => return Step::Done(Err(Error::Closed)),
+                Prepared::Lost => return Step::Done(Err(Error::Interrupted)),
+                Prepared::Ended => {
+                    let cause = self.link.fault().unwrap_or(LinkError::Reset);
+                    return Step::Done(Err(Error::Link(cause)));
+                }
             }
             match work(self) {
-                Ok(Step::Wait) if self.link.fault().is_some() => return Step::Again,
                 Ok(Step::Wait) if !armed => armed = true,
+                Ok(Step::Wait) if self.link.fault().is_some() => return Step::Again,
                 Ok(step) => return step,
                 Err(error) => {
                     // The session reports it, and ends.
@@ -158,20 +175,30 @@ impl<P: Port> Plain<P> {
                     return Step::Again;
                 }
             }
-            self.link.arm(sends || self.sending == State::Dropped);
+            self.link.arm(side == Side::Send || self.sending == State::Dropped);
         }
     }
 
-    /// Whether the link is up, and the message in this direction belongs to this session.
-    fn prepare(&mut self, sends: bool) -> Result<bool, Error> {
-        if State::Lost == if sends { self.sending } else { self.receiving } {
-            return Err(Error::Interrupted);
+    fn prepare(&mut self, side: Side) -> Prepared {
+        let up = self.session.step(&mut self.link);
+        if up.is_none() {
+            self.lose();
         }
-        if !self.join().map_err(Error::Link)? {
-            return if self.session.is_closed() { Err(Error::Closed) } else { Ok(false) };
+        let state = if side == Side::Send { &mut self.sending } else { &mut self.receiving };
+        let lost = *state == State::Lost;
+        if lost {
+            *state = State::Idle;
         }
-        self.stop();
-        Ok(true)
+        match up {
+            None => Prepared::Ended,
+            Some(_) if lost => Prepared::Lost,
+            Some(false) if self.session.is_closed() => Prepared::Closed,
+            Some(false) => Prepared::Joining,
+            Some(true) => {
+                self.stop();
+                Prepared::Up
+            }
+        }
     }
 
     /// Tells the peer of a send that was given up, if there is one and a slot.
@@ -188,8 +215,11 @@ impl<P: Port> Plain<P> {
             State::Dropped | State::Lost => return Step::Wait,
         }
         let count = self.link.next_count();
-        match self.sender.pump(&mut self.link, Label::default(), message) {
-            Poll::Ready(result) => Step::Done(result.or(Err(Error::Aborted))),
+        match self.sender.pump_as(&mut self.link, Label::default(), message, false) {
+            Poll::Ready(result) => {
+                self.sending = State::Idle;
+                Step::Done(result.or(Err(Error::Aborted)))
+            }
             Poll::Pending if count == self.link.next_count() => Step::Wait,
             Poll::Pending => {
                 self.sending = State::Begun;
@@ -200,28 +230,28 @@ impl<P: Port> Plain<P> {
 
     fn take(&mut self, mut frame: Incoming, buffer: &mut [u8]) -> Result<Step<usize>, LinkError> {
         let (Head { kind, flags, .. }, state) = (frame.head, self.receiving);
-        let (peer, payload) = (&self.link.regions().peer, frame.payload());
+        let (peer, mut payload) = (&self.link.regions().peer, frame.payload());
         if flags.intersects(Flags::TAGGED | Flags::REMOTE_DATA) {
             return Err(LinkError::Protocol(Violation::Flags, flags.bits().into()));
         }
-        match (kind, state) {
-            (KIND_MESSAGE, State::Idle) => {
-                self.receiver = sar::Receiver::new(0..payload.len as u64)
-            }
-            (KIND_START, State::Idle) => {
-                let Start { length } = frame.record(peer)?;
+        if state == State::Idle && matches!(kind, KIND_MESSAGE | KIND_START) {
+            let mut length = payload.len as u64;
+            if kind == KIND_START {
+                (Start { length }, payload.len) = (frame.record(peer)?, 0);
                 if length == 0 {
                     return Err(LinkError::Protocol(Violation::Length, 0));
                 }
-                (self.receiver, self.first) =
-                    (sar::Receiver::new(0..length), self.link.front_count());
             }
-            (KIND_MORE, State::Begun | State::Dropped) | (KIND_STOP, _) => {}
-            _ => return Err(frame.unexpected()),
+            (self.receiver, self.first) = (sar::Receiver::new(0..length), self.link.front_count());
+            self.receiving = State::Begun;
+        } else if kind == KIND_STOP {
+            payload.len = 0;
+        } else if kind != KIND_MORE || state == State::Idle {
+            return Err(frame.unexpected());
         }
-        if kind == KIND_MORE || (kind == KIND_MESSAGE && payload.len != 0) {
-            let sink = if state == State::Dropped { &mut [] } else { &mut *buffer };
-            self.receiver.take(peer, payload, sink)?;
+        let wanted = self.receiving == State::Begun;
+        if payload.len != 0 || kind == KIND_MORE {
+            self.receiver.take(peer, payload, if wanted { buffer } else { &mut [] })?;
         }
         self.link.consume()?;
         if kind == KIND_START {
@@ -229,19 +259,15 @@ impl<P: Port> Plain<P> {
         }
         self.link.report();
 
-        let over = kind == KIND_STOP || self.receiver.is_done();
-        self.receiving = match state {
-            _ if over => State::Idle,
-            State::Idle => State::Begun,
-            state => state,
-        };
-        let len = self.receiver.left().end;
-        Ok(match (kind, state) {
-            (KIND_STOP, State::Begun) => Step::Done(Err(Error::Aborted)),
-            (KIND_STOP, _) | (_, State::Dropped) => Step::Again,
-            _ if !over => Step::Again,
-            _ if len > buffer.capacity() as u64 => Step::Done(Err(Error::Truncated { len })),
-            _ => Step::Done(Ok(len as usize)),
+        if kind != KIND_STOP && !self.receiver.is_done() {
+            return Ok(Step::Again);
+        }
+        self.receiving = State::Idle;
+        Ok(match self.receiver.left().end {
+            _ if !wanted => Step::Again,
+            _ if kind == KIND_STOP => Step::Done(Err(Error::Aborted)),
+            len if len > buffer.len() as u64 => Step::Done(Err(Error::Truncated { len })),
+            len => Step::Done(Ok(len as usize)),
         })
     }
 

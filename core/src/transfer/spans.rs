@@ -23,7 +23,7 @@ impl Sink for [u8] {
         self.len()
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     fn copy_from(&mut self, offset: usize, len: usize, region: &impl Memory, at: usize) {
         if let Some(room) = self.get_mut(offset..).and_then(|rest| rest.get_mut(..len)) {
             region.read(at, room);

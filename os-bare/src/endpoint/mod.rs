@@ -158,8 +158,10 @@ impl<'s, P: AnyPort, L: Lock, const LINKS: usize> Endpoint<'s, P, L, LINKS> {
         self.with(|state| state.set_heartbeat(heartbeat));
     }
 
-    /// Keeps the heartbeat and moves a close on, and says when to call again. A periodic timer
-    /// interrupt may call it. Times are nanoseconds from any fixed point.
+    /// Keeps the heartbeat, notices a peer that leaves or closes, moves a close on, and says when
+    /// to call again. Firmware that never calls it has no code for these. A periodic timer
+    /// interrupt may call it.
+    /// Times are nanoseconds from any fixed point.
     pub fn tick(&self, now: u64) -> Wait {
         let wait = self.with(|state| state.tick(now)).unwrap_or(Wait::No);
         if wait == Wait::No {

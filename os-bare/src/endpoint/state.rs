@@ -50,7 +50,7 @@ impl<'s, P: AnyPort, const LINKS: usize> State<'s, P, LINKS> {
     pub fn mind_windows(&mut self) -> bool {
         let mut stale = false;
         for (window, refused) in &mut self.windows {
-            match window.poll(&mut self.core) {
+            match window.join(&mut self.core) {
                 Some(WindowEvent::Joined(peer)) => {
                     log!(info, "joined {}", peer);
                     *refused = None;
@@ -85,6 +85,7 @@ impl<'s, P: AnyPort, const LINKS: usize> State<'s, P, LINKS> {
     }
 
     pub fn tick(&mut self, now: u64) -> Wait {
+        self.windows.iter_mut().for_each(|(window, _)| window.follow(&mut self.core));
         let mut wait = if self.mind_windows() { Wait::No } else { Wait::ForDoorbell };
         for (window, _) in &mut self.windows {
             wait = match (wait, window.tick(&mut self.core, now)) {
