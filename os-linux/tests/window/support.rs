@@ -1,8 +1,10 @@
+use std::fs::File;
+use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
-use transom_linux::{End, Endpoint, Event, PeerId};
+use transom_linux::{Config, End, Endpoint, Event, PeerId};
 
 /// Long enough for a loaded machine. No test that passes waits this long.
 pub const PATIENCE: Duration = Duration::from_secs(30);
@@ -102,4 +104,22 @@ pub fn exchange(mut client: Endpoint, address: &str, server: Endpoint) {
     client.send(peer, &[255]).unwrap();
     drop(client);
     server.join().unwrap();
+}
+
+/// Endpoints on the two halves of a window, that do not wait for each other when they are dropped.
+pub fn pair(address: &str) -> (Endpoint, Endpoint) {
+    (bind(address), bind(&format!("{address},half=second")))
+}
+
+pub fn bind(address: &str) -> Endpoint {
+    Config::new().linger(Duration::ZERO).bind(address).unwrap()
+}
+
+/// What the user is told about an address that cannot be attached.
+pub fn refusal(address: &str) -> String {
+    Endpoint::bind(address).expect_err(address).to_string()
+}
+
+pub fn poke(file: &str, at: u64, bytes: &[u8]) {
+    File::options().write(true).open(file).unwrap().write_all_at(bytes, at).unwrap();
 }
