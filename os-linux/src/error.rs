@@ -44,6 +44,8 @@ pub enum SetupError {
     TooManyPeers(usize),
     /// The other side has its limit of this many peers.
     PeerIsFull(usize),
+    /// The far side of a carrier has no room for another peer.
+    PeerIsBusy,
     /// The other side hung up, or lacked the resources for a link.
     Refused,
     /// The other side broke the handshake in this way.
@@ -106,6 +108,7 @@ impl fmt::Display for SetupError {
             Self::NotAllowedByPeer => f.write_str("the peer does not allow this user"),
             Self::TooManyPeers(limit) => Error::TooManyPeers(*limit).fmt(f),
             Self::PeerIsFull(limit) => write!(f, "the peer has reached its limit of {limit} peers"),
+            Self::PeerIsBusy => f.write_str("the peer has no room for another link"),
             Self::Refused => f.write_str("the peer did not accept the link"),
             Self::Handshake(what) => write!(f, "the peer broke the handshake: {what}"),
             Self::Link(error) => error.fmt(f),

@@ -24,6 +24,7 @@
 //! doorbells, peer copy and news of a peer's death.
 
 mod address;
+mod carrier;
 mod clock;
 mod config;
 mod endpoint;
@@ -37,11 +38,13 @@ mod port;
 mod waiter;
 mod window;
 
+pub use carrier::{PeerPath, Relay, RelayEvent};
 pub use config::{Config, Waiting};
 pub use endpoint::{Endpoint, PeerInfo, Protocol, Timed};
 pub use error::{PostError, SetupError};
 pub use event::{Completion, Event};
 pub use local::{MAX_NAME, PeerCopy};
+pub use transom_core::bridge::{Counts, Outcome};
 pub use transom_core::endpoint::{End, Error, Filter, Message, OpId, PeerId, To};
 pub use transom_core::layout::Geometry;
 pub use transom_core::link::LinkError;

@@ -21,6 +21,10 @@ pub(crate) enum Token {
     Process(u32),
     /// The doorbell of any window.
     Window,
+    /// The wire of any carrier.
+    Carrier,
+    /// The bell of the thread that keeps the carriers going.
+    Keeper,
 }
 
 impl Token {
@@ -31,6 +35,8 @@ impl Token {
             Self::Socket(index) => (2, index),
             Self::Process(index) => (3, index),
             Self::Window => (4, 0),
+            Self::Carrier => (5, 0),
+            Self::Keeper => (6, 0),
         };
         kind << 32 | u64::from(index)
     }
@@ -41,7 +47,9 @@ impl Token {
             1 => Self::Caller,
             2 => Self::Socket(bits as u32),
             3 => Self::Process(bits as u32),
-            _ => Self::Window,
+            4 => Self::Window,
+            5 => Self::Carrier,
+            _ => Self::Keeper,
         }
     }
 }

@@ -8,6 +8,7 @@ use transom_core::link::{self, PoolEntry};
 use transom_core::memory::{self, Barrier, Coherent, Device};
 use transom_core::transfer::{CopyEngine, Copying, Job, Limits};
 
+use crate::carrier::{Bridged, PeerPath};
 use crate::local::{Local, PeerCopy};
 use crate::window::{self, Attached};
 
@@ -111,6 +112,8 @@ pub(crate) enum Port {
     Local(Box<Local>),
     /// To whatever is on the other side of a fixed window.
     Window(Box<Attached>),
+    /// To the far side of a carrier.
+    Bridged(Box<Bridged>),
 }
 
 impl Port {
@@ -118,10 +121,28 @@ impl Port {
         if let Self::Local(local) = self { Some(local) } else { None }
     }
 
+    /// A local link has a bridge too, once it has fallen back to its socket.
+    pub fn bridged(&self) -> Option<&Bridged> {
+        match self {
+            Self::Local(local) => local.bridged.as_ref(),
+            Self::Window(_) => None,
+            Self::Bridged(bridged) => Some(bridged),
+        }
+    }
+
+    pub fn path(&self) -> PeerPath {
+        match (self.bridged(), self) {
+            (Some(bridged), _) => bridged.path,
+            (None, Self::Window(_)) => PeerPath::Window,
+            (None, _) => PeerPath::SharedMemory,
+        }
+    }
+
     pub fn peer_copy(&self) -> PeerCopy {
         match self {
             Self::Local(local) => local.peer_copy,
             Self::Window(window) => window.peer_copy(),
+            Self::Bridged(_) => PeerCopy::Off,
         }
     }
 
@@ -138,6 +159,7 @@ impl link::Port for Port {
         match self {
             Self::Local(local) => local.ring(),
             Self::Window(window) => window.ring(),
+            Self::Bridged(bridged) => bridged.ring(),
         }
     }
 
@@ -149,6 +171,7 @@ impl link::Port for Port {
         match self {
             Self::Local(local) => local.exposes.then(|| bytes.expose_provenance() as u64),
             Self::Window(window) => window.expose(bytes),
+            Self::Bridged(_) => None,
         }
     }
 }

@@ -207,6 +207,11 @@ impl<P: Port> Link<P> {
         self.peer.capabilities &= crate::bridge::CARRIED;
     }
 
+    /// Where the report lies in the peer's region.
+    pub fn peer_report_offset(&self) -> usize {
+        self.peer.report as usize
+    }
+
     /// Whether the peer's header has been checked.
     #[inline]
     pub fn is_attached(&self) -> bool {

@@ -7,6 +7,7 @@ mod echo;
 mod layout;
 mod ping;
 mod recv;
+mod relay;
 mod send;
 mod stream;
 mod units;
@@ -29,6 +30,8 @@ enum Command {
     Echo(echo::Args),
     /// Time round trips to an echo, and check each reply
     Ping(ping::Args),
+    /// Join two addresses, such as firmware's window and a UDP port
+    Relay(relay::Args),
     /// Measure latency, rate and bandwidth between two processes, beside the machine's floor
     Bench(bench::Args),
     /// Print the shared-memory format, or check a C header against it
@@ -41,6 +44,7 @@ fn main() -> ExitCode {
         Command::Recv(args) => recv::run(args),
         Command::Echo(args) => echo::run(args),
         Command::Ping(args) => ping::run(args),
+        Command::Relay(args) => relay::run(args),
         Command::Bench(args) => bench::run(args),
         Command::Layout(args) => return layout::run(args),
     };

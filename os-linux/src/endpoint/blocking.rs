@@ -13,6 +13,7 @@ use transom_core::endpoint::Arrival;
 use super::drive::{Attempt, Driver};
 use crate::address::Address;
 use crate::clock::{self, MILLISECOND};
+use crate::local;
 use crate::{Completion, End, Error, Event, Filter, Message, OpId, PeerId, SetupError, Spans, To};
 
 /// How often `connect` looks for a name that is not there yet.
@@ -127,14 +128,20 @@ impl Timed<'_> {
     /// See [`Endpoint::connect`](crate::Endpoint::connect).
     pub fn connect(&mut self, name: &str) -> Result<PeerId, SetupError> {
         match Address::parse(name)? {
-            Address::Local(name) => self.connect_local(name),
+            Address::Local(name) => self.connect_local(name, true),
+            Address::Socket(name) => self.connect_local(name, false),
+            Address::Carrier(address) => self.call(None, address),
+            Address::Either(window, line) => self.call(Some(*window), line),
             Address::Window(address) => self.connect_window(*address),
         }
     }
 
-    fn connect_local(&mut self, name: &str) -> Result<PeerId, SetupError> {
+    fn connect_local(&mut self, name: &str, shares: bool) -> Result<PeerId, SetupError> {
         let peer = loop {
-            match self.driver.with_switchboard(|switchboard, cx| switchboard.connect(cx, name)) {
+            match self
+                .driver
+                .with_switchboard(|switchboard, cx| switchboard.connect(cx, name, shares))
+            {
                 Err(SetupError::Absent(_) | SetupError::Busy(_))
                     if clock::now() < self.deadline =>
                 {
@@ -165,14 +172,18 @@ impl Timed<'_> {
     pub fn close(&mut self) -> Result<(), Error> {
         let driver = &mut *self.driver;
         driver.switchboard.unbind(&driver.poller);
-        let flushed =
-            driver.watch(self.deadline, |driver| driver.engine.is_flushed().then_some(()));
+        driver.carriers.stop();
+        let flushed = driver.watch(self.deadline, |driver| {
+            let sent = driver.engine.links().all(|(_, link)| !local::is_unsent(link));
+            (sent && driver.engine.is_flushed()).then_some(())
+        });
         for peer in driver.engine.links().map(|(peer, _)| peer).collect::<Vec<_>>() {
             driver.engine.end(peer, End::Disconnected);
         }
         driver.engine.cancel_receives();
         driver.reap();
         driver.leave_windows(self.deadline);
-        flushed.ok_or(Error::TimedOut)
+        let delivered = driver.leave_carriers(self.deadline);
+        flushed.filter(|()| delivered).ok_or(Error::TimedOut)
     }
 }

@@ -3,11 +3,13 @@
 use transom_core::endpoint;
 
 use crate::address::Address;
+use crate::carrier::{Carriers, Role};
 use crate::clock::{self, NEVER};
 use crate::engine::Engine;
 use crate::event::Notices;
 use crate::local::{Context, Switchboard};
 use crate::poller::{Poller, Token};
+use crate::port::Port;
 use crate::waiter::{Next, Spinner, Ticker, Wait};
 use crate::window::Windows;
 use crate::{Completion, Config, End, Error, Event, LinkError, Message, OpId, SetupError};
@@ -19,6 +21,7 @@ pub(super) struct Driver {
     pub buffers: Vec<Vec<u8>>,
     pub switchboard: Switchboard,
     pub windows: Windows,
+    pub carriers: Carriers,
     pub poller: Poller,
     pub config: Config,
     notices: Notices,
@@ -42,6 +45,7 @@ impl Driver {
             buffers: Vec::new(),
             switchboard: Switchboard::default(),
             windows: Windows::default(),
+            carriers: Carriers::default(),
             poller,
             notices: Notices::default(),
             ticker: Ticker::default(),
@@ -51,6 +55,14 @@ impl Driver {
         match name.map(Address::parse).transpose()? {
             Some(Address::Local(name)) => {
                 driver.switchboard = Switchboard::bind(name, &driver.poller, &driver.config)?;
+            }
+            Some(Address::Socket(name)) => {
+                driver.switchboard = Switchboard::bind(name, &driver.poller, &driver.config)?;
+                driver.switchboard.shares_nothing = true;
+            }
+            Some(Address::Carrier(address)) => _ = driver.open_line(None, address, Role::Bind)?,
+            Some(Address::Either(window, line)) => {
+                driver.open_line(Some(*window), line, Role::Bind)?;
             }
             Some(Address::Window(address)) => driver.attach(*address, Default::default())?,
             None => {}
@@ -63,12 +75,19 @@ impl Driver {
         call(windows, &mut Context { core: engine, poller, notices, config })
     }
 
+    pub fn with_carriers<T>(&mut self, call: impl FnOnce(&mut Carriers, &mut Context) -> T) -> T {
+        let Self { engine, poller, notices, config, carriers, .. } = self;
+        call(carriers, &mut Context { core: engine, poller, notices, config })
+    }
+
     pub fn with_switchboard<T>(
         &mut self,
         call: impl FnOnce(&mut Switchboard, &mut Context) -> T,
     ) -> T {
-        let Self { engine, poller, notices, config, switchboard, .. } = self;
-        let result = call(switchboard, &mut Context { core: engine, poller, notices, config });
+        let Self { engine, poller, notices, config, switchboard, carriers, .. } = self;
+        let cx = &mut Context { core: engine, poller, notices, config };
+        let result = call(switchboard, cx);
+        switchboard.fall_back(cx, carriers);
         self.reap();
         result
     }
@@ -76,7 +95,10 @@ impl Driver {
     /// Serves the descriptors and the other links if that is due. Every call passes through here.
     #[inline(always)]
     pub fn tick(&mut self) -> bool {
-        (self.ticker.is_due() || self.engine.has_ended()) && self.keep_house()
+        if self.ticker.is_due() || self.engine.has_ended() {
+            return self.keep_house();
+        }
+        self.carriers.is_busy() && self.poll_carriers()
     }
 
     #[inline(never)]
@@ -90,7 +112,7 @@ impl Driver {
         let mut any = self.engine.has_ended();
         let timeout = if any { 0 } else { timeout };
         self.reap();
-        let mut rung = false;
+        let (mut rung, mut kept) = (false, false);
         self.with_switchboard(|switchboard, cx| {
             let (poller, mut callers) = (cx.poller, false);
             poller.wait(timeout, |token| {
@@ -100,6 +122,8 @@ impl Driver {
                     Token::Socket(index) => switchboard.on_ready(cx, index, false),
                     Token::Process(index) => switchboard.on_ready(cx, index, true),
                     Token::Window => rung = true,
+                    Token::Carrier => {}
+                    Token::Keeper => kept = true,
                 }
             });
             let deadline = switchboard.deadline();
@@ -109,6 +133,10 @@ impl Driver {
             }
         });
         any |= self.with_windows(|windows, cx| windows.serve(cx, rung));
+        if kept {
+            self.carriers.acknowledge();
+        }
+        any |= self.with_carriers(|carriers, cx| carriers.serve(cx, true));
         self.reap();
         self.ticker.done();
         any
@@ -117,7 +145,7 @@ impl Driver {
     /// Lets go of the links whose sessions have ended.
     pub fn reap(&mut self) {
         while let Some(ended) = self.engine.take_ended() {
-            if ended.link.port().local().is_none() {
+            if let Port::Window(_) = ended.link.port() {
                 self.with_windows(|windows, cx| windows.take_back(cx, ended));
                 continue;
             }
@@ -125,7 +153,9 @@ impl Driver {
             if end == End::Disconnected {
                 link.close();
             }
-            if self.switchboard.release(&self.poller, peer, &link) {
+            let (port, attached) = (link.port().bridged(), link.is_attached());
+            let known = port.is_none_or(|port| self.carriers.release(port, end, attached));
+            if self.switchboard.release(&self.poller, peer, &link) && known {
                 self.notices.push(Event::Left(peer, end));
             }
         }
@@ -164,7 +194,7 @@ impl Driver {
             endpoint::Wait::Until(recheck) => recheck,
             endpoint::Wait::ForDoorbell => NEVER,
         };
-        let until = until.min(self.windows.deadline(now));
+        let until = until.min(self.windows.deadline(now)).min(self.carriers.deadline(now));
         self.serve(until.min(deadline).min(self.switchboard.deadline()).saturating_sub(now));
     }
 

@@ -1,6 +1,7 @@
 //! The endpoint: the core's, joined to the descriptors and the clock.
 
 mod blocking;
+mod carriers;
 mod drive;
 mod peers;
 mod posted;
@@ -31,6 +32,7 @@ use drive::Driver;
 /// There is no background thread. Queued sends, large transfers, new peers and deaths are all dealt
 /// with inside calls: every call that waits, any try call that fails, and [`progress`](Self::progress).
 /// A call that succeeds at once serves only its own link, and every 10 ms the others too.
+/// Only an endpoint with a carrier has a thread, which keeps packets moving between its calls.
 ///
 /// An endpoint belongs to the process that made it. A forked child may drop it, but not use it.
 pub struct Endpoint {
@@ -51,7 +53,8 @@ impl Endpoint {
     /// by all who share its folder. A name is free again as soon as its owner has gone.
     ///
     /// An address that starts with `window:` attaches a fixed window, each of whose sessions is a
-    /// new peer. `docs/windows.md` has the syntax.
+    /// new peer. `docs/windows.md` has the syntax. One that starts with `udp://`, `serial:` or `unix:`
+    /// needs no shared memory: see `docs/bridge.md`.
     pub fn bind(name: &str) -> Result<Self, SetupError> {
         Config::new().bind(name)
     }

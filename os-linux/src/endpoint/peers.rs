@@ -4,7 +4,7 @@ use transom_core::layout::Capabilities;
 
 use super::Endpoint;
 use crate::address::Address;
-use crate::{End, Error, PeerCopy, PeerId, SetupError};
+use crate::{Counts, End, Error, PeerCopy, PeerId, PeerPath, SetupError};
 
 /// How a payload moves.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,6 +32,10 @@ pub struct PeerInfo {
     pub eager_limit: usize,
     /// Whether this side pulls the peer's large messages. The other direction is the peer's to probe.
     pub peer_copy: PeerCopy,
+    /// What carries its messages.
+    pub path: PeerPath,
+    /// What its bridge has done, if it has one.
+    pub bridge: Option<Counts>,
 }
 
 impl PeerInfo {
@@ -55,11 +59,18 @@ impl Endpoint {
     ///
     /// A window has no peer before the other side has answered. Until then this fails with
     /// [`WindowError::NoAnswer`](crate::WindowError::NoAnswer), and the window stays attached.
+    /// Nor has a carrier: this fails with [`SetupError::Absent`], and goes on calling for
+    /// [`connect_timeout`](crate::Config::connect_timeout).
     pub fn start_connect(&mut self, name: &str) -> Result<PeerId, SetupError> {
         match Address::parse(name)? {
             Address::Local(name) => {
-                self.driver.with_switchboard(|switchboard, cx| switchboard.connect(cx, name))
+                self.driver.with_switchboard(|switchboard, cx| switchboard.connect(cx, name, true))
             }
+            Address::Socket(name) => {
+                self.driver.with_switchboard(|switchboard, cx| switchboard.connect(cx, name, false))
+            }
+            Address::Carrier(address) => self.driver.start_call(None, address),
+            Address::Either(window, line) => self.driver.start_call(Some(*window), line),
             Address::Window(address) => {
                 self.driver.attach(*address, Default::default())?;
                 self.driver.windows.answer(name)
@@ -94,6 +105,8 @@ impl Endpoint {
             inject_limit: link.frame_limit(0).min(limit),
             eager_limit: if stores { limit } else { link.frame_limit(0) },
             peer_copy: link.port().peer_copy(),
+            path: link.port().path(),
+            bridge: link.port().bridged().and_then(|bridged| bridged.counts()),
         })
     }
 }

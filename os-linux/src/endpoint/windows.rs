@@ -3,6 +3,7 @@
 use super::drive::Driver;
 use super::{Endpoint, Timed};
 use crate::address::Address;
+use crate::carrier::Role;
 use crate::clock::NEVER;
 use crate::window::{self, Extras};
 use crate::{Attachment, PeerId, SetupError, WindowError};
@@ -19,7 +20,16 @@ impl Endpoint {
     /// ```
     pub fn attach(&mut self, window: impl Into<Attachment>) -> Result<(), SetupError> {
         let Attachment { address, extras } = window.into();
-        let Address::Window(parsed) = Address::parse(&address)? else {
+        let parsed = Address::parse(&address)?;
+        if let Address::Either(window, line) = parsed {
+            let role = if self.driver.attach(*window, extras).is_ok() {
+                Role::Standby
+            } else {
+                Role::Bind
+            };
+            return self.driver.open_line(None, line, role).map(drop);
+        }
+        let Address::Window(parsed) = parsed else {
             let why = "it does not start with \"window:\"".into();
             return Err(SetupError::BadAddress { address, why });
         };

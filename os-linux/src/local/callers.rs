@@ -58,7 +58,7 @@ impl Callers {
     pub fn serve(&mut self, cx: &mut Context, most: usize) -> Vec<(Caller, Greeting)> {
         let (now, mut greeted) = (clock::now(), Vec::new());
         self.retiring.retain(|socket| {
-            let open = greeting::take_rings(socket);
+            let open = matches!(greeting::take_rings(socket), Heard::Nothing);
             if !open {
                 cx.poller.remove(socket);
             }
@@ -133,7 +133,7 @@ impl Callers {
                     Err(why) => why,
                 }
             }
-            Ok(Heard::Nothing | Heard::Crossed) => SILENT,
+            Ok(Heard::Nothing | Heard::Crossed | Heard::Packets) => SILENT,
             Err(why) => why,
         };
         caller.reject(cx, why);

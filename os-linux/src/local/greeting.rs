@@ -1,4 +1,5 @@
-//! The one record that each side sends over the socket. All later bytes are doorbell rings.
+//! The one record that each side sends over the socket. All later zeros are doorbell rings, and any
+//! other byte begins the packets of a bridge.
 
 use std::io::{IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
@@ -25,6 +26,8 @@ const CROSSED: u32 = 1;
 const REFUSED: u32 = 2;
 const REFUSED_USER: u32 = 3;
 const REFUSED_FULL: u32 = 4;
+/// The sender has no region to pass, and will carry on over the socket.
+const NO_REGION: u32 = 5;
 
 #[repr(C)]
 #[derive(FromBytes, IntoBytes, Immutable)]
@@ -41,7 +44,8 @@ struct Record {
 
 /// A peer's region, and what it said about itself.
 pub(super) struct Greeting {
-    pub region: OwnedFd,
+    /// `None` if it has none, or if this process has no descriptor left for it.
+    pub region: Option<OwnedFd>,
     pub probe: u64,
     pub identity: Identity,
 }
@@ -51,6 +55,8 @@ pub(super) enum Heard {
     HangUp,
     Greeting(Greeting),
     Crossed,
+    /// The peer has fallen back to the socket.
+    Packets,
 }
 
 fn send(socket: &OwnedFd, record: Record, files: &[BorrowedFd]) -> rustix::io::Result<()> {
@@ -72,11 +78,12 @@ fn record(kind: u32) -> Record {
 
 pub(super) fn greet(
     socket: &OwnedFd,
-    region: BorrowedFd,
+    region: Option<BorrowedFd>,
     probe: u64,
     identity: Identity,
 ) -> rustix::io::Result<()> {
-    send(socket, Record { probe, identity, ..record(REGION) }, &[region])
+    let kind = if region.is_some() { REGION } else { NO_REGION };
+    send(socket, Record { probe, identity, ..record(kind) }, region.as_slice())
 }
 
 pub(super) fn say_crossed(socket: &OwnedFd) {
@@ -122,10 +129,12 @@ pub(super) fn hear(socket: &OwnedFd) -> Result<Heard, SetupError> {
     let Record { kind, detail, probe, identity, .. } = record;
     match (kind, files.pop()) {
         (REGION, Some(region)) if files.is_empty() => {
-            Ok(Heard::Greeting(Greeting { region, probe, identity }))
+            Ok(Heard::Greeting(Greeting { region: Some(region), probe, identity }))
         }
-        (REGION, None) if received.flags.contains(ReturnFlags::CTRUNC) => {
-            Err(Errno::MFILE).doing("receive the peer's region")
+        (REGION | NO_REGION, None)
+            if kind == NO_REGION || received.flags.contains(ReturnFlags::CTRUNC) =>
+        {
+            Ok(Heard::Greeting(Greeting { region: None, probe, identity }))
         }
         (REGION, _) => Err(SetupError::Handshake("it did not pass exactly one descriptor")),
         (CROSSED, _) => Ok(Heard::Crossed),
@@ -135,9 +144,12 @@ pub(super) fn hear(socket: &OwnedFd) -> Result<Heard, SetupError> {
     }
 }
 
-/// Takes the rings off a socket. Returns `false` if the peer has hung up.
-pub(super) fn take_rings(socket: &OwnedFd) -> bool {
+/// Takes the rings off a socket.
+pub(super) fn take_rings(socket: &OwnedFd) -> Heard {
     let mut rings = [0; 512];
-    let taken = net::recv(socket, &mut rings, RecvFlags::DONTWAIT);
-    matches!(taken, Ok((1.., _)) | Err(Errno::AGAIN | Errno::INTR))
+    match net::recv(socket, &mut rings, RecvFlags::DONTWAIT) {
+        Ok((len, _)) if rings[..len].iter().any(|&byte| byte != 0) => Heard::Packets,
+        Ok((1.., _)) | Err(Errno::AGAIN | Errno::INTR) => Heard::Nothing,
+        _ => Heard::HangUp,
+    }
 }

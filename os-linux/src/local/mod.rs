@@ -4,6 +4,7 @@
 #![allow(unsafe_code)]
 
 mod callers;
+mod fallback;
 mod greeting;
 mod name;
 mod process;
@@ -11,7 +12,9 @@ mod region;
 mod switchboard;
 
 use std::os::fd::OwnedFd;
+use std::sync::Arc;
 
+pub(crate) use fallback::is_unsent;
 pub use name::MAX_NAME;
 pub use process::PeerCopy;
 pub(crate) use switchboard::{Context, Switchboard};
@@ -20,6 +23,7 @@ use transom_core::link::{self, PoolEntry, Sleep};
 use transom_core::memory::Regions;
 use transom_core::transfer::Copying;
 
+use crate::carrier::Bridged;
 use crate::mapping::Mapping;
 use crate::port::{Link, Memory, Port};
 use crate::{Config, LinkError, SetupError, Waiting};
@@ -37,11 +41,14 @@ pub(crate) struct Local {
     /// Whether the peer is told where this side's buffers are.
     pub exposes: bool,
     pub peer_copy: PeerCopy,
+    /// Whether either side has found that the regions cannot be shared, and the bridge that follows.
+    falls_back: bool,
+    pub bridged: Option<Bridged>,
 }
 
 /// The socket to a peer, and who is at its other end.
 struct Line {
-    socket: OwnedFd,
+    socket: Arc<OwnedFd>,
     process: Process,
     identity: Identity,
     /// Whether this side's record has gone, and the peer's has come. Rings may follow each.
@@ -58,14 +65,18 @@ unsafe fn memory(mapping: &Mapping) -> Memory {
 
 impl Local {
     /// A link with a fresh region, to `process`. Without one, it leads back to that same region.
-    fn open(config: &Config, process: Option<&Process>) -> Result<Link, SetupError> {
+    /// The region is private unless it `shares` and the system allows it.
+    fn open(config: &Config, process: Option<&Process>, shares: bool) -> Result<Link, SetupError> {
         let geometry = config.geometry;
         geometry.check().map_err(LinkError::from)?;
-        let own = OwnRegion::new(&geometry)?;
+        let own = match shares.then(|| OwnRegion::new(&geometry)) {
+            Some(Ok(shared)) => shared,
+            _ => OwnRegion::private(&geometry)?,
+        };
         // SAFETY: the link holds both the memory and, in its port, the mapping.
         let (memory, looped) = (unsafe { memory(&own.mapping) }, process.is_none());
         let regions = Regions { own: memory, peer: if looped { memory } else { Memory::EMPTY } };
-        let peer_copy = match process.filter(|_| config.peer_copy) {
+        let peer_copy = match process.filter(|_| config.peer_copy && own.file().is_some()) {
             None => PeerCopy::Off,
             // Root could, but a peer could then have it read a setuid program's memory.
             Some(process) if !process.is_own_user() => PeerCopy::OtherUser,
@@ -76,8 +87,15 @@ impl Local {
         let polls = looped || config.waiting == Waiting::BusyPoll;
         let sleep = if polls { Sleep::Never } else { Sleep::WithTimer };
         let exposes = capabilities.contains(Capabilities::PEER_COPY);
-        let port =
-            Port::Local(Box::new(Self { own, theirs: None, line: None, exposes, peer_copy }));
+        let port = Port::Local(Box::new(Self {
+            own,
+            theirs: None,
+            line: None,
+            exposes,
+            peer_copy,
+            falls_back: false,
+            bridged: None,
+        }));
         let pool = vec![PoolEntry::UNUSED; geometry.buffer_count as usize].into();
         let mut link =
             Link::new(regions, port, pool, link::Config { geometry, capabilities, sleep })?;
@@ -88,14 +106,18 @@ impl Local {
         Ok(link)
     }
 
-    /// Gives a link the region that its peer has passed.
-    fn attach(link: &mut Link, greeting: &Greeting) -> Result<(), SetupError> {
-        let mapping = region::map_peer(&greeting.region)?;
+    /// Gives a link the region that its peer has passed. Returns `false` if the link must fall back.
+    fn attach(link: &mut Link, greeting: &Greeting) -> Result<bool, SetupError> {
+        let region = greeting.region.as_ref().filter(|_| Self::of(link).own.file().is_some());
+        let mapping = match region.map(region::map_peer) {
+            None | Some(Err(SetupError::Os { .. })) => return Ok(false),
+            Some(result) => result?,
+        };
         // SAFETY: on success the link's port keeps the mapping, and on failure the link does not
         // keep the memory. A link never writes to the peer's region.
         link.attach_to(unsafe { memory(&mapping) })?;
         Self::of(link).theirs = Some(mapping);
-        Ok(())
+        Ok(true)
     }
 
     fn of(link: &mut Link) -> &mut Self {
@@ -121,7 +143,9 @@ impl Local {
 
     /// Never blocks: if the socket is full, the peer has rings enough.
     pub fn ring(&self) {
-        if let Some(line) = self.line.as_ref().filter(|line| line.said) {
+        if let Some(bridged) = &self.bridged {
+            bridged.ring();
+        } else if let Some(line) = self.line.as_ref().filter(|line| line.said) {
             let _ = rustix::net::send(&line.socket, &[0], greeting::QUIETLY);
         }
     }

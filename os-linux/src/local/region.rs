@@ -2,9 +2,11 @@
 //! holes in them or map them for writing, so a mapping that was good stays good.
 
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::Arc;
 
 use rustix::fs::{self, FallocateFlags, MemfdFlags, SealFlags};
-use rustix::io::retry_on_intr;
+use rustix::io::{Errno, retry_on_intr};
+use rustix::process::{Resource, getrlimit};
 use transom_core::layout::{Geometry, MAX_REGION_SIZE};
 
 use crate::SetupError;
@@ -16,33 +18,42 @@ const SEALS: SealFlags =
 
 /// The region that this side writes.
 pub(super) struct OwnRegion {
-    pub mapping: Mapping,
-    file: OwnedFd,
+    pub mapping: Arc<Mapping>,
+    /// `None` if the region is private, and so must be bridged.
+    file: Option<OwnedFd>,
 }
 
 impl OwnRegion {
     /// Only the header and the slots get their memory now.
     pub fn new(geometry: &Geometry) -> Result<Self, SetupError> {
         let size = geometry.region_size();
+        // The kernel would answer with a signal that ends the process.
+        if getrlimit(Resource::Fsize).current.is_some_and(|limit| limit < size.into()) {
+            return Err(Errno::FBIG).doing("size a region");
+        }
         let file = fs::memfd_create("transom", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)
             .doing("create a region")?;
         fs::ftruncate(&file, size.into()).doing("size a region")?;
         let mapping = Mapping::shared(&file, 0, size as usize, true).doing("map a region")?;
         fs::fcntl_add_seals(&file, SEALS).doing("seal a region")?;
-        let region = Self { mapping, file };
+        let region = Self { mapping: mapping.into(), file: Some(file) };
         region.commit(0, geometry.pool_offset() as usize).doing("get memory for a region")?;
         Ok(region)
     }
 
-    /// Gets pages now, when their lack is an error and not a SIGBUS.
-    pub fn commit(&self, offset: usize, len: usize) -> rustix::io::Result<()> {
-        retry_on_intr(|| {
-            fs::fallocate(&self.file, FallocateFlags::empty(), offset as u64, len as u64)
-        })
+    pub fn private(geometry: &Geometry) -> Result<Self, SetupError> {
+        let mapping = Mapping::lazy(geometry.region_size() as usize).doing("map a region")?;
+        Ok(Self { mapping: mapping.into(), file: None })
     }
 
-    pub fn file(&self) -> BorrowedFd<'_> {
-        self.file.as_fd()
+    /// Gets pages now, when their lack is an error and not a SIGBUS.
+    pub fn commit(&self, offset: usize, len: usize) -> rustix::io::Result<()> {
+        let Some(file) = &self.file else { return Ok(()) };
+        retry_on_intr(|| fs::fallocate(file, FallocateFlags::empty(), offset as u64, len as u64))
+    }
+
+    pub fn file(&self) -> Option<BorrowedFd<'_>> {
+        self.file.as_ref().map(AsFd::as_fd)
     }
 }
 

@@ -15,6 +15,7 @@ use rustix::io::Errno;
 use rustix::net::{Shutdown, shutdown};
 
 use super::callers::{Caller, Callers};
+use super::fallback;
 use super::greeting::{self, Greeting, Heard};
 use super::name::{Identity, Listener, NAMELESS, Name};
 use super::process::Process;
@@ -45,7 +46,7 @@ impl Context<'_> {
         if allowed { Ok(process) } else { Err(SetupError::UserNotAllowed(process.uid)) }
     }
 
-    fn check_room(&self) -> Result<(), SetupError> {
+    pub fn check_room(&self) -> Result<(), SetupError> {
         if self.core.is_full() {
             Err(SetupError::TooManyPeers(self.config.max_peers))
         } else {
@@ -53,7 +54,7 @@ impl Context<'_> {
         }
     }
 
-    fn line(&mut self, peer: PeerId) -> Option<&mut Line> {
+    pub(super) fn line(&mut self, peer: PeerId) -> Option<&mut Line> {
         line_mut(self.core.link(peer).ok()?)
     }
 
@@ -62,10 +63,14 @@ impl Context<'_> {
         let is_it = |link: &Link| {
             line(link)
                 .is_some_and(|line| line.identity == *identity && line.process.is_same(process))
-                && !(unattached && link.is_attached())
+                && (!unattached || awaits_region(link))
         };
         self.core.links().find(|(_, link)| is_it(link)).map(|(peer, _)| peer)
     }
+}
+
+fn awaits_region(link: &Link) -> bool {
+    !link.is_attached() && link.port().local().is_some_and(|local| !local.falls_back)
 }
 
 fn line(link: &Link) -> Option<&Line> {
@@ -82,6 +87,10 @@ pub(crate) struct Switchboard {
     /// The peers by their index, which is all that a token holds.
     peers: Vec<Option<PeerId>>,
     loopback: Option<PeerId>,
+    /// Whether clients get a bridge over their socket even if they could share regions.
+    pub shares_nothing: bool,
+    /// The links that fall back, and have no bridge yet.
+    pub(super) falling: Vec<PeerId>,
     /// Why the link that a blocking `connect` waits for has failed.
     pub awaited: Option<(PeerId, Option<SetupError>)>,
 }
@@ -112,13 +121,18 @@ impl Switchboard {
             return Ok(peer);
         }
         cx.check_room()?;
-        let peer = cx.core.add(Local::open(cx.config, None)?).expect("there is room");
+        let peer = cx.core.add(Local::open(cx.config, None, true)?).expect("there is room");
         cx.notices.push(Event::Joined(peer));
         Ok(*self.loopback.insert(peer))
     }
 
     /// Returns the link to `name`, which it begins if there is none.
-    pub fn connect(&mut self, cx: &mut Context, text: &str) -> Result<PeerId, SetupError> {
+    pub fn connect(
+        &mut self,
+        cx: &mut Context,
+        text: &str,
+        shares: bool,
+    ) -> Result<PeerId, SetupError> {
         let name = Name::parse(text)?;
         let identity = name.identity()?;
         if identity == self.identity() {
@@ -133,9 +147,9 @@ impl Switchboard {
             self.hang_up(cx, peer);
         }
         cx.check_room()?;
-        let mut link = Local::open(cx.config, Some(&process))?;
+        let mut link = Local::open(cx.config, Some(&process), shares)?;
         Local::of(&mut link).line =
-            Some(Line { socket, process, identity, said: false, heard: false });
+            Some(Line { socket: socket.into(), process, identity, said: false, heard: false });
         self.add(cx, link).map_err(|error| match error {
             // Too many descriptors are in flight, until other peers have accepted theirs.
             SetupError::Os { error, .. }
@@ -176,7 +190,7 @@ impl Switchboard {
             let begun = cx.find(&greeting.identity, &caller.process, true);
             // A peer that answered that link before it called has since left it: nothing crossed.
             begun.inspect(|&peer| _ = self.hear(cx, peer));
-            match begun.filter(|&peer| cx.core.link(peer).is_ok_and(|link| !link.is_attached())) {
+            match begun.filter(|&peer| cx.core.link(peer).is_ok_and(|link| awaits_region(link))) {
                 Some(peer) => self.merge(cx, peer, caller, &greeting),
                 None => self.welcome(cx, caller, &greeting),
             }
@@ -184,18 +198,33 @@ impl Switchboard {
     }
 
     fn welcome(&mut self, cx: &mut Context, caller: Caller, greeting: &Greeting) {
-        let link = cx.check_room().and_then(|()| Local::open(cx.config, Some(&caller.process)));
-        let mut link =
-            match link.and_then(|mut link| Local::attach(&mut link, greeting).map(|()| link)) {
-                Ok(link) => link,
-                Err(why) => return caller.reject(cx, why),
-            };
+        let open = |shares| Local::open(cx.config, Some(&caller.process), shares);
+        let link = cx.check_room().and_then(|()| {
+            let mut link = open(greeting.region.is_some() && !self.shares_nothing)?;
+            if Local::attach(&mut link, greeting)? {
+                return Ok(link);
+            }
+            drop(link);
+            open(false)
+        });
+        let mut link = match link {
+            Ok(link) => link,
+            Err(why) => return caller.reject(cx, why),
+        };
+        let attached = link.is_attached();
         let Caller { socket, process } = caller;
-        let line = Line { socket, process, identity: greeting.identity, said: false, heard: true };
+        let line = Line {
+            socket: socket.into(),
+            process,
+            identity: greeting.identity,
+            said: false,
+            heard: true,
+        };
         Local::of(&mut link).line = Some(line);
         Local::of(&mut link).probe(greeting);
         match self.add(cx, link) {
-            Ok(peer) => cx.notices.push(Event::Joined(peer)),
+            Ok(peer) if attached => cx.notices.push(Event::Joined(peer)),
+            Ok(peer) => self.give_up_sharing(cx, peer),
             Err(why) => cx.notices.push(Event::Rejected(why)),
         }
     }
@@ -213,7 +242,7 @@ impl Switchboard {
         }
         let poller = cx.poller;
         if let Some(line) = cx.line(peer) {
-            let old = std::mem::replace(&mut line.socket, caller.socket);
+            let old = std::mem::replace(&mut line.socket, caller.socket.into());
             line.heard = true;
             poller.remove(&old);
             let _ = shutdown(old, Shutdown::Both);
@@ -221,19 +250,24 @@ impl Switchboard {
     }
 
     fn attach(&mut self, cx: &mut Context, peer: PeerId, greeting: &Greeting) -> bool {
-        let Some(link) = cx.core.link(peer).ok().filter(|link| !link.is_attached()) else {
+        let Some(link) = cx.core.link(peer).ok().filter(|link| awaits_region(link)) else {
             return false;
         };
-        if let Err(error) = Local::attach(link, greeting) {
-            self.fail(cx, peer, error);
-            return false;
+        match Local::attach(link, greeting) {
+            Ok(true) => {
+                Local::of(link).probe(greeting);
+                cx.notices.push(Event::Joined(peer));
+            }
+            Ok(false) => self.give_up_sharing(cx, peer),
+            Err(error) => {
+                self.fail(cx, peer, error);
+                return false;
+            }
         }
-        Local::of(link).probe(greeting);
-        cx.notices.push(Event::Joined(peer));
         true
     }
 
-    fn fail(&mut self, cx: &mut Context, peer: PeerId, error: SetupError) {
+    pub(super) fn fail(&mut self, cx: &mut Context, peer: PeerId, error: SetupError) {
         cx.core.end(
             peer,
             if let SetupError::Link(error) = error { End::Failed(error) } else { End::Refused },
@@ -245,15 +279,16 @@ impl Switchboard {
 
     /// Reads what a peer's socket holds. Returns `false` if the peer has hung up.
     fn hear(&mut self, cx: &mut Context, peer: PeerId) -> bool {
-        let Some(line) = cx.line(peer) else { return true };
-        if line.heard {
-            return greeting::take_rings(&line.socket);
-        }
-        let heard = greeting::hear(&line.socket);
-        line.heard = matches!(heard, Ok(Heard::Greeting(_) | Heard::Crossed));
+        let unbridged = cx.core.link(peer).ok().filter(|link| link.port().bridged().is_none());
+        let Some(line) = unbridged.and_then(line_mut) else { return true };
+        let socket = &line.socket;
+        let heard =
+            if line.heard { Ok(greeting::take_rings(socket)) } else { greeting::hear(socket) };
+        line.heard |= matches!(heard, Ok(Heard::Greeting(_) | Heard::Crossed));
         match heard {
             Ok(Heard::HangUp) => return false,
             Ok(Heard::Nothing | Heard::Crossed) => {}
+            Ok(Heard::Packets) => self.give_up_sharing(cx, peer),
             Ok(Heard::Greeting(greeting)) => _ = self.attach(cx, peer, &greeting),
             Err(error) => self.fail(cx, peer, error),
         }
@@ -263,6 +298,7 @@ impl Switchboard {
     pub fn on_ready(&mut self, cx: &mut Context, index: u32, process: bool) {
         if let Some(&Some(peer)) = self.peers.get(index as usize)
             && (!self.hear(cx, peer) || process)
+            && !fallback::end_with_socket(cx, peer)
         {
             self.hang_up(cx, peer);
         }
@@ -271,7 +307,7 @@ impl Switchboard {
     /// Ends a peer's session if it has indeed gone.
     fn hang_up(&mut self, cx: &mut Context, peer: PeerId) {
         self.hear(cx, peer);
-        if cx.core.link(peer).is_ok_and(|link| !link.is_attached()) {
+        if cx.core.link(peer).is_ok_and(|link| awaits_region(link)) {
             // It may have called at the same time, and left its region and messages in the backlog.
             self.serve_up_to(cx, BACKLOG);
         }
@@ -289,10 +325,13 @@ impl Switchboard {
     /// Lets go of a link whose session has ended. Returns whether its user can know of the peer.
     pub fn release(&mut self, poller: &Poller, peer: PeerId, link: &Link) -> bool {
         let Some(line) = line(link) else { return true };
-        poller.remove(&line.socket);
         line.process.pidfd.iter().for_each(|pidfd| poller.remove(pidfd));
-        // Closing is not enough: a forked child may hold a copy.
-        let _ = shutdown(&line.socket, Shutdown::Both);
+        // A bridge goes on until it has delivered what is left.
+        if link.port().bridged().is_none() {
+            poller.remove(&line.socket);
+            // Closing is not enough: a forked child may hold a copy.
+            let _ = shutdown(&line.socket, Shutdown::Both);
+        }
         self.peers.get_mut(peer.index()).and_then(|entry| entry.take_if(|id| *id == peer)).is_some()
     }
 }

@@ -6,7 +6,7 @@ use crate::Geometry;
 
 /// Gives about a quarter of `size` to slots and the rest to buffers, and goes beyond `most` only
 /// where `line` demands it. If nothing fits, the result is the smallest geometry.
-pub(super) fn fit(size: u64, line: u32, most: &Geometry) -> Geometry {
+pub(crate) fn fit(size: u64, line: u32, most: &Geometry) -> Geometry {
     let least = MIN_SLOT_SIZE.max(line);
     let mut it =
         Geometry { line, slot_size: least, slot_count: 1, buffer_size: 0, buffer_count: 0 };

@@ -10,6 +10,7 @@
 //! | `bell`, `wire`, `mailbox` | ringing, waiting and acknowledging |
 //! | `aperture` | peer copy |
 //! | `entry`, `windows` | one window's sessions, and all of an endpoint's windows |
+//! | `unlinked` | a window without a link, for a relay |
 
 mod address;
 mod aperture;
@@ -17,14 +18,15 @@ mod attachment;
 mod bell;
 mod entry;
 mod error;
-mod fit;
+pub(crate) mod fit;
 mod mailbox;
-mod options;
+pub(crate) mod options;
 mod site;
 mod source;
 mod uio;
+mod unlinked;
 mod windows;
-mod wire;
+pub(crate) mod wire;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -35,6 +37,7 @@ pub use attachment::{Attachment, Doorbell};
 pub use error::WindowError;
 use transom_core::memory::Regions;
 use transom_core::transfer::Copying;
+pub(crate) use unlinked::Unlinked;
 pub(crate) use windows::Windows;
 
 use crate::PeerCopy;

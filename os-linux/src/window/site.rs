@@ -10,7 +10,7 @@ use super::address::Places;
 use super::aperture::Borrowed;
 use super::bell::Bell;
 use super::fit::fit;
-use super::source::{Mapped, Source, SourceId};
+use super::source::{Claim, Mapped, Source, SourceId};
 use super::{Address, Attached, Extras, SharedBell, WindowError};
 use crate::local::Context;
 use crate::port::{Link, Memory, Port};
@@ -62,17 +62,16 @@ impl Site {
         Ok(Regions { own: self.own.map(own, true)?, peer: self.peer().map(peer, false)? })
     }
 
-    /// Makes a link that has not touched its regions yet.
-    pub fn link(
+    /// Maps and claims the memory for a region of this geometry, and for the peer's.
+    ///
+    /// # Safety
+    /// The memory is used only while its mappings live, and the peer's region is never written.
+    pub unsafe fn take(
         self,
-        address: &Address,
-        extras: Extras,
-        cx: &Context,
-    ) -> Result<(Link, SharedBell), SetupError> {
-        let geometry = fit(self.placement.own.size, address.line, &cx.config.geometry);
-        let mapped = self.map(&geometry)?;
-        // SAFETY: each area is of aligned words. The link holds both the memory and, in its port,
-        // the mappings, and never writes to the peer's region.
+        geometry: &Geometry,
+    ) -> Result<(Regions<Memory>, Regions<Mapped>, Claim), WindowError> {
+        let mapped = self.map(geometry)?;
+        // SAFETY: each area is of aligned words, and the caller vouches for the rest.
         let memory = |area: &Mapped, source: &Source| unsafe {
             Memory::window(area.base(), area.len(), source.is_device)
         };
@@ -80,8 +79,26 @@ impl Site {
             own: memory(&mapped.own, &self.own),
             peer: memory(&mapped.peer, self.peer()),
         };
-        let always_ring = address.always_ring.unwrap_or(self.own.is_pci() || self.peer().is_pci());
         let claim = self.own.claim(Area { size: mapped.own.len() as u64, ..self.placement.own })?;
+        Ok((regions, mapped, claim))
+    }
+
+    pub fn fit(&self, address: &Address, most: &Geometry) -> Geometry {
+        fit(self.placement.own.size, address.line, most)
+    }
+
+    /// Makes a link that has not touched its regions yet.
+    pub fn link(
+        self,
+        address: &Address,
+        extras: Extras,
+        cx: &Context,
+    ) -> Result<(Link, SharedBell), SetupError> {
+        let geometry = self.fit(address, &cx.config.geometry);
+        let always_ring = address.always_ring.unwrap_or(self.own.is_pci() || self.peer().is_pci());
+        // SAFETY: the link holds both the memory and, in its port, the mappings, and never writes
+        // to the peer's region.
+        let (regions, mapped, claim) = unsafe { self.take(&geometry) }?;
 
         let borrowed = address.borrowed.as_ref().filter(|_| cx.config.peer_copy);
         let borrowed = borrowed.map(|(place, at)| Borrowed::open(place, *at, address.device));

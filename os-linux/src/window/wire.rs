@@ -140,13 +140,13 @@ fn is_away(error: &std::io::Error) -> bool {
     matches!(Errno::from_io_error(error), Some(Errno::NOENT | Errno::CONNREFUSED | Errno::AGAIN))
 }
 
-fn connect(path: &Path) -> io::Result<OwnedFd> {
+pub(crate) fn connect(path: &Path) -> io::Result<OwnedFd> {
     let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
     let socket = net::socket_with(AddressFamily::UNIX, SocketType::STREAM, flags, None)?;
     net::connect(&socket, &SocketAddrUnix::new(path)?).map(|()| socket)
 }
 
-fn open_raw(path: &Path) -> io::Result<OwnedFd> {
+pub(crate) fn open_raw(path: &Path) -> io::Result<OwnedFd> {
     let flags = OFlags::RDWR | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
     let file = fs::open(path, flags, Mode::empty())?;
     // A tty would otherwise echo each ring, and hold it back for a newline or a modem line.

@@ -1,0 +1,153 @@
+//! `transom relay`.
+//!
+//! Between a window and a carrier it is the library's [`Relay`], which mirrors regions. Between any
+//! other two addresses it receives each message and sends it on, for one client at a time.
+
+#![allow(unsafe_code)]
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use transom_linux::{
+    Completion, Endpoint, Error, Event, Filter, OpId, Outcome, PeerId, Relay, RelayEvent,
+    SetupError, To,
+};
+
+use crate::units::Size;
+use crate::{buffer, echo, warn};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The address to connect to
+    a: String,
+    /// The address to listen on
+    b: String,
+    /// The longest message, unless a window is joined to UDP or a serial line
+    #[arg(long, default_value_t = echo::DEFAULT_LIMIT, value_name = "SIZE")]
+    #[arg(allow_hyphen_values = true)]
+    max_size: Size,
+}
+
+pub fn run(args: Args) -> Result<()> {
+    if Relay::joins(&args.a, &args.b) { mirror(&args) } else { forward(&args) }
+}
+
+fn mirror(Args { a, b, .. }: &Args) -> Result<()> {
+    let mut relay = Relay::new(a, b).context("cannot relay")?;
+    loop {
+        match relay.run(Duration::MAX) {
+            Some(RelayEvent::Left(Outcome::Failed(why))) => warn(format_args!("{why}")),
+            Some(RelayEvent::Left(Outcome::Full | Outcome::Refused)) => {
+                warn("the far side refused")
+            }
+            Some(RelayEvent::WindowClosed) => return Ok(()),
+            Some(RelayEvent::LineGone) => bail!("the serial line has gone"),
+            _ => {}
+        }
+    }
+}
+
+fn forward(args: &Args) -> Result<()> {
+    // A limit that cannot be met fails now, and not at the first client.
+    buffer::zeroed(args.max_size.0)?;
+    if args.a == args.b {
+        bail!("cannot relay {:?} to itself", args.a);
+    }
+    let mut endpoint = Endpoint::bind(&args.b).context("cannot listen")?;
+    let (mut waiting, mut server) = (Vec::new(), None);
+    loop {
+        let client = match waiting.pop().map_or_else(|| endpoint.next_event(), Event::Joined) {
+            Event::Joined(peer) if Some(peer) != server => peer,
+            _ => continue,
+        };
+        match endpoint.connect(&args.a) {
+            Ok(peer) => {
+                server = Some(peer);
+                let session = Session { endpoint: &mut endpoint, lanes: HashMap::new() };
+                session.run([client, peer], args.max_size, &mut waiting)?;
+                endpoint.disconnect(peer);
+            }
+            Err(why @ SetupError::BadAddress { .. }) => return Err(why).context("cannot relay"),
+            Err(why) => warn(format_args!("disconnected a client: {why}")),
+        }
+        endpoint.disconnect(client);
+        // Disconnecting lets go of a window.
+        if args.b.starts_with("window:") {
+            endpoint.attach(args.b.as_str()).context("cannot listen")?;
+        }
+    }
+}
+
+/// A buffer that is either receiving from one side or being sent to the other. Each direction has
+/// one for tagged messages and one for untagged ones, so none can hold up another.
+#[derive(Clone, Copy)]
+struct Lane {
+    from: PeerId,
+    to: PeerId,
+    tagged: bool,
+    sending: bool,
+}
+
+struct Session<'a> {
+    endpoint: &'a mut Endpoint,
+    lanes: HashMap<OpId, Lane>,
+}
+
+impl Session<'_> {
+    /// Returns once a side has gone, and all that it sent has been passed on.
+    fn run(mut self, sides: [PeerId; 2], limit: Size, waiting: &mut Vec<PeerId>) -> Result<()> {
+        for [from, to] in [sides, [sides[1], sides[0]]] {
+            for tagged in [false, true] {
+                self.listen(Lane { from, to, tagged, sending: false }, buffer::zeroed(limit.0)?);
+            }
+        }
+        while sides.iter().all(|&side| self.lanes.values().any(|lane| lane.from == side)) {
+            match self.endpoint.next_event() {
+                Event::Completed(done) => self.advance(done, limit),
+                Event::Joined(peer) if !sides.contains(&peer) => waiting.insert(0, peer),
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn listen(&mut self, lane: Lane, mut buffer: Vec<u8>) {
+        // SAFETY: `buffer::zeroed` initialised the whole capacity. `resize` would do that again.
+        unsafe { buffer.set_len(buffer.capacity()) };
+        let filter = if lane.tagged { Filter::ANY_TAG } else { Filter::UNTAGGED };
+        let posted = self.endpoint.post_recv(filter.peer(lane.from), buffer);
+        self.lanes.extend(posted.map(|op| (op, Lane { sending: false, ..lane })));
+    }
+
+    fn advance(&mut self, Completion { op, result, mut buffer, .. }: Completion, limit: Size) {
+        let Some(lane) = self.lanes.remove(&op) else { return };
+        match result {
+            Ok(message) if !lane.sending => {
+                buffer.truncate(message.len);
+                let to = if lane.tagged { lane.to.tag(message.tag) } else { To::new(lane.to) };
+                let to = message.data.map_or(to, |data| to.data(data));
+                match self.endpoint.post_send(to, buffer) {
+                    Ok(op) => _ = self.lanes.insert(op, Lane { sending: true, ..lane }),
+                    Err(refused) => self.give_up(lane, refused.error, refused.buffer),
+                }
+            }
+            Err(Error::Truncated { len, .. }) => {
+                warn(format_args!("ended a session: {len} bytes exceed the limit of {limit}"));
+                self.lanes.clear();
+            }
+            Err(error) if lane.sending => self.give_up(lane, error, buffer),
+            _ => self.listen(lane, buffer),
+        }
+    }
+
+    /// A message that cannot be passed on ends the session, so that its sender learns of the loss.
+    fn give_up(&mut self, lane: Lane, error: Error, buffer: Vec<u8>) {
+        if matches!(error, Error::PeerGone(..) | Error::UnknownPeer) {
+            // That side's own lanes end it, after its last messages.
+            return self.listen(lane, buffer);
+        }
+        warn(format_args!("ended a session: {error}"));
+        self.lanes.clear();
+    }
+}

@@ -1,0 +1,80 @@
+//! `transom relay`, with an endpoint on the window in the place of firmware.
+
+use std::fs::File;
+
+use tempfile::TempDir;
+use transom_linux::{End, LinkError, SetupError};
+
+use crate::support::*;
+
+/// The addresses of the two halves of a window that is far smaller than a default region.
+fn window() -> (TempDir, [String; 2]) {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("window");
+    File::create(&path).unwrap().set_len(1 << 17).unwrap();
+    (folder, ["first", "second"].map(|half| format!("window:{},half={half}", path.display())))
+}
+
+#[test]
+fn a_window_echoes_to_one_udp_client_after_another() {
+    let ((_folder, [host, board]), udp) = (window(), format!("udp://{}", free_port()));
+    let (firmware, _relay) = (start(&["echo", &board]), start(&["relay", &host, &udp]));
+    ping(&udp, "8");
+    ping(&udp, "100000");
+    let mut client = config().open().unwrap();
+    let peer = client.connect(&udp).unwrap();
+    assert!(matches!(config().open().unwrap().connect(&udp), Err(SetupError::PeerIsBusy)));
+    check_echo(&mut client, peer);
+
+    drop(firmware);
+    let _firmware = start(&["echo", &board]);
+    assert_eq!(end_of(&mut client, peer), End::Failed(LinkError::Reset));
+    let peer = client.connect(&udp).unwrap();
+    check_echo(&mut client, peer);
+}
+
+#[test]
+fn a_window_reaches_a_udp_server_and_hears_of_its_death() {
+    let ((_folder, [host, board]), udp) = (window(), format!("udp://{}", free_port()));
+    let (server, _relay) = (start(&["echo", &udp]), start(&["relay", &udp, &host]));
+    let mut firmware = config().open().unwrap();
+    let peer = firmware.connect(&board).unwrap();
+    check_echo(&mut firmware, peer);
+    drop(server);
+    assert_eq!(end_of(&mut firmware, peer), End::Failed(LinkError::Reset));
+    let _ = firmware.within(MOMENT).close();
+}
+
+#[test]
+fn floods_in_both_directions_both_get_through() {
+    let ((_folder, [host, board]), udp) = (window(), format!("udp://{}", free_port()));
+    let _relay = start(&["relay", &host, &udp]);
+    let done = std::sync::atomic::AtomicUsize::new(0);
+    let side = |address: &str| {
+        use std::sync::atomic::Ordering::Relaxed;
+        let (mut endpoint, mut received) = (config().open().unwrap(), 0);
+        let peer = endpoint.connect(address).unwrap();
+        // Neither stops sending before both have received their share.
+        while done.load(Relaxed) < 2 {
+            while endpoint.try_send(peer, &[7; 1000]).is_ok() {}
+            if endpoint.within(MOMENT).recv(&mut [0; 1000]).is_ok() {
+                received += 1;
+                done.fetch_add(usize::from(received == 1000), Relaxed);
+            }
+        }
+    };
+    std::thread::scope(|scope| [&udp, &board].map(|address| _ = scope.spawn(|| side(address))));
+}
+
+#[test]
+fn any_other_two_addresses_are_joined_message_by_message() {
+    let (folder, udp) = (tempfile::tempdir().unwrap(), format!("udp://{}", free_port()));
+    let name = folder.path().join("echo").to_str().unwrap().to_owned();
+    let (server, _relay) = (start(&["echo", &name]), start(&["relay", &name, &udp]));
+    ping(&udp, "100000");
+    let mut client = config().open().unwrap();
+    let peer = client.connect(&udp).unwrap();
+    check_echo(&mut client, peer);
+    drop(server);
+    assert_eq!(end_of(&mut client, peer), End::Closed);
+}
