@@ -110,10 +110,11 @@ impl Session {
                 link.format();
                 (self.phase, ready) = (Phase::Ready, HELLO_READY);
             }
-            Phase::Hello if peer_id != self.echo => {}
+            // Not only for a new id: whatever restarted the peer may have wiped this side's hello.
+            Phase::Hello if peer != link.session => {}
             _ => return Some(false),
         }
-        self.echo = peer_id;
+        (self.echo, link.session) = (peer_id, peer);
         link.announce(HELLO, hello(self.id, self.echo) | ready);
         // A peer that was ready first will not ring again.
         if ready != 0 { self.attach(link, peer) } else { Some(false) }
