@@ -1,0 +1,11 @@
+//! The firmware shim on a host, with two sides on one window. `os-bare/boards` runs it in QEMU.
+
+#![allow(unsafe_code)]
+
+mod closing;
+mod copies;
+mod plain;
+mod resets;
+mod setup;
+mod sharing;
+mod support;
