@@ -158,6 +158,7 @@ fn the_reset_of_one_link_leaves_the_other_alone() {
     spokes[1].send(b"stale").unwrap();
     hub.progress();
     spokes[1] = windows[1].plain(1, SMALL);
+    assert_eq!(spokes[1].steps().join(), Ok(false));
     let after = greet(&mut spokes);
     assert!(after[0] == before[0] && after[1] != before[1]);
 }
