@@ -38,11 +38,15 @@ build() {
 }
 
 build_host() {
-    cargo build --quiet --locked --manifest-path "$BOARDS/host/Cargo.toml"
+    cargo build --quiet --locked -p transom-demo-host
+}
+
+build_decoder() {
+    cargo build --quiet --locked --manifest-path "$BOARDS/log/Cargo.toml"
 }
 
 host() {
-    "$BUILT/debug/transom-demo-host" "$@"
+    "${CARGO_TARGET_DIR:-target}/debug/transom-demo-host" "$@"
 }
 
 # address SIZE: the host's name for the window.
@@ -87,7 +91,7 @@ boot() {
 
 # log BOARD IMAGE: prints what it has logged so far.
 log() {
-    host log "$WORK/$1-$2" "$WORK/$1-$2.log"
+    "$BUILT/debug/transom-demo-log" "$WORK/$1-$2" "$WORK/$1-$2.log"
 }
 
 # logged BOARD IMAGE PATTERN

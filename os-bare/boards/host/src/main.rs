@@ -3,32 +3,16 @@
 mod monitor;
 mod talk;
 
+use std::env;
 use std::process::ExitCode;
-use std::{env, fs};
 
-use defmt_decoder::{DecodeError, Table};
 use monitor::Monitor;
 use talk::Talk;
 
 type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 const USAGE: &str = "usage: transom-demo-host untagged|tagged|crash ADDRESS
-       transom-demo-host reset|halt|silence ADDRESS QEMU-MONITOR
-       transom-demo-host log FIRMWARE DEFMT-LOG";
-
-/// Prints a defmt log. A reset may cut a frame short, so a bad one is skipped.
-fn log(firmware: &str, log: &str) -> Result {
-    let table = Table::parse(&fs::read(firmware)?)?.ok_or("the firmware has no defmt table")?;
-    let mut decoder = table.new_stream_decoder();
-    decoder.received(&fs::read(log)?);
-    loop {
-        match decoder.decode() {
-            Ok(frame) => println!("{}", frame.display(false)),
-            Err(DecodeError::Malformed) => {}
-            Err(DecodeError::UnexpectedEof) => return Ok(()),
-        }
-    }
-}
+       transom-demo-host reset|halt|silence ADDRESS QEMU-MONITOR";
 
 fn run(arguments: &[&str]) -> Result {
     match *arguments {
@@ -38,7 +22,6 @@ fn run(arguments: &[&str]) -> Result {
         ["reset", address, monitor] => Talk::join(address)?.reset(Monitor::connect(monitor)?),
         ["halt", address, monitor] => Talk::join(address)?.halt(Monitor::connect(monitor)?),
         ["silence", address, monitor] => Talk::join(address)?.silence(Monitor::connect(monitor)?),
-        ["log", firmware, file] => log(firmware, file),
         _ => Err(USAGE.into()),
     }
 }
