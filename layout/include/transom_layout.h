@@ -43,6 +43,9 @@
 // The sender has ended an offer, matched or not. Body: the same `Offer`.
 #define TRANSOM_KIND_REVOKE 11
 
+// A handler's reply: an active message in one frame that needs no credit.
+#define TRANSOM_KIND_REPLY 12
+
 // The payload is in the pool, and the body ends in a `BufferRef`.
 #define TRANSOM_FLAG_BUFFER 1
 
@@ -54,6 +57,15 @@
 
 // On `KIND_START`: credit is paid frame by frame, and the sender awaits the receiver's report.
 #define TRANSOM_FLAG_CONFIRM 8
+
+// The message is for a handler. Its tag is the header, and its remote data the handler's id.
+#define TRANSOM_FLAG_ACTIVE 16
+
+// On `KIND_OFFER`: a `SegmentRef` stands in place of the spans.
+#define TRANSOM_FLAG_SEGMENT 32
+
+// On `KIND_OFFER`: the receiver may read the bytes in place for as long as it likes.
+#define TRANSOM_FLAG_VIEWABLE 64
 
 // The receiver has all that it asked for.
 #define TRANSOM_STATUS_OK 0
@@ -154,6 +166,24 @@
 // The writer may pull from the addresses in an offer.
 #define TRANSOM_CAP_PEER_COPY 2
 
+// The writer takes active messages.
+#define TRANSOM_CAP_ACTIVE 4
+
+// The writer takes writes and reads of its registered memory.
+#define TRANSOM_CAP_RMA 8
+
+// The writer does atomics on integers.
+#define TRANSOM_CAP_ATOMICS 16
+
+// The writer does atomics on floats and complex numbers.
+#define TRANSOM_CAP_FLOAT_ATOMICS 32
+
+// The writer takes offers whose bytes lie in the sender's pool.
+#define TRANSOM_CAP_LOANS 64
+
+// The writer may attach the other side's segments.
+#define TRANSOM_CAP_SEGMENTS 128
+
 // Where the counts of slots and of credit start. Every session wraps them early, so that
 // arithmetic that cannot wrap fails at once and not after days.
 #define TRANSOM_COUNT_START 4294967264
@@ -175,6 +205,114 @@
 
 // The most unspent credit that a side may grant.
 #define TRANSOM_MAX_CREDIT 1073741824
+
+// Bytes for registered memory. Body: `Access`, then the payload.
+#define TRANSOM_KIND_WRITE 13
+
+// Asks for bytes of registered memory. Body: `Access`.
+#define TRANSOM_KIND_READ 14
+
+// The same, from an initiator that would rather pull them.
+#define TRANSOM_KIND_PULL 15
+
+// Changes numbers in registered memory. Body: `Atomic`, then the operands and any comparands.
+#define TRANSOM_KIND_ATOMIC 16
+
+// Answers the oldest open request. Body: `Done`, then the next bytes of any result.
+#define TRANSOM_KIND_RESULT 17
+
+// Answers the oldest open request, a `KIND_PULL`. Body: the `Span` to pull from.
+#define TRANSOM_KIND_GRANT 18
+
+// More `KIND_RESULT` frames follow for this request.
+#define TRANSOM_STATUS_MORE 4
+
+// The key names no registered memory.
+#define TRANSOM_STATUS_BAD_KEY 5
+
+// The key lacks the right.
+#define TRANSOM_STATUS_NOT_PERMITTED 6
+
+// The bytes are not all within the registered memory.
+#define TRANSOM_STATUS_OUT_OF_BOUNDS 7
+
+// The target does not do this operation on this type.
+#define TRANSOM_STATUS_UNSUPPORTED 8
+
+// The most requests that may await their last answer.
+#define TRANSOM_MAX_REQUESTS 8
+
+// The most bytes that an atomic fetches.
+#define TRANSOM_MAX_FETCH 512
+
+// The smaller of target and operand.
+#define TRANSOM_ATOMIC_MIN 0
+
+// The larger of target and operand.
+#define TRANSOM_ATOMIC_MAX 1
+
+// Their sum. Integers wrap.
+#define TRANSOM_ATOMIC_SUM 2
+
+// Their product. Integers wrap.
+#define TRANSOM_ATOMIC_PRODUCT 3
+
+// 1 if neither is 0, else 0.
+#define TRANSOM_ATOMIC_LOGICAL_AND 4
+
+// 1 if either is not 0, else 0.
+#define TRANSOM_ATOMIC_LOGICAL_OR 5
+
+// 1 if just one is not 0, else 0.
+#define TRANSOM_ATOMIC_LOGICAL_XOR 6
+
+// Their bitwise and.
+#define TRANSOM_ATOMIC_AND 7
+
+// Their bitwise or.
+#define TRANSOM_ATOMIC_OR 8
+
+// Their bitwise exclusive or.
+#define TRANSOM_ATOMIC_XOR 9
+
+// The target as it is. There is no operand.
+#define TRANSOM_ATOMIC_READ 10
+
+// The operand.
+#define TRANSOM_ATOMIC_WRITE 11
+
+// The operand, if comparand == target.
+#define TRANSOM_ATOMIC_SWAP_EQ 12
+
+// The operand, if comparand != target.
+#define TRANSOM_ATOMIC_SWAP_NE 13
+
+// The operand, if comparand <= target.
+#define TRANSOM_ATOMIC_SWAP_LE 14
+
+// The operand, if comparand < target.
+#define TRANSOM_ATOMIC_SWAP_LT 15
+
+// The operand, if comparand >= target.
+#define TRANSOM_ATOMIC_SWAP_GE 16
+
+// The operand, if comparand > target.
+#define TRANSOM_ATOMIC_SWAP_GT 17
+
+// The operand's bits where the comparand has ones, and the target's elsewhere.
+#define TRANSOM_ATOMIC_SWAP_MASKED 18
+
+// A number type is one of the four classes, plus the base-2 logarithm of its size in bytes.
+#define TRANSOM_TYPE_UNSIGNED 0
+
+// Two's complement.
+#define TRANSOM_TYPE_SIGNED 16
+
+// IEEE 754, of 4 or 8 bytes.
+#define TRANSOM_TYPE_FLOAT 32
+
+// A real and then an imaginary float, of 8 or 16 bytes together.
+#define TRANSOM_TYPE_COMPLEX 48
 
 // The first bytes of every packet.
 typedef struct transom_packet {
@@ -286,8 +424,8 @@ typedef struct transom_report {
   uint32_t revoked;
   // Changes while the writer is alive, if it keeps a heartbeat. Else 0.
   uint32_t heartbeat;
-  // Written as 0, and ignored.
-  uint32_t reserved;
+  // The longest payload of an active message that the writer takes, or 0 before its first grant.
+  uint32_t active_max;
 } transom_report;
 
 // The first bytes of every slot.
@@ -359,5 +497,43 @@ typedef struct transom_done {
   // Written as 0, and ignored.
   uint32_t reserved;
 } transom_done;
+
+// A place in a segment of the sender.
+typedef struct TRANSOM_ALIGNED(8) transom_segment_ref {
+  // The name that the two platforms have for the segment on this link, never 0.
+  uint64_t segment;
+  // Where the bytes start in it.
+  uint64_t offset;
+} transom_segment_ref;
+
+// Which registered bytes a write or a read concerns.
+typedef struct TRANSOM_ALIGNED(8) transom_access {
+  // The target's name for the memory.
+  uint64_t key;
+  // Where the whole operation starts in it.
+  uint64_t offset;
+  // The length of the whole operation.
+  uint64_t length;
+  // How many of its bytes come before this frame's.
+  uint64_t done;
+} transom_access;
+
+// What an atomic does, and to which registered numbers.
+typedef struct TRANSOM_ALIGNED(8) transom_atomic {
+  // The target's name for the memory.
+  uint64_t key;
+  // Where the first number starts in it, in bytes.
+  uint64_t offset;
+  // How many numbers there are.
+  uint32_t count;
+  // An `ATOMIC_` value.
+  uint8_t operation;
+  // A `TYPE_` class, plus the logarithm of the size.
+  uint8_t number;
+  // Not 0 if the former values are wanted.
+  uint8_t fetch;
+  // Written as 0, and ignored.
+  uint8_t reserved;
+} transom_atomic;
 
 #endif  /* TRANSOM_LAYOUT_H */

@@ -24,6 +24,8 @@ pub const KIND_DONE: u8 = 9;
 pub const KIND_WITHDRAW: u8 = 10;
 /// The sender has ended an offer, matched or not. Body: the same `Offer`.
 pub const KIND_REVOKE: u8 = 11;
+/// A handler's reply: an active message in one frame that needs no credit.
+pub const KIND_REPLY: u8 = 12;
 
 /// The payload is in the pool, and the body ends in a `BufferRef`.
 pub const FLAG_BUFFER: u8 = 1;
@@ -33,6 +35,12 @@ pub const FLAG_TAGGED: u8 = 2;
 pub const FLAG_REMOTE_DATA: u8 = 4;
 /// On `KIND_START`: credit is paid frame by frame, and the sender awaits the receiver's report.
 pub const FLAG_CONFIRM: u8 = 8;
+/// The message is for a handler. Its tag is the header, and its remote data the handler's id.
+pub const FLAG_ACTIVE: u8 = 16;
+/// On `KIND_OFFER`: a `SegmentRef` stands in place of the spans.
+pub const FLAG_SEGMENT: u8 = 32;
+/// On `KIND_OFFER`: the receiver may read the bytes in place for as long as it likes.
+pub const FLAG_VIEWABLE: u8 = 64;
 
 /// The receiver has all that it asked for.
 pub const STATUS_OK: u32 = 0;
@@ -58,6 +66,12 @@ bitflags::bitflags! {
         const REMOTE_DATA = FLAG_REMOTE_DATA;
         /// See [`FLAG_CONFIRM`].
         const CONFIRM = FLAG_CONFIRM;
+        /// See [`FLAG_ACTIVE`].
+        const ACTIVE = FLAG_ACTIVE;
+        /// See [`FLAG_SEGMENT`].
+        const SEGMENT = FLAG_SEGMENT;
+        /// See [`FLAG_VIEWABLE`].
+        const VIEWABLE = FLAG_VIEWABLE;
     }
 }
 
@@ -129,6 +143,17 @@ pub struct Span {
     pub address: u64,
     /// Its length.
     pub length: u64,
+}
+
+/// A place in a segment of the sender.
+#[repr(C, align(8))]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+pub struct SegmentRef {
+    /// The name that the two platforms have for the segment on this link, never 0.
+    pub segment: u64,
+    /// Where the bytes start in it.
+    pub offset: u64,
 }
 
 /// The body of a `KIND_ACCEPT` frame.

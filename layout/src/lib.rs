@@ -20,8 +20,10 @@ mod frame;
 mod geometry;
 mod packet;
 mod region;
+mod remote;
 
 pub use frame::*;
 pub use geometry::*;
 pub use packet::*;
 pub use region::*;
+pub use remote::*;

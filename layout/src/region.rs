@@ -25,6 +25,18 @@ pub const CLOSED_WINDOW: u32 = 2;
 pub const CAP_MATCHING: u32 = 1;
 /// The writer may pull from the addresses in an offer.
 pub const CAP_PEER_COPY: u32 = 2;
+/// The writer takes active messages.
+pub const CAP_ACTIVE: u32 = 4;
+/// The writer takes writes and reads of its registered memory.
+pub const CAP_RMA: u32 = 8;
+/// The writer does atomics on integers.
+pub const CAP_ATOMICS: u32 = 16;
+/// The writer does atomics on floats and complex numbers.
+pub const CAP_FLOAT_ATOMICS: u32 = 32;
+/// The writer takes offers whose bytes lie in the sender's pool.
+pub const CAP_LOANS: u32 = 64;
+/// The writer may attach the other side's segments.
+pub const CAP_SEGMENTS: u32 = 128;
 
 /// Where the counts of slots and of credit start. Every session wraps them early, so that
 /// arithmetic that cannot wrap fails at once and not after days.
@@ -52,6 +64,18 @@ bitflags::bitflags! {
         const MATCHING = CAP_MATCHING;
         /// See [`CAP_PEER_COPY`].
         const PEER_COPY = CAP_PEER_COPY;
+        /// See [`CAP_ACTIVE`].
+        const ACTIVE = CAP_ACTIVE;
+        /// See [`CAP_RMA`].
+        const RMA = CAP_RMA;
+        /// See [`CAP_ATOMICS`].
+        const ATOMICS = CAP_ATOMICS;
+        /// See [`CAP_FLOAT_ATOMICS`].
+        const FLOAT_ATOMICS = CAP_FLOAT_ATOMICS;
+        /// See [`CAP_LOANS`].
+        const LOANS = CAP_LOANS;
+        /// See [`CAP_SEGMENTS`].
+        const SEGMENTS = CAP_SEGMENTS;
     }
 }
 
@@ -106,6 +130,6 @@ pub struct Report {
     pub revoked: u32,
     /// Changes while the writer is alive, if it keeps a heartbeat. Else 0.
     pub heartbeat: u32,
-    /// Written as 0, and ignored.
-    pub reserved: u32,
+    /// The longest payload of an active message that the writer takes, or 0 before its first grant.
+    pub active_max: u32,
 }

@@ -21,7 +21,12 @@ use crate::link::{Extent, LinkError, Violation};
 use crate::memory::{Barrier, Memory};
 
 /// The capabilities that hold across a bridge. Any other may need memory that both sides reach.
-pub const CARRIED: Capabilities = Capabilities::MATCHING;
+pub const CARRIED: Capabilities = Capabilities::MATCHING
+    .union(Capabilities::ACTIVE)
+    .union(Capabilities::RMA)
+    .union(Capabilities::ATOMICS)
+    .union(Capabilities::FLOAT_ATOMICS)
+    .union(Capabilities::LOANS);
 
 /// What the next word of the stream is.
 #[derive(Clone, Copy)]

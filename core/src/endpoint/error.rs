@@ -17,6 +17,13 @@ pub enum Error {
         /// The message's length.
         len: u64,
     },
+    /// The link or the peer takes no more than `limit` bytes in such an operation.
+    OverLimit {
+        /// The operation's length.
+        len: usize,
+        /// The limit.
+        limit: usize,
+    },
     /// The buffer holds the start of the message, and the rest is gone.
     Truncated {
         /// The sender.
@@ -46,6 +53,20 @@ pub enum Error {
     TooManyOperations(usize),
     /// The endpoint has as many peers as it holds. Retry after one has gone.
     TooManyPeers(usize),
+    /// As much memory is registered as the endpoint holds keys for. Retry after withdrawing one.
+    TooManyKeys(usize),
+    /// As many buffers are lent as the link can spare. Retry after the send of one has completed.
+    TooManyLoans(usize),
+    /// The key names no memory that is registered for this side.
+    BadKey,
+    /// The key lacks the right for this operation.
+    NotPermitted,
+    /// The bytes are not all within the registered memory.
+    OutOfBounds,
+    /// These option bits are unknown, or mean nothing for this call.
+    BadOptions(u32),
+    /// The arguments do not fit each other or the call.
+    BadArgument,
 }
 
 /// How a peer's session ended.
@@ -72,6 +93,16 @@ impl fmt::Display for Error {
             Self::TooLarge { len } => {
                 write!(f, "a message of {len} bytes needs a blocking or posted call")
             }
+            Self::OverLimit { len, limit } => {
+                write!(f, "{len} bytes are over this operation's limit of {limit}")
+            }
+            Self::TooManyKeys(limit) => write!(f, "the limit of {limit} keys is reached"),
+            Self::TooManyLoans(limit) => write!(f, "the link's limit of {limit} loans is reached"),
+            Self::BadKey => f.write_str("the key names no registered memory"),
+            Self::NotPermitted => f.write_str("the key lacks the right for this operation"),
+            Self::OutOfBounds => f.write_str("the bytes are not all within the memory"),
+            Self::BadOptions(bits) => write!(f, "the option bits {bits:#x} are not valid here"),
+            Self::BadArgument => f.write_str("the arguments do not fit each other or the call"),
             Self::Truncated { len, .. } => {
                 write!(f, "a message of {len} bytes did not fit the buffer")
             }

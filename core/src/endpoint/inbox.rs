@@ -5,13 +5,13 @@
 
 use super::credit::Account;
 use super::message::Envelope;
-use super::ops::{Op, State};
+use super::ops::Op;
 use super::rendezvous::{self, Rendezvous};
 use super::slab::List;
 use super::store::{Body, Stored};
 use super::tables::Tables;
 use super::{Error, Filter, PeerId};
-use crate::layout::{Flags, MESSAGE_COST, Offer, STATUS_WITHDRAWN, Span, Start};
+use crate::layout::{Flags, MESSAGE_COST, Offer, STATUS_WITHDRAWN, SegmentRef, Span, Start};
 use crate::link::{Extent, Incoming, Link, LinkError, Port, Violation};
 use crate::memory::Memory;
 use crate::transfer::eager::Label;
@@ -19,7 +19,7 @@ use crate::transfer::pull::Remote;
 use crate::transfer::{Sink, copy_start, sar};
 
 /// Credit rules this out, so it would take a fault in the accounts.
-const STORE_FULL: LinkError = LinkError::Protocol(Violation::Credit, 0);
+pub(super) const STORE_FULL: LinkError = LinkError::Protocol(Violation::Credit, 0);
 
 #[derive(Debug)]
 pub(super) struct Inbox {
@@ -76,7 +76,7 @@ impl Inbox {
         self.account.charge(cost(len))
     }
 
-    fn store(&mut self, tables: &mut Tables, stored: Stored) -> Result<u32, LinkError> {
+    pub fn store(&mut self, tables: &mut Tables, stored: Stored) -> Result<u32, LinkError> {
         let held = stored.held;
         let index = tables.store.add(stored).ok_or(STORE_FULL)?;
         self.account.hold(held);
@@ -84,7 +84,7 @@ impl Inbox {
     }
 
     fn discard(&mut self, tables: &mut Tables, index: u32) {
-        if let Some(stored) = tables.store.remove(index, |_, _| {}) {
+        if let Some(stored) = tables.store.remove(index) {
             self.account.release(stored.held);
         }
     }
@@ -114,15 +114,15 @@ impl Inbox {
     ) -> Result<(), LinkError> {
         let (held, payload) = (self.admit(frame, envelope.len)?, frame.payload());
         let Some(index) = receive else {
-            let index = self.store(tables, Stored { envelope, held, body: Body::EMPTY })?;
+            let index = self.store(tables, Stored::new(envelope, held, Body::EMPTY))?;
             return Self::keep(link, tables, index, payload)
                 .inspect_err(|_| self.discard(tables, index));
         };
+        let index = tables.pair(index, envelope);
         if let Some(Op { spans, .. }) = tables.ops.table.get_mut(index) {
             spans.copy_from(0, payload.len, &link.regions().peer, payload.at);
         }
         link.consume()?;
-        tables.pair(index, envelope);
         tables.ops.finish(index, Ok(()));
         Ok(())
     }
@@ -149,13 +149,9 @@ impl Inbox {
         let target = match receive {
             Some(op) => {
                 self.account.hold(held);
-                tables.pair(op, envelope);
-                tables.ops.set_state(op, State::Filling);
-                Target::Receive { op, held }
+                Target::Receive { op: tables.pair(op, envelope), held }
             }
-            None => {
-                Target::Store(self.store(tables, Stored { envelope, held, body: Body::EMPTY })?)
-            }
+            None => Target::Store(self.store(tables, Stored::new(envelope, held, Body::EMPTY))?),
         };
         self.stream = Some(Stream { sar: sar::Receiver::new(0..len), target, confirm });
         self.check_stream(tables);
@@ -236,7 +232,7 @@ impl Inbox {
                 link.refuse(first);
                 None
             }
-            None => tables.store.add(Stored { envelope: (*envelope)?, held, body: Body::EMPTY }),
+            None => tables.store.add(Stored::new((*envelope)?, held, Body::EMPTY)),
         };
         if let Some(index) = index {
             spans.read(0, stream.sar.left().start as usize, |_, bytes| {
@@ -250,6 +246,27 @@ impl Inbox {
         index
     }
 
+    pub fn read_offer<P: Port>(
+        link: &Link<P>,
+        frame: &mut Incoming,
+    ) -> Result<(Offer, Remote), LinkError> {
+        let (region, flags) = (&link.regions().peer, frame.head.flags);
+        let (offer, viewable) = (frame.record(region)?, flags.contains(Flags::VIEWABLE));
+        let remote = if flags.contains(Flags::BUFFER) {
+            Remote::Shared { segment: None, offset: frame.payload().at as u64, viewable }
+        } else if flags.contains(Flags::SEGMENT) {
+            let SegmentRef { segment, offset } = frame.record(region)?;
+            Remote::Shared { segment: Some(segment), offset, viewable }
+        } else {
+            let mut spans = heapless::Vec::new();
+            while let Ok(span) = frame.record::<Span>(region)
+                && spans.push(span).is_ok()
+            {}
+            Remote::Private(spans)
+        };
+        Ok((offer, remote))
+    }
+
     pub fn on_offer<P: Port>(
         &mut self,
         link: &mut Link<P>,
@@ -259,23 +276,16 @@ impl Inbox {
         receive: Option<u32>,
     ) -> Result<(), LinkError> {
         let held = self.admit(&frame, 0)?;
-        let Offer { length: len, send } = frame.record(&link.regions().peer)?;
-        let mut remote = Remote::new();
-        while let Ok(span) = frame.record::<Span>(&link.regions().peer)
-            && remote.push(span).is_ok()
-        {}
+        let (Offer { length: len, send }, remote) = Self::read_offer(link, &mut frame)?;
         link.consume()?;
         let envelope = Envelope { peer, label, len };
         match receive {
             Some(op) => {
-                tables.pair(op, envelope);
-                rendezvous.begin(&mut tables.ops, op, send, remote);
+                let op = tables.pair(op, envelope);
+                rendezvous.begin(link, &mut tables.ops, op, send, remote);
             }
             None => {
-                self.store(
-                    tables,
-                    Stored { envelope, held, body: Body::Offered { send, remote } },
-                )?;
+                self.store(tables, Stored::new(envelope, held, Body::Offered { send, remote }))?;
             }
         }
         Ok(())
@@ -289,52 +299,66 @@ impl Inbox {
         name: u64,
         answer: bool,
     ) -> bool {
-        let index = tables.store.search(&filter, &|stored| stored.is_offer(name));
+        let index =
+            tables.store.search(&filter, &|it| it.is_offer(name) && !(answer && it.claimed));
         match index {
-            Some(index) if answer => tables.store.retire(index, &mut self.withdrawn),
+            Some(index) if answer => tables.store.set_aside(index, &mut self.withdrawn),
             Some(index) => self.discard(tables, index),
             None => {}
         }
         index.is_some()
     }
 
-    /// Answers a withdrawn offer, if there is one and a slot.
+    /// Forgets the oldest withdrawn offer, and returns its name.
+    fn take_withdrawn(&mut self, tables: &mut Tables) -> Option<u64> {
+        let index = self.withdrawn.first()?;
+        let stored = tables.store.remove_from(&mut self.withdrawn, index)?;
+        self.account.release(stored.held);
+        if let Body::Offered { send, .. } = stored.body { Some(send) } else { None }
+    }
+
+    /// Answers the withdrawn offers, as far as there are slots.
     pub fn reply<P: Port>(&mut self, link: &mut Link<P>, tables: &mut Tables) {
         while !self.withdrawn.is_empty()
             && link.has_slot()
-            && let Some((send, held)) = tables.store.remove_retired(&mut self.withdrawn)
+            && let Some(send) = self.take_withdrawn(tables)
         {
             rendezvous::send_done(link, send, STATUS_WITHDRAWN);
-            self.account.release(held);
         }
     }
 
-    /// Gives a stored message to a receive that no list holds.
-    pub fn claim(&mut self, tables: &mut Tables, rendezvous: &mut Rendezvous, index: u32, op: u32) {
-        let Some(receive) = tables.ops.table.get_mut(op) else { return };
-        let drain = |offset, bytes: &[u8]| receive.spans.write(offset, bytes);
-        let Some(stored) = tables.store.remove(index, drain) else { return };
-        receive.envelope = Some(stored.envelope);
+    /// Gives a stored message to a receive. Only a whole one can outlive its link.
+    pub fn claim<P: Port>(
+        &mut self,
+        link: Option<&mut Link<P>>,
+        (tables, rendezvous): (&mut Tables, &mut Rendezvous),
+        index: u32,
+        receive: u32,
+    ) {
+        let Some(envelope) = tables.store.get(index).map(|stored| stored.envelope) else { return };
+        let op = tables.pair(receive, envelope);
+        if let Some(Op { spans, .. }) = tables.ops.table.get_mut(op) {
+            tables.store.read(index, |offset, bytes| spans.write(offset, bytes));
+        }
+        let Some(stored) = tables.store.remove(index) else { return };
         if let Some(stream) = &mut self.stream
             && matches!(stream.target, Target::Store(at) if at == index)
         {
-            receive.state = State::Filling;
             stream.target = Target::Receive { op, held: stored.held };
             return self.check_stream(tables);
         }
         self.account.release(stored.held);
-        match stored.body {
-            Body::Here { .. } => tables.ops.finish(op, Ok(())),
-            Body::Offered { send, remote } => rendezvous.begin(&mut tables.ops, op, send, remote),
+        match (stored.body, link) {
+            (Body::Offered { send, remote }, Some(link)) => {
+                rendezvous.begin(link, &mut tables.ops, op, send, remote)
+            }
+            _ => tables.ops.finish(op, Ok(())),
         }
     }
 
     /// Drops all that can no longer be completed. Whole messages stay, to be received.
-    pub fn close(&mut self, tables: &mut Tables, peer: PeerId, reason: Error) {
-        self.stop_stream(tables, reason);
-        while let Some((_, held)) = tables.store.remove_retired(&mut self.withdrawn) {
-            self.account.release(held);
-        }
+    pub fn close(&mut self, tables: &mut Tables, peer: PeerId) {
+        while self.take_withdrawn(tables).is_some() {}
         let mut next = tables.store.oldest().filter(|_| !self.account.holds_nothing());
         while let Some(index) = next {
             next = tables.store.younger(index);

@@ -1,7 +1,7 @@
 //! The values that name peers, operations and messages.
 
-use super::Error;
 use super::slab::Key;
+use super::{Error, View};
 use crate::transfer::eager::Label;
 
 /// Names a peer for one session. The id of a peer that has gone never names another.
@@ -21,6 +21,12 @@ impl PeerId {
     pub const fn tag(self, tag: u64) -> To {
         To::new(self).tag(tag)
     }
+
+    /// The address of an active message for this peer's handler `id`, with a header for it.
+    #[inline]
+    pub const fn active(self, id: u32, header: u64) -> To {
+        To { label: Label::active(id, header), ..To::new(self) }
+    }
 }
 
 /// Names an operation until its completion has been taken.
@@ -36,19 +42,38 @@ impl OpId {
     }
 }
 
+bitflags::bitflags! {
+    /// When a posted operation completes, and whether that is told.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub struct Options: u32 {
+        /// Success brings no completion. An error always does.
+        const SILENT = 1;
+        /// A send completes only once it has been received, however short it is.
+        const DELIVERED = 2;
+    }
+}
+
+impl Options {
+    #[inline]
+    pub(super) fn check(bits: u32) -> Result<Self, Error> {
+        Self::from_bits(bits).ok_or(Error::BadOptions(bits & !Self::all().bits()))
+    }
+}
+
 /// Where a message goes, and how. A bare [`PeerId`] converts to an untagged one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct To {
     pub(super) peer: PeerId,
     pub(super) label: Label,
+    pub(super) options: u32,
 }
 
 impl To {
     /// An untagged message to `peer`.
     #[inline]
     pub const fn new(peer: PeerId) -> Self {
-        Self { peer, label: Label { tag: None, data: None } }
+        Self { peer, label: Label { tag: None, data: None, active: false }, options: 0 }
     }
 
     /// Gives the message a tag. Only tagged receives take it.
@@ -62,6 +87,13 @@ impl To {
     #[inline]
     pub const fn data(mut self, data: u64) -> Self {
         self.label.data = Some(data);
+        self
+    }
+
+    /// Sets options.
+    #[inline]
+    pub const fn options(mut self, options: Options) -> Self {
+        self.options = options.bits();
         self
     }
 
@@ -86,18 +118,21 @@ pub struct Filter {
     pub(super) peer: Option<PeerId>,
     pub(super) tag: Option<u64>,
     pub(super) ignore: u64,
+    pub(super) view: bool,
+    /// The one stored message that it takes.
+    pub(super) claim: Option<Key>,
 }
 
 impl Filter {
     /// Untagged messages from any peer.
-    pub const UNTAGGED: Self = Self { peer: None, tag: None, ignore: 0 };
+    pub const UNTAGGED: Self = Self { peer: None, tag: None, ignore: 0, view: false, claim: None };
     /// Tagged messages from any peer, whatever their tag.
     pub const ANY_TAG: Self = Self::tag(0).ignore(u64::MAX);
 
     /// Messages with this tag from any peer.
     #[inline]
     pub const fn tag(tag: u64) -> Self {
-        Self { peer: None, tag: Some(tag), ignore: 0 }
+        Self { tag: Some(tag), ..Self::UNTAGGED }
     }
 
     /// Leaves these bits of the tag out of the comparison.
@@ -114,10 +149,19 @@ impl Filter {
         self
     }
 
+    /// Has a blocking or posted receive take a loan, or a message in a segment, as a
+    /// [`Message::view`] without copying it. Any other message goes to its buffer as usual.
+    #[inline]
+    pub const fn view(mut self) -> Self {
+        self.view = true;
+        self
+    }
+
     #[cfg_attr(not(target_os = "none"), inline(always))]
-    pub(super) fn matches(&self, peer: PeerId, tag: Option<u64>) -> bool {
-        self.peer.is_none_or(|wanted| wanted == peer)
-            && match (self.tag, tag) {
+    pub(super) fn matches(&self, peer: PeerId, label: Label) -> bool {
+        (!label.active && self.claim.is_none())
+            && self.peer.is_none_or(|wanted| wanted == peer)
+            && match (self.tag, label.tag) {
                 (Some(wanted), Some(tag)) => (wanted ^ tag) & !self.ignore == 0,
                 (wanted, tag) => wanted == tag,
             }
@@ -150,6 +194,8 @@ pub struct Message {
     pub tag: u64,
     /// What the sender added with [`To::data`].
     pub data: Option<u64>,
+    /// Its bytes, if they are not in the receive's buffer. It must be released.
+    pub view: Option<View>,
 }
 
 /// The end of a posted operation.
@@ -161,6 +207,10 @@ pub struct Completion {
     pub op: OpId,
     /// The message that it moved, or why it failed.
     pub result: Result<Message, Error>,
+    /// Where the message starts in a buffer for many. Else 0.
+    pub offset: usize,
+    /// Whether the operation goes on, and keeps that buffer.
+    pub more: bool,
 }
 
 /// All that matching knows of a message.
@@ -179,7 +229,7 @@ impl Envelope {
         if self.len > capacity as u64 {
             return Err(Error::Truncated { peer, tag, len: self.len });
         }
-        Ok(Message { peer, len: self.len as usize, tag, data: self.label.data })
+        Ok(Message { peer, len: self.len as usize, tag, data: self.label.data, view: None })
     }
 
     /// How many of its bytes go in a buffer of `capacity` bytes.

@@ -9,40 +9,52 @@
 //! | `credit` | each peer's part of the store |
 //! | `outbox`, `inbox` | one peer's messages, on their way out and in |
 //! | `rendezvous` | one peer's large messages, once they have been offered |
+//! | `services` | one peer's `active` messages, and its `rma` as initiator and as target |
 //! | `peer`, `peers` | which part gets a frame, and whose turn it is |
 //!
 //! Nothing moves by itself. Whoever owns the endpoint calls [`progress`](Endpoint::progress), and
 //! [`arm`](Endpoint::arm) before it sleeps.
 
+mod active;
 mod credit;
 mod error;
+mod flush;
 mod inbox;
 mod message;
+mod multi;
 mod ops;
 mod outbox;
 mod peer;
 mod peers;
 mod posted;
+mod probe;
 mod receive;
 mod rendezvous;
+mod rma;
 mod send;
+mod services;
 mod shortcut;
 mod slab;
 mod store;
 mod tables;
 mod window;
+mod zero_copy;
 
+pub use active::{Active, Handler, UnknownId};
 pub use error::{End, Error};
-pub use message::{Completion, Filter, Message, OpId, PeerId, To};
+pub use message::{Completion, Filter, Message, OpId, Options, PeerId, To};
 pub use peers::Ended;
 pub use posted::Bucket;
+pub use probe::Claim;
 pub use receive::Arrival;
+pub use rma::{At, Atomic, Key, KeyEntry, Rights, TargetEntry, Written};
 pub use tables::{Config, OpEntry, PeerEntry, Storage, StoreEntry, StoreTooSmall};
 pub use window::{Window, WindowEvent};
+pub use zero_copy::{Loan, View};
 
 use crate::link::{Link, Port, Recheck};
 use crate::transfer::CopyEngine;
-use ops::State;
+use ops::{Op, Role, State};
 use peer::Peer;
 use peers::Peers;
 use tables::Tables;
@@ -160,57 +172,41 @@ impl<'s, P: Port + CopyEngine> Endpoint<'s, P> {
         self.tables.ops.take_oldest()
     }
 
-    /// Takes one operation's result, if it has one, in place of its completion.
+    /// Takes one operation's last completion, if it has come.
+    #[inline]
+    pub fn take_completion(&mut self, op: OpId) -> Result<Option<Completion>, Error> {
+        if self.tables.ops.is_taken(op.0) {
+            Err(Error::UnknownOperation)
+        } else {
+            Ok(self.tables.ops.take(op.0.index))
+        }
+    }
+
+    /// The same, for its result alone.
     #[inline]
     pub fn take_result(&mut self, op: OpId) -> Option<Result<Message, Error>> {
-        if self.tables.ops.is_taken(op.0) {
-            return Some(Err(Error::UnknownOperation));
-        }
-        self.tables.ops.take(op.0.index)
+        self.take_completion(op).transpose().map(|done| done?.result)
+    }
+
+    /// Whether an operation's completion has been taken, or was silent.
+    pub fn is_over(&self, op: OpId) -> bool {
+        self.tables.ops.is_taken(op.0)
     }
 
     /// Cancels an operation unless it has matched or begun to travel. Either way it completes once:
     /// with [`Error::Cancelled`] if this took effect. For an offered send, the receiver decides.
     pub fn cancel(&mut self, op: OpId) {
         let Some(found) = self.tables.ops.table.find(op.0) else { return };
-        match (&found.state, found.peer()) {
-            (State::Posted { .. }, _) => self.abort(op, Error::Cancelled),
-            (State::Queued(sender), _) if !sender.has_begun() => self.abort(op, Error::Cancelled),
-            (State::Offered, Some(peer)) => {
-                if let Ok(peer) = self.peers.get(peer) {
-                    peer.parts.rendezvous.withdraw(&mut self.tables.ops, op.0.index);
-                }
-                self.pump(peer);
-            }
-            _ => {}
+        let peer = found.peer();
+        if found.is_waiting_to_go() || matches!(found.state, State::Posted(_) | State::Flushing(_))
+        {
+            self.stop(op.0.index, Error::Cancelled);
+        } else if let (State::Offered, Some(Ok(peer))) =
+            (&found.state, peer.map(|id| self.peers.get(id)))
+        {
+            peer.parts.rendezvous.withdraw(&mut self.tables.ops, op.0.index);
         }
-    }
-
-    /// Completes an operation now, with `reason` unless it has a result already, and whatever the
-    /// peer does. A transfer that has begun ends on both sides.
-    pub fn abort(&mut self, op: OpId, reason: Error) {
-        let (tables, index) = (&mut self.tables, op.0.index);
-        let Some(found) = tables.ops.table.find(op.0).filter(|op| op.is_open()) else { return };
-        if let State::Posted { .. } = found.state {
-            tables.posted.remove(&mut tables.ops, index);
-            return tables.ops.finish(index, Err(reason));
-        }
-        let Some(Ok(Peer { id, link: Some(link), parts, .. })) =
-            found.peer().map(|p| self.peers.get(p))
-        else {
-            return;
-        };
-        let peer = *id;
-        match found.state {
-            State::Queued(_) => parts.outbox.abort(&mut tables.ops, index, reason),
-            State::Filling => {
-                if let Some(stored) = parts.inbox.abort_receive(link, tables, reason) {
-                    self.match_stored(stored);
-                }
-            }
-            _ => parts.rendezvous.abort(link, &mut tables.ops, index, reason),
-        }
-        self.pump(peer);
+        peer.inspect(|&peer| self.pump(peer));
     }
 
     /// Cancels every receive that has not matched.
@@ -221,11 +217,53 @@ impl<'s, P: Port + CopyEngine> Endpoint<'s, P> {
                 .ops
                 .table
                 .get(index)
-                .is_some_and(|op| matches!(op.state, State::Posted { .. }))
+                .is_some_and(|op| matches!(op.state, State::Posted(_)))
             {
-                self.cancel(OpId(self.tables.ops.table.key(index)));
+                self.stop(index, Error::Cancelled);
             }
         }
+    }
+
+    /// Completes an operation now, with `reason` unless it has a result already, and whatever the
+    /// peer does. A transfer that has begun ends on both sides.
+    pub fn abort(&mut self, op: OpId, reason: Error) {
+        let Some(parts) = self.tables.ops.table.find(op.0).map(|op| op.parts) else { return };
+        self.stop(op.0.index, reason).inspect(|&peer| self.pump(peer));
+        if parts != 0 {
+            self.abort_parts(op, reason);
+        }
+    }
+
+    /// Completes an open operation. Returns the peer that may now have something to send.
+    fn stop(&mut self, index: u32, reason: Error) -> Option<PeerId> {
+        let tables = &mut self.tables;
+        let found = tables.ops.table.get(index).filter(|op| op.is_open())?;
+        if let State::Posted(_) = found.state {
+            tables.posted.remove(&mut tables.ops, index);
+            tables.ops.finish(index, Err(reason));
+            return None;
+        }
+        let peer = found.peer()?;
+        let Peer { link: Some(link), parts, .. } = self.peers.get(peer).ok()? else { return None };
+        parts.rendezvous.end_loan(link, &mut tables.ops, index);
+        match tables.ops.table.get(index)?.state {
+            State::Queued(_) => parts.outbox.abort(&mut tables.ops, index, reason),
+            State::Filling => {
+                let stored = parts.inbox.abort_receive(link, tables, reason);
+                stored.inspect(|&stored| self.match_stored(stored));
+            }
+            State::Flushing(_) => {
+                tables.ops.table.unlink(&mut parts.flushes, index);
+                tables.ops.finish(index, Err(reason));
+            }
+            State::Requesting(_) | State::Awaiting(_) | State::Granted { .. }
+                if services::has_rma::<P>() =>
+            {
+                parts.services.initiator.abort(link.port_mut(), &mut tables.ops, index, reason);
+            }
+            _ => parts.rendezvous.abort(link, &mut tables.ops, index, reason),
+        }
+        Some(peer)
     }
 
     /// Sends what a call has just given a peer to send.
@@ -238,10 +276,11 @@ impl<'s, P: Port + CopyEngine> Endpoint<'s, P> {
     /// Whether every accepted send has completed, and no peer is owed a frame.
     pub fn is_flushed(&self) -> bool {
         let ops = &self.tables.ops.table;
-        let sending = |state: &State| {
-            matches!(state, State::Queued(_) | State::Offered | State::Sending(_) | State::Owing(_))
+        let sending = |op: &Op| {
+            matches!(op.state, State::Owing(_))
+                || (op.is_open() && matches!(op.role, Role::Send(_)))
         };
-        !ops.indices().any(|index| ops.get(index).is_some_and(|op| sending(&op.state)))
+        !ops.indices().any(|index| ops.get(index).is_some_and(sending))
     }
 
     /// Whether the endpoint holds no peer, operation, message or credit, as when it was made.

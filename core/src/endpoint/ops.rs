@@ -6,17 +6,51 @@
 
 use core::mem::MaybeUninit;
 
+use super::flush::Flush;
 use super::message::Envelope;
+use super::rma::Request;
 use super::slab::{Entry, Key, List, Slab};
-use super::{Completion, Error, Filter, Message, OpId, PeerId};
-use crate::transfer::pull::Pull;
+use super::{Completion, Error, Filter, Message, OpId, Options, PeerId, View};
+use crate::layout::SegmentRef;
+use crate::link::Buffer;
+use crate::transfer::pull::{Pull, Remote};
 use crate::transfer::{Sink, Spans, eager, offload};
+
+/// What an operation is for, and so who gets its result.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Role {
+    /// A send, a write, a read, an atomic or a flush.
+    Send(Options),
+    Receive {
+        view: bool,
+    },
+    /// A buffer for many messages.
+    Multi {
+        min_free: usize,
+    },
+    /// The receive of one message for that buffer.
+    Part(Key),
+    /// A receive for a message that nobody wants.
+    Discard,
+    /// A receive for an active message.
+    Fetch,
+    /// Not an operation, but the event of a peer's write.
+    Event,
+}
+
+/// Where a send's bytes lie.
+#[derive(Debug)]
+pub(super) enum Place {
+    Private,
+    Loan(Buffer),
+    Segment { place: SegmentRef, viewable: bool },
+}
 
 /// Where an operation stands, which also says what list holds it.
 #[derive(Debug)]
 pub(super) enum State {
     /// A receive that has not matched. In [`Posted`](super::posted::Posted).
-    Posted { filter: Filter, order: u64 },
+    Posted(Filter),
     /// A send that is waiting or travelling eagerly. In its peer's outbox.
     Queued(eager::Sender),
     /// A receive that its peer's inbox is filling.
@@ -31,6 +65,20 @@ pub(super) enum State {
     Receiving(offload::Receiver),
     /// It needs a free slot. In its peer's list of replies.
     Owing(Reply),
+    /// A receive whose user reads the message in place.
+    Viewed(Remote),
+    /// An active message that has come, and awaits its handler.
+    Fetched,
+    /// A request in its peer's initiator: not out yet, awaiting its answer, or pulling.
+    Requesting(Request),
+    Awaiting(Request),
+    Granted {
+        request: Request,
+        pull: Pull,
+        revocations: u32,
+    },
+    /// In its peer's list of flushes.
+    Flushing(Flush),
     /// It is done with the link.
     Idle,
 }
@@ -47,14 +95,23 @@ pub(super) enum Reply {
 #[derive(Clone, Copy, Debug)]
 enum Outcome {
     Open,
+    /// Known, but parts of its buffer are still being filled.
+    Held(Result<Message, Error>),
     /// In the queue of completions.
     Ready(Result<Message, Error>),
     Taken,
 }
 
-/// One send or receive.
+/// One operation.
 pub struct Op {
+    pub(super) role: Role,
     pub(super) state: State,
+    /// Its place in the order of posting.
+    pub(super) serial: u64,
+    pub(super) place: Place,
+    /// For a buffer of many messages: where `spans` starts in it, and how many parts are open.
+    pub(super) offset: usize,
+    pub(super) parts: u32,
     pub(super) spans: Spans,
     /// The message, which a receive has only once it has matched.
     pub(super) envelope: Option<Envelope>,
@@ -68,10 +125,30 @@ impl Op {
         matches!(self.outcome, Outcome::Open)
     }
 
+    /// Whether it is a send or a request of which the peer has seen nothing.
+    pub(super) fn is_waiting_to_go(&self) -> bool {
+        match &self.state {
+            State::Queued(sender) => !sender.has_begun(),
+            State::Requesting(request) => !request.has_begun(),
+            _ => false,
+        }
+    }
+
+    /// What success means for it.
+    #[inline]
+    fn success(&self, key: Key) -> Result<Message, Error> {
+        let envelope = self.envelope.ok_or(Error::Cancelled)?;
+        let view =
+            matches!(self.state, State::Viewed(_)).then_some(View { op: key, peer: envelope.peer });
+        let copied = view.is_none() && !matches!(self.role, Role::Send(_));
+        let capacity = if copied { self.spans.capacity() } else { usize::MAX };
+        envelope.result(capacity).map(|message| Message { view, ..message })
+    }
+
     /// The peer without which it cannot complete.
     pub(super) fn peer(&self) -> Option<PeerId> {
         match self.state {
-            State::Posted { filter, .. } => filter.peer,
+            State::Posted(filter) => filter.peer,
             _ => self.envelope.map(|envelope| envelope.peer),
         }
     }
@@ -80,19 +157,46 @@ impl Op {
 pub(super) struct Ops<'s> {
     pub table: Slab<'s, Op>,
     ready: List<1>,
+    events: List<1>,
+    serial: u64,
     /// Counts results, so that a caller can tell whether a step has produced one.
     pub results: u32,
+    /// Counts ends, wanted or not.
+    pub finished: u32,
 }
 
 impl<'s> Ops<'s> {
     pub fn new(storage: &'s mut [MaybeUninit<Entry<Op>>]) -> Self {
-        Self { table: Slab::new(storage), ready: List::EMPTY, results: 0 }
+        Self {
+            table: Slab::new(storage),
+            ready: List::EMPTY,
+            events: List::EMPTY,
+            serial: 0,
+            results: 0,
+            finished: 0,
+        }
     }
 
     #[inline]
-    pub fn add(&mut self, spans: Spans, envelope: Option<Envelope>) -> Result<Key, Error> {
-        let op =
-            |_| Op { state: State::Idle, spans, envelope, offer: None, outcome: Outcome::Open };
+    pub fn add(
+        &mut self,
+        role: Role,
+        spans: Spans,
+        envelope: Option<Envelope>,
+    ) -> Result<Key, Error> {
+        self.serial += 1;
+        let op = |_| Op {
+            role,
+            state: State::Idle,
+            serial: self.serial,
+            place: Place::Private,
+            offset: 0,
+            parts: 0,
+            spans,
+            envelope,
+            offer: None,
+            outcome: Outcome::Open,
+        };
         self.table.insert(op).ok_or(Error::TooManyOperations(self.table.capacity()))
     }
 
@@ -112,20 +216,60 @@ impl<'s> Ops<'s> {
     /// Gives an operation its result, unless it has one. Its buffers are not touched again.
     #[inline]
     pub fn complete(&mut self, index: u32, outcome: Result<(), Error>) {
+        let key = self.table.key(index);
         let Some(op) = self.table.get_mut(index).filter(|op| op.is_open()) else { return };
-        let result = outcome.and_then(|()| match op.envelope {
-            Some(envelope) => envelope.result(op.spans.capacity()),
-            None => Err(Error::Cancelled),
-        });
-        op.outcome = Outcome::Ready(result);
+        op.outcome = Outcome::Held(outcome.and_then(|()| op.success(key)));
         op.spans.clear();
-        self.table.push(&mut self.ready, index);
-        self.results = self.results.wrapping_add(1);
+        let role = op.role;
+        self.announce(index);
+        if let Role::Part(parent) = role
+            && let Some(op) = self.table.find_mut(parent)
+        {
+            op.parts -= 1;
+            self.announce(parent.index);
+        }
+    }
+
+    /// Queues a result for the user, once it has no open parts and if it is wanted.
+    #[inline]
+    fn announce(&mut self, index: u32) {
+        let Some(op @ &mut Op { outcome: Outcome::Held(result), parts: 0, .. }) =
+            self.table.get_mut(index)
+        else {
+            return;
+        };
+        let unwanted = match op.role {
+            Role::Send(options) => options.contains(Options::SILENT) && result.is_ok(),
+            role => matches!(role, Role::Discard | Role::Fetch),
+        };
+        op.outcome = if unwanted { Outcome::Taken } else { Outcome::Ready(result) };
+        if !unwanted {
+            self.table.push(&mut self.ready, index);
+            self.results = self.results.wrapping_add(1);
+        }
+    }
+
+    /// Queues the event of a peer's write, at this offset.
+    pub fn raise(&mut self, index: u32, offset: usize) {
+        if let Some(op) = self.table.get_mut(index) {
+            (op.offset, op.outcome) = (offset, Outcome::Taken);
+            self.table.push(&mut self.events, index);
+        }
+    }
+
+    #[inline]
+    pub fn take_event(&mut self) -> Option<(Envelope, usize)> {
+        let index = self.events.first()?;
+        let event = self.table.get(index).and_then(|op| Some((op.envelope?, op.offset)));
+        self.table.unlink(&mut self.events, index);
+        self.table.remove(index);
+        event
     }
 
     /// Ends an operation for the link too. No list may hold it.
     #[inline]
     pub fn finish(&mut self, index: u32, outcome: Result<(), Error>) {
+        self.finished = self.finished.wrapping_add(1);
         self.complete(index, outcome);
         match self.table.get_mut(index) {
             Some(Op { outcome: Outcome::Taken, .. }) => self.table.remove(index),
@@ -136,16 +280,19 @@ impl<'s> Ops<'s> {
 
     /// Hands an operation's result to its user.
     #[inline]
-    pub fn take(&mut self, index: u32) -> Option<Result<Message, Error>> {
+    pub fn take(&mut self, index: u32) -> Option<Completion> {
+        let key = self.table.key(index);
         let op = self.table.get_mut(index)?;
         let Outcome::Ready(result) = op.outcome else { return None };
         op.outcome = Outcome::Taken;
-        let idle = matches!(op.state, State::Idle);
+        let (key, more) =
+            if let Role::Part(parent) = op.role { (parent, true) } else { (key, false) };
+        let (offset, idle) = (op.offset, matches!(op.state, State::Idle));
         self.table.unlink(&mut self.ready, index);
         if idle {
             self.table.remove(index);
         }
-        Some(result)
+        Some(Completion { op: OpId(key), result, offset, more })
     }
 
     pub fn is_taken(&self, key: Key) -> bool {
@@ -154,8 +301,6 @@ impl<'s> Ops<'s> {
 
     #[inline]
     pub fn take_oldest(&mut self) -> Option<Completion> {
-        let index = self.ready.first()?;
-        let op = OpId(self.table.key(index));
-        Some(Completion { op, result: self.take(index)? })
+        self.take(self.ready.first()?)
     }
 }

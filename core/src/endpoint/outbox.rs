@@ -6,9 +6,10 @@
 
 use core::task::Poll;
 
-use super::ops::{Op, Ops, State};
+use super::ops::{Op, Ops, Place, Role, State};
+use super::services::has_active;
 use super::slab::List;
-use super::{Error, rendezvous};
+use super::{Error, Options, rendezvous};
 use crate::layout::{Capabilities, KIND_WANT};
 use crate::link::{Head, Link, Port, Source};
 use crate::transfer::eager::{self, Label};
@@ -23,6 +24,31 @@ pub(super) struct Outbox {
     asked: Option<(usize, u32)>,
     /// The label and length of a try call that was refused, until there is room for it.
     refused: Option<(Label, usize)>,
+    active: ActiveLimit,
+}
+
+/// The longest active message that the peer takes, once that is known.
+#[derive(Debug)]
+pub(super) struct ActiveLimit(usize);
+
+impl ActiveLimit {
+    pub const UNKNOWN: Self = Self(0);
+
+    /// Whether the peer takes one of `len` bytes, or `false` if it has not said yet.
+    #[inline]
+    pub fn check<P: Port>(&mut self, link: &Link<P>, len: usize) -> Result<bool, Error> {
+        if self.0 == 0 && link.is_attached() {
+            if !link.peer_capabilities().contains(Capabilities::ACTIVE) {
+                return Err(Error::Unsupported);
+            }
+            self.0 = link.peer_active_max() as usize;
+        }
+        match self.0 {
+            0 => Ok(false),
+            limit if len > limit => Err(Error::OverLimit { len, limit }),
+            _ => Ok(true),
+        }
+    }
 }
 
 enum Credit {
@@ -33,7 +59,7 @@ enum Credit {
 
 impl Outbox {
     pub const fn new() -> Self {
-        Self { queue: List::EMPTY, asked: None, refused: None }
+        Self { queue: List::EMPTY, asked: None, refused: None, active: ActiveLimit::UNKNOWN }
     }
 
     #[inline(always)]
@@ -45,7 +71,22 @@ impl Outbox {
         self.queue.is_empty()
     }
 
-    /// Sends a message that needs one frame, if nothing is ahead of it and there is room.
+    /// Whether the peer takes such a message, or `false` if that is not known yet.
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    pub fn check<P: Port>(
+        &mut self,
+        link: &Link<P>,
+        label: Label,
+        len: usize,
+    ) -> Result<bool, Error> {
+        match label.active {
+            true if has_active::<P>() => self.active.check(link, len),
+            true => Err(Error::Unsupported),
+            false => Ok(true),
+        }
+    }
+
+    /// Sends a message that needs one frame, if there is room. Nothing may be ahead of it.
     #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn send_now<P: Port, S: Source + ?Sized>(
         &mut self,
@@ -54,9 +95,7 @@ impl Outbox {
         source: &S,
         eager_limit: usize,
     ) -> bool {
-        let sent = self.is_empty()
-            && source.size() <= eager_limit
-            && eager::send_whole(link, label, source);
+        let sent = source.size() <= eager_limit && eager::send_whole(link, label, source);
         if sent {
             self.asked = None;
         }
@@ -77,8 +116,12 @@ impl Outbox {
         if self.is_empty() {
             self.credit(link, eager::cost(len));
         }
-        self.refused = Some((label, len));
+        self.await_room(label, len);
         Error::WouldBlock
+    }
+
+    pub fn await_room(&mut self, label: Label, len: usize) {
+        self.refused = Some((label, len));
     }
 
     fn is_too_large<P: Port>(link: &Link<P>, label: Label, len: usize) -> bool {
@@ -88,7 +131,8 @@ impl Outbox {
     /// Says once that the try call which was refused last is worth repeating.
     pub fn take_room<P: Port>(&mut self, link: &mut Link<P>) -> bool {
         let Some((label, len)) = self.refused.filter(|_| self.is_empty()) else { return false };
-        let room = matches!(self.credit(link, eager::cost(len)), Credit::Enough)
+        let room = self.check(link, label, len) != Ok(false)
+            && matches!(self.credit(link, eager::cost(len)), Credit::Enough)
             && link.has_room(label.records().len(), len);
         self.refused.take_if(|_| room || Self::is_too_large(link, label, len)).is_some()
     }
@@ -99,27 +143,55 @@ impl Outbox {
         ops.table.push(&mut self.queue, index);
     }
 
-    pub fn pump<P: Port>(&mut self, link: &mut Link<P>, ops: &mut Ops, eager_limit: usize) {
+    /// Sends from the front of the queue, up to the send with the serial number `barrier`.
+    pub fn pump<P: Port>(
+        &mut self,
+        link: &mut Link<P>,
+        ops: &mut Ops,
+        eager_limit: usize,
+        barrier: u64,
+    ) {
         for _ in 0..BURST {
             let Some(index) = self.queue.first() else { return };
             let name = ops.table.key(index).to_bits();
-            let Some(Op { state: State::Queued(sender), spans, envelope: Some(envelope), .. }) =
-                ops.table.get_mut(index)
+            let Some(op) = ops.table.get_mut(index).filter(|op| op.serial < barrier) else {
+                return;
+            };
+            let Op {
+                state: State::Queued(sender),
+                envelope: Some(envelope),
+                spans,
+                place,
+                role,
+                ..
+            } = op
             else {
                 return;
             };
+            let (label, len) = (envelope.label, spans.size());
+            let (known, active) = (self.check(link, label, len), has_active::<P>() && label.active);
             let stores = link.peer_capabilities().contains(Capabilities::MATCHING);
-            let credit = match spans.size() {
+            let offered = len > eager_limit
+                || !matches!(place, Place::Private)
+                || matches!(role, Role::Send(options) if options.contains(Options::DELIVERED))
+                || (active && len > label.frame_limit(link));
+            let credit = match known {
+                Ok(false) => Credit::Awaited,
                 _ if sender.has_begun() || !stores => Credit::Enough,
-                len if len <= eager_limit => self.credit(link, eager::cost(len)),
+                Ok(true) if !offered => self.credit(link, eager::cost(len)),
                 _ => Credit::Denied,
             };
             let outcome = match credit {
-                Credit::Enough => match sender.pump(link, envelope.label, spans) {
+                _ if known.is_err() => Some(known.map(drop)),
+                Credit::Enough if active && eager::send_whole(link, label, spans) => Some(Ok(())),
+                // It cannot be streamed, so if the pool has just turned out empty it is offered.
+                Credit::Enough if active && len > label.frame_limit(link) => continue,
+                Credit::Enough if active => return,
+                Credit::Enough => match sender.pump(link, label, spans) {
                     Poll::Ready(result) => Some(result.or(Err(Error::Aborted(envelope.peer)))),
                     Poll::Pending => return,
                 },
-                Credit::Denied if rendezvous::offer(link, envelope, spans, name) => None,
+                Credit::Denied if rendezvous::offer(link, envelope, (spans, place), name) => None,
                 Credit::Denied | Credit::Awaited => return,
             };
             self.asked = None;

@@ -3,9 +3,11 @@
 use super::credit::Account;
 use super::inbox::Inbox;
 use super::message::Envelope;
-use super::ops::State;
+use super::ops::{Ops, State};
 use super::outbox::Outbox;
 use super::rendezvous::Rendezvous;
+use super::services::{Services, has_active, has_rma};
+use super::slab::List;
 use super::tables::Tables;
 use super::{End, Error, Filter, Message, PeerId};
 use crate::layout::{
@@ -25,13 +27,16 @@ pub struct Peer<P: Port> {
     /// Taken by the shim after the end.
     pub(super) link: Option<Link<P>>,
     pub(super) end: Option<End>,
-    pub(super) parts: Parts,
+    pub(super) parts: Parts<P>,
 }
 
-pub(super) struct Parts {
+pub(super) struct Parts<P: Port> {
     pub inbox: Inbox,
     pub outbox: Outbox,
     pub rendezvous: Rendezvous,
+    pub services: Services,
+    pub flushes: List,
+    pub flusher: fn(&mut Link<P>, &mut Ops, &mut List),
     /// The room that a refused try call lacked has come, and the user has not heard of it.
     pub has_room: bool,
     new_first: bool,
@@ -57,15 +62,26 @@ enum Step {
 impl<P: Port + CopyEngine> Peer<P> {
     pub(super) fn new(id: PeerId, mut link: Link<P>, tables: &mut Tables) -> Self {
         let inbox = Inbox::new(Account::new(&mut link, &tables.reserve));
-        let (outbox, rendezvous) = (Outbox::new(), Rendezvous::new());
-        let mut parts = Parts { inbox, outbox, rendezvous, has_room: false, new_first: true };
+        let mut parts = Parts {
+            inbox,
+            outbox: Outbox::new(),
+            rendezvous: Rendezvous::new(),
+            services: Services::new(id),
+            flushes: List::EMPTY,
+            flusher: |_, _, _| {},
+            has_room: false,
+            new_first: true,
+        };
+        if has_active::<P>() {
+            link.set_active_max(tables.handlers.largest.min(u32::MAX as usize) as u32);
+        }
         parts.report(&mut link, tables);
         Self { id, link: Some(link), end: None, parts }
     }
 
     /// The link and the parts, for a send with this label.
     #[cfg_attr(not(target_os = "none"), inline(always))]
-    pub(super) fn sender(&mut self, label: Label) -> Result<(&mut Link<P>, &mut Parts), Error> {
+    pub(super) fn sender(&mut self, label: Label) -> Result<(&mut Link<P>, &mut Parts<P>), Error> {
         if self.end.is_some() {
             return Err(self.gone());
         }
@@ -78,6 +94,11 @@ impl<P: Port + CopyEngine> Peer<P> {
 
     pub(super) fn gone(&self) -> Error {
         self.end.map_or(Error::UnknownPeer, |end| Error::PeerGone(self.id, end))
+    }
+
+    #[inline(always)]
+    fn is_plain(head: Head) -> bool {
+        head.kind == KIND_MESSAGE && !head.flags.contains(Flags::ACTIVE)
     }
 
     /// Takes a few frames and sends what is waiting. Returns whether anything moved.
@@ -98,9 +119,9 @@ impl<P: Port + CopyEngine> Peer<P> {
             };
             moved = true;
             let step = match direct.as_deref_mut() {
-                Some(direct) if frame.head.kind == KIND_MESSAGE && tables.posted.is_empty() => {
+                Some(direct) if Self::is_plain(frame.head) && tables.posted.is_empty() => {
                     let label = Label::read(&mut frame, &link.regions().peer)?;
-                    if direct.filter.matches(self.id, label.tag) {
+                    if direct.filter.matches(self.id, label) {
                         parts.deliver(link, &frame, (self.id, label), direct)?
                     } else {
                         parts.begin(link, tables, frame, (self.id, label), None, results)?
@@ -133,6 +154,7 @@ impl<P: Port + CopyEngine> Peer<P> {
                 self.parts.dispatch(link, tables, frame, self.id, None, tables.ops.results)?;
             }
         }
+        (self.parts.flusher)(link, &mut tables.ops, &mut self.parts.flushes);
         Ok(())
     }
 
@@ -143,8 +165,12 @@ impl<P: Port + CopyEngine> Peer<P> {
         let reason = Error::PeerGone(self.id, end);
         // The buffers of failed sends go back to their owners, and the peer may be pulling still.
         parts.rendezvous.revoke(link);
-        parts.inbox.close(tables, self.id, reason);
-        parts.outbox = Outbox::new();
+        if end == End::Disconnected && link.unreported() != 0 {
+            // The peer may be waiting for this to end a flush.
+            link.report();
+        }
+        parts.inbox.stop_stream(tables, reason);
+        (parts.outbox, parts.flushes) = (Outbox::new(), List::EMPTY);
         for index in tables.ops.table.indices() {
             if let Some(op) = tables.ops.table.get(index)
                 && op.peer() == Some(self.id)
@@ -152,21 +178,33 @@ impl<P: Port + CopyEngine> Peer<P> {
             {
                 tables.posted.remove(&mut tables.ops, index);
                 parts.rendezvous.detach(link, &mut tables.ops, index);
+                if has_rma::<P>() {
+                    parts.services.initiator.abort(link.port_mut(), &mut tables.ops, index, reason);
+                }
                 tables.ops.finish(index, Err(reason));
             }
         }
+        parts.services.close::<P>(tables, &mut parts.inbox, reason);
+        parts.inbox.close(tables, self.id);
     }
 }
 
-impl Parts {
+impl<P: Port + CopyEngine> Parts<P> {
     #[inline(always)]
     pub fn has_work(&self) -> bool {
-        !(self.outbox.is_idle() & self.rendezvous.is_idle() & self.inbox.is_idle())
+        let idle = self.outbox.is_idle() & self.rendezvous.is_idle() & self.inbox.is_idle();
+        !(idle & self.flushes.is_empty()) | self.services.busy
+    }
+
+    /// Whether a message that is posted now must wait for an earlier write, read or atomic.
+    #[inline(always)]
+    pub fn holds_back(&self) -> bool {
+        has_rma::<P>() && !self.services.initiator.is_idle()
     }
 
     /// Returns consumed slots and grants credit, if there is either to tell of.
     #[inline(never)]
-    pub fn report<P: Port>(&mut self, link: &mut Link<P>, tables: &mut Tables) {
+    pub fn report(&mut self, link: &mut Link<P>, tables: &mut Tables) {
         if self.inbox.account.top_up(link, &mut tables.reserve) || link.unreported() != 0 {
             link.report();
         }
@@ -174,7 +212,7 @@ impl Parts {
 
     /// Reports after the frame with this head, unless that can wait for more frames.
     #[inline(always)]
-    pub fn report_if_due<P: Port>(&mut self, link: &mut Link<P>, tables: &mut Tables, head: Head) {
+    pub fn report_if_due(&mut self, link: &mut Link<P>, tables: &mut Tables, head: Head) {
         // Buffers and credit are scarcer than slots, so they go back at once.
         let urgent = head.flags.contains(Flags::BUFFER) || head.kind != KIND_MESSAGE;
         if link.unreported() > if urgent { 0 } else { link.peer_slots() / 4 } {
@@ -182,30 +220,43 @@ impl Parts {
         }
     }
 
+    /// Sends what is waiting, since a run of new messages could otherwise take every slot from the
+    /// replies. Returns whether a new one may follow.
+    pub fn make_way(&mut self, link: &mut Link<P>, tables: &mut Tables) -> bool {
+        self.pump(link, tables);
+        self.outbox.is_empty() && !self.holds_back()
+    }
+
     /// Sends what is waiting, replies first. Returns whether anything moved.
     #[inline(never)]
-    pub fn pump<P: Port + CopyEngine>(&mut self, link: &mut Link<P>, tables: &mut Tables) -> bool {
-        let before = (link.next_count(), tables.ops.results);
+    pub fn pump(&mut self, link: &mut Link<P>, tables: &mut Tables) -> bool {
+        let before = (link.next_count(), tables.ops.finished);
         let mut busy = self.rendezvous.pull(link, &mut tables.ops);
+        if self.services.busy {
+            busy |= self.services.pump(link, tables, (&mut self.inbox, &mut self.rendezvous));
+        }
         self.rendezvous.reply(link, &mut tables.ops);
+        let barrier =
+            if self.holds_back() { self.services.initiator.barrier(&tables.ops) } else { u64::MAX };
         self.inbox.reply(link, tables);
         // New messages and accepted ones take turns at going first, so that neither starves.
         if self.new_first {
-            self.outbox.pump(link, &mut tables.ops, tables.eager_limit);
+            self.outbox.pump(link, &mut tables.ops, tables.eager_limit, barrier);
         }
         busy |= self.rendezvous.send(link, &mut tables.ops);
         if !self.new_first {
-            self.outbox.pump(link, &mut tables.ops, tables.eager_limit);
+            self.outbox.pump(link, &mut tables.ops, tables.eager_limit, barrier);
         }
         self.new_first ^= link.next_count() != before.0;
-        if self.outbox.take_room(link) {
+        if !self.holds_back() && self.outbox.take_room(link) {
             (self.has_room, tables.any_room, busy) = (true, true, true);
         }
-        busy || (link.next_count(), tables.ops.results) != before
+        (self.flusher)(link, &mut tables.ops, &mut self.flushes);
+        busy || (link.next_count(), tables.ops.finished) != before
     }
 
     #[cfg_attr(not(target_os = "none"), inline(always))]
-    fn deliver<P: Port>(
+    fn deliver(
         &mut self,
         link: &mut Link<P>,
         frame: &Incoming,
@@ -223,7 +274,7 @@ impl Parts {
 
     /// Matches a frame that begins a message. `results` is the count when this poll began.
     #[inline(never)]
-    fn begin<P: Port>(
+    fn begin(
         &mut self,
         link: &mut Link<P>,
         tables: &mut Tables,
@@ -232,8 +283,8 @@ impl Parts {
         direct: Option<&mut Direct>,
         results: u32,
     ) -> Result<Step, LinkError> {
-        let receive = tables.posted.find(&tables.ops, peer, label.tag);
-        let direct = direct.filter(|d| receive.is_none() && d.filter.matches(peer, label.tag));
+        let receive = tables.posted.find(&tables.ops, peer, label);
+        let direct = direct.filter(|d| receive.is_none() && d.filter.matches(peer, label));
         // A user who is about to get a completion will probably post the receive for this one
         // next. Leaving it until then saves the copy through the store.
         if receive.is_none() && direct.is_none() && tables.ops.results != results {
@@ -253,7 +304,7 @@ impl Parts {
     }
 
     #[inline(never)]
-    fn dispatch<P: Port + CopyEngine>(
+    fn dispatch(
         &mut self,
         link: &mut Link<P>,
         tables: &mut Tables,
@@ -265,7 +316,7 @@ impl Parts {
         let (region, count) = (&link.regions().peer, link.front_count());
         let (named, label) = ((peer, frame.head.tag), Label::read(&mut frame, region)?);
         match frame.head.kind {
-            KIND_MESSAGE | KIND_START | KIND_OFFER => {
+            KIND_MESSAGE | KIND_START | KIND_OFFER if !label.active => {
                 return self.begin(link, tables, frame, (peer, label), direct, results);
             }
             KIND_MORE => self.inbox.on_more(link, tables, &frame)?,
@@ -291,13 +342,22 @@ impl Parts {
             kind @ (KIND_WITHDRAW | KIND_REVOKE) => {
                 let Offer { send, .. } = frame.record(region)?;
                 link.consume()?;
-                let filter = Filter { peer: Some(peer), tag: label.tag, ignore: 0 };
-                let stored = self.inbox.drop_offer(tables, filter, send, kind == KIND_WITHDRAW);
+                let filter = Filter { tag: label.tag, ..peer.into() };
+                let stored = if has_active::<P>() && label.active {
+                    // It counts as matched on arrival, so it cannot be withdrawn.
+                    kind == KIND_REVOKE
+                        && self.services.active.drop_offer(tables, &mut self.inbox, send)
+                } else {
+                    self.inbox.drop_offer(tables, filter, send, kind == KIND_WITHDRAW)
+                };
                 if kind == KIND_REVOKE {
                     self.rendezvous.on_revoke(link, &mut tables.ops, (peer, send), stored);
                 }
             }
-            _ => return Err(frame.unexpected()),
+            _ => {
+                let others = (&mut self.inbox, &mut self.rendezvous);
+                self.services.on_frame(link, tables, others, (frame, label))?;
+            }
         }
         Ok(if link.front_count() == count { Step::Left } else { Step::Taken })
     }

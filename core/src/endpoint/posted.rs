@@ -6,6 +6,7 @@
 use super::ops::{Op, Ops, State};
 use super::slab::List;
 use super::{Filter, PeerId};
+use crate::transfer::eager::Label;
 
 /// Storage for one chain of the two hash tables: posted receives, and unexpected messages.
 #[derive(Clone, Copy, Debug)]
@@ -41,12 +42,11 @@ pub(super) struct Posted<'s> {
     exact: Buckets<'s>,
     masked: List,
     count: u32,
-    next_order: u64,
 }
 
 impl<'s> Posted<'s> {
     pub fn new(buckets: &'s mut [Bucket]) -> Self {
-        Self { exact: Buckets::new(buckets), masked: List::EMPTY, count: 0, next_order: 0 }
+        Self { exact: Buckets::new(buckets), masked: List::EMPTY, count: 0 }
     }
 
     #[inline(always)]
@@ -61,27 +61,24 @@ impl<'s> Posted<'s> {
 
     #[inline]
     pub fn add(&mut self, ops: &mut Ops, index: u32, filter: Filter) {
-        ops.set_state(index, State::Posted { filter, order: self.next_order });
+        ops.set_state(index, State::Posted(filter));
         ops.table.push(self.list(&filter), index);
-        self.next_order += 1;
         self.count += 1;
     }
 
     /// The receive that a message goes to.
     #[inline]
-    pub fn find(&mut self, ops: &Ops, peer: PeerId, tag: Option<u64>) -> Option<u32> {
+    pub fn find(&mut self, ops: &Ops, peer: PeerId, label: Label) -> Option<u32> {
         if self.is_empty() {
             return None;
         }
         let first = |list| {
             ops.table.iter::<0>(list).find_map(|(index, op)| match op.state {
-                State::Posted { filter, order } if filter.matches(peer, tag) => {
-                    Some((order, index))
-                }
+                State::Posted(filter) if filter.matches(peer, label) => Some((op.serial, index)),
                 _ => None,
             })
         };
-        let found = match (first(*self.exact.of(tag)), first(self.masked)) {
+        let found = match (first(*self.exact.of(label.tag)), first(self.masked)) {
             (Some(exact), Some(masked)) => Some(exact.min(masked)),
             (exact, masked) => exact.or(masked),
         };
@@ -90,7 +87,7 @@ impl<'s> Posted<'s> {
 
     #[inline]
     pub fn remove(&mut self, ops: &mut Ops, index: u32) {
-        if let Some(&Op { state: State::Posted { filter, .. }, .. }) = ops.table.get(index) {
+        if let Some(&Op { state: State::Posted(filter), .. }) = ops.table.get(index) {
             ops.table.unlink(self.list(&filter), index);
             ops.set_state(index, State::Idle);
             self.count -= 1;

@@ -1,5 +1,6 @@
 //! The calls that receive.
 
+use super::ops::Role;
 use super::peer::{Direct, Peer};
 use super::{Endpoint, Error, Filter, Message, OpId};
 use crate::link::Port;
@@ -60,23 +61,35 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
 
     /// Accepts a receive, which then completes exactly once.
     pub fn post_recv(&mut self, filter: Filter, buffer: Spans) -> Result<OpId, Error> {
+        self.post(Role::Receive { view: filter.view }, filter, buffer)
+    }
+
+    #[inline]
+    pub(super) fn post(
+        &mut self,
+        role: Role,
+        filter: Filter,
+        buffer: Spans,
+    ) -> Result<OpId, Error> {
         let stored = self.tables.store.find(&filter);
         if stored.is_none() {
             self.check_source(&filter)?;
         }
-        let key = self.tables.ops.add(buffer, None)?;
-        match stored {
-            Some(stored) => self.claim(stored, key.index),
-            None => self.tables.posted.add(&mut self.tables.ops, key.index, filter),
+        let key = self.tables.ops.add(role, buffer, None)?;
+        if stored.is_none() || matches!(role, Role::Multi { .. }) {
+            self.tables.posted.add(&mut self.tables.ops, key.index, filter);
         }
+        stored.inspect(|&stored| self.claim_for(stored, key.index));
         Ok(OpId(key))
     }
 
-    /// Fails if a receive takes only the messages of a peer that will send no more.
+    /// Fails if a receive takes only the messages of a peer that will send no more, or a claimed
+    /// one that is not in the store.
     #[cfg_attr(not(target_os = "none"), inline(always))]
-    fn check_source(&mut self, filter: &Filter) -> Result<(), Error> {
+    pub(super) fn check_source(&mut self, filter: &Filter) -> Result<(), Error> {
         match filter.peer.map(|peer| self.peers.get(peer)).transpose()? {
             Some(peer @ Peer { end: Some(_), .. }) => Err(peer.gone()),
+            Some(peer) if filter.claim.is_some() => Err(Error::Aborted(peer.id)),
             _ => Ok(()),
         }
     }
@@ -91,9 +104,10 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
             return if large { Arrival::Large(envelope.len) } else { Arrival::Begun };
         }
         parts.inbox.account.release(stored.held);
-        self.tables.store.remove(index, |offset, bytes| {
+        self.tables.store.read(index, |offset, bytes| {
             copy_start(buffer.get_mut(offset..).unwrap_or_default(), bytes);
         });
+        self.tables.store.remove(index);
         self.peers.settle(&mut self.tables, envelope.peer.0.index);
         Arrival::Done(envelope.result(capacity))
     }
@@ -102,18 +116,17 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
     pub(super) fn match_stored(&mut self, index: u32) {
         let tables = &mut self.tables;
         if let Some(envelope) = tables.store.get(index).map(|stored| stored.envelope)
-            && let Some(op) = tables.posted.find(&tables.ops, envelope.peer, envelope.label.tag)
+            && let Some(op) = tables.posted.find(&tables.ops, envelope.peer, envelope.label)
         {
-            tables.posted.remove(&mut tables.ops, op);
-            self.claim(index, op);
+            self.claim_for(index, op);
         }
     }
 
-    fn claim(&mut self, index: u32, op: u32) {
+    pub(super) fn claim_for(&mut self, index: u32, op: u32) {
         let tables = &mut self.tables;
         let Some(id) = tables.store.get(index).map(|stored| stored.envelope.peer) else { return };
         let Ok(Peer { link, end, parts, .. }) = self.peers.get(id) else { return };
-        parts.inbox.claim(tables, &mut parts.rendezvous, index, op);
+        parts.inbox.claim(link.as_mut(), (tables, &mut parts.rendezvous), index, op);
         if let (Some(link), None) = (link, end) {
             // The sender can start while this side does something else.
             parts.rendezvous.reply(link, &mut tables.ops);

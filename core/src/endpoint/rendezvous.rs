@@ -18,14 +18,14 @@
 use zerocopy::IntoBytes;
 
 use super::message::Envelope;
-use super::ops::{Op, Ops, Reply, State};
+use super::ops::{Op, Ops, Place, Reply, Role, State};
 use super::slab::List;
 use super::{Error, PeerId};
 use crate::layout::{
-    Accept, Capabilities, Done, KIND_ACCEPT, KIND_DATA, KIND_DONE, KIND_OFFER, KIND_REVOKE,
+    Accept, Capabilities, Done, Flags, KIND_ACCEPT, KIND_DATA, KIND_DONE, KIND_OFFER, KIND_REVOKE,
     KIND_WITHDRAW, Offer, STATUS_ABORTED, STATUS_BAD_ADDRESS, STATUS_OK, STATUS_WITHDRAWN,
 };
-use crate::link::{Extent, Head, Link, LinkError, Port, Source, Violation};
+use crate::link::{Buffer, Extent, Head, Link, LinkError, Port, Source, Violation};
 use crate::transfer::eager::{self, Label};
 use crate::transfer::pull::{Pull, Pulled, Remote};
 use crate::transfer::{CopyEngine, Sink, Spans, offload, sar};
@@ -39,29 +39,42 @@ const BURST: usize = 64;
 pub(super) fn offer<P: Port>(
     link: &mut Link<P>,
     envelope: &Envelope,
-    spans: &Spans,
+    (spans, place): (&Spans, &Place),
     name: u64,
 ) -> bool {
     let cost = eager::cost(0);
     // What the peer can do is not known before it has answered.
-    if !link.is_attached() || link.credit(cost) < cost {
+    if !link.is_attached() || link.credit(cost) < cost || !link.has_slot() {
         return false;
     }
     let mut records = heapless::Vec::<u64, { 3 + 2 * Spans::MAX }>::new();
     let _ = records.extend_from_slice(envelope.label.data.as_slice());
     let _ = records.extend_from_slice(&[envelope.len, name]);
-    let bare = records.len();
-    let exposed = link.peer_capabilities().contains(Capabilities::PEER_COPY)
-        && spans.parts().iter().all(|&part| {
-            let span = link.port().expose(part).map(|address| [address, part.len() as u64]);
-            span.is_some_and(|span| records.extend_from_slice(&span).is_ok())
-        });
-    if !exposed || records.as_bytes().len() > link.inline_limit() {
-        records.truncate(bare);
+    let (mut head, bare) = (envelope.label.head(KIND_OFFER), records.len());
+    let shared = link.peer_capabilities() & P::SERVICES;
+    link.spend(cost);
+    match *place {
+        Place::Loan(ref buffer) if shared.contains(Capabilities::LOANS) => {
+            head.flags |= Flags::VIEWABLE;
+            link.send_lent(head, records.as_bytes(), buffer, envelope.len as usize);
+            return true;
+        }
+        Place::Segment { place, viewable } if shared.contains(Capabilities::SEGMENTS) => {
+            head.flags |= if viewable { Flags::SEGMENT | Flags::VIEWABLE } else { Flags::SEGMENT };
+            let _ = records.extend_from_slice(&[place.segment, place.offset]);
+        }
+        _ if link.peer_capabilities().contains(Capabilities::PEER_COPY) => {
+            let exposed = spans.parts().iter().all(|&part| {
+                let span = link.port().expose(part).map(|address| [address, part.len() as u64]);
+                span.is_some_and(|span| records.extend_from_slice(&span).is_ok())
+            });
+            if !exposed || records.as_bytes().len() > link.inline_limit() {
+                records.truncate(bare);
+            }
+        }
+        _ => {}
     }
-    let sent = link.send_records(envelope.label.head(KIND_OFFER), records.as_bytes());
-    link.spend(if sent { cost } else { 0 });
-    sent
+    link.send_records(head, records.as_bytes())
 }
 
 #[derive(Debug)]
@@ -72,12 +85,47 @@ pub(super) struct Rendezvous {
     /// How many offers this side has revoked, and how many revocations it has read.
     revoked: u32,
     revocations: u32,
+    loans: u32,
 }
 
 impl Rendezvous {
     pub const fn new() -> Self {
         let empty = List::EMPTY;
-        Self { sending: empty, pulling: empty, owing: empty, revoked: 0, revocations: 0 }
+        Self { sending: empty, pulling: empty, owing: empty, revoked: 0, revocations: 0, loans: 0 }
+    }
+
+    pub fn revocations(&self) -> u32 {
+        self.revocations
+    }
+
+    /// Takes a buffer for a loan, if one more stays for everything else.
+    pub fn lend<P: Port>(&mut self, link: &mut Link<P>) -> Result<Buffer, Error> {
+        if self.loans >= link.buffer_count() / 2 {
+            return Err(Error::TooManyLoans(self.loans as usize));
+        }
+        let buffer = link.take_buffer().ok_or(Error::WouldBlock)?;
+        let Some(spare) = link.take_buffer() else {
+            link.give_back(buffer);
+            return Err(Error::WouldBlock);
+        };
+        link.give_back(spare);
+        self.loans += 1;
+        Ok(buffer)
+    }
+
+    pub fn give_back<P: Port>(&mut self, link: &mut Link<P>, buffer: Buffer) {
+        link.give_back(buffer);
+        self.loans -= 1;
+    }
+
+    /// Returns the buffer of a send that is about to end, if it is a loan.
+    pub fn end_loan<P: Port>(&mut self, link: &mut Link<P>, ops: &mut Ops, index: u32) {
+        if P::SERVICES.contains(Capabilities::LOANS)
+            && let Some(op) = ops.table.get_mut(index)
+            && let Place::Loan(buffer) = core::mem::replace(&mut op.place, Place::Private)
+        {
+            self.give_back(link, buffer);
+        }
     }
 
     #[inline(always)]
@@ -86,12 +134,27 @@ impl Rendezvous {
     }
 
     /// Starts to move an offered message to the receive that it has matched.
-    pub fn begin(&mut self, ops: &mut Ops, index: u32, send: u64, remote: Remote) {
-        let Some(op @ Op { envelope: Some(_), .. }) = ops.table.get_mut(index) else { return };
+    pub fn begin<P: Port>(
+        &mut self,
+        link: &mut Link<P>,
+        ops: &mut Ops,
+        index: u32,
+        send: u64,
+        remote: Remote,
+    ) {
+        let Some(op @ &mut Op { envelope: Some(envelope), .. }) = ops.table.get_mut(index) else {
+            return;
+        };
         op.offer = Some(send);
-        match op.envelope.map_or(0, |envelope| envelope.fitting(op.spans.capacity())) {
-            0 => self.conclude(ops, index, Ok(()), STATUS_OK),
-            _ if remote.is_empty() => self.owe(ops, index, Reply::Accept { offset: 0 }),
+        match envelope.fitting(op.spans.capacity()) {
+            _ if op.role == (Role::Receive { view: true })
+                && remote.bytes(link, envelope.len).is_some() =>
+            {
+                op.state = State::Viewed(remote);
+                ops.complete(index, Ok(()));
+            }
+            0 => self.arrived(ops, index),
+            _ if !remote.is_pullable() => self.owe(ops, index, Reply::Accept { offset: 0 }),
             len => {
                 op.state = State::Pulling(Pull::new(remote, len));
                 ops.table.push(&mut self.pulling, index);
@@ -104,8 +167,16 @@ impl Rendezvous {
         ops.table.push(&mut self.owing, index);
     }
 
+    /// A receive has all its bytes. The sender of an active message hears of it after the handler.
+    fn arrived(&mut self, ops: &mut Ops, index: u32) {
+        match ops.table.get_mut(index) {
+            Some(op @ Op { role: Role::Fetch, .. }) => op.state = State::Fetched,
+            _ => self.conclude(ops, index, Ok(()), STATUS_OK),
+        }
+    }
+
     /// Completes a receive, which then owes the sender its word.
-    fn conclude(&mut self, ops: &mut Ops, index: u32, outcome: Result<(), Error>, status: u32) {
+    pub fn conclude(&mut self, ops: &mut Ops, index: u32, outcome: Result<(), Error>, status: u32) {
         ops.complete(index, outcome);
         self.owe(ops, index, Reply::Done { status });
     }
@@ -163,6 +234,7 @@ impl Rendezvous {
     ) {
         let Some((index, _)) = Self::open_send(ops, peer, name) else { return };
         self.detach(link, ops, index);
+        self.end_loan(link, ops, index);
         let outcome = match done.status {
             STATUS_OK => Ok(()),
             STATUS_WITHDRAWN => Err(Error::Cancelled),
@@ -189,7 +261,7 @@ impl Rendezvous {
         if unsafe { receiver.take(link, segment, spans) }? {
             link.consume()?;
             if receiver.is_done() {
-                self.conclude(ops, index, Ok(()), STATUS_OK);
+                self.arrived(ops, index);
             }
         }
         Ok(())
@@ -204,7 +276,10 @@ impl Rendezvous {
         stored: bool,
     ) {
         self.revocations = self.revocations.wrapping_add(1);
-        let has_it = |op: &Op| op.is_open() && op.offer == Some(name) && op.peer() == Some(peer);
+        let has_it = |op: &Op| {
+            let reading = op.is_open() || matches!(op.state, State::Viewed(_));
+            reading && op.offer == Some(name) && op.peer() == Some(peer)
+        };
         if !stored
             && let Some(index) = ops.table.indices().find(|&i| ops.table.get(i).is_some_and(has_it))
         {
@@ -263,7 +338,7 @@ impl Rendezvous {
             }
             match pulled {
                 Pulled::Busy => {}
-                Pulled::Done => self.conclude(ops, index, Ok(()), STATUS_OK),
+                Pulled::Done => self.arrived(ops, index),
                 Pulled::Declined(left) => {
                     self.owe(ops, index, Reply::Accept { offset: left.start })
                 }

@@ -37,7 +37,7 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
         let mut frame = link.peek().ok()??;
         let label = Label::read(&mut frame, &link.regions().peer).ok()?;
         let payload = frame.payload();
-        let wanted = frame.head.kind == KIND_MESSAGE && filter.matches(*id, label.tag);
+        let wanted = frame.head.kind == KIND_MESSAGE && filter.matches(*id, label);
         if !wanted || payload.len > buffer.len() {
             return None;
         }
@@ -45,6 +45,12 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
         buffer.copy_from(0, payload.len, &link.regions().peer, payload.at);
         link.consume().ok()?;
         parts.report_if_due(link, tables, frame.head);
-        Some(Message { peer: *id, len: payload.len, tag: label.tag.unwrap_or(0), data: label.data })
+        Some(Message {
+            peer: *id,
+            len: payload.len,
+            tag: label.tag.unwrap_or(0),
+            data: label.data,
+            view: None,
+        })
     }
 }

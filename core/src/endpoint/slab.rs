@@ -144,6 +144,15 @@ impl<'s, T> Slab<'s, T> {
         }
     }
 
+    /// The same, and it never gives the key out again, even when generations come round.
+    pub fn remove_for_good(&mut self, index: u32) {
+        let (free, last) = (self.free, self.key(index).generation == u32::MAX);
+        self.remove(index);
+        if last {
+            self.free = free;
+        }
+    }
+
     #[inline(always)]
     pub fn get(&self, index: u32) -> Option<&T> {
         self.entry(index)?.value.as_ref()
@@ -183,6 +192,11 @@ impl<'s, T> Slab<'s, T> {
             None => list.head = index,
         }
         list.tail = index;
+    }
+
+    pub fn push_front<const LANE: usize>(&mut self, list: &mut List<LANE>, index: u32) {
+        self.push(list, index);
+        self.rotate(list, index);
     }
 
     /// Takes an entry out of the list that holds it.

@@ -11,7 +11,7 @@ use core::mem::MaybeUninit;
 use super::Filter;
 use super::message::Envelope;
 use super::posted::{Bucket, Buckets};
-use super::slab::{Entry, List, Slab};
+use super::slab::{Entry, Key, List, Slab};
 use crate::transfer::pull::Remote;
 
 /// The bytes of payload in a cell, and so the credit that a cell stands for.
@@ -25,11 +25,14 @@ enum Content {
     Bytes([u8; CELL]),
 }
 
+#[derive(Clone)]
 pub(super) struct Stored {
     pub envelope: Envelope,
     /// The credit that it ties up.
     pub held: u32,
     pub body: Body,
+    /// Whether only the receive for its claim can get it.
+    pub claimed: bool,
 }
 
 #[derive(Clone)]
@@ -45,6 +48,10 @@ impl Body {
 }
 
 impl Stored {
+    pub fn new(envelope: Envelope, held: u32, body: Body) -> Self {
+        Self { envelope, held, body, claimed: false }
+    }
+
     pub fn is_whole(&self) -> bool {
         matches!(self.body, Body::Here { len, .. } if len as u64 == self.envelope.len)
     }
@@ -100,6 +107,10 @@ impl<'s> Store<'s> {
         }
     }
 
+    pub fn key(&self, index: u32) -> Key {
+        self.cells.key(index)
+    }
+
     pub fn oldest(&self) -> Option<u32> {
         self.by_age.first()
     }
@@ -111,7 +122,13 @@ impl<'s> Store<'s> {
     /// The oldest message that `filter` takes.
     #[inline]
     pub fn find(&mut self, filter: &Filter) -> Option<u32> {
-        if self.is_empty() { None } else { self.search(filter, &|_| true) }
+        match filter.claim {
+            _ if self.is_empty() => None,
+            Some(key) => Some(key.index).filter(|&index| {
+                self.key(index) == key && self.get(index).is_some_and(|it| it.claimed)
+            }),
+            None => self.search(filter, &|stored| !stored.claimed),
+        }
     }
 
     /// The oldest message that `filter` takes and `wanted` approves.
@@ -120,7 +137,7 @@ impl<'s> Store<'s> {
         let mut index = if exact { bucket.first() } else { self.oldest() }?;
         loop {
             let stored = self.get(index)?;
-            if filter.matches(stored.envelope.peer, stored.envelope.label.tag) && wanted(stored) {
+            if filter.matches(stored.envelope.peer, stored.envelope.label) && wanted(stored) {
                 return Some(index);
             }
             index = if exact { self.cells.next(&bucket, index) } else { self.younger(index) }?;
@@ -153,21 +170,17 @@ impl<'s> Store<'s> {
         Some(())
     }
 
-    /// Hides a withdrawn offer from matching, and keeps it in `list` until it has been answered.
-    pub fn retire(&mut self, index: u32, list: &mut List) {
+    /// Hides a message from matching, and keeps it in `list`.
+    pub fn set_aside(&mut self, index: u32, list: &mut List) {
         self.hide(index);
         self.cells.push(list, index);
     }
 
-    /// Takes out the oldest offer in such a list, and returns its name and the credit that it held.
-    pub fn remove_retired(&mut self, list: &mut List) -> Option<(u64, u32)> {
-        let index = list.first()?;
-        let &Stored { held, body: Body::Offered { send, .. }, .. } = self.get(index)? else {
-            return None;
-        };
-        self.cells.unlink(list, index);
-        self.cells.remove(index);
-        Some((send, held))
+    pub fn find_in(&self, list: List, wanted: impl Fn(&Stored) -> bool) -> Option<u32> {
+        self.cells
+            .iter(list)
+            .map(|(index, _)| index)
+            .find(|&index| self.get(index).is_some_and(&wanted))
     }
 
     fn hide(&mut self, index: u32) {
@@ -177,19 +190,34 @@ impl<'s> Store<'s> {
         }
     }
 
-    /// Takes a message out. `drain` gets each piece of its payload, and how far in it starts.
-    pub fn remove(&mut self, index: u32, mut drain: impl FnMut(usize, &[u8])) -> Option<Stored> {
-        let Stored { envelope, held, body } = self.get(index)?;
-        let stored = Stored { envelope: *envelope, held: *held, body: body.clone() };
+    /// Calls `each` with the pieces of a message's payload, and how far in each starts.
+    pub fn read(&self, index: u32, mut each: impl FnMut(usize, &[u8])) {
+        let Some(&Stored { body: Body::Here { cells, len }, .. }) = self.get(index) else { return };
+        for ((_, cell), at) in self.cells.iter(cells).zip((0..len).step_by(CELL)) {
+            if let Cell(Content::Bytes(bytes)) = cell {
+                each(at, bytes.get(..len - at).unwrap_or(bytes));
+            }
+        }
+    }
+
+    pub fn remove(&mut self, index: u32) -> Option<Stored> {
         self.hide(index);
+        self.free(index)
+    }
+
+    /// Removes a message that was set aside.
+    pub fn remove_from(&mut self, list: &mut List, index: u32) -> Option<Stored> {
+        self.cells.unlink(list, index);
+        self.free(index)
+    }
+
+    fn free(&mut self, index: u32) -> Option<Stored> {
+        let stored = self.get(index)?.clone();
         self.cells.remove(index);
-        if let Body::Here { cells, len } = stored.body {
-            let (mut cell, mut done) = (cells.first(), 0);
-            while let Some(index) = cell {
-                if let Some(Cell(Content::Bytes(bytes))) = self.cells.get(index) {
-                    drain(done, bytes.get(..len - done).unwrap_or(bytes));
-                }
-                (cell, done) = (self.cells.next(&cells, index), len.min(done + CELL));
+        if let Body::Here { cells, .. } = stored.body {
+            let mut next = cells.first();
+            while let Some(index) = next {
+                next = self.cells.next(&cells, index);
                 self.cells.remove(index);
             }
         }

@@ -2,12 +2,14 @@
 
 use core::mem::MaybeUninit;
 
+use super::active::Handlers;
 use super::credit::Reserve;
 use super::message::Envelope;
-use super::ops::{Op, Ops};
+use super::ops::{Op, Ops, State};
 use super::peer::Peer;
 use super::posted::{Bucket, Posted};
-use super::slab::Entry;
+use super::rma::{Keys, Target};
+use super::slab::{Entry, Slab};
 use super::store::{CELL, Cell, Store};
 use crate::layout::{MAX_CREDIT, MESSAGE_COST};
 use crate::link::Port;
@@ -76,6 +78,11 @@ pub(super) struct Tables<'s> {
     pub eager_limit: usize,
     /// Whether any peer may have [`has_room`](super::peer::Parts::has_room) set.
     pub any_room: bool,
+    pub handlers: Handlers<'s>,
+    pub keys: Keys<'s>,
+    pub targets: Slab<'s, Target>,
+    /// Makes the receive for one message of a buffer for many, if that is what a receive is.
+    pub carve: fn(&mut Tables, u32, Envelope) -> Option<u32>,
 }
 
 impl<'s> Tables<'s> {
@@ -99,15 +106,21 @@ impl<'s> Tables<'s> {
             reserve: Reserve::new(share, (total - share as usize * peers) as u32),
             eager_limit,
             any_room: false,
+            handlers: Handlers::none(),
+            keys: Keys(Slab::new(&mut [])),
+            targets: Slab::new(&mut []),
+            carve: |_, _, _| None,
         })
     }
 
-    /// Binds a posted receive to the message that it has matched.
+    /// Binds a receive to the message that it has matched. Returns the one that gets the bytes.
     #[inline]
-    pub fn pair(&mut self, receive: u32, envelope: Envelope) {
+    pub fn pair(&mut self, receive: u32, envelope: Envelope) -> u32 {
+        let receive = (self.carve)(self, receive, envelope).unwrap_or(receive);
         self.posted.remove(&mut self.ops, receive);
         if let Some(op) = self.ops.table.get_mut(receive) {
-            op.envelope = Some(envelope);
+            (op.envelope, op.state) = (Some(envelope), State::Filling);
         }
+        receive
     }
 }

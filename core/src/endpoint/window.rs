@@ -12,7 +12,7 @@
 use core::task::Poll;
 
 use super::peer::Peer;
-use super::{End, Ended, Endpoint, Filter, PeerId, Wait};
+use super::{End, Ended, Endpoint, PeerId, Wait};
 use crate::link::{Farewell, Heartbeat, Link, LinkError, Port, Recheck, Session, Unanswered};
 use crate::transfer::CopyEngine;
 
@@ -137,7 +137,7 @@ impl<P: Port + CopyEngine> Window<P> {
         let link = self.link.insert(ended.link);
         (self.peer, self.stale) = (None, true);
         if let End::Failed(_) = ended.end {
-            endpoint.discard(ended.peer);
+            endpoint.discard_all(ended.peer);
         }
         match self.farewell.take() {
             // A close of this side's own goes on in the same session.
@@ -224,25 +224,5 @@ impl<P: Port + CopyEngine> Window<P> {
             self.session.restart();
             (self.closing, self.stale) = (None, true);
         }
-    }
-}
-
-impl<P: Port + CopyEngine> Endpoint<'_, P> {
-    /// Drops the stored messages of a peer that has ended, which frees its place.
-    fn discard(&mut self, peer: PeerId) {
-        let store = &mut self.tables.store;
-        let Ok(Peer { parts, .. }) = self.peers.get(peer) else { return };
-        // Then its place is free already, and must not be freed twice.
-        if parts.inbox.account.holds_nothing() {
-            return;
-        }
-        for filter in [Filter::UNTAGGED, Filter::ANY_TAG] {
-            while let Some(index) = store.find(&filter.peer(peer))
-                && let Some(stored) = store.remove(index, |_, _| {})
-            {
-                parts.inbox.account.release(stored.held);
-            }
-        }
-        self.peers.settle(&mut self.tables, peer.0.index);
     }
 }

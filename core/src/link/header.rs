@@ -24,7 +24,7 @@ pub(crate) struct PeerLayout {
 /// This side's header, apart from its slots. Firmware works it out at compile time.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct OwnLayout {
-    capabilities: Capabilities,
+    pub capabilities: Capabilities,
     line: u32,
     pub buffer_size: u32,
     pub buffer_count: u32,

@@ -59,6 +59,10 @@ pub trait Port {
     /// ways is then left out.
     const SLEEP: Option<Sleep> = None;
 
+    /// Which of `ACTIVE`, `RMA`, `ATOMICS`, `FLOAT_ATOMICS`, `LOANS` and `SEGMENTS` an endpoint
+    /// on this port has, as initiator and as target. The code of the others is not in the program.
+    const SERVICES: Capabilities = Capabilities::empty();
+
     /// Rings the peer's doorbell. It must not block.
     fn ring(&mut self);
 
@@ -72,6 +76,12 @@ pub trait Port {
     /// The address under which the peer can pull these bytes, if it can.
     fn expose(&self, bytes: *const [u8]) -> Option<u64> {
         let _ = bytes;
+        None
+    }
+
+    /// The peer's segment with this name, if it can be attached, for writing too if `write`.
+    fn segment(&mut self, name: u64, write: bool) -> Option<&Self::Memory> {
+        let _ = (name, write);
         None
     }
 }
@@ -298,6 +308,16 @@ impl<P: Port> Link<P> {
     #[inline(always)]
     pub fn port_mut(&mut self) -> &mut P {
         &mut self.port
+    }
+
+    /// What this side has told the peer that it can do.
+    pub fn capabilities(&self) -> Capabilities {
+        self.own.capabilities
+    }
+
+    /// The size of the peer's pool in bytes.
+    pub fn peer_pool(&self) -> usize {
+        (self.peer.size - self.peer.pool) as usize
     }
 
     /// What the peer can do.

@@ -71,6 +71,11 @@ impl<P: Port> Link<P> {
         self.set_report(offset_of!(Report, credit_max), max);
     }
 
+    /// States the longest active message that this side takes.
+    pub fn set_active_max(&mut self, max: u32) {
+        self.set_report(offset_of!(Report, active_max), max);
+    }
+
     /// Gives up the message that began at this count. Call it before its last frame is reported.
     pub fn refuse(&mut self, count: u32) {
         self.set_report(offset_of!(Report, refused), fifo::stamp(count));

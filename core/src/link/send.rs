@@ -11,7 +11,7 @@ use super::frame::BODY;
 use super::{Buffer, Head, Link, LinkError, Port, Violation};
 use crate::fifo;
 use crate::layout::{BufferRef, Capabilities, Flags, MAX_CREDIT, Report};
-use crate::memory::{Barrier, Memory};
+use crate::memory::{Barrier, Memory, Packer};
 
 /// Bytes to send, in one piece or several.
 pub trait Source {
@@ -124,6 +124,16 @@ impl<P: Port> Link<P> {
         (1..cost).contains(&(self.peer_report(offset_of!(Report, credit_max)) as usize))
     }
 
+    /// The longest active message that the peer takes, or 0 if it has not said.
+    pub fn peer_active_max(&self) -> u32 {
+        self.peer_report(offset_of!(Report, active_max))
+    }
+
+    /// How many buffers the pool has at most.
+    pub fn buffer_count(&self) -> u32 {
+        self.own.buffer_count
+    }
+
     /// Pays credit that [`credit`](Self::credit) has shown to be there.
     #[inline(always)]
     pub fn spend(&mut self, cost: usize) {
@@ -196,14 +206,45 @@ impl<P: Port> Link<P> {
         true
     }
 
+    /// As [`send`](Self::send), with up to `most` bytes that `fill` writes in place. Returns how many.
+    #[inline]
+    pub fn send_packed(
+        &mut self,
+        head: Head,
+        records: &[u8],
+        most: usize,
+        fill: impl FnOnce(&mut Packer<P::Memory>),
+    ) -> Option<usize> {
+        let body = self.has_slot().then(|| self.tx.slot())?? + BODY + records.len();
+        let buffer = match records.len() + most {
+            size if size <= self.inline_limit() => None,
+            _ => Some((most <= self.buffer_limit()).then(|| self.take_buffer())??),
+        };
+        let mut packer =
+            Packer::new(&self.regions.own, buffer.as_ref().map_or(body, Buffer::offset), most);
+        fill(&mut packer);
+        let len = packer.written();
+        match buffer {
+            Some(buffer) => self.send_buffer(head, records, buffer, len),
+            None => self.publish(head, records, len, |_, _| {}),
+        }
+        Some(len)
+    }
+
     /// Sends the first `len` bytes of a buffer that has been filled. A slot must be free.
     #[inline]
-    pub fn send_buffer(&mut self, mut head: Head, records: &[u8], buffer: Buffer, len: usize) {
+    pub fn send_buffer(&mut self, head: Head, records: &[u8], buffer: Buffer, len: usize) {
+        let count = self.tx.count();
+        self.send_lent(head, records, &buffer, len);
+        self.pool.hold(buffer, count);
+    }
+
+    /// The same, for a buffer that stays its holder's when the slot is consumed.
+    #[inline]
+    pub fn send_lent(&mut self, mut head: Head, records: &[u8], buffer: &Buffer, len: usize) {
         let named = BufferRef { offset: buffer.offset() as u32, size: len as u32 };
         head.flags |= Flags::BUFFER;
-        let count = self.tx.count();
         self.publish(head, records, size_of_val(&named), |own, at| own.write(at, named.as_bytes()));
-        self.pool.hold(buffer, count);
     }
 
     /// Fills the next slot with `records` and the `len` bytes that `fill` writes, and publishes it.

@@ -8,7 +8,8 @@ use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use super::{Barrier, Memory, fits};
 
-/// A region in ordinary coherent memory. Payloads move by the platform's fastest copy.
+/// A region in ordinary coherent memory. Payloads move by the platform's fastest copy, and a write
+/// may start anywhere and touches only its own bytes.
 #[derive(Clone, Copy, Debug)]
 pub struct Coherent<'a> {
     base: NonNull<u8>,
@@ -42,6 +43,12 @@ impl<'a> Coherent<'a> {
         self.base
     }
 
+    pub(super) fn range(&self, at: usize, len: usize) -> Option<NonNull<[u8]>> {
+        // SAFETY: the range is within the region.
+        fits(at, len, self.size)
+            .then(|| NonNull::slice_from_raw_parts(unsafe { self.base.add(at) }, len))
+    }
+
     #[inline(always)]
     fn word(&self, at: usize) -> Option<&AtomicU32> {
         // SAFETY: the word is aligned, and within the memory that the constructor was promised.
@@ -50,6 +57,10 @@ impl<'a> Coherent<'a> {
 }
 
 impl Memory for Coherent<'_> {
+    fn coherent(&self) -> Option<Coherent<'_>> {
+        Some(*self)
+    }
+
     #[inline(always)]
     fn size(&self) -> usize {
         self.size

@@ -7,12 +7,14 @@ mod barrier;
 mod cached;
 mod coherent;
 mod device;
+mod views;
 mod words;
 
 pub use barrier::Barrier;
 pub use cached::{Cache, Cached};
 pub use coherent::Coherent;
 pub use device::Device;
+pub use views::{Bytes, Packer};
 
 /// One region, addressed by offsets.
 ///
@@ -40,6 +42,11 @@ pub trait Memory {
     /// through [`store`](Self::store).
     fn write(&self, at: usize, from: &[u8]) {
         words::write(self, at, from);
+    }
+
+    /// The same bytes as ordinary coherent memory, if that is what they are. Zero copy needs that.
+    fn coherent(&self) -> Option<Coherent<'_>> {
+        None
     }
 }
 

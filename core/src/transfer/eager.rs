@@ -32,15 +32,24 @@ pub struct Label {
     pub tag: Option<u64>,
     /// 64 bits for the receiver's completion.
     pub data: Option<u64>,
+    /// Whether it is for a handler. Then `tag` is its header, and `data` the handler's id.
+    pub active: bool,
 }
 
 impl Label {
+    /// The label of an active message.
+    #[inline]
+    pub const fn active(id: u32, header: u64) -> Self {
+        Self { tag: Some(header), data: Some(id as u64), active: true }
+    }
+
     /// Reads the label of a frame that begins a message.
     #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn read(frame: &mut Incoming, peer: &impl Memory) -> Result<Self, LinkError> {
         let Head { flags, tag, .. } = frame.head;
         let data = flags.contains(Flags::REMOTE_DATA).then(|| frame.record(peer)).transpose()?;
-        Ok(Self { tag: flags.contains(Flags::TAGGED).then_some(tag), data })
+        let (tagged, active) = (flags.contains(Flags::TAGGED), flags.contains(Flags::ACTIVE));
+        Ok(Self { tag: tagged.then_some(tag), data, active })
     }
 
     /// The head of a frame with this label. Its body must start with `data`.
@@ -49,6 +58,7 @@ impl Label {
         let mut head = Head::new(kind, self.tag.unwrap_or(0));
         head.flags.set(Flags::TAGGED, self.tag.is_some());
         head.flags.set(Flags::REMOTE_DATA, self.data.is_some());
+        head.flags.set(Flags::ACTIVE, self.active);
         head
     }
 

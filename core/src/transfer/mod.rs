@@ -11,6 +11,7 @@
 //!
 //! A platform's [`CopyEngine`] makes the peer copies, and may make those of SAR too (`offload`).
 
+pub mod atomic;
 pub mod eager;
 mod engine;
 pub(crate) mod offload;

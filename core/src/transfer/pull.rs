@@ -1,4 +1,5 @@
-//! Peer copy: the receiver pulls an offered message straight from the sender's buffers.
+//! Peer copy: the receiver pulls an offered message straight from the sender's buffers, from a
+//! segment, or from a lent buffer of the sender's pool.
 //!
 //! A sender may revoke an offer and reuse its buffers at any moment, without waiting. So a piece
 //! counts only if the offers still stood after it was copied. When in doubt, the pull declines and
@@ -8,12 +9,54 @@
 
 use core::ops::Range;
 
-use super::{CopyEngine, Copying, Job, Spans, Ticket};
-use crate::layout::Span;
+use super::{CopyEngine, Copying, Job, Sink, Spans, Ticket};
+use crate::layout::{Capabilities, Span};
 use crate::link::{Link, Port};
+use crate::memory::{Bytes, Memory, fits};
 
-/// Where an offered message lies in the sender's memory. Empty if it cannot be pulled.
-pub(crate) type Remote = heapless::Vec<Span, { Spans::MAX }, u8>;
+/// The most that one step copies from or to a segment.
+pub(crate) const SEGMENT_BURST: usize = 4 << 20;
+
+/// Where an offered message lies.
+#[derive(Clone, Debug)]
+pub(crate) enum Remote {
+    /// In the sender's private memory. Without spans, it cannot be pulled.
+    Private(heapless::Vec<Span, { Spans::MAX }, u8>),
+    /// In memory that this side can map: the segment with this name, or else the sender's region.
+    Shared { segment: Option<u64>, offset: u64, viewable: bool },
+}
+
+impl Remote {
+    pub fn at(span: Span) -> Self {
+        Self::Private(heapless::Vec::from_array([span]))
+    }
+
+    pub fn is_pullable(&self) -> bool {
+        !matches!(self, Self::Private(spans) if spans.is_empty())
+    }
+
+    /// The shared memory that holds it, and where it starts there.
+    fn locate<'l, P: Port>(&self, link: &'l mut Link<P>) -> Option<(&'l P::Memory, u64)> {
+        match *self {
+            _ if !P::SERVICES.intersects(Capabilities::LOANS | Capabilities::SEGMENTS) => None,
+            Self::Shared { segment: Some(name), offset, .. } => {
+                Some((link.port_mut().segment(name, false)?, offset))
+            }
+            Self::Shared { segment: None, offset, .. } => Some((&link.regions().peer, offset)),
+            Self::Private(_) => None,
+        }
+    }
+
+    /// Its `len` bytes, if they may and can be read in place.
+    pub fn bytes<'l, P: Port>(
+        &self,
+        link: &'l mut Link<P>,
+        len: u64,
+    ) -> Option<Bytes<'l, P::Memory>> {
+        let viewable = matches!(self, Self::Shared { viewable: true, .. });
+        self.locate(link).filter(|_| viewable).and_then(|(memory, at)| Bytes::new(memory, at, len))
+    }
+}
 
 pub(crate) enum Pulled {
     /// A piece is in flight, or has come and others are left.
@@ -47,17 +90,16 @@ impl Pull {
     pub unsafe fn step<P: Port + CopyEngine>(
         &mut self,
         link: &mut Link<P>,
-        to: &Spans,
+        to: &mut Spans,
         revocations: u32,
     ) -> Pulled {
-        let engine = link.port_mut();
-        let (copying, len) = match self.running.take() {
-            Some((ticket, len)) => (engine.poll(ticket), len),
-            None => match self.next_piece(engine, to) {
-                // SAFETY: the piece is within `to`, for which the caller vouches.
-                Some((job, len)) => (unsafe { engine.start(job, len) }, len),
-                None => (Copying::Declined, 0),
-            },
+        let (copying, len) = if let Some((ticket, len)) = self.running.take() {
+            (link.port_mut().poll(ticket), len)
+        } else if let Some((job, len)) = self.next_piece(link.port(), to) {
+            // SAFETY: the piece is within `to`, for which the caller vouches.
+            (unsafe { link.port_mut().start(job, len) }, len)
+        } else {
+            self.copy_shared(link, to).map_or((Copying::Declined, 0), |len| (Copying::Done, len))
         };
         match copying {
             Copying::Running(ticket) => {
@@ -75,8 +117,9 @@ impl Pull {
 
     /// The next bytes that lie in one piece on both sides, as far as the engine takes them.
     fn next_piece(&self, engine: &impl CopyEngine, to: &Spans) -> Option<(Job, usize)> {
+        let Remote::Private(spans) = &self.from else { return None };
         let mut skip = self.left.start as u64;
-        for span in &self.from {
+        for span in spans {
             if skip < span.length {
                 let len = (span.length - skip).min(self.left.len() as u64) as usize;
                 let piece = to.piece(self.left.start, len)?;
@@ -86,6 +129,15 @@ impl Pull {
             skip -= span.length;
         }
         None
+    }
+
+    /// Copies the next bytes from shared memory, and returns how many.
+    fn copy_shared<P: Port>(&self, link: &mut Link<P>, to: &mut Spans) -> Option<usize> {
+        let (memory, at) = self.from.locate(link)?;
+        let at = usize::try_from(at).ok().filter(|&at| fits(at, self.left.end, memory.size()))?;
+        let len = self.left.len().min(SEGMENT_BURST);
+        to.copy_from(self.left.start, len, memory, at + self.left.start);
+        Some(len)
     }
 
     /// Makes sure that no copy is in flight.

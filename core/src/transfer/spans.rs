@@ -6,7 +6,7 @@ use core::ptr::slice_from_raw_parts_mut;
 
 use crate::layout::MAX_SPANS;
 use crate::link::Source;
-use crate::memory::Memory;
+use crate::memory::{Memory, Packer};
 
 /// Room for bytes that arrive, in one piece or several.
 pub trait Sink {
@@ -82,6 +82,22 @@ impl Spans {
         self.len = 0;
     }
 
+    /// Takes the first `len` bytes away, and returns them.
+    pub(crate) fn split_off_front(&mut self, len: usize) -> Self {
+        let range = |from, len| {
+            let mut part = Self::default();
+            while let Some(piece) = self.piece(from + part.len, len - part.len)
+                && part.parts.push(piece).is_ok()
+            {
+                part.len += piece.len();
+            }
+            part
+        };
+        let (front, rest) = (range(0, len), range(len, self.len.saturating_sub(len)));
+        *self = rest;
+        front
+    }
+
     /// Copies `bytes` to `offset` and on, as far as they fit.
     pub(crate) fn write(&mut self, offset: usize, bytes: &[u8]) {
         self.fill(offset, bytes.len(), |done, piece| {
@@ -140,31 +156,10 @@ impl Source for Spans {
         self.len
     }
 
-    /// A region takes writes only at multiples of 4, so a word that two pieces share is put
-    /// together here.
     #[inline]
     fn copy_to(&self, offset: usize, len: usize, region: &impl Memory, at: usize) {
-        let mut word = 0u32;
-        self.read(offset, len, |done, mut piece| {
-            let mut to = at + done;
-            let last = done + piece.len() == len;
-            while let Some((&byte, rest)) = piece.split_first() {
-                let whole = if last { piece.len() } else { piece.len() & !3 };
-                if to.is_multiple_of(4)
-                    && whole != 0
-                    && let Some((bytes, rest)) = piece.split_at_checked(whole)
-                {
-                    region.write(to, bytes);
-                    (to, piece) = (to + whole, rest);
-                    continue;
-                }
-                word |= u32::from(byte) << (to % 4 * 8);
-                (to, piece) = (to + 1, rest);
-                if to.is_multiple_of(4) || to == at + len {
-                    region.store((to - 1) & !3, core::mem::take(&mut word));
-                }
-            }
-        });
+        let mut packer = Packer::new(region, at, len);
+        self.read(offset, len, |_, piece| _ = packer.push(piece));
     }
 }
 

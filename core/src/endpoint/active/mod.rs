@@ -1,0 +1,48 @@
+//! Active messages: a handler for each id, called from progress.
+//!
+//! A request costs credit like any message, so one that cannot be handled yet waits in the store
+//! and the FIFO still drains. A reply costs none: its handler cannot reply, and so never waits.
+
+mod handlers;
+mod queue;
+
+pub(super) use handlers::Handlers;
+pub use handlers::{Active, Handler, UnknownId};
+pub(super) use queue::Queue;
+
+use super::{Endpoint, Error};
+use crate::link::Port;
+use crate::transfer::CopyEngine;
+
+impl<'s, P: Port + CopyEngine> Endpoint<'s, P> {
+    /// Supplies the storage for active messages, before any peer is added. Ids index `handlers`.
+    ///
+    /// `buffers` is cut into pieces of `largest` bytes, the longest payload that peers may send. One
+    /// is for short messages, and up to 31 more, at least one, are for fetching longer ones.
+    pub fn serve_active(
+        &mut self,
+        handlers: &'s mut [Option<Handler<'s>>],
+        buffers: &'s mut [u8],
+        largest: usize,
+    ) -> Result<(), Error> {
+        let unused = self.peers.table.indices().is_empty();
+        let handlers = Handlers::new(handlers, buffers, largest).filter(|_| unused);
+        self.tables.handlers = handlers.ok_or(Error::BadArgument)?;
+        Ok(())
+    }
+
+    /// Sets or clears the handler for an id, and returns the former one.
+    pub fn set_handler(
+        &mut self,
+        id: u32,
+        handler: Option<Handler<'s>>,
+    ) -> Result<Option<Handler<'s>>, Error> {
+        self.tables.handlers.replace(id, handler)
+    }
+
+    /// Tells of the active messages that found no handler since the last call.
+    #[inline]
+    pub fn take_unknown_id(&mut self) -> Option<UnknownId> {
+        self.tables.handlers.unknown.take()
+    }
+}

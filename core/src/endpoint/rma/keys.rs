@@ -1,0 +1,114 @@
+//! Registered memory, and the keys that name it.
+
+use core::ops::Range;
+
+use crate::endpoint::slab::{self, Slab};
+use crate::endpoint::{Options, PeerId};
+use crate::layout::{STATUS_BAD_KEY, STATUS_NOT_PERMITTED, STATUS_OUT_OF_BOUNDS};
+use crate::transfer::{Sink, Spans};
+
+bitflags::bitflags! {
+    /// What a key allows. An atomic needs `WRITE` unless it only reads, and `READ` if it fetches.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub struct Rights: u8 {
+        /// Reading.
+        const READ = 1;
+        /// Writing.
+        const WRITE = 2;
+    }
+}
+
+/// Names registered memory. Its owner passes it to peers, as bytes in a message. It is no secret:
+/// to keep a peer out, register the memory for another one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+pub struct Key {
+    pub(super) id: u64,
+    /// The link's name for a segment that is all of this memory, or 0.
+    pub(super) segment: u64,
+}
+
+impl Key {
+    /// The key as it travels.
+    pub fn to_bytes(self) -> [u8; 16] {
+        (u128::from(self.segment) << 64 | u128::from(self.id)).to_le_bytes()
+    }
+
+    /// The key that these bytes stand for. Whether it is good shows when it is used.
+    pub fn from_bytes(bytes: [u8; 16]) -> Self {
+        let bits = u128::from_le_bytes(bytes);
+        Self { id: bits as u64, segment: (bits >> 64) as u64 }
+    }
+
+    /// The same key, for a peer that has all of the memory as the segment with this name. That peer
+    /// then reads and writes it by itself.
+    pub const fn with_segment(self, segment: u64) -> Self {
+        Self { segment, ..self }
+    }
+
+    /// A small number that no other present key of its owner has, for use as an index.
+    pub const fn index(self) -> usize {
+        self.id as u32 as usize
+    }
+}
+
+/// A place in a peer's registered memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+pub struct At {
+    pub(super) peer: PeerId,
+    pub(super) key: Key,
+    pub(super) offset: u64,
+    pub(super) data: Option<u64>,
+    pub(super) options: u32,
+}
+
+impl PeerId {
+    /// The place `offset` bytes into the memory that this peer has registered under `key`.
+    pub const fn at(self, key: Key, offset: u64) -> At {
+        At { peer: self, key, offset, data: None, options: 0 }
+    }
+}
+
+impl At {
+    /// Has a write raise an event at the target, with these 64 bits.
+    pub const fn data(self, data: u64) -> Self {
+        Self { data: Some(data), ..self }
+    }
+
+    /// Sets options. Every such operation completes only once it has taken effect.
+    pub const fn options(self, options: Options) -> Self {
+        Self { options: options.bits(), ..self }
+    }
+}
+
+/// Memory that peers may access.
+pub struct Registration {
+    pub(super) memory: Spans,
+    pub(super) rights: Rights,
+    /// The only peer that may, if not all.
+    pub(super) peer: Option<PeerId>,
+    /// Whether any peer has been told where it lies.
+    pub(super) granted: bool,
+}
+
+pub(in crate::endpoint) struct Keys<'s>(pub Slab<'s, Registration>);
+
+impl Keys<'_> {
+    /// The memory and the range in it that a request may access, or the status that refuses it.
+    pub(super) fn check(
+        &mut self,
+        (peer, key): (PeerId, u64),
+        (offset, len): (u64, u64),
+        needed: Rights,
+    ) -> Result<(&mut Registration, Range<usize>), u32> {
+        let found = self.0.find_mut(slab::Key::from_bits(key));
+        let found =
+            found.filter(|it| it.peer.is_none_or(|only| only == peer)).ok_or(STATUS_BAD_KEY)?;
+        if !found.rights.contains(needed) {
+            return Err(STATUS_NOT_PERMITTED);
+        }
+        let end = offset.checked_add(len).filter(|&end| end <= found.memory.capacity() as u64);
+        Ok((found, offset as usize..end.ok_or(STATUS_OUT_OF_BOUNDS)? as usize))
+    }
+}
