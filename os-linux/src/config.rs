@@ -33,6 +33,8 @@ pub struct Config {
     pub(crate) users: Vec<u32>,
     pub(crate) max_peers: usize,
     pub(crate) max_operations: usize,
+    pub(crate) max_keys: usize,
+    pub(crate) active_limit: usize,
     pub(crate) reserve: usize,
     pub(crate) geometry: Geometry,
     pub(crate) connect_timeout: Duration,
@@ -48,6 +50,8 @@ impl Default for Config {
             users: Vec::new(),
             max_peers: 1024,
             max_operations: 65536,
+            max_keys: 65536,
+            active_limit: 1 << 20,
             reserve: 64 << 20,
             // Lines count as 128 bytes because x86 fetches them in pairs.
             geometry: Geometry {
@@ -100,6 +104,17 @@ impl Config {
     /// The most outstanding operations: 65,536 by default.
     pub fn max_operations(self, max_operations: usize) -> Self {
         Self { max_operations, ..self }
+    }
+
+    /// The most registrations at a time: 65,536 by default.
+    pub fn max_keys(self, max_keys: usize) -> Self {
+        Self { max_keys, ..self }
+    }
+
+    /// The longest active message that peers may send here: 1 MiB by default, and at most 64 MiB.
+    /// Up to eight buffers of this size come into use.
+    pub fn active_limit(self, active_limit: usize) -> Self {
+        Self { active_limit, ..self }
     }
 
     /// The room for unexpected messages that the peers have in common, beyond 16 KiB for each:

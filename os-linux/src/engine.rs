@@ -4,18 +4,38 @@
 
 use std::mem::MaybeUninit;
 use std::ops::{Deref, DerefMut, RangeInclusive};
+use std::ptr::NonNull;
 
-use transom_core::endpoint::{self, Bucket, Storage};
+use transom_core::endpoint::{self, Active, Bucket, Storage};
 use transom_core::layout::{FIRST_CREDIT, MESSAGE_COST};
 
 use crate::error::Doing;
 use crate::mapping::Mapping;
 use crate::port::Port;
-use crate::{Config, SetupError};
+use crate::{Config, Error, SetupError};
 
 /// Enough for a message of one default buffer, which therefore never has to be offered.
 const SHARE: u32 = FIRST_CREDIT + MESSAGE_COST;
 const BUCKETS: usize = 1 << 15;
+/// How many ids active messages can have.
+pub const MAX_HANDLERS: usize = 256;
+/// How many long active messages are fetched at a time, from as many peers.
+const FETCHES: usize = 7;
+
+type Handler = dyn FnMut(&mut Active<'_>) + Send;
+
+/// Owns a handler while the core borrows it.
+struct Lent(NonNull<Handler>);
+
+// SAFETY: it stands for a box of something that is `Send`.
+unsafe impl Send for Lent {}
+
+impl Drop for Lent {
+    fn drop(&mut self) {
+        // SAFETY: it came from a box, and the core has given its borrow up.
+        drop(unsafe { Box::from_raw(self.0.as_ptr()) });
+    }
+}
 
 /// The `'static` is a fiction: the storage lives exactly as long as the [`Engine`].
 pub(crate) type Core = endpoint::Endpoint<'static, Port>;
@@ -23,6 +43,7 @@ pub(crate) type Core = endpoint::Endpoint<'static, Port>;
 pub(crate) struct Engine {
     // Dropped first.
     core: Core,
+    handlers: Vec<Option<Lent>>,
     _storage: Vec<Mapping>,
 }
 
@@ -54,6 +75,8 @@ impl Engine {
         let peers = check("max_peers", config.max_peers, 1..=1 << 14)?;
         let ops = check("max_operations", config.max_operations, 1..=1 << 22)?;
         let reserve = check("reserve", config.reserve, 0..=1 << 29)?;
+        let keys = check("max_keys", config.max_keys, 0..=1 << 22)?;
+        let largest = check("active_limit", config.active_limit, 64..=64 << 20)?;
         let settings = endpoint::Config { eager_limit: config.eager_limit, share: SHARE };
         let mut keep = Vec::new();
         // SAFETY: only `core` gets the slices, and it is dropped before `keep`. Each bucket is
@@ -68,8 +91,26 @@ impl Engine {
                 buckets: buckets.assume_init_mut(),
             }
         };
-        let core = Core::new(storage, settings).expect("the store is sized from the settings");
-        Ok(Self { core, _storage: keep })
+        let mut core = Core::new(storage, settings).expect("the store is sized from the settings");
+        // SAFETY: as above. Each handler is written first too, and new pages hold zero bytes.
+        let served = unsafe {
+            let handlers = table(&mut keep, MAX_HANDLERS)?;
+            handlers.fill_with(|| MaybeUninit::new(None));
+            let buffers = table(&mut keep, (1 + FETCHES) * largest)?.assume_init_mut();
+            core.serve_active(handlers.assume_init_mut(), buffers, largest)
+                .and(core.serve_memory(table(&mut keep, keys)?, table(&mut keep, peers)?))
+        };
+        served.expect("there are no peers yet");
+        Ok(Self { core, handlers: Vec::new(), _storage: keep })
+    }
+
+    pub fn replace_handler(&mut self, id: u32, new: Option<Box<Handler>>) -> Result<(), Error> {
+        let mut new = new.map(|handler| Lent(Box::leak(handler).into()));
+        // SAFETY: `handlers` keeps it until the core has been given another, or has been dropped.
+        self.core.set_handler(id, new.as_mut().map(|lent| unsafe { lent.0.as_mut() }))?;
+        self.handlers.resize_with(self.handlers.len().max(id as usize + 1), || None);
+        self.handlers[id as usize] = new;
+        Ok(())
     }
 }
 

@@ -52,6 +52,8 @@ pub enum SetupError {
     Handshake(&'static str),
     /// A region is unusable, or of another format version.
     Link(LinkError),
+    /// The descriptor is neither a dma-buf nor a memfd that is sealed against shrinking, or is empty.
+    NotShareable,
     /// A setting is out of range.
     Setting {
         /// The setting's name.
@@ -112,6 +114,9 @@ impl fmt::Display for SetupError {
             Self::Refused => f.write_str("the peer did not accept the link"),
             Self::Handshake(what) => write!(f, "the peer broke the handshake: {what}"),
             Self::Link(error) => error.fmt(f),
+            Self::NotShareable => f.write_str(
+                "a segment must be a dma-buf, or a memfd sealed against shrinking, and not empty",
+            ),
             Self::Setting { name, value, range } => {
                 write!(
                     f,

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::fmt;
 
-use crate::{End, Error, Message, OpId, PeerId, SetupError};
+use crate::{End, Error, Message, OpId, PeerId, SetupError, UnknownId, Written};
 
 /// The most arrivals, and the most departures, that wait for a user who does not ask for events.
 const MAX_NOTICES: usize = 4096;
@@ -20,6 +20,10 @@ pub enum Event {
     Left(PeerId, End),
     /// A try call that this peer had no room for is now worth repeating.
     Room(PeerId),
+    /// A peer has written to registered memory, and has asked for this event.
+    Written(Written),
+    /// Active messages have found no handler.
+    UnknownId(UnknownId),
     /// A client was turned away.
     Rejected(SetupError),
     /// This many of the oldest `Joined`, `Left` and `Rejected` events were dropped, because more
@@ -34,8 +38,13 @@ pub struct Completion {
     pub op: OpId,
     /// The message that it moved, or why it failed.
     pub result: Result<Message, Error>,
-    /// The buffer that was posted, with its length unchanged. Empty for a raw operation.
+    /// The buffer that was posted, with its length unchanged. Empty for a raw operation, and while
+    /// there is `more`.
     pub buffer: Vec<u8>,
+    /// Where the message starts in a buffer for many. Else 0.
+    pub offset: usize,
+    /// Whether the operation goes on, and keeps that buffer.
+    pub more: bool,
 }
 
 impl fmt::Debug for Completion {

@@ -33,20 +33,33 @@ mod error;
 mod event;
 mod local;
 mod mapping;
+mod memfd;
 mod poller;
 mod port;
+mod segment;
 mod waiter;
 mod window;
 
 pub use carrier::{PeerPath, Relay, RelayEvent};
 pub use config::{Config, Waiting};
 pub use endpoint::{Endpoint, PeerInfo, Protocol, Timed};
+pub use engine::MAX_HANDLERS;
 pub use error::{PostError, SetupError};
 pub use event::{Completion, Event};
 pub use local::{MAX_NAME, PeerCopy};
+pub use segment::{ReadOnly, Segment, Writable};
 pub use transom_core::bridge::{Counts, Outcome};
-pub use transom_core::endpoint::{End, Error, Filter, Message, OpId, PeerId, To};
+pub use transom_core::endpoint::{
+    Active, At, Atomic, Claim, End, Error, Filter, Key, Loan, Message, OpId, Options, PeerId,
+    Rights, To, UnknownId, View, Written,
+};
 pub use transom_core::layout::Geometry;
 pub use transom_core::link::LinkError;
 pub use transom_core::transfer::Spans;
+pub use transom_core::transfer::atomic::{Number, NumberType, Operation};
 pub use window::{Attachment, Doorbell, WindowError};
+
+/// A message that is read in place. The peer can still write it, so it is no slice.
+pub type Bytes<'a> = transom_core::memory::Bytes<'a, port::Memory>;
+/// Appends a message's bytes to a buffer in shared memory.
+pub type Packer<'a> = transom_core::memory::Packer<'a, port::Memory>;

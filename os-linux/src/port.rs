@@ -3,7 +3,9 @@
 #![allow(unsafe_code)]
 
 use std::ptr::NonNull;
+use std::sync::Arc;
 
+use transom_core::layout::Capabilities;
 use transom_core::link::{self, PoolEntry};
 use transom_core::memory::{self, Barrier, Coherent, Device};
 use transom_core::transfer::{CopyEngine, Copying, Job, Limits};
@@ -15,9 +17,13 @@ use crate::window::{self, Attached};
 /// The most that one kernel copy moves, so that deadlines and other peers are served in between.
 const PULL_LIMIT: usize = 4 << 20;
 
+/// All that the core offers beside messages.
+pub(crate) const SERVICES: Capabilities =
+    Capabilities::all().difference(Capabilities::MATCHING.union(Capabilities::PEER_COPY));
+
 pub(crate) type Link = link::Link<Port>;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Kind {
     /// Shared with a process.
     Local,
@@ -29,26 +35,26 @@ enum Kind {
 
 /// A region of any kind. Words are accessed alike in all, so between processes the choice costs
 /// one branch for each copy or barrier.
-#[derive(Clone, Copy)]
-pub(crate) struct Memory {
+#[derive(Clone, Copy, Debug)]
+pub struct Memory {
     /// The `'static` is a fiction: the port owns the mappings, and the link owns the port.
     region: Coherent<'static>,
     kind: Kind,
 }
 
 impl Memory {
-    pub const EMPTY: Self = Self { region: Coherent::EMPTY, kind: Kind::Local };
+    pub(crate) const EMPTY: Self = Self { region: Coherent::EMPTY, kind: Kind::Local };
 
     /// # Safety
     /// As for [`Coherent::from_raw`], for as long as the result is used.
-    pub unsafe fn local(base: NonNull<u8>, size: usize) -> Self {
+    pub(crate) unsafe fn local(base: NonNull<u8>, size: usize) -> Self {
         // SAFETY: the caller vouches for the memory.
         Self { region: unsafe { Coherent::from_raw(base, size) }, kind: Kind::Local }
     }
 
     /// # Safety
     /// As for [`local`](Self::local).
-    pub unsafe fn window(base: NonNull<u8>, size: usize, device: bool) -> Self {
+    pub(crate) unsafe fn window(base: NonNull<u8>, size: usize, device: bool) -> Self {
         let kind = if device { Kind::Device } else { Kind::Window };
         // SAFETY: the caller vouches for the memory.
         Self { kind, ..unsafe { Self::local(base, size) } }
@@ -105,6 +111,11 @@ impl memory::Memory for Memory {
             Some(device) => device.write(at, from),
         }
     }
+
+    #[inline(always)]
+    fn coherent(&self) -> Option<Coherent<'_>> {
+        (self.kind != Kind::Device).then_some(self.region)
+    }
 }
 
 pub(crate) enum Port {
@@ -146,6 +157,15 @@ impl Port {
         }
     }
 
+    /// What keeps the bytes at `address` mapped when the link has gone.
+    pub fn keep(&self, address: usize) -> Option<Arc<dyn Send + Sync>> {
+        match (self.local().and_then(|local| local.mapping_at(address)), self) {
+            (Some(mapping), _) => Some(mapping),
+            (None, Self::Window(window)) => Some(window.keep()),
+            (None, _) => self.bridged().map(Bridged::keep),
+        }
+    }
+
     pub fn local_mut(&mut self) -> Option<&mut Local> {
         if let Self::Local(local) = self { Some(local) } else { None }
     }
@@ -154,6 +174,7 @@ impl Port {
 impl link::Port for Port {
     type Memory = Memory;
     type Pool = Box<[PoolEntry]>;
+    const SERVICES: Capabilities = SERVICES;
 
     fn ring(&mut self) {
         match self {
@@ -173,6 +194,10 @@ impl link::Port for Port {
             Self::Window(window) => window.expose(bytes),
             Self::Bridged(_) => None,
         }
+    }
+
+    fn segment(&mut self, name: u64, write: bool) -> Option<&Memory> {
+        self.local_mut()?.segment(name, write)
     }
 }
 

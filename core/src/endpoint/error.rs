@@ -24,6 +24,13 @@ pub enum Error {
         /// The limit.
         limit: usize,
     },
+    /// A list has more buffers than an operation takes.
+    TooManyBuffers {
+        /// How many it has.
+        len: usize,
+        /// The limit.
+        limit: usize,
+    },
     /// The buffer holds the start of the message, and the rest is gone.
     Truncated {
         /// The sender.
@@ -95,6 +102,9 @@ impl fmt::Display for Error {
             }
             Self::OverLimit { len, limit } => {
                 write!(f, "{len} bytes are over this operation's limit of {limit}")
+            }
+            Self::TooManyBuffers { len, limit } => {
+                write!(f, "a list of {len} buffers is over the limit of {limit}")
             }
             Self::TooManyKeys(limit) => write!(f, "the limit of {limit} keys is reached"),
             Self::TooManyLoans(limit) => write!(f, "the link's limit of {limit} loans is reached"),

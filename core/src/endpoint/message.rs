@@ -97,6 +97,12 @@ impl To {
         self
     }
 
+    /// Whether its success brings no completion.
+    #[inline]
+    pub const fn is_silent(&self) -> bool {
+        self.options & Options::SILENT.bits() != 0
+    }
+
     /// The peer that it goes to.
     #[inline]
     pub const fn peer(&self) -> PeerId {

@@ -29,14 +29,26 @@ impl Loan {
     pub fn peer(&self) -> PeerId {
         self.peer
     }
+
+    /// What tells it from the endpoint's other present loans.
+    pub fn id(&self) -> (PeerId, usize) {
+        (self.peer, self.buffer.offset())
+    }
 }
 
 /// A message that is being read in place. Its send completes when it is released.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct View {
     pub(super) op: Key,
     pub(super) peer: PeerId,
+}
+
+impl View {
+    /// The sender.
+    pub fn peer(&self) -> PeerId {
+        self.peer
+    }
 }
 
 impl<P: Port + CopyEngine> Endpoint<'_, P> {

@@ -105,7 +105,9 @@ impl Spans {
         });
     }
 
-    pub(crate) fn parts(&self) -> &[*mut [u8]] {
+    /// The buffers.
+    #[inline]
+    pub fn parts(&self) -> &[*mut [u8]] {
         &self.parts
     }
 

@@ -87,6 +87,10 @@ impl Bridged {
         unsafe { self.store.regions() }.peer
     }
 
+    pub fn keep(&self) -> Arc<dyn Send + Sync> {
+        self.store.clone()
+    }
+
     pub fn counts(&self) -> Option<Counts> {
         self.line.get().crossings.get(self.index).map(|crossing| crossing.bridge.counts())
     }

@@ -29,18 +29,10 @@ pub struct Timed<'a> {
     pub(super) deadline: u64,
 }
 
-/// An operation on a borrowed buffer. However its call is left, the operation has ended by then.
+/// Ends an operation on a borrowed buffer, also when a handler panics.
 struct Borrowed<'a> {
     driver: &'a mut Driver,
     op: OpId,
-}
-
-impl Borrowed<'_> {
-    fn finish(self, deadline: u64) -> Result<Message, Error> {
-        let op = self.op;
-        let result = self.driver.watch(deadline, |driver| driver.engine.take_result(op));
-        result.unwrap_or(Err(Error::TimedOut))
-    }
 }
 
 impl Drop for Borrowed<'_> {
@@ -51,6 +43,21 @@ impl Drop for Borrowed<'_> {
 }
 
 impl Timed<'_> {
+    /// Waits for an operation on borrowed buffers. However this is left, it has ended by then.
+    pub(super) fn finish(&mut self, op: OpId) -> Result<Message, Error> {
+        let borrowed = Borrowed { driver: self.driver, op };
+        let result = borrowed.driver.watch(self.deadline, |driver| driver.engine.take_result(op));
+        result.unwrap_or(Err(Error::TimedOut))
+    }
+
+    /// The same, for one that may succeed silently.
+    pub(super) fn finish_send(&mut self, op: OpId) -> Result<(), Error> {
+        match self.finish(op) {
+            Ok(_) | Err(Error::UnknownOperation) => Ok(()),
+            Err(error) => Err(error),
+        }
+    }
+
     /// See [`Endpoint::send`](crate::Endpoint::send).
     #[inline(always)]
     pub fn send(&mut self, to: impl Into<To>, message: &[u8]) -> Result<(), Error> {
@@ -62,9 +69,9 @@ impl Timed<'_> {
 
     #[inline(never)]
     fn send_slowly(&mut self, to: To, message: &[u8]) -> Result<(), Error> {
-        // SAFETY: `Borrowed` ends the operation before the borrow of `message` ends.
-        let op = self.driver.engine.post_send(to, unsafe { Spans::one(message) })?;
-        Borrowed { driver: self.driver, op }.finish(self.deadline).map(drop)
+        // SAFETY: `finish_send` ends the operation before the borrow of `message` ends.
+        let (op, _passed) = self.driver.post_send(to, unsafe { Spans::one(message) }, false)?;
+        self.finish_send(op)
     }
 
     /// See [`Endpoint::recv`](crate::Endpoint::recv).
@@ -103,20 +110,18 @@ impl Timed<'_> {
 
     #[inline(never)]
     fn recv_slowly(&mut self, filter: Filter, buffer: &mut [u8]) -> Result<Message, Error> {
-        // SAFETY: `Borrowed` ends the operation before the borrow of `buffer` ends.
+        // SAFETY: `finish` ends the operation before the borrow of `buffer` ends.
         let op = self.driver.engine.post_recv(filter, unsafe { Spans::one(&raw mut *buffer) })?;
-        Borrowed { driver: self.driver, op }.finish(self.deadline)
+        self.finish(op)
     }
 
     /// See [`Endpoint::wait`](crate::Endpoint::wait). After [`Error::TimedOut`], the operation goes on.
     #[inline]
     pub fn wait(&mut self, op: OpId) -> Result<Completion, Error> {
         self.driver.tick();
-        match self.driver.watch(self.deadline, |driver| driver.engine.take_result(op)) {
-            None => Err(Error::TimedOut),
-            Some(Err(Error::UnknownOperation)) => Err(Error::UnknownOperation),
-            Some(result) => Ok(self.driver.completion(op, result)),
-        }
+        let look = |driver: &mut Driver| driver.engine.take_completion(op).transpose();
+        let done = self.driver.watch(self.deadline, look).ok_or(Error::TimedOut)??;
+        Ok(self.driver.completion(done))
     }
 
     /// See [`Endpoint::next_event`](crate::Endpoint::next_event).

@@ -2,6 +2,7 @@
 
 use transom_core::endpoint;
 
+use super::held::Held;
 use crate::address::Address;
 use crate::carrier::{Carriers, Role};
 use crate::clock::{self, NEVER};
@@ -12,13 +13,12 @@ use crate::poller::{Poller, Token};
 use crate::port::Port;
 use crate::waiter::{Next, Spinner, Ticker, Wait};
 use crate::window::Windows;
-use crate::{Completion, Config, End, Error, Event, LinkError, Message, OpId, SetupError};
+use crate::{Completion, Config, End, Event, LinkError, SetupError};
 
 pub(super) struct Driver {
     // Dropped before the buffers that its operations point to.
     pub engine: Engine,
-    /// The buffers of posted operations, by their index.
-    pub buffers: Vec<Vec<u8>>,
+    pub held: Held,
     pub switchboard: Switchboard,
     pub windows: Windows,
     pub carriers: Carriers,
@@ -42,7 +42,7 @@ impl Driver {
         let (engine, poller) = (Engine::new(&config)?, Poller::new()?);
         let mut driver = Self {
             engine,
-            buffers: Vec::new(),
+            held: Held::default(),
             switchboard: Switchboard::default(),
             windows: Windows::default(),
             carriers: Carriers::default(),
@@ -138,6 +138,8 @@ impl Driver {
         }
         any |= self.with_carriers(|carriers, cx| carriers.serve(cx, true));
         self.reap();
+        self.held.sweep(&self.engine);
+        self.switchboard.sweep(&mut self.engine);
         self.ticker.done();
         any
     }
@@ -215,9 +217,10 @@ impl Driver {
     }
 
     #[inline]
-    pub fn completion(&mut self, op: OpId, result: Result<Message, Error>) -> Completion {
-        let buffer = self.buffers.get_mut(op.index()).map(std::mem::take).unwrap_or_default();
-        Completion { op, result, buffer }
+    pub fn completion(&mut self, done: endpoint::Completion) -> Completion {
+        let endpoint::Completion { op, result, offset, more, .. } = done;
+        let buffer = if more { Vec::new() } else { self.held.take(op) };
+        Completion { op, result, buffer, offset, more }
     }
 
     #[inline]
@@ -226,9 +229,15 @@ impl Driver {
         if let Some(event) = self.notices.arrival() {
             return Some(event);
         }
-        if let Some(done) = self.engine.next_completion() {
-            return Some(Event::Completed(self.completion(done.op, done.result)));
+        // A write takes effect before any later message is delivered, so its event comes first too.
+        if let Some(written) = self.engine.take_written() {
+            return Some(Event::Written(written));
         }
-        self.engine.take_room().map(Event::Room).or_else(|| self.notices.departure())
+        if let Some(done) = self.engine.next_completion() {
+            return Some(Event::Completed(self.completion(done)));
+        }
+        let room = self.engine.take_room().map(Event::Room);
+        room.or_else(|| self.engine.take_unknown_id().map(Event::UnknownId))
+            .or_else(|| self.notices.departure())
     }
 }

@@ -1,11 +1,18 @@
 //! The endpoint: the core's, joined to the descriptors and the clock.
 
+mod active;
 mod blocking;
 mod carriers;
 mod drive;
+mod flush;
+mod held;
+mod lists;
 mod peers;
 mod posted;
+mod probe;
+mod rma;
 mod windows;
+mod zero_copy;
 
 use std::mem::ManuallyDrop;
 use std::time::{Duration, Instant};
@@ -113,6 +120,12 @@ impl Endpoint {
     #[inline(always)]
     pub fn try_send(&mut self, to: impl Into<To>, message: &[u8]) -> Result<(), Error> {
         let result = self.driver.engine.try_send(to.into(), message);
+        self.tried(result)
+    }
+
+    /// Ends a try call. One that has failed makes progress, so that it can succeed in a loop.
+    #[inline(always)]
+    fn tried<T>(&mut self, result: Result<T, Error>) -> Result<T, Error> {
         if result.is_err() {
             self.driver.engine.progress();
         }

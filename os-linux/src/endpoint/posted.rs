@@ -3,15 +3,18 @@
 #![allow(unsafe_code)]
 
 use super::Endpoint;
+use super::held::Hold;
 use crate::clock::NEVER;
 use crate::engine::Core;
 use crate::{Completion, Error, Filter, OpId, PostError, Spans, To};
 
 impl Endpoint {
     /// Accepts a send of any length. It completes exactly once, and `message` comes back with that.
+    /// After a [silent](crate::Options::SILENT) success, the endpoint drops it.
     #[inline]
     pub fn post_send(&mut self, to: impl Into<To>, message: Vec<u8>) -> Result<OpId, PostError> {
-        self.post(message, |core, spans| core.post_send(to.into(), spans))
+        let to = to.into();
+        self.post(message, to.is_silent(), |core, spans| core.post_send(to, spans))
     }
 
     /// Accepts a receive into the `buffer.len()` bytes of `buffer`. It completes exactly once, and
@@ -22,27 +25,25 @@ impl Endpoint {
         filter: impl Into<Filter>,
         buffer: Vec<u8>,
     ) -> Result<OpId, PostError> {
-        self.post(buffer, |core, spans| core.post_recv(filter.into(), spans))
+        self.post(buffer, false, |core, spans| core.post_recv(filter.into(), spans))
     }
 
     #[inline]
-    fn post(
+    pub(super) fn post(
         &mut self,
         mut buffer: Vec<u8>,
+        silent: bool,
         post: impl FnOnce(&mut Core, Spans) -> Result<OpId, Error>,
     ) -> Result<OpId, PostError> {
         let driver = &mut *self.driver;
         let bytes = std::ptr::slice_from_raw_parts_mut(buffer.as_mut_ptr(), buffer.len());
-        // SAFETY: the vector's bytes do not move with it, and `buffers` keeps it, untouched, until
+        // SAFETY: the vector's bytes do not move with it, and `held` keeps it, untouched, until
         // the operation has completed.
         let op = match post(&mut driver.engine, unsafe { Spans::one(bytes) }) {
             Ok(op) => op,
             Err(error) => return Err(PostError { error, buffer }),
         };
-        if driver.buffers.len() <= op.index() {
-            driver.buffers.resize_with(op.index() + 1, Vec::new);
-        }
-        driver.buffers[op.index()] = buffer;
+        driver.held.keep(op, buffer.into(), silent);
         driver.tick();
         Ok(op)
     }
@@ -52,7 +53,12 @@ impl Endpoint {
     #[inline]
     pub fn post_send_raw(&mut self, to: impl Into<To>, message: Spans) -> Result<OpId, Error> {
         self.driver.tick();
-        self.driver.engine.post_send(to.into(), message)
+        let to = to.into();
+        let (op, passed) = self.driver.post_send(to, message, true)?;
+        if passed.is_some() {
+            self.driver.held.keep(op, Hold { passed, ..Hold::default() }, to.is_silent());
+        }
+        Ok(op)
     }
 
     /// [`post_recv`](Self::post_recv), into buffers that the caller keeps.
@@ -67,7 +73,7 @@ impl Endpoint {
     }
 
     /// Waits for one operation's completion, which then does not come as an event. Fails only with
-    /// [`Error::UnknownOperation`], if that completion has been taken.
+    /// [`Error::UnknownOperation`], if that completion has been taken or was silent.
     #[inline]
     pub fn wait(&mut self, op: OpId) -> Result<Completion, Error> {
         self.timed(NEVER).wait(op)

@@ -58,7 +58,8 @@ impl Callers {
     pub fn serve(&mut self, cx: &mut Context, most: usize) -> Vec<(Caller, Greeting)> {
         let (now, mut greeted) = (clock::now(), Vec::new());
         self.retiring.retain(|socket| {
-            let open = matches!(greeting::take_rings(socket), Heard::Nothing);
+            let open =
+                matches!(greeting::take_rings(socket, |_, _| {}), Heard::Nothing | Heard::Rings);
             if !open {
                 cx.poller.remove(socket);
             }
@@ -133,7 +134,7 @@ impl Callers {
                     Err(why) => why,
                 }
             }
-            Ok(Heard::Nothing | Heard::Crossed | Heard::Packets) => SILENT,
+            Ok(Heard::Nothing | Heard::Crossed | Heard::Rings | Heard::Packets) => SILENT,
             Err(why) => why,
         };
         caller.reject(cx, why);

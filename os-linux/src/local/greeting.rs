@@ -1,5 +1,6 @@
-//! The one record that each side sends over the socket. All later zeros are doorbell rings, and any
-//! other byte begins the packets of a bridge.
+//! What goes over a link's socket. Each side begins with one record. After that, a zero is a ring of
+//! the doorbell, the magic number begins a notice about a segment, and any other byte begins the
+//! packets of a bridge.
 
 use std::io::{IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
@@ -7,8 +8,8 @@ use std::os::fd::{BorrowedFd, OwnedFd};
 
 use rustix::io::Errno;
 use rustix::net::{
-    self, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, ReturnFlags, SendAncillaryBuffer,
-    SendAncillaryMessage, SendFlags,
+    self, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, RecvMsg, ReturnFlags,
+    SendAncillaryBuffer, SendAncillaryMessage, SendFlags,
 };
 use transom_core::layout::{MAGIC, VERSION};
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
@@ -42,6 +43,21 @@ struct Record {
     identity: Identity,
 }
 
+/// Passes a segment, whose descriptor comes with it, or says that it has been freed.
+#[repr(C)]
+#[derive(FromBytes, IntoBytes, Immutable)]
+pub(super) struct Notice {
+    magic: u32,
+    pub kind: u32,
+    pub name: u64,
+}
+
+impl Notice {
+    pub const READ_ONLY: u32 = 6;
+    pub const WRITABLE: u32 = 7;
+    pub const FREED: u32 = 8;
+}
+
 /// A peer's region, and what it said about itself.
 pub(super) struct Greeting {
     /// `None` if it has none, or if this process has no descriptor left for it.
@@ -52,6 +68,7 @@ pub(super) struct Greeting {
 
 pub(super) enum Heard {
     Nothing,
+    Rings,
     HangUp,
     Greeting(Greeting),
     Crossed,
@@ -59,13 +76,13 @@ pub(super) enum Heard {
     Packets,
 }
 
-fn send(socket: &OwnedFd, record: Record, files: &[BorrowedFd]) -> rustix::io::Result<()> {
+fn send(socket: &OwnedFd, record: &[u8], files: &[BorrowedFd]) -> rustix::io::Result<()> {
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
     let mut control = SendAncillaryBuffer::new(&mut space);
     if !files.is_empty() {
         control.push(SendAncillaryMessage::ScmRights(files));
     }
-    match net::sendmsg(socket, &[IoSlice::new(record.as_bytes())], &mut control, QUIETLY) {
+    match net::sendmsg(socket, &[IoSlice::new(record)], &mut control, QUIETLY) {
         // A peer that has hung up may have left a reason, or messages. Reading finds out.
         Ok(_) | Err(Errno::PIPE | Errno::CONNRESET) => Ok(()),
         Err(errno) => Err(errno),
@@ -83,11 +100,20 @@ pub(super) fn greet(
     identity: Identity,
 ) -> rustix::io::Result<()> {
     let kind = if region.is_some() { REGION } else { NO_REGION };
-    send(socket, Record { probe, identity, ..record(kind) }, region.as_slice())
+    send(socket, Record { probe, identity, ..record(kind) }.as_bytes(), region.as_slice())
+}
+
+pub(super) fn notify(
+    socket: &OwnedFd,
+    kind: u32,
+    name: u64,
+    file: Option<BorrowedFd>,
+) -> rustix::io::Result<()> {
+    send(socket, Notice { magic: MAGIC, kind, name }.as_bytes(), file.as_slice())
 }
 
 pub(super) fn say_crossed(socket: &OwnedFd) {
-    let _ = send(socket, record(CROSSED), &[]);
+    let _ = send(socket, record(CROSSED).as_bytes(), &[]);
 }
 
 /// Tells a client why it is turned away. One of another version learns this side's from the record.
@@ -97,26 +123,32 @@ pub(super) fn refuse(socket: &OwnedFd, why: &SetupError) {
         SetupError::TooManyPeers(limit) => Record { detail: limit as u32, ..record(REFUSED_FULL) },
         _ => record(REFUSED),
     };
-    let _ = send(socket, record, &[]);
+    let _ = send(socket, record.as_bytes(), &[]);
 }
 
-/// Reads the peer's record, if it has come. A refusal is an error.
-pub(super) fn hear(socket: &OwnedFd) -> Result<Heard, SetupError> {
-    let mut record = Record::new_zeroed();
+/// Reads bytes and up to two descriptors. A read ends with the bytes that carry any.
+fn receive(socket: &OwnedFd, bytes: &mut [u8]) -> rustix::io::Result<(RecvMsg, Vec<OwnedFd>)> {
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
     let mut control = RecvAncillaryBuffer::new(&mut space);
-    let (bytes, flags) = (record.as_mut_bytes(), RecvFlags::DONTWAIT | RecvFlags::CMSG_CLOEXEC);
-    let received = match net::recvmsg(socket, &mut [IoSliceMut::new(bytes)], &mut control, flags) {
-        Err(Errno::AGAIN | Errno::INTR) => return Ok(Heard::Nothing),
-        Err(Errno::CONNRESET) => return Ok(Heard::HangUp),
-        result => result.doing("read a greeting")?,
-    };
+    let flags = RecvFlags::DONTWAIT | RecvFlags::CMSG_CLOEXEC;
+    let received = net::recvmsg(socket, &mut [IoSliceMut::new(bytes)], &mut control, flags)?;
     let mut files = Vec::new();
     for message in control.drain() {
         if let RecvAncillaryMessage::ScmRights(passed) = message {
             files.extend(passed);
         }
     }
+    Ok((received, files))
+}
+
+/// Reads the peer's record, if it has come. A refusal is an error.
+pub(super) fn hear(socket: &OwnedFd) -> Result<Heard, SetupError> {
+    let mut record = Record::new_zeroed();
+    let (received, mut files) = match receive(socket, record.as_mut_bytes()) {
+        Err(Errno::AGAIN | Errno::INTR) => return Ok(Heard::Nothing),
+        Err(Errno::CONNRESET) => return Ok(Heard::HangUp),
+        result => result.doing("read a greeting")?,
+    };
     if received.bytes == 0 {
         return Ok(Heard::HangUp);
     } else if record.magic != MAGIC {
@@ -144,12 +176,29 @@ pub(super) fn hear(socket: &OwnedFd) -> Result<Heard, SetupError> {
     }
 }
 
-/// Takes the rings off a socket.
-pub(super) fn take_rings(socket: &OwnedFd) -> Heard {
-    let mut rings = [0; 512];
-    match net::recv(socket, &mut rings, RecvFlags::DONTWAIT) {
-        Ok((len, _)) if rings[..len].iter().any(|&byte| byte != 0) => Heard::Packets,
-        Ok((1.., _)) | Err(Errno::AGAIN | Errno::INTR) => Heard::Nothing,
-        _ => Heard::HangUp,
+/// Takes rings and notices off a socket, with one read.
+pub(super) fn take_rings(socket: &OwnedFd, mut each: impl FnMut(Notice, Option<OwnedFd>)) -> Heard {
+    const READ: usize = 512;
+    let mut bytes = [0; READ + size_of::<Notice>()];
+    let (mut len, mut files) = match receive(socket, &mut bytes[..READ]) {
+        Ok((received, files)) if received.bytes != 0 => (received.bytes, files),
+        Err(Errno::AGAIN | Errno::INTR) => return Heard::Nothing,
+        _ => return Heard::HangUp,
+    };
+    let mut end = 0;
+    while let Some(rings) = bytes[end..len].iter().position(|&byte| byte != 0) {
+        let start = end + rings;
+        end = start + size_of::<Notice>();
+        if len == READ && end > len {
+            // A notice is sent in one piece, so its rest is there.
+            len += receive(socket, &mut bytes[len..end]).map_or(0, |(rest, _)| rest.bytes);
+        }
+        match bytes[..len].get(start..end).map(Notice::read_from_bytes) {
+            Some(Ok(notice)) if notice.magic == MAGIC => {
+                each(notice, if end == len { files.pop() } else { None });
+            }
+            _ => return Heard::Packets,
+        }
     }
+    Heard::Rings
 }

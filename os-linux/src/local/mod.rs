@@ -9,6 +9,7 @@ mod greeting;
 mod name;
 mod process;
 mod region;
+mod segments;
 mod switchboard;
 
 use std::os::fd::OwnedFd;
@@ -17,6 +18,7 @@ use std::sync::Arc;
 pub(crate) use fallback::is_unsent;
 pub use name::MAX_NAME;
 pub use process::PeerCopy;
+pub(crate) use segments::{Holder, Passed};
 pub(crate) use switchboard::{Context, Switchboard};
 use transom_core::layout::Capabilities;
 use transom_core::link::{self, PoolEntry, Sleep};
@@ -25,17 +27,20 @@ use transom_core::transfer::Copying;
 
 use crate::carrier::Bridged;
 use crate::mapping::Mapping;
-use crate::port::{Link, Memory, Port};
+use crate::port::{Link, Memory, Port, SERVICES};
+use crate::segment::Backing;
 use crate::{Config, LinkError, SetupError, Waiting};
-use greeting::Greeting;
+use greeting::{Greeting, Heard};
 use name::Identity;
 use process::Process;
 use region::OwnRegion;
+use segments::Segments;
 
 /// The Linux half of a link to a process.
 pub(crate) struct Local {
     own: OwnRegion,
-    theirs: Option<Mapping>,
+    theirs: Option<Arc<Mapping>>,
+    segments: Segments,
     /// `None` on an endpoint's link to itself.
     line: Option<Line>,
     /// Whether the peer is told where this side's buffers are.
@@ -82,7 +87,7 @@ impl Local {
             Some(process) if !process.is_own_user() => PeerCopy::OtherUser,
             Some(_) => PeerCopy::Unidentified,
         };
-        let mut capabilities = Capabilities::MATCHING;
+        let mut capabilities = SERVICES | Capabilities::MATCHING;
         capabilities.set(Capabilities::PEER_COPY, peer_copy == PeerCopy::Unidentified);
         let polls = looped || config.waiting == Waiting::BusyPoll;
         let sleep = if polls { Sleep::Never } else { Sleep::WithTimer };
@@ -90,6 +95,7 @@ impl Local {
         let port = Port::Local(Box::new(Self {
             own,
             theirs: None,
+            segments: Segments::default(),
             line: None,
             exposes,
             peer_copy,
@@ -116,7 +122,7 @@ impl Local {
         // SAFETY: on success the link's port keeps the mapping, and on failure the link does not
         // keep the memory. A link never writes to the peer's region.
         link.attach_to(unsafe { memory(&mapping) })?;
-        Self::of(link).theirs = Some(mapping);
+        Self::of(link).theirs = Some(mapping.into());
         Ok(true)
     }
 
@@ -139,6 +145,46 @@ impl Local {
         greeting::greet(&line.socket, self.own.file(), probe, identity)?;
         line.said = true;
         Ok(())
+    }
+
+    /// Reads what the socket holds.
+    fn hear(&mut self) -> Result<Heard, SetupError> {
+        let Some(line) = &mut self.line else { return Ok(Heard::Nothing) };
+        if line.heard {
+            let each = |notice, file| self.segments.on_notice(notice, file);
+            return Ok(greeting::take_rings(&line.socket, each));
+        }
+        let heard = greeting::hear(&line.socket)?;
+        line.heard = matches!(heard, Heard::Greeting(_) | Heard::Crossed);
+        Ok(heard)
+    }
+
+    /// The peer's name for a segment of this side's, if it can have one.
+    pub fn pass(&mut self, segment: &Arc<Backing>) -> Option<Arc<Passed>> {
+        let socket = self.line.as_ref().map(|line| &line.socket);
+        (!self.falls_back).then(|| self.segments.pass(segment, socket))?
+    }
+
+    /// A segment of the peer's. Its notice went before any frame that names it, so it is attached
+    /// already or waits in the socket.
+    pub fn segment(&mut self, name: u64, write: bool) -> Option<&Memory> {
+        /// More reads than an honest peer can have queued.
+        const READS: usize = 1024;
+        let known = |segments: &Segments| segments.find(name, false).is_some();
+        if !known(&self.segments) && !self.falls_back && self.segments.missing != name {
+            let mut more = || {
+                matches!(self.hear(), Ok(Heard::Rings | Heard::Crossed)) && !known(&self.segments)
+            };
+            (0..READS).all(|_| more());
+            self.segments.missing = name;
+        }
+        self.segments.find(name, write)
+    }
+
+    /// The region or attached segment in which `address` lies.
+    pub fn mapping_at(&self, address: usize) -> Option<Arc<Mapping>> {
+        let mut all = self.segments.mappings().chain(&self.theirs).chain([&self.own.mapping]);
+        all.find(|it| address.wrapping_sub(it.base().addr().get()) < it.len()).cloned()
     }
 
     /// Never blocks: if the socket is full, the peer has rings enough.

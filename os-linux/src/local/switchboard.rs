@@ -180,6 +180,13 @@ impl Switchboard {
         Ok(peer)
     }
 
+    /// Lets go of this side's own freed segments.
+    pub fn sweep(&self, core: &mut Core) {
+        if let Some(Ok(link)) = self.loopback.map(|peer| core.link(peer)) {
+            Local::of(link).segments.sweep();
+        }
+    }
+
     pub fn serve_callers(&mut self, cx: &mut Context) {
         self.serve_up_to(cx, ACCEPT_BURST);
     }
@@ -280,14 +287,13 @@ impl Switchboard {
     /// Reads what a peer's socket holds. Returns `false` if the peer has hung up.
     fn hear(&mut self, cx: &mut Context, peer: PeerId) -> bool {
         let unbridged = cx.core.link(peer).ok().filter(|link| link.port().bridged().is_none());
-        let Some(line) = unbridged.and_then(line_mut) else { return true };
-        let socket = &line.socket;
-        let heard =
-            if line.heard { Ok(greeting::take_rings(socket)) } else { greeting::hear(socket) };
-        line.heard |= matches!(heard, Ok(Heard::Greeting(_) | Heard::Crossed));
+        let Some(local) = unbridged.and_then(|link| link.port_mut().local_mut()) else {
+            return true;
+        };
+        let heard = local.hear();
         match heard {
             Ok(Heard::HangUp) => return false,
-            Ok(Heard::Nothing | Heard::Crossed) => {}
+            Ok(Heard::Nothing | Heard::Rings | Heard::Crossed) => {}
             Ok(Heard::Packets) => self.give_up_sharing(cx, peer),
             Ok(Heard::Greeting(greeting)) => _ = self.attach(cx, peer, &greeting),
             Err(error) => self.fail(cx, peer, error),

@@ -61,7 +61,7 @@ impl SharedBell {
 
 /// The Linux half of a link in a window.
 pub(crate) struct Attached {
-    _regions: Regions<Mapped>,
+    regions: Arc<Regions<Mapped>>,
     _claim: Claim,
     bell: SharedBell,
     borrowed: Option<Borrowed>,
@@ -79,6 +79,10 @@ impl Attached {
 
     pub fn pull(&self, from: u64, to: &mut [u8]) -> Copying {
         self.borrowed.as_ref().map_or(Copying::Declined, |borrowed| borrowed.pull(from, to))
+    }
+
+    pub fn keep(&self) -> Arc<dyn Send + Sync> {
+        self.regions.clone()
     }
 
     pub fn peer_copy(&self) -> PeerCopy {

@@ -13,7 +13,7 @@ use super::fit::fit;
 use super::source::{Claim, Mapped, Source, SourceId};
 use super::{Address, Attached, Extras, SharedBell, WindowError};
 use crate::local::Context;
-use crate::port::{Link, Memory, Port};
+use crate::port::{Link, Memory, Port, SERVICES};
 use crate::{Geometry, SetupError, Waiting};
 
 /// The same for all addresses that lead to one region of this side's.
@@ -104,7 +104,7 @@ impl Site {
         let borrowed = borrowed.map(|(place, at)| Borrowed::open(place, *at, address.device));
         let borrowed = borrowed.transpose()?;
         let lent = if cx.config.peer_copy { extras.lent } else { Vec::new() };
-        let mut capabilities = Capabilities::MATCHING;
+        let mut capabilities = (SERVICES - Capabilities::SEGMENTS) | Capabilities::MATCHING;
         capabilities.set(Capabilities::PEER_COPY, borrowed.is_some());
 
         let mut bell = Bell::open(address, extras.doorbell, cx.poller)?;
@@ -114,7 +114,8 @@ impl Site {
             false => Sleep::Never,
         };
         let bell = SharedBell::new(bell);
-        let port = Attached { _regions: mapped, _claim: claim, bell: bell.clone(), borrowed, lent };
+        let port =
+            Attached { regions: mapped.into(), _claim: claim, bell: bell.clone(), borrowed, lent };
         let pool = vec![PoolEntry::UNUSED; geometry.buffer_count as usize].into();
         let config = link::Config { geometry, capabilities, sleep };
         Ok((Link::new(regions, Port::Window(Box::new(port)), pool, config)?, bell))

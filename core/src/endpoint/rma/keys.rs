@@ -80,6 +80,11 @@ impl At {
     pub const fn options(self, options: Options) -> Self {
         Self { options: options.bits(), ..self }
     }
+
+    /// Whether its success brings no completion.
+    pub const fn is_silent(&self) -> bool {
+        self.options & Options::SILENT.bits() != 0
+    }
 }
 
 /// Memory that peers may access.

@@ -60,6 +60,11 @@ impl<'s, P: Port + CopyEngine> Endpoint<'s, P> {
         Ok(Key { id: key.ok_or(Error::TooManyKeys(keys.capacity()))?.to_bits(), segment: 0 })
     }
 
+    /// Fails unless this key is one of this endpoint's, and has not been withdrawn.
+    pub fn check_key(&self, key: Key) -> Result<(), Error> {
+        self.tables.keys.0.find(slab::Key::from_bits(key.id)).map(drop).ok_or(Error::BadKey)
+    }
+
     /// Ends all access by a key, at once and for good. Requests in flight fail.
     pub fn withdraw(&mut self, key: Key) -> Result<(), Error> {
         let key = slab::Key::from_bits(key.id);

@@ -1,0 +1,53 @@
+//! Files for shared memory, whose mappings stay good whatever another process does.
+
+use std::os::fd::OwnedFd;
+
+use rustix::fs::{self, FallocateFlags, MemfdFlags, SealFlags, SeekFrom};
+use rustix::io::{Errno, Result, retry_on_intr};
+use rustix::process::{Resource, getrlimit};
+
+use crate::mapping::Mapping;
+
+const DMA_BUF_MAGIC: u32 = 0x444d_4142;
+
+/// The seals that fix a file's size for good.
+pub(crate) const FIXED: SealFlags = SealFlags::SHRINK.union(SealFlags::GROW).union(SealFlags::SEAL);
+
+/// Makes a memfd without any pages, maps it for writing, and then seals it.
+pub(crate) fn create(name: &str, size: usize, seals: SealFlags) -> Result<(OwnedFd, Mapping)> {
+    // The kernel would answer with a signal that ends the process.
+    if getrlimit(Resource::Fsize).current.is_some_and(|limit| limit < size as u64) {
+        return Err(Errno::FBIG);
+    }
+    let file = fs::memfd_create(name, MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?;
+    fs::ftruncate(&file, size as u64)?;
+    let mapping = Mapping::shared(&file, 0, size, true)?;
+    fs::fcntl_add_seals(&file, seals)?;
+    Ok((file, mapping))
+}
+
+/// Gets pages now, when their lack is an error and not a SIGBUS.
+pub(crate) fn commit(file: &OwnedFd, offset: usize, len: usize) -> Result<()> {
+    retry_on_intr(|| fs::fallocate(file, FallocateFlags::empty(), offset as u64, len as u64))
+}
+
+fn is_on(file: &OwnedFd, magic: u32) -> bool {
+    fs::fstatfs(file).is_ok_and(|stat| stat.f_type as u32 == magic)
+}
+
+/// Whether this is an ordinary memfd with these seals. A file of huge pages takes seals too, but
+/// faults when the system has none left.
+pub(crate) fn is_sealed(file: &OwnedFd, seals: SealFlags) -> bool {
+    is_on(file, libc::TMPFS_MAGIC as u32)
+        && fs::fcntl_get_seals(file).is_ok_and(|found| found.contains(seals))
+}
+
+/// The size of a dma-buf, or of a memfd that cannot shrink, unless it is empty.
+pub(crate) fn fixed_size(file: &OwnedFd) -> Option<usize> {
+    let size = if is_on(file, DMA_BUF_MAGIC) {
+        fs::seek(file, SeekFrom::End(0)).ok()?
+    } else {
+        is_sealed(file, SealFlags::SHRINK).then(|| fs::fstat(file).ok())??.st_size as u64
+    };
+    isize::try_from(size).ok().filter(|&size| size != 0).map(isize::cast_unsigned)
+}
