@@ -20,6 +20,9 @@
     deny(clippy::indexing_slicing, clippy::panic, clippy::unwrap_used, clippy::expect_used)
 )]
 
+#[cfg(feature = "std")]
+extern crate std;
+
 pub mod bridge;
 pub mod endpoint;
 pub mod fifo;

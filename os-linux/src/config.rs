@@ -36,6 +36,7 @@ pub struct Config {
     pub(crate) max_keys: usize,
     pub(crate) active_limit: usize,
     pub(crate) reserve: usize,
+    pub(crate) reserve_per_peer: Option<usize>,
     pub(crate) geometry: Geometry,
     pub(crate) connect_timeout: Duration,
     pub(crate) linger: Duration,
@@ -53,6 +54,7 @@ impl Default for Config {
             max_keys: 65536,
             active_limit: 1 << 20,
             reserve: 64 << 20,
+            reserve_per_peer: None,
             // Lines count as 128 bytes because x86 fetches them in pairs.
             geometry: Geometry {
                 line: 128,
@@ -121,6 +123,12 @@ impl Config {
     /// 64 MiB by default. A message takes its length and 256 bytes. Unused room costs no memory.
     pub fn reserve(self, reserve: usize) -> Self {
         Self { reserve, ..self }
+    }
+
+    /// The most of the [`reserve`](Self::reserve) that one peer can fill before it has to wait. By
+    /// default that is all of it, and 256 KiB for a byte stream.
+    pub fn reserve_per_peer(self, bytes: usize) -> Self {
+        Self { reserve_per_peer: Some(bytes), ..self }
     }
 
     /// The region that this side writes for each peer. By default it has 128 slots of 128 bytes,

@@ -92,6 +92,7 @@ impl Engine {
             }
         };
         let mut core = Core::new(storage, settings).expect("the store is sized from the settings");
+        core.limit_peers(config.reserve_per_peer.unwrap_or(reserve).min(reserve) as u32);
         // SAFETY: as above. Each handler is written first too, and new pages hold zero bytes.
         let served = unsafe {
             let handlers = table(&mut keep, MAX_HANDLERS)?;

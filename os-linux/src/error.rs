@@ -154,3 +154,31 @@ impl fmt::Display for PostError {
 }
 
 impl std::error::Error for PostError {}
+
+/// The buffer is dropped.
+impl From<PostError> for io::Error {
+    fn from(refused: PostError) -> Self {
+        refused.error.into()
+    }
+}
+
+/// It keeps the error itself, which `downcast` gives back.
+impl From<SetupError> for io::Error {
+    fn from(error: SetupError) -> Self {
+        use SetupError::*;
+        use io::ErrorKind as Kind;
+        let kind = match &error {
+            EmptyName | NameTooLong { .. } | BadName(..) | BadAddress { .. } => Kind::InvalidInput,
+            NotASocket(_) | Setting { .. } => Kind::InvalidInput,
+            NameTaken(_) => Kind::AddrInUse,
+            Absent(_) | Refused | PeerIsFull(_) | PeerIsBusy => Kind::ConnectionRefused,
+            Busy(_) | Window(WindowError::NoAnswer(_)) => Kind::TimedOut,
+            UserNotAllowed(_) | NotAllowedByPeer => Kind::PermissionDenied,
+            TooManyPeers(_) => Kind::QuotaExceeded,
+            Handshake(_) | Link(_) => Kind::InvalidData,
+            Os { error, .. } => error.kind(),
+            _ => Kind::Other,
+        };
+        Self::new(kind, error)
+    }
+}

@@ -60,6 +60,7 @@ pub(crate) struct Notices {
     arrivals: VecDeque<Event>,
     departures: VecDeque<Event>,
     missed: usize,
+    count: u32,
 }
 
 impl Notices {
@@ -71,6 +72,12 @@ impl Notices {
             self.missed += 1;
         }
         queue.push_back(event);
+        self.count = self.count.wrapping_add(1);
+    }
+
+    /// Changes with each one that comes.
+    pub fn count(&self) -> u32 {
+        self.count
     }
 
     #[inline]

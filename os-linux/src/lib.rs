@@ -37,16 +37,17 @@ mod memfd;
 mod poller;
 mod port;
 mod segment;
+mod status;
 mod waiter;
 mod window;
 
 pub use carrier::{PeerPath, Relay, RelayEvent};
 pub use config::{Config, Waiting};
-pub use endpoint::{Endpoint, PeerInfo, Protocol, Timed};
+pub use endpoint::{Endpoint, PeerInfo, Timed};
 pub use engine::MAX_HANDLERS;
 pub use error::{PostError, SetupError};
 pub use event::{Completion, Event};
-pub use local::{MAX_NAME, PeerCopy};
+pub use local::{Credentials, MAX_NAME, PeerCopy};
 pub use segment::{ReadOnly, Segment, Writable};
 pub use transom_core::bridge::{Counts, Outcome};
 pub use transom_core::endpoint::{
@@ -54,7 +55,7 @@ pub use transom_core::endpoint::{
     Rights, To, UnknownId, View, Written,
 };
 pub use transom_core::layout::Geometry;
-pub use transom_core::link::LinkError;
+pub use transom_core::link::{Count, Counters, LinkError, Protocol, Traffic};
 pub use transom_core::transfer::Spans;
 pub use transom_core::transfer::atomic::{Number, NumberType, Operation};
 pub use window::{Attachment, Doorbell, WindowError};

@@ -1,12 +1,15 @@
 //! The one epoll set on which an endpoint sleeps.
 
 use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use rustix::event::epoll::{self, CreateFlags, EventData, EventFlags};
+use rustix::time::{self, Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec};
 
 use crate::SetupError;
+use crate::clock::NEVER;
 use crate::error::Doing;
 
 /// What a descriptor in the set stands for. Each is only a hint to look, so a stale one is harmless.
@@ -54,21 +57,53 @@ impl Token {
     }
 }
 
-pub(crate) struct Poller(OwnedFd);
+/// Stands for the timer, which is no token: it only ends a sleep.
+const TIMER: u64 = u64::MAX;
+
+pub(crate) struct Poller {
+    set: OwnedFd,
+    /// Lets the set stand for deadlines too, for those who wait on it from outside.
+    timer: OwnedFd,
+    alarm: AtomicU64,
+}
+
+impl AsFd for Poller {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.set.as_fd()
+    }
+}
 
 impl Poller {
     pub fn new() -> Result<Self, SetupError> {
-        epoll::create(CreateFlags::CLOEXEC).map(Self).doing("create an epoll set")
+        let set = epoll::create(CreateFlags::CLOEXEC).doing("create an epoll set")?;
+        let flags = TimerfdFlags::CLOEXEC | TimerfdFlags::NONBLOCK;
+        let timer =
+            time::timerfd_create(TimerfdClockId::Monotonic, flags).doing("create a timer")?;
+        epoll::add(&set, &timer, EventData::new_u64(TIMER), EventFlags::IN)
+            .doing("watch a timer")?;
+        Ok(Self { set, timer, alarm: NEVER.into() })
+    }
+
+    /// Makes the set ready at this time or sooner. An earlier alarm stays, which spares a system
+    /// call for most sleeps.
+    pub fn wake_by(&self, deadline: u64) {
+        if deadline < self.alarm.load(Relaxed) {
+            self.alarm.store(deadline, Relaxed);
+            // A time of 0 would stop the timer.
+            let it_value = Duration::from_nanos(deadline.max(1)).try_into().unwrap_or_default();
+            let once = Itimerspec { it_interval: Timespec::default(), it_value };
+            let _ = time::timerfd_settime(&self.timer, TimerfdTimerFlags::ABSTIME, &once);
+        }
     }
 
     pub fn add(&self, fd: impl AsFd, token: Token) -> Result<(), SetupError> {
-        epoll::add(&self.0, fd, EventData::new_u64(token.pack()), EventFlags::IN)
+        epoll::add(&self.set, fd, EventData::new_u64(token.pack()), EventFlags::IN)
             .doing("watch a descriptor")
     }
 
     /// Closing a descriptor is not enough: a forked child's copy would keep it in the set.
     pub fn remove(&self, fd: impl AsFd) {
-        let _ = epoll::delete(&self.0, fd);
+        let _ = epoll::delete(&self.set, fd);
     }
 
     /// Waits for up to `timeout` nanoseconds. A signal ends the wait early, like any other wake-up.
@@ -76,9 +111,18 @@ impl Poller {
         // Older kernels take an `int` of milliseconds.
         let timeout = Duration::from_nanos(timeout).min(Duration::from_secs(86_400));
         let mut events = [MaybeUninit::uninit(); 256];
-        if let Ok((ready, _)) = epoll::wait(&self.0, &mut events, timeout.try_into().ok().as_ref())
+        if let Ok((ready, _)) =
+            epoll::wait(&self.set, &mut events, timeout.try_into().ok().as_ref())
         {
-            ready.iter().for_each(|event| each(Token::unpack({ event.data }.u64())));
+            for event in ready {
+                match { event.data }.u64() {
+                    TIMER => {
+                        let _ = rustix::io::read(&self.timer, &mut [0; 8]);
+                        self.alarm.store(NEVER, Relaxed);
+                    }
+                    bits => each(Token::unpack(bits)),
+                }
+            }
         }
     }
 }

@@ -6,12 +6,13 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 
 use transom_core::layout::Capabilities;
-use transom_core::link::{self, PoolEntry};
+use transom_core::link::{self, Counters, PoolEntry};
 use transom_core::memory::{self, Barrier, Coherent, Device};
 use transom_core::transfer::{CopyEngine, Copying, Job, Limits};
 
 use crate::carrier::{Bridged, PeerPath};
 use crate::local::{Local, PeerCopy};
+use crate::status::Tally;
 use crate::window::{self, Attached};
 
 /// The most that one kernel copy moves, so that deadlines and other peers are served in between.
@@ -166,6 +167,15 @@ impl Port {
         }
     }
 
+    #[inline(always)]
+    pub fn tally(&mut self) -> &mut Tally {
+        match self {
+            Self::Local(local) => &mut local.tally,
+            Self::Window(window) => &mut window.tally,
+            Self::Bridged(bridged) => &mut bridged.tally,
+        }
+    }
+
     pub fn local_mut(&mut self) -> Option<&mut Local> {
         if let Self::Local(local) = self { Some(local) } else { None }
     }
@@ -182,6 +192,11 @@ impl link::Port for Port {
             Self::Window(window) => window.ring(),
             Self::Bridged(bridged) => bridged.ring(),
         }
+    }
+
+    #[inline(always)]
+    fn counters(&mut self) -> Option<&mut Counters> {
+        self.tally().counters()
     }
 
     fn commit(&mut self, offset: usize, len: usize) -> bool {

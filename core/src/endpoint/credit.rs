@@ -14,11 +14,17 @@ pub(super) struct Reserve {
     share: u32,
     size: u32,
     free: u32,
+    /// The most that one peer may borrow.
+    most: u32,
 }
 
 impl Reserve {
     pub fn new(share: u32, size: u32) -> Self {
-        Self { share, size, free: size }
+        Self { share, size, free: size, most: size }
+    }
+
+    pub fn limit(&mut self, most: u32) {
+        self.most = most.min(self.size);
     }
 
     pub fn is_untouched(&self) -> bool {
@@ -43,13 +49,13 @@ pub(super) struct Account {
 
 impl Account {
     pub fn new<P: Port>(link: &mut Link<P>, reserve: &Reserve) -> Self {
-        link.set_credit_range(reserve.share, reserve.share + reserve.size);
+        link.set_credit_range(reserve.share, reserve.share + reserve.most);
         let (spent, granted) = (COUNT_START, COUNT_START);
         Self { spent, granted, held: 0, borrowed: 0, window: reserve.share, wanted: 0 }
     }
 
     #[inline(always)]
-    fn unspent(&self) -> u32 {
+    pub fn unspent(&self) -> u32 {
         self.granted.wrapping_sub(self.spent)
     }
 
@@ -69,6 +75,10 @@ impl Account {
 
     pub fn release(&mut self, cost: u32) {
         self.held -= cost;
+    }
+
+    pub fn held(&self) -> u32 {
+        self.held
     }
 
     pub fn holds_nothing(&self) -> bool {
@@ -93,7 +103,8 @@ impl Account {
         // Credit cannot be taken back from a peer that falls idle, so each gets only a fraction of
         // what is left, unless one message needs more.
         let fair = (possible / 8).max(reserve.share).max(self.wanted);
-        let (before, after) = (self.unspent(), self.window.min(fair).min(possible));
+        let allowed = possible.min((reserve.share + reserve.most).saturating_sub(self.held));
+        let (before, after) = (self.unspent(), self.window.min(fair).min(allowed));
         if after > before {
             self.granted = self.spent.wrapping_add(after);
             link.grant(self.granted);

@@ -40,6 +40,15 @@ pub enum Error {
         /// The message's true length.
         len: u64,
     },
+    /// The message is shorter than the value that it was received as, and is gone.
+    TooShort {
+        /// The sender.
+        peer: PeerId,
+        /// The message's length.
+        len: usize,
+        /// The value's size.
+        needed: usize,
+    },
     /// The operation was cancelled before it matched.
     Cancelled,
     /// The deadline passed. A send that had begun may still have been received.
@@ -116,6 +125,9 @@ impl fmt::Display for Error {
             Self::Truncated { len, .. } => {
                 write!(f, "a message of {len} bytes did not fit the buffer")
             }
+            Self::TooShort { len, needed, .. } => {
+                write!(f, "a message of {len} bytes is too short for a value of {needed}")
+            }
             Self::Cancelled => f.write_str("the operation was cancelled"),
             Self::TimedOut => f.write_str("the deadline passed"),
             Self::Aborted(_) => f.write_str("the peer gave up the transfer"),
@@ -145,3 +157,31 @@ impl fmt::Display for End {
 }
 
 impl core::error::Error for Error {}
+
+/// It keeps the error itself, which `downcast` gives back.
+#[cfg(feature = "std")]
+impl From<Error> for std::io::Error {
+    fn from(error: Error) -> Self {
+        use std::io::ErrorKind as Kind;
+        let kind = match error {
+            Error::WouldBlock => Kind::WouldBlock,
+            Error::TimedOut => Kind::TimedOut,
+            Error::Unsupported => Kind::Unsupported,
+            Error::BadKey | Error::NotPermitted => Kind::PermissionDenied,
+            Error::Truncated { .. } | Error::TooShort { .. } => Kind::InvalidData,
+            Error::PeerGone(_, End::Closed) => Kind::BrokenPipe,
+            Error::PeerGone(_, End::Died | End::Failed(_)) => Kind::ConnectionReset,
+            Error::PeerGone(_, End::Refused) => Kind::ConnectionRefused,
+            Error::PeerGone(_, End::Disconnected) => Kind::ConnectionAborted,
+            Error::UnknownPeer => Kind::NotConnected,
+            // Not `Interrupted`, on which callers try again without a word.
+            Error::Cancelled | Error::Aborted(_) | Error::BadAddress(_) => Kind::Other,
+            Error::TooManyOperations(_)
+            | Error::TooManyPeers(_)
+            | Error::TooManyKeys(_)
+            | Error::TooManyLoans(_) => Kind::QuotaExceeded,
+            _ => Kind::InvalidInput,
+        };
+        Self::new(kind, error)
+    }
+}

@@ -12,7 +12,7 @@ use super::store::{Body, Stored};
 use super::tables::Tables;
 use super::{Error, Filter, PeerId};
 use crate::layout::{Flags, MESSAGE_COST, Offer, STATUS_WITHDRAWN, SegmentRef, Span, Start};
-use crate::link::{Extent, Incoming, Link, LinkError, Port, Violation};
+use crate::link::{Extent, Incoming, Link, LinkError, Port, Protocol, Violation};
 use crate::memory::Memory;
 use crate::transfer::eager::Label;
 use crate::transfer::pull::Remote;
@@ -113,6 +113,7 @@ impl Inbox {
         receive: Option<u32>,
     ) -> Result<(), LinkError> {
         let (held, payload) = (self.admit(frame, envelope.len)?, frame.payload());
+        link.count_received_frame(frame);
         let Some(index) = receive else {
             let index = self.store(tables, Stored::new(envelope, held, Body::EMPTY))?;
             return Self::keep(link, tables, index, payload)
@@ -173,6 +174,9 @@ impl Inbox {
             stream.sar.take(&link.regions().peer, segment, spans)?;
         } else {
             stream.sar.skip(segment)?;
+        }
+        if stream.sar.is_done() {
+            link.count_received(Protocol::Sar, stream.sar.left().end);
         }
         if let Target::Store(index) = stream.target
             && let Some(stored) = tables.store.get_mut(index)

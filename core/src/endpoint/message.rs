@@ -173,6 +173,18 @@ impl Filter {
             }
     }
 
+    /// The one peer whose messages it takes, if it names one.
+    #[inline]
+    pub const fn source(&self) -> Option<PeerId> {
+        self.peer
+    }
+
+    /// Whether it takes a message that the filter `taker` has taken.
+    pub fn takes(&self, message: &Message, taker: &Self) -> bool {
+        let tag = taker.tag.map(|_| message.tag);
+        self.matches(message.peer, Label { tag, ..Label::default() })
+    }
+
     /// Whether it takes one tag only, or none.
     #[inline]
     pub(super) fn is_exact(&self) -> bool {

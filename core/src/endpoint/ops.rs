@@ -12,7 +12,7 @@ use super::rma::Request;
 use super::slab::{Entry, Key, List, Slab};
 use super::{Completion, Error, Filter, Message, OpId, Options, PeerId, View};
 use crate::layout::SegmentRef;
-use crate::link::Buffer;
+use crate::link::{Buffer, Protocol};
 use crate::transfer::pull::{Pull, Remote};
 use crate::transfer::{Sink, Spans, eager, offload};
 
@@ -117,6 +117,8 @@ pub struct Op {
     pub(super) envelope: Option<Envelope>,
     /// The sender's name for the offer that a receive has matched.
     pub(super) offer: Option<u64>,
+    /// How the bytes of an offered message move, as far as is known.
+    pub(super) protocol: Protocol,
     outcome: Outcome,
 }
 
@@ -195,6 +197,7 @@ impl<'s> Ops<'s> {
             spans,
             envelope,
             offer: None,
+            protocol: Protocol::Inline,
             outcome: Outcome::Open,
         };
         self.table.insert(op).ok_or(Error::TooManyOperations(self.table.capacity()))

@@ -11,7 +11,7 @@ use super::services::has_active;
 use super::slab::List;
 use super::{Error, Options, rendezvous};
 use crate::layout::{Capabilities, KIND_WANT};
-use crate::link::{Head, Link, Port, Source};
+use crate::link::{Head, Link, Port, Protocol, Source};
 use crate::transfer::eager::{self, Label};
 
 /// The most sends that one call finishes.
@@ -188,7 +188,12 @@ impl Outbox {
                 Credit::Enough if active && len > label.frame_limit(link) => continue,
                 Credit::Enough if active => return,
                 Credit::Enough => match sender.pump(link, label, spans) {
-                    Poll::Ready(result) => Some(result.or(Err(Error::Aborted(envelope.peer)))),
+                    Poll::Ready(result) => {
+                        if result.is_ok() && sender.has_begun() {
+                            link.count_sent(Protocol::Sar, len as u64);
+                        }
+                        Some(result.or(Err(Error::Aborted(envelope.peer))))
+                    }
                     Poll::Pending => return,
                 },
                 Credit::Denied if rendezvous::offer(link, envelope, (spans, place), name) => None,

@@ -250,6 +250,7 @@ impl<P: Port + CopyEngine> Parts<P> {
         self.new_first ^= link.next_count() != before.0;
         if !self.holds_back() && self.outbox.take_room(link) {
             (self.has_room, tables.any_room, busy) = (true, true, true);
+            tables.rooms = tables.rooms.wrapping_add(1);
         }
         (self.flusher)(link, &mut tables.ops, &mut self.flushes);
         busy || (link.next_count(), tables.ops.finished) != before
@@ -268,6 +269,7 @@ impl<P: Port + CopyEngine> Parts<P> {
         self.inbox.admit(frame, envelope.len)?;
         direct.buffer.copy_from(0, payload.len.min(capacity), &link.regions().peer, payload.at);
         link.consume()?;
+        link.count_received_frame(frame);
         direct.result = Some(envelope.result(capacity));
         Ok(Step::Pause)
     }

@@ -1,6 +1,7 @@
 //! Looking at unexpected messages before receiving them.
 
 use super::ops::Role;
+use super::peer::Peer;
 use super::slab::Key;
 use super::{Endpoint, Error, Filter, Message, PeerId};
 use crate::link::Port;
@@ -27,9 +28,13 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
             self.progress();
             self.tables.store.find(filter)
         })?;
+        Some((index, self.describe(index)?))
+    }
+
+    pub(super) fn describe(&self, index: u32) -> Option<Message> {
         let mut envelope = self.tables.store.get(index)?.envelope;
         envelope.len = envelope.fitting(usize::MAX) as u64;
-        Some((index, envelope.result(usize::MAX).ok()?))
+        envelope.result(usize::MAX).ok()
     }
 
     /// The unexpected message that a receive with this filter would get now. It stays where it is.
@@ -56,9 +61,9 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
     }
 
     /// Drops the stored messages of a peer that has ended, which frees its place.
-    pub(super) fn discard_all(&mut self, peer: PeerId) {
+    pub fn discard_all(&mut self, peer: PeerId) {
         let store = &mut self.tables.store;
-        let Ok(found) = self.peers.get(peer) else { return };
+        let Ok(found @ Peer { end: Some(_), .. }) = self.peers.get(peer) else { return };
         // Then its place is free already, and must not be freed twice.
         if found.parts.inbox.account.holds_nothing() {
             return;

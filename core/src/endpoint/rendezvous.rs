@@ -25,7 +25,7 @@ use crate::layout::{
     Accept, Capabilities, Done, Flags, KIND_ACCEPT, KIND_DATA, KIND_DONE, KIND_OFFER, KIND_REVOKE,
     KIND_WITHDRAW, Offer, STATUS_ABORTED, STATUS_BAD_ADDRESS, STATUS_OK, STATUS_WITHDRAWN,
 };
-use crate::link::{Buffer, Extent, Head, Link, LinkError, Port, Source, Violation};
+use crate::link::{Buffer, Extent, Head, Link, LinkError, Port, Protocol, Source, Violation};
 use crate::transfer::eager::{self, Label};
 use crate::transfer::pull::{Pull, Pulled, Remote};
 use crate::transfer::{CopyEngine, Sink, Spans, offload, sar};
@@ -145,15 +145,16 @@ impl Rendezvous {
         let Some(op @ &mut Op { envelope: Some(envelope), .. }) = ops.table.get_mut(index) else {
             return;
         };
-        op.offer = Some(send);
+        (op.offer, op.protocol) = (Some(send), remote.protocol());
         match envelope.fitting(op.spans.capacity()) {
             _ if op.role == (Role::Receive { view: true })
                 && remote.bytes(link, envelope.len).is_some() =>
             {
+                link.count_received(op.protocol, envelope.len);
                 op.state = State::Viewed(remote);
                 ops.complete(index, Ok(()));
             }
-            0 => self.arrived(ops, index),
+            0 => self.arrived(link, ops, index),
             _ if !remote.is_pullable() => self.owe(ops, index, Reply::Accept { offset: 0 }),
             len => {
                 op.state = State::Pulling(Pull::new(remote, len));
@@ -168,7 +169,10 @@ impl Rendezvous {
     }
 
     /// A receive has all its bytes. The sender of an active message hears of it after the handler.
-    fn arrived(&mut self, ops: &mut Ops, index: u32) {
+    fn arrived<P: Port>(&mut self, link: &mut Link<P>, ops: &mut Ops, index: u32) {
+        if let Some(&Op { envelope: Some(envelope), protocol, .. }) = ops.table.get(index) {
+            link.count_received(protocol, envelope.len);
+        }
         match ops.table.get_mut(index) {
             Some(op @ Op { role: Role::Fetch, .. }) => op.state = State::Fetched,
             _ => self.conclude(ops, index, Ok(()), STATUS_OK),
@@ -220,7 +224,9 @@ impl Rendezvous {
         }
         self.detach(link, ops, index);
         let sender = sar::Sender::new(Head::new(KIND_DATA, receive), offset as usize..end as usize);
-        ops.set_state(index, State::Sending(offload::Sender::new(sender)));
+        if let Some(op) = ops.table.get_mut(index) {
+            (op.state, op.protocol) = (State::Sending(offload::Sender::new(sender)), Protocol::Sar);
+        }
         ops.table.push(&mut self.sending, index);
         Ok(())
     }
@@ -233,6 +239,21 @@ impl Rendezvous {
         done: Done,
     ) {
         let Some((index, _)) = Self::open_send(ops, peer, name) else { return };
+        if let Some(op @ Op { envelope: Some(envelope), .. }) = ops.table.get(index)
+            && done.status == STATUS_OK
+        {
+            let protocol = match op.place {
+                _ if op.protocol == Protocol::Sar => Protocol::Sar,
+                Place::Loan(_) => Protocol::Loan,
+                Place::Segment { .. } => Protocol::Segment,
+                Place::Private if link.peer_capabilities().contains(Capabilities::PEER_COPY) => {
+                    Protocol::PeerCopy
+                }
+                // The receiver wanted none of its bytes.
+                Place::Private => Protocol::Sar,
+            };
+            link.count_sent(protocol, envelope.len);
+        }
         self.detach(link, ops, index);
         self.end_loan(link, ops, index);
         let outcome = match done.status {
@@ -261,7 +282,7 @@ impl Rendezvous {
         if unsafe { receiver.take(link, segment, spans) }? {
             link.consume()?;
             if receiver.is_done() {
-                self.arrived(ops, index);
+                self.arrived(link, ops, index);
             }
         }
         Ok(())
@@ -338,7 +359,7 @@ impl Rendezvous {
             }
             match pulled {
                 Pulled::Busy => {}
-                Pulled::Done => self.arrived(ops, index),
+                Pulled::Done => self.arrived(link, ops, index),
                 Pulled::Declined(left) => {
                     self.owe(ops, index, Reply::Accept { offset: left.start })
                 }
@@ -389,6 +410,7 @@ impl Rendezvous {
                         (offset as u64, envelope.fitting(op.spans.capacity()) as u64);
                     let accept = Accept { receive: name, offset, end };
                     link.send_records(Head::new(KIND_ACCEPT, send), accept.as_bytes());
+                    op.protocol = Protocol::Sar;
                     op.state =
                         State::Receiving(offload::Receiver::new(sar::Receiver::new(offset..end)));
                 }

@@ -44,6 +44,7 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
         parts.inbox.admit(&frame, payload.len as u64).ok()?;
         buffer.copy_from(0, payload.len, &link.regions().peer, payload.at);
         link.consume().ok()?;
+        link.count_received_frame(&frame);
         parts.report_if_due(link, tables, frame.head);
         Some(Message {
             peer: *id,

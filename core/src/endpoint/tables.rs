@@ -78,6 +78,8 @@ pub(super) struct Tables<'s> {
     pub eager_limit: usize,
     /// Whether any peer may have [`has_room`](super::peer::Parts::has_room) set.
     pub any_room: bool,
+    /// Counts the times that it was set.
+    pub rooms: u32,
     pub handlers: Handlers<'s>,
     pub keys: Keys<'s>,
     pub targets: Slab<'s, Target>,
@@ -106,6 +108,7 @@ impl<'s> Tables<'s> {
             reserve: Reserve::new(share, (total - share as usize * peers) as u32),
             eager_limit,
             any_room: false,
+            rooms: 0,
             handlers: Handlers::none(),
             keys: Keys(Slab::new(&mut [])),
             targets: Slab::new(&mut []),

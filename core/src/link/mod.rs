@@ -11,6 +11,7 @@
 //! drives the link then ends its session.
 
 mod closing;
+mod counters;
 mod error;
 mod frame;
 pub(crate) mod header;
@@ -20,11 +21,13 @@ mod pool;
 mod receive;
 mod send;
 pub(crate) mod session;
+mod survey;
 mod wake;
 
 use core::mem::offset_of;
 
 pub use closing::{Farewell, Unanswered};
+pub use counters::{Count, Counters, Protocol, Traffic};
 pub use error::{LinkError, Violation};
 pub use frame::{Extent, Head, Incoming};
 pub use heartbeat::Heartbeat;
@@ -32,6 +35,7 @@ pub use placement::{Area, Half, Placement, PlacementError};
 pub use pool::{Buffer, PoolEntry};
 pub use send::Source;
 pub use session::Session;
+pub use survey::Survey;
 pub use wake::{Recheck, Sleep};
 
 use crate::fifo::{self, Ring};
@@ -82,6 +86,12 @@ pub trait Port {
     /// The peer's segment with this name, if it can be attached, for writing too if `write`.
     fn segment(&mut self, name: u64, write: bool) -> Option<&Self::Memory> {
         let _ = (name, write);
+        None
+    }
+
+    /// Where to count the link's traffic. Without any, the code for that is left out.
+    #[inline(always)]
+    fn counters(&mut self) -> Option<&mut Counters> {
         None
     }
 }

@@ -8,7 +8,7 @@ use core::mem::offset_of;
 use zerocopy::IntoBytes;
 
 use super::frame::BODY;
-use super::{Buffer, Head, Link, LinkError, Port, Violation};
+use super::{Buffer, Head, Link, LinkError, Port, Protocol, Violation};
 use crate::fifo;
 use crate::layout::{BufferRef, Capabilities, Flags, MAX_CREDIT, Report};
 use crate::memory::{Barrier, Memory, Packer};
@@ -195,6 +195,7 @@ impl<P: Port> Link<P> {
                 #[inline(always)]
                 |own, at| source.copy_to(offset, len, own, at),
             );
+            self.count_sent_frame(head, Protocol::Inline, len);
             return true;
         }
         if len > self.buffer_limit() {
@@ -226,7 +227,10 @@ impl<P: Port> Link<P> {
         let len = packer.written();
         match buffer {
             Some(buffer) => self.send_buffer(head, records, buffer, len),
-            None => self.publish(head, records, len, |_, _| {}),
+            None => {
+                self.publish(head, records, len, |_, _| {});
+                self.count_sent_frame(head, Protocol::Inline, len);
+            }
         }
         Some(len)
     }
@@ -237,6 +241,7 @@ impl<P: Port> Link<P> {
         let count = self.tx.count();
         self.send_lent(head, records, &buffer, len);
         self.pool.hold(buffer, count);
+        self.count_sent_frame(head, Protocol::Inject, len);
     }
 
     /// The same, for a buffer that stays its holder's when the slot is consumed.

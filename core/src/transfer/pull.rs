@@ -11,7 +11,7 @@ use core::ops::Range;
 
 use super::{CopyEngine, Copying, Job, Sink, Spans, Ticket};
 use crate::layout::{Capabilities, Span};
-use crate::link::{Link, Port};
+use crate::link::{Link, Port, Protocol};
 use crate::memory::{Bytes, Memory, fits};
 
 /// The most that one step copies from or to a segment.
@@ -33,6 +33,16 @@ impl Remote {
 
     pub fn is_pullable(&self) -> bool {
         !matches!(self, Self::Private(spans) if spans.is_empty())
+    }
+
+    /// How it moves unless that is declined.
+    pub fn protocol(&self) -> Protocol {
+        match self {
+            _ if !self.is_pullable() => Protocol::Sar,
+            Self::Private(_) => Protocol::PeerCopy,
+            Self::Shared { segment: None, .. } => Protocol::Loan,
+            Self::Shared { segment: Some(_), .. } => Protocol::Segment,
+        }
     }
 
     /// The shared memory that holds it, and where it starts there.

@@ -109,7 +109,13 @@ impl Carriers {
             Config { window: 8 * MAX_MTU, patience: NEVER, ..address::config(MAX_MTU, REST) };
         let line =
             self.watch(cx, Wire::Stream(Stream::new(socket, true, MAX_MTU as usize)), config)?;
-        let port = Bridged { line: line.clone(), index: 0, store, path: PeerPath::Socket };
+        let port = Bridged {
+            line: line.clone(),
+            index: 0,
+            store,
+            path: PeerPath::Socket,
+            tally: Default::default(),
+        };
         prepare(&port);
         line.get().crossings.insert(port.store.clone(), Remote::default(), Stage::Open(peer));
         self.entries.push(Entry { line: Some(line), busy: true, ..Entry::new(None, Role::Spent) });

@@ -13,7 +13,7 @@ use crate::clock::NEVER;
 use crate::local::Context;
 use crate::port::{Link, Memory, Port};
 use crate::window::fit::fit;
-use crate::{End, Event, LinkError, PeerId, SetupError};
+use crate::{End, LinkError, PeerId, SetupError};
 
 /// What a line is for, and so how long it stays.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -81,7 +81,7 @@ impl Entry {
                     cx.core.end(peer, End::Failed(error));
                     return Some(Err(error.into()));
                 }
-                cx.notices.push(Event::Joined(peer));
+                cx.joined(peer, self.address.as_ref().map_or("", |address| &address.text));
                 Some(Ok(peer))
             }
             Chore::End(outcome) => {
@@ -111,7 +111,13 @@ impl Entry {
         regions.peer = Memory::EMPTY;
         let is_udp = self.address.as_ref().is_some_and(Address::is_udp);
         let path = if is_udp { PeerPath::Udp } else { PeerPath::Serial };
-        let port = Port::Bridged(Box::new(Bridged { line: line.clone(), index, store, path }));
+        let port = Port::Bridged(Box::new(Bridged {
+            line: line.clone(),
+            index,
+            store,
+            path,
+            tally: Default::default(),
+        }));
         let pool = vec![PoolEntry::UNUSED; geometry.buffer_count as usize].into();
         // Whoever changes the mirror wakes the endpoint, without being asked.
         let config = link::Config { geometry, capabilities: CARRIED, sleep: Sleep::Never };

@@ -34,6 +34,7 @@ use transom_core::bridge::Counts;
 
 use crate::clock;
 use crate::port::Memory;
+use crate::status::Tally;
 use crossing::Store;
 use line::SharedLine;
 
@@ -71,6 +72,7 @@ pub(crate) struct Bridged {
     index: usize,
     store: Arc<Store>,
     pub path: PeerPath,
+    pub tally: Tally,
 }
 
 impl Bridged {

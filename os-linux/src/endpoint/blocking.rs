@@ -98,6 +98,7 @@ impl Timed<'_> {
 
     #[inline(never)]
     fn recv_waiting(&mut self, filter: Filter, buffer: &mut [u8]) -> Result<Message, Error> {
+        self.driver.board.count_receiver(filter.source(), 1);
         let whole = self.driver.block(self.deadline, |driver| {
             match driver.engine.recv_at_once(filter, buffer) {
                 Arrival::Done(result) => Attempt::Done(Some(result)),
@@ -105,6 +106,7 @@ impl Timed<'_> {
                 Arrival::Nothing { moved } => Attempt::Again(moved),
             }
         });
+        self.driver.board.count_receiver(filter.source(), -1);
         whole.ok_or(Error::TimedOut)?.unwrap_or_else(|| self.recv_slowly(filter, buffer))
     }
 
@@ -177,6 +179,7 @@ impl Timed<'_> {
     pub fn close(&mut self) -> Result<(), Error> {
         let driver = &mut *self.driver;
         driver.switchboard.unbind(&driver.poller);
+        driver.board.set_name("", driver.switchboard.identity());
         driver.carriers.stop();
         let flushed = driver.watch(self.deadline, |driver| {
             let sent = driver.engine.links().all(|(_, link)| !local::is_unsent(link));

@@ -11,6 +11,7 @@ use crate::event::Notices;
 use crate::local::{Context, Switchboard};
 use crate::poller::{Poller, Token};
 use crate::port::Port;
+use crate::status::Board;
 use crate::waiter::{Next, Spinner, Ticker, Wait};
 use crate::window::Windows;
 use crate::{Completion, Config, End, Event, LinkError, SetupError};
@@ -24,7 +25,10 @@ pub(super) struct Driver {
     pub carriers: Carriers,
     pub poller: Poller,
     pub config: Config,
-    notices: Notices,
+    pub notices: Notices,
+    pub board: Board,
+    /// What had happened by the last `arm`.
+    pub news: ([u32; 3], u32),
     ticker: Ticker,
     pub spinner: Spinner,
 }
@@ -48,6 +52,8 @@ impl Driver {
             carriers: Carriers::default(),
             poller,
             notices: Notices::default(),
+            board: Board::new(&config)?,
+            news: Default::default(),
             ticker: Ticker::default(),
             spinner: Spinner::new(config.waiting),
             config,
@@ -67,25 +73,26 @@ impl Driver {
             Some(Address::Window(address)) => driver.attach(*address, Default::default())?,
             None => {}
         }
+        driver.board.set_name(name.unwrap_or_default(), driver.switchboard.identity());
         Ok(driver)
     }
 
     pub fn with_windows<T>(&mut self, call: impl FnOnce(&mut Windows, &mut Context) -> T) -> T {
-        let Self { engine, poller, notices, config, windows, .. } = self;
-        call(windows, &mut Context { core: engine, poller, notices, config })
+        let Self { engine, poller, notices, config, board, windows, .. } = self;
+        call(windows, &mut Context { core: engine, poller, notices, config, board })
     }
 
     pub fn with_carriers<T>(&mut self, call: impl FnOnce(&mut Carriers, &mut Context) -> T) -> T {
-        let Self { engine, poller, notices, config, carriers, .. } = self;
-        call(carriers, &mut Context { core: engine, poller, notices, config })
+        let Self { engine, poller, notices, config, board, carriers, .. } = self;
+        call(carriers, &mut Context { core: engine, poller, notices, config, board })
     }
 
     pub fn with_switchboard<T>(
         &mut self,
         call: impl FnOnce(&mut Switchboard, &mut Context) -> T,
     ) -> T {
-        let Self { engine, poller, notices, config, switchboard, carriers, .. } = self;
-        let cx = &mut Context { core: engine, poller, notices, config };
+        let Self { engine, poller, notices, config, board, switchboard, carriers, .. } = self;
+        let cx = &mut Context { core: engine, poller, notices, config, board };
         let result = call(switchboard, cx);
         switchboard.fall_back(cx, carriers);
         self.reap();
@@ -103,7 +110,9 @@ impl Driver {
 
     #[inline(never)]
     fn keep_house(&mut self) -> bool {
-        self.serve(0) | self.engine.progress()
+        let moved = self.serve(0) | self.engine.progress();
+        self.board.publish_if_due(&mut self.engine);
+        moved
     }
 
     /// Waits for up to `timeout` for a descriptor, and serves those that are ready. Returns whether
@@ -147,6 +156,7 @@ impl Driver {
     /// Lets go of the links whose sessions have ended.
     pub fn reap(&mut self) {
         while let Some(ended) = self.engine.take_ended() {
+            self.board.leave(ended.peer);
             if let Port::Window(_) = ended.link.port() {
                 self.with_windows(|windows, cx| windows.take_back(cx, ended));
                 continue;
@@ -191,13 +201,21 @@ impl Driver {
 
     #[inline(never)]
     fn sleep(&mut self, now: u64, deadline: u64) {
+        if let Some(until) = self.prepare_to_sleep(now) {
+            self.serve(until.min(deadline).saturating_sub(now));
+        }
+    }
+
+    /// Asks the peers to ring. Returns when to wake if none does, unless there is work now.
+    pub fn prepare_to_sleep(&mut self, now: u64) -> Option<u64> {
+        self.board.publish_soon(&mut self.engine, &self.poller, now);
         let until = match self.engine.arm(now) {
-            endpoint::Wait::No => return,
+            endpoint::Wait::No => return None,
             endpoint::Wait::Until(recheck) => recheck,
             endpoint::Wait::ForDoorbell => NEVER,
         };
         let until = until.min(self.windows.deadline(now)).min(self.carriers.deadline(now));
-        self.serve(until.min(deadline).min(self.switchboard.deadline()).saturating_sub(now));
+        Some(until.min(self.switchboard.deadline()))
     }
 
     /// Makes progress until `look` finds something, or the deadline has passed.

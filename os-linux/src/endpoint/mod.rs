@@ -8,6 +8,7 @@ mod flush;
 mod held;
 mod lists;
 mod peers;
+mod pollable;
 mod posted;
 mod probe;
 mod rma;
@@ -18,7 +19,7 @@ use std::mem::ManuallyDrop;
 use std::time::{Duration, Instant};
 
 pub use blocking::Timed;
-pub use peers::{PeerInfo, Protocol};
+pub use peers::PeerInfo;
 use rustix::process::{Pid, getpid};
 
 use crate::clock::{self, NEVER};

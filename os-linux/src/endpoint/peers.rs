@@ -1,24 +1,13 @@
 //! The calls about peers.
 
 use transom_core::layout::Capabilities;
+use transom_core::link::Port as _;
 
 use super::Endpoint;
 use crate::address::Address;
-use crate::{Counts, End, Error, PeerCopy, PeerId, PeerPath, SetupError};
-
-/// How a payload moves.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Protocol {
-    /// In the slot.
-    Inline,
-    /// In one pool buffer.
-    Inject,
-    /// In a pipeline of pool buffers.
-    Sar,
-    /// Straight from the sender's buffer to the receiver's.
-    PeerCopy,
-}
+use crate::{
+    Counters, Counts, Credentials, End, Error, PeerCopy, PeerId, PeerPath, Protocol, SetupError,
+};
 
 /// What a link can do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,6 +25,8 @@ pub struct PeerInfo {
     pub path: PeerPath,
     /// What its bridge has done, if it has one.
     pub bridge: Option<Counts>,
+    /// What has gone to it and come from it.
+    pub counters: Counters,
 }
 
 impl PeerInfo {
@@ -95,6 +86,27 @@ impl Endpoint {
         self.driver.engine.links().map(|(peer, _)| peer)
     }
 
+    /// Who a peer is, if it is a process on this host. The answer outlasts its session for as long
+    /// as any of its messages do.
+    pub fn credentials(&self, peer: PeerId) -> Option<Credentials> {
+        self.driver.board.credentials(peer)
+    }
+
+    /// What has gone to and come from all peers, former ones included, by protocol.
+    ///
+    /// ```
+    /// use transom_linux::{Endpoint, Protocol};
+    ///
+    /// let mut endpoint = Endpoint::new()?;
+    /// let itself = endpoint.loopback()?;
+    /// endpoint.send(itself, b"hello")?;
+    /// assert_eq!(endpoint.counters().sent.by(Protocol::Inline).bytes, 5);
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
+    pub fn counters(&self) -> Counters {
+        self.driver.board.counters()
+    }
+
     /// What the link to a peer can do.
     pub fn peer_info(&mut self, peer: PeerId) -> Result<PeerInfo, Error> {
         let limit = self.driver.config.eager_limit;
@@ -107,6 +119,7 @@ impl Endpoint {
             peer_copy: link.port().peer_copy(),
             path: link.port().path(),
             bridge: link.port().bridged().and_then(|bridged| bridged.counts()),
+            counters: link.port_mut().counters().copied().unwrap_or_default(),
         })
     }
 }

@@ -16,8 +16,9 @@ use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
 pub(crate) use fallback::is_unsent;
+pub(crate) use name::Identity;
 pub use name::MAX_NAME;
-pub use process::PeerCopy;
+pub use process::{Credentials, PeerCopy};
 pub(crate) use segments::{Holder, Passed};
 pub(crate) use switchboard::{Context, Switchboard};
 use transom_core::layout::Capabilities;
@@ -29,9 +30,9 @@ use crate::carrier::Bridged;
 use crate::mapping::Mapping;
 use crate::port::{Link, Memory, Port, SERVICES};
 use crate::segment::Backing;
+use crate::status::Tally;
 use crate::{Config, LinkError, SetupError, Waiting};
 use greeting::{Greeting, Heard};
-use name::Identity;
 use process::Process;
 use region::OwnRegion;
 use segments::Segments;
@@ -49,6 +50,9 @@ pub(crate) struct Local {
     /// Whether either side has found that the regions cannot be shared, and the bridge that follows.
     falls_back: bool,
     pub bridged: Option<Bridged>,
+    pub tally: Tally,
+    /// The inode of the peer's region, or 0.
+    their_inode: u64,
 }
 
 /// The socket to a peer, and who is at its other end.
@@ -101,6 +105,8 @@ impl Local {
             peer_copy,
             falls_back: false,
             bridged: None,
+            tally: Tally::default(),
+            their_inode: 0,
         }));
         let pool = vec![PoolEntry::UNUSED; geometry.buffer_count as usize].into();
         let mut link =
@@ -123,6 +129,7 @@ impl Local {
         // keep the memory. A link never writes to the peer's region.
         link.attach_to(unsafe { memory(&mapping) })?;
         Self::of(link).theirs = Some(mapping.into());
+        Self::of(link).their_inode = region.map_or(0, region::inode);
         Ok(true)
     }
 
@@ -185,6 +192,15 @@ impl Local {
     pub fn mapping_at(&self, address: usize) -> Option<Arc<Mapping>> {
         let mut all = self.segments.mappings().chain(&self.theirs).chain([&self.own.mapping]);
         all.find(|it| address.wrapping_sub(it.base().addr().get()) < it.len()).cloned()
+    }
+
+    pub fn credentials(&self) -> Option<Credentials> {
+        self.line.as_ref().map(|line| line.process.credentials())
+    }
+
+    /// The inodes of this side's region and the peer's, by which an inspector finds them.
+    pub fn inodes(&self) -> [u64; 2] {
+        [self.own.file().map_or(0, region::inode), self.their_inode]
     }
 
     /// Never blocks: if the socket is full, the peer has rings enough.

@@ -23,7 +23,7 @@ const PREFIX: &str = "transom/";
 pub(super) const FLAGS: SocketFlags = SocketFlags::CLOEXEC.union(SocketFlags::NONBLOCK);
 
 /// Identifies a bound endpoint, however its name is spelled and wherever its folder is mounted.
-pub(super) type Identity = [u8; 72];
+pub(crate) type Identity = [u8; 72];
 pub(super) const NAMELESS: Identity = [0; 72];
 
 fn identity(kind: u8, bytes: &[u8]) -> Identity {
@@ -31,6 +31,12 @@ fn identity(kind: u8, bytes: &[u8]) -> Identity {
     identity[0] = kind;
     identity[8..][..bytes.len()].copy_from_slice(bytes);
     identity
+}
+
+/// The plain name in an identity, if it has one. A peer's may be any bytes.
+pub(super) fn plain_name(identity: &Identity) -> String {
+    let name = identity[8..].split(|&byte| byte == 0).next().filter(|_| identity[0] == 1);
+    String::from_utf8_lossy(name.unwrap_or_default()).into()
 }
 
 fn file_identity(stat: &fs::Stat) -> Identity {

@@ -34,11 +34,24 @@ pub enum PeerCopy {
     Denied(i32),
 }
 
+/// Who a peer was when its socket connected or began to listen. The kernel says so, not the peer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Credentials {
+    /// Its effective user.
+    pub uid: u32,
+    /// Its effective group.
+    pub gid: u32,
+    /// Its process, unless that is in a PID namespace that this one cannot see.
+    pub pid: Option<u32>,
+}
+
 /// Comes from the kernel, never from the peer.
 pub(super) struct Process {
     /// 0 if it has none in this namespace.
     pub pid: i32,
     pub uid: u32,
+    gid: u32,
     pub pidfd: Option<OwnedFd>,
 }
 
@@ -62,7 +75,7 @@ impl Process {
         let (credentials, pidfd) = unsafe {
             (option(socket, libc::SO_PEERCRED), option::<libc::c_int>(socket, SO_PEERPIDFD))
         };
-        let libc::ucred { pid, uid, .. } = credentials.doing("identify the peer")?;
+        let libc::ucred { pid, uid, gid } = credentials.doing("identify the peer")?;
         let pidfd = match pidfd {
             // SAFETY: the kernel has just made this descriptor for this call.
             Ok(fd) => Some(unsafe { OwnedFd::from_raw_fd(fd) }),
@@ -71,7 +84,15 @@ impl Process {
             }
             Err(_) => None,
         };
-        Ok(Self { pid, uid, pidfd })
+        Ok(Self { pid, uid, gid, pidfd })
+    }
+
+    pub fn credentials(&self) -> Credentials {
+        Credentials {
+            uid: self.uid,
+            gid: self.gid,
+            pid: (self.pid != 0).then_some(self.pid as u32),
+        }
     }
 
     pub fn is_own_user(&self) -> bool {

@@ -56,3 +56,7 @@ pub(super) fn map_peer(file: &OwnedFd) -> Result<Mapping, SetupError> {
     }
     Mapping::shared(file, 0, size as usize, false).doing("map the peer's region")
 }
+
+pub(super) fn inode(file: impl AsFd) -> u64 {
+    fs::fstat(file).map_or(0, |stat| stat.st_ino)
+}

@@ -17,7 +17,7 @@ use rustix::net::{Shutdown, shutdown};
 use super::callers::{Caller, Callers};
 use super::fallback;
 use super::greeting::{self, Greeting, Heard};
-use super::name::{Identity, Listener, NAMELESS, Name};
+use super::name::{Identity, Listener, NAMELESS, Name, plain_name};
 use super::process::Process;
 use super::{Line, Local};
 use crate::clock::NEVER;
@@ -26,6 +26,7 @@ use crate::error::Doing;
 use crate::event::Notices;
 use crate::poller::{Poller, Token};
 use crate::port::Link;
+use crate::status::Board;
 use crate::{Config, End, Event, PeerId, SetupError};
 
 /// The most clients that one round accepts, and the most that can be waiting.
@@ -38,9 +39,16 @@ pub(crate) struct Context<'a> {
     pub poller: &'a Poller,
     pub notices: &'a mut Notices,
     pub config: &'a Config,
+    pub board: &'a mut Board,
 }
 
 impl Context<'_> {
+    /// Tells the user, and any inspector, that a link is up.
+    pub fn joined(&mut self, peer: PeerId, name: &str) {
+        self.board.enter(self.core, peer, name);
+        self.notices.push(Event::Joined(peer));
+    }
+
     pub(super) fn check_user(&self, process: Process) -> Result<Process, SetupError> {
         let allowed = process.is_own_user() || self.config.users.contains(&process.uid);
         if allowed { Ok(process) } else { Err(SetupError::UserNotAllowed(process.uid)) }
@@ -107,7 +115,7 @@ impl Switchboard {
         }
     }
 
-    fn identity(&self) -> Identity {
+    pub fn identity(&self) -> Identity {
         self.callers.as_ref().map_or(NAMELESS, Callers::identity)
     }
 
@@ -122,7 +130,7 @@ impl Switchboard {
         }
         cx.check_room()?;
         let peer = cx.core.add(Local::open(cx.config, None, true)?).expect("there is room");
-        cx.notices.push(Event::Joined(peer));
+        cx.joined(peer, "(itself)");
         Ok(*self.loopback.insert(peer))
     }
 
@@ -150,7 +158,7 @@ impl Switchboard {
         let mut link = Local::open(cx.config, Some(&process), shares)?;
         Local::of(&mut link).line =
             Some(Line { socket: socket.into(), process, identity, said: false, heard: false });
-        self.add(cx, link).map_err(|error| match error {
+        self.add(cx, link, text).map_err(|error| match error {
             // Too many descriptors are in flight, until other peers have accepted theirs.
             SetupError::Os { error, .. }
                 if Errno::from_io_error(&error) == Some(Errno::TOOMANYREFS) =>
@@ -163,8 +171,9 @@ impl Switchboard {
 
     /// Hands a link to the core, and its region to the peer. In that order, so that the peer finds
     /// its first credit there.
-    fn add(&mut self, cx: &mut Context, link: Link) -> Result<PeerId, SetupError> {
+    fn add(&mut self, cx: &mut Context, link: Link, name: &str) -> Result<PeerId, SetupError> {
         let peer = cx.core.add(link).expect("the caller has checked for room");
+        cx.board.enter(cx.core, peer, name);
         let local = Local::of(cx.core.link(peer).expect("it has just been added"));
         let (index, line) = (peer.index() as u32, local.line.as_ref().expect("it is no loopback"));
         let watch = |pidfd| cx.poller.add(pidfd, Token::Process(index));
@@ -229,8 +238,8 @@ impl Switchboard {
         };
         Local::of(&mut link).line = Some(line);
         Local::of(&mut link).probe(greeting);
-        match self.add(cx, link) {
-            Ok(peer) if attached => cx.notices.push(Event::Joined(peer)),
+        match self.add(cx, link, &plain_name(&greeting.identity)) {
+            Ok(peer) if attached => cx.joined(peer, ""),
             Ok(peer) => self.give_up_sharing(cx, peer),
             Err(why) => cx.notices.push(Event::Rejected(why)),
         }
@@ -263,7 +272,7 @@ impl Switchboard {
         match Local::attach(link, greeting) {
             Ok(true) => {
                 Local::of(link).probe(greeting);
-                cx.notices.push(Event::Joined(peer));
+                cx.joined(peer, "");
             }
             Ok(false) => self.give_up_sharing(cx, peer),
             Err(error) => {

@@ -41,6 +41,7 @@ pub(crate) use unlinked::Unlinked;
 pub(crate) use windows::Windows;
 
 use crate::PeerCopy;
+use crate::status::Tally;
 use aperture::{Borrowed, Lent};
 use bell::Bell;
 use source::{Claim, Mapped};
@@ -66,6 +67,7 @@ pub(crate) struct Attached {
     bell: SharedBell,
     borrowed: Option<Borrowed>,
     lent: Vec<Lent>,
+    pub tally: Tally,
 }
 
 impl Attached {

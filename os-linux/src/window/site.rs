@@ -114,8 +114,14 @@ impl Site {
             false => Sleep::Never,
         };
         let bell = SharedBell::new(bell);
-        let port =
-            Attached { regions: mapped.into(), _claim: claim, bell: bell.clone(), borrowed, lent };
+        let port = Attached {
+            regions: mapped.into(),
+            _claim: claim,
+            bell: bell.clone(),
+            borrowed,
+            lent,
+            tally: Default::default(),
+        };
         let pool = vec![PoolEntry::UNUSED; geometry.buffer_count as usize].into();
         let config = link::Config { geometry, capabilities, sleep };
         Ok((Link::new(regions, Port::Window(Box::new(port)), pool, config)?, bell))

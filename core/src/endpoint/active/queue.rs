@@ -101,6 +101,7 @@ impl Queue {
         }
         link.regions().peer.read(payload.at, tables.handlers.scratch(payload.len));
         link.consume()?;
+        link.count_received_frame(&frame);
         if kind == KIND_REPLY {
             let reply = &mut |_, _: &[u8]| Err(Error::Unsupported);
             // SAFETY: nothing is leased.

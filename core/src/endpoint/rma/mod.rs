@@ -19,7 +19,7 @@ use super::peer::Peer;
 use super::slab::{self, Entry, Slab};
 use super::{Endpoint, Error, OpId, Options, PeerId};
 use crate::layout::Capabilities;
-use crate::link::{Port, Source};
+use crate::link::{Port, Protocol, Source};
 use crate::transfer::eager::Label;
 use crate::transfer::{CopyEngine, Spans};
 use initiator::Kind;
@@ -145,6 +145,7 @@ impl<'s, P: Port + CopyEngine> Endpoint<'s, P> {
         let key = self.tables.ops.add(Role::Send(options), spans, Some(envelope))?;
         parts.services.initiator.push(&mut self.tables.ops, key.index, request);
         parts.services.busy = true;
+        link.count_sent(Protocol::Rma, len as u64);
         parts.pump(link, &mut self.tables);
         Ok(OpId(key))
     }

@@ -18,7 +18,7 @@ use crate::layout::{
     KIND_REVOKE, KIND_WRITE, MAX_FETCH, MAX_REQUESTS, Offer, STATUS_MORE, STATUS_OK,
     STATUS_UNSUPPORTED, Span,
 };
-use crate::link::{Extent, Head, Incoming, Link, LinkError, Port, Source, Violation};
+use crate::link::{Extent, Head, Incoming, Link, LinkError, Port, Protocol, Source, Violation};
 use crate::memory::Memory;
 use crate::transfer::atomic::{self, NumberType, Operation};
 use crate::transfer::eager::Label;
@@ -111,10 +111,13 @@ impl Target {
         (peer, label): (PeerId, Label),
     ) -> Result<(), LinkError> {
         let (region, unexpected) = (&link.regions().peer, frame.unexpected());
-        let answer = match frame.head.kind {
+        let (answer, len) = match frame.head.kind {
             KIND_ATOMIC => {
-                let request = frame.record(region)?;
-                Some(self.atomic(link, keys, (peer, request), frame.payload()).ok_or(unexpected)?)
+                let request: Atomic = frame.record(region)?;
+                let size =
+                    NumberType::try_read_from_bytes(&[request.number]).map_or(0, |n| n.size());
+                let answer = self.atomic(link, keys, (peer, request), frame.payload());
+                (Some(answer.ok_or(unexpected)?), u64::from(request.count) * size as u64)
             }
             KIND_WRITE => {
                 let (access, payload) = (frame.record::<Access>(region)?, frame.payload());
@@ -129,13 +132,20 @@ impl Target {
                     found.memory.copy_from(at, payload.len, region, payload.at);
                 });
                 // A key that has failed stays bad, so the last frame speaks for all.
-                (left == 0).then_some(match (written, label.data) {
+                let answer = (left == 0).then_some(match (written, label.data) {
                     (Ok(()), Some(data)) => Answer::Event { access, data },
                     (written, _) => Answer::Status(written.err().unwrap_or(STATUS_OK)),
-                })
+                });
+                (answer, access.length)
             }
-            kind => Some(Answer::Read { access: frame.record(region)?, pull: kind == KIND_PULL }),
+            kind => {
+                let access: Access = frame.record(region)?;
+                (Some(Answer::Read { access, pull: kind == KIND_PULL }), access.length)
+            }
         };
+        if answer.is_some() {
+            link.count_received(Protocol::Rma, len);
+        }
         answer.map_or(Ok(()), |answer| self.answers.push_back(answer)).or(Err(unexpected))?;
         link.consume()
     }

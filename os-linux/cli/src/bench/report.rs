@@ -45,7 +45,7 @@ impl Report {
     }
 
     pub fn row(&self, row: &Row) -> Result<()> {
-        let Row { figure: Figure { test, size }, method, outcome, .. } = row;
+        let Row { figure: Figure { test, size }, protocol, method, outcome } = row;
         let convert = |ns: f64| match test {
             Test::Latency => (ns, "ns"),
             Test::Rate => (1e3 / ns, "Mmsg/s"),
@@ -55,13 +55,6 @@ impl Report {
         let p99 = (*test == Test::Latency).then(|| number(outcome.p99));
         let (test, ratio) = (test.name(), format!("{:.2}", value / floor));
         let (value, floor) = (number(value), number(floor));
-        let protocol = match row.protocol {
-            Protocol::Inline => "inline",
-            Protocol::Inject => "inject",
-            Protocol::Sar => "SAR",
-            Protocol::PeerCopy => "peer copy",
-            _ => "other",
-        };
         print(&if self.json {
             let p99 = p99.map(|p99| format!(r#","p99":{p99}"#)).unwrap_or_default();
             format!(
@@ -69,7 +62,7 @@ impl Report {
             )
         } else {
             let (size, p99) = (Size(*size).to_string(), p99.unwrap_or_default());
-            columns([test, &size, protocol, &value, &p99, &floor, unit, &ratio])
+            columns([test, &size, &protocol.to_string(), &value, &p99, &floor, unit, &ratio])
         })
     }
 }

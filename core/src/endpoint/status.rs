@@ -1,0 +1,84 @@
+//! What an endpoint holds and waits for. Asking moves nothing.
+
+use super::ops::{Role, State};
+use super::{Endpoint, Filter, Message, PeerId};
+use crate::layout::{Capabilities, MAX_CREDIT};
+use crate::link::Port;
+use crate::transfer::CopyEngine;
+
+/// What an open operation waits for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+pub enum Stage {
+    /// A receive, for a message.
+    Posted,
+    /// A send or a request, for slots, buffers or credit.
+    Queued,
+    /// A send, a request or a flush, for the peer's word.
+    Offered,
+    /// Either kind, for the rest of its bytes to move.
+    Moving,
+}
+
+/// The credit between this side and one peer, in bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[non_exhaustive]
+pub struct Credit {
+    /// What this side may still spend, if the peer asks for any.
+    pub own: Option<u32>,
+    /// What the peer may still spend.
+    pub granted: u32,
+    /// What the peer's unexpected messages tie up.
+    pub held: u32,
+}
+
+impl<P: Port + CopyEngine> Endpoint<'_, P> {
+    /// Each open operation: the peer that it needs, if it needs a certain one, and what for.
+    pub fn stages(&self) -> impl Iterator<Item = (Option<PeerId>, Stage)> {
+        let ops = &self.tables.ops.table;
+        ops.indices().filter_map(|index| {
+            let op = ops.get(index).filter(|op| op.is_open() && op.role != Role::Event)?;
+            let stage = match op.state {
+                State::Posted(_) => Stage::Posted,
+                State::Queued(_) | State::Requesting(_) => Stage::Queued,
+                State::Offered | State::Awaiting(_) | State::Flushing(_) => Stage::Offered,
+                _ => Stage::Moving,
+            };
+            Some((op.peer(), stage))
+        })
+    }
+
+    /// The credit of a peer whose session goes on.
+    pub fn credit(&mut self, peer: PeerId) -> Option<Credit> {
+        let peer = self.peers.get(peer).ok().filter(|peer| peer.end.is_none())?;
+        let (link, account) = (peer.link.as_mut()?, &peer.parts.inbox.account);
+        let asks = link.peer_capabilities().contains(Capabilities::MATCHING);
+        let own = asks.then(|| link.credit(MAX_CREDIT as usize) as u32);
+        Some(Credit { own, granted: account.unspent(), held: account.held() })
+    }
+
+    /// Lets no peer take more than `most` of the common reserve. Call it before any is added.
+    pub fn limit_peers(&mut self, most: u32) {
+        self.tables.reserve.limit(most);
+    }
+
+    /// A value that changes whenever a frame is read, an operation completes or room comes.
+    pub fn news(&self) -> [u32; 3] {
+        let frames = self.links().fold(0, |sum, (_, link)| link.front_count().wrapping_add(sum));
+        [frames, self.tables.ops.results, self.tables.rooms]
+    }
+
+    /// [`peek`](Self::peek), without making progress. It fails as a receive with this filter would.
+    #[inline]
+    pub fn stored(&mut self, filter: &Filter) -> Result<Option<Message>, super::Error> {
+        let source = filter.peer.map(|peer| self.peers.get(peer)).transpose()?;
+        // This spares a search through the messages of all the others.
+        let may_have = source.is_none_or(|peer| !peer.parts.inbox.account.holds_nothing());
+        let found = may_have.then(|| self.tables.store.find(filter)).flatten();
+        match found.and_then(|index| self.describe(index)) {
+            None => self.check_source(filter).map(|()| None),
+            found => Ok(found),
+        }
+    }
+}

@@ -1,0 +1,58 @@
+//! A link as an onlooker sees it, from nothing but its regions. Looking changes nothing.
+
+use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
+
+use super::header;
+use super::{Incoming, LinkError};
+use crate::fifo;
+use crate::layout::{Flags, Header, KIND_WANT, Report};
+use crate::memory::Memory;
+
+/// The control records of one region, and the frames in it that its reader has not handed back.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
+#[non_exhaustive]
+pub struct Survey {
+    /// The region's header.
+    pub header: Header,
+    /// What its writer says about the other direction.
+    pub report: Report,
+    /// The slots in use. A reader hands them back in batches, so it may have read up to a quarter.
+    pub slots: u32,
+    /// The pool buffers that those slots name.
+    pub buffers: u32,
+    /// The credit that one of those slots asks for, or 0.
+    pub wanted: u32,
+}
+
+impl Survey {
+    /// Reads a region's records. Without its reader's, no slot counts as being in use.
+    pub fn of(region: &impl Memory) -> Result<Self, LinkError> {
+        let (layout, _) = header::read(region)?;
+        let mut survey = Self::new_zeroed();
+        region.read(0, survey.header.as_mut_bytes());
+        region.read(layout.report as usize, survey.report.as_mut_bytes());
+        Ok(survey)
+    }
+
+    /// Counts the frames in `region`, which this is of, that its `reader` has not handed back.
+    pub fn count_frames(&mut self, region: &impl Memory, reader: &Self) {
+        let Ok((layout, ring)) = header::check(&self.header, self.header.size) else { return };
+        (self.slots, self.buffers, self.wanted) = (0, 0, 0);
+        for count in (0..ring.slot_count).map(|ahead| reader.report.consumed.wrapping_add(ahead)) {
+            let slot = ring.slot(count);
+            if region.load(slot) != fifo::stamp(count) {
+                break;
+            }
+            self.slots += 1;
+            if let Ok(Incoming { head, .. }) =
+                Incoming::read(region, slot, ring.slot_size as usize, &layout)
+            {
+                self.buffers += u32::from(head.flags.contains(Flags::BUFFER));
+                if head.kind == KIND_WANT {
+                    self.wanted = head.tag.min(u32::MAX.into()) as u32;
+                }
+            }
+        }
+    }
+}
