@@ -71,6 +71,20 @@ fn the_table_has_a_row_for_an_empty_message_between_sleepers() {
     assert_eq!((&row[..4], row[7]), (&["latency", "0", "B", "inline"][..], "ns"));
 }
 
+#[test]
+fn every_api_delivers_fresh_messages() {
+    let Some(_cpus) = two_cpus() else { return };
+    let apis = [("posted", "inject"), ("am", "SAR"), ("rma", "SAR"), ("atomic", "inject")];
+    for (api, protocol) in apis.into_iter().chain([("segment", "segment"), ("view", "view")]) {
+        let size = if protocol == "inject" { "4k" } else { "40k" };
+        let lines = bench(&["--api", api, "--fresh", "--test", "stream", "--size", size, "--json"]);
+        assert_eq!(member(&lines[0], "protocol"), format!("{protocol:?}"), "{api}");
+    }
+    let lines = bench(&["--test", "match", "--json"]);
+    let kinds: Vec<_> = lines.iter().map(|line| member(line, "protocol")).collect();
+    assert_eq!(kinds, [r#""posted""#, r#""stored""#]);
+}
+
 /// Starts a full run, and returns once it is measuring.
 fn measuring() -> (Running, Pid) {
     let mut leader = start(&["bench", "--json"]);

@@ -13,7 +13,7 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 use anyhow::{Context, Result};
 
 use super::shared::{Half, INLINE, POOL, SLOTS, Shared};
-use super::traffic::{Channel, WINDOW};
+use super::traffic::{Channel, Pipe, Piped, WINDOW};
 
 /// The pipeline's buffers.
 const PIECE: usize = 16 << 10;
@@ -126,7 +126,7 @@ impl<'a> Floor<'a> {
     }
 }
 
-impl Channel for Floor<'_> {
+impl Pipe for Floor<'_> {
     #[inline(always)]
     fn send(&mut self, message: &[u8]) -> Result<()> {
         let (own, count) = (self.wire.shared.own, self.wire.sent);
@@ -151,6 +151,30 @@ impl Channel for Floor<'_> {
         unsafe { copy(from, buffer.as_mut_ptr(), buffer.len()) };
         self.wire.received = count + 1;
         Ok(())
+    }
+}
+
+/// The floor for a segment: a slot says when, and the receiver copies from memory of its own.
+pub struct LocalCopy<'a>(pub Piped<Floor<'a>>);
+
+impl Channel for LocalCopy<'_> {
+    fn send(&mut self, count: usize) -> Result<()> {
+        (0..count).try_for_each(|_| self.0.pipe.send(&[]))
+    }
+
+    fn recv(&mut self, count: usize) -> Result<()> {
+        let Piped { pipe, outbox, inbox } = &mut self.0;
+        inbox.recv(count, |buffer| {
+            pipe.recv(&mut [])?;
+            outbox.send(1, |message| {
+                buffer.copy_from_slice(message);
+                Ok(())
+            })
+        })
+    }
+
+    fn audit(&mut self) -> Result<()> {
+        self.0.inbox.audit()
     }
 }
 

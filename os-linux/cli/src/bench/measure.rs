@@ -37,10 +37,18 @@ impl Samples {
         self.0.push(time.as_secs_f64() * 1e9 / operations as f64);
     }
 
-    fn percentile(&mut self, percent: usize) -> f64 {
-        match self.0.len() {
-            0 => f64::NAN,
-            len => *self.0.select_nth_unstable_by(len * percent / 100, f64::total_cmp).1,
+    /// The clock's steps make many samples equal. They count as spread evenly over their step.
+    fn quantile(&mut self, fraction: f64) -> f64 {
+        self.0.sort_unstable_by(f64::total_cmp);
+        let (all, rank) = (&self.0, self.0.len() as f64 * fraction);
+        let Some(&value) = all.get(rank as usize) else { return f64::NAN };
+        let equal = all.partition_point(|&it| it < value)..all.partition_point(|&it| it <= value);
+        match (equal.start.checked_sub(1), all.get(equal.end)) {
+            (Some(below), Some(above)) if equal.len() > 2 => {
+                let step = (value - all[below]).min(above - value);
+                value + step * ((rank - equal.start as f64) / equal.len() as f64 - 0.5)
+            }
+            _ => value,
         }
     }
 }
@@ -50,6 +58,7 @@ impl Samples {
 pub struct Outcome {
     pub time: f64,
     pub p99: f64,
+    pub p999: f64,
     pub floor: f64,
 }
 
@@ -60,7 +69,7 @@ pub fn compare(
 ) -> Result<Outcome> {
     let (start, mut pairs) = (Instant::now(), Vec::new());
     while gate.agree(pairs.len() < MIN_PAIRS || start.elapsed() < FIGURE) {
-        let floor = round(gate, floor).context("the floor")?.percentile(50);
+        let floor = round(gate, floor).context("the floor")?.quantile(0.5);
         pairs.push((floor, round(gate, subject)?));
     }
     Ok(sum_up(pairs))
@@ -79,13 +88,14 @@ fn round(gate: &mut Gate, subject: &mut dyn Subject) -> Result<Samples> {
 }
 
 fn sum_up(mut pairs: Vec<(f64, Samples)>) -> Outcome {
-    let median = |values| Samples(values).percentile(50);
+    let median = |values| Samples(values).quantile(0.5);
     let usual = median(pairs.iter().map(|&(floor, _)| floor).collect());
     pairs.retain(|(floor, _)| (usual / CLOSE..=usual * CLOSE).contains(floor));
     let mut all = Samples(pairs.iter().flat_map(|(_, round)| &round.0).copied().collect());
     Outcome {
-        time: median(pairs.iter_mut().map(|(_, round)| round.percentile(50)).collect()),
-        p99: all.percentile(99),
+        time: median(pairs.iter_mut().map(|(_, round)| round.quantile(0.5)).collect()),
+        p99: all.quantile(0.99),
+        p999: all.quantile(0.999),
         floor: median(pairs.iter().map(|&(floor, _)| floor).collect()),
     }
 }
@@ -95,6 +105,15 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_median_is_finer_than_the_clock() {
+        let median = |lower| {
+            Samples([&[70.0; 1][..], &vec![80.0; lower], &[90.0; 40], &[100.0]].concat())
+                .quantile(0.5)
+        };
+        assert_eq!([median(40), median(20)], [85.0, 87.5]);
+    }
+
+    #[test]
     fn rounds_from_another_placement_are_left_out() {
         let pair = |(floor, trip): (f64, u64)| {
             let mut samples = Samples::default();
@@ -102,7 +121,7 @@ mod tests {
             (floor, samples)
         };
         let rounds = [(80.0, 200), (300.0, 700), (82.0, 220), (310.0, 720), (81.0, 210)];
-        let Outcome { time, p99, floor } = sum_up(rounds.map(pair).into());
+        let Outcome { time, p99, floor, .. } = sum_up(rounds.map(pair).into());
         assert_eq!((time.round(), p99.round(), floor), (105.0, 110.0, 81.0));
     }
 }

@@ -9,29 +9,42 @@
 //! | `shared`, `gate` | plain shared memory, and keeping in step through it |
 //! | `measure` | alternates two `Subject`s in short rounds, and sums them up |
 //! | `traffic`, `payload` | the `Subject` for any `Channel`: who sends when, and the checks |
-//! | `tagged`, `floor` | the `Channel`s: Transom, and the bare hardware |
+//! | `tagged`, `posted`, `active`, `remote`, `view` | the `Channel`s through Transom |
+//! | `floor` | the `Channel` through the bare hardware |
+//! | `matching` | the `Subject` for the cost of a match |
 //! | `report` | the table, and JSON |
 
+mod active;
 mod floor;
 mod gate;
+mod matching;
 mod measure;
 mod pair;
 mod payload;
+mod posted;
+mod remote;
 mod report;
 mod shared;
 mod tagged;
 mod traffic;
+mod view;
 
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use transom_linux::{Config, Protocol, Waiting};
 
 use crate::units::Size;
-use floor::Floor;
+use active::Active;
+use floor::{Floor, LocalCopy};
+use matching::Matching;
 use pair::{Cpus, Pair};
+use payload::Outbox;
+use posted::Posted;
+use remote::{Sums, Writes};
 use report::{Report, Row};
 use tagged::Tagged;
-use traffic::Traffic;
+use traffic::{Part, Piped};
+use view::Views;
 
 /// Each side holds four messages, and a figure must not take long.
 const MAX_SIZE: Size = Size(256 << 20);
@@ -44,6 +57,12 @@ pub struct Args {
     /// Use only this message size, up to 256 MiB
     #[arg(long, allow_hyphen_values = true)]
     size: Option<Size>,
+    /// The calls to measure
+    #[arg(long, default_value = "tagged")]
+    api: Api,
+    /// Write all of each message before it is sent, and read all of it afterwards
+    #[arg(long)]
+    fresh: bool,
     /// Move large messages by SAR, never by `process_vm_readv`
     #[arg(long)]
     no_peer_copy: bool,
@@ -69,6 +88,26 @@ enum Test {
     Rate,
     /// Bytes one way, in GB/s
     Stream,
+    /// A match among 10,000 exact tags, beside one among 10, in ns
+    Match,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Api {
+    /// Blocking tagged sends and receives
+    Tagged,
+    /// Raw posted ones, each waited for
+    Posted,
+    /// Active messages
+    Am,
+    /// Writes to registered memory
+    Rma,
+    /// Sums of 64-bit integers
+    Atomic,
+    /// Sends from a segment, which the receiver copies
+    Segment,
+    /// Sends from a segment, which the receiver reads in place
+    View,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -91,13 +130,17 @@ struct Figure {
 impl Args {
     fn figures(&self) -> Result<Vec<Figure>> {
         const K: usize = 1 << 10;
+        let tests = self.test.as_slice();
         let tests =
-            Test::value_variants().iter().filter(|&&test| self.test.is_none_or(|t| t == test));
+            if tests.is_empty() { &[Test::Latency, Test::Rate, Test::Stream] } else { tests };
         let mut figures = Vec::new();
         for &test in tests {
             let sizes: &[usize] = match (&self.size, test) {
+                (_, Test::Match) => &[8],
                 (Some(Size(0)), Test::Stream) => &[],
                 (Some(Size(size)), _) => std::slice::from_ref(size),
+                (None, _) if self.api == Api::Atomic => &[8, 4 * K],
+                (None, Test::Latency) if self.api == Api::View => &[8, 4 * K, K * K, 64 * K * K],
                 (None, Test::Latency) => &[8, 64, 512, 4 * K, 64 * K, K * K],
                 (None, Test::Rate) => &[8, 64, 512, 4 * K],
                 (None, Test::Stream) => &[4 * K, 16 * K, 64 * K, 256 * K, K * K, 16 * K * K],
@@ -113,6 +156,7 @@ impl Args {
 
     fn config(&self) -> Config {
         let config = Config::new().peer_copy(!self.no_peer_copy);
+        let config = if self.api == Api::Am { config.active_limit(64 << 20) } else { config };
         match self.wait {
             Wait::Poll => config.waiting(Waiting::BusyPoll),
             Wait::Spin => config,
@@ -125,28 +169,76 @@ pub fn run(args: Args) -> Result<()> {
     let (figures, cpus) = (args.figures()?, Cpus::choose(args.cpus)?);
     if let Some(leader) = &args.follow {
         return pair::follow(leader, args.config(), cpus, |pair| {
-            figures.iter().try_for_each(|&figure| measure(pair, figure).map(drop))
+            figures.iter().try_for_each(|&figure| measure(pair, &args, figure).map(drop))
         });
     }
     pair::lead(args.config(), cpus, |pair| {
         let report = Report::start(args.json, cpus)?;
-        figures.iter().try_for_each(|&figure| report.row(&measure(pair, figure)?))
+        for &figure in &figures {
+            measure(pair, &args, figure)?.iter().try_for_each(|row| report.row(row))?;
+        }
+        Ok(())
     })
 }
 
-fn measure(pair: &mut Pair, figure: Figure) -> Result<Row> {
-    let Pair { endpoint, peer, gate, wire, .. } = pair;
-    let protocol = endpoint.peer_info(*peer)?.protocol(figure.size);
-    // The system may allow the copy in one direction only. Then the floor must do without.
-    let pulls = protocol == Protocol::PeerCopy;
-    let both_pull = (gate.exchange(pulls.into()) != 0) & pulls;
-    let protocol = if pulls && !both_pull { Protocol::Sar } else { protocol };
+fn measure(pair: &mut Pair, args: &Args, figure: Figure) -> Result<Vec<Row>> {
+    let rows = match figure.test {
+        Test::Match => [true, false].map(|posts| measure_match(pair, figure, posts)).into(),
+        _ => vec![measure_traffic(pair, args, figure)],
+    };
+    let rows: Result<_> = rows.into_iter().collect();
+    rows.with_context(|| format!("{} at {}", figure.test.name(), Size(figure.size)))
+}
 
-    let floor = Floor::new(wire, figure.size, both_pull);
-    let (method, leads) = (floor.method(), gate.leads());
-    let mut floor = Traffic::new(floor, figure, leads)?;
-    let mut subject = Traffic::new(Tagged { endpoint, peer: *peer }, figure, leads)?;
-    let outcome = measure::compare(gate, &mut subject, &mut floor)
-        .with_context(|| format!("{} at {}", figure.test.name(), Size(figure.size)))?;
+fn measure_match(pair: &mut Pair, figure: Figure, posts: bool) -> Result<Row> {
+    let (mut many, mut few) = (Matching::new(10_000, posts)?, Matching::new(10, posts)?);
+    let outcome = measure::compare(&mut pair.gate, &mut many, &mut few)?;
+    let protocol = if posts { "posted" } else { "stored" };
+    Ok(Row { figure, protocol, method: "among-10", outcome })
+}
+
+fn measure_traffic(pair: &mut Pair, args: &Args, figure: Figure) -> Result<Row> {
+    let Pair { endpoint, peer, gate, wire, .. } = pair;
+    let (peer, part) = (*peer, Part::new(figure, gate.leads(), args.fresh));
+    let protocol = endpoint.peer_info(peer)?.protocol(figure.size);
+    // The system may allow the copy in one direction only. Then the floor must do without.
+    let pulls = protocol == Protocol::PeerCopy && args.api != Api::Rma;
+    let both_pull = (gate.exchange(pulls.into()) != 0) & pulls;
+    let protocol = match protocol {
+        _ if args.api == Api::View => "view",
+        Protocol::Inline => "inline",
+        Protocol::Inject => "inject",
+        _ if args.api == Api::Segment => "segment",
+        _ if both_pull => "peer copy",
+        _ => "SAR",
+    };
+
+    let (method, mut floor) = match protocol {
+        "view" => {
+            let part = Part { sends: 8, receives: 8, ..part };
+            ("slot", part.over(Piped::new(Floor::new(wire, 8, false), part)?))
+        }
+        "segment" => {
+            let part = Part { sends: part.receives, ..part };
+            ("memcpy", part.over(LocalCopy(Piped::new(Floor::new(wire, 0, false), part)?)))
+        }
+        _ => {
+            let floor = Floor::new(wire, figure.size, both_pull);
+            (floor.method(), part.over(Piped::new(floor, part)?))
+        }
+    };
+    let mut subject = match args.api {
+        Api::Tagged => part.over(Piped::new(Tagged { endpoint, peer }, part)?),
+        Api::Posted => part.over(Piped::new(Posted { endpoint, peer }, part)?),
+        Api::Am => part.over(Active::new(endpoint, peer, part)?),
+        Api::Rma => part.over(Writes::new(endpoint, peer, part)?),
+        Api::Atomic => part.over(Sums::new(endpoint, peer, part)?),
+        Api::Segment => {
+            let piped = Piped::new(Tagged { endpoint, peer }, Part { sends: 0, ..part })?;
+            part.over(Piped { outbox: Outbox::in_segment(part.sends, part.fresh)?, ..piped })
+        }
+        Api::View => part.over(Views::new(endpoint, peer, part)?),
+    };
+    let outcome = measure::compare(gate, &mut *subject, &mut *floor)?;
     Ok(Row { figure, protocol, method, outcome })
 }

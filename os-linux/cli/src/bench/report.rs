@@ -3,7 +3,6 @@
 use std::io::{self, Write};
 
 use anyhow::{Context, Result};
-use transom_linux::Protocol;
 
 use super::measure::Outcome;
 use super::pair::Cpus;
@@ -12,7 +11,7 @@ use crate::units::Size;
 
 pub struct Row {
     pub figure: Figure,
-    pub protocol: Protocol,
+    pub protocol: &'static str,
     /// How the floor moved the same messages.
     pub method: &'static str,
     pub outcome: Outcome,
@@ -24,6 +23,7 @@ impl Test {
             Self::Latency => "latency",
             Self::Rate => "rate",
             Self::Stream => "stream",
+            Self::Match => "match",
         }
     }
 }
@@ -36,7 +36,7 @@ impl Report {
     pub fn start(json: bool, Cpus([first, second]): Cpus) -> Result<Self> {
         if !json {
             let build = if cfg!(debug_assertions) { ", in a debug build" } else { "" };
-            print(&format!("Tagged messages between CPUs {first} and {second}{build}\n"))?;
+            print(&format!("Between CPUs {first} and {second}{build}\n"))?;
             print(&columns([
                 "test", "size", "protocol", "median", "p99", "floor", "unit", "/ floor",
             ]))?;
@@ -47,7 +47,7 @@ impl Report {
     pub fn row(&self, row: &Row) -> Result<()> {
         let Row { figure: Figure { test, size }, protocol, method, outcome } = row;
         let convert = |ns: f64| match test {
-            Test::Latency => (ns, "ns"),
+            Test::Latency | Test::Match => (ns, "ns"),
             Test::Rate => (1e3 / ns, "Mmsg/s"),
             Test::Stream => (*size as f64 / ns, "GB/s"),
         };
@@ -56,7 +56,9 @@ impl Report {
         let (test, ratio) = (test.name(), format!("{:.2}", value / floor));
         let (value, floor) = (number(value), number(floor));
         print(&if self.json {
-            let p99 = p99.map(|p99| format!(r#","p99":{p99}"#)).unwrap_or_default();
+            let p99 = p99
+                .map(|p99| format!(r#","p99":{p99},"p999":{}"#, number(outcome.p999)))
+                .unwrap_or_default();
             format!(
                 r#"{{"test":"{test}","size":{size},"value":{value},"unit":"{unit}"{p99},"floor":{floor},"protocol":"{protocol}","floor_method":"{method}"}}"#
             )

@@ -3,16 +3,16 @@
 use anyhow::{Result, ensure};
 use transom_linux::{Endpoint, Filter, PeerId};
 
-use super::traffic::Channel;
+use super::traffic::Pipe;
 
-const TAG: u64 = 0x7261_6e73;
+pub const TAG: u64 = 0x7261_6e73;
 
 pub struct Tagged<'a> {
     pub endpoint: &'a mut Endpoint,
     pub peer: PeerId,
 }
 
-impl Channel for Tagged<'_> {
+impl Pipe for Tagged<'_> {
     #[inline(always)]
     fn send(&mut self, message: &[u8]) -> Result<()> {
         Ok(self.endpoint.send(self.peer.tag(TAG), message)?)

@@ -13,8 +13,23 @@ pub const WINDOW: usize = 64;
 /// The length of that answer.
 const ANSWER: usize = 8;
 
-/// Moves messages between the two processes, in order.
+/// Moves numbered messages between the two processes, in order, and checks them.
 pub trait Channel {
+    fn send(&mut self, count: usize) -> Result<()>;
+
+    fn recv(&mut self, count: usize) -> Result<()>;
+
+    /// Ends a batch, after which neither process may need the other's progress.
+    fn settle(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Makes the checks that are too slow to be timed.
+    fn audit(&mut self) -> Result<()>;
+}
+
+/// Moves one message at a time, from any buffer to any buffer.
+pub trait Pipe {
     /// Returns once `message` may be changed.
     fn send(&mut self, message: &[u8]) -> Result<()>;
 
@@ -22,28 +37,26 @@ pub trait Channel {
     fn recv(&mut self, buffer: &mut [u8]) -> Result<()>;
 }
 
-pub struct Traffic<C> {
-    channel: C,
-    figure: Figure,
-    leads: bool,
-    outbox: Outbox,
-    inbox: Inbox,
+/// The channel through a pipe.
+pub struct Piped<P> {
+    pub pipe: P,
+    pub outbox: Outbox,
+    pub inbox: Inbox,
 }
 
-impl<C: Channel> Traffic<C> {
-    pub fn new(channel: C, figure: Figure, leads: bool) -> Result<Self> {
-        let back = if figure.test == Test::Latency { figure.size } else { ANSWER };
-        let (sends, receives) = if leads { (figure.size, back) } else { (back, figure.size) };
-        let (outbox, inbox) = (Outbox::new(sends)?, Inbox::new(receives)?);
-        Ok(Self { channel, figure, leads, outbox, inbox })
+impl<P> Piped<P> {
+    pub fn new(pipe: P, Part { sends, receives, fresh, .. }: Part) -> Result<Self> {
+        Ok(Self { pipe, outbox: Outbox::new(sends, fresh)?, inbox: Inbox::new(receives, fresh)? })
     }
+}
 
+impl<P: Pipe> Channel for Piped<P> {
     #[inline(always)]
     fn send(&mut self, count: usize) -> Result<()> {
         self.outbox.send(
             count,
             #[inline(always)]
-            |message| self.channel.send(message),
+            |message| self.pipe.send(message),
         )
     }
 
@@ -52,16 +65,52 @@ impl<C: Channel> Traffic<C> {
         self.inbox.recv(
             count,
             #[inline(always)]
-            |buffer| self.channel.recv(buffer),
+            |buffer| self.pipe.recv(buffer),
         )
     }
 
+    fn audit(&mut self) -> Result<()> {
+        self.inbox.audit()
+    }
+}
+
+/// One process's part in a figure.
+#[derive(Clone, Copy)]
+pub struct Part {
+    pub figure: Figure,
+    pub leads: bool,
+    /// The lengths of its messages, and of the other's.
+    pub sends: usize,
+    pub receives: usize,
+    /// Whether each message is written in full before it is sent, and read in full afterwards.
+    pub fresh: bool,
+}
+
+impl Part {
+    pub fn new(figure: Figure, leads: bool, fresh: bool) -> Self {
+        let back = if figure.test == Test::Latency { figure.size } else { ANSWER };
+        let (sends, receives) = if leads { (figure.size, back) } else { (back, figure.size) };
+        Self { figure, leads, sends, receives, fresh }
+    }
+
+    pub fn over<'a>(self, channel: impl Channel + 'a) -> Box<dyn Subject + 'a> {
+        Box::new(Traffic { channel, figure: self.figure, leads: self.leads })
+    }
+}
+
+struct Traffic<C> {
+    channel: C,
+    figure: Figure,
+    leads: bool,
+}
+
+impl<C: Channel> Traffic<C> {
     /// The follower's part in every test.
     #[inline(never)]
     fn answer(&mut self, windows: usize, window: usize) -> Result<()> {
         for _ in 0..windows {
-            self.recv(window)?;
-            self.send(1)?;
+            self.channel.recv(window)?;
+            self.channel.send(1)?;
         }
         Ok(())
     }
@@ -72,12 +121,12 @@ impl<C: Channel> Traffic<C> {
     fn ping_pong(&mut self, trips: usize, samples: &mut Samples) -> Result<()> {
         let mut last = None;
         for _ in 0..trips {
-            self.send(1)?;
+            self.channel.send(1)?;
             let now = Instant::now();
             if let Some(last) = last.replace(now) {
                 samples.add(now - last, 2);
             }
-            self.recv(1)?;
+            self.channel.recv(1)?;
         }
         Ok(())
     }
@@ -86,8 +135,8 @@ impl<C: Channel> Traffic<C> {
     fn stream(&mut self, windows: usize, window: usize, samples: &mut Samples) -> Result<()> {
         let start = Instant::now();
         for _ in 0..windows {
-            self.send(window)?;
-            self.recv(1)?;
+            self.channel.send(window)?;
+            self.channel.recv(1)?;
         }
         samples.add(start.elapsed(), windows * window);
         Ok(())
@@ -108,10 +157,11 @@ impl<C: Channel> Subject for Traffic<C> {
             } else {
                 self.answer(windows, window)
             }
-        }
+        }?;
+        self.channel.settle()
     }
 
     fn audit(&mut self) -> Result<()> {
-        self.inbox.audit()
+        self.channel.audit()
     }
 }
