@@ -78,16 +78,16 @@ impl Engine {
         let keys = check("max_keys", config.max_keys, 0..=1 << 22)?;
         let largest = check("active_limit", config.active_limit, 64..=64 << 20)?;
         let settings = endpoint::Config { eager_limit: config.eager_limit, share: SHARE };
-        let mut keep = Vec::new();
+        let (mut keep, cells) = (Vec::new(), settings.store_entries(peers, reserve));
         // SAFETY: only `core` gets the slices, and it is dropped before `keep`. Each bucket is
         // written before it counts as initialised.
         let storage = unsafe {
-            let buckets = table(&mut keep, BUCKETS)?;
+            let buckets = table(&mut keep, BUCKETS.min((ops + cells).next_power_of_two()))?;
             buckets.fill(MaybeUninit::new(Bucket::UNUSED));
             Storage {
                 peers: table(&mut keep, peers)?,
                 ops: table(&mut keep, ops)?,
-                store: table(&mut keep, settings.store_entries(peers, reserve))?,
+                store: table(&mut keep, cells)?,
                 buckets: buckets.assume_init_mut(),
             }
         };

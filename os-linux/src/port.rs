@@ -184,6 +184,7 @@ impl Port {
 impl link::Port for Port {
     type Memory = Memory;
     type Pool = Box<[PoolEntry]>;
+    const CROWDS: bool = true;
     const SERVICES: Capabilities = SERVICES;
 
     fn ring(&mut self) {

@@ -21,6 +21,7 @@ pub(crate) struct Ticker {
     stride: u32,
     last: u64,
     due: u64,
+    sweep: u64,
 }
 
 impl Ticker {
@@ -44,8 +45,22 @@ impl Ticker {
         now >= self.due
     }
 
-    pub fn done(&mut self) {
-        self.due = clock::coarse() + HOUSEKEEPING;
+    /// Makes the next call read the clock. A program that polls may pause before it, and a long
+    /// transfer may have taken its time.
+    #[inline(always)]
+    pub fn hurry(&mut self) {
+        self.countdown = 0;
+    }
+
+    /// Notes that the descriptors have been served. Returns whether a sweep of the peers is due too.
+    pub fn done(&mut self) -> bool {
+        let now = clock::coarse();
+        self.due = now + HOUSEKEEPING;
+        let sweeps = now >= self.sweep;
+        if sweeps {
+            self.sweep = self.due;
+        }
+        sweeps
     }
 }
 

@@ -11,12 +11,14 @@
 //! | `rendezvous` | one peer's large messages, once they have been offered |
 //! | `services` | one peer's `active` messages, and its `rma` as initiator and as target |
 //! | `peer`, `peers` | which part gets a frame, and whose turn it is |
+//! | `crowd` | the peers that have been idle, and are not polled |
 //!
 //! Nothing moves by itself. Whoever owns the endpoint calls [`progress`](Endpoint::progress), and
 //! [`arm`](Endpoint::arm) before it sleeps.
 
 mod active;
 mod credit;
+mod crowd;
 mod error;
 mod flush;
 mod inbox;
@@ -108,8 +110,8 @@ impl<'s, P: Port + CopyEngine> Endpoint<'s, P> {
 
     /// The peers whose sessions go on, with their links.
     pub fn links(&self) -> impl Iterator<Item = (PeerId, &Link<P>)> {
-        let peers = self.peers.table.iter(self.peers.live);
-        peers.filter_map(|(_, peer)| Some((peer.id, peer.link.as_ref()?)))
+        let live = self.peers.table.iter(self.peers.live).map(|(_, peer)| peer);
+        live.chain(self.peers.resting()).filter_map(|peer| Some((peer.id, peer.link.as_ref()?)))
     }
 
     /// Ends the session of a peer that will write no more, after taking all that it has sent.
@@ -151,6 +153,9 @@ impl<'s, P: Port + CopyEngine> Endpoint<'s, P> {
 
     /// Asks every peer to ring for news, and then looks once more. Call it just before sleeping.
     pub fn arm(&mut self, now: u64) -> Wait {
+        if self.peers.any_rest() && self.peers.arm_resting(self.recheck.is_due(now)) {
+            self.recheck.start(now);
+        }
         let (mut next, mut waiting) = (self.peers.live.first(), false);
         while let Some(index) = next {
             next = self.peers.table.next(&self.peers.live, index);
@@ -296,6 +301,7 @@ impl<'s, P: Port + CopyEngine> Endpoint<'s, P> {
 impl<P: Port + CopyEngine> Drop for Endpoint<'_, P> {
     /// Stops every copy and revokes every offer, so that the operations' buffers are free.
     fn drop(&mut self) {
+        self.peers.rouse_all();
         while let Some(index) = self.peers.live.first() {
             self.peers.end(&mut self.tables, index, End::Disconnected);
         }

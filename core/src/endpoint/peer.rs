@@ -1,6 +1,7 @@
 //! One peer: hands each of its frames to the part that it concerns, and lets each part send.
 
 use super::credit::Account;
+use super::crowd::Rest;
 use super::inbox::Inbox;
 use super::message::Envelope;
 use super::ops::{Ops, State};
@@ -27,6 +28,7 @@ pub struct Peer<P: Port> {
     /// Taken by the shim after the end.
     pub(super) link: Option<Link<P>>,
     pub(super) end: Option<End>,
+    pub(super) rest: Rest,
     pub(super) parts: Parts<P>,
 }
 
@@ -76,7 +78,7 @@ impl<P: Port + CopyEngine> Peer<P> {
             link.set_active_max(tables.handlers.largest.min(u32::MAX as usize) as u32);
         }
         parts.report(&mut link, tables);
-        Self { id, link: Some(link), end: None, parts }
+        Self { id, link: Some(link), end: None, rest: Rest::default(), parts }
     }
 
     /// The link and the parts, for a send with this label.

@@ -6,6 +6,7 @@
 //!
 //! A spent entry is reused only when no other is free, so that it can still say how its peer ended.
 
+use super::crowd::Crowd;
 use super::peer::{Direct, Peer};
 use super::slab::{List, Slab};
 use super::tables::{PeerEntry, Tables};
@@ -26,16 +27,17 @@ pub struct Ended<P: Port> {
 
 pub(super) struct Peers<'s, P: Port> {
     pub table: Slab<'s, Peer<P>>,
-    /// In the order of their next turns.
+    /// In the order of their next turns, but for those that rest.
     pub live: List,
+    pub crowd: Crowd,
     ended: List,
     spent: List,
 }
 
 impl<'s, P: Port + CopyEngine> Peers<'s, P> {
     pub fn new(storage: &'s mut [PeerEntry<P>]) -> Self {
-        let empty = List::EMPTY;
-        Self { table: Slab::new(storage), live: empty, ended: empty, spent: empty }
+        let (empty, crowd) = (List::EMPTY, Crowd::default());
+        Self { table: Slab::new(storage), live: empty, crowd, ended: empty, spent: empty }
     }
 
     pub fn is_full(&self) -> bool {
@@ -59,6 +61,7 @@ impl<'s, P: Port + CopyEngine> Peers<'s, P> {
 
     #[inline(always)]
     pub fn get(&mut self, peer: PeerId) -> Result<&mut Peer<P>, Error> {
+        self.rouse(peer.0.index);
         self.table.find_mut(peer.0).ok_or(Error::UnknownPeer)
     }
 
@@ -71,6 +74,9 @@ impl<'s, P: Port + CopyEngine> Peers<'s, P> {
     /// Polls each live peer once, or until `direct` has its message. Returns whether anything moved.
     #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn poll(&mut self, tables: &mut Tables, mut direct: Option<&mut Direct>) -> bool {
+        if self.any_rest() {
+            self.glance_for_poll();
+        }
         let (mut next, mut moved) = (self.live.first(), false);
         while let Some(index) = next {
             next = self.table.next(&self.live, index);
@@ -88,6 +94,9 @@ impl<'s, P: Port + CopyEngine> Peers<'s, P> {
                 }
                 break;
             }
+        }
+        if P::CROWDS && moved {
+            self.crowd.idle_polls = 0;
         }
         moved
     }

@@ -25,6 +25,7 @@ impl From<Claim> for Filter {
 impl<P: Port + CopyEngine> Endpoint<'_, P> {
     fn look(&mut self, filter: &Filter) -> Option<(u32, Message)> {
         let index = self.tables.store.find(filter).or_else(|| {
+            filter.peer.inspect(|peer| self.peers.rouse(peer.0.index));
             self.progress();
             self.tables.store.find(filter)
         })?;

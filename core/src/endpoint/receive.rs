@@ -30,6 +30,7 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
         if let Some(index) = self.tables.store.find(&filter) {
             return self.recv_stored(index, buffer);
         }
+        filter.peer.inspect(|peer| self.peers.rouse(peer.0.index));
         let mut direct = Direct { filter, buffer, result: None };
         let moved = self.peers.poll(&mut self.tables, Some(&mut direct));
         if let Some(result) = direct.result {
@@ -50,7 +51,8 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
         let mut arrival = self.recv_at_once(filter, buffer);
         if arrival == Arrival::Begun {
             self.progress();
-            arrival = self.recv_at_once(filter, buffer);
+            let others = if P::CROWDS { self.pass_streams(filter) } else { None };
+            arrival = self.recv_at_once(others.unwrap_or(filter), buffer);
         }
         match arrival {
             Arrival::Done(result) => result,

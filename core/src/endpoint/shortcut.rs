@@ -17,12 +17,16 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
     #[inline(always)]
     pub fn recv_next(&mut self, filter: Filter, buffer: &mut [u8], polls: u32) -> Option<Message> {
         let Self { peers, tables, .. } = self;
-        let only = peers.only();
+        // Just after a send, this hides in the wait for the answer.
+        if peers.any_rest() && peers.glance_before_wait() {
+            return None;
+        }
+        let (only, polls) = (peers.only(), if peers.any_rest() { polls / 8 } else { polls });
         let found = match filter.peer {
             Some(peer) => peers.get(peer).ok(),
             None => peers.table.get_mut(only?),
         };
-        let Peer { id, link: Some(link), end: None, parts } = found? else { return None };
+        let Peer { id, link: Some(link), end: None, parts, .. } = found? else { return None };
         if !tables.store.is_empty() || !tables.posted.is_empty() || parts.has_work() {
             return None;
         }

@@ -3,7 +3,7 @@
 use super::ops::{Role, State};
 use super::{Endpoint, Filter, Message, PeerId};
 use crate::layout::{Capabilities, MAX_CREDIT};
-use crate::link::Port;
+use crate::link::{Link, Port};
 use crate::transfer::CopyEngine;
 
 /// What an open operation waits for.
@@ -49,13 +49,13 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
         })
     }
 
-    /// The credit of a peer whose session goes on.
-    pub fn credit(&mut self, peer: PeerId) -> Option<Credit> {
-        let peer = self.peers.get(peer).ok().filter(|peer| peer.end.is_none())?;
+    /// The link and the credit of a peer whose session goes on. One that rests is left so.
+    pub fn status(&mut self, peer: PeerId) -> Option<(&Link<P>, Credit)> {
+        let peer = self.peers.table.find_mut(peer.0).filter(|peer| peer.end.is_none())?;
         let (link, account) = (peer.link.as_mut()?, &peer.parts.inbox.account);
         let asks = link.peer_capabilities().contains(Capabilities::MATCHING);
         let own = asks.then(|| link.credit(MAX_CREDIT as usize) as u32);
-        Some(Credit { own, granted: account.unspent(), held: account.held() })
+        Some((link, Credit { own, granted: account.unspent(), held: account.held() }))
     }
 
     /// Lets no peer take more than `most` of the common reserve. Call it before any is added.
@@ -65,7 +65,8 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
 
     /// A value that changes whenever a frame is read, an operation completes or room comes.
     pub fn news(&self) -> [u32; 3] {
-        let frames = self.links().fold(0, |sum, (_, link)| link.front_count().wrapping_add(sum));
+        let live = self.peers.table.iter(self.peers.live).flat_map(|(_, peer)| &peer.link);
+        let frames = live.map(Link::front_count).fold(self.peers.crowd.read, u32::wrapping_add);
         [frames, self.tables.ops.results, self.tables.rooms]
     }
 

@@ -67,6 +67,10 @@ pub trait Port {
     /// on this port has, as initiator and as target. The code of the others is not in the program.
     const SERVICES: Capabilities = Capabilities::empty();
 
+    /// Whether an endpoint on this port may have many peers. If not, the code that lets idle ones
+    /// rest is left out. See [`Endpoint::sweep`](crate::endpoint::Endpoint::sweep).
+    const CROWDS: bool = false;
+
     /// Rings the peer's doorbell. It must not block.
     fn ring(&mut self);
 

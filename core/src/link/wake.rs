@@ -139,9 +139,14 @@ impl Recheck {
         self.due = now.saturating_add(self.interval);
     }
 
+    /// Whether a look is due.
+    pub fn is_due(&self, now: u64) -> bool {
+        self.interval != 0 && now >= self.due
+    }
+
     /// The time of the next look, for a side that is about to look at `now`.
     pub fn next(&mut self, now: u64) -> Option<u64> {
-        if self.interval != 0 && now >= self.due {
+        if self.is_due(now) {
             self.interval = self.interval.saturating_mul(8);
             self.due = now.saturating_add(self.interval);
         }

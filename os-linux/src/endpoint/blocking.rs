@@ -99,15 +99,41 @@ impl Timed<'_> {
     #[inline(never)]
     fn recv_waiting(&mut self, filter: Filter, buffer: &mut [u8]) -> Result<Message, Error> {
         self.driver.board.count_receiver(filter.source(), 1);
-        let whole = self.driver.block(self.deadline, |driver| {
+        let arrival = self.driver.block(self.deadline, |driver| {
             match driver.engine.recv_at_once(filter, buffer) {
-                Arrival::Done(result) => Attempt::Done(Some(result)),
-                Arrival::Begun | Arrival::Large(_) => Attempt::Done(None),
                 Arrival::Nothing { moved } => Attempt::Again(moved),
+                arrival => Attempt::Done(arrival),
             }
         });
         self.driver.board.count_receiver(filter.source(), -1);
-        whole.ok_or(Error::TimedOut)?.unwrap_or_else(|| self.recv_slowly(filter, buffer))
+        match arrival.ok_or(Error::TimedOut)? {
+            Arrival::Done(result) => result,
+            Arrival::Begun => self.recv_begun(filter, buffer),
+            _ => self.recv_slowly(filter, buffer),
+        }
+    }
+
+    /// Receives the message that has begun, unless another peer's is ready first: its sender may
+    /// have stalled. It then goes back to the store, and loses nothing.
+    #[inline(never)]
+    fn recv_begun(&mut self, filter: Filter, buffer: &mut [u8]) -> Result<Message, Error> {
+        let mut other = self.driver.engine.pass_streams(filter);
+        if other.is_none() {
+            // SAFETY: `borrowed` ends the operation before the borrow of `buffer` ends.
+            let room = unsafe { Spans::one(&raw mut *buffer) };
+            let op = self.driver.engine.post_recv(filter, room)?;
+            let borrowed = Borrowed { driver: self.driver, op };
+            let found = borrowed.driver.watch(self.deadline, |driver| {
+                driver.engine.take_result(op).map(Some).or_else(|| {
+                    other = driver.engine.pass_streams(filter);
+                    other.map(|_| None)
+                })
+            });
+            if let Some(result) = found.ok_or(Error::TimedOut)? {
+                return result;
+            }
+        }
+        self.recv_slowly(other.unwrap_or(filter), buffer)
     }
 
     #[inline(never)]

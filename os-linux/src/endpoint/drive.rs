@@ -8,7 +8,7 @@ use crate::carrier::{Carriers, Role};
 use crate::clock::{self, NEVER};
 use crate::engine::Engine;
 use crate::event::Notices;
-use crate::local::{Context, Switchboard};
+use crate::local::{Context, Local, Switchboard};
 use crate::poller::{Poller, Token};
 use crate::port::Port;
 use crate::status::Board;
@@ -29,7 +29,7 @@ pub(super) struct Driver {
     pub board: Board,
     /// What had happened by the last `arm`.
     pub news: ([u32; 3], u32),
-    ticker: Ticker,
+    pub ticker: Ticker,
     pub spinner: Spinner,
 }
 
@@ -149,7 +149,9 @@ impl Driver {
         self.reap();
         self.held.sweep(&self.engine);
         self.switchboard.sweep(&mut self.engine);
-        self.ticker.done();
+        if self.ticker.done() {
+            any |= self.engine.sweep(|port| port.local().is_some_and(Local::rings_by_name));
+        }
         any
     }
 
@@ -189,6 +191,9 @@ impl Driver {
                 }
                 Attempt::Again(moved) => moved,
             };
+            if moved {
+                self.ticker.hurry();
+            }
             // News from housekeeping needs another attempt before any sleep.
             let moved = self.tick() | moved;
             match self.spinner.next(&mut wait, moved) {

@@ -203,6 +203,11 @@ impl Local {
         [self.own.file().map_or(0, region::inode), self.their_inode]
     }
 
+    /// Whether the peer rings on a socket of its own, which tells who rang.
+    pub fn rings_by_name(&self) -> bool {
+        !self.falls_back && self.theirs.is_some() && self.line.as_ref().is_some_and(|it| it.heard)
+    }
+
     /// Never blocks: if the socket is full, the peer has rings enough.
     pub fn ring(&self) {
         if let Some(bridged) = &self.bridged {

@@ -160,7 +160,7 @@ impl Board {
     }
 
     fn copy_link(&mut self, core: &mut Core, peer: PeerId) {
-        let (Some(credit), Ok(link)) = (core.credit(peer), core.link(peer)) else { return };
+        let Some((link, credit)) = core.status(peer) else { return };
         let Some(entry) = self.entry(peer) else { return };
         (entry.credit, entry.granted, entry.held) =
             (credit.own.unwrap_or(u32::MAX), credit.granted, credit.held);

@@ -71,6 +71,7 @@ impl<'s, P: Port + CopyEngine> Endpoint<'s, P> {
         let granted = self.tables.keys.0.find(key).ok_or(Error::BadKey)?.granted;
         self.tables.keys.0.remove_for_good(key.index);
         for index in self.peers.table.indices().filter(|_| granted) {
+            self.peers.rouse(index);
             if let Some(Peer { link: Some(link), parts, .. }) = self.peers.table.get_mut(index)
                 && let Some(target) =
                     parts.services.target(&mut self.tables.targets).filter(|it| it.granted)
