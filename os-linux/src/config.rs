@@ -120,7 +120,8 @@ impl Config {
     }
 
     /// The room for unexpected messages that the peers have in common, beyond 16 KiB for each:
-    /// 64 MiB by default. A message takes its length and 256 bytes. Unused room costs no memory.
+    /// 64 MiB by default. A message takes its length and 256 bytes. Room that is in use costs up to
+    /// half more than that in memory, and unused room none.
     pub fn reserve(self, reserve: usize) -> Self {
         Self { reserve, ..self }
     }

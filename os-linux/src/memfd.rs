@@ -31,23 +31,24 @@ pub(crate) fn commit(file: &OwnedFd, offset: usize, len: usize) -> Result<()> {
     retry_on_intr(|| fs::fallocate(file, FallocateFlags::empty(), offset as u64, len as u64))
 }
 
-fn is_on(file: &OwnedFd, magic: u32) -> bool {
-    fs::fstatfs(file).is_ok_and(|stat| stat.f_type as u32 == magic)
+fn is_on(file: &OwnedFd, magic: u32) -> Result<bool> {
+    fs::fstatfs(file).map(|stat| stat.f_type as u32 == magic)
 }
 
 /// Whether this is an ordinary memfd with these seals. A file of huge pages takes seals too, but
 /// faults when the system has none left.
-pub(crate) fn is_sealed(file: &OwnedFd, seals: SealFlags) -> bool {
-    is_on(file, libc::TMPFS_MAGIC as u32)
-        && fs::fcntl_get_seals(file).is_ok_and(|found| found.contains(seals))
+pub(crate) fn is_sealed(file: &OwnedFd, seals: SealFlags) -> Result<bool> {
+    // The seals come first: any other question would reach a file system, which may never answer.
+    Ok(fs::fcntl_get_seals(file).is_ok_and(|found| found.contains(seals))
+        && is_on(file, libc::TMPFS_MAGIC as u32)?)
 }
 
 /// The size of a dma-buf, or of a memfd that cannot shrink, unless it is empty.
 pub(crate) fn fixed_size(file: &OwnedFd) -> Option<usize> {
-    let size = if is_on(file, DMA_BUF_MAGIC) {
-        fs::seek(file, SeekFrom::End(0)).ok()?
+    let size = if is_sealed(file, SealFlags::SHRINK).ok()? {
+        fs::fstat(file).ok()?.st_size as u64
     } else {
-        is_sealed(file, SealFlags::SHRINK).then(|| fs::fstat(file).ok())??.st_size as u64
+        is_on(file, DMA_BUF_MAGIC).ok()?.then(|| fs::seek(file, SeekFrom::End(0)).ok())??
     };
     isize::try_from(size).ok().filter(|&size| size != 0).map(isize::cast_unsigned)
 }

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use rustix::event::epoll::{self, CreateFlags, EventData, EventFlags};
+use rustix::io::retry_on_intr;
 use rustix::time::{self, Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec};
 
 use crate::SetupError;
@@ -76,6 +77,10 @@ impl AsFd for Poller {
 impl Poller {
     pub fn new() -> Result<Self, SetupError> {
         let set = epoll::create(CreateFlags::CLOEXEC).doing("create an epoll set")?;
+        // Later, a wait that a sandbox forbids would only spin.
+        let (mut events, now) = ([MaybeUninit::uninit()], Timespec::default());
+        retry_on_intr(|| epoll::wait(&set, &mut events, Some(&now)).map(drop))
+            .doing("wait on an epoll set")?;
         let flags = TimerfdFlags::CLOEXEC | TimerfdFlags::NONBLOCK;
         let timer =
             time::timerfd_create(TimerfdClockId::Monotonic, flags).doing("create a timer")?;

@@ -128,6 +128,7 @@ impl Endpoint {
     #[inline(always)]
     fn tried<T>(&mut self, result: Result<T, Error>) -> Result<T, Error> {
         if result.is_err() {
+            self.driver.ticker.hurry();
             self.driver.engine.progress();
         }
         self.driver.tick();
@@ -143,7 +144,11 @@ impl Endpoint {
         buffer: &mut [u8],
     ) -> Result<Message, Error> {
         self.driver.tick();
-        self.driver.engine.try_recv(filter.into(), buffer)
+        let result = self.driver.engine.try_recv(filter.into(), buffer);
+        if result.is_err() {
+            self.driver.ticker.hurry();
+        }
+        result
     }
 
     /// Waits for the next event.
@@ -163,6 +168,7 @@ impl Endpoint {
     /// Does a bounded amount of work for each peer, without waiting. Returns whether anything moved.
     #[inline]
     pub fn progress(&mut self) -> bool {
+        self.driver.ticker.hurry();
         self.driver.tick();
         self.driver.engine.progress()
     }
@@ -190,6 +196,8 @@ impl Drop for Endpoint {
             let _ = self.close();
             // SAFETY: this is the last use of the driver.
             unsafe { ManuallyDrop::drop(&mut self.driver) }
+        } else {
+            self.driver.switchboard.disown();
         }
     }
 }

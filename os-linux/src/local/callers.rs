@@ -150,6 +150,10 @@ impl Callers {
         }
     }
 
+    pub fn disown(self) {
+        self.listener.disown();
+    }
+
     pub fn close(self, poller: &Poller) {
         let silent = self.silent.iter().map(|(caller, _)| &caller.socket);
         silent

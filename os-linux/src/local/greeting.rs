@@ -168,11 +168,13 @@ pub(super) fn hear(socket: &OwnedFd) -> Result<Heard, SetupError> {
         {
             Ok(Heard::Greeting(Greeting { region: None, probe, identity }))
         }
+        (NO_REGION, _) => Err(SetupError::Handshake("it passed a descriptor but no region")),
         (REGION, _) => Err(SetupError::Handshake("it did not pass exactly one descriptor")),
         (CROSSED, _) => Ok(Heard::Crossed),
         (REFUSED_USER, _) => Err(SetupError::NotAllowedByPeer),
         (REFUSED_FULL, _) => Err(SetupError::PeerIsFull(detail as usize)),
-        _ => Err(SetupError::Refused),
+        (REFUSED, _) => Err(SetupError::Refused),
+        _ => Err(SetupError::Handshake("its greeting is of an unknown kind")),
     }
 }
 

@@ -7,11 +7,14 @@ use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use rustix::event::{Timespec, poll};
 use rustix::fs::{self, FileType, FlockOperation, Mode, OFlags};
 use rustix::io::Errno;
-use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
+use rustix::net::{self, AddressFamily, RecvFlags, SocketAddrUnix, SocketFlags, SocketType};
 use zerocopy::IntoBytes;
 
+use super::greeting::QUIETLY;
+use super::process::Process;
 use crate::SetupError;
 use crate::error::Doing;
 
@@ -43,8 +46,21 @@ fn file_identity(stat: &fs::Stat) -> Identity {
     identity(2, [stat.st_dev, stat.st_ino].as_bytes())
 }
 
+/// Also tries the calls whose failure could not be reported later, when it would lose a wake-up.
 fn socket() -> Result<OwnedFd, SetupError> {
-    net::socket_with(AddressFamily::UNIX, SocketType::STREAM, FLAGS, None).doing("create a socket")
+    let socket = net::socket_with(AddressFamily::UNIX, SocketType::STREAM, FLAGS, None)
+        .doing("create a socket")?;
+    let attempts = [
+        ("send to a socket", net::send(&socket, &[], QUIETLY).err()),
+        ("receive from a socket", net::recv(&socket, &mut [0], RecvFlags::DONTWAIT).err()),
+        ("poll a descriptor", poll(&mut [], Some(&Timespec::default())).err()),
+    ];
+    for (doing, failure) in attempts {
+        if let Some(errno @ (Errno::PERM | Errno::ACCESS | Errno::NOSYS)) = failure {
+            return Err(errno).doing(doing);
+        }
+    }
+    Ok(socket)
 }
 
 #[derive(Clone, Copy)]
@@ -94,17 +110,34 @@ impl<'a> Name<'a> {
         }
     }
 
-    pub fn connect(self) -> Result<OwnedFd, SetupError> {
-        let socket = socket()?;
+    /// A socket whose owner has died counts as absent, even if a child of the owner keeps it open.
+    pub fn connect(self) -> Result<(OwnedFd, Process), SetupError> {
+        let (socket, absent) = (socket()?, || SetupError::Absent(self.0.into()));
         match net::connect(&socket, &self.address()?) {
-            Err(Errno::CONNREFUSED | Errno::NOENT) => Err(SetupError::Absent(self.0.into())),
-            Err(Errno::AGAIN) => Err(SetupError::Busy(self.0.into())),
-            result => result.map(|()| socket).doing("connect"),
+            Err(Errno::CONNREFUSED | Errno::NOENT) => return Err(absent()),
+            Err(Errno::AGAIN) => return Err(SetupError::Busy(self.0.into())),
+            result => result.doing("connect")?,
         }
+        let process = Process::of(&socket)?;
+        if process.has_exited() { Err(absent()) } else { Ok((socket, process)) }
     }
 
-    /// Makes sure that no other endpoint is between its `bind` and its `listen` in this folder,
-    /// when its socket would look stale. The kernel drops the lock of a process that dies.
+    /// Whether a live process has bound the socket file, even if it does not listen yet.
+    fn is_held(self) -> Result<bool, SetupError> {
+        // A socket of the wrong type is refused in one way by a bound one, and in another by none.
+        let probe = net::socket_with(AddressFamily::UNIX, SocketType::DGRAM, FLAGS, None)
+            .doing("create a socket")?;
+        match net::connect(&probe, &self.address()?) {
+            Err(Errno::CONNREFUSED | Errno::NOENT) => return Ok(false),
+            Ok(()) | Err(Errno::PROTOTYPE) => {}
+            Err(errno) => return Err(errno).doing("connect"),
+        }
+        let caller = socket()?;
+        Ok(net::connect(&caller, &self.address()?).is_err() || !Process::of(&caller)?.has_exited())
+    }
+
+    /// Keeps two endpoints from removing one stale socket, when the second would hit its successor.
+    /// The kernel drops the lock of a process that dies.
     fn lock_folder(self) -> Result<OwnedFd, SetupError> {
         let folder = Path::new(self.0).parent().filter(|folder| *folder != Path::new(""));
         let flags = OFlags::DIRECTORY | OFlags::CLOEXEC;
@@ -119,17 +152,28 @@ impl<'a> Name<'a> {
         Err(Errno::TIMEDOUT).doing("lock the socket's folder")
     }
 
-    /// Removes a socket file on which nobody listens.
+    /// Frees a name that `bind` has found in use, unless it has a live owner.
     fn remove_stale(self) -> Result<(), SetupError> {
-        match self.identity() {
-            Err(SetupError::Absent(_)) => return Ok(()),
-            found => found?,
-        };
-        match self.connect() {
-            Err(SetupError::Absent(_)) => fs::unlink(self.0).doing("remove a stale socket"),
-            Ok(_) | Err(SetupError::Busy(_)) => Err(SetupError::NameTaken(self.0.into())),
+        let check = || match self.identity() {
+            Err(SetupError::Absent(_)) => Ok(false),
             Err(error) => Err(error),
+            Ok(_) if !self.is_path() || self.is_held()? => {
+                Err(SetupError::NameTaken(self.0.into()))
+            }
+            Ok(_) => Ok(true),
+        };
+        // Only now the lock, so that a stopped process can hardly ever be found holding it.
+        if check()? {
+            let lock = self.lock_folder()?;
+            let removed = check().and_then(|stale| match stale {
+                true => fs::unlink(self.0).doing("remove a stale socket"),
+                false => Ok(()),
+            });
+            // By hand, because a child that another thread has just forked shares the lock.
+            let _ = fs::flock(lock, FlockOperation::Unlock);
+            removed?;
         }
+        Ok(())
     }
 }
 
@@ -143,12 +187,13 @@ pub(super) struct Listener {
 impl Listener {
     /// With `open_to_all`, a socket file lets other users through to the check on their uid.
     pub fn bind(name: Name, open_to_all: bool) -> Result<Self, SetupError> {
-        let lock = name.is_path().then(|| name.lock_folder()).transpose()?;
-        if name.is_path() {
+        let (socket, address) = (socket()?, name.address()?);
+        let mut bound = net::bind(&socket, &address);
+        if bound == Err(Errno::ADDRINUSE) {
             name.remove_stale()?;
+            bound = net::bind(&socket, &address);
         }
-        let socket = socket()?;
-        match net::bind(&socket, &name.address()?) {
+        match bound {
             Err(Errno::ADDRINUSE) => return Err(SetupError::NameTaken(name.0.into())),
             result => result.doing("bind")?,
         }
@@ -159,9 +204,12 @@ impl Listener {
                 .doing("open the socket to other users")?;
         }
         net::listen(&listener.socket, i32::MAX).doing("listen")?;
-        // By hand, because a child that another thread has just forked shares the lock.
-        lock.inspect(|lock| _ = fs::flock(lock, FlockOperation::Unlock));
         Ok(listener)
+    }
+
+    /// Closes a forked child's copy of the socket, and leaves the name to the parent.
+    pub fn disown(mut self) {
+        self.file = None;
     }
 }
 

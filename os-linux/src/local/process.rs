@@ -7,6 +7,8 @@ use std::mem::MaybeUninit;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::{Errno, retry_on_intr};
+use rustix::net::{Shutdown, shutdown};
 use rustix::process::{Pid, PidfdFlags, geteuid, pidfd_open};
 use transom_core::layout::MAGIC;
 use transom_core::transfer::Copying;
@@ -53,6 +55,8 @@ pub(super) struct Process {
     pub uid: u32,
     gid: u32,
     pub pidfd: Option<OwnedFd>,
+    /// Whether it was gone before a pidfd could be had.
+    reaped: bool,
 }
 
 /// # Safety
@@ -69,6 +73,11 @@ unsafe fn option<T>(socket: &OwnedFd, name: libc::c_int) -> io::Result<T> {
     }
 }
 
+/// Not if `poll` fails: a pull must then be void, and a hang-up that epoll has reported must count.
+fn is_quiet(fds: &mut [PollFd]) -> bool {
+    retry_on_intr(|| poll(fds, Some(&Timespec::default()))) == Ok(0)
+}
+
 impl Process {
     pub fn of(socket: &OwnedFd) -> Result<Self, SetupError> {
         // SAFETY: these are the options' types. rustix's credentials cannot hold a pid of 0.
@@ -78,13 +87,25 @@ impl Process {
         let libc::ucred { pid, uid, gid } = credentials.doing("identify the peer")?;
         let pidfd = match pidfd {
             // SAFETY: the kernel has just made this descriptor for this call.
-            Ok(fd) => Some(unsafe { OwnedFd::from_raw_fd(fd) }),
-            Err(error) if error.raw_os_error() == Some(libc::ENOPROTOOPT) => {
-                Pid::from_raw(pid).and_then(|pid| pidfd_open(pid, PidfdFlags::empty()).ok())
-            }
-            Err(_) => None,
+            Ok(fd) => Ok(unsafe { OwnedFd::from_raw_fd(fd) }),
+            Err(error) => match (Errno::from_io_error(&error), Pid::from_raw(pid)) {
+                (Some(Errno::NOPROTOOPT), Some(pid)) => pidfd_open(pid, PidfdFlags::empty()),
+                // What the first kernels with this option say of a process that has been reaped.
+                (Some(Errno::INVAL), _) => Err(Errno::SRCH),
+                (errno, _) => Err(errno.unwrap_or(Errno::NOSYS)),
+            },
         };
-        Ok(Self { pid, uid, gid, pidfd })
+        let reaped = matches!(pidfd, Err(Errno::SRCH));
+        if reaped {
+            // A child may keep the other end open. Now the socket ends after what it holds.
+            let _ = shutdown(socket, Shutdown::Read);
+        }
+        Ok(Self { pid, uid, gid, pidfd: pidfd.ok(), reaped })
+    }
+
+    pub fn has_exited(&self) -> bool {
+        let fired = |pidfd| !is_quiet(&mut [PollFd::new(pidfd, PollFlags::IN)]);
+        self.reaped || self.pidfd.as_ref().is_some_and(fired)
     }
 
     pub fn credentials(&self) -> Credentials {
@@ -111,9 +132,7 @@ impl Process {
         if let Some(pidfd) = &self.pidfd {
             fds[1] = PollFd::new(pidfd, PollFlags::IN);
         }
-        let ready = rustix::io::retry_on_intr(|| poll(&mut fds, Some(&Timespec::default())));
-        // Where a sandbox forbids `poll`, epoll still reports the hang-up.
-        !matches!(ready, Ok(1..))
+        is_quiet(&mut fds)
     }
 
     /// Tries to read the magic number of the region that the peer has mapped at `address`.

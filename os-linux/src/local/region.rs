@@ -47,7 +47,7 @@ impl OwnRegion {
 
 /// Maps the region that a peer has passed, read-only.
 pub(super) fn map_peer(file: &OwnedFd) -> Result<Mapping, SetupError> {
-    if !memfd::is_sealed(file, SEALS) {
+    if !memfd::is_sealed(file, SEALS).doing("look at the peer's region")? {
         return Err(SetupError::Handshake("its region is not a sealed memfd"));
     }
     let size = fs::fstat(file).doing("look at the peer's region")?.st_size;

@@ -115,6 +115,13 @@ impl Switchboard {
         }
     }
 
+    /// In a forked child, lets go of the name without touching what the parent shares.
+    pub fn disown(&mut self) {
+        if let Some(callers) = self.callers.take() {
+            callers.disown();
+        }
+    }
+
     pub fn identity(&self) -> Identity {
         self.callers.as_ref().map_or(NAMELESS, Callers::identity)
     }
@@ -146,8 +153,8 @@ impl Switchboard {
         if identity == self.identity() {
             return self.loopback(cx);
         }
-        let socket = name.connect()?;
-        let process = cx.check_user(Process::of(&socket)?)?;
+        let (socket, process) = name.connect()?;
+        let process = cx.check_user(process)?;
         while let Some(peer) = cx.find(&identity, &process, false) {
             if cx.line(peer).is_some_and(|line| line.process.is_there(&line.socket)) {
                 return Ok(peer);
