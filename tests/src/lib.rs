@@ -9,5 +9,7 @@ pub mod memory;
 pub mod node;
 pub mod payload;
 pub mod processes;
+pub mod seccomp;
 pub mod side;
 pub mod sim;
+pub mod usage;

@@ -8,6 +8,9 @@ use transom_core::transfer::Spans;
 const GUARD: usize = 16;
 const UNTOUCHED: u8 = 0xA5;
 
+/// A length for each protocol with Linux's defaults: inline, inject, a stream, and an offer.
+pub const SIZES: [usize; 4] = [8, 4000, 50_000, 1 << 20];
+
 /// `len` bytes that depend on `seed` and on their position.
 pub fn pattern(seed: u64, len: usize) -> Vec<u8> {
     let mut bytes = vec![0; len];

@@ -4,8 +4,7 @@ use std::io::{self, ErrorKind};
 
 use transom_linux::{Config, Count, Endpoint, Error, PeerCopy, Protocol, SetupError};
 
-use crate::peer_copy::echo;
-use crate::support::{BRIEFLY, Echo, event, link, name};
+use crate::support::{BRIEFLY, Echo, echo, event, link, name};
 
 #[test]
 fn each_message_counts_once_each_way_under_its_protocol() {

@@ -1,9 +1,17 @@
-//! What the Linux shim adds to the core: names, handshakes, waiting and peer copy.
+//! What the Linux shim adds to the core: names, handshakes, waiting and peer copy, also with peers
+//! that die, stall or lie.
 
 mod connecting;
+mod containers;
 mod counters;
+mod deaths;
+mod forks;
 mod names;
 mod peer_copy;
 mod polling;
+mod scale;
+mod stalls;
+mod steps;
+mod strangers;
 mod support;
 mod waiting;

@@ -115,5 +115,22 @@ fn another_user_gets_a_link_only_if_both_sides_allow_it() {
     assert!(matches!(error, SetupError::NotAllowedByPeer), "{error}");
     let peer = client.connect(&open).unwrap();
     assert_eq!(client.peer_info(peer).unwrap().peer_copy, transom_linux::PeerCopy::OtherUser);
-    crate::peer_copy::echo(&mut client, peer, 1 << 20);
+    crate::support::echo(&mut client, peer, 1 << 20);
+}
+
+#[test]
+fn of_many_that_find_a_stale_socket_one_gets_the_name() {
+    let folder = tempfile::tempdir().unwrap();
+    let (name, start) = (format!("{}/name", folder.path().display()), std::sync::Barrier::new(4));
+    for _ in 0..50 {
+        drop(UnixListener::bind(&name).unwrap());
+        // A child that another test has just forked may hold it for a moment.
+        crate::support::eventually(|| UnixStream::connect(&name).is_err());
+        let results = std::thread::scope(|scope| {
+            let bind = || (start.wait(), Endpoint::bind(&name)).1;
+            [(); 4].map(|()| scope.spawn(bind)).map(|thread| thread.join().unwrap())
+        });
+        let taken = results.iter().filter(|result| matches!(result, Err(SetupError::NameTaken(_))));
+        assert_eq!((results.iter().flatten().count(), taken.count()), (1, 3), "{results:?}");
+    }
 }

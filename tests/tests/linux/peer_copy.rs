@@ -4,34 +4,11 @@
 
 use std::ptr::{null_mut, slice_from_raw_parts};
 
-use transom_linux::{Config, Endpoint, Error, PeerCopy, PeerId, Spans};
+use transom_linux::{Config, Endpoint, Error, PeerCopy, Spans};
 use transom_tests::payload::{assert_same, pattern};
+use transom_tests::seccomp;
 
-use crate::support::{Echo, PATIENCE, link, name};
-
-/// Has an [`Echo`] send a message back.
-pub fn echo(client: &mut Endpoint, peer: PeerId, len: usize) {
-    let (message, mut reply) = (pattern(len as u64, len), vec![0; len]);
-    client.within(PATIENCE).send(peer, &message).unwrap();
-    assert_eq!(client.within(PATIENCE).recv_from(peer, &mut reply).unwrap().len, len);
-    assert_same(&reply, &message);
-}
-
-/// Makes `process_vm_readv` fail in this thread.
-fn forbid_peer_copy() {
-    let step = |code: u32, jf, k| libc::sock_filter { code: code as u16, jt: 0, jf, k };
-    let mut filter = [
-        step(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0),
-        step(libc::BPF_JMP | libc::BPF_JEQ | libc::BPF_K, 1, libc::SYS_process_vm_readv as u32),
-        step(libc::BPF_RET | libc::BPF_K, 0, libc::SECCOMP_RET_ERRNO | libc::EPERM as u32),
-        step(libc::BPF_RET | libc::BPF_K, 0, libc::SECCOMP_RET_ALLOW),
-    ];
-    let program = libc::sock_fprog { len: 4, filter: filter.as_mut_ptr() };
-    rustix::thread::set_no_new_privs(true).unwrap();
-    // SAFETY: the program is valid for the call, and only makes one system call fail.
-    let result = unsafe { libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER, &program) };
-    assert_eq!(result, 0);
-}
+use crate::support::{Echo, PATIENCE, echo, link, name};
 
 #[test]
 fn where_the_kernel_denies_it_in_one_direction_the_data_comes_by_sar() {
@@ -42,7 +19,7 @@ fn where_the_kernel_denies_it_in_one_direction_the_data_comes_by_sar() {
         let peer = before.connect(&name).unwrap();
         echo(&mut before, peer, 1 << 20);
         assert_eq!(before.peer_info(peer).unwrap().peer_copy, PeerCopy::On);
-        forbid_peer_copy();
+        seccomp::deny(libc::SYS_process_vm_readv, libc::EPERM);
         echo(&mut before, peer, 1 << 20);
         assert_eq!(before.peer_info(peer).unwrap().peer_copy, PeerCopy::Denied(libc::EPERM));
         let peer = after.connect(&name).unwrap();

@@ -2,12 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
 use rustix::time::{ClockId, clock_gettime};
 use transom_linux::{Config, Endpoint, Error, Waiting};
 
-use crate::peer_copy::echo;
-use crate::support::{BRIEFLY, Echo, name};
+use crate::support::{BRIEFLY, Echo, echo, name};
 
 #[test]
 fn every_way_of_waiting_gets_its_replies_and_keeps_its_deadline() {
@@ -23,18 +21,6 @@ fn every_way_of_waiting_gets_its_replies_and_keeps_its_deadline() {
         assert_eq!(client.until(deadline).recv(&mut []), Err(Error::TimedOut));
         assert!(Instant::now() >= deadline);
     }
-}
-
-#[test]
-fn a_send_to_a_stopped_peer_times_out_and_the_link_goes_on() {
-    let (name, mut client) = (name(), Endpoint::new().unwrap());
-    let server = Echo::start(&name, &[]);
-    let (peer, pid) = (client.connect(&name).unwrap(), Pid::from_child(&server.0));
-    kill_process(pid, Signal::STOP).unwrap();
-    waitpid(Some(pid), WaitOptions::UNTRACED).unwrap();
-    assert_eq!(client.within(BRIEFLY).send(peer, &vec![1; 1 << 20]), Err(Error::TimedOut));
-    kill_process(pid, Signal::CONT).unwrap();
-    echo(&mut client, peer, 1 << 20);
 }
 
 /// Counts this thread's own time, which other load on the machine does not add to.

@@ -1,0 +1,80 @@
+//! The other process in the Linux tests: `actor ROLE NAME [OPTION...]`.
+//!
+//! It prints a line at each stage that a test waits for, and `error: ` and the cause if it fails.
+
+#![allow(unsafe_code)]
+
+mod roles;
+mod signals;
+
+use std::process::ExitCode;
+
+use rustix::process::{Resource, Rlimit, Uid, setrlimit};
+use transom_linux::{Config, Waiting};
+
+type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
+
+/// What every role is given.
+struct Stage {
+    name: String,
+    config: Config,
+    /// The longest message that it takes.
+    room: usize,
+    /// Whether shared memory runs out once its link is up.
+    no_pool: bool,
+}
+
+impl Stage {
+    fn apply(mut self, option: &str) -> Result<Self> {
+        let limit = |resource, value: &str| -> Result {
+            let current = Some(value.parse()?);
+            Ok(setrlimit(resource, Rlimit { current, maximum: current })?)
+        };
+        match option.split_once('=').unwrap_or((option, "")) {
+            ("room", bytes) => self.room = bytes.parse()?,
+            ("allow", uid) => self.config = self.config.allow_user(uid.parse()?),
+            ("reserve", bytes) => self.config = self.config.reserve(bytes.parse()?),
+            ("no-peer-copy", _) => self.config = self.config.peer_copy(false),
+            ("sleep", _) => self.config = self.config.waiting(Waiting::Sleep),
+            ("poll", _) => self.config = self.config.waiting(Waiting::BusyPoll),
+            ("user", uid) => rustix::thread::set_thread_uid(Uid::from_raw(uid.parse()?))?,
+            ("files", count) => limit(Resource::Nofile, count)?,
+            ("memory", bytes) => limit(Resource::As, bytes)?,
+            ("no-pool", _) => (self.config, self.no_pool) = (self.config.peer_copy(false), true),
+            ("gated", _) => {
+                println!("ready");
+                std::io::stdin().read_line(&mut String::new())?;
+            }
+            _ => return Err(format!("unknown option {option}").into()),
+        }
+        Ok(self)
+    }
+}
+
+fn run() -> Result {
+    let arguments: Vec<_> = std::env::args().skip(1).collect();
+    let [role, name, options @ ..] = &arguments[..] else { return Err("no role or name".into()) };
+    let config = Config::new().connect_timeout(roles::PATIENCE);
+    let stage = Stage { name: name.clone(), config, room: 4 << 20, no_pool: false };
+    let stage = options.iter().try_fold(stage, |stage, option| stage.apply(option))?;
+    match role.as_str() {
+        "echo" => roles::echo(stage),
+        "watch" => roles::watch(stage),
+        "call" => roles::call(stage),
+        "greet" => roles::greet(stage),
+        "offer" => roles::offer(stage),
+        "crowd" => roles::crowd(stage),
+        "fork" => roles::fork(stage),
+        "signals" => signals::run(stage),
+        _ => Err(format!("unknown role {role}").into()),
+    }
+}
+
+fn main() -> ExitCode {
+    // Rust ignores SIGPIPE, and a C program would not.
+    // SAFETY: the default action runs no code.
+    unsafe { libc::signal(libc::SIGPIPE, libc::SIG_DFL) };
+    run()
+        .inspect_err(|why| println!("error: {why}"))
+        .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}
