@@ -26,6 +26,8 @@ pub(crate) fn nanos(duration: Duration) -> u64 {
     duration.as_nanos().try_into().unwrap_or(NEVER)
 }
 
+/// A duration without end costs no reading.
+#[inline]
 pub(crate) fn after(duration: Duration) -> u64 {
-    now().saturating_add(nanos(duration))
+    if duration == Duration::MAX { NEVER } else { now().saturating_add(nanos(duration)) }
 }

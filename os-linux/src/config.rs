@@ -55,14 +55,7 @@ impl Default for Config {
             active_limit: 1 << 20,
             reserve: 64 << 20,
             reserve_per_peer: None,
-            // Lines count as 128 bytes because x86 fetches them in pairs.
-            geometry: Geometry {
-                line: 128,
-                slot_size: 128,
-                slot_count: 128,
-                buffer_size: 16 << 10,
-                buffer_count: 32,
-            },
+            geometry: Self::GEOMETRY,
             connect_timeout: Duration::from_secs(10),
             linger: Duration::from_secs(1),
         }
@@ -70,6 +63,16 @@ impl Default for Config {
 }
 
 impl Config {
+    /// The default [`geometry`](Self::geometry). Its lines count as 128 bytes because x86 fetches
+    /// them in pairs.
+    pub const GEOMETRY: Geometry = Geometry {
+        line: 128,
+        slot_size: 128,
+        slot_count: 128,
+        buffer_size: 16 << 10,
+        buffer_count: 32,
+    };
+
     /// The defaults.
     pub fn new() -> Self {
         Self::default()

@@ -17,6 +17,7 @@
 //! [`arm`](Endpoint::arm) before it sleeps.
 
 mod active;
+mod bits;
 mod credit;
 mod crowd;
 mod error;

@@ -13,7 +13,7 @@ use crate::transfer::{CopyEngine, Spans};
 pub struct Claim {
     /// What it is.
     pub message: Message,
-    key: Key,
+    pub(super) key: Key,
 }
 
 impl From<Claim> for Filter {

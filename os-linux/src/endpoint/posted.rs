@@ -79,6 +79,11 @@ impl Endpoint {
         self.timed(NEVER).wait(op)
     }
 
+    /// Whether an operation's completion has been taken, or was silent.
+    pub fn is_over(&self, op: OpId) -> bool {
+        self.driver.engine.is_over(op)
+    }
+
     /// Cancels an operation unless it has matched or begun to travel. Either way it completes once:
     /// with [`Error::Cancelled`] if this took effect. For a large send, the receiver decides.
     pub fn cancel(&mut self, op: OpId) {

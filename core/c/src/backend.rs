@@ -1,0 +1,104 @@
+//! What each library supplies.
+
+use core::ptr::NonNull;
+
+use transom_core::endpoint::{
+    At, Atomic, Claim, Error, Filter, Key, Loan, Message, OpId, PeerId, Rights, To, View,
+};
+use transom_core::transfer::Spans;
+
+use crate::calls::{Callback, Handling};
+use crate::records::{self, Endpoint, Event};
+use crate::{Failure, Status};
+
+/// A completion.
+#[derive(Clone, Copy, Debug)]
+pub struct Done {
+    /// The operation.
+    pub op: OpId,
+    /// The message that it moved, or why it failed.
+    pub result: Result<Message, Error>,
+    /// Where that starts in a buffer for many.
+    pub offset: usize,
+    /// Whether the operation goes on.
+    pub more: bool,
+}
+
+/// A platform's endpoint, for the length of one call.
+///
+/// A method without a comment is the Rust endpoint's call of that name. Arguments have been checked
+/// by then, but for ids. A timeout is in nanoseconds, or [`FOREVER`](records::FOREVER).
+#[allow(missing_docs)]
+pub trait Backend: Sized {
+    /// Runs the whole of a C function, and makes its status. No panic may leave it.
+    fn guard(call: impl FnOnce() -> Result<Status, Failure>) -> Status;
+
+    /// Runs `call` on the endpoint that `handle` names, unless that is null, closed or in use.
+    ///
+    /// # Safety
+    /// `handle` is null, or this library once gave it out.
+    unsafe fn enter<T>(
+        handle: *mut Endpoint,
+        call: impl FnOnce(&mut Self) -> Result<T, Failure>,
+    ) -> Result<T, Failure>;
+
+    /// That endpoint's [`Handling`], also while it is in use.
+    ///
+    /// # Safety
+    /// As for [`enter`](Self::enter), and the result does not outlast the C function.
+    unsafe fn handling<'a>(handle: *mut Endpoint) -> Result<&'a Handling, Failure>;
+
+    /// Fails unless the peer's session goes on.
+    fn check_peer(&mut self, peer: PeerId) -> Result<(), Error>;
+
+    fn send(&mut self, to: To, message: &[u8], timeout: u64) -> Result<(), Error>;
+    fn recv(&mut self, filter: Filter, buffer: &mut [u8], timeout: u64) -> Result<Message, Error>;
+    fn try_send(&mut self, to: To, message: &[u8]) -> Result<(), Error>;
+    fn try_recv(&mut self, filter: Filter, buffer: &mut [u8]) -> Result<Message, Error>;
+    fn peek(&mut self, filter: Filter) -> Option<Message>;
+    fn claim(&mut self, filter: Filter) -> Option<Claim>;
+    fn discard(&mut self, filter: Filter) -> Result<Message, Error>;
+
+    fn post_send(&mut self, to: To, message: Spans) -> Result<OpId, Error>;
+    fn post_recv(&mut self, filter: Filter, buffer: Spans) -> Result<OpId, Error>;
+    fn post_multi_recv(&mut self, filter: Filter, room: Spans, min: usize) -> Result<OpId, Error>;
+    fn post_flush(&mut self, peer: PeerId) -> Result<OpId, Error>;
+    /// Takes a completion. After [`Error::TimedOut`], the operation goes on.
+    fn wait(&mut self, op: OpId, timeout: u64) -> Result<Done, Error>;
+    fn is_over(&mut self, op: OpId) -> bool;
+    fn cancel(&mut self, op: OpId);
+    /// Completes an operation with [`Error::TimedOut`], and leaves the completion to be taken.
+    fn abort(&mut self, op: OpId);
+    fn purge(&mut self, peer: PeerId);
+
+    /// Has [`Callback::call`] called for this id, or nothing.
+    fn set_handler(&mut self, id: u32, callback: Option<Callback>) -> Result<(), Error>;
+
+    fn register(&mut self, it: Spans, rights: Rights, peer: Option<PeerId>) -> Result<Key, Error>;
+    fn withdraw(&mut self, key: Key) -> Result<(), Error>;
+    fn post_write(&mut self, at: At, bytes: Spans) -> Result<OpId, Error>;
+    fn post_read(&mut self, at: At, buffer: Spans) -> Result<OpId, Error>;
+    fn post_atomic(&mut self, at: At, atomic: Atomic, numbers: Spans) -> Result<OpId, Error>;
+    fn atomic_limit(&mut self, peer: PeerId, atomic: Atomic) -> Result<usize, Error>;
+
+    /// Lends a buffer, and keeps the loan in a [`table`](crate::table).
+    fn lend(&mut self, peer: PeerId, len: usize) -> Result<records::Loan, Error>;
+    /// Takes a loan out of that table.
+    fn take_loan(&mut self, loan: records::Loan) -> Option<Loan>;
+    /// This and `fill` fail with [`UNKNOWN_LOAN`](crate::status::UNKNOWN_LOAN) if it is not there.
+    fn loan_raw(&mut self, loan: records::Loan) -> Result<NonNull<[u8]>, Failure>;
+    /// Copies to a loan's start. Returns whether the bytes fit.
+    fn fill(&mut self, loan: records::Loan, bytes: &[u8]) -> Result<bool, Failure>;
+    fn post_loan(&mut self, to: To, loan: Loan) -> Result<OpId, Error>;
+    fn give_back(&mut self, loan: Loan);
+    fn view_raw(&mut self, view: View) -> Result<NonNull<[u8]>, Error>;
+    /// Fills `to` from a view. Returns whether that has so many bytes.
+    fn view_copy(&mut self, view: View, offset: usize, to: &mut [u8]) -> Result<bool, Error>;
+    fn release(&mut self, view: View) -> Result<(), Error>;
+
+    fn next_event(&mut self, timeout: u64) -> Result<Event, Error>;
+    fn try_event(&mut self) -> Option<Event>;
+    fn progress(&mut self) -> bool;
+    fn run_until(&mut self, look: impl FnMut() -> bool, timeout: u64) -> Result<(), Error>;
+    fn arm(&mut self) -> bool;
+}

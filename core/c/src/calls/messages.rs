@@ -1,0 +1,193 @@
+//! Sends and receives in every style, and what can be done to a posted operation.
+
+use core::ffi::c_void;
+
+use transom_core::endpoint::{self, Error};
+
+use super::{Outcome, done, finish, posted};
+use crate::arguments::{self, In, Out};
+use crate::records::{Buffer, Filter, Message, OpId, PeerId, To, to_op, to_peer};
+use crate::{Backend, status};
+
+#[inline(always)]
+fn received(result: Result<endpoint::Message, Error>, message: Out<Message>) -> Outcome {
+    match result {
+        Ok(found) => message.put(found.into()),
+        Err(error) => message.put(error.into()),
+    }
+    done(result.map(drop))
+}
+
+#[inline(always)]
+pub unsafe fn send(
+    this: &mut impl Backend,
+    to: In<To>,
+    bytes: *const c_void,
+    len: usize,
+    timeout: u64,
+) -> Outcome {
+    // SAFETY: the caller lends them for the call.
+    let bytes = unsafe { &*arguments::bytes(bytes, len)? };
+    done(this.send(to.parse()?, bytes, timeout))
+}
+
+#[inline(always)]
+pub unsafe fn recv(
+    this: &mut impl Backend,
+    filter: In<Filter>,
+    buffer: *mut c_void,
+    len: usize,
+    timeout: u64,
+    message: Out<Message>,
+) -> Outcome {
+    let filter = filter.parse()?;
+    // SAFETY: the caller lends it for the call.
+    let buffer = unsafe { &mut *arguments::bytes(buffer, len)? };
+    received(this.recv(filter, buffer, timeout), message)
+}
+
+#[inline(always)]
+pub unsafe fn try_send(
+    this: &mut impl Backend,
+    to: In<To>,
+    bytes: *const c_void,
+    len: usize,
+) -> Outcome {
+    // SAFETY: the caller lends them for the call.
+    let bytes = unsafe { &*arguments::bytes(bytes, len)? };
+    done(this.try_send(to.parse()?, bytes))
+}
+
+#[inline(always)]
+pub unsafe fn try_recv(
+    this: &mut impl Backend,
+    filter: In<Filter>,
+    buffer: *mut c_void,
+    len: usize,
+    message: Out<Message>,
+) -> Outcome {
+    let filter = filter.parse()?;
+    // SAFETY: the caller lends it for the call.
+    let buffer = unsafe { &mut *arguments::bytes(buffer, len)? };
+    received(this.try_recv(filter, buffer), message)
+}
+
+/// Why a look has found nothing: none has come yet, or none ever will.
+fn nothing(this: &mut impl Backend, filter: &In<Filter>) -> Error {
+    let peer = filter.get().map(|filter| filter.peer).filter(|&peer| peer != 0);
+    peer.and_then(|peer| this.check_peer(to_peer(peer)).err()).unwrap_or(Error::WouldBlock)
+}
+
+pub fn peek(this: &mut impl Backend, filter: In<Filter>, message: Out<Message>) -> Outcome {
+    let found = this.peek(filter.parse()?);
+    received(found.ok_or_else(|| nothing(this, &filter)), message)
+}
+
+pub fn claim(
+    this: &mut impl Backend,
+    filter: In<Filter>,
+    message: Out<Message>,
+    claim: Out<Filter>,
+) -> Outcome {
+    let claim = claim.required()?;
+    let found = this.claim(filter.parse()?).ok_or_else(|| nothing(this, &filter));
+    received(found.inspect(|&found| claim.put(found.into())).map(|found| found.message), message)
+}
+
+pub fn discard(this: &mut impl Backend, filter: In<Filter>, message: Out<Message>) -> Outcome {
+    received(this.discard(filter.parse()?), message)
+}
+
+pub fn flush(this: &mut impl Backend, peer: PeerId, timeout: u64) -> Outcome {
+    let op = this.post_flush(to_peer(peer));
+    finish(this, op, timeout)
+}
+
+#[inline]
+pub unsafe fn post_send(
+    this: &mut impl Backend,
+    to: In<To>,
+    bytes: *const c_void,
+    len: usize,
+    op: Out<OpId>,
+) -> Outcome {
+    // SAFETY: the caller keeps them until the completion.
+    posted(this.post_send(to.parse()?, unsafe { arguments::one(bytes, len) }?), op)
+}
+
+#[inline]
+pub unsafe fn post_recv(
+    this: &mut impl Backend,
+    filter: In<Filter>,
+    buffer: *mut c_void,
+    len: usize,
+    op: Out<OpId>,
+) -> Outcome {
+    // SAFETY: the caller keeps it until the completion.
+    posted(this.post_recv(filter.parse()?, unsafe { arguments::one(buffer, len) }?), op)
+}
+
+pub unsafe fn post_send_vectored(
+    this: &mut impl Backend,
+    to: In<To>,
+    list: *const Buffer,
+    count: usize,
+    op: Out<OpId>,
+) -> Outcome {
+    // SAFETY: the caller keeps the buffers until the completion.
+    posted(this.post_send(to.parse()?, unsafe { arguments::list(list, count) }?), op)
+}
+
+pub unsafe fn post_recv_vectored(
+    this: &mut impl Backend,
+    filter: In<Filter>,
+    list: *const Buffer,
+    count: usize,
+    op: Out<OpId>,
+) -> Outcome {
+    // SAFETY: the caller keeps the buffers until the completion.
+    posted(this.post_recv(filter.parse()?, unsafe { arguments::list(list, count) }?), op)
+}
+
+pub fn post_flush(this: &mut impl Backend, peer: PeerId, op: Out<OpId>) -> Outcome {
+    posted(this.post_flush(to_peer(peer)), op)
+}
+
+pub unsafe fn post_multi_recv(
+    this: &mut impl Backend,
+    filter: In<Filter>,
+    buffer: *mut c_void,
+    len: usize,
+    min_free: usize,
+    op: Out<OpId>,
+) -> Outcome {
+    // SAFETY: the caller keeps it until the last completion.
+    let buffer = unsafe { arguments::one(buffer, len) }?;
+    posted(this.post_multi_recv(filter.parse()?, buffer, min_free), op)
+}
+
+#[inline]
+pub fn wait(this: &mut impl Backend, op: OpId, timeout: u64, message: Out<Message>) -> Outcome {
+    let completion = match this.wait(to_op(op), timeout) {
+        Err(Error::TimedOut) => return Err(status::PENDING.into()),
+        completion => completion?,
+    };
+    message.put(completion.into());
+    done(completion.result.map(drop))
+}
+
+fn known(this: &mut impl Backend, op: OpId) -> Result<endpoint::OpId, Error> {
+    if this.is_over(to_op(op)) { Err(Error::UnknownOperation) } else { Ok(to_op(op)) }
+}
+
+pub fn cancel(this: &mut impl Backend, op: OpId) -> Outcome {
+    done(known(this, op).map(|op| this.cancel(op)))
+}
+
+pub fn abort(this: &mut impl Backend, op: OpId) -> Outcome {
+    done(known(this, op).map(|op| this.abort(op)))
+}
+
+pub fn purge(this: &mut impl Backend, peer: PeerId) -> Outcome {
+    done(this.check_peer(to_peer(peer)).map(|()| this.purge(to_peer(peer))))
+}

@@ -1,0 +1,333 @@
+//! The header's structs and constants, and their way to and from the core's values.
+
+#![allow(missing_docs, reason = "the header documents each name")]
+
+use core::ffi::c_void;
+
+use transom_core::endpoint::{self, End, Error, Options, UnknownId, Written};
+
+use crate::arguments::In;
+use crate::{Done, Failure, Status, status};
+
+/// Only a backend knows what a pointer to it means.
+#[repr(C)]
+pub struct Endpoint([u8; 0]);
+
+// An id is the core's bits plus one, so that none is 0. Its low half is an index, never all ones.
+pub type PeerId = u64;
+pub type OpId = u64;
+pub type Loan = u64;
+
+pub const FOREVER: u64 = u64::MAX;
+
+pub const SILENT: u32 = 0x1;
+pub const DELIVERED: u32 = 0x2;
+pub const TAGGED: u32 = 0x100;
+pub const DATA: u32 = 0x200;
+pub const ACTIVE: u32 = 0x400;
+pub const VIEW: u32 = 0x800;
+pub const MORE: u32 = 0x1000;
+
+pub const EVENT_COMPLETED: u32 = 1;
+pub const EVENT_JOINED: u32 = 2;
+pub const EVENT_LEFT: u32 = 3;
+pub const EVENT_ROOM: u32 = 4;
+pub const EVENT_WRITTEN: u32 = 5;
+pub const EVENT_UNKNOWN_ID: u32 = 6;
+pub const EVENT_REJECTED: u32 = 7;
+pub const EVENT_MISSED: u32 = 8;
+
+pub const END_CLOSED: u32 = 1;
+pub const END_DIED: u32 = 2;
+pub const END_REFUSED: u32 = 3;
+pub const END_DISCONNECTED: u32 = 4;
+pub const END_FAILED: u32 = 5;
+
+const _: () = assert!(SILENT == Options::SILENT.bits() && DELIVERED == Options::DELIVERED.bits());
+
+#[repr(C)]
+pub struct To {
+    pub peer: PeerId,
+    pub flags: u32,
+    pub id: u32,
+    pub header: u64,
+    pub tag: u64,
+    pub data: u64,
+}
+
+#[repr(C)]
+#[derive(Default)]
+pub struct Filter {
+    pub peer: PeerId,
+    pub flags: u32,
+    pub tag: u64,
+    pub ignore: u64,
+    pub claim: u64,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+pub struct View {
+    pub peer: PeerId,
+    pub id: u64,
+}
+
+#[repr(C)]
+#[derive(Default)]
+pub struct Message {
+    pub peer: PeerId,
+    pub len: usize,
+    pub offset: usize,
+    pub tag: u64,
+    pub data: u64,
+    pub view: View,
+    pub flags: u32,
+    pub reserved: [u32; 5],
+}
+
+#[repr(C)]
+pub struct Buffer {
+    pub start: *mut c_void,
+    pub len: usize,
+}
+
+#[repr(C)]
+pub struct Active {
+    pub peer: PeerId,
+    pub header: u64,
+    pub payload: *const c_void,
+    pub len: usize,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+pub struct Key {
+    pub bytes: [u8; 16],
+}
+
+#[repr(C)]
+pub struct At {
+    pub peer: PeerId,
+    pub key: Key,
+    pub offset: u64,
+    pub flags: u32,
+    pub data: u64,
+}
+
+#[repr(C)]
+#[derive(Default)]
+pub struct Event {
+    pub kind: u32,
+    pub status: Status,
+    pub op: OpId,
+    pub peer: PeerId,
+    pub message: Message,
+    pub key: Key,
+    pub id: u64,
+    pub count: u64,
+    pub end: u32,
+    pub reserved: [u32; 5],
+}
+
+#[inline(always)]
+pub fn from_peer(peer: endpoint::PeerId) -> PeerId {
+    peer.to_bits().wrapping_add(1)
+}
+
+#[inline(always)]
+pub fn to_peer(peer: PeerId) -> endpoint::PeerId {
+    endpoint::PeerId::from_bits(peer.wrapping_sub(1))
+}
+
+#[inline(always)]
+pub fn from_op(op: endpoint::OpId) -> OpId {
+    op.to_bits().wrapping_add(1)
+}
+
+#[inline(always)]
+pub fn to_op(op: OpId) -> endpoint::OpId {
+    endpoint::OpId::from_bits(op.wrapping_sub(1))
+}
+
+#[inline(always)]
+fn allow(flags: u32, allowed: u32) -> Result<(), Failure> {
+    match flags & !allowed {
+        0 => Ok(()),
+        others => Err(Error::BadOptions(others).into()),
+    }
+}
+
+/// Whether a flag is set. If not, its fields must be 0: a forgotten flag would pass unnoticed.
+#[inline(always)]
+fn has(flags: u32, flag: u32, fields: u64) -> Result<bool, Failure> {
+    if flags & flag == 0 && fields != 0 {
+        return Err(Failure::argument("a field is set, but its flag is not"));
+    }
+    Ok(flags & flag != 0)
+}
+
+impl In<To> {
+    #[inline(always)]
+    pub fn parse(&self) -> Result<endpoint::To, Failure> {
+        let &To { peer, flags, id, header, tag, data } =
+            self.get().ok_or(Failure::argument("`to` is null"))?;
+        let mut to = endpoint::To::new(to_peer(peer));
+        if has(flags, ACTIVE, u64::from(id) | header)? {
+            allow(flags, SILENT | DELIVERED | ACTIVE)?;
+            to = to_peer(peer).active(id, header);
+        } else {
+            allow(flags, SILENT | DELIVERED | TAGGED | DATA)?;
+        }
+        if has(flags, TAGGED, tag)? {
+            to = to.tag(tag);
+        }
+        if has(flags, DATA, data)? {
+            to = to.data(data);
+        }
+        Ok(to.options(Options::from_bits_truncate(flags)))
+    }
+}
+
+impl In<Filter> {
+    #[inline(always)]
+    pub fn parse(&self) -> Result<endpoint::Filter, Failure> {
+        let mut filter = endpoint::Filter::UNTAGGED;
+        let Some(&Filter { peer, flags, tag, ignore, claim }) = self.get() else {
+            return Ok(filter);
+        };
+        allow(flags, TAGGED | VIEW)?;
+        if has(flags, TAGGED, tag | ignore)? {
+            filter = endpoint::Filter::tag(tag).ignore(ignore);
+        }
+        if claim != 0 {
+            filter = endpoint::Filter::from_claim_bits(to_peer(peer), claim - 1);
+        } else if peer != 0 {
+            filter = filter.peer(to_peer(peer));
+        }
+        Ok(if flags & VIEW != 0 { filter.view() } else { filter })
+    }
+}
+
+impl In<At> {
+    #[inline]
+    pub fn parse(&self) -> Result<endpoint::At, Failure> {
+        let &At { peer, key, offset, flags, data } =
+            self.get().ok_or(Failure::argument("`at` is null"))?;
+        allow(flags, SILENT | DATA)?;
+        let at = to_peer(peer).at(key.into(), offset).options(Options::from_bits_truncate(flags));
+        Ok(if has(flags, DATA, data)? { at.data(data) } else { at })
+    }
+}
+
+impl From<endpoint::Claim> for Filter {
+    fn from(claim: endpoint::Claim) -> Self {
+        let peer = from_peer(claim.message.peer);
+        Self { peer, claim: claim.to_bits().wrapping_add(1), ..Self::default() }
+    }
+}
+
+impl From<Key> for endpoint::Key {
+    #[inline]
+    fn from(key: Key) -> Self {
+        Self::from_bytes(key.bytes)
+    }
+}
+
+impl From<endpoint::Key> for Key {
+    #[inline]
+    fn from(key: endpoint::Key) -> Self {
+        Self { bytes: key.to_bytes() }
+    }
+}
+
+impl From<View> for endpoint::View {
+    #[inline]
+    fn from(view: View) -> Self {
+        Self::from_bits(to_peer(view.peer), view.id)
+    }
+}
+
+impl From<endpoint::Message> for Message {
+    #[inline(always)]
+    fn from(message: endpoint::Message) -> Self {
+        let endpoint::Message { peer, len, tag, data, view, .. } = message;
+        let peer = from_peer(peer);
+        let flags = data.map_or(0, |_| DATA) | view.map_or(0, |_| VIEW);
+        let view = view.map_or(View::default(), |view| View { peer, id: view.to_bits() });
+        Self { peer, len, tag, data: data.unwrap_or(0), view, flags, ..Self::default() }
+    }
+}
+
+/// What an error says of its message.
+impl From<Error> for Message {
+    fn from(error: Error) -> Self {
+        let (peer, tag, len) = match error {
+            Error::Truncated { peer, tag, len } => (from_peer(peer), tag, len),
+            Error::TooLarge { len } => (0, 0, len),
+            Error::Aborted(peer) | Error::BadAddress(peer) | Error::PeerGone(peer, _) => {
+                (from_peer(peer), 0, 0)
+            }
+            _ => (0, 0, 0),
+        };
+        Self { peer, tag, len: len.try_into().unwrap_or(usize::MAX), ..Self::default() }
+    }
+}
+
+impl From<Done> for Message {
+    #[inline]
+    fn from(Done { result, offset, more, .. }: Done) -> Self {
+        let message = result.map_or_else(Self::from, Self::from);
+        Self { offset, flags: message.flags | if more { MORE } else { 0 }, ..message }
+    }
+}
+
+impl Event {
+    #[inline]
+    fn about(kind: u32, peer: endpoint::PeerId) -> Self {
+        Self { kind, peer: from_peer(peer), ..Self::default() }
+    }
+
+    #[inline]
+    pub fn completed(done: Done) -> Self {
+        let (op, status) = (from_op(done.op), done.result.map_or_else(status::of, |_| status::OK));
+        let message = Message::from(done);
+        Self { kind: EVENT_COMPLETED, status, op, peer: message.peer, message, ..Self::default() }
+    }
+
+    pub fn joined(peer: endpoint::PeerId) -> Self {
+        Self::about(EVENT_JOINED, peer)
+    }
+
+    pub fn left(peer: endpoint::PeerId, end: End) -> Self {
+        let end = match end {
+            End::Closed => END_CLOSED,
+            End::Died => END_DIED,
+            End::Refused => END_REFUSED,
+            End::Disconnected => END_DISCONNECTED,
+            _ => END_FAILED,
+        };
+        Self { end, ..Self::about(EVENT_LEFT, peer) }
+    }
+
+    pub fn room(peer: endpoint::PeerId) -> Self {
+        Self::about(EVENT_ROOM, peer)
+    }
+
+    pub fn written(Written { peer, key, offset, len, data, .. }: Written) -> Self {
+        let event = Self::about(EVENT_WRITTEN, peer);
+        let message = Message { peer: event.peer, len, offset, data, flags: DATA, ..event.message };
+        Self { message, key: key.into(), ..event }
+    }
+
+    pub fn unknown_id(UnknownId { peer, id, total, .. }: UnknownId) -> Self {
+        Self { id, count: total, ..Self::about(EVENT_UNKNOWN_ID, peer) }
+    }
+
+    pub fn rejected(status: Status) -> Self {
+        Self { kind: EVENT_REJECTED, status, ..Self::default() }
+    }
+
+    pub fn missed(count: usize) -> Self {
+        Self { kind: EVENT_MISSED, count: count as u64, ..Self::default() }
+    }
+}

@@ -1,0 +1,165 @@
+//! What a `transom_endpoint *` stands for.
+//!
+//! It is no address, but a place in a static table and a serial number. So one that is closed, or
+//! was never given out, is refused without a look at memory that may be gone.
+
+use std::ptr::{null_mut, without_provenance_mut};
+use std::sync::Once;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicPtr, AtomicU8, AtomicUsize};
+
+use transom_c_core::calls::Handling;
+use transom_c_core::{Failure, records, status};
+use transom_linux::Endpoint;
+
+use crate::backend::Linux;
+
+const MAX_ENDPOINTS: usize = 4096;
+
+const IDLE: u8 = 0;
+const IN_USE: u8 = 1;
+const PANICKED: u8 = 2;
+/// This process is a fork of the one that made the endpoint.
+const INHERITED: u8 = 3;
+
+/// Each has its cache lines to itself, because each call writes to it.
+#[repr(align(128))]
+struct Slot {
+    /// 0 while the slot is free.
+    handle: AtomicUsize,
+    state: AtomicU8,
+    backend: AtomicPtr<Linux>,
+    handling: Handling,
+}
+
+static SLOTS: [Slot; MAX_ENDPOINTS] = [const {
+    Slot {
+        handle: AtomicUsize::new(0),
+        state: AtomicU8::new(IDLE),
+        backend: AtomicPtr::new(null_mut()),
+        handling: Handling::new(),
+    }
+}; MAX_ENDPOINTS];
+/// How many slots have ever been used.
+static USED: AtomicUsize = AtomicUsize::new(0);
+static SERIAL: AtomicUsize = AtomicUsize::new(0);
+
+extern "C" fn after_fork() {
+    SLOTS[..USED.load(Relaxed)].iter().for_each(|slot| slot.state.store(INHERITED, Relaxed));
+}
+
+#[derive(Clone, Copy)]
+pub struct Handle(usize);
+
+impl Handle {
+    pub fn new(endpoint: Endpoint) -> Result<Self, Failure> {
+        static AT_FORK: Once = Once::new();
+        // SAFETY: the hook only stores to atomics, as a forked child may.
+        AT_FORK.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(after_fork)) });
+
+        // An odd serial number keeps the handle from being null.
+        let serial = (SERIAL.fetch_add(2, Relaxed) | 1).wrapping_mul(MAX_ENDPOINTS);
+        let handle = (0..MAX_ENDPOINTS)
+            .map(|index| Self(serial + index))
+            .find(|it| it.slot().handle.compare_exchange(0, it.0, Acquire, Relaxed).is_ok())
+            .ok_or(Failure::because(status::TOO_MANY_ENDPOINTS, "4096 endpoints are open"))?;
+        USED.fetch_max(handle.0 % MAX_ENDPOINTS + 1, Relaxed);
+        handle.slot().backend.store(Box::into_raw(Box::new(Linux::new(endpoint, handle))), Relaxed);
+        handle.slot().state.store(IDLE, Release);
+        Ok(handle)
+    }
+
+    #[inline(always)]
+    pub fn find(pointer: *mut records::Endpoint) -> Result<Self, Failure> {
+        let handle = Self(pointer.addr());
+        let open = handle.0 != 0 && handle.slot().handle.load(Relaxed) == handle.0;
+        if open { Ok(handle) } else { Err(status::UNKNOWN_ENDPOINT.into()) }
+    }
+
+    pub fn as_ptr(self) -> *mut records::Endpoint {
+        without_provenance_mut(self.0)
+    }
+
+    #[inline(always)]
+    fn slot(self) -> &'static Slot {
+        &SLOTS[self.0 % MAX_ENDPOINTS]
+    }
+
+    #[inline]
+    pub fn handling(self) -> &'static Handling {
+        &self.slot().handling
+    }
+
+    /// The mark is sure to stop a callback or a signal handler, but another thread only mostly:
+    /// a read-modify-write would be a fence in every call, and so halve the message rate.
+    #[inline(always)]
+    pub fn enter<T>(
+        self,
+        call: impl FnOnce(&mut Linux) -> Result<T, Failure>,
+    ) -> Result<T, Failure> {
+        struct Unwinding(&'static Slot);
+
+        impl Drop for Unwinding {
+            fn drop(&mut self) {
+                self.0.state.store(PANICKED, Release);
+            }
+        }
+
+        let slot = self.slot();
+        match slot.state.load(Acquire) {
+            IDLE => slot.state.store(IN_USE, Relaxed),
+            state => return Err(refusal(state)),
+        }
+        let unwinding = Unwinding(slot);
+        // SAFETY: the handle is open, no call on this thread has the backend, and the header
+        // forbids one on another.
+        let result = call(unsafe { &mut *slot.backend.load(Relaxed) });
+        std::mem::forget(unwinding);
+        slot.state.store(IDLE, Release);
+        result
+    }
+
+    /// Frees the slot, and returns the endpoint and whether it can still be used.
+    pub fn take(self) -> Result<(Endpoint, bool), Failure> {
+        let slot = self.slot();
+        // The slot stays marked until it is given out again, so that only one close can win.
+        let state = slot.state.swap(IN_USE, Acquire);
+        if state == IN_USE {
+            return Err(refusal(state));
+        }
+        // SAFETY: it came from `Box::into_raw`, and no call has it or can get it any more.
+        let backend = unsafe { Box::from_raw(slot.backend.load(Relaxed)) };
+        slot.handle.store(0, Release);
+        Ok((backend.endpoint, state == IDLE))
+    }
+}
+
+#[cold]
+fn refusal(state: u8) -> Failure {
+    match state {
+        IN_USE => status::IN_USE.into(),
+        PANICKED => Failure::because(status::PANICKED, "an earlier call on the endpoint panicked"),
+        _ => Failure::because(status::UNKNOWN_ENDPOINT, "the endpoint is the parent process's"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::ffi::CStr;
+
+    use super::*;
+    use crate::failure::{guard, transom_last_error};
+    use crate::setup::transom_close;
+
+    #[test]
+    fn a_panic_is_a_status_and_the_endpoint_can_then_only_be_closed() {
+        let handle = Handle::new(Endpoint::new().unwrap()).unwrap();
+        assert_eq!(guard(|| handle.enter(|_| panic!("a bug at {}", handle.0))), status::PANICKED);
+        // SAFETY: it returns a C string.
+        let text = unsafe { CStr::from_ptr(transom_last_error()) }.to_str().unwrap();
+        assert!(text.ends_with(&format!("a bug at {}", handle.0)), "{text}");
+        assert_eq!(guard(|| handle.enter(|_| Ok(status::OK))), status::PANICKED);
+        assert_eq!(transom_close(handle.as_ptr()), status::OK);
+        assert_eq!(transom_close(handle.as_ptr()), status::UNKNOWN_ENDPOINT);
+    }
+}

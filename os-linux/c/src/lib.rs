@@ -1,0 +1,17 @@
+//! Transom's C library for Linux. `docs/c.md` is the guide, and `transom.h` the reference.
+//!
+//! The calls that firmware has too come from `transom-c-core`, on the [`backend`] here.
+//!
+//! # Safety
+//! The caller of each `extern "C"` function promises what the header asks.
+
+#![allow(unsafe_code)]
+
+mod backend;
+mod failure;
+mod handles;
+mod segments;
+mod settings;
+mod setup;
+
+transom_c_core::export!(backend::Linux);

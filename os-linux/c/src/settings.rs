@@ -1,0 +1,75 @@
+//! Settings as a list of names and values, which can grow without any struct changing.
+
+use std::time::Duration;
+
+use transom_c_core::records::FOREVER;
+use transom_c_core::{Failure, status};
+use transom_linux::{Config, Waiting};
+
+use crate::backend::duration;
+use crate::failure::record;
+
+pub const SPIN_THEN_SLEEP: u32 = 1;
+pub const EAGER_LIMIT: u32 = 2;
+pub const PEER_COPY: u32 = 3;
+pub const ALLOW_USER: u32 = 4;
+pub const MAX_PEERS: u32 = 5;
+pub const MAX_OPERATIONS: u32 = 6;
+pub const MAX_KEYS: u32 = 7;
+pub const ACTIVE_LIMIT: u32 = 8;
+pub const RESERVE: u32 = 9;
+pub const LINGER: u32 = 10;
+pub const SLOT_SIZE: u32 = 11;
+pub const SLOT_COUNT: u32 = 12;
+pub const BUFFER_SIZE: u32 = 13;
+pub const BUFFER_COUNT: u32 = 14;
+
+#[repr(C)]
+pub struct Setting {
+    pub name: u32,
+    pub value: u64,
+}
+
+impl Setting {
+    fn get<T: TryFrom<u64>>(&self) -> Result<T, Failure> {
+        self.value.try_into().map_err(|_| self.refuse("is out of range"))
+    }
+
+    fn refuse(&self, why: &str) -> Failure {
+        let Self { name, value } = self;
+        record(status::BAD_SETTING, format_args!("setting {name}, with the value {value}, {why}"))
+    }
+}
+
+pub fn parse(settings: &[Setting]) -> Result<Config, Failure> {
+    let (mut config, mut geometry) = (Config::new(), Config::GEOMETRY);
+    for setting @ &Setting { name, value } in settings {
+        match name {
+            SPIN_THEN_SLEEP => config = config.waiting(waiting(value)),
+            EAGER_LIMIT => config = config.eager_limit(setting.get()?),
+            PEER_COPY => config = config.peer_copy(value != 0),
+            ALLOW_USER => config = config.allow_user(setting.get()?),
+            MAX_PEERS => config = config.max_peers(setting.get()?),
+            MAX_OPERATIONS => config = config.max_operations(setting.get()?),
+            MAX_KEYS => config = config.max_keys(setting.get()?),
+            ACTIVE_LIMIT => config = config.active_limit(setting.get()?),
+            RESERVE => config = config.reserve(setting.get()?),
+            LINGER => config = config.linger(duration(value)),
+            SLOT_SIZE => geometry.slot_size = setting.get()?,
+            SLOT_COUNT => geometry.slot_count = setting.get()?,
+            BUFFER_SIZE => geometry.buffer_size = setting.get()?,
+            BUFFER_COUNT => geometry.buffer_count = setting.get()?,
+            _ => return Err(setting.refuse("is unknown")),
+        }
+    }
+    geometry.check().map_err(|error| record(status::BAD_SETTING, error))?;
+    Ok(config.geometry(geometry))
+}
+
+fn waiting(spin: u64) -> Waiting {
+    match spin {
+        0 => Waiting::Sleep,
+        FOREVER => Waiting::BusyPoll,
+        _ => Waiting::SpinThenSleep(Duration::from_nanos(spin)),
+    }
+}

@@ -1,0 +1,173 @@
+//! Making and closing endpoints and links.
+
+use std::ffi::{CStr, c_char};
+use std::os::fd::AsRawFd;
+
+use transom_c_core::arguments::{Out, array};
+use transom_c_core::calls::{Outcome, done};
+use transom_c_core::records::{Endpoint, PeerId, from_peer, to_peer};
+use transom_c_core::{Failure, Status, status};
+use transom_linux::{self as linux, Config, PeerCopy, SetupError};
+
+use crate::backend::duration;
+use crate::failure::{guard, setup};
+use crate::handles::Handle;
+use crate::settings::{self, Setting};
+
+#[repr(C)]
+pub struct PeerDetails {
+    pub inline_limit: usize,
+    pub inject_limit: usize,
+    pub eager_limit: usize,
+    pub peer_copy: u32,
+    pub uid: u32,
+    pub gid: u32,
+    pub pid: u32,
+    pub reserved: [u64; 8],
+}
+
+/// `const char *`, which is null or a C string for the length of the call.
+#[repr(transparent)]
+struct Name(*const c_char);
+
+impl Name {
+    fn parse(&self) -> Result<&str, Failure> {
+        if self.0.is_null() {
+            return Err(Failure::argument("the name is null"));
+        }
+        // SAFETY: only a C caller can make one, and promises this.
+        let name = unsafe { CStr::from_ptr(self.0) }.to_str();
+        name.or(Err(Failure::because(status::BAD_NAME, "the name is not UTF-8")))
+    }
+}
+
+fn with(endpoint: *mut Endpoint, call: impl FnOnce(&mut linux::Endpoint) -> Outcome) -> Status {
+    guard(|| Handle::find(endpoint)?.enter(|this| call(&mut this.endpoint)))
+}
+
+/// # Safety
+/// `settings` has `count` entries.
+unsafe fn make(
+    (settings, count): (*const Setting, usize),
+    endpoint: Out<*mut Endpoint>,
+    make: impl FnOnce(Config) -> Result<linux::Endpoint, Failure>,
+) -> Status {
+    guard(|| {
+        let endpoint = endpoint.required()?;
+        endpoint.put(std::ptr::null_mut());
+        // SAFETY: the caller vouches for them.
+        let config = settings::parse(unsafe { &*array(settings, count)? })?;
+        done(Handle::new(make(config)?).map(|handle| endpoint.put(handle.as_ptr())))
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn transom_open(
+    settings: *const Setting,
+    count: usize,
+    endpoint: Out<*mut Endpoint>,
+) -> Status {
+    // SAFETY: the C caller vouches for the settings.
+    unsafe { make((settings, count), endpoint, |config| config.open().map_err(setup)) }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn transom_bind(
+    name: Name,
+    settings: *const Setting,
+    count: usize,
+    endpoint: Out<*mut Endpoint>,
+) -> Status {
+    // SAFETY: the C caller vouches for the settings.
+    unsafe { make((settings, count), endpoint, |config| config.bind(name.parse()?).map_err(setup)) }
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn transom_close(endpoint: *mut Endpoint) -> Status {
+    guard(|| {
+        let (mut endpoint, usable) = Handle::find(endpoint)?.take()?;
+        done(if usable { endpoint.close() } else { Ok(()) })
+    })
+}
+
+fn link(
+    endpoint: *mut Endpoint,
+    peer: Out<PeerId>,
+    link: impl FnOnce(&mut linux::Endpoint) -> Result<linux::PeerId, Failure>,
+) -> Status {
+    with(endpoint, |endpoint| {
+        let peer = peer.required()?;
+        done(link(endpoint).map(|id| peer.put(from_peer(id))))
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn transom_connect(
+    endpoint: *mut Endpoint,
+    name: Name,
+    timeout: u64,
+    peer: Out<PeerId>,
+) -> Status {
+    link(endpoint, peer, |it| it.within(duration(timeout)).connect(name.parse()?).map_err(setup))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn transom_start_connect(
+    endpoint: *mut Endpoint,
+    name: Name,
+    peer: Out<PeerId>,
+) -> Status {
+    link(endpoint, peer, |endpoint| endpoint.start_connect(name.parse()?).map_err(setup))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn transom_loopback(endpoint: *mut Endpoint, peer: Out<PeerId>) -> Status {
+    link(endpoint, peer, |endpoint| endpoint.loopback().map_err(setup))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn transom_disconnect(endpoint: *mut Endpoint, peer: PeerId) -> Status {
+    let peer = to_peer(peer);
+    with(endpoint, |endpoint| done(endpoint.peer_info(peer).map(|_| endpoint.disconnect(peer))))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn transom_attach(endpoint: *mut Endpoint, address: Name) -> Status {
+    with(endpoint, |endpoint| done(endpoint.attach(address.parse()?).map_err(setup)))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn transom_close_window(endpoint: *mut Endpoint, address: Name, timeout: u64) -> Status {
+    with(endpoint, |endpoint| {
+        let closed = endpoint.within(duration(timeout)).close_window(address.parse()?);
+        done(closed.map_err(SetupError::Window).map_err(setup))
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn transom_peer_info(
+    endpoint: *mut Endpoint,
+    peer: PeerId,
+    info: Out<PeerDetails>,
+) -> Status {
+    with(endpoint, |endpoint| {
+        let (info, peer) = (info.required()?, to_peer(peer));
+        let (link, who) = (endpoint.peer_info(peer)?, endpoint.credentials(peer));
+        info.put(PeerDetails {
+            inline_limit: link.inline_limit,
+            inject_limit: link.inject_limit,
+            eager_limit: link.eager_limit,
+            peer_copy: (link.peer_copy == PeerCopy::On).into(),
+            uid: who.map_or(u32::MAX, |who| who.uid),
+            gid: who.map_or(u32::MAX, |who| who.gid),
+            pid: who.and_then(|who| who.pid).unwrap_or(u32::MAX),
+            reserved: [0; 8],
+        });
+        Ok(status::OK)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn transom_fd(endpoint: *mut Endpoint) -> Status {
+    with(endpoint, |endpoint| Ok(endpoint.as_raw_fd()))
+}
