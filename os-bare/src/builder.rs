@@ -3,7 +3,7 @@
 #![allow(unsafe_code)]
 
 use core::fmt;
-use core::marker::PhantomData;
+use core::mem::MaybeUninit;
 use core::ptr::{NonNull, with_exposed_provenance_mut};
 
 use transom_core::endpoint::StoreTooSmall;
@@ -13,13 +13,16 @@ use transom_core::memory::Regions;
 
 use crate::copy::{Engine, NoEngine};
 use crate::memory::{Device, Kind};
-use crate::{Area, Doorbell, Geometry, LinkError, Placement, PlacementError, Plain, Polling};
+use crate::{
+    Area, Doorbell, Geometry, LinkError, Placement, PlacementError, Plain, Polling, services,
+};
 
 /// One link on a fixed window, with room to keep track of `BUFFERS` pool buffers.
 ///
-/// By default its memory is [`Device`], both sides poll, and the CPU makes every copy.
+/// By default its memory is [`Device`], both sides poll, the CPU makes every copy, and it has none of
+/// the services `S`.
 #[must_use]
-pub struct Builder<const BUFFERS: usize, K = Device, D = Polling, E = NoEngine> {
+pub struct Builder<const BUFFERS: usize, K = Device, D = Polling, E = NoEngine, const S: u32 = 0> {
     placement: Placement,
     geometry: Geometry,
     kind: K,
@@ -47,6 +50,15 @@ pub enum SetupError {
     Link(LinkError),
     /// The endpoint's store is too small for its settings.
     Store(StoreTooSmall),
+    /// Active messages need two buffers, and did not get them.
+    Active {
+        /// The size of one buffer.
+        largest: usize,
+        /// The bytes that were given for all.
+        buffers: usize,
+    },
+    /// RMA needs a target's entry for each link, and got only this many.
+    Targets(usize),
 }
 
 impl<const BUFFERS: usize> Builder<BUFFERS> {
@@ -60,25 +72,35 @@ impl<const BUFFERS: usize> Builder<BUFFERS> {
     }
 }
 
-impl<const BUFFERS: usize, K: Kind, D: Doorbell, E: Engine> Builder<BUFFERS, K, D, E> {
+impl<const BUFFERS: usize, K: Kind, D: Doorbell, E: Engine, const S: u32>
+    Builder<BUFFERS, K, D, E, S>
+{
     /// How this side maps the window: see [`memory`](crate::memory).
     #[inline]
-    pub fn memory<T: Kind>(self, kind: T) -> Builder<BUFFERS, T, D, E> {
+    pub fn memory<T: Kind>(self, kind: T) -> Builder<BUFFERS, T, D, E, S> {
         let Self { placement, geometry, doorbell, engine, .. } = self;
         Builder { placement, geometry, kind, doorbell, engine }
     }
 
     /// How this side rings and waits.
     #[inline]
-    pub fn doorbell<T: Doorbell>(self, doorbell: T) -> Builder<BUFFERS, K, T, E> {
+    pub fn doorbell<T: Doorbell>(self, doorbell: T) -> Builder<BUFFERS, K, T, E, S> {
         let Self { placement, geometry, kind, engine, .. } = self;
         Builder { placement, geometry, kind, doorbell, engine }
     }
 
     /// How an endpoint copies large messages: see [`copy`](crate::copy).
     #[inline]
-    pub fn engine<T: Engine>(self, engine: T) -> Builder<BUFFERS, K, D, T> {
+    pub fn engine<T: Engine>(self, engine: T) -> Builder<BUFFERS, K, D, T, S> {
         let Self { placement, geometry, kind, doorbell, .. } = self;
+        Builder { placement, geometry, kind, doorbell, engine }
+    }
+
+    /// What an endpoint can do beyond messages: see [`services`](crate::services).
+    #[inline]
+    pub fn services<const T: u32>(self) -> Builder<BUFFERS, K, D, E, T> {
+        const { assert!(T & !services::ALL == 0, "that is not a service") };
+        let Self { placement, geometry, kind, doorbell, engine } = self;
         Builder { placement, geometry, kind, doorbell, engine }
     }
 
@@ -86,7 +108,7 @@ impl<const BUFFERS: usize, K: Kind, D: Doorbell, E: Engine> Builder<BUFFERS, K, 
     pub(crate) fn link(
         self,
         mut capabilities: Capabilities,
-    ) -> Result<Link<Port<BUFFERS, K, D, E>>, SetupError> {
+    ) -> Result<Link<Port<BUFFERS, K, D, E, S>>, SetupError> {
         let Self { placement, geometry, kind, doorbell, mut engine } = self;
         placement.check(&geometry).map_err(SetupError::Placement)?;
         if (geometry.line as usize) < K::LINE {
@@ -95,12 +117,13 @@ impl<const BUFFERS: usize, K: Kind, D: Doorbell, E: Engine> Builder<BUFFERS, K, 
         let (own, peer) = (reach(placement.own)?, reach(placement.peer)?);
         engine.set_regions(own.addr().get(), peer.addr().get());
         capabilities.set(Capabilities::PEER_COPY, engine.pulls());
+        capabilities |= Capabilities::from_bits_retain(S);
         // SAFETY: both are made of whole lines, and `new` was promised the rest.
         let regions = unsafe {
             let own = kind.region(own, placement.own.size as usize);
             Regions { own, peer: kind.region(peer, placement.peer.size as usize) }
         };
-        let port = Port { doorbell, engine, kind: PhantomData };
+        let port = Port { doorbell, engine, kind, segment: MaybeUninit::uninit() };
         let config = link::Config { geometry, capabilities, sleep: D::SLEEP };
         Link::new(regions, port, const { [PoolEntry::UNUSED; BUFFERS] }, config)
             .map_err(SetupError::Link)
@@ -124,17 +147,23 @@ fn reach(area: Area) -> Result<NonNull<u8>, SetupError> {
 }
 
 /// What firmware supplies for a link. It is made by a [`Builder`] with the same parameters.
-pub struct Port<const BUFFERS: usize, K = Device, D = Polling, E = NoEngine> {
+pub struct Port<const BUFFERS: usize, K: Kind = Device, D = Polling, E = NoEngine, const S: u32 = 0>
+{
     pub(crate) doorbell: D,
     pub(crate) engine: E,
-    kind: PhantomData<K>,
+    kind: K,
+    /// The segment that was last asked for.
+    segment: MaybeUninit<K::Memory>,
 }
 
-impl<const BUFFERS: usize, K: Kind, D: Doorbell, E: Engine> link::Port for Port<BUFFERS, K, D, E> {
+impl<const BUFFERS: usize, K: Kind, D: Doorbell, E: Engine, const S: u32> link::Port
+    for Port<BUFFERS, K, D, E, S>
+{
     type Memory = K::Memory;
     type Pool = [PoolEntry; BUFFERS];
     const COMMITS: bool = false;
     const SLEEP: Option<Sleep> = Some(D::SLEEP);
+    const SERVICES: Capabilities = Capabilities::from_bits_retain(S);
 
     #[inline]
     fn ring(&mut self) {
@@ -144,6 +173,14 @@ impl<const BUFFERS: usize, K: Kind, D: Doorbell, E: Engine> link::Port for Port<
     #[inline]
     fn expose(&self, bytes: *const [u8]) -> Option<u64> {
         self.engine.expose(bytes)
+    }
+
+    fn segment(&mut self, name: u64, write: bool) -> Option<&K::Memory> {
+        let found = self.engine.segment(name, write).filter(|_| S & services::SEGMENTS != 0)?;
+        let start = NonNull::new(with_exposed_provenance_mut(found.local))?;
+        let whole = (found.local | found.size).is_multiple_of(K::LINE.max(4));
+        // SAFETY: it is made of whole lines, and the engine vouches for the rest.
+        whole.then(|| &*self.segment.write(unsafe { self.kind.region(start, found.size) }))
     }
 }
 
@@ -157,6 +194,13 @@ impl fmt::Display for SetupError {
             }
             Self::Link(error) => error.fmt(f),
             Self::Store(error) => error.fmt(f),
+            Self::Active { largest, buffers } => {
+                write!(
+                    f,
+                    "active messages need two buffers of {largest} bytes, and have {buffers} bytes"
+                )
+            }
+            Self::Targets(count) => write!(f, "RMA needs a target for each link, and has {count}"),
         }
     }
 }

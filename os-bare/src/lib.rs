@@ -25,7 +25,7 @@
 //!
 //! A [`Builder`] describes one link: where it lies, its kind of [`memory`], its [`Doorbell`] and any
 //! [`copy`] engine. It becomes a [`Plain`] link, or a link of an [`Endpoint`], which adds tags,
-//! several operations and peers, and sharing by a [`lock`]. Both join each new session of the peer
+//! several operations and peers, sharing by a [`lock`], and any [`services`]. Both join each new session of the peer
 //! by themselves. The protocols are in `transom-core`, and `docs/firmware.md` is the guide.
 
 #![no_std]
@@ -52,12 +52,15 @@ mod endpoint;
 pub mod lock;
 pub mod memory;
 mod plain;
+pub mod services;
 
 pub use builder::{Builder, Port, SetupError};
 pub use doorbell::{Doorbell, Interrupt, Polling, Signal};
 pub use endpoint::{Endpoint, Status, Storage};
 pub use plain::Plain;
-pub use transom_core::endpoint::{Config, End, Error, Filter, Message, OpId, PeerId, To, Wait};
+pub use transom_core::endpoint::{
+    Config, End, Error, Filter, Message, OpId, Options, PeerId, To, Wait,
+};
 pub use transom_core::layout::Geometry;
 pub use transom_core::link::{
     Area, Farewell, Half, Heartbeat, LinkError, Placement, PlacementError, Unanswered,

@@ -124,7 +124,7 @@ impl Sender {
     /// The offset of the slot to fill next, if it is free.
     #[inline(always)]
     pub fn slot(&self) -> Option<usize> {
-        (self.free() != 0).then(|| self.ring.slot(self.sent))
+        if self.free() != 0 { Some(self.ring.slot(self.sent)) } else { None }
     }
 
     /// Publishes the slot that [`slot`](Self::slot) gave, and returns its count.

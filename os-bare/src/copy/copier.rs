@@ -6,7 +6,7 @@ use core::ptr::{NonNull, with_exposed_provenance_mut};
 
 use transom_core::memory::{Barrier, Device, Memory};
 
-use super::{CopyEngine, Copying, Dma, Engine, Job, Limits, NoDma, Ticket};
+use super::{CopyEngine, Copying, Dma, Engine, Job, Limits, NoDma, SegmentRef, Ticket};
 use crate::memory::{Cache, NoCache};
 
 /// The most copies in flight.
@@ -58,6 +58,7 @@ pub struct Copier<X = NoDma, C = NoCache> {
     cache: C,
     lent: &'static [Aperture],
     borrowed: &'static [Aperture],
+    writable: &'static [Aperture],
     /// The addresses of the two regions.
     own: usize,
     peer: usize,
@@ -69,7 +70,7 @@ impl<X: Dma, C: Cache> Copier<X, C> {
     /// fills only buffers that are made of whole lines.
     pub const fn new(dma: X, cache: C) -> Self {
         let flights = heapless::Vec::new();
-        Self { dma, cache, lent: &[], borrowed: &[], own: 0, peer: 0, flights }
+        Self { dma, cache, lent: &[], borrowed: &[], writable: &[], own: 0, peer: 0, flights }
     }
 
     /// This side's memory that the peer can read. A message elsewhere goes by SAR.
@@ -80,10 +81,18 @@ impl<X: Dma, C: Cache> Copier<X, C> {
     /// The peer's memory that this side can read. An offer of any other address goes by SAR.
     ///
     /// # Safety
-    /// Each aperture stays mapped, is made of whole words and cache lines, and is never written by
-    /// this side.
+    /// Each aperture stays mapped as the window's kind of memory, is made of whole words and cache
+    /// lines, and is used by nothing else in this image.
     pub unsafe fn borrow(self, borrowed: &'static [Aperture]) -> Self {
         Self { borrowed, ..self }
+    }
+
+    /// Segments of the peer's that this side may write too, which it does on coherent memory.
+    ///
+    /// # Safety
+    /// As for [`borrow`](Self::borrow).
+    pub unsafe fn borrow_mut(self, writable: &'static [Aperture]) -> Self {
+        Self { writable, ..self }
     }
 
     /// The controller's limits, narrowed so that no line is shared with other data.
@@ -205,7 +214,8 @@ unsafe impl<X: Dma, C: Cache> CopyEngine for Copier<X, C> {
     }
 }
 
-impl<X: Dma, C: Cache> Engine for Copier<X, C> {
+// SAFETY: each segment is an aperture that was borrowed with that promise.
+unsafe impl<X: Dma, C: Cache> Engine for Copier<X, C> {
     fn set_regions(&mut self, own: usize, peer: usize) {
         (self.own, self.peer) = (own, peer);
     }
@@ -215,12 +225,21 @@ impl<X: Dma, C: Cache> Engine for Copier<X, C> {
     }
 
     fn expose(&self, bytes: *const [u8]) -> Option<u64> {
+        self.locate(bytes).and_then(|place| place.segment.checked_add(place.offset))
+    }
+
+    fn locate(&self, bytes: *const [u8]) -> Option<SegmentRef> {
         let (start, len) = (bytes.cast::<u8>().expose_provenance(), bytes.len());
-        let address = self.lent.iter().find_map(|it| {
+        let place = self.lent.iter().find_map(|it| {
             let offset = it.holds(start.checked_sub(it.local).map(|offset| offset as u64), len)?;
-            it.shared.checked_add(offset as u64)
+            Some(SegmentRef { segment: it.shared, offset: offset as u64 })
         })?;
         self.cache.clean(start, len);
-        Some(address)
+        Some(place)
+    }
+
+    fn segment(&self, name: u64, write: bool) -> Option<Aperture> {
+        let readable = if write { &[] } else { self.borrowed };
+        self.writable.iter().chain(readable).find(|it| it.shared == name).copied()
     }
 }

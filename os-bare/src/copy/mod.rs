@@ -4,6 +4,9 @@
 //! one is then copied once, straight into the receiver's buffer. A [`Dma`] controller can make that
 //! copy, and those in and out of the pool for SAR, while the endpoint goes on with other work.
 //! Whatever it declines or fails, the CPU copies.
+//!
+//! With [`SEGMENTS`](crate::services::SEGMENTS), each aperture is also a segment, whose name is its
+//! `shared` address. The peer can then read a message in place, and do RMA on it without the owner.
 
 #![allow(unsafe_code)]
 
@@ -12,9 +15,11 @@ mod pl081;
 
 pub use copier::{Aperture, Copier};
 pub use pl081::Pl081;
+pub use transom_core::layout::SegmentRef;
 pub use transom_core::transfer::{CopyEngine, Copying, Job, Limits, Ticket};
 
 use crate::Port;
+use crate::memory::Kind;
 
 /// A DMA controller that copies between this core's addresses. Cache upkeep is not its business.
 ///
@@ -59,7 +64,11 @@ unsafe impl Dma for NoDma {
 }
 
 /// A link's copy engine, with what the link needs to know of it. [`Copier`] is the usual one.
-pub trait Engine: CopyEngine {
+///
+/// # Safety
+/// What [`segment`](Self::segment) gives stays mapped, as the window's kind of memory, and no Rust
+/// reference points into it.
+pub unsafe trait Engine: CopyEngine {
     /// Learns the addresses of the two regions, before any job.
     fn set_regions(&mut self, own: usize, peer: usize) {
         let _ = (own, peer);
@@ -75,6 +84,18 @@ pub trait Engine: CopyEngine {
         let _ = bytes;
         None
     }
+
+    /// The same, as a place in a segment that the peer may have.
+    fn locate(&self, bytes: *const [u8]) -> Option<SegmentRef> {
+        let _ = bytes;
+        None
+    }
+
+    /// The peer's segment with this name, if this side may read it, and write it if `write`.
+    fn segment(&self, name: u64, write: bool) -> Option<Aperture> {
+        let _ = (name, write);
+        None
+    }
 }
 
 /// No engine, and none of the code for one: the CPU copies everything through the pool.
@@ -85,10 +106,13 @@ pub struct NoEngine;
 // SAFETY: it starts no copy.
 unsafe impl CopyEngine for NoEngine {}
 
-impl Engine for NoEngine {}
+// SAFETY: it has no segment.
+unsafe impl Engine for NoEngine {}
 
 // SAFETY: the engine keeps the same promise.
-unsafe impl<const BUFFERS: usize, K, D, E: Engine> CopyEngine for Port<BUFFERS, K, D, E> {
+unsafe impl<const BUFFERS: usize, K: Kind, D, E: Engine, const S: u32> CopyEngine
+    for Port<BUFFERS, K, D, E, S>
+{
     #[inline]
     fn limits(&self, job: &Job) -> Option<Limits> {
         self.engine.limits(job)

@@ -14,7 +14,7 @@ use crate::lock::Lock;
 use crate::{Doorbell, Error, Filter, Message, OpId, PeerId, Spans, To};
 
 /// The result of an async call, and its buffer.
-type Returned = (Result<Message, Error>, &'static mut [u8]);
+pub(super) type Returned = (Result<Message, Error>, &'static mut [u8]);
 
 /// What one turn of a wait found.
 enum Turn<T> {
@@ -94,10 +94,7 @@ impl<'s, P: AnyPort, L: Lock, const LINKS: usize> Endpoint<'s, P, L, LINKS> {
         buffer: &'static mut [u8],
         len: usize,
     ) -> impl Future<Output = Returned> {
-        let buffer = from_mut(buffer);
-        let message = slice_from_raw_parts(buffer.cast(), len.min(buffer.len()));
-        // SAFETY: the buffer lives for ever, and this was the only reference to it.
-        unsafe { self.finish_async(self.post_send(to, Spans::one(message)), buffer) }
+        self.lend_async(buffer, len, move |message| self.post_send(to, message))
     }
 
     /// Begins to receive into `buffer`. The future gives the buffer back. Dropping it ends the
@@ -107,9 +104,7 @@ impl<'s, P: AnyPort, L: Lock, const LINKS: usize> Endpoint<'s, P, L, LINKS> {
         filter: F,
         buffer: &'static mut [u8],
     ) -> impl Future<Output = Returned> {
-        let buffer = from_mut(buffer);
-        // SAFETY: as in `send_async`.
-        unsafe { self.finish_async(self.post_recv(filter, Spans::one(buffer)), buffer) }
+        self.lend_async(buffer, usize::MAX, move |buffer| self.post_recv(filter, buffer))
     }
 
     /// Accepts a send, whose buffers are in use until its result is taken.
@@ -122,9 +117,38 @@ impl<'s, P: AnyPort, L: Lock, const LINKS: usize> Endpoint<'s, P, L, LINKS> {
         self.act(|state| state.core.post_recv(filter.into(), buffer))
     }
 
+    /// Accepts an operation that completes once `peer` has taken all that was sent to it before.
+    pub fn post_flush(&self, peer: PeerId) -> Result<OpId, Error> {
+        self.act(|state| state.core.post_flush(peer))
+    }
+
+    /// The unexpected message that a receive with this filter would get now. It stays where it is.
+    pub fn peek(&self, filter: impl Into<Filter>) -> Option<Message> {
+        self.act(|state| state.core.peek(filter.into()).ok_or(Error::WouldBlock)).ok()
+    }
+
     /// Takes the result of a posted operation, if it has one. It makes no progress.
     pub fn take_result(&self, op: OpId) -> Option<Result<Message, Error>> {
         self.with(|state| state.core.take_result(op))?
+    }
+
+    /// Waits for the result of a posted operation, and aborts it once `expired` says so.
+    pub fn finish(&self, op: OpId, expired: impl FnMut() -> bool) -> Result<Message, Error> {
+        let guard = Guard { endpoint: self, op };
+        let result = self.block(|state| state.core.take_result(op), expired);
+        core::mem::forget(guard);
+        result.unwrap_or_else(|| self.abort(op, Error::TimedOut))
+    }
+
+    /// Waits for the result of a posted operation, for a task. Dropping the future ends nothing.
+    pub fn finish_async(&self, op: OpId) -> impl Future<Output = Result<Message, Error>> {
+        poll_fn(move |context| self.poll(context, |state| state.core.take_result(op)))
+    }
+
+    /// Cancels a posted operation unless it has matched or begun to travel. It has a result either way.
+    pub fn cancel(&self, op: OpId) {
+        self.with(|state| state.core.cancel(op));
+        self.doorbell.wake();
     }
 
     /// Ends a posted operation now, and takes its result: `reason`, unless it had one.
@@ -135,20 +159,17 @@ impl<'s, P: AnyPort, L: Lock, const LINKS: usize> Endpoint<'s, P, L, LINKS> {
         })
     }
 
-    fn finish(&self, op: OpId, expired: impl FnMut() -> bool) -> Result<Message, Error> {
-        let guard = Guard { endpoint: self, op };
-        let result = self.block(|state| state.core.take_result(op), expired);
-        core::mem::forget(guard);
-        result.unwrap_or_else(|| self.abort(op, Error::TimedOut))
-    }
-
-    /// # Safety
-    /// `buffer` lives for ever, and only the posted operation uses it.
-    unsafe fn finish_async(
+    /// Posts an operation on the first `len` bytes of `buffer`, and gives that back at its end.
+    pub(super) fn lend_async<F: FnOnce(Spans) -> Result<OpId, Error>>(
         &self,
-        posted: Result<OpId, Error>,
-        buffer: *mut [u8],
+        buffer: &'static mut [u8],
+        len: usize,
+        post: F,
     ) -> impl Future<Output = Returned> {
+        let buffer = from_mut(buffer);
+        let part = slice_from_raw_parts(buffer.cast(), len.min(buffer.len()));
+        // SAFETY: the buffer lives for ever, and this was the only reference to it.
+        let posted = post(unsafe { Spans::one(part) });
         let mut open = Some(posted.map(|op| Guard { endpoint: self, op }));
         poll_fn(move |context| {
             let result = match open {
@@ -179,7 +200,7 @@ impl<'s, P: AnyPort, L: Lock, const LINKS: usize> Endpoint<'s, P, L, LINKS> {
     }
 
     #[inline(always)]
-    fn block<T>(
+    pub(super) fn block<T>(
         &self,
         look: impl Fn(&mut State<'s, P, LINKS>) -> Option<T>,
         mut expired: impl FnMut() -> bool,
@@ -194,7 +215,7 @@ impl<'s, P: AnyPort, L: Lock, const LINKS: usize> Endpoint<'s, P, L, LINKS> {
         }
     }
 
-    fn poll<T>(
+    pub(super) fn poll<T>(
         &self,
         context: &Context,
         look: impl FnOnce(&mut State<'s, P, LINKS>) -> Option<T>,

@@ -3,33 +3,45 @@
 #![allow(unsafe_code)]
 
 mod calls;
+mod remote;
 mod state;
+mod zero_copy;
 
 use core::cell::RefCell;
 use core::mem::MaybeUninit;
 
 use transom_core::endpoint::{self, OpEntry, PeerEntry, StoreEntry, Window};
-use transom_core::layout::Capabilities;
+use transom_core::layout::{Capabilities, SegmentRef};
 use transom_core::link;
 use transom_core::transfer::CopyEngine;
 
 use crate::copy::Engine;
 use crate::lock::{Local, Lock};
 use crate::memory::Kind;
+use crate::services::Services;
 use crate::{
     Builder, Config, Doorbell, End, Error, Filter, Heartbeat, Message, PeerId, Port, SetupError,
     To, Wait,
 };
+pub use remote::Registered;
 use state::State;
 pub use state::Status;
 
 /// A [`Port`], whatever its parameters.
 pub trait AnyPort: link::Port + CopyEngine {
     type Doorbell: Doorbell;
+
+    fn locate(&self, bytes: *const [u8]) -> Option<SegmentRef>;
 }
 
-impl<const BUFFERS: usize, K: Kind, D: Doorbell, E: Engine> AnyPort for Port<BUFFERS, K, D, E> {
+impl<const BUFFERS: usize, K: Kind, D: Doorbell, E: Engine, const S: u32> AnyPort
+    for Port<BUFFERS, K, D, E, S>
+{
     type Doorbell = D;
+
+    fn locate(&self, bytes: *const [u8]) -> Option<SegmentRef> {
+        self.engine.locate(bytes)
+    }
 }
 
 /// The tables of an endpoint: for `OPS` operations at a time, `STORE` entries of unexpected
@@ -70,22 +82,39 @@ where
 {
 }
 
-impl<'s, const BUFFERS: usize, K: Kind, D: Doorbell, E: Engine, L: Lock, const LINKS: usize>
-    Endpoint<'s, Port<BUFFERS, K, D, E>, L, LINKS>
+impl<'s, const BUFFERS: usize, K, D, E, const S: u32, L, const LINKS: usize>
+    Endpoint<'s, Port<BUFFERS, K, D, E, S>, L, LINKS>
+where
+    K: Kind,
+    D: Doorbell,
+    E: Engine,
+    L: Lock,
 {
     /// An endpoint on these links. It waits on the first one's doorbell, so they share one
     /// [`Signal`](crate::Signal). It touches no window before it is used.
     #[inline(always)]
     pub fn new<const OPS: usize, const STORE: usize>(
-        links: [Builder<BUFFERS, K, D, E>; LINKS],
-        storage: &'s mut Storage<Port<BUFFERS, K, D, E>, OPS, STORE, LINKS>,
+        links: [Builder<BUFFERS, K, D, E, S>; LINKS],
+        storage: &'s mut Storage<Port<BUFFERS, K, D, E, S>, OPS, STORE, LINKS>,
         config: Config,
+    ) -> Result<Self, SetupError> {
+        Self::with_services(links, storage, config, Services::new())
+    }
+
+    /// [`new`](Self::new), for links with [`services`](crate::services) that need storage.
+    #[inline(always)]
+    pub fn with_services<const OPS: usize, const STORE: usize>(
+        links: [Builder<BUFFERS, K, D, E, S>; LINKS],
+        storage: &'s mut Storage<Port<BUFFERS, K, D, E, S>, OPS, STORE, LINKS>,
+        config: Config,
+        services: Services<'s>,
     ) -> Result<Self, SetupError> {
         const { assert!(LINKS > 0, "an endpoint needs a link") };
         let doorbell = links[0].doorbell;
         let Storage { peers, ops, store } = storage;
         let storage = endpoint::Storage { peers, ops, store, buckets: &mut [] };
-        let core = endpoint::Endpoint::new(storage, config).map_err(SetupError::Store)?;
+        let mut core = endpoint::Endpoint::new(storage, config).map_err(SetupError::Store)?;
+        services.hand_to(&mut core)?;
         let mut state = State::new(core);
         for link in links {
             state.add(Window::new(link.link(Capabilities::MATCHING)?));
@@ -110,6 +139,18 @@ impl<'s, P: AnyPort, L: Lock, const LINKS: usize> Endpoint<'s, P, L, LINKS> {
         let result = self.with(work).unwrap_or(Err(Error::WouldBlock));
         self.doorbell.wake();
         result
+    }
+
+    /// Runs `work` on the core's endpoint under the lock, for what has no call of its own here: claims,
+    /// buffers for many messages, purging, and the queue of completions.
+    ///
+    /// # Safety
+    /// `work` does not replace the core's endpoint, on which a waiting call may have an operation.
+    pub unsafe fn raw<R>(
+        &self,
+        work: impl FnOnce(&mut endpoint::Endpoint<'s, P>) -> Result<R, Error>,
+    ) -> Result<R, Error> {
+        self.act(|state| work(&mut state.core))
     }
 
     /// Does a bounded amount of work, as each waiting call does. Returns whether anything moved.

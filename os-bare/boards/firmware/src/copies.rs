@@ -3,7 +3,7 @@
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use transom_bare::Half;
-use transom_bare::copy::{Aperture, Copier, CopyEngine, Copying, Engine, Job, Limits, Ticket};
+use transom_bare::copy::{Aperture, Copier, CopyEngine, Copying, Engine, Job, Limits, SegmentRef, Ticket};
 
 pub use choice::{MEMORY, Memory};
 
@@ -126,7 +126,8 @@ unsafe impl CopyEngine for Counted {
     }
 }
 
-impl Engine for Counted {
+// SAFETY: as above.
+unsafe impl Engine for Counted {
     fn set_regions(&mut self, own: usize, peer: usize) {
         self.0.set_regions(own, peer);
     }
@@ -137,5 +138,13 @@ impl Engine for Counted {
 
     fn expose(&self, bytes: *const [u8]) -> Option<u64> {
         self.0.expose(bytes)
+    }
+
+    fn locate(&self, bytes: *const [u8]) -> Option<SegmentRef> {
+        self.0.locate(bytes)
+    }
+
+    fn segment(&self, name: u64, write: bool) -> Option<Aperture> {
+        self.0.segment(name, write)
     }
 }
