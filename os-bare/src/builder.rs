@@ -3,7 +3,6 @@
 #![allow(unsafe_code)]
 
 use core::fmt;
-use core::mem::MaybeUninit;
 use core::ptr::{NonNull, with_exposed_provenance_mut};
 
 use transom_core::endpoint::StoreTooSmall;
@@ -105,16 +104,28 @@ impl<const BUFFERS: usize, K: Kind, D: Doorbell, E: Engine, const S: u32>
     }
 
     #[inline(always)]
-    pub(crate) fn link(
+    pub(crate) fn check(&self) -> Result<(), SetupError> {
+        let Self { placement, geometry, .. } = self;
+        placement.check(geometry).map_err(SetupError::Placement)?;
+        if (geometry.line as usize) < K::LINE {
+            return Err(SetupError::Line { geometry: geometry.line, cache: K::LINE as u32 });
+        }
+        reach(placement.own).and(reach(placement.peer))
+    }
+
+    /// # Safety
+    /// [`check`](Self::check) has passed.
+    #[inline(always)]
+    pub(crate) unsafe fn link(
         self,
         mut capabilities: Capabilities,
     ) -> Result<Link<Port<BUFFERS, K, D, E, S>>, SetupError> {
         let Self { placement, geometry, kind, doorbell, mut engine } = self;
-        placement.check(&geometry).map_err(SetupError::Placement)?;
-        if (geometry.line as usize) < K::LINE {
-            return Err(SetupError::Line { geometry: geometry.line, cache: K::LINE as u32 });
-        }
-        let (own, peer) = (reach(placement.own)?, reach(placement.peer)?);
+        // SAFETY: neither area starts at 0.
+        let start = |area: Area| unsafe {
+            NonNull::new_unchecked(with_exposed_provenance_mut(area.start as usize))
+        };
+        let (own, peer): (NonNull<u8>, _) = (start(placement.own), start(placement.peer));
         engine.set_regions(own.addr().get(), peer.addr().get());
         capabilities.set(Capabilities::PEER_COPY, engine.pulls());
         capabilities |= Capabilities::from_bits_retain(S);
@@ -123,7 +134,7 @@ impl<const BUFFERS: usize, K: Kind, D: Doorbell, E: Engine, const S: u32>
             let own = kind.region(own, placement.own.size as usize);
             Regions { own, peer: kind.region(peer, placement.peer.size as usize) }
         };
-        let port = Port { doorbell, engine, kind, segment: MaybeUninit::uninit() };
+        let port = Port { doorbell, engine, kind, segment: None };
         let config = link::Config { geometry, capabilities, sleep: D::SLEEP };
         Link::new(regions, port, const { [PoolEntry::UNUSED; BUFFERS] }, config)
             .map_err(SetupError::Link)
@@ -134,16 +145,16 @@ impl<const BUFFERS: usize, K: Kind, D: Doorbell> Builder<BUFFERS, K, D> {
     /// Makes a plain link. It touches the window only once it is used.
     #[inline(always)]
     pub fn plain(self) -> Result<Plain<BUFFERS, K, D>, SetupError> {
-        self.link(Capabilities::empty()).map(Plain::new)
+        self.check()?;
+        // SAFETY: it has been checked.
+        Ok(Plain::new(unsafe { self.link(Capabilities::empty()) }?))
     }
 }
 
 #[inline(always)]
-fn reach(area: Area) -> Result<NonNull<u8>, SetupError> {
-    let (start, last) = (usize::try_from(area.start), usize::try_from(area.size - 1));
-    let ends = matches!((start, last), (Ok(start), Ok(last)) if start.checked_add(last).is_some());
-    let start = NonNull::new(with_exposed_provenance_mut(area.start as usize));
-    start.filter(|_| ends).ok_or(SetupError::Unreachable(area))
+fn reach(area: Area) -> Result<(), SetupError> {
+    let ends = area.start.checked_add(area.size - 1).is_some_and(|last| last <= usize::MAX as u64);
+    if area.start != 0 && ends { Ok(()) } else { Err(SetupError::Unreachable(area)) }
 }
 
 /// What firmware supplies for a link. It is made by a [`Builder`] with the same parameters.
@@ -153,7 +164,7 @@ pub struct Port<const BUFFERS: usize, K: Kind = Device, D = Polling, E = NoEngin
     pub(crate) engine: E,
     kind: K,
     /// The segment that was last asked for.
-    segment: MaybeUninit<K::Memory>,
+    segment: Option<K::Memory>,
 }
 
 impl<const BUFFERS: usize, K: Kind, D: Doorbell, E: Engine, const S: u32> link::Port
@@ -162,6 +173,8 @@ impl<const BUFFERS: usize, K: Kind, D: Doorbell, E: Engine, const S: u32> link::
     type Memory = K::Memory;
     type Pool = [PoolEntry; BUFFERS];
     const COMMITS: bool = false;
+    const TELLS_ROOM: bool = false;
+    const COPIES: bool = E::COPIES;
     const SLEEP: Option<Sleep> = Some(D::SLEEP);
     const SERVICES: Capabilities = Capabilities::from_bits_retain(S);
 
@@ -180,7 +193,7 @@ impl<const BUFFERS: usize, K: Kind, D: Doorbell, E: Engine, const S: u32> link::
         let start = NonNull::new(with_exposed_provenance_mut(found.local))?;
         let whole = (found.local | found.size).is_multiple_of(K::LINE.max(4));
         // SAFETY: it is made of whole lines, and the engine vouches for the rest.
-        whole.then(|| &*self.segment.write(unsafe { self.kind.region(start, found.size) }))
+        whole.then(|| &*self.segment.insert(unsafe { self.kind.region(start, found.size) }))
     }
 }
 

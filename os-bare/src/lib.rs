@@ -77,7 +77,7 @@ macro_rules! area {
             static $end: u8;
         }
         let start = (&raw const $start).expose_provenance();
-        let size = (&raw const $end).addr().saturating_sub(start);
+        let size = (&raw const $end).addr().wrapping_sub(start);
         $crate::Area { start: start as u64, size: size as u64 }
     }};
 }

@@ -42,7 +42,7 @@ use crate::SetupError;
 use crate::endpoint::AnyPort;
 pub use crate::endpoint::Registered;
 
-/// Active messages: handlers here, and replies from them. Any endpoint can send one.
+/// Active messages: sending them, handling them, and replying.
 pub const ACTIVE: u32 = layout::CAP_ACTIVE;
 /// Writes and reads of registered memory, in both directions.
 pub const RMA: u32 = layout::CAP_RMA;

@@ -213,7 +213,11 @@ impl link::Port for Port {
     }
 
     fn segment(&mut self, name: u64, write: bool) -> Option<&Memory> {
-        self.local_mut()?.segment(name, write)
+        match self {
+            Self::Local(local) => local.segment(name, write),
+            Self::Window(window) if !write => window.segment(name),
+            Self::Window(_) | Self::Bridged(_) => None,
+        }
     }
 }
 

@@ -119,7 +119,7 @@ impl Account {
     }
 
     /// Borrows just what is needed, and returns the rest to the reserve.
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline)]
     pub fn settle(&mut self, reserve: &mut Reserve) {
         let needed = (self.unspent() + self.held).saturating_sub(reserve.share);
         reserve.free = reserve.free + self.borrowed - needed;

@@ -15,7 +15,7 @@ use crate::layout::{Flags, MESSAGE_COST, Offer, STATUS_WITHDRAWN, SegmentRef, Sp
 use crate::link::{Extent, Incoming, Link, LinkError, Port, Protocol, Violation};
 use crate::memory::Memory;
 use crate::transfer::eager::Label;
-use crate::transfer::pull::Remote;
+use crate::transfer::pull::{Remote, can_pull};
 use crate::transfer::{Sink, copy_start, sar};
 
 /// Credit rules this out, so it would take a fault in the accounts.
@@ -83,6 +83,16 @@ impl Inbox {
         Ok(index)
     }
 
+    /// Stores a message whose bytes are about to come.
+    fn store_empty(
+        &mut self,
+        tables: &mut Tables,
+        envelope: &Envelope,
+        held: u32,
+    ) -> Result<u32, LinkError> {
+        self.store(tables, Stored::new(*envelope, held, Body::EMPTY))
+    }
+
     fn discard(&mut self, tables: &mut Tables, index: u32) {
         if let Some(stored) = tables.store.remove(index) {
             self.account.release(stored.held);
@@ -115,7 +125,7 @@ impl Inbox {
         let (held, payload) = (self.admit(frame, envelope.len)?, frame.payload());
         link.count_received_frame(frame);
         let Some(index) = receive else {
-            let index = self.store(tables, Stored::new(envelope, held, Body::EMPTY))?;
+            let index = self.store_empty(tables, &envelope, held)?;
             return Self::keep(link, tables, index, payload)
                 .inspect_err(|_| self.discard(tables, index));
         };
@@ -152,7 +162,7 @@ impl Inbox {
                 self.account.hold(held);
                 Target::Receive { op: tables.pair(op, envelope), held }
             }
-            None => Target::Store(self.store(tables, Stored::new(envelope, held, Body::EMPTY))?),
+            None => Target::Store(self.store_empty(tables, &envelope, held)?),
         };
         self.stream = Some(Stream { sar: sar::Receiver::new(0..len), target, confirm });
         self.check_stream(tables);
@@ -256,7 +266,9 @@ impl Inbox {
     ) -> Result<(Offer, Remote), LinkError> {
         let (region, flags) = (&link.regions().peer, frame.head.flags);
         let (offer, viewable) = (frame.record(region)?, flags.contains(Flags::VIEWABLE));
-        let remote = if flags.contains(Flags::BUFFER) {
+        let remote = if !can_pull::<P>() {
+            Remote::Private(heapless::Vec::new())
+        } else if flags.contains(Flags::BUFFER) {
             Remote::Shared { segment: None, offset: frame.payload().at as u64, viewable }
         } else if flags.contains(Flags::SEGMENT) {
             let SegmentRef { segment, offset } = frame.record(region)?;
@@ -363,14 +375,20 @@ impl Inbox {
     /// Drops all that can no longer be completed. Whole messages stay, to be received.
     pub fn close(&mut self, tables: &mut Tables, peer: PeerId) {
         while self.take_withdrawn(tables).is_some() {}
+        self.discard_all(tables, peer, false);
+        self.account.close();
+        self.account.settle(&mut tables.reserve);
+    }
+
+    /// Drops the peer's stored messages, the whole ones only if `whole` says so.
+    pub fn discard_all(&mut self, tables: &mut Tables, peer: PeerId, whole: bool) {
         let mut next = tables.store.oldest().filter(|_| !self.account.holds_nothing());
         while let Some(index) = next {
             next = tables.store.younger(index);
-            if tables.store.get(index).is_some_and(|s| s.envelope.peer == peer && !s.is_whole()) {
+            let stored = tables.store.get(index);
+            if stored.is_some_and(|it| it.envelope.peer == peer && (whole || !it.is_whole())) {
                 self.discard(tables, index);
             }
         }
-        self.account.close();
-        self.account.settle(&mut tables.reserve);
     }
 }

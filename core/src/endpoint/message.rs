@@ -73,20 +73,20 @@ impl To {
     /// An untagged message to `peer`.
     #[inline]
     pub const fn new(peer: PeerId) -> Self {
-        Self { peer, label: Label { tag: None, data: None, active: false }, options: 0 }
+        Self { peer, label: Label::NONE, options: 0 }
     }
 
     /// Gives the message a tag. Only tagged receives take it.
     #[inline]
     pub const fn tag(mut self, tag: u64) -> Self {
-        self.label.tag = Some(tag);
+        self.label = self.label.with_tag(tag);
         self
     }
 
     /// Adds 64 bits that arrive in [`Message::data`].
     #[inline]
     pub const fn data(mut self, data: u64) -> Self {
-        self.label.data = Some(data);
+        self.label = self.label.with_data(Some(data));
         self
     }
 
@@ -165,9 +165,9 @@ impl Filter {
 
     #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn matches(&self, peer: PeerId, label: Label) -> bool {
-        (!label.active && self.claim.is_none())
+        (!label.is_active() && self.claim.is_none())
             && self.peer.is_none_or(|wanted| wanted == peer)
-            && match (self.tag, label.tag) {
+            && match (self.tag, label.tag()) {
                 (Some(wanted), Some(tag)) => (wanted ^ tag) & !self.ignore == 0,
                 (wanted, tag) => wanted == tag,
             }
@@ -182,7 +182,7 @@ impl Filter {
     /// Whether it takes a message that the filter `taker` has taken.
     pub fn takes(&self, message: &Message, taker: &Self) -> bool {
         let tag = taker.tag.map(|_| message.tag);
-        self.matches(message.peer, Label { tag, ..Label::default() })
+        self.matches(message.peer, tag.map_or(Label::NONE, |tag| Label::NONE.with_tag(tag)))
     }
 
     /// Whether it takes one tag only, or none.
@@ -243,11 +243,11 @@ impl Envelope {
     /// The result of moving this message through a buffer of `capacity` bytes.
     #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn result(&self, capacity: usize) -> Result<Message, Error> {
-        let (peer, tag) = (self.peer, self.label.tag.unwrap_or(0));
+        let (peer, tag) = (self.peer, self.label.tag_or_zero());
         if self.len > capacity as u64 {
             return Err(Error::Truncated { peer, tag, len: self.len });
         }
-        Ok(Message { peer, len: self.len as usize, tag, data: self.label.data, view: None })
+        Ok(Message { peer, len: self.len as usize, tag, data: self.label.data(), view: None })
     }
 
     /// How many of its bytes go in a buffer of `capacity` bytes.

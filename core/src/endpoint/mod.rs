@@ -20,6 +20,7 @@ mod active;
 mod bits;
 mod credit;
 mod crowd;
+mod entries;
 mod error;
 mod flush;
 mod inbox;
@@ -167,7 +168,7 @@ impl<'s, P: Port + CopyEngine> Endpoint<'s, P> {
                 waiting |= link.has_frame();
             }
         }
-        let due = self.recheck.next(now);
+        let due = if Link::<P>::MAY_POLL { self.recheck.next(now) } else { None };
         if waiting || self.progress() {
             return Wait::No;
         }
@@ -193,7 +194,12 @@ impl<'s, P: Port + CopyEngine> Endpoint<'s, P> {
     /// The same, for its result alone.
     #[inline]
     pub fn take_result(&mut self, op: OpId) -> Option<Result<Message, Error>> {
-        self.take_completion(op).transpose().map(|done| done?.result)
+        if self.tables.ops.is_taken(op.0) {
+            return Some(Err(Error::UnknownOperation));
+        }
+        let result = *self.tables.ops.result(op.0.index)?;
+        self.tables.ops.take(op.0.index);
+        Some(result)
     }
 
     /// Whether an operation's completion has been taken, or was silent.

@@ -14,7 +14,7 @@ use crate::transfer::{CopyEngine, Sink, Spans};
 const ALIGN: usize = 8;
 
 /// Makes the receive for one message, unless this is the last that the buffer takes.
-fn carve(tables: &mut Tables, index: u32, envelope: Envelope) -> Option<u32> {
+fn carve(tables: &mut Tables, index: u32, &envelope: &Envelope) -> Option<u32> {
     let (parent, ops) = (tables.ops.table.key(index), &mut tables.ops);
     let full = ops.table.is_full();
     let op = ops.table.get_mut(index)?;

@@ -93,33 +93,37 @@ pub(super) enum Reply {
 }
 
 #[derive(Clone, Copy, Debug)]
+#[repr(u32)]
 enum Outcome {
     Open,
     /// Known, but parts of its buffer are still being filled.
-    Held(Result<Message, Error>),
+    Held,
     /// In the queue of completions.
-    Ready(Result<Message, Error>),
+    Ready,
     Taken,
 }
 
 /// One operation.
+#[repr(C)] // What is used most comes first, where short instructions reach it.
 pub struct Op {
-    pub(super) role: Role,
-    pub(super) state: State,
-    /// Its place in the order of posting.
-    pub(super) serial: u64,
-    pub(super) place: Place,
-    /// For a buffer of many messages: where `spans` starts in it, and how many parts are open.
-    pub(super) offset: usize,
+    outcome: Outcome,
+    /// For a buffer of many messages: how many parts are open, and where `spans` starts in it.
     pub(super) parts: u32,
-    pub(super) spans: Spans,
+    pub(super) offset: usize,
+    pub(super) role: Role,
     /// The message, which a receive has only once it has matched.
     pub(super) envelope: Option<Envelope>,
+    pub(super) state: State,
+    pub(super) spans: Spans,
+    /// It means nothing while the operation is open.
+    result: Result<Message, Error>,
+    /// Its place in the order of posting.
+    pub(super) serial: u64,
     /// The sender's name for the offer that a receive has matched.
     pub(super) offer: Option<u64>,
+    pub(super) place: Place,
     /// How the bytes of an offered message move, as far as is known.
     pub(super) protocol: Protocol,
-    outcome: Outcome,
 }
 
 impl Op {
@@ -137,7 +141,7 @@ impl Op {
     }
 
     /// What success means for it.
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline)]
     fn success(&self, key: Key) -> Result<Message, Error> {
         let envelope = self.envelope.ok_or(Error::Cancelled)?;
         let view =
@@ -179,7 +183,7 @@ impl<'s> Ops<'s> {
         }
     }
 
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline)]
     pub fn add(
         &mut self,
         role: Role,
@@ -199,6 +203,7 @@ impl<'s> Ops<'s> {
             offer: None,
             protocol: Protocol::Inline,
             outcome: Outcome::Open,
+            result: Err(Error::Cancelled),
         };
         self.table.insert(op).ok_or(Error::TooManyOperations(self.table.capacity()))
     }
@@ -209,7 +214,7 @@ impl<'s> Ops<'s> {
         Some((key.index, self.table.find_mut(key).filter(|op| op.peer() == Some(peer))?))
     }
 
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline)]
     pub fn set_state(&mut self, index: u32, state: State) {
         if let Some(op) = self.table.get_mut(index) {
             op.state = state;
@@ -217,11 +222,11 @@ impl<'s> Ops<'s> {
     }
 
     /// Gives an operation its result, unless it has one. Its buffers are not touched again.
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline)]
     pub fn complete(&mut self, index: u32, outcome: Result<(), Error>) {
         let key = self.table.key(index);
         let Some(op) = self.table.get_mut(index).filter(|op| op.is_open()) else { return };
-        op.outcome = Outcome::Held(outcome.and_then(|()| op.success(key)));
+        (op.outcome, op.result) = (Outcome::Held, outcome.and_then(|()| op.success(key)));
         op.spans.clear();
         let role = op.role;
         self.announce(index);
@@ -234,18 +239,17 @@ impl<'s> Ops<'s> {
     }
 
     /// Queues a result for the user, once it has no open parts and if it is wanted.
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline)]
     fn announce(&mut self, index: u32) {
-        let Some(op @ &mut Op { outcome: Outcome::Held(result), parts: 0, .. }) =
-            self.table.get_mut(index)
+        let Some(op @ &mut Op { outcome: Outcome::Held, parts: 0, .. }) = self.table.get_mut(index)
         else {
             return;
         };
         let unwanted = match op.role {
-            Role::Send(options) => options.contains(Options::SILENT) && result.is_ok(),
+            Role::Send(options) => options.contains(Options::SILENT) && op.result.is_ok(),
             role => matches!(role, Role::Discard | Role::Fetch),
         };
-        op.outcome = if unwanted { Outcome::Taken } else { Outcome::Ready(result) };
+        op.outcome = if unwanted { Outcome::Taken } else { Outcome::Ready };
         if !unwanted {
             self.table.push(&mut self.ready, index);
             self.results = self.results.wrapping_add(1);
@@ -260,7 +264,7 @@ impl<'s> Ops<'s> {
         }
     }
 
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline)]
     pub fn take_event(&mut self) -> Option<(Envelope, usize)> {
         let index = self.events.first()?;
         let event = self.table.get(index).and_then(|op| Some((op.envelope?, op.offset)));
@@ -270,7 +274,7 @@ impl<'s> Ops<'s> {
     }
 
     /// Ends an operation for the link too. No list may hold it.
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline)]
     pub fn finish(&mut self, index: u32, outcome: Result<(), Error>) {
         self.finished = self.finished.wrapping_add(1);
         self.complete(index, outcome);
@@ -281,12 +285,18 @@ impl<'s> Ops<'s> {
         }
     }
 
+    /// The result that [`take`](Self::take) would give.
+    #[inline]
+    pub fn result(&self, index: u32) -> Option<&Result<Message, Error>> {
+        self.table.get(index).filter(|op| matches!(op.outcome, Outcome::Ready)).map(|op| &op.result)
+    }
+
     /// Hands an operation's result to its user.
     #[inline]
     pub fn take(&mut self, index: u32) -> Option<Completion> {
         let key = self.table.key(index);
-        let op = self.table.get_mut(index)?;
-        let Outcome::Ready(result) = op.outcome else { return None };
+        let op = self.table.get_mut(index).filter(|op| matches!(op.outcome, Outcome::Ready))?;
+        let result = op.result;
         op.outcome = Outcome::Taken;
         let (key, more) =
             if let Role::Part(parent) = op.role { (parent, true) } else { (key, false) };
@@ -302,7 +312,7 @@ impl<'s> Ops<'s> {
         self.table.find(key).is_none_or(|op| matches!(op.outcome, Outcome::Taken))
     }
 
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline)]
     pub fn take_oldest(&mut self) -> Option<Completion> {
         self.take(self.ready.first()?)
     }

@@ -79,7 +79,7 @@ impl Outbox {
         label: Label,
         len: usize,
     ) -> Result<bool, Error> {
-        match label.active {
+        match label.is_active() {
             true if has_active::<P>() => self.active.check(link, len),
             true => Err(Error::Unsupported),
             false => Ok(true),
@@ -116,12 +116,12 @@ impl Outbox {
         if self.is_empty() {
             self.credit(link, eager::cost(len));
         }
-        self.await_room(label, len);
+        self.await_room::<P>(label, len);
         Error::WouldBlock
     }
 
-    pub fn await_room(&mut self, label: Label, len: usize) {
-        self.refused = Some((label, len));
+    pub fn await_room<P: Port>(&mut self, label: Label, len: usize) {
+        self.refused = P::TELLS_ROOM.then_some((label, len));
     }
 
     fn is_too_large<P: Port>(link: &Link<P>, label: Label, len: usize) -> bool {
@@ -131,7 +131,7 @@ impl Outbox {
     /// Says once that the try call which was refused last is worth repeating.
     pub fn take_room<P: Port>(&mut self, link: &mut Link<P>) -> bool {
         let Some((label, len)) = self.refused.filter(|_| self.is_empty()) else { return false };
-        let room = self.check(link, label, len) != Ok(false)
+        let room = !matches!(self.check(link, label, len), Ok(false))
             && matches!(self.credit(link, eager::cost(len)), Credit::Enough)
             && link.has_room(label.records().len(), len);
         self.refused.take_if(|_| room || Self::is_too_large(link, label, len)).is_some()
@@ -169,7 +169,8 @@ impl Outbox {
                 return;
             };
             let (label, len) = (envelope.label, spans.size());
-            let (known, active) = (self.check(link, label, len), has_active::<P>() && label.active);
+            let (known, active) =
+                (self.check(link, label, len), has_active::<P>() && label.is_active());
             let stores = link.peer_capabilities().contains(Capabilities::MATCHING);
             let offered = len > eager_limit
                 || !matches!(place, Place::Private)

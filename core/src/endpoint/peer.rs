@@ -17,6 +17,7 @@ use crate::layout::{
 };
 use crate::link::{Head, Incoming, Link, LinkError, Port};
 use crate::transfer::eager::Label;
+use crate::transfer::pull::can_pull;
 use crate::transfer::{CopyEngine, Sink};
 
 /// The most frames that one poll takes from a peer.
@@ -53,6 +54,7 @@ pub(super) struct Direct<'b> {
 
 /// What became of the frame at the front.
 #[derive(PartialEq, Eq)]
+#[repr(u32)] // Whole words make the shortest code.
 enum Step {
     Taken,
     /// It was taken, and the caller should look at the store before more frames go there.
@@ -88,7 +90,7 @@ impl<P: Port + CopyEngine> Peer<P> {
             return Err(self.gone());
         }
         let link = self.link.as_mut().ok_or(Error::UnknownPeer)?;
-        if label != Label::default() && !link.peer_capabilities().contains(Capabilities::MATCHING) {
+        if !label.is_bare() && !link.peer_capabilities().contains(Capabilities::MATCHING) {
             return Err(Error::Unsupported);
         }
         Ok((link, &mut self.parts))
@@ -167,7 +169,7 @@ impl<P: Port + CopyEngine> Peer<P> {
         let reason = Error::PeerGone(self.id, end);
         // The buffers of failed sends go back to their owners, and the peer may be pulling still.
         parts.rendezvous.revoke(link);
-        if end == End::Disconnected && link.unreported() != 0 {
+        if matches!(end, End::Disconnected) && link.unreported() != 0 {
             // The peer may be waiting for this to end a flush.
             link.report();
         }
@@ -192,10 +194,10 @@ impl<P: Port + CopyEngine> Peer<P> {
 }
 
 impl<P: Port + CopyEngine> Parts<P> {
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn has_work(&self) -> bool {
         let idle = self.outbox.is_idle() & self.rendezvous.is_idle() & self.inbox.is_idle();
-        !(idle & self.flushes.is_empty()) | self.services.busy
+        !(idle & self.flushes.is_empty()) | self.services.is_busy::<P>()
     }
 
     /// Whether a message that is posted now must wait for an earlier write, read or atomic.
@@ -233,8 +235,8 @@ impl<P: Port + CopyEngine> Parts<P> {
     #[inline(never)]
     pub fn pump(&mut self, link: &mut Link<P>, tables: &mut Tables) -> bool {
         let before = (link.next_count(), tables.ops.finished);
-        let mut busy = self.rendezvous.pull(link, &mut tables.ops);
-        if self.services.busy {
+        let mut busy = can_pull::<P>() && self.rendezvous.pull(link, &mut tables.ops);
+        if self.services.is_busy::<P>() {
             busy |= self.services.pump(link, tables, (&mut self.inbox, &mut self.rendezvous));
         }
         self.rendezvous.reply(link, &mut tables.ops);
@@ -250,7 +252,7 @@ impl<P: Port + CopyEngine> Parts<P> {
             self.outbox.pump(link, &mut tables.ops, tables.eager_limit, barrier);
         }
         self.new_first ^= link.next_count() != before.0;
-        if !self.holds_back() && self.outbox.take_room(link) {
+        if P::TELLS_ROOM && !self.holds_back() && self.outbox.take_room(link) {
             (self.has_room, tables.any_room, busy) = (true, true, true);
             tables.rooms = tables.rooms.wrapping_add(1);
         }
@@ -320,7 +322,7 @@ impl<P: Port + CopyEngine> Parts<P> {
         let (region, count) = (&link.regions().peer, link.front_count());
         let (named, label) = ((peer, frame.head.tag), Label::read(&mut frame, region)?);
         match frame.head.kind {
-            KIND_MESSAGE | KIND_START | KIND_OFFER if !label.active => {
+            KIND_MESSAGE | KIND_START | KIND_OFFER if !label.is_active() => {
                 return self.begin(link, tables, frame, (peer, label), direct, results);
             }
             KIND_MORE => self.inbox.on_more(link, tables, &frame)?,
@@ -346,8 +348,8 @@ impl<P: Port + CopyEngine> Parts<P> {
             kind @ (KIND_WITHDRAW | KIND_REVOKE) => {
                 let Offer { send, .. } = frame.record(region)?;
                 link.consume()?;
-                let filter = Filter { tag: label.tag, ..peer.into() };
-                let stored = if has_active::<P>() && label.active {
+                let filter = Filter { tag: label.tag(), ..peer.into() };
+                let stored = if has_active::<P>() && label.is_active() {
                     // It counts as matched on arrival, so it cannot be withdrawn.
                     kind == KIND_REVOKE
                         && self.services.active.drop_offer(tables, &mut self.inbox, send)

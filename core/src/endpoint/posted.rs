@@ -8,6 +8,9 @@ use super::slab::List;
 use super::{Filter, PeerId};
 use crate::transfer::eager::Label;
 
+/// Firmware has few receives and messages, and searches them all in order.
+pub(super) const HASHED: bool = cfg!(not(target_os = "none"));
+
 /// Storage for one chain of the two hash tables: posted receives, and unexpected messages.
 #[derive(Clone, Copy, Debug)]
 pub struct Bucket(pub(super) List);
@@ -29,7 +32,7 @@ impl<'s> Buckets<'s> {
         Self { lists, only: List::EMPTY }
     }
 
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline)]
     pub fn of(&mut self, tag: Option<u64>) -> &mut List {
         // Fibonacci hashing: the high bits depend on all of the tag, and scale to any table size.
         let hash = tag.unwrap_or(u64::MAX).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 32;
@@ -54,12 +57,12 @@ impl<'s> Posted<'s> {
         self.count == 0
     }
 
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline)]
     fn list(&mut self, filter: &Filter) -> &mut List {
-        if filter.is_exact() { self.exact.of(filter.tag) } else { &mut self.masked }
+        if HASHED && filter.is_exact() { self.exact.of(filter.tag) } else { &mut self.masked }
     }
 
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline)]
     pub fn add(&mut self, ops: &mut Ops, index: u32, filter: Filter) {
         ops.set_state(index, State::Posted(filter));
         ops.table.push(self.list(&filter), index);
@@ -67,7 +70,7 @@ impl<'s> Posted<'s> {
     }
 
     /// The receive that a message goes to.
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline)]
     pub fn find(&mut self, ops: &Ops, peer: PeerId, label: Label) -> Option<u32> {
         if self.is_empty() {
             return None;
@@ -78,14 +81,15 @@ impl<'s> Posted<'s> {
                 _ => None,
             })
         };
-        let found = match (first(*self.exact.of(label.tag)), first(self.masked)) {
+        let exact = if HASHED { first(*self.exact.of(label.tag())) } else { None };
+        let found = match (exact, first(self.masked)) {
             (Some(exact), Some(masked)) => Some(exact.min(masked)),
             (exact, masked) => exact.or(masked),
         };
         found.map(|(_, index)| index)
     }
 
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline)]
     pub fn remove(&mut self, ops: &mut Ops, index: u32) {
         if let Some(&Op { state: State::Posted(filter), .. }) = ops.table.get(index) {
             ops.table.unlink(self.list(&filter), index);

@@ -63,21 +63,12 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
 
     /// Drops the stored messages of a peer that has ended, which frees its place.
     pub fn discard_all(&mut self, peer: PeerId) {
-        let store = &mut self.tables.store;
         let Ok(found @ Peer { end: Some(_), .. }) = self.peers.get(peer) else { return };
         // Then its place is free already, and must not be freed twice.
         if found.parts.inbox.account.holds_nothing() {
             return;
         }
-        let mut next = store.oldest();
-        while let Some(index) = next {
-            next = store.younger(index);
-            if store.get(index).is_some_and(|stored| stored.envelope.peer == peer)
-                && let Some(stored) = store.remove(index)
-            {
-                found.parts.inbox.account.release(stored.held);
-            }
-        }
+        found.parts.inbox.discard_all(&mut self.tables, peer, true);
         self.peers.settle(&mut self.tables, peer.0.index);
     }
 }

@@ -26,8 +26,8 @@ use crate::layout::{
     KIND_WITHDRAW, Offer, STATUS_ABORTED, STATUS_BAD_ADDRESS, STATUS_OK, STATUS_WITHDRAWN,
 };
 use crate::link::{Buffer, Extent, Head, Link, LinkError, Port, Protocol, Source, Violation};
-use crate::transfer::eager::{self, Label};
-use crate::transfer::pull::{Pull, Pulled, Remote};
+use crate::transfer::eager;
+use crate::transfer::pull::{Pull, Pulled, Remote, can_pull};
 use crate::transfer::{CopyEngine, Sink, Spans, offload, sar};
 
 /// The most transfers in each direction that one call moves on.
@@ -47,34 +47,37 @@ pub(super) fn offer<P: Port>(
     if !link.is_attached() || link.credit(cost) < cost || !link.has_slot() {
         return false;
     }
-    let mut records = heapless::Vec::<u64, { 3 + 2 * Spans::MAX }>::new();
-    let _ = records.extend_from_slice(envelope.label.data.as_slice());
-    let _ = records.extend_from_slice(&[envelope.len, name]);
-    let (mut head, bare) = (envelope.label.head(KIND_OFFER), records.len());
+    let (label, mut words) = (envelope.label, [0; 3 + 2 * Spans::MAX]);
+    let [data, length, send, rest @ ..] = &mut words;
+    (*data, *length, *send) = (label.data().unwrap_or(0), envelope.len, name);
+    let (mut head, skip) = (label.head(KIND_OFFER), usize::from(label.data().is_none()));
+    fn records(words: &[u64], skip: usize, pairs: usize) -> &[u8] {
+        words.get(skip..3 + 2 * pairs).unwrap_or_default().as_bytes()
+    }
+    let mut pairs = 0;
     let shared = link.peer_capabilities() & P::SERVICES;
     link.spend(cost);
     match *place {
         Place::Loan(ref buffer) if shared.contains(Capabilities::LOANS) => {
             head.flags |= Flags::VIEWABLE;
-            link.send_lent(head, records.as_bytes(), buffer, envelope.len as usize);
+            link.send_lent(head, records(&words, skip, 0), buffer, envelope.len as usize);
             return true;
         }
         Place::Segment { place, viewable } if shared.contains(Capabilities::SEGMENTS) => {
             head.flags |= if viewable { Flags::SEGMENT | Flags::VIEWABLE } else { Flags::SEGMENT };
-            let _ = records.extend_from_slice(&[place.segment, place.offset]);
+            (rest[0], rest[1], pairs) = (place.segment, place.offset, 1);
         }
-        _ if link.peer_capabilities().contains(Capabilities::PEER_COPY) => {
-            let exposed = spans.parts().iter().all(|&part| {
-                let span = link.port().expose(part).map(|address| [address, part.len() as u64]);
-                span.is_some_and(|span| records.extend_from_slice(&span).is_ok())
+        _ if P::COPIES && link.peer_capabilities().contains(Capabilities::PEER_COPY) => {
+            let exposed = spans.parts().iter().zip(rest.as_chunks_mut().0).all(|(&part, pair)| {
+                link.port().expose(part).map(|at| *pair = [at, part.len() as u64]).is_some()
             });
-            if !exposed || records.as_bytes().len() > link.inline_limit() {
-                records.truncate(bare);
+            if exposed && records(&words, skip, spans.parts().len()).len() <= link.inline_limit() {
+                pairs = spans.parts().len();
             }
         }
         _ => {}
     }
-    link.send_records(head, records.as_bytes())
+    link.send_records(head, records(&words, skip, pairs))
 }
 
 #[derive(Debug)]
@@ -147,7 +150,8 @@ impl Rendezvous {
         };
         (op.offer, op.protocol) = (Some(send), remote.protocol());
         match envelope.fitting(op.spans.capacity()) {
-            _ if op.role == (Role::Receive { view: true })
+            _ if can_pull::<P>()
+                && matches!(op.role, Role::Receive { view: true })
                 && remote.bytes(link, envelope.len).is_some() =>
             {
                 link.count_received(op.protocol, envelope.len);
@@ -155,7 +159,9 @@ impl Rendezvous {
                 ops.complete(index, Ok(()));
             }
             0 => self.arrived(link, ops, index),
-            _ if !remote.is_pullable() => self.owe(ops, index, Reply::Accept { offset: 0 }),
+            _ if !can_pull::<P>() || !remote.is_pullable() => {
+                self.owe(ops, index, Reply::Accept { offset: 0 })
+            }
             len => {
                 op.state = State::Pulling(Pull::new(remote, len));
                 ops.table.push(&mut self.pulling, index);
@@ -189,14 +195,16 @@ impl Rendezvous {
     pub fn detach<P: Port + CopyEngine>(&mut self, link: &mut Link<P>, ops: &mut Ops, index: u32) {
         let list = match ops.table.get_mut(index).map(|op| &mut op.state) {
             Some(State::Sending(sender)) => {
-                sender.stop(link);
+                if P::COPIES {
+                    sender.stop(link);
+                }
                 &mut self.sending
             }
-            Some(State::Pulling(pull)) => {
+            Some(State::Pulling(pull)) if can_pull::<P>() => {
                 pull.stop(link.port_mut());
                 &mut self.pulling
             }
-            Some(State::Receiving(receiver)) => return receiver.stop(link.port_mut()),
+            Some(State::Receiving(receiver)) if P::COPIES => return receiver.stop(link.port_mut()),
             Some(State::Owing(_)) => &mut self.owing,
             _ => return,
         };
@@ -384,7 +392,7 @@ impl Rendezvous {
             if unsafe { sender.pump(link, spans) } {
                 ops.table.unlink(&mut self.sending, index);
                 ops.set_state(index, State::Offered);
-            } else if sender.is_running() {
+            } else if P::COPIES && sender.is_running() {
                 running = true;
             }
         }
@@ -401,7 +409,7 @@ impl Rendezvous {
             let (&State::Owing(reply), Some(envelope)) = (&op.state, op.envelope) else { return };
             let send = op.offer.unwrap_or(name);
             let again = |link: &mut Link<P>, kind| {
-                let head = Label { data: None, ..envelope.label }.head(kind);
+                let head = envelope.label.with_data(None).head(kind);
                 link.send_records(head, Offer { length: envelope.len, send }.as_bytes());
             };
             match reply {

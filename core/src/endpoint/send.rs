@@ -2,6 +2,7 @@
 
 use super::message::Envelope;
 use super::ops::{Place, Role};
+use super::peer::Peer;
 use super::slab::Key;
 use super::{Endpoint, Error, OpId, Options, To};
 use crate::layout::{Capabilities, KIND_MESSAGE};
@@ -96,13 +97,15 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
     #[inline]
     pub(super) fn queue_send(&mut self, to: To, key: Key, place: Place) -> OpId {
         let tables = &mut self.tables;
-        if let Ok((link, parts)) = self.peers.get(to.peer).and_then(|peer| peer.sender(to.label))
+        if let Ok(Peer { link: Some(link), parts, .. }) = self.peers.get(to.peer)
             && let Some(op) = tables.ops.table.get_mut(key.index)
         {
-            let at_once = matches!(place, Place::Private)
+            // The queue does the same a little later, so firmware saves the code.
+            let at_once = cfg!(not(target_os = "none"))
+                && matches!(place, Place::Private)
                 && to.options & Options::DELIVERED.bits() == 0
                 && !parts.has_work()
-                && parts.outbox.check(link, to.label, 0) == Ok(true);
+                && matches!(parts.outbox.check(link, to.label, 0), Ok(true));
             op.place = place;
             if at_once && parts.outbox.send_now(link, to.label, &op.spans, tables.eager_limit) {
                 tables.ops.finish(key.index, Ok(()));

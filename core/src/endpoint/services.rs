@@ -45,6 +45,11 @@ impl Services {
         Self { peer, active: Queue::new(), initiator: Initiator::new(), target: None, busy: false }
     }
 
+    #[inline(always)]
+    pub fn is_busy<P: Port>(&self) -> bool {
+        (has_active::<P>() || has_rma::<P>()) && self.busy
+    }
+
     pub fn target<'t>(&self, targets: &'t mut Slab<Target>) -> Option<&'t mut Target> {
         targets.get_mut(self.target?)
     }
@@ -59,7 +64,7 @@ impl Services {
     ) -> Result<(), LinkError> {
         let from = (self.peer, label);
         match frame.head.kind {
-            KIND_MESSAGE | KIND_OFFER | KIND_REPLY if has_active::<P>() && label.active => {
+            KIND_MESSAGE | KIND_OFFER | KIND_REPLY if has_active::<P>() && label.is_active() => {
                 self.active.on_frame(link, (tables, inbox), frame, from)?;
                 self.busy |= !self.active.is_idle();
                 return Ok(());

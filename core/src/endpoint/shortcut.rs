@@ -53,8 +53,8 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
         Some(Message {
             peer: *id,
             len: payload.len,
-            tag: label.tag.unwrap_or(0),
-            data: label.data,
+            tag: label.tag_or_zero(),
+            data: label.data(),
             view: None,
         })
     }

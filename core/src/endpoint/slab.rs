@@ -4,22 +4,18 @@
 
 #![allow(unsafe_code)]
 
+use core::marker::PhantomData;
 use core::mem::MaybeUninit;
+use core::ptr::NonNull;
 
-const NIL: u32 = u32::MAX;
+use super::entries::{Ends, Entries, Header, NIL, Size};
 
 /// One place in a table. Its contents are the endpoint's business.
+#[repr(C)]
 pub struct Entry<T> {
-    generation: u32,
-    /// An entry can be in two lists at once. A free one uses the first pair.
-    links: [Links; 2],
-    value: Option<T>,
-}
-
-#[derive(Clone, Copy)]
-struct Links {
-    previous: u32,
-    next: u32,
+    header: Header,
+    /// Initialised while the entry is occupied.
+    value: MaybeUninit<T>,
 }
 
 /// Names an entry until it is removed, and never its successor.
@@ -42,49 +38,54 @@ impl Key {
 
 /// A list through each entry's pair of links number `LANE`.
 #[derive(Clone, Copy, Debug)]
-pub struct List<const LANE: usize = 0> {
-    head: u32,
-    tail: u32,
-}
+pub struct List<const LANE: usize = 0>(Ends);
 
 impl<const LANE: usize> List<LANE> {
-    pub const EMPTY: Self = Self { head: NIL, tail: NIL };
+    pub const EMPTY: Self = Self(Ends { head: NIL, tail: NIL });
 
     #[inline(always)]
     pub fn is_empty(&self) -> bool {
-        self.head == NIL
+        self.0.head == NIL
     }
 
     #[inline(always)]
     pub fn first(&self) -> Option<u32> {
-        (self.head != NIL).then_some(self.head)
+        (self.0.head != NIL).then_some(self.0.head)
     }
 
     #[inline]
     pub fn last(&self) -> Option<u32> {
-        (self.tail != NIL).then_some(self.tail)
+        (self.0.tail != NIL).then_some(self.0.tail)
     }
 }
 
 pub struct Slab<'s, T> {
-    storage: &'s mut [MaybeUninit<Entry<T>>],
-    /// How many entries at the start of `storage` are initialised.
-    used: u32,
-    free: u32,
+    entries: Entries,
+    storage: PhantomData<&'s mut [MaybeUninit<Entry<T>>]>,
 }
 
+// SAFETY: `entries` stands for the exclusive borrow of the storage.
+unsafe impl<T: Send> Send for Slab<'_, T> {}
+// SAFETY: as above.
+unsafe impl<T: Sync> Sync for Slab<'_, T> {}
+
 impl<'s, T> Slab<'s, T> {
+    // SAFETY: it goes only to `self.entries`.
+    const SIZE: Size = unsafe { Size::of::<Entry<T>>() };
+
+    #[inline(always)]
     pub fn new(storage: &'s mut [MaybeUninit<Entry<T>>]) -> Self {
-        Self { storage, used: 0, free: NIL }
+        // SAFETY: an entry starts with its header, and the storage stays borrowed.
+        Self { entries: unsafe { Entries::new(storage) }, storage: PhantomData }
     }
 
     pub fn capacity(&self) -> usize {
-        self.storage.len()
+        self.entries.capacity
     }
 
     /// Every index that has ever held a value.
     pub fn indices(&self) -> core::ops::Range<u32> {
-        0..self.used
+        0..self.entries.used
     }
 
     pub fn len(&self) -> usize {
@@ -92,106 +93,86 @@ impl<'s, T> Slab<'s, T> {
     }
 
     pub fn is_full(&self) -> bool {
-        self.free == NIL && self.used as usize == self.storage.len()
+        self.entries.free == NIL && self.entries.used as usize == self.capacity()
     }
 
-    #[cfg_attr(not(target_os = "none"), inline(always))]
-    fn entry(&self, index: u32) -> Option<&Entry<T>> {
-        // SAFETY: entries below `used` are within the storage, and initialised.
-        (index < self.used)
-            .then(|| unsafe { self.storage.get_unchecked(index as usize).assume_init_ref() })
-    }
-
-    #[cfg_attr(not(target_os = "none"), inline(always))]
-    fn entry_mut(&mut self, index: u32) -> Option<&mut Entry<T>> {
-        // SAFETY: as in `entry`.
-        (index < self.used)
-            .then(|| unsafe { self.storage.get_unchecked_mut(index as usize).assume_init_mut() })
+    #[inline(always)]
+    fn value(entry: NonNull<Header>) -> NonNull<T> {
+        // SAFETY: each header is the start of an entry.
+        unsafe { entry.byte_add(core::mem::offset_of!(Entry<T>, value)).cast() }
     }
 
     /// Adds the value that `make` gives for its key, unless the table is full.
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[inline(always)]
     pub fn insert(&mut self, make: impl FnOnce(Key) -> T) -> Option<Key> {
-        if self.free == NIL {
-            self.extend()?;
+        let index = self.entries.next_index();
+        let mut entry = self.entries.claim(Self::SIZE)?;
+        // SAFETY: the entry has a header and no value, and is borrowed with `self`.
+        unsafe {
+            let key = Key { index, generation: entry.as_ref().generation };
+            Self::value(entry).write(make(key));
+            entry.as_mut().occupied = true;
+            Some(key)
         }
-        let index = self.free;
-        let entry = self.entry_mut(index)?;
-        let (key, [links, _]) = (Key { index, generation: entry.generation }, entry.links);
-        entry.value = Some(make(key));
-        self.free = links.next;
-        Some(key)
     }
 
-    fn extend(&mut self) -> Option<()> {
-        let links = [Links { previous: NIL, next: NIL }; 2];
-        let place = self.storage.get_mut(self.used as usize).filter(|_| self.used != NIL)?;
-        place.write(Entry { generation: 1, links, value: None });
-        self.free = self.used;
-        self.used += 1;
-        Some(())
+    /// Removes a value, and returns it. It must not be in any list.
+    #[inline(always)]
+    pub fn take(&mut self, index: u32) -> Option<T> {
+        // SAFETY: the entry was occupied, and no longer is.
+        Some(unsafe { Self::value(self.entries.vacate(Self::SIZE, index)?).read() })
     }
 
     /// Drops a value. It must not be in any list.
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[inline(always)]
     pub fn remove(&mut self, index: u32) {
-        let free = self.free;
-        if let Some(entry) = self.entry_mut(index).filter(|entry| entry.value.is_some()) {
-            entry.value = None;
-            entry.generation = entry.generation.wrapping_add(1);
-            entry.links[0].next = free;
-            self.free = index;
+        if let Some(entry) = self.entries.vacate(Self::SIZE, index) {
+            // SAFETY: as in `take`.
+            unsafe { Self::value(entry).drop_in_place() }
         }
     }
 
     /// The same, and it never gives the key out again, even when generations come round.
     pub fn remove_for_good(&mut self, index: u32) {
-        let (free, last) = (self.free, self.key(index).generation == u32::MAX);
+        let (free, last) = (self.entries.free, self.key(index).generation == u32::MAX);
         self.remove(index);
         if last {
-            self.free = free;
+            self.entries.free = free;
         }
     }
 
     #[inline(always)]
     pub fn get(&self, index: u32) -> Option<&T> {
-        self.entry(index)?.value.as_ref()
+        // SAFETY: the entry is occupied, and its value is borrowed with `self`.
+        Some(unsafe { Self::value(self.entries.get(Self::SIZE, index)?).as_ref() })
     }
 
     #[inline(always)]
     pub fn get_mut(&mut self, index: u32) -> Option<&mut T> {
-        self.entry_mut(index)?.value.as_mut()
+        // SAFETY: as in `get`.
+        Some(unsafe { Self::value(self.entries.get(Self::SIZE, index)?).as_mut() })
     }
 
     #[inline(always)]
-    pub fn find(&self, key: Key) -> Option<&T> {
-        self.entry(key.index).filter(|entry| entry.generation == key.generation)?.value.as_ref()
+    pub fn find(&self, Key { index, generation }: Key) -> Option<&T> {
+        // SAFETY: as in `get`.
+        Some(unsafe { Self::value(self.entries.find(Self::SIZE, index, generation)?).as_ref() })
     }
 
     #[inline(always)]
-    pub fn find_mut(&mut self, key: Key) -> Option<&mut T> {
-        self.entry_mut(key.index).filter(|entry| entry.generation == key.generation)?.value.as_mut()
+    pub fn find_mut(&mut self, Key { index, generation }: Key) -> Option<&mut T> {
+        // SAFETY: as in `get`.
+        Some(unsafe { Self::value(self.entries.find(Self::SIZE, index, generation)?).as_mut() })
     }
 
     #[inline(always)]
     pub fn key(&self, index: u32) -> Key {
-        Key { index, generation: self.entry(index).map_or(0, |entry| entry.generation) }
+        Key { index, generation: self.entries.generation(Self::SIZE, index) }
     }
 
     #[inline(always)]
-    fn links<const LANE: usize>(&mut self, index: u32) -> Option<&mut Links> {
-        self.entry_mut(index)?.links.get_mut(LANE)
-    }
-
-    #[inline]
     pub fn push<const LANE: usize>(&mut self, list: &mut List<LANE>, index: u32) {
-        let Some(links) = self.links::<LANE>(index) else { return };
-        *links = Links { previous: list.tail, next: NIL };
-        match self.links::<LANE>(list.tail) {
-            Some(tail) => tail.next = index,
-            None => list.head = index,
-        }
-        list.tail = index;
+        self.entries.push(Self::SIZE, &mut list.0, index, LANE);
     }
 
     pub fn push_front<const LANE: usize>(&mut self, list: &mut List<LANE>, index: u32) {
@@ -200,19 +181,9 @@ impl<'s, T> Slab<'s, T> {
     }
 
     /// Takes an entry out of the list that holds it.
-    #[inline]
+    #[inline(always)]
     pub fn unlink<const LANE: usize>(&mut self, list: &mut List<LANE>, index: u32) {
-        let Some(&mut Links { previous, next }) = self.links::<LANE>(index) else { return };
-        debug_assert!((previous == NIL) == (list.head == index));
-        debug_assert!((next == NIL) == (list.tail == index));
-        match self.links::<LANE>(previous) {
-            Some(links) => links.next = next,
-            None => list.head = next,
-        }
-        match self.links::<LANE>(next) {
-            Some(links) => links.previous = previous,
-            None => list.tail = previous,
-        }
+        self.entries.unlink(Self::SIZE, &mut list.0, index, LANE);
     }
 
     /// Moves the entries before `index` to the end of their list.
@@ -226,7 +197,7 @@ impl<'s, T> Slab<'s, T> {
     /// The entry after `index` in the list that holds it.
     #[inline(always)]
     pub fn next<const LANE: usize>(&self, _: &List<LANE>, index: u32) -> Option<u32> {
-        Some(self.entry(index)?.links.get(LANE)?.next).filter(|&next| next != NIL)
+        Some(self.entries.next(Self::SIZE, index, LANE)).filter(|&next| next != NIL)
     }
 
     #[inline]

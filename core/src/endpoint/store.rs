@@ -10,7 +10,7 @@ use core::mem::MaybeUninit;
 
 use super::Filter;
 use super::message::Envelope;
-use super::posted::{Bucket, Buckets};
+use super::posted::{Bucket, Buckets, HASHED};
 use super::slab::{Entry, Key, List, Slab};
 use crate::transfer::pull::Remote;
 
@@ -20,12 +20,12 @@ pub const CELL: usize = 128;
 /// One piece of the store.
 pub struct Cell(Content);
 
+#[repr(u32)] // Whole words make the shortest code.
 enum Content {
     Message(Stored),
     Bytes([u8; CELL]),
 }
 
-#[derive(Clone)]
 pub(super) struct Stored {
     pub envelope: Envelope,
     /// The credit that it ties up.
@@ -35,7 +35,6 @@ pub(super) struct Stored {
     pub claimed: bool,
 }
 
-#[derive(Clone)]
 pub(super) enum Body {
     /// The first `len` bytes are here, and any others are on their way.
     Here { cells: List, len: usize },
@@ -86,9 +85,11 @@ impl<'s> Store<'s> {
     }
 
     pub fn add(&mut self, stored: Stored) -> Option<u32> {
-        let tag = stored.envelope.label.tag;
+        let tag = stored.envelope.label.tag();
         let index = self.cells.insert(|_| Cell(Content::Message(stored)))?.index;
-        self.cells.push(self.by_tag.of(tag), index);
+        if HASHED {
+            self.cells.push(self.by_tag.of(tag), index);
+        }
         self.cells.push(&mut self.by_age, index);
         Some(index)
     }
@@ -120,7 +121,7 @@ impl<'s> Store<'s> {
     }
 
     /// The oldest message that `filter` takes.
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline)]
     pub fn find(&mut self, filter: &Filter) -> Option<u32> {
         match filter.claim {
             _ if self.is_empty() => None,
@@ -133,7 +134,7 @@ impl<'s> Store<'s> {
 
     /// The oldest message that `filter` takes and `wanted` approves.
     pub fn search(&mut self, filter: &Filter, wanted: &dyn Fn(&Stored) -> bool) -> Option<u32> {
-        let (exact, bucket) = (filter.is_exact(), *self.by_tag.of(filter.tag));
+        let (exact, bucket) = (HASHED && filter.is_exact(), *self.by_tag.of(filter.tag));
         let mut index = if exact { bucket.first() } else { self.oldest() }?;
         loop {
             let stored = self.get(index)?;
@@ -184,8 +185,10 @@ impl<'s> Store<'s> {
     }
 
     fn hide(&mut self, index: u32) {
-        if let Some(tag) = self.get(index).map(|stored| stored.envelope.label.tag) {
-            self.cells.unlink(self.by_tag.of(tag), index);
+        if let Some(tag) = self.get(index).map(|stored| stored.envelope.label.tag()) {
+            if HASHED {
+                self.cells.unlink(self.by_tag.of(tag), index);
+            }
             self.cells.unlink(&mut self.by_age, index);
         }
     }
@@ -193,34 +196,43 @@ impl<'s> Store<'s> {
     /// Calls `each` with the pieces of a message's payload, and how far in each starts.
     pub fn read(&self, index: u32, mut each: impl FnMut(usize, &[u8])) {
         let Some(&Stored { body: Body::Here { cells, len }, .. }) = self.get(index) else { return };
-        for ((_, cell), at) in self.cells.iter(cells).zip((0..len).step_by(CELL)) {
-            if let Cell(Content::Bytes(bytes)) = cell {
-                each(at, bytes.get(..len - at).unwrap_or(bytes));
-            }
+        let (mut index, mut at) = (cells.first(), 0);
+        while let Some(Cell(Content::Bytes(bytes))) = index.and_then(|index| self.cells.get(index))
+        {
+            each(at, bytes.get(..len - at).unwrap_or(bytes));
+            (index, at) = (index.and_then(|index| self.cells.next(&cells, index)), at + CELL);
         }
     }
 
+    #[inline(always)]
     pub fn remove(&mut self, index: u32) -> Option<Stored> {
         self.hide(index);
         self.free(index)
     }
 
     /// Removes a message that was set aside.
+    #[inline(always)]
     pub fn remove_from(&mut self, list: &mut List, index: u32) -> Option<Stored> {
         self.cells.unlink(list, index);
         self.free(index)
     }
 
+    #[inline(always)]
     fn free(&mut self, index: u32) -> Option<Stored> {
-        let stored = self.get(index)?.clone();
-        self.cells.remove(index);
-        if let Body::Here { cells, .. } = stored.body {
+        self.free_payload(index);
+        match self.cells.take(index)? {
+            Cell(Content::Message(stored)) => Some(stored),
+            Cell(Content::Bytes(_)) => None,
+        }
+    }
+
+    fn free_payload(&mut self, index: u32) {
+        if let Some(&Stored { body: Body::Here { cells, .. }, .. }) = self.get(index) {
             let mut next = cells.first();
             while let Some(index) = next {
                 next = self.cells.next(&cells, index);
                 self.cells.remove(index);
             }
         }
-        Some(stored)
     }
 }

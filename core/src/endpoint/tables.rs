@@ -29,7 +29,8 @@ pub struct Storage<'s, P: Port> {
     pub ops: &'s mut [OpEntry],
     /// Each peer's share comes out of it, and the rest is the common reserve.
     pub store: &'s mut [StoreEntry],
-    /// Hash tables for matching. Any number will do: with none, each match is a linear search.
+    /// Hash tables for matching. Any number will do: with none, and on bare metal, each match is a
+    /// linear search.
     pub buckets: &'s mut [Bucket],
 }
 
@@ -84,7 +85,7 @@ pub(super) struct Tables<'s> {
     pub keys: Keys<'s>,
     pub targets: Slab<'s, Target>,
     /// Makes the receive for one message of a buffer for many, if that is what a receive is.
-    pub carve: fn(&mut Tables, u32, Envelope) -> Option<u32>,
+    pub carve: fn(&mut Tables, u32, &Envelope) -> Option<u32>,
 }
 
 impl<'s> Tables<'s> {
@@ -117,9 +118,9 @@ impl<'s> Tables<'s> {
     }
 
     /// Binds a receive to the message that it has matched. Returns the one that gets the bytes.
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline)]
     pub fn pair(&mut self, receive: u32, envelope: Envelope) -> u32 {
-        let receive = (self.carve)(self, receive, envelope).unwrap_or(receive);
+        let receive = (self.carve)(self, receive, &envelope).unwrap_or(receive);
         self.posted.remove(&mut self.ops, receive);
         if let Some(op) = self.ops.table.get_mut(receive) {
             (op.envelope, op.state) = (Some(envelope), State::Filling);

@@ -96,22 +96,25 @@ impl<P: Port + CopyEngine> Window<P> {
     pub fn join(&mut self, endpoint: &mut Endpoint<'_, P>) -> Option<WindowEvent> {
         self.stale = false;
         if let Some(peer) = self.peer {
-            let error = self.session.poll(endpoint.link(peer).ok()?).err()?;
-            endpoint.end(peer, End::Failed(error));
+            let link = endpoint.link(peer).ok()?;
+            if self.session.step(link).is_none() {
+                let end = End::Failed(link.fault().unwrap_or(LinkError::Reset));
+                endpoint.end(peer, end);
+            }
             return None;
         }
         let link = self.link.as_mut().filter(|_| self.closing.is_none())?;
-        match self.session.poll(link) {
-            Ok(true) if !endpoint.is_full() => {
+        match self.session.step(link) {
+            Some(true) if !endpoint.is_full() => {
                 self.peer = endpoint.add(self.link.take()?).ok();
                 // The peer may have come and gone already.
                 self.stale = true;
                 self.peer.map(WindowEvent::Joined)
             }
-            Ok(_) => None,
-            Err(error) => {
+            Some(_) => None,
+            None => {
                 self.stale = true;
-                (error != LinkError::Reset).then_some(WindowEvent::Refused(error))
+                link.fault().filter(|it| !matches!(it, LinkError::Reset)).map(WindowEvent::Refused)
             }
         }
     }

@@ -67,7 +67,7 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
         }
         let buffer = parts.rendezvous.lend(link).inspect_err(|&error| {
             if error == Error::WouldBlock {
-                parts.outbox.await_room(Label::default(), link.buffer_limit());
+                parts.outbox.await_room::<P>(Label::default(), link.buffer_limit());
             }
         })?;
         Ok(Loan { peer, buffer, len, link: identity })
@@ -98,7 +98,7 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
     /// Accepts a send of a loan, to the peer that it was lent for. The buffer returns to the pool
     /// when that completes, or at once if it is refused.
     pub fn post_loan(&mut self, to: To, loan: Loan) -> Result<OpId, Error> {
-        let mine = self.lender(&loan).is_ok() && to.peer == loan.peer && !to.label.active;
+        let mine = self.lender(&loan).is_ok() && to.peer == loan.peer && !to.label.is_active();
         match if mine {
             self.add_send(to, Spans::default(), loan.len)
         } else {

@@ -37,6 +37,11 @@ impl<T> Entry<T> {
     pub const fn new(value: T) -> Self {
         Self { next: TAKEN, value }
     }
+
+    /// The same for a stack that is cleared before use. Zeros take no flash.
+    pub(crate) const fn uncleared(value: T) -> Self {
+        Self { next: 0, value }
+    }
 }
 
 /// A stack of the free indices of `S`, which is an array or a slice of [`Entry`].
@@ -72,8 +77,16 @@ impl<T, S: AsMut<[Entry<T>]>> FreeStack<T, S> {
 
     /// Marks every entry as taken.
     pub fn clear(&mut self) {
+        self.reset(0);
+    }
+
+    /// Frees the first `count` entries, with the lowest on top, and takes the others.
+    pub(crate) fn reset(&mut self, count: u32) {
         self.top = END;
-        self.entries.as_mut().iter_mut().for_each(|entry| entry.next = TAKEN);
+        for (index, entry) in self.entries.as_mut().iter_mut().enumerate().rev() {
+            let free = index < count as usize;
+            entry.next = if free { core::mem::replace(&mut self.top, index as u32) } else { TAKEN };
+        }
     }
 
     /// The number of entries, free or taken.

@@ -52,12 +52,13 @@ pub struct Extent {
 
 /// The frame at the front of the peer's FIFO, copied out once and checked.
 #[derive(Clone, Copy, Debug)]
+#[repr(C)] // In a `Result`, an error then lies over whole words, which makes shorter copies.
 pub struct Incoming {
-    /// Its kind, flags and tag.
-    pub head: Head,
     /// What has not been read of the body, without any `BufferRef`.
     body: Extent,
     buffer: Extent,
+    /// Its kind, flags and tag.
+    pub head: Head,
 }
 
 impl Incoming {
@@ -93,15 +94,23 @@ impl Incoming {
     }
 
     /// Copies the next record out of the body.
-    #[inline]
+    #[inline(always)]
     pub fn record<R: FromBytes + IntoBytes>(&mut self, peer: &impl Memory) -> Result<R, LinkError> {
-        let Extent { at, len } = self.body;
-        let short = LinkError::Protocol(Violation::BodySize, len as u32);
-        let len = len.checked_sub(size_of::<R>()).ok_or(short)?;
         let mut record = R::new_zeroed();
-        peer.read(at, record.as_mut_bytes());
-        self.body = Extent { at: at + size_of::<R>(), len };
-        Ok(record)
+        if self.read_record(peer, record.as_mut_bytes()) {
+            Ok(record)
+        } else {
+            Err(LinkError::Protocol(Violation::BodySize, self.body.len as u32))
+        }
+    }
+
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    fn read_record(&mut self, peer: &impl Memory, record: &mut [u8]) -> bool {
+        let Extent { at, len } = self.body;
+        let Some(len) = len.checked_sub(record.len()) else { return false };
+        peer.read(at, record);
+        self.body = Extent { at: at + record.len(), len };
+        true
     }
 
     /// The frame's buffer, or else what follows the records that have been read.

@@ -59,6 +59,10 @@ pub trait Port {
     type Pool: AsMut<[PoolEntry]>;
     /// Whether the pool needs [`commit`](Self::commit). If not, the code for it is left out.
     const COMMITS: bool = true;
+    /// Whether its copy engine takes any job. If not, the code for peer copy and DMA is left out.
+    const COPIES: bool = true;
+    /// Whether its user asks which peer has room again. If not, the code to tell is left out.
+    const TELLS_ROOM: bool = true;
     /// How every link of this type waits, in place of [`Config::sleep`]. The code for the other
     /// ways is then left out.
     const SLEEP: Option<Sleep> = None;
@@ -152,6 +156,9 @@ const ABSENT: PeerLayout =
     PeerLayout { capabilities: Capabilities::MATCHING, report: 0, pool: 0, size: 0 };
 
 impl<P: Port> Link<P> {
+    /// Whether [`arm`](Self::arm) can ever ask for a [`Recheck`].
+    pub(crate) const MAY_POLL: bool = Wake::<P>::MAY_POLL;
+
     /// Checks the configuration against the storage, and touches no shared memory.
     #[inline(always)]
     pub fn new(
@@ -264,7 +271,8 @@ impl<P: Port> Link<P> {
     /// Rings if the peer awaits the slot with this stamp, or a report if there is none.
     #[cfg_attr(not(target_os = "none"), inline(always))]
     fn notify(&mut self, stamp: Option<u32>) {
-        if self.wake.peer_may_sleep(&self.regions) {
+        // Firmware has no cheaper barrier for the first look, and goes straight to the second.
+        if cfg!(target_os = "none") || self.wake.peer_may_sleep(&self.regions) {
             self.ring_if_awaited(stamp);
         }
     }

@@ -23,7 +23,7 @@ pub struct Flight {
 
 impl PoolEntry {
     /// An entry for a link to take over.
-    pub const UNUSED: Self = Self::new(Flight { slot: 0, behind: NONE });
+    pub const UNUSED: Self = Self::uncleared(Flight { slot: 0, behind: 0 });
 }
 
 /// A pool buffer that its holder may fill, and must then send or give back.
@@ -64,11 +64,8 @@ impl<S: AsMut<[PoolEntry]>> Pool<S> {
 
     /// Frees every buffer, or leaves that to [`grow`](Self::grow) if they need memory first.
     pub fn reset(&mut self, count: u32, commits: bool) {
-        self.free.clear();
+        self.free.reset(if commits { 0 } else { count });
         (self.oldest, self.committed, self.limit) = (NONE, 0, count);
-        for index in (0..if commits { 0 } else { count }).rev() {
-            self.free.push(index);
-        }
     }
 
     #[inline]

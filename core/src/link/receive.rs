@@ -35,14 +35,19 @@ impl<P: Port> Link<P> {
 
     /// Moves past the frame at the front. What was copied from it may be delivered only if this
     /// succeeds: otherwise the region was reused during the copy.
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[inline(always)]
     pub fn consume(&mut self) -> Result<(), LinkError> {
+        if self.advance() { Ok(()) } else { Err(LinkError::Reset) }
+    }
+
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    fn advance(&mut self) -> bool {
         if !self.is_same_session() {
-            return Err(LinkError::Reset);
+            return false;
         }
         self.rx.advance();
         self.wake.count_frame(&self.regions.own);
-        Ok(())
+        true
     }
 
     /// How many consumed frames the peer has not been told of.

@@ -50,7 +50,8 @@ impl<P: Port> Link<P> {
     }
 
     /// The longest payload that one frame carries after `record` bytes of records.
-    #[inline]
+    #[cfg_attr(target_os = "none", inline(never))]
+    #[cfg_attr(not(target_os = "none"), inline)]
     pub fn frame_limit(&self, record: usize) -> usize {
         self.buffer_limit().max(self.inline_limit() - record)
     }
@@ -170,7 +171,12 @@ impl<P: Port> Link<P> {
 
     /// Sends a frame of records only, if a slot is free. `records` must fit a slot's body.
     pub fn send_records(&mut self, head: Head, records: &[u8]) -> bool {
-        self.send(head, records, [].as_slice(), 0, 0)
+        debug_assert!(records.len() <= self.inline_limit());
+        let room = self.has_slot();
+        if room {
+            self.publish(head, records, 0, |_, _| {});
+        }
+        room
     }
 
     /// Sends `records`, a multiple of 8 bytes, and `len` bytes of `source` from `offset` on, inline
@@ -252,7 +258,8 @@ impl<P: Port> Link<P> {
         self.publish(head, records, size_of_val(&named), |own, at| own.write(at, named.as_bytes()));
     }
 
-    /// Fills the next slot with `records` and the `len` bytes that `fill` writes, and publishes it.
+    /// Fills the next slot, which is free, with `records` and the `len` bytes that `fill` writes,
+    /// and publishes it.
     #[cfg_attr(not(target_os = "none"), inline(always))]
     fn publish(
         &mut self,
@@ -261,7 +268,7 @@ impl<P: Port> Link<P> {
         len: usize,
         fill: impl FnOnce(&P::Memory, usize),
     ) {
-        let Some(slot) = self.tx.slot() else { return };
+        let slot = self.tx.ring().slot(self.tx.count());
         // The peer polls the slot's first line and takes it away after each write to it. So the
         // payload goes first, and the small writes follow each other closely.
         fill(&self.regions.own, slot + BODY + records.len());

@@ -17,6 +17,7 @@ use crate::layout::{HELLO_ECHO_SHIFT, HELLO_ID_MASK, HELLO_READY};
 use crate::memory::{Barrier, Memory};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u32)] // It leaves no padding, which would be copied byte by byte.
 pub(super) enum Phase {
     Start,
     Hello,

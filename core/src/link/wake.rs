@@ -59,7 +59,7 @@ impl<P: Port> Wake<P> {
     }
 
     /// Whether this side can ever come to say that it polls, as far as the compiler knows.
-    const MAY_POLL: bool = matches!(P::SLEEP, None | Some(Sleep::WithTimer));
+    pub const MAY_POLL: bool = matches!(P::SLEEP, None | Some(Sleep::WithTimer));
 
     /// Begins a session, in which the slot with the stamp `awaited` comes first.
     pub fn reset(&mut self, own: &impl Memory, awaited: u32) {

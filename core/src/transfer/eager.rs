@@ -20,7 +20,10 @@ use core::task::Poll;
 use zerocopy::IntoBytes;
 
 use super::sar;
-use crate::layout::{Flags, KIND_MESSAGE, KIND_MORE, KIND_START, KIND_STOP, MESSAGE_COST};
+use crate::layout::{
+    FLAG_ACTIVE, FLAG_REMOTE_DATA, FLAG_TAGGED, Flags, KIND_MESSAGE, KIND_MORE, KIND_START,
+    KIND_STOP, MESSAGE_COST,
+};
 use crate::link::{Head, Incoming, Link, LinkError, Port, Source};
 use crate::memory::Memory;
 
@@ -28,43 +31,91 @@ use crate::memory::Memory;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct Label {
-    /// Its tag, if it is tagged.
-    pub tag: Option<u64>,
-    /// 64 bits for the receiver's completion.
-    pub data: Option<u64>,
-    /// Whether it is for a handler. Then `tag` is its header, and `data` the handler's id.
-    pub active: bool,
+    /// Each is 0 unless its flag is set.
+    tag: u64,
+    data: u64,
+    /// `TAGGED`, `REMOTE_DATA` and `ACTIVE`, as in a frame.
+    flags: u32,
 }
 
 impl Label {
-    /// The label of an active message.
+    /// The label of a bare message.
+    pub const NONE: Self = Self { tag: 0, data: 0, flags: 0 };
+
+    /// The label of an active message: its header is the tag, and the handler's id the data.
     #[inline]
     pub const fn active(id: u32, header: u64) -> Self {
-        Self { tag: Some(header), data: Some(id as u64), active: true }
+        Self { flags: FLAG_ACTIVE as u32, ..Self::NONE }.with_tag(header).with_data(Some(id as u64))
+    }
+
+    /// The same label, with a tag.
+    #[inline(always)]
+    pub const fn with_tag(self, tag: u64) -> Self {
+        Self { tag, flags: self.flags | FLAG_TAGGED as u32, ..self }
+    }
+
+    /// The same label, with or without 64 bits for the receiver's completion.
+    #[inline(always)]
+    pub const fn with_data(self, data: Option<u64>) -> Self {
+        match data {
+            Some(data) => Self { data, flags: self.flags | FLAG_REMOTE_DATA as u32, ..self },
+            None => Self { data: 0, flags: self.flags & !(FLAG_REMOTE_DATA as u32), ..self },
+        }
+    }
+
+    #[inline(always)]
+    const fn has(&self, flag: u8) -> bool {
+        self.flags & flag as u32 != 0
+    }
+
+    /// Whether it has no tag and no data.
+    #[inline(always)]
+    pub const fn is_bare(&self) -> bool {
+        self.flags == 0
+    }
+
+    /// Whether it is for a handler.
+    #[inline(always)]
+    pub const fn is_active(&self) -> bool {
+        self.has(FLAG_ACTIVE)
+    }
+
+    /// Its tag, if it is tagged.
+    #[inline(always)]
+    pub const fn tag(&self) -> Option<u64> {
+        if self.has(FLAG_TAGGED) { Some(self.tag) } else { None }
+    }
+
+    /// Its tag, or 0 if it has none.
+    #[inline(always)]
+    pub const fn tag_or_zero(&self) -> u64 {
+        self.tag
+    }
+
+    /// Its 64 bits for the receiver's completion, if it has any.
+    #[inline(always)]
+    pub const fn data(&self) -> Option<u64> {
+        if self.has(FLAG_REMOTE_DATA) { Some(self.data) } else { None }
     }
 
     /// Reads the label of a frame that begins a message.
     #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn read(frame: &mut Incoming, peer: &impl Memory) -> Result<Self, LinkError> {
-        let Head { flags, tag, .. } = frame.head;
-        let data = flags.contains(Flags::REMOTE_DATA).then(|| frame.record(peer)).transpose()?;
-        let (tagged, active) = (flags.contains(Flags::TAGGED), flags.contains(Flags::ACTIVE));
-        Ok(Self { tag: tagged.then_some(tag), data, active })
+        let flags = frame.head.flags.bits() & (FLAG_TAGGED | FLAG_REMOTE_DATA | FLAG_ACTIVE);
+        let tag = if flags & FLAG_TAGGED != 0 { frame.head.tag } else { 0 };
+        let data = if flags & FLAG_REMOTE_DATA != 0 { frame.record(peer)? } else { 0 };
+        Ok(Self { tag, data, flags: flags.into() })
     }
 
-    /// The head of a frame with this label. Its body must start with `data`.
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    /// The head of a frame with this label. Its body must start with [`records`](Self::records).
+    #[inline(always)]
     pub(crate) fn head(&self, kind: u8) -> Head {
-        let mut head = Head::new(kind, self.tag.unwrap_or(0));
-        head.flags.set(Flags::TAGGED, self.tag.is_some());
-        head.flags.set(Flags::REMOTE_DATA, self.data.is_some());
-        head.flags.set(Flags::ACTIVE, self.active);
-        head
+        Head { kind, flags: Flags::from_bits_retain(self.flags as u8), tag: self.tag }
     }
 
     #[inline(always)]
     pub(crate) fn records(&self) -> &[u8] {
-        self.data.as_slice().as_bytes()
+        if self.has(FLAG_REMOTE_DATA) { self.data.as_bytes() } else { &[] }
     }
 
     /// The longest payload that goes in one frame with this label.
@@ -89,8 +140,8 @@ pub fn send_whole<P: Port, S: Source + ?Sized>(
 ) -> bool {
     let (len, cost) = (source.size(), cost(source.size()));
     // A copy, so that the label itself need not be in memory.
-    let data = label.data.unwrap_or(0);
-    let records = if label.data.is_some() { data.as_bytes() } else { &[] };
+    let data = label.data;
+    let records = if label.has(FLAG_REMOTE_DATA) { data.as_bytes() } else { &[] };
     let sent =
         link.credit(cost) == cost && link.send(label.head(KIND_MESSAGE), records, source, 0, len);
     if sent {
@@ -125,7 +176,7 @@ pub struct Sender {
 
 impl Sender {
     /// A sender that pays for the whole message before it starts, or else as it goes.
-    #[inline]
+    #[inline(always)]
     pub const fn new(prepaid: bool) -> Self {
         Self { state: State::New, prepaid, first: 0, last: 0, sent: 0 }
     }
@@ -153,10 +204,14 @@ impl Sender {
         label: Label,
         source: &S,
     ) -> Poll<Result<(), Refused>> {
+        if self.state == State::Stop && link.send_records(Head::new(KIND_STOP, 0), &[]) {
+            return Poll::Ready(Err(Refused));
+        }
         self.pump_as(link, label, source, self.prepaid)
     }
 
-    /// [`pump`](Self::pump), for a caller that knows `prepaid` at compile time.
+    /// [`pump`](Self::pump), for a caller that knows `prepaid` at compile time, and sends any
+    /// `STOP` itself.
     #[inline(always)]
     pub(super) fn pump_as<P: Port, S: Source + ?Sized>(
         &mut self,
@@ -193,9 +248,6 @@ impl Sender {
             State::Confirm if link.is_consumed(self.last) => {
                 Poll::Ready(if link.is_refused(self.first) { Err(Refused) } else { Ok(()) })
             }
-            State::Stop if link.send_records(Head::new(KIND_STOP, 0), &[]) => {
-                Poll::Ready(Err(Refused))
-            }
             _ => Poll::Pending,
         }
     }
@@ -210,8 +262,8 @@ impl Sender {
         let mut head = label.head(KIND_START);
         head.flags.set(Flags::CONFIRM, !prepaid);
         let cost = cost(if prepaid { len } else { 0 });
-        let records = [label.data.unwrap_or(0), len as u64];
-        let records = records.get(usize::from(label.data.is_none())..).unwrap_or_default();
+        let records = [label.data, len as u64];
+        let records = records.get(usize::from(!label.has(FLAG_REMOTE_DATA))..).unwrap_or_default();
         self.first = link.next_count();
         if len == 0 || link.credit(cost) < cost || !link.send_records(head, records.as_bytes()) {
             return false;

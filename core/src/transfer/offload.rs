@@ -33,6 +33,9 @@ impl Sender {
     /// # Safety
     /// `from` stays valid until this sender is done or is stopped.
     pub unsafe fn pump<P: Port + CopyEngine>(&mut self, link: &mut Link<P>, from: &Spans) -> bool {
+        if !P::COPIES {
+            return self.sar.pump(link, from);
+        }
         let offset = self.sar.left.start;
         let mut filling = match self.filling.take() {
             Some(filling) => filling,
@@ -118,6 +121,9 @@ impl Receiver {
         segment: Extent,
         to: &mut Spans,
     ) -> Result<bool, LinkError> {
+        if !P::COPIES {
+            return self.sar.take(&link.regions().peer, segment, to).map(|()| true);
+        }
         let engine = link.port_mut();
         let (copying, segment) = match self.draining.take() {
             Some((ticket, segment)) => (engine.poll(ticket), segment),

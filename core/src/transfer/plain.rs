@@ -67,6 +67,7 @@ pub struct Plain<P: Port> {
 
 /// The message in one direction.
 #[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(u32)] // As for the session's phase.
 enum State {
     Idle,
     Begun,

@@ -17,6 +17,11 @@ use crate::memory::{Bytes, Memory, fits};
 /// The most that one step copies from or to a segment.
 pub(crate) const SEGMENT_BURST: usize = 4 << 20;
 
+/// Whether a receiver on this port ever takes bytes from where an offer says that they lie.
+pub(crate) const fn can_pull<P: Port>() -> bool {
+    P::COPIES || P::SERVICES.intersects(Capabilities::LOANS.union(Capabilities::SEGMENTS))
+}
+
 /// Where an offered message lies.
 #[derive(Clone, Debug)]
 pub(crate) enum Remote {

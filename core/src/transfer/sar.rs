@@ -99,7 +99,7 @@ pub struct Receiver {
 
 impl Receiver {
     /// A receiver of these bytes of a payload.
-    #[inline]
+    #[inline(always)]
     pub const fn new(range: Range<u64>) -> Self {
         Self { left: range }
     }
@@ -117,7 +117,7 @@ impl Receiver {
     }
 
     /// Counts a segment without copying it, and returns its offset in the payload.
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline)]
     pub fn skip(&mut self, segment: Extent) -> Result<u64, LinkError> {
         let offset = self.left.start;
         if segment.len == 0 || segment.len as u64 > self.left.end.saturating_sub(offset) {

@@ -34,7 +34,8 @@ impl Sink for [u8] {
 /// Copies as many bytes as both slices have.
 #[inline]
 pub(crate) fn copy_start(to: &mut [u8], from: &[u8]) {
-    to.iter_mut().zip(from).for_each(|(to, from)| *to = *from);
+    // SAFETY: both have that many, and one is borrowed exclusively. `copy_from_slice` can panic.
+    unsafe { to.as_mut_ptr().copy_from_nonoverlapping(from.as_ptr(), to.len().min(from.len())) }
 }
 
 /// Up to [`Spans::MAX`] buffers that an operation treats as one. It does not own or borrow them.
@@ -56,7 +57,7 @@ impl Spans {
     /// # Safety
     /// Until the operation that takes this value completes, the buffer stays allocated and nothing
     /// else writes it. For a receive it is writable, and nothing else reads it.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn one(buffer: *const [u8]) -> Self {
         let mut spans = Self { parts: heapless::Vec::new(), len: buffer.len() };
         let _ = spans.parts.push(buffer.cast_mut());
@@ -112,7 +113,8 @@ impl Spans {
     }
 
     /// The bytes from `offset` on that lie in one piece, and at most `len` of them.
-    #[inline]
+    #[cfg_attr(target_os = "none", inline(never))]
+    #[cfg_attr(not(target_os = "none"), inline)]
     pub(crate) fn piece(&self, mut offset: usize, len: usize) -> Option<*mut [u8]> {
         for &part in &self.parts {
             if offset < part.len() && len != 0 {

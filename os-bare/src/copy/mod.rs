@@ -69,6 +69,9 @@ unsafe impl Dma for NoDma {
 /// What [`segment`](Self::segment) gives stays mapped, as the window's kind of memory, and no Rust
 /// reference points into it.
 pub unsafe trait Engine: CopyEngine {
+    /// Whether it takes any job.
+    const COPIES: bool = true;
+
     /// Learns the addresses of the two regions, before any job.
     fn set_regions(&mut self, own: usize, peer: usize) {
         let _ = (own, peer);
@@ -107,7 +110,9 @@ pub struct NoEngine;
 unsafe impl CopyEngine for NoEngine {}
 
 // SAFETY: it has no segment.
-unsafe impl Engine for NoEngine {}
+unsafe impl Engine for NoEngine {
+    const COPIES: bool = false;
+}
 
 // SAFETY: the engine keeps the same promise.
 unsafe impl<const BUFFERS: usize, K: Kind, D, E: Engine, const S: u32> CopyEngine

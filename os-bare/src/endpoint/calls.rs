@@ -11,14 +11,14 @@ use core::task::{Context, Poll, ready};
 use super::state::State;
 use super::{AnyPort, Endpoint, Status};
 use crate::lock::Lock;
-use crate::{Doorbell, Error, Filter, Message, OpId, PeerId, Spans, To};
+use crate::{Doorbell, Error, Filter, Message, OpId, Options, PeerId, Spans, To};
 
 /// The result of an async call, and its buffer.
 pub(super) type Returned = (Result<Message, Error>, &'static mut [u8]);
 
 /// What one turn of a wait found.
-enum Turn<T> {
-    Done(T),
+enum Turn {
+    Done,
     Moved,
     /// The peers have been asked to ring.
     Idle,
@@ -40,13 +40,13 @@ impl<'s, P: AnyPort, L: Lock, const LINKS: usize> Endpoint<'s, P, L, LINKS> {
     /// Sends a message of any length.
     #[inline]
     pub fn send(&self, to: impl Into<To>, message: &[u8]) -> Result<(), Error> {
-        self.send_until(to, message, || false)
+        self.send_until(to, message, never)
     }
 
     /// Receives the next message that `filter` takes.
     #[inline]
     pub fn recv(&self, filter: impl Into<Filter>, buffer: &mut [u8]) -> Result<Message, Error> {
-        self.recv_until(filter, buffer, || false)
+        self.recv_until(filter, buffer, never)
     }
 
     /// [`send`](Self::send), which gives up once `expired` says so. That is asked after each step
@@ -58,6 +58,8 @@ impl<'s, P: AnyPort, L: Lock, const LINKS: usize> Endpoint<'s, P, L, LINKS> {
         message: &[u8],
         expired: impl FnMut() -> bool,
     ) -> Result<(), Error> {
+        let to = to.into();
+        heard(to.is_silent())?;
         // SAFETY: `finish` ends the operation on every exit, while the borrow lasts.
         let op = self.post_send(to, unsafe { Spans::one(from_ref(message)) })?;
         self.finish(op, expired).map(|_| ())
@@ -94,7 +96,10 @@ impl<'s, P: AnyPort, L: Lock, const LINKS: usize> Endpoint<'s, P, L, LINKS> {
         buffer: &'static mut [u8],
         len: usize,
     ) -> impl Future<Output = Returned> {
-        self.lend_async(buffer, len, move |message| self.post_send(to, message))
+        self.lend_async(buffer, len, move |message| {
+            let to = to.into();
+            heard(to.is_silent()).and_then(|()| self.post_send(to, message))
+        })
     }
 
     /// Begins to receive into `buffer`. The future gives the buffer back. Dropping it ends the
@@ -185,11 +190,19 @@ impl<'s, P: AnyPort, L: Lock, const LINKS: usize> Endpoint<'s, P, L, LINKS> {
         })
     }
 
-    fn turn<T>(&self, look: impl FnOnce(&mut State<'s, P, LINKS>) -> Option<T>) -> Turn<T> {
-        let turn = self.with(|state| match look(state) {
-            Some(found) => Turn::Done(found),
-            None if state.progress() || !state.arm() => Turn::Moved,
-            None => Turn::Idle,
+    /// `look` leaves what it has found in `found`, which is not moved about.
+    fn turn<T>(
+        &self,
+        look: impl FnOnce(&mut State<'s, P, LINKS>) -> Option<T>,
+        found: &mut Option<T>,
+    ) -> Turn {
+        let turn = self.with(|state| {
+            *found = look(state);
+            match found {
+                Some(_) => Turn::Done,
+                None if state.progress() || !state.arm() => Turn::Moved,
+                None => Turn::Idle,
+            }
         });
         let turn = turn.unwrap_or(Turn::Moved);
         if let Turn::Moved = turn {
@@ -205,9 +218,10 @@ impl<'s, P: AnyPort, L: Lock, const LINKS: usize> Endpoint<'s, P, L, LINKS> {
         look: impl Fn(&mut State<'s, P, LINKS>) -> Option<T>,
         mut expired: impl FnMut() -> bool,
     ) -> Option<T> {
+        let mut found = None;
         loop {
-            match self.turn(&look) {
-                Turn::Done(found) => return Some(found),
+            match self.turn(&look, &mut found) {
+                Turn::Done => return found,
                 _ if expired() => return None,
                 Turn::Idle if L::SLEEPS => self.doorbell.wait(),
                 _ => core::hint::spin_loop(),
@@ -221,11 +235,20 @@ impl<'s, P: AnyPort, L: Lock, const LINKS: usize> Endpoint<'s, P, L, LINKS> {
         look: impl FnOnce(&mut State<'s, P, LINKS>) -> Option<T>,
     ) -> Poll<T> {
         self.doorbell.listen(context.waker());
-        match self.turn(look) {
-            Turn::Done(found) => Poll::Ready(found),
-            Turn::Moved | Turn::Idle => Poll::Pending,
-        }
+        let mut found = None;
+        self.turn(look, &mut found);
+        found.map_or(Poll::Pending, Poll::Ready)
     }
+}
+
+/// A call that waits for an operation needs its completion.
+#[inline(always)]
+pub(super) fn heard(silent: bool) -> Result<(), Error> {
+    if silent { Err(Error::BadOptions(Options::SILENT.bits())) } else { Ok(()) }
+}
+
+fn never() -> bool {
+    false
 }
 
 fn joined<P: AnyPort, const LINKS: usize>(

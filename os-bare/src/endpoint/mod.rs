@@ -111,14 +111,22 @@ where
     ) -> Result<Self, SetupError> {
         const { assert!(LINKS > 0, "an endpoint needs a link") };
         let doorbell = links[0].doorbell;
+        // The first is apart because a compiler that saves space folds no constants in a loop.
+        links[0].check()?;
+        if LINKS > 1 {
+            links.iter().skip(1).try_for_each(Builder::check)?;
+        }
+        let mut windows = heapless::Vec::new();
+        for link in links {
+            // SAFETY: each has been checked.
+            let link = unsafe { link.link(Capabilities::MATCHING) }?;
+            let _ = windows.push((Window::new(link), None));
+        }
         let Storage { peers, ops, store } = storage;
         let storage = endpoint::Storage { peers, ops, store, buckets: &mut [] };
         let mut core = endpoint::Endpoint::new(storage, config).map_err(SetupError::Store)?;
         services.hand_to(&mut core)?;
-        let mut state = State::new(core);
-        for link in links {
-            state.add(Window::new(link.link(Capabilities::MATCHING)?));
-        }
+        let state = State { core, windows, ended: None };
         Ok(Self { lock: L::default(), state: RefCell::new(state), doorbell })
     }
 }

@@ -4,7 +4,7 @@
 
 use core::ptr::{from_mut, from_ref, slice_from_raw_parts};
 
-use super::calls::Returned;
+use super::calls::{Returned, heard};
 use super::{AnyPort, Endpoint};
 use crate::lock::Lock;
 use crate::services::{At, Atomic, Handler, Key, Number, Operation, Rights, UnknownId, Written};
@@ -109,6 +109,7 @@ impl<'s, P: AnyPort, L: Lock, const LINKS: usize> Endpoint<'s, P, L, LINKS> {
         bytes: &[u8],
         expired: impl FnMut() -> bool,
     ) -> Result<(), Error> {
+        heard(at.is_silent())?;
         // SAFETY: `finish` ends the operation on every exit, while the borrow lasts.
         self.finish(self.post_write(at, unsafe { Spans::one(bytes) })?, expired).map(drop)
     }
@@ -120,6 +121,7 @@ impl<'s, P: AnyPort, L: Lock, const LINKS: usize> Endpoint<'s, P, L, LINKS> {
         buffer: &mut [u8],
         expired: impl FnMut() -> bool,
     ) -> Result<(), Error> {
+        heard(at.is_silent())?;
         // SAFETY: as in `write_until`.
         self.finish(self.post_read(at, unsafe { Spans::one(from_mut(buffer)) })?, expired).map(drop)
     }
@@ -134,6 +136,7 @@ impl<'s, P: AnyPort, L: Lock, const LINKS: usize> Endpoint<'s, P, L, LINKS> {
         former: &mut [T],
         expired: impl FnMut() -> bool,
     ) -> Result<(), Error> {
+        heard(at.is_silent())?;
         let atomic = Atomic { operation, number: T::TYPE, fetch: !former.is_empty() };
         if atomic.fetch && former.len() * operation.inputs() != inputs.len() {
             return Err(Error::BadArgument);
@@ -152,7 +155,9 @@ impl<'s, P: AnyPort, L: Lock, const LINKS: usize> Endpoint<'s, P, L, LINKS> {
         buffer: &'static mut [u8],
         len: usize,
     ) -> impl Future<Output = Returned> {
-        self.lend_async(buffer, len, move |bytes| self.post_write(at, bytes))
+        self.lend_async(buffer, len, move |bytes| {
+            heard(at.is_silent()).and_then(|()| self.post_write(at, bytes))
+        })
     }
 
     /// Reads into the first `len` bytes of `buffer`, in the same way.
@@ -162,7 +167,9 @@ impl<'s, P: AnyPort, L: Lock, const LINKS: usize> Endpoint<'s, P, L, LINKS> {
         buffer: &'static mut [u8],
         len: usize,
     ) -> impl Future<Output = Returned> {
-        self.lend_async(buffer, len, move |bytes| self.post_read(at, bytes))
+        self.lend_async(buffer, len, move |bytes| {
+            heard(at.is_silent()).and_then(|()| self.post_read(at, bytes))
+        })
     }
 
     /// Accepts a write, which completes once the bytes are there.

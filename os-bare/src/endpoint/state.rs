@@ -22,28 +22,18 @@ pub enum Status {
 pub struct State<'s, P: AnyPort, const LINKS: usize> {
     pub core: endpoint::Endpoint<'s, P>,
     /// Each with the reason why its last handshake failed.
-    windows: heapless::Vec<(Window<P>, Option<LinkError>), LINKS>,
+    pub windows: heapless::Vec<(Window<P>, Option<LinkError>), LINKS>,
     pub ended: Option<(PeerId, End)>,
 }
 
 impl<'s, P: AnyPort, const LINKS: usize> State<'s, P, LINKS> {
-    #[inline(always)]
-    pub fn new(core: endpoint::Endpoint<'s, P>) -> Self {
-        Self { core, windows: heapless::Vec::new(), ended: None }
-    }
-
-    #[inline(always)]
-    pub fn add(&mut self, window: Window<P>) {
-        let _ = self.windows.push((window, None));
-    }
-
     pub fn progress(&mut self) -> bool {
         self.core.progress() | self.mind_windows()
     }
 
     pub fn arm(&mut self) -> bool {
         // Firmware never tells a peer that it polls and then sleeps, so it needs no timer here.
-        self.core.arm(0) != Wait::No && !self.mind_windows()
+        !matches!(self.core.arm(0), Wait::No) && !self.mind_windows()
     }
 
     /// Moves each window's session on. Returns whether there is more to do at once.

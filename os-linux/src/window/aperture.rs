@@ -2,6 +2,8 @@
 
 #![allow(unsafe_code)]
 
+use std::sync::Arc;
+
 use transom_core::memory::Memory as _;
 use transom_core::transfer::Copying;
 
@@ -37,25 +39,31 @@ impl Lent {
 
 /// Memory of the peer that this process has mapped, read-only.
 pub(super) struct Borrowed {
-    mapped: Mapped,
-    is_device: bool,
+    pub mapped: Arc<Mapped>,
+    memory: Memory,
     shared: u64,
 }
 
 impl Borrowed {
     pub fn open(place: &Place, shared: u64, device: Option<bool>) -> Result<Self, WindowError> {
         let source = Source::open(place, false, device)?;
-        Ok(Self { mapped: source.map(source.area, false)?, is_device: source.is_device, shared })
+        let mapped = source.map(source.area, false)?;
+        // SAFETY: the mapping is of aligned words, lives as long, and is only read.
+        let memory = unsafe { Memory::window(mapped.base(), mapped.len(), source.is_device) };
+        Ok(Self { mapped: mapped.into(), memory, shared })
     }
 
     /// Declines any address outside the aperture.
     pub fn pull(&self, from: u64, to: &mut [u8]) -> Copying {
-        let (base, size) = (self.mapped.base(), self.mapped.len());
-        let Some(offset) = within(self.shared, size, from, to.len()) else {
+        let Some(offset) = within(self.shared, self.mapped.len(), from, to.len()) else {
             return Copying::Declined;
         };
-        // SAFETY: the mapping is of aligned words, outlives this call, and is only read.
-        unsafe { Memory::window(base, size, self.is_device) }.read(offset, to);
+        self.memory.read(offset, to);
         Copying::Done
+    }
+
+    /// The aperture is also a segment, whose name is its shared address.
+    pub fn segment(&self, name: u64) -> Option<&Memory> {
+        (name == self.shared).then_some(&self.memory)
     }
 }

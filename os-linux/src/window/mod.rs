@@ -41,6 +41,7 @@ pub(crate) use unlinked::Unlinked;
 pub(crate) use windows::Windows;
 
 use crate::PeerCopy;
+use crate::port::Memory;
 use crate::status::Tally;
 use aperture::{Borrowed, Lent};
 use bell::Bell;
@@ -84,7 +85,11 @@ impl Attached {
     }
 
     pub fn keep(&self) -> Arc<dyn Send + Sync> {
-        self.regions.clone()
+        Arc::new((self.regions.clone(), self.borrowed.as_ref().map(|it| it.mapped.clone())))
+    }
+
+    pub fn segment(&self, name: u64) -> Option<&Memory> {
+        self.borrowed.as_ref()?.segment(name)
     }
 
     pub fn peer_copy(&self) -> PeerCopy {

@@ -104,8 +104,8 @@ impl Site {
         let borrowed = borrowed.map(|(place, at)| Borrowed::open(place, *at, address.device));
         let borrowed = borrowed.transpose()?;
         let lent = if cx.config.peer_copy { extras.lent } else { Vec::new() };
-        let mut capabilities = (SERVICES - Capabilities::SEGMENTS) | Capabilities::MATCHING;
-        capabilities.set(Capabilities::PEER_COPY, borrowed.is_some());
+        let mut capabilities = SERVICES | Capabilities::MATCHING;
+        capabilities.set(Capabilities::PEER_COPY | Capabilities::SEGMENTS, borrowed.is_some());
 
         let mut bell = Bell::open(address, extras.doorbell, cx.poller)?;
         let sleep = match bell.can_wake() && cx.config.waiting != Waiting::BusyPoll {

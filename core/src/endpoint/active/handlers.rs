@@ -137,7 +137,7 @@ impl<'s> Handlers<'s> {
         (lease, len): (Option<&Lease>, usize),
         replier: Replier,
     ) -> bool {
-        let (id, bytes) = (label.data.unwrap_or(u64::MAX), self.bytes(lease, len));
+        let (id, bytes) = (label.data().unwrap_or(u64::MAX), self.bytes(lease, len));
         let Some(Some(handler)) = usize::try_from(id).ok().and_then(|id| self.table.get_mut(id))
         else {
             self.total_unknown += 1;
@@ -145,7 +145,7 @@ impl<'s> Handlers<'s> {
             return true;
         };
         // SAFETY: there is storage, since there is a table, and the caller vouches for the rest.
-        let (payload, header) = (unsafe { &*bytes }, label.tag.unwrap_or(0));
+        let (payload, header) = (unsafe { &*bytes }, label.tag_or_zero());
         let mut message = Active { peer, header, payload, replier, blocked: false, retry: false };
         handler(&mut message);
         !message.retry

@@ -141,8 +141,8 @@ impl Request {
                     .then_some(true)
             }
             Kind::Write => {
-                let words = [label.data.unwrap_or(0), key, offset, length, done];
-                let records = words.get(usize::from(label.data.is_none())..)?.as_bytes();
+                let words = [label.data().unwrap_or(0), key, offset, length, done];
+                let records = words.get(usize::from(label.data().is_none())..)?.as_bytes();
                 let len = (self.len - self.done).min(link.frame_limit(records.len()));
                 if link.send(label.head(KIND_WRITE), records, spans, self.done, len) {
                     self.done += len;
@@ -228,7 +228,7 @@ impl Initiator {
         };
         let (label, writes) = (envelope.label, request.kind == Kind::Write);
         let direct =
-            request.key.segment != 0 && (request.is_read() || writes && label.data.is_none());
+            request.key.segment != 0 && (request.is_read() || writes && label.data().is_none());
         let segment =
             direct.then(|| link.port_mut().segment(request.key.segment, writes)).flatten();
         let outcome = if let Some(segment) = segment.filter(|it| !writes || it.coherent().is_some())

@@ -93,8 +93,8 @@ impl<'s, P: Port + CopyEngine> Endpoint<'s, P> {
         {
             target.events -= 1;
         }
-        let key = Key { id: label.tag?, segment: 0 };
-        Some(Written { peer, key, offset, len: len as usize, data: label.data? })
+        let key = Key { id: label.tag()?, segment: 0 };
+        Some(Written { peer, key, offset, len: len as usize, data: label.data()? })
     }
 
     /// Accepts a write of `bytes` to a peer's memory. It completes once they are there.
@@ -141,8 +141,7 @@ impl<'s, P: Port + CopyEngine> Endpoint<'s, P> {
         } else if link.is_attached() {
             request.check(link)?;
         }
-        let envelope =
-            Envelope { peer, label: Label { data, ..Label::default() }, len: len as u64 };
+        let envelope = Envelope { peer, label: Label::NONE.with_data(data), len: len as u64 };
         let key = self.tables.ops.add(Role::Send(options), spans, Some(envelope))?;
         parts.services.initiator.push(&mut self.tables.ops, key.index, request);
         parts.services.busy = true;

@@ -132,7 +132,7 @@ impl Target {
                     found.memory.copy_from(at, payload.len, region, payload.at);
                 });
                 // A key that has failed stays bad, so the last frame speaks for all.
-                let answer = (left == 0).then_some(match (written, label.data) {
+                let answer = (left == 0).then_some(match (written, label.data()) {
                     (Ok(()), Some(data)) => Answer::Event { access, data },
                     (written, _) => Answer::Status(written.err().unwrap_or(STATUS_OK)),
                 });
@@ -231,7 +231,7 @@ impl Target {
             Answer::Status(code) => status(link, *code),
             &mut Answer::Event { access, data } => {
                 (self.events < MAX_EVENTS && link.has_slot()).then_some(())?;
-                let label = Label { tag: Some(access.key), data: Some(data), active: false };
+                let label = Label::NONE.with_tag(access.key).with_data(Some(data));
                 let envelope = Envelope { peer, label, len: access.length };
                 let key = ops.add(Role::Event, Spans::default(), Some(envelope)).ok()?;
                 ops.raise(key.index, access.offset as usize);
