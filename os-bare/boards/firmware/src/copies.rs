@@ -3,7 +3,9 @@
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use transom_bare::Half;
-use transom_bare::copy::{Aperture, Copier, CopyEngine, Copying, Engine, Job, Limits, SegmentRef, Ticket};
+use transom_bare::copy::{
+    Aperture, Copier, CopyEngine, Copying, Engine, Job, Limits, SegmentRef, Ticket,
+};
 
 pub use choice::{MEMORY, Memory};
 
