@@ -54,7 +54,8 @@ unsafe impl Dma for Model {
     const LIMITS: Option<Limits> = Some(LIMITS);
 
     unsafe fn start(&mut self, from: usize, to: usize, len: usize) -> Option<Ticket> {
-        assert!((from | to | len) % LIMITS.align == 0 && (LIMITS.min..=LIMITS.max).contains(&len));
+        assert!((from | to | len).is_multiple_of(LIMITS.align));
+        assert!((LIMITS.min..=LIMITS.max).contains(&len));
         let it = &mut *self.0.borrow_mut();
         let channel = it.channels.iter().position(Option::is_none).filter(|_| !it.has_trouble());
         it.declined += usize::from(channel.is_none());

@@ -83,6 +83,7 @@ impl Ledger {
     }
 }
 
+#[allow(clippy::large_enum_variant, reason = "there are two at a time")]
 enum Side {
     Plain(Plain<Fuse>, Vec<u8>),
     Endpoint(Endpoint<Fuse>, Option<Posted>, Option<Posted>),
