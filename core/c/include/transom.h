@@ -379,7 +379,8 @@ transom_status transom_view_copy(transom_endpoint *endpoint, transom_view view, 
                                  void *buffer, size_t len);
 
 /* Ends a view, in any order, and so completes its send. It fails if the sender has aborted or gone,
- * in which case the bytes may have changed while they were being read. */
+ * in which case the bytes may have changed while they were being read. Each call on a view
+ * that has ended gives TRANSOM_ABORTED. */
 transom_status transom_release(transom_endpoint *endpoint, transom_view view);
 
 /* ---- Events and waiting ---- */
@@ -498,7 +499,8 @@ transom_status transom_disconnect(transom_endpoint *endpoint, transom_peer_id pe
 /* Attaches a fixed window, each of whose sessions is a new peer. docs/windows.md has the syntax. */
 transom_status transom_attach(transom_endpoint *endpoint, const char *address);
 
-/* Ends a window's session, and waits for the peer to let go of the memory. */
+/* Ends a window's session, and waits for the peer to let go of the memory. After TRANSOM_BUSY,
+ * only this side has. */
 transom_status transom_close_window(transom_endpoint *endpoint, const char *address,
                                     uint64_t timeout);
 

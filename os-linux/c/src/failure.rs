@@ -51,7 +51,7 @@ pub fn status_of(error: &SetupError) -> Status {
         EmptyName | NameTooLong { .. } | BadName(..) | BadAddress { .. } => status::BAD_NAME,
         NameTaken(_) | NotASocket(_) => status::NAME_TAKEN,
         Absent(_) => status::ABSENT,
-        Busy(_) | Window(WindowError::NoAnswer(_)) => status::BUSY,
+        Busy(_) | Window(WindowError::NoAnswer(_) | WindowError::CloseUnanswered) => status::BUSY,
         Window(_) => status::WINDOW_ERROR,
         UserNotAllowed(_) | NotAllowedByPeer => status::NOT_ALLOWED,
         TooManyPeers(_) => status::TOO_MANY_PEERS,
