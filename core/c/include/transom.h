@@ -9,7 +9,7 @@
  * - A timeout is in nanoseconds, or TRANSOM_FOREVER.
  * - Start each struct that you fill from zero. A later release adds a field to one only at its end,
  *   and reads it only if a new flag is set. Structs that the library fills keep their size.
- * - Nothing moves between calls. Each call that waits, and each try call that fails, makes progress.
+ * - Nothing moves between calls. A call that waits, or a try call that fails, makes progress.
  */
 
 #ifndef TRANSOM_H
@@ -44,7 +44,7 @@ typedef int32_t transom_status;
 #define TRANSOM_TIMED_OUT (-3)            /* A send that had begun may still have been received. */
 #define TRANSOM_CANCELLED (-4)            /* The operation was cancelled before it matched. */
 #define TRANSOM_TOO_LARGE (-5)            /* Too large for a try call. Nothing was lost. */
-#define TRANSOM_OVER_LIMIT (-6)           /* Too large for this link or peer in such an operation. */
+#define TRANSOM_OVER_LIMIT (-6)           /* Too large for such an operation with this peer. */
 #define TRANSOM_TRUNCATED (-7)            /* The buffer has the start, and the rest is gone. */
 #define TRANSOM_ABORTED (-8)              /* The other side gave the transfer up. */
 #define TRANSOM_BAD_ADDRESS (-9)          /* Part of the sender's buffer is not mapped. */
@@ -433,8 +433,9 @@ typedef bool (*transom_look)(void *context);
 transom_status transom_run_until(transom_endpoint *endpoint, transom_look look, void *context,
                                  uint64_t timeout);
 
-/* Asks the peers to ring, for a loop of your own. Returns 1 if it may sleep now: on transom_fd, or
- * until the doorbell's interrupt. After 0, take what there is and arm again. Or a negative status. */
+/* Asks the peers to ring, for a loop of your own. Returns 1, 0 or a negative status. After 1 it may
+ * sleep: on transom_fd, or until the doorbell's interrupt. After 0, take what there is, and arm
+ * again. */
 int32_t transom_arm(transom_endpoint *endpoint);
 
 #ifndef TRANSOM_BARE
@@ -519,7 +520,7 @@ typedef struct transom_peer_details {
 transom_status transom_peer_info(transom_endpoint *endpoint, transom_peer_id peer,
                                  transom_peer_details *info);
 
-/* The descriptor to poll for reading after transom_arm, or a negative status. Never read or close it. */
+/* The descriptor to poll for input after transom_arm, or a status. Never read or close it. */
 int32_t transom_fd(transom_endpoint *endpoint);
 
 /* A large buffer that peers can map, for any endpoint of this process. A send from it costs one

@@ -130,7 +130,9 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
     pub fn view(&mut self, view: View) -> Result<Bytes<'_, P::Memory>, Error> {
         let (link, _) = self.peers.get(view.peer)?.sender(Label::default())?;
         match self.tables.ops.table.find(view.op) {
-            Some(Op { state: State::Viewed(remote), envelope: Some(envelope), .. }) => {
+            Some(Op { state: State::Viewed(remote), envelope: Some(envelope), .. })
+                if envelope.peer == view.peer =>
+            {
                 remote.bytes(link, envelope.len)
             }
             _ => None,
@@ -147,12 +149,10 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
         };
         // A revocation that is on its way may be of another offer.
         let stood = stands(self)? || (self.progress(), stands(self)?).1;
-        let viewed = self
-            .tables
-            .ops
-            .table
-            .find(view.op)
-            .is_some_and(|op| matches!(op.state, State::Viewed(_)));
+        let viewed = self.tables.ops.table.find(view.op).is_some_and(|op| {
+            matches!(op.state, State::Viewed(_))
+                && op.envelope.is_some_and(|envelope| envelope.peer == view.peer)
+        });
         if viewed {
             self.peers.get(view.peer)?.parts.rendezvous.conclude(
                 &mut self.tables.ops,

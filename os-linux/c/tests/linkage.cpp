@@ -1,4 +1,4 @@
-// The header as C++, with C linkage, and with lambdas as callbacks. It prints the library's release.
+// The header as C++, with C linkage and lambdas as callbacks. It prints the library's release.
 
 #include <transom.h>
 

@@ -186,7 +186,8 @@ static void stale_ids(void) {
 static void unknown_values(void) {
   const uint32_t flag = 1u << 30;
   transom_endpoint *made;
-  GIVES(TRANSOM_BAD_OPTIONS, transom_try_send(endpoint, &(transom_to){.peer = to.peer, .flags = flag}, NULL, 0));
+  transom_to flagged = {.peer = to.peer, .flags = flag};
+  GIVES(TRANSOM_BAD_OPTIONS, transom_try_send(endpoint, &flagged, NULL, 0));
   LAST_ERROR_HAS("0x40000000");
   GIVES(TRANSOM_BAD_OPTIONS, transom_peek(endpoint, &(transom_filter){.flags = flag}, NULL));
   GIVES(TRANSOM_BAD_OPTIONS, transom_read(endpoint, &(transom_at){.flags = flag}, NULL, 0, 0));
@@ -242,7 +243,8 @@ static void reenter(transom_endpoint *own, const transom_active *active, void *r
 static void from_a_handler(void) {
   static bool ran;
   OK(transom_set_handler(endpoint, 0, reenter, &ran));
-  OK(transom_send(endpoint, &(transom_to){.peer = to.peer, .flags = TRANSOM_ACTIVE}, NULL, 0, PATIENCE));
+  transom_to active = {.peer = to.peer, .flags = TRANSOM_ACTIVE};
+  OK(transom_send(endpoint, &active, NULL, 0, PATIENCE));
   OK(transom_run_until(endpoint, is_set, &ran, PATIENCE));
   BAD(transom_reply(endpoint, 0, 0, NULL, 0));
   BAD(transom_retry(endpoint));
