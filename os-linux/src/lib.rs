@@ -27,6 +27,7 @@ mod address;
 mod carrier;
 mod clock;
 mod config;
+mod copy;
 mod endpoint;
 mod engine;
 mod error;

@@ -8,9 +8,10 @@ use std::sync::Arc;
 use transom_core::layout::Capabilities;
 use transom_core::link::{self, Counters, PoolEntry};
 use transom_core::memory::{self, Barrier, Coherent, Device};
-use transom_core::transfer::{CopyEngine, Copying, Job, Limits};
+use transom_core::transfer::{CopyEngine, Copying, Job, Limits, Routes};
 
 use crate::carrier::{Bridged, PeerPath};
+use crate::copy;
 use crate::local::{Local, PeerCopy};
 use crate::status::Tally;
 use crate::window::{self, Attached};
@@ -28,6 +29,8 @@ pub(crate) type Link = link::Link<Port>;
 enum Kind {
     /// Shared with a process.
     Local,
+    /// The same, and long writes bypass the cache.
+    Streaming,
     /// Coherent, but shared with an observer that only a system barrier reaches.
     Window,
     /// The same, and it takes aligned words only.
@@ -61,13 +64,37 @@ impl Memory {
         Self { kind, ..unsafe { Self::local(base, size) } }
     }
 
-    #[inline(always)]
     fn device(&self) -> Option<Device> {
         // SAFETY: the constructors ask for all that a `Device` needs.
         (self.kind == Kind::Device).then(|| unsafe {
-            std::hint::cold_path();
             Device::from_raw(self.region.base(), memory::Memory::size(&self.region))
         })
+    }
+
+    #[inline(always)]
+    fn is_plain(&self, len: usize) -> bool {
+        len < copy::LONG && self.kind != Kind::Device
+    }
+
+    #[inline(never)]
+    fn read_other(&self, at: usize, to: &mut [u8]) {
+        if let Some(device) = self.device() {
+            memory::Memory::read(&device, at, to);
+        } else if let Some(from) = self.region.range(at, to.len()) {
+            // SAFETY: the source is within the region, which no `&mut` slice overlaps.
+            unsafe { copy::copy(from.cast().as_ptr(), to.as_mut_ptr(), to.len(), false) }
+        }
+    }
+
+    #[inline(never)]
+    fn write_other(&self, at: usize, from: &[u8]) {
+        let streaming = self.kind == Kind::Streaming;
+        if let Some(device) = self.device() {
+            memory::Memory::write(&device, at, from);
+        } else if let Some(to) = self.region.range(at, from.len()) {
+            // SAFETY: the target is within the region, which no slice of bytes overlaps.
+            unsafe { copy::copy(from.as_ptr(), to.cast().as_ptr(), from.len(), streaming) }
+        }
     }
 }
 
@@ -99,18 +126,26 @@ impl memory::Memory for Memory {
 
     #[inline(always)]
     fn read(&self, at: usize, to: &mut [u8]) {
-        match self.device() {
-            None => self.region.read(at, to),
-            Some(device) => device.read(at, to),
-        }
+        if self.is_plain(to.len()) { self.region.read(at, to) } else { self.read_other(at, to) }
     }
 
     #[inline(always)]
     fn write(&self, at: usize, from: &[u8]) {
-        match self.device() {
-            None => self.region.write(at, from),
-            Some(device) => device.write(at, from),
+        match self.is_plain(from.len()) {
+            true => self.region.write(at, from),
+            false => self.write_other(at, from),
         }
+    }
+
+    // Processors drop a prefetch of Device memory.
+    #[inline(always)]
+    fn prefetch(&self, at: usize, write: bool) {
+        self.region.prefetch(at, write);
+    }
+
+    #[inline(always)]
+    fn plain(&self) -> Option<Coherent<'_>> {
+        (self.kind == Kind::Local).then_some(self.region)
     }
 
     #[inline(always)]
@@ -176,6 +211,7 @@ impl Port {
         }
     }
 
+    #[inline(always)]
     pub fn local_mut(&mut self) -> Option<&mut Local> {
         if let Self::Local(local) = self { Some(local) } else { None }
     }
@@ -204,6 +240,16 @@ impl link::Port for Port {
         self.local().is_none_or(|local| local.commit(offset, len))
     }
 
+    #[inline(always)]
+    fn fill(&mut self, own: &Memory, len: usize, copy: impl FnOnce(&Memory)) {
+        match self.local_mut() {
+            Some(local) => local.filler.fill(len, |streaming| {
+                copy(&Memory { kind: if streaming { Kind::Streaming } else { own.kind }, ..*own })
+            }),
+            None => copy(own),
+        }
+    }
+
     fn expose(&self, bytes: *const [u8]) -> Option<u64> {
         match self {
             Self::Local(local) => local.exposes.then(|| bytes.expose_provenance() as u64),
@@ -223,6 +269,13 @@ impl link::Port for Port {
 
 // SAFETY: each copy stays within its job, and is over when `start` returns.
 unsafe impl CopyEngine for Port {
+    const RACES: bool = true;
+
+    #[inline]
+    fn routes(&mut self) -> Option<&mut Routes> {
+        self.local_mut().filter(|local| local.peer_copy == PeerCopy::On).map(|it| &mut it.routes)
+    }
+
     #[inline]
     fn limits(&self, job: &Job) -> Option<Limits> {
         let max = if self.local().is_some() { PULL_LIMIT } else { window::PULL_LIMIT };

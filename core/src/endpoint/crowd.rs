@@ -41,7 +41,7 @@ pub(super) struct Crowd {
 /// One peer's part in this.
 #[derive(Default)]
 pub(super) struct Rest {
-    rests: bool,
+    pub rests: bool,
     /// How many frames had come and gone at the last sweep.
     frames: u16,
 }

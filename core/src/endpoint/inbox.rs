@@ -16,7 +16,7 @@ use crate::link::{Extent, Incoming, Link, LinkError, Port, Protocol, Violation};
 use crate::memory::Memory;
 use crate::transfer::eager::Label;
 use crate::transfer::pull::{Remote, can_pull};
-use crate::transfer::{Sink, copy_start, sar};
+use crate::transfer::{CopyEngine, Sink, copy_start, sar};
 
 /// Credit rules this out, so it would take a fault in the accounts.
 pub(super) const STORE_FULL: LinkError = LinkError::Protocol(Violation::Credit, 0);
@@ -176,6 +176,7 @@ impl Inbox {
         frame: &Incoming,
     ) -> Result<(), LinkError> {
         let (stream, segment) = (self.stream.as_mut().ok_or(frame.unexpected())?, frame.payload());
+        link.read_next();
         let cost =
             self.account.charge(if stream.confirm.is_some() { segment.len as u64 } else { 0 })?;
         if let Target::Receive { op, .. } = stream.target
@@ -283,7 +284,7 @@ impl Inbox {
         Ok((offer, remote))
     }
 
-    pub fn on_offer<P: Port>(
+    pub fn on_offer<P: Port + CopyEngine>(
         &mut self,
         link: &mut Link<P>,
         (tables, rendezvous): (&mut Tables, &mut Rendezvous),
@@ -344,7 +345,7 @@ impl Inbox {
     }
 
     /// Gives a stored message to a receive. Only a whole one can outlive its link.
-    pub fn claim<P: Port>(
+    pub fn claim<P: Port + CopyEngine>(
         &mut self,
         link: Option<&mut Link<P>>,
         (tables, rendezvous): (&mut Tables, &mut Rendezvous),

@@ -167,10 +167,8 @@ impl Filter {
     pub(super) fn matches(&self, peer: PeerId, label: Label) -> bool {
         (!label.is_active() && self.claim.is_none())
             && self.peer.is_none_or(|wanted| wanted == peer)
-            && match (self.tag, label.tag()) {
-                (Some(wanted), Some(tag)) => (wanted ^ tag) & !self.ignore == 0,
-                (wanted, tag) => wanted == tag,
-            }
+            && self.tag.is_some() == label.tag().is_some()
+            && self.tag.is_none_or(|wanted| (wanted ^ label.tag_or_zero()) & !self.ignore == 0)
     }
 
     /// The one peer whose messages it takes, if it names one.
@@ -247,7 +245,19 @@ impl Envelope {
         if self.len > capacity as u64 {
             return Err(Error::Truncated { peer, tag, len: self.len });
         }
-        Ok(Message { peer, len: self.len as usize, tag, data: self.label.data(), view: None })
+        Ok(self.message())
+    }
+
+    #[inline(always)]
+    pub fn message(&self) -> Message {
+        let Self { peer, label, len } = *self;
+        Message {
+            peer,
+            len: len as usize,
+            tag: label.tag_or_zero(),
+            data: label.data(),
+            view: None,
+        }
     }
 
     /// How many of its bytes go in a buffer of `capacity` bytes.

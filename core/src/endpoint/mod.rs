@@ -182,7 +182,8 @@ impl<'s, P: Port + CopyEngine> Endpoint<'s, P> {
     }
 
     /// Takes one operation's last completion, if it has come.
-    #[inline]
+    #[cfg_attr(target_os = "none", inline)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn take_completion(&mut self, op: OpId) -> Result<Option<Completion>, Error> {
         if self.tables.ops.is_taken(op.0) {
             Err(Error::UnknownOperation)

@@ -10,9 +10,10 @@ use super::flush::Flush;
 use super::message::Envelope;
 use super::rma::Request;
 use super::slab::{Entry, Key, List, Slab};
-use super::{Completion, Error, Filter, Message, OpId, Options, PeerId, View};
+use super::{Completion, Error, Filter, Message, OpId, Options, PeerId};
 use crate::layout::SegmentRef;
 use crate::link::{Buffer, Protocol};
+use crate::transfer::hedge::Hedge;
 use crate::transfer::pull::{Pull, Remote};
 use crate::transfer::{Sink, Spans, eager, offload};
 
@@ -61,6 +62,8 @@ pub(super) enum State {
     Sending(offload::Sender),
     /// A receive that copies from the sender's memory. In its peer's list of pulls.
     Pulling(Pull),
+    /// A receive that has asked for the data, and pulls it if none comes. In the same list.
+    Hedged(Hedge),
     /// A receive that awaits the data which it asked for.
     Receiving(offload::Receiver),
     /// It needs a free slot. In its peer's list of replies.
@@ -142,13 +145,10 @@ impl Op {
 
     /// What success means for it.
     #[cfg_attr(not(target_os = "none"), inline)]
-    fn success(&self, key: Key) -> Result<Message, Error> {
-        let envelope = self.envelope.ok_or(Error::Cancelled)?;
-        let view =
-            matches!(self.state, State::Viewed(_)).then_some(View { op: key, peer: envelope.peer });
-        let copied = view.is_none() && !matches!(self.role, Role::Send(_));
-        let capacity = if copied { self.spans.capacity() } else { usize::MAX };
-        envelope.result(capacity).map(|message| Message { view, ..message })
+    fn success(&self) -> Result<Message, Error> {
+        let sent = matches!(self.role, Role::Send(_));
+        let capacity = if sent { usize::MAX } else { self.spans.capacity() };
+        self.envelope.ok_or(Error::Cancelled)?.result(capacity)
     }
 
     /// The peer without which it cannot complete.
@@ -183,7 +183,7 @@ impl<'s> Ops<'s> {
         }
     }
 
-    #[cfg_attr(not(target_os = "none"), inline)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn add(
         &mut self,
         role: Role,
@@ -191,21 +191,47 @@ impl<'s> Ops<'s> {
         envelope: Option<Envelope>,
     ) -> Result<Key, Error> {
         self.serial += 1;
-        let op = |_| Op {
-            role,
-            state: State::Idle,
-            serial: self.serial,
-            place: Place::Private,
-            offset: 0,
-            parts: 0,
-            spans,
-            envelope,
-            offer: None,
-            protocol: Protocol::Inline,
-            outcome: Outcome::Open,
-            result: Err(Error::Cancelled),
-        };
-        self.table.insert(op).ok_or(Error::TooManyOperations(self.table.capacity()))
+        let key = self.table.insert(
+            #[cfg_attr(not(target_os = "none"), inline(always))]
+            |_| Op {
+                role,
+                state: State::Idle,
+                serial: self.serial,
+                place: Place::Private,
+                offset: 0,
+                parts: 0,
+                spans,
+                envelope,
+                offer: None,
+                protocol: Protocol::Inline,
+                outcome: Outcome::Open,
+                result: Err(Error::Cancelled),
+            },
+        );
+        key.ok_or(Error::TooManyOperations(self.table.capacity()))
+    }
+
+    /// Adds a send that has succeeded already.
+    #[inline(always)]
+    pub fn add_sent(&mut self, role: Role, message: Message) -> Option<Key> {
+        let key = self.add(role, Spans::default(), None).ok()?;
+        match role {
+            Role::Send(options) if options.contains(Options::SILENT) => {
+                self.table.remove(key.index)
+            }
+            _ => self.succeed(key.index, message),
+        }
+        Some(key)
+    }
+
+    /// [`complete`](Self::complete), for an open operation without parts whose user wants the result.
+    #[inline(always)]
+    pub fn succeed(&mut self, index: u32, message: Message) {
+        if let Some(op) = self.table.get_mut(index) {
+            (op.outcome, op.result) = (Outcome::Ready, Ok(message));
+            self.table.push(&mut self.ready, index);
+            self.results = self.results.wrapping_add(1);
+        }
     }
 
     /// The operation that a frame from `peer` names. A stale name is no fault: frames cross.
@@ -224,9 +250,8 @@ impl<'s> Ops<'s> {
     /// Gives an operation its result, unless it has one. Its buffers are not touched again.
     #[cfg_attr(not(target_os = "none"), inline)]
     pub fn complete(&mut self, index: u32, outcome: Result<(), Error>) {
-        let key = self.table.key(index);
         let Some(op) = self.table.get_mut(index).filter(|op| op.is_open()) else { return };
-        (op.outcome, op.result) = (Outcome::Held, outcome.and_then(|()| op.success(key)));
+        (op.outcome, op.result) = (Outcome::Held, outcome.and_then(|()| op.success()));
         op.spans.clear();
         let role = op.role;
         self.announce(index);
@@ -292,7 +317,7 @@ impl<'s> Ops<'s> {
     }
 
     /// Hands an operation's result to its user.
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn take(&mut self, index: u32) -> Option<Completion> {
         let key = self.table.key(index);
         let op = self.table.get_mut(index).filter(|op| matches!(op.outcome, Outcome::Ready))?;
@@ -308,6 +333,7 @@ impl<'s> Ops<'s> {
         Some(Completion { op: OpId(key), result, offset, more })
     }
 
+    #[inline]
     pub fn is_taken(&self, key: Key) -> bool {
         self.table.find(key).is_none_or(|op| matches!(op.outcome, Outcome::Taken))
     }

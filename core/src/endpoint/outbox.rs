@@ -86,6 +86,18 @@ impl Outbox {
         }
     }
 
+    /// Whether the peer is known to take an active message of this length.
+    #[inline(always)]
+    pub fn takes_active(&self, len: usize) -> bool {
+        len < self.active.0
+    }
+
+    /// A message has gone, so the last request for credit no longer counts.
+    #[inline(always)]
+    pub fn forget_request(&mut self) {
+        self.asked = None;
+    }
+
     /// Sends a message that needs one frame, if there is room. Nothing may be ahead of it.
     #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn send_now<P: Port, S: Source + ?Sized>(
@@ -97,7 +109,7 @@ impl Outbox {
     ) -> bool {
         let sent = source.size() <= eager_limit && eager::send_whole(link, label, source);
         if sent {
-            self.asked = None;
+            self.forget_request();
         }
         sent
     }
@@ -200,7 +212,7 @@ impl Outbox {
                 Credit::Denied if rendezvous::offer(link, envelope, (spans, place), name) => None,
                 Credit::Denied | Credit::Awaited => return,
             };
-            self.asked = None;
+            self.forget_request();
             ops.table.unlink(&mut self.queue, index);
             match outcome {
                 Some(outcome) => ops.finish(index, outcome),

@@ -68,7 +68,7 @@ impl<'s, P: Port + CopyEngine> Peers<'s, P> {
     /// The index of the one live peer, if there is just one.
     #[inline(always)]
     pub fn only(&self) -> Option<u32> {
-        self.live.first().filter(|&first| self.live.last() == Some(first))
+        self.live.only()
     }
 
     /// Polls each live peer once, or until `direct` has its message. Returns whether anything moved.
@@ -102,7 +102,7 @@ impl<'s, P: Port + CopyEngine> Peers<'s, P> {
     }
 
     #[cold]
-    fn fail(&mut self, tables: &mut Tables, index: u32, error: LinkError) {
+    pub fn fail(&mut self, tables: &mut Tables, index: u32, error: LinkError) {
         if let Some(Peer { link: Some(link), .. }) = self.table.get_mut(index) {
             let end = End::Failed(link.fail(error));
             self.end(tables, index, end);

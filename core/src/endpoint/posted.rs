@@ -57,12 +57,12 @@ impl<'s> Posted<'s> {
         self.count == 0
     }
 
-    #[cfg_attr(not(target_os = "none"), inline)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     fn list(&mut self, filter: &Filter) -> &mut List {
         if HASHED && filter.is_exact() { self.exact.of(filter.tag) } else { &mut self.masked }
     }
 
-    #[cfg_attr(not(target_os = "none"), inline)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn add(&mut self, ops: &mut Ops, index: u32, filter: Filter) {
         ops.set_state(index, State::Posted(filter));
         ops.table.push(self.list(&filter), index);
@@ -70,30 +70,41 @@ impl<'s> Posted<'s> {
     }
 
     /// The receive that a message goes to.
-    #[cfg_attr(not(target_os = "none"), inline)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn find(&mut self, ops: &Ops, peer: PeerId, label: Label) -> Option<u32> {
         if self.is_empty() {
             return None;
         }
-        let first = |list| {
-            ops.table.iter::<0>(list).find_map(|(index, op)| match op.state {
-                State::Posted(filter) if filter.matches(peer, label) => Some((op.serial, index)),
-                _ => None,
-            })
-        };
-        let exact = if HASHED { first(*self.exact.of(label.tag())) } else { None };
-        let found = match (exact, first(self.masked)) {
-            (Some(exact), Some(masked)) => Some(exact.min(masked)),
+        let exact =
+            if HASHED { Self::search(ops, *self.exact.of(label.tag()), peer, label) } else { None };
+        let found = match (exact, Self::search(ops, self.masked, peer, label)) {
+            (Some(exact), Some(masked)) if masked.0 < exact.0 => Some(masked),
             (exact, masked) => exact.or(masked),
         };
         found.map(|(_, index)| index)
     }
 
-    #[cfg_attr(not(target_os = "none"), inline)]
+    /// The serial number and index of the first receive in a list that takes a message.
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    fn search(ops: &Ops, list: List, peer: PeerId, label: Label) -> Option<(u64, u32)> {
+        let mut index = list.first()?;
+        loop {
+            let op = ops.table.get(index)?;
+            if matches!(&op.state, State::Posted(filter) if filter.matches(peer, label)) {
+                return Some((op.serial, index));
+            }
+            index = ops.table.next(&list, index)?;
+        }
+    }
+
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn remove(&mut self, ops: &mut Ops, index: u32) {
-        if let Some(&Op { state: State::Posted(filter), .. }) = ops.table.get(index) {
-            ops.table.unlink(self.list(&filter), index);
-            ops.set_state(index, State::Idle);
+        if let Some(Op { state, .. }) = ops.table.get_mut(index)
+            && let State::Posted(filter) = state
+        {
+            let list = self.list(filter);
+            *state = State::Idle;
+            ops.table.unlink(list, index);
             self.count -= 1;
         }
     }

@@ -10,6 +10,8 @@
 //!   complete <----- DONE -------  complete
 //! ```
 //!
+//! Where SAR has proved faster than peer copy, the receiver accepts at once, and is `Hedged`.
+//!
 //! A sender cancels with WITHDRAW, which a receiver that has matched ignores, and aborts with
 //! REVOKE. A receiver aborts with DONE. None of these frames needs credit.
 
@@ -20,13 +22,14 @@ use zerocopy::IntoBytes;
 use super::message::Envelope;
 use super::ops::{Op, Ops, Place, Reply, Role, State};
 use super::slab::List;
-use super::{Error, PeerId};
+use super::{Error, Message, PeerId, View};
 use crate::layout::{
     Accept, Capabilities, Done, Flags, KIND_ACCEPT, KIND_DATA, KIND_DONE, KIND_OFFER, KIND_REVOKE,
     KIND_WITHDRAW, Offer, STATUS_ABORTED, STATUS_BAD_ADDRESS, STATUS_OK, STATUS_WITHDRAWN,
 };
 use crate::link::{Buffer, Extent, Head, Link, LinkError, Port, Protocol, Source, Violation};
 use crate::transfer::eager;
+use crate::transfer::hedge::Hedge;
 use crate::transfer::pull::{Pull, Pulled, Remote, can_pull};
 use crate::transfer::{CopyEngine, Sink, Spans, offload, sar};
 
@@ -137,7 +140,7 @@ impl Rendezvous {
     }
 
     /// Starts to move an offered message to the receive that it has matched.
-    pub fn begin<P: Port>(
+    pub fn begin<P: Port + CopyEngine>(
         &mut self,
         link: &mut Link<P>,
         ops: &mut Ops,
@@ -145,6 +148,7 @@ impl Rendezvous {
         send: u64,
         remote: Remote,
     ) {
+        let key = ops.table.key(index);
         let Some(op @ &mut Op { envelope: Some(envelope), .. }) = ops.table.get_mut(index) else {
             return;
         };
@@ -156,14 +160,26 @@ impl Rendezvous {
             {
                 link.count_received(op.protocol, envelope.len);
                 op.state = State::Viewed(remote);
-                ops.complete(index, Ok(()));
+                let view = Some(View { op: key, peer: envelope.peer });
+                ops.succeed(index, Message { view, ..envelope.message() });
             }
             0 => self.arrived(link, ops, index),
             _ if !can_pull::<P>() || !remote.is_pullable() => {
                 self.owe(ops, index, Reply::Accept { offset: 0 })
             }
             len => {
-                op.state = State::Pulling(Pull::new(remote, len));
+                let first = self.pulling.is_empty();
+                let accept = Accept { receive: key.to_bits(), offset: 0, end: len as u64 };
+                op.state = if P::RACES
+                    && op.protocol == Protocol::PeerCopy
+                    && link.port_mut().routes().is_some_and(|routes| routes.pick(len, first))
+                    && link.send_records(Head::new(KIND_ACCEPT, send), accept.as_bytes())
+                {
+                    op.protocol = Protocol::Sar;
+                    State::Hedged(Hedge::new(remote, len))
+                } else {
+                    State::Pulling(Pull::new(remote, len))
+                };
                 ops.table.push(&mut self.pulling, index);
             }
         }
@@ -185,6 +201,19 @@ impl Rendezvous {
         }
     }
 
+    /// The same, for one in the list of pulls, whose time counts towards the choice of route.
+    fn pulled<P: Port + CopyEngine>(&mut self, link: &mut Link<P>, ops: &mut Ops, index: u32) {
+        ops.table.unlink(&mut self.pulling, index);
+        if P::RACES
+            && let Some(op @ Op { envelope: Some(envelope), .. }) = ops.table.get(index)
+            && matches!(op.protocol, Protocol::Sar | Protocol::PeerCopy)
+            && let Some(routes) = link.port_mut().routes()
+        {
+            routes.arrived(envelope.fitting(op.spans.capacity()), op.protocol == Protocol::Sar);
+        }
+        self.arrived(link, ops, index);
+    }
+
     /// Completes a receive, which then owes the sender its word.
     pub fn conclude(&mut self, ops: &mut Ops, index: u32, outcome: Result<(), Error>, status: u32) {
         ops.complete(index, outcome);
@@ -204,6 +233,7 @@ impl Rendezvous {
                 pull.stop(link.port_mut());
                 &mut self.pulling
             }
+            Some(State::Hedged(_)) if P::RACES => &mut self.pulling,
             Some(State::Receiving(receiver)) if P::COPIES => return receiver.stop(link.port_mut()),
             Some(State::Owing(_)) => &mut self.owing,
             _ => return,
@@ -281,17 +311,25 @@ impl Rendezvous {
         (peer, name): (PeerId, u64),
         segment: Extent,
     ) -> Result<(), LinkError> {
-        let Some((index, Op { state: State::Receiving(receiver), spans, .. })) =
-            ops.named(peer, name)
-        else {
-            return link.consume();
-        };
-        // SAFETY: the buffers stay until the receive completes, and `detach` comes before that.
-        if unsafe { receiver.take(link, segment, spans) }? {
-            link.consume()?;
-            if receiver.is_done() {
-                self.arrived(link, ops, index);
+        match ops.named(peer, name) {
+            Some((index, Op { state: State::Receiving(receiver), spans, .. })) => {
+                link.read_next();
+                // SAFETY: the buffers stay until the receive completes, and `detach` comes first.
+                if unsafe { receiver.take(link, segment, spans) }? {
+                    link.consume()?;
+                    if receiver.is_done() {
+                        self.arrived(link, ops, index);
+                    }
+                }
             }
+            Some((index, Op { state: State::Hedged(hedge), spans, .. })) if P::RACES => {
+                let whole = hedge.take(link, segment, spans)?;
+                link.consume()?;
+                if whole {
+                    self.pulled(link, ops, index);
+                }
+            }
+            _ => link.consume()?,
         }
         Ok(())
     }
@@ -351,27 +389,37 @@ impl Rendezvous {
         for _ in 0..IN_FLIGHT {
             let Some(index) = next else { break };
             next = ops.table.next(&self.pulling, index);
-            let Some(Op { state: State::Pulling(pull), spans, envelope: Some(envelope), .. }) =
-                ops.table.get_mut(index)
+            let Some(Op { state, spans, envelope: Some(envelope), .. }) = ops.table.get_mut(index)
             else {
                 break;
             };
             let bad_address = Err(Error::BadAddress(envelope.peer));
             // SAFETY: the buffers stay until the receive completes, and `detach` comes before that.
-            let pulled = unsafe { pull.step(link, spans, self.revocations) };
-            if pull.is_running() {
-                continue;
-            }
-            if !matches!(pulled, Pulled::Busy) {
-                ops.table.unlink(&mut self.pulling, index);
-            }
-            match pulled {
-                Pulled::Busy => {}
-                Pulled::Done => self.arrived(link, ops, index),
-                Pulled::Declined(left) => {
-                    self.owe(ops, index, Reply::Accept { offset: left.start })
+            let pulled = unsafe {
+                match state {
+                    State::Pulling(pull) => match pull.step(link, spans, self.revocations) {
+                        _ if pull.is_running() => continue,
+                        pulled => pulled,
+                    },
+                    State::Hedged(hedge) if P::RACES => hedge.step(link, spans, self.revocations),
+                    _ => break,
                 }
-                Pulled::BadAddress => self.conclude(ops, index, bad_address, STATUS_BAD_ADDRESS),
+            };
+            match (pulled, &*state) {
+                (Pulled::Busy, _) => {}
+                (Pulled::Done, _) => self.pulled(link, ops, index),
+                (Pulled::Declined(_), State::Hedged(hedge)) if P::RACES => {
+                    *state = State::Receiving(offload::Receiver::new(hedge.sar.clone()));
+                    ops.table.unlink(&mut self.pulling, index);
+                }
+                (Pulled::Declined(left), _) => {
+                    ops.table.unlink(&mut self.pulling, index);
+                    self.owe(ops, index, Reply::Accept { offset: left.start });
+                }
+                (Pulled::BadAddress, _) => {
+                    ops.table.unlink(&mut self.pulling, index);
+                    self.conclude(ops, index, bad_address, STATUS_BAD_ADDRESS);
+                }
             }
             break;
         }

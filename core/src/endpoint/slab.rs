@@ -57,6 +57,12 @@ impl<const LANE: usize> List<LANE> {
     pub fn last(&self) -> Option<u32> {
         (self.0.tail != NIL).then_some(self.0.tail)
     }
+
+    /// Its entry, if it has just one.
+    #[inline(always)]
+    pub fn only(&self) -> Option<u32> {
+        self.first().filter(|&first| self.last() == Some(first))
+    }
 }
 
 pub struct Slab<'s, T> {
@@ -92,6 +98,7 @@ impl<'s, T> Slab<'s, T> {
         self.indices().filter(|&index| self.get(index).is_some()).count()
     }
 
+    #[inline]
     pub fn is_full(&self) -> bool {
         self.entries.free == NIL && self.entries.used as usize == self.capacity()
     }

@@ -130,12 +130,17 @@ impl Sender {
     /// Publishes the slot that [`slot`](Self::slot) gave, and returns its count.
     #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn publish(&mut self, slots: &impl Memory) -> u32 {
+        self.stamp(slots, self.ring.slot(self.sent))
+    }
+
+    /// Stamps the next slot, which lies at `at` in this memory. Returns its count.
+    #[inline(always)]
+    pub(crate) fn stamp(&mut self, memory: &impl Memory, at: usize) -> u32 {
         debug_assert!(self.free() != 0);
         let count = self.sent;
-        let slot = self.ring.slot(count);
         self.sent = count.wrapping_add(1);
-        slots.barrier(Barrier::Release);
-        slots.store(slot, stamp(count));
+        memory.barrier(Barrier::Release);
+        memory.store(at, stamp(count));
         count
     }
 }
@@ -171,11 +176,23 @@ impl Receiver {
     #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn peek(&self, slots: &impl Memory) -> Option<usize> {
         let slot = self.ring.slot(self.next);
-        if slots.load(slot) != stamp(self.next) {
-            return None;
+        self.is_stamped(slots, slot).then_some(slot)
+    }
+
+    /// Whether the next slot, which lies at `at` in this memory, has been published.
+    #[inline(always)]
+    pub(crate) fn is_stamped(&self, memory: &impl Memory, at: usize) -> bool {
+        let stamped = memory.load(at) == stamp(self.next);
+        if stamped {
+            memory.barrier(Barrier::Acquire);
         }
-        slots.barrier(Barrier::Acquire);
-        Some(slot)
+        stamped
+    }
+
+    /// Fetches the slot that comes `ahead` places after the next.
+    #[inline(always)]
+    pub(crate) fn prefetch(&self, slots: &impl Memory, ahead: u32) {
+        slots.prefetch(self.ring.slot(self.next.wrapping_add(ahead)), false);
     }
 
     /// Moves past the slot that [`peek`](Self::peek) gave.

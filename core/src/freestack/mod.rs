@@ -100,6 +100,12 @@ impl<T, S: AsMut<[Entry<T>]>> FreeStack<T, S> {
         self.top == END
     }
 
+    /// The entry that was freed last.
+    #[inline]
+    pub fn top(&self) -> Option<u32> {
+        (!self.is_empty()).then_some(self.top)
+    }
+
     /// Takes the entry that was freed last.
     #[inline]
     pub fn pop(&mut self) -> Option<u32> {

@@ -62,12 +62,12 @@ pub struct Incoming {
 }
 
 impl Incoming {
-    #[cfg_attr(not(target_os = "none"), inline(always))]
-    pub(super) fn read(
+    /// Reads a frame, but for any buffer that it names.
+    #[inline(always)]
+    pub(super) fn read_slot(
         peer: &impl Memory,
         slot: usize,
         slot_size: usize,
-        layout: &PeerLayout,
     ) -> Result<Self, LinkError> {
         let control = peer.load(slot + CONTROL);
         let mut tag = 0u64;
@@ -75,13 +75,24 @@ impl Incoming {
         let (kind, flags, size) = (control as u8, (control >> 8) as u8, control >> 16);
         let flags =
             Flags::from_bits(flags).ok_or(LinkError::Protocol(Violation::Flags, flags.into()))?;
-        let bad_size = LinkError::Protocol(Violation::BodySize, size);
-        let mut body = Extent { at: slot + BODY, len: size as usize };
+        let body = Extent { at: slot + BODY, len: size as usize };
         if BODY + body.len > slot_size {
-            return Err(bad_size);
+            return Err(LinkError::Protocol(Violation::BodySize, size));
         }
-        let mut buffer = Extent { at: 0, len: 0 };
-        if flags.contains(Flags::BUFFER) {
+        let head = Head { kind, flags, tag };
+        Ok(Self { head, body, buffer: Extent { at: 0, len: 0 } })
+    }
+
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    pub(super) fn read(
+        peer: &impl Memory,
+        slot: usize,
+        slot_size: usize,
+        layout: &PeerLayout,
+    ) -> Result<Self, LinkError> {
+        let Self { head, mut body, mut buffer } = Self::read_slot(peer, slot, slot_size)?;
+        if head.flags.contains(Flags::BUFFER) {
+            let bad_size = LinkError::Protocol(Violation::BodySize, body.len as u32);
             body.len = body.len.checked_sub(size_of::<BufferRef>()).ok_or(bad_size)?;
             let mut named = BufferRef::new_zeroed();
             peer.read(body.at + body.len, named.as_mut_bytes());
@@ -90,7 +101,7 @@ impl Incoming {
                 return Err(LinkError::Protocol(Violation::Buffer, named.offset));
             }
         }
-        Ok(Self { head: Head { kind, flags, tag }, body, buffer })
+        Ok(Self { head, body, buffer })
     }
 
     /// Copies the next record out of the body.

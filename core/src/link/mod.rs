@@ -21,6 +21,7 @@ mod pool;
 mod receive;
 mod send;
 pub(crate) mod session;
+mod short;
 mod survey;
 mod wake;
 
@@ -35,6 +36,7 @@ pub use placement::{Area, Half, Placement, PlacementError};
 pub use pool::{Buffer, PoolEntry};
 pub use send::Source;
 pub use session::Session;
+pub(crate) use short::Short;
 pub use survey::Survey;
 pub use wake::{Recheck, Sleep};
 
@@ -50,6 +52,8 @@ use wake::Wake;
 
 const HELLO: usize = offset_of!(Header, hello);
 const CLOSED: usize = offset_of!(Header, closed);
+/// The size of a cache line, for prefetching only.
+const LINE: usize = 64;
 
 /// What a platform supplies for one link.
 pub trait Port {
@@ -83,6 +87,14 @@ pub trait Port {
     fn commit(&mut self, offset: usize, len: usize) -> bool {
         let _ = (offset, len);
         true
+    }
+
+    /// Has `copy` put `len` bytes in a pool buffer of `own`, or of another view of that region
+    /// that suits such a copy better.
+    #[inline(always)]
+    fn fill(&mut self, own: &Self::Memory, len: usize, copy: impl FnOnce(&Self::Memory)) {
+        let _ = len;
+        copy(own);
     }
 
     /// The address under which the peer can pull these bytes, if it can.

@@ -84,6 +84,12 @@ impl<S: AsMut<[PoolEntry]>> Pool<S> {
         Some(Buffer { index, offset: own.pool + index * own.buffer_size })
     }
 
+    /// Where the buffer lies that [`take`](Self::take) would give.
+    #[inline]
+    pub fn next(&self, own: &OwnLayout) -> Option<usize> {
+        Some((own.pool + self.free.top()? * own.buffer_size) as usize)
+    }
+
     pub fn give_back(&mut self, buffer: Buffer) {
         self.free.push(buffer.index);
     }

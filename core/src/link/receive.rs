@@ -14,6 +14,12 @@ impl<P: Port> Link<P> {
         self.rx.peek(&self.regions.peer).is_some()
     }
 
+    /// Fetches the slot after the front one, while that one's buffer is being copied.
+    #[inline(always)]
+    pub(crate) fn read_next(&self) {
+        self.rx.prefetch(&self.regions.peer, 1);
+    }
+
     /// The frame at the front, which stays there until [`consume`](Self::consume).
     #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn peek(&self) -> Result<Option<Incoming>, LinkError> {

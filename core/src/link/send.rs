@@ -8,10 +8,13 @@ use core::mem::offset_of;
 use zerocopy::IntoBytes;
 
 use super::frame::BODY;
-use super::{Buffer, Head, Link, LinkError, Port, Protocol, Violation};
+use super::{Buffer, Head, LINE, Link, LinkError, Port, Protocol, Violation};
 use crate::fifo;
 use crate::layout::{BufferRef, Capabilities, Flags, MAX_CREDIT, Report};
 use crate::memory::{Barrier, Memory, Packer};
+
+/// Beyond this length, a copy keeps enough lines in flight by itself.
+const WARM_LIMIT: usize = 2048;
 
 /// Bytes to send, in one piece or several.
 pub trait Source {
@@ -115,6 +118,12 @@ impl<P: Port> Link<P> {
         wanted.min(self.credit.wrapping_sub(self.spent) as usize)
     }
 
+    /// Whether this much credit is known to be there, without a look at the peer's report.
+    #[inline(always)]
+    pub(crate) fn has_credit(&self, cost: usize) -> bool {
+        cost <= self.credit.wrapping_sub(self.spent) as usize
+    }
+
     /// Whether the peer will grant this much, at the latest once it has received what was sent.
     pub fn is_credit_sure(&self, cost: usize) -> bool {
         cost <= self.peer_report(offset_of!(Report, credit_share)) as usize
@@ -208,9 +217,23 @@ impl<P: Port> Link<P> {
             return false;
         }
         let Some(buffer) = self.take_buffer() else { return false };
-        source.copy_to(offset, len, &self.regions.own, buffer.offset());
+        let at = buffer.offset();
+        self.port.fill(&self.regions.own, len, |own| source.copy_to(offset, len, own, at));
         self.send_buffer(head, records, buffer, len);
+        self.warm_buffer(len);
         true
+    }
+
+    /// Takes the next buffer's lines from the peer's cache while this frame travels, in the hope
+    /// that the next is as long.
+    #[inline]
+    fn warm_buffer(&mut self, len: usize) {
+        if cfg!(not(target_os = "none"))
+            && len <= WARM_LIMIT
+            && let Some(at) = self.pool.next(&self.own)
+        {
+            (at..at + len).step_by(LINE).for_each(|at| self.regions.own.prefetch(at, true));
+        }
     }
 
     /// As [`send`](Self::send), with up to `most` bytes that `fill` writes in place. Returns how many.
@@ -269,6 +292,7 @@ impl<P: Port> Link<P> {
         fill: impl FnOnce(&P::Memory, usize),
     ) {
         let slot = self.tx.ring().slot(self.tx.count());
+        self.write_ahead();
         // The peer polls the slot's first line and takes it away after each write to it. So the
         // payload goes first, and the small writes follow each other closely.
         fill(&self.regions.own, slot + BODY + records.len());

@@ -2,6 +2,7 @@
 
 #![allow(unsafe_code)]
 
+use core::arch::asm;
 use core::marker::PhantomData;
 use core::ptr::NonNull;
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
@@ -43,10 +44,21 @@ impl<'a> Coherent<'a> {
         self.base
     }
 
-    pub(super) fn range(&self, at: usize, len: usize) -> Option<NonNull<[u8]>> {
+    /// Where `len` bytes at `at` lie, if they are within the region.
+    #[inline(always)]
+    pub fn range(&self, at: usize, len: usize) -> Option<NonNull<[u8]>> {
         // SAFETY: the range is within the region.
         fits(at, len, self.size)
             .then(|| NonNull::slice_from_raw_parts(unsafe { self.base.add(at) }, len))
+    }
+
+    /// The `len` bytes at `at`, a multiple of 4, as a region of their own.
+    #[inline(always)]
+    pub(crate) fn part(&self, at: u32, len: usize) -> Option<Self> {
+        let at = at as usize & !3;
+        // SAFETY: the part is within the region.
+        let part = || unsafe { Self::from_raw(self.base.add(at), len) };
+        (at.checked_add(len)? <= self.size).then(part)
     }
 
     #[inline(always)]
@@ -57,6 +69,12 @@ impl<'a> Coherent<'a> {
 }
 
 impl Memory for Coherent<'_> {
+    #[inline(always)]
+    fn plain(&self) -> Option<Coherent<'_>> {
+        // Firmware has more use for the flash.
+        cfg!(not(target_os = "none")).then_some(*self)
+    }
+
     fn coherent(&self) -> Option<Coherent<'_>> {
         Some(*self)
     }
@@ -100,9 +118,30 @@ impl Memory for Coherent<'_> {
             unsafe { copy(from.as_ptr(), self.base.add(at).as_ptr(), from.len()) }
         }
     }
+
+    #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+    #[inline(always)]
+    fn prefetch(&self, at: usize, write: bool) {
+        macro_rules! hint {
+            ($x86:literal, $arm:literal) => {{
+                let line = self.base.addr().get().wrapping_add(at);
+                // SAFETY: a prefetch changes nothing, and faults at no address.
+                unsafe {
+                    #[cfg(target_arch = "x86_64")]
+                    asm!($x86, in(reg) line, options(nomem, nostack, preserves_flags));
+                    #[cfg(target_arch = "aarch64")]
+                    asm!($arm, in(reg) line, options(nomem, nostack, preserves_flags));
+                }
+            }};
+        }
+        match write {
+            true => hint!("prefetchw [{}]", "prfm pstl1keep, [{}]"),
+            false => hint!("prefetcht0 [{}]", "prfm pldl1keep, [{}]"),
+        }
+    }
 }
 
-/// The one routine for bulk copies.
+/// Copies a payload.
 ///
 /// A lying peer may write while this reads. The optimiser must then not replace a later use of the
 /// copy by a second read of the source, so it is told that both may have changed afterwards.
@@ -115,13 +154,18 @@ unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
     unsafe {
         // A call to `memcpy` would cost more than the small copies that decide latency.
         if cfg!(not(target_os = "none")) && (8..=16).contains(&len) {
-            let head = from.cast::<u64>().read_unaligned();
-            let tail = from.add(len - 8).cast::<u64>().read_unaligned();
-            to.cast::<u64>().write_unaligned(head);
-            to.add(len - 8).cast::<u64>().write_unaligned(tail);
+            // No optimiser repeats a volatile read, so the copy need not pass through memory.
+            let word = |at| from.add(at).cast::<Unaligned>().read_volatile();
+            let (head, tail) = (word(0), if len == 8 { None } else { Some(word(len - 8)) });
+            to.cast::<Unaligned>().write(head);
+            tail.inspect(|&tail| to.add(len - 8).cast::<Unaligned>().write(tail));
         } else {
             from.copy_to_nonoverlapping(to, len);
+            asm!("/* {} {} */", in(reg) from, in(reg) to, options(nostack, preserves_flags));
         }
-        core::arch::asm!("/* {} {} */", in(reg) from, in(reg) to, options(nostack, preserves_flags));
     }
 }
+
+#[repr(C, packed)]
+#[derive(Clone, Copy)]
+struct Unaligned(u64);

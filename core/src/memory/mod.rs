@@ -44,6 +44,19 @@ pub trait Memory {
         words::write(self, at, from);
     }
 
+    /// Hints that the cache line at `at` will soon be read, or else written.
+    #[inline(always)]
+    fn prefetch(&self, at: usize, write: bool) {
+        let _ = (at, write);
+    }
+
+    /// The same bytes, if a [`Coherent`] would treat them exactly so, barriers included. Short
+    /// messages then take a path with fewer checks, whose code is otherwise left out.
+    #[inline(always)]
+    fn plain(&self) -> Option<Coherent<'_>> {
+        None
+    }
+
     /// The same bytes as ordinary coherent memory, if that is what they are. Zero copy needs that.
     fn coherent(&self) -> Option<Coherent<'_>> {
         None

@@ -2,6 +2,7 @@
 
 #![allow(unsafe_code)]
 
+use super::Routes;
 use crate::link::Polled;
 
 /// The two ends of a copy.
@@ -81,6 +82,15 @@ pub enum Copying {
 /// An engine touches only the bytes of the jobs that it is given, and none of a job's bytes once it
 /// has said that the copy has ended or [`finish`](Self::finish) has returned.
 pub unsafe trait CopyEngine {
+    /// Whether there can be [`routes`](Self::routes). If not, the code for them is left out.
+    const RACES: bool = false;
+
+    /// Where to keep the times by which a link chooses between a pull and SAR, for an engine whose
+    /// pulls are over when `start` returns. Without any, what can be pulled is pulled.
+    fn routes(&mut self) -> Option<&mut Routes> {
+        None
+    }
+
     /// The limits for this kind of job, or `None` if the engine takes none.
     fn limits(&self, job: &Job) -> Option<Limits> {
         let _ = job;

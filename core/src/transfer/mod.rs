@@ -14,12 +14,16 @@
 pub mod atomic;
 pub mod eager;
 mod engine;
+pub(crate) mod hedge;
 pub(crate) mod offload;
 pub mod plain;
 pub(crate) mod pull;
+mod race;
 pub mod sar;
 mod spans;
 
 pub use engine::{CopyEngine, Copying, Job, Limits, Ticket};
+pub use hedge::Routes;
+pub use race::Race;
 pub(crate) use spans::copy_start;
 pub use spans::{Sink, Spans};

@@ -94,6 +94,11 @@ impl Pull {
         Self { from, left: 0..len, running: None }
     }
 
+    /// Makes these the bytes that are left. No copy may be in flight.
+    pub fn aim(&mut self, range: Range<usize>) {
+        self.left = range;
+    }
+
     pub fn is_running(&self) -> bool {
         self.running.is_some()
     }

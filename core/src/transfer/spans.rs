@@ -162,6 +162,12 @@ impl Source for Spans {
 
     #[inline]
     fn copy_to(&self, offset: usize, len: usize, region: &impl Memory, at: usize) {
+        if cfg!(not(target_os = "none"))
+            && let [part] = self.parts[..]
+        {
+            // SAFETY: the constructor was promised this buffer.
+            return unsafe { &*part }.copy_to(offset, len, region, at);
+        }
         let mut packer = Packer::new(region, at, len);
         self.read(offset, len, |_, piece| _ = packer.push(piece));
     }
@@ -173,8 +179,15 @@ impl Sink for Spans {
         self.len
     }
 
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     fn copy_from(&mut self, offset: usize, len: usize, region: &impl Memory, at: usize) {
+        if cfg!(not(target_os = "none"))
+            && let [part] = self.parts[..]
+        {
+            // SAFETY: the constructor was promised this buffer for writing.
+            let room = unsafe { &mut *part };
+            return room.copy_from(offset, len.min(room.len().saturating_sub(offset)), region, at);
+        }
         self.fill(offset, len, |done, piece| region.read(at + done, piece));
     }
 }

@@ -1,6 +1,6 @@
 //! The calls that wait.
 //!
-//! Each first tries the shortcut for a message of one frame. Failing that, it posts a raw operation
+//! Each first tries the shortcuts for a message of one frame. Failing those, it posts a raw operation
 //! on the borrowed buffer, and does not return before that has completed or been aborted.
 //!
 //! The shortcuts are always inlined. Passed through memory, a `To` is read with wider loads than
@@ -42,6 +42,12 @@ impl Drop for Borrowed<'_> {
     }
 }
 
+/// An argument for the slow way, which is put in memory only now that the shortcut has failed.
+#[inline(always)]
+pub(super) fn copied<T: Copy>(value: T) -> T {
+    std::hint::black_box(value)
+}
+
 impl Timed<'_> {
     /// Waits for an operation on borrowed buffers. However this is left, it has ended by then.
     pub(super) fn finish(&mut self, op: OpId) -> Result<Message, Error> {
@@ -62,13 +68,19 @@ impl Timed<'_> {
     #[inline(always)]
     pub fn send(&mut self, to: impl Into<To>, message: &[u8]) -> Result<(), Error> {
         let to = to.into();
-        let sent = self.driver.engine.send_at_once(to, message)?;
-        self.driver.tick();
-        if sent { Ok(()) } else { self.send_slowly(to, message) }
+        if self.driver.engine.send_short(to, message) {
+            self.driver.tick();
+            return Ok(());
+        }
+        Timed { driver: self.driver, ..*self }.send_slowly(copied(to), message)
     }
 
     #[inline(never)]
     fn send_slowly(&mut self, to: To, message: &[u8]) -> Result<(), Error> {
+        if self.driver.engine.send_at_once(to, message)? {
+            self.driver.tick();
+            return Ok(());
+        }
         // SAFETY: `finish_send` ends the operation before the borrow of `message` ends.
         let (op, _passed) = self.driver.post_send(to, unsafe { Spans::one(message) }, false)?;
         self.finish_send(op)
@@ -90,14 +102,17 @@ impl Timed<'_> {
         let filter = filter.into();
         self.driver.tick();
         let polls = self.driver.spinner.tight_polls();
-        match self.driver.engine.recv_next(filter, buffer, polls) {
+        match self.driver.engine.recv_short(filter, buffer, polls) {
             Some(message) => Ok(message),
-            None => self.recv_waiting(filter, buffer),
+            None => Timed { driver: self.driver, ..*self }.recv_waiting(copied(filter), buffer),
         }
     }
 
     #[inline(never)]
     fn recv_waiting(&mut self, filter: Filter, buffer: &mut [u8]) -> Result<Message, Error> {
+        if let Arrival::Done(result) = self.driver.engine.recv_at_once(filter, buffer) {
+            return result;
+        }
         self.driver.board.count_receiver(filter.source(), 1);
         let arrival = self.driver.block(self.deadline, |driver| {
             match driver.engine.recv_at_once(filter, buffer) {
@@ -144,12 +159,15 @@ impl Timed<'_> {
     }
 
     /// See [`Endpoint::wait`](crate::Endpoint::wait). After [`Error::TimedOut`], the operation goes on.
-    #[inline]
+    #[inline(always)]
     pub fn wait(&mut self, op: OpId) -> Result<Completion, Error> {
         self.driver.tick();
-        let look = |driver: &mut Driver| driver.engine.take_completion(op).transpose();
-        let done = self.driver.watch(self.deadline, look).ok_or(Error::TimedOut)??;
-        Ok(self.driver.completion(done))
+        let done = self.driver.watch(
+            self.deadline,
+            #[inline(always)]
+            move |driver| driver.engine.take_completion(op).transpose(),
+        );
+        Ok(self.driver.completion(done.ok_or(Error::TimedOut)??))
     }
 
     /// See [`Endpoint::next_event`](crate::Endpoint::next_event).

@@ -16,6 +16,9 @@ use crate::waiter::{Next, Spinner, Ticker, Wait};
 use crate::window::Windows;
 use crate::{Completion, Config, End, Event, LinkError, SetupError};
 
+/// How many messages a wait takes by the shortcut, before it looks at its deadline.
+const SHORTCUTS: u32 = 128;
+
 pub(super) struct Driver {
     // Dropped before the buffers that its operations point to.
     pub engine: Engine,
@@ -226,6 +229,23 @@ impl Driver {
     /// Makes progress until `look` finds something, or the deadline has passed.
     #[inline(always)]
     pub fn watch<T>(
+        &mut self,
+        deadline: u64,
+        mut look: impl FnMut(&mut Self) -> Option<T>,
+    ) -> Option<T> {
+        for _ in 0..SHORTCUTS {
+            if let Some(found) = look(self) {
+                return Some(found);
+            }
+            if !self.engine.serve_short(self.spinner.tight_polls()) {
+                break;
+            }
+        }
+        self.watch_slowly(deadline, look)
+    }
+
+    #[inline(never)]
+    fn watch_slowly<T>(
         &mut self,
         deadline: u64,
         mut look: impl FnMut(&mut Self) -> Option<T>,

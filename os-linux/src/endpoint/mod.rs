@@ -24,6 +24,7 @@ use rustix::process::{Pid, getpid};
 
 use crate::clock::{self, NEVER};
 use crate::{Config, Error, Event, Filter, Message, PeerId, SetupError, To};
+use blocking::copied;
 use drive::Driver;
 
 /// Sends to and receives from any number of peers.
@@ -120,7 +121,16 @@ impl Endpoint {
     /// [`Error::WouldBlock`], an [`Event::Room`] says when to try again.
     #[inline(always)]
     pub fn try_send(&mut self, to: impl Into<To>, message: &[u8]) -> Result<(), Error> {
-        let result = self.driver.engine.try_send(to.into(), message);
+        let to = to.into();
+        if self.driver.engine.send_short(to, message) {
+            return self.tried(Ok(()));
+        }
+        self.try_send_slowly(copied(to), message)
+    }
+
+    #[inline(never)]
+    fn try_send_slowly(&mut self, to: To, message: &[u8]) -> Result<(), Error> {
+        let result = self.driver.engine.try_send(to, message);
         self.tried(result)
     }
 
@@ -144,7 +154,11 @@ impl Endpoint {
         buffer: &mut [u8],
     ) -> Result<Message, Error> {
         self.driver.tick();
-        let result = self.driver.engine.try_recv(filter.into(), buffer);
+        let filter = filter.into();
+        if let Some(message) = self.driver.engine.recv_short(filter, buffer, 0) {
+            return Ok(message);
+        }
+        let result = self.driver.engine.try_recv(copied(filter), buffer);
         if result.is_err() {
             self.driver.ticker.hurry();
         }
@@ -160,7 +174,7 @@ impl Endpoint {
     #[inline]
     pub fn try_event(&mut self) -> Option<Event> {
         self.driver.event().or_else(|| {
-            self.progress();
+            let _ = self.driver.engine.serve_short(0) || self.progress();
             self.driver.event()
         })
     }

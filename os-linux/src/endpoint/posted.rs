@@ -3,9 +3,11 @@
 #![allow(unsafe_code)]
 
 use super::Endpoint;
+use super::blocking::copied;
 use super::held::Hold;
 use crate::clock::NEVER;
 use crate::engine::Core;
+use crate::segment::Backing;
 use crate::{Completion, Error, Filter, OpId, PostError, Spans, To};
 
 impl Endpoint {
@@ -14,7 +16,9 @@ impl Endpoint {
     #[inline]
     pub fn post_send(&mut self, to: impl Into<To>, message: Vec<u8>) -> Result<OpId, PostError> {
         let to = to.into();
-        self.post(message, to.is_silent(), |core, spans| core.post_send(to, spans))
+        self.post(message, to.is_silent(), |core, spans| {
+            core.post_short(to, &spans).map_or_else(|| core.post_send(to, spans), Ok)
+        })
     }
 
     /// Accepts a receive into the `buffer.len()` bytes of `buffer`. It completes exactly once, and
@@ -50,10 +54,21 @@ impl Endpoint {
 
     /// [`post_send`](Self::post_send), from buffers that the caller keeps. Making [`Spans`] is the
     /// `unsafe` promise to do so.
-    #[inline]
+    #[inline(always)]
     pub fn post_send_raw(&mut self, to: impl Into<To>, message: Spans) -> Result<OpId, Error> {
         self.driver.tick();
         let to = to.into();
+        // Even a short message from a segment can be viewed.
+        if !Backing::any()
+            && let Some(op) = self.driver.engine.post_short(to, &message)
+        {
+            return Ok(op);
+        }
+        self.post_send_slowly(copied(to), message)
+    }
+
+    #[inline(never)]
+    fn post_send_slowly(&mut self, to: To, message: Spans) -> Result<OpId, Error> {
         let (op, passed) = self.driver.post_send(to, message, true)?;
         if passed.is_some() {
             self.driver.held.keep(op, Hold { passed, ..Hold::default() }, to.is_silent());

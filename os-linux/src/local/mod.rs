@@ -24,9 +24,11 @@ pub(crate) use switchboard::{Context, Switchboard};
 use transom_core::layout::Capabilities;
 use transom_core::link::{self, PoolEntry, Sleep};
 use transom_core::memory::Regions;
-use transom_core::transfer::Copying;
+use transom_core::transfer::{Copying, Routes};
 
 use crate::carrier::Bridged;
+use crate::clock;
+use crate::copy::Filler;
 use crate::mapping::Mapping;
 use crate::port::{Link, Memory, Port, SERVICES};
 use crate::segment::Backing;
@@ -47,6 +49,8 @@ pub(crate) struct Local {
     /// Whether the peer is told where this side's buffers are.
     pub exposes: bool,
     pub peer_copy: PeerCopy,
+    pub routes: Routes,
+    pub filler: Filler,
     /// Whether either side has found that the regions cannot be shared, and the bridge that follows.
     falls_back: bool,
     pub bridged: Option<Bridged>,
@@ -103,6 +107,8 @@ impl Local {
             line: None,
             exposes,
             peer_copy,
+            routes: Routes::new(clock::now),
+            filler: Filler::default(),
             falls_back: false,
             bridged: None,
             tally: Tally::default(),

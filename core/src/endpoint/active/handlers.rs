@@ -6,6 +6,7 @@ use core::marker::PhantomData;
 use core::ptr::{null_mut, slice_from_raw_parts_mut};
 
 use crate::endpoint::{Error, PeerId};
+use crate::link::{LinkError, Violation};
 use crate::transfer::eager::Label;
 
 /// Called for each active message with its id. It must not block.
@@ -103,6 +104,13 @@ impl<'s> Handlers<'s> {
         Ok(core::mem::replace(self.table.get_mut(id as usize).ok_or(Error::BadArgument)?, handler))
     }
 
+    /// Checks the length that a peer gives for a payload.
+    #[inline(always)]
+    pub fn admit(&self, len: u64) -> Result<(), LinkError> {
+        let fits = len <= self.largest as u64;
+        if fits { Ok(()) } else { Err(LinkError::Protocol(Violation::Length, len as u32)) }
+    }
+
     pub(super) fn lease(&mut self) -> Option<Lease> {
         let number = self.free.checked_ilog2()?;
         self.free &= !(1 << number);
@@ -114,6 +122,7 @@ impl<'s> Handlers<'s> {
     }
 
     /// The first `len` bytes of a leased buffer, or else of the one for short messages.
+    #[inline(always)]
     pub(super) fn bytes(&self, lease: Option<&Lease>, len: usize) -> *mut [u8] {
         let start = self.buffers.wrapping_add(lease.map_or(0, |it| it.0 as usize) * self.largest);
         slice_from_raw_parts_mut(start, len.min(self.largest))
@@ -121,7 +130,7 @@ impl<'s> Handlers<'s> {
 
     /// The buffer for short messages.
     #[inline]
-    pub(super) fn scratch(&mut self, len: usize) -> &mut [u8] {
+    pub fn scratch(&mut self, len: usize) -> &mut [u8] {
         // SAFETY: it is within the storage, and is never leased.
         if self.largest == 0 { &mut [] } else { unsafe { &mut *self.bytes(None, len) } }
     }
@@ -130,7 +139,7 @@ impl<'s> Handlers<'s> {
     ///
     /// # Safety
     /// No receive is writing to the leased buffer.
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) unsafe fn call(
         &mut self,
         (peer, label): (PeerId, Label),

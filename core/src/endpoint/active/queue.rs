@@ -16,11 +16,11 @@ use crate::endpoint::slab::{Key, List};
 use crate::endpoint::store::{Body, Stored};
 use crate::endpoint::tables::Tables;
 use crate::endpoint::{Error, PeerId};
-use crate::layout::{KIND_OFFER, KIND_REPLY, STATUS_OK};
-use crate::link::{Incoming, Link, LinkError, Port, Violation};
+use crate::layout::{KIND_OFFER, KIND_REPLY, Offer, STATUS_OK};
+use crate::link::{Incoming, Link, LinkError, Port};
 use crate::memory::Memory;
 use crate::transfer::eager::Label;
-use crate::transfer::{Spans, copy_start};
+use crate::transfer::{CopyEngine, Spans, copy_start};
 
 /// The most waiting messages that one call handles.
 const BURST: usize = 32;
@@ -54,7 +54,7 @@ impl Queue {
     ///
     /// # Safety
     /// As for [`Handlers::call`].
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     unsafe fn call<P: Port>(
         &mut self,
         link: &mut Link<P>,
@@ -85,39 +85,59 @@ impl Queue {
         mut frame: Incoming,
         (peer, label): (PeerId, Label),
     ) -> Result<(), LinkError> {
-        let (payload, kind) = (frame.payload(), frame.head.kind);
-        let offer =
-            (kind == KIND_OFFER).then(|| Inbox::read_offer(link, &mut frame)).transpose()?;
-        let len = offer.as_ref().map_or(payload.len as u64, |(offer, _)| offer.length);
-        if len > tables.handlers.largest as u64 {
-            return Err(LinkError::Protocol(Violation::Length, len as u32));
+        if frame.head.kind != KIND_OFFER {
+            let payload = frame.payload();
+            let envelope = Envelope { peer, label, len: payload.len as u64 };
+            tables.handlers.admit(envelope.len)?;
+            link.regions().peer.read(payload.at, tables.handlers.scratch(payload.len));
+            return self.on_copied(link, (tables, inbox), &frame, envelope);
         }
-        let envelope = Envelope { peer, label, len };
-        if let Some((offer, remote)) = offer {
-            let (held, body) =
-                (inbox.admit(&frame, 0)?, Body::Offered { send: offer.send, remote });
-            link.consume()?;
-            return self.push(tables, inbox, Stored::new(envelope, held, body)).map(drop);
-        }
-        link.regions().peer.read(payload.at, tables.handlers.scratch(payload.len));
+        let (Offer { length: len, send }, remote) = Inbox::read_offer(link, &mut frame)?;
+        tables.handlers.admit(len)?;
+        let (held, body) = (inbox.admit(&frame, 0)?, Body::Offered { send, remote });
         link.consume()?;
-        link.count_received_frame(&frame);
-        if kind == KIND_REPLY {
+        self.push(tables, inbox, Stored::new(Envelope { peer, label, len }, held, body)).map(drop)
+    }
+
+    /// Takes a request or a reply whose payload is now in the buffer for short ones.
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    pub fn on_copied<P: Port>(
+        &mut self,
+        link: &mut Link<P>,
+        (tables, inbox): (&mut Tables, &mut Inbox),
+        frame: &Incoming,
+        envelope @ Envelope { peer, label, len }: Envelope,
+    ) -> Result<(), LinkError> {
+        link.consume()?;
+        link.count_received_frame(frame);
+        if frame.head.kind == KIND_REPLY {
             let reply = &mut |_, _: &[u8]| Err(Error::Unsupported);
             // SAFETY: nothing is leased.
-            unsafe { tables.handlers.call((peer, label), (None, payload.len), reply) };
+            unsafe { tables.handlers.call((peer, label), (None, len as usize), reply) };
             return Ok(());
         }
-        let held = inbox.admit(&frame, len)?;
+        let held = inbox.admit(frame, len)?;
         let at_once = self.is_idle() && link.has_slot();
         // SAFETY: nothing is leased.
         if at_once && unsafe { self.call(link, &mut tables.handlers, envelope, None) } {
             return Ok(());
         }
-        let index = self.push(tables, inbox, Stored::new(envelope, held, Body::EMPTY))?;
-        let bytes = &*tables.handlers.scratch(payload.len);
+        self.put_off(tables, inbox, Stored::new(envelope, held, Body::EMPTY))
+    }
+
+    /// Stores the message that is in the buffer for short ones.
+    #[cold]
+    fn put_off(
+        &mut self,
+        tables: &mut Tables,
+        inbox: &mut Inbox,
+        stored: Stored,
+    ) -> Result<(), LinkError> {
+        let len = stored.envelope.len as usize;
+        let index = self.push(tables, inbox, stored)?;
+        let bytes = &*tables.handlers.scratch(len);
         let fill = |done, piece: &mut [u8]| copy_start(piece, bytes.get(done..).unwrap_or(&[]));
-        tables.store.append(index, payload.len, fill).ok_or(STORE_FULL)
+        tables.store.append(index, len, fill).ok_or(STORE_FULL)
     }
 
     fn push(
@@ -146,7 +166,7 @@ impl Queue {
     }
 
     /// Handles what has been waiting, as far as it can. Returns whether anything moved.
-    pub fn pump<P: Port>(
+    pub fn pump<P: Port + CopyEngine>(
         &mut self,
         link: &mut Link<P>,
         (tables, inbox): (&mut Tables, &mut Inbox),
@@ -156,7 +176,7 @@ impl Queue {
             != 0
     }
 
-    fn step<P: Port>(
+    fn step<P: Port + CopyEngine>(
         &mut self,
         link: &mut Link<P>,
         (tables, inbox): (&mut Tables, &mut Inbox),
