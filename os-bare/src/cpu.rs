@@ -32,11 +32,14 @@ pub(crate) fn masked<R>(work: impl FnOnce() -> R) -> R {
 /// Sleeps until an interrupt is pending, also one that is masked.
 #[inline(always)]
 pub(crate) fn wait_for_interrupt() {
-    // SAFETY: the instruction changes no register and no memory.
-    #[cfg(all(
-        any(target_arch = "arm", target_arch = "riscv32", target_arch = "riscv64"),
-        target_os = "none"
-    ))]
+    // SAFETY: the instructions change no register and no memory. A ring must not be left in the
+    // write buffer of a core that sleeps.
+    #[cfg(all(target_arch = "arm", target_os = "none"))]
+    unsafe {
+        return core::arch::asm!("dsb", "wfi", options(nostack, preserves_flags));
+    }
+    // SAFETY: as above.
+    #[cfg(all(any(target_arch = "riscv32", target_arch = "riscv64"), target_os = "none"))]
     unsafe {
         return core::arch::asm!("wfi", options(nostack, preserves_flags));
     }

@@ -44,9 +44,14 @@ impl Barrier {
     #[inline(always)]
     pub fn system() {
         // SAFETY: a barrier instruction changes no register and no memory.
-        #[cfg(any(target_arch = "arm", target_arch = "aarch64"))]
+        #[cfg(target_arch = "aarch64")]
         unsafe {
             core::arch::asm!("dmb sy", options(nostack, preserves_flags));
+        }
+        // SAFETY: as above. Before ARMv8, only `dsb` keeps a doorbell's register behind memory.
+        #[cfg(target_arch = "arm")]
+        unsafe {
+            core::arch::asm!("dsb sy", options(nostack, preserves_flags));
         }
         // SAFETY: as above.
         #[cfg(any(target_arch = "riscv32", target_arch = "riscv64"))]
