@@ -21,22 +21,31 @@ need_packages() {
         apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
 }
 
-# cargo_for TARGET SUBCOMMAND [ARGUMENT...]
-# Runs cargo for another target. Where rustup cannot add it, the standard crates are built from source.
-cargo_for() {
-    local target=$1 subcommand=$2 sysroot crates=std
-    shift 2
+# need_target TARGET
+# Fails if rustup cannot add it, and then provides the source from which to build the standard crates.
+need_target() {
+    local sysroot version
     sysroot=$(rustc --print sysroot)
     if [ -z "${TRANSOM_BUILD_STD:-}" ] &&
-        { [ -d "$sysroot/lib/rustlib/$target" ] || rustup target add "$target" >&2; }; then
-        cargo "$subcommand" --target "$target" "$@"
-        return
+        { [ -d "$sysroot/lib/rustlib/$1" ] || rustup target add "$1" >&2; }; then
+        return 0
     fi
     if [ ! -d "$sysroot/lib/rustlib/src" ] && ! rustup component add rust-src >&2; then
-        local version
         version=$(rustc -V | cut -d ' ' -f 2)
         micromamba create -q -y -p "$TOOLS/rust-src" -c conda-forge --no-deps "rust-src=$version" >&2
         ln -s "$TOOLS/rust-src/lib/rustlib/src" "$sysroot/lib/rustlib/src"
+    fi
+    return 1
+}
+
+# cargo_for TARGET SUBCOMMAND [ARGUMENT...]
+# Runs cargo for another target.
+cargo_for() {
+    local target=$1 subcommand=$2 crates=std
+    shift 2
+    if need_target "$target"; then
+        cargo "$subcommand" --target "$target" "$@"
+        return
     fi
     case $target in *-none-*) crates=core ;; esac
     RUSTC_BOOTSTRAP=1 cargo "$subcommand" -Zbuild-std="$crates" --target "$target" "$@"

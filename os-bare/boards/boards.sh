@@ -37,6 +37,29 @@ build() {
     cp "$BUILT/$target/release/$2" "$WORK/$1-$2"
 }
 
+# build_c soft|hard: makes $WORK/an386-c-IMAGE for each image in C, and $WORK/libtransom.a.
+build_c() {
+    local target=thumbv7em-none-eabi folder=$BUILT/c-$1 image flags=()
+    [ "$1" = soft ] || target+=hf
+    need_packages cmake make gcc-arm-none-eabi libnewlib-arm-none-eabi
+    need_target "$target" || { flags=(-DTRANSOM_CARGO_FLAGS=-Zbuild-std=core); local -x RUSTC_BOOTSTRAP=1; }
+    cmake -S "$BOARDS/c" -B "$folder" -DFLOAT_ABI="$1" -DTRANSOM_TARGET="$target" \
+        -DTRANSOM_CARGO_DIR="$(realpath -m "$BUILT")" "${flags[@]}" >/dev/null
+    cmake --build "$folder" >/dev/null
+    for image in empty plain services; do cp "$folder/$image" "$WORK/an386-c-$image"; done
+    cp "$folder/transom/libtransom.a" "$WORK"
+}
+
+# forbid_panics FILE: in $WORK.
+forbid_panics() {
+    local symbols
+    need_packages binutils-arm-none-eabi
+    symbols=$(arm-none-eabi-nm -C "$WORK/$1")
+    if grep -E 'panic|begin_unwind|core(::|\.\.)fmt' <<<"$symbols"; then
+        fail "$1 holds panic or formatting code"
+    fi
+}
+
 build_host() {
     cargo build --quiet --locked -p transom-demo-host
 }

@@ -128,7 +128,7 @@ impl<const BUFFERS: usize, K: Kind, D: Doorbell, E: Engine, const S: u32>
         let (own, peer): (NonNull<u8>, _) = (start(placement.own), start(placement.peer));
         engine.set_regions(own.addr().get(), peer.addr().get());
         capabilities.set(Capabilities::PEER_COPY, engine.pulls());
-        capabilities |= Capabilities::from_bits_retain(S);
+        capabilities |= Capabilities::from_bits_retain(S & !services::ROOM);
         // SAFETY: both are made of whole lines, and `new` was promised the rest.
         let regions = unsafe {
             let own = kind.region(own, placement.own.size as usize);
@@ -173,10 +173,10 @@ impl<const BUFFERS: usize, K: Kind, D: Doorbell, E: Engine, const S: u32> link::
     type Memory = K::Memory;
     type Pool = [PoolEntry; BUFFERS];
     const COMMITS: bool = false;
-    const TELLS_ROOM: bool = false;
+    const TELLS_ROOM: bool = S & services::ROOM != 0;
     const COPIES: bool = E::COPIES;
     const SLEEP: Option<Sleep> = Some(D::SLEEP);
-    const SERVICES: Capabilities = Capabilities::from_bits_retain(S);
+    const SERVICES: Capabilities = Capabilities::from_bits_retain(S & !services::ROOM);
 
     #[inline]
     fn ring(&mut self) {

@@ -25,8 +25,9 @@
 //!
 //! A [`Builder`] describes one link: where it lies, its kind of [`memory`], its [`Doorbell`] and any
 //! [`copy`] engine. It becomes a [`Plain`] link, or a link of an [`Endpoint`], which adds tags,
-//! several operations and peers, sharing by a [`lock`], and any [`services`]. Both join each new session of the peer
-//! by themselves. The protocols are in `transom-core`, and `docs/firmware.md` is the guide.
+//! several operations and peers, sharing by a [`lock`], and any [`services`]. Both join each new
+//! session of the peer by themselves. The protocols are in `transom-core`, and `docs/firmware.md` is
+//! the guide.
 
 #![no_std]
 #![cfg_attr(
@@ -59,7 +60,7 @@ pub use doorbell::{Doorbell, Interrupt, Polling, Signal};
 pub use endpoint::{Endpoint, Status, Storage};
 pub use plain::Plain;
 pub use transom_core::endpoint::{
-    Config, End, Error, Filter, Message, OpId, Options, PeerId, To, Wait,
+    Completion, Config, End, Error, Filter, Message, OpId, Options, PeerId, To, Wait,
 };
 pub use transom_core::layout::Geometry;
 pub use transom_core::link::{
@@ -81,3 +82,8 @@ macro_rules! area {
         $crate::Area { start: start as u64, size: size as u64 }
     }};
 }
+
+/// Compiles the guide's examples.
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/firmware.md")]
+struct Guide;

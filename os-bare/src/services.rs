@@ -54,8 +54,10 @@ pub const FLOAT_ATOMICS: u32 = ATOMICS | layout::CAP_FLOAT_ATOMICS;
 pub const LOANS: u32 = layout::CAP_LOANS;
 /// Messages and RMA in place in the [`Aperture`](crate::copy::Aperture)s of the link's engine.
 pub const SEGMENTS: u32 = layout::CAP_SEGMENTS;
+/// Hearing that a peer has room again after it refused a try call. The peer is not told of this one.
+pub const ROOM: u32 = 1 << 31;
 /// All of the above.
-pub const ALL: u32 = ACTIVE | FLOAT_ATOMICS | LOANS | SEGMENTS;
+pub const ALL: u32 = ACTIVE | FLOAT_ATOMICS | LOANS | SEGMENTS | ROOM;
 
 /// The storage for [`ACTIVE`] and for [`RMA`]. The other services need none.
 #[derive(Default)]

@@ -547,6 +547,145 @@ transom_status transom_segment_from_fd(int32_t fd, transom_segment *segment);
 transom_status transom_segment_free(const transom_segment *segment);
 #endif /* Linux */
 
+#ifdef TRANSOM_BARE
+/* ---- Firmware. docs/firmware-c.md is the guide. ----
+ * An endpoint has one window, and each of its sessions is a new peer. */
+
+/* Safe in an interrupt, if the lock hook masks that interrupt:
+ *   transom_try_send, transom_try_recv, transom_try_event, transom_peek, transom_claim,
+ *   transom_discard, every transom_post_ call, transom_cancel, transom_abort, transom_purge,
+ *   transom_progress, transom_arm, transom_set_handler, transom_clear_handler, transom_register,
+ *   transom_withdraw, transom_atomic_limit, the calls on loans and views, and any call on an
+ *   endpoint whose timeout is 0.
+ * Not safe there: any other timeout, transom_init and transom_close.
+ * A handler runs under the lock, in whichever task or interrupt makes progress. */
+
+/* What the firmware supplies. Each may be NULL, and none may call the library. */
+typedef struct transom_hooks {
+  void *context;
+  /* Rings the peer. It must not block: if a ring is still pending, that one will do. */
+  void (*ring)(void *context);
+  /* Sleeps for up to `timeout`, unless this task has been woken since its last wait. It may return
+   * early. Without it, calls poll. */
+  void (*wait)(void *context, uint64_t timeout);
+  /* Wakes every task that uses the endpoint, or ends its next wait at once. The doorbell's
+   * interrupt must do the same. */
+  void (*wake)(void *context);
+  /* Keep the endpoint's users apart. The lock is held for one bounded step, and never in a wait.
+   * `unlock` gets what `lock` returned, such as the former interrupt mask. */
+  uint32_t (*lock)(void *context);
+  void (*unlock)(void *context, uint32_t state);
+  /* Nanoseconds from any fixed point. Without it, each timeout but TRANSOM_FOREVER counts as 0. */
+  uint64_t (*now)(void *context);
+  /* For a window in a cache that the peer does not see: write back, and drop, every line that holds
+   * one of the bytes. Each ends with the barrier that completes it. */
+  void (*clean)(void *context, const void *start, size_t len);
+  void (*invalidate)(void *context, const void *start, size_t len);
+} transom_hooks;
+
+/* The window takes accesses of any size. Without this flag, it gets aligned words only. */
+#define TRANSOM_NORMAL_MEMORY 0x1
+
+#define TRANSOM_MAX_BUFFERS 16
+
+/* One link. The library keeps a pointer to it, so make it static const. */
+typedef struct transom_window {
+  void *own; /* The region that this side writes: opposite Linux, the window's second half. */
+  size_t own_size;
+  const void *peer;
+  size_t peer_size;
+  uint32_t flags;        /* NORMAL_MEMORY. */
+  uint32_t line;         /* The larger cache line of the two sides, and at least 8. */
+  uint32_t slot_size;    /* These four shape the region that this side writes. */
+  uint32_t slot_count;
+  uint32_t buffer_size;
+  uint32_t buffer_count; /* Up to TRANSOM_MAX_BUFFERS. */
+  transom_hooks hooks;
+} transom_window;
+
+typedef struct transom_misfit {
+  const char *what;
+  size_t found;
+  size_t wanted; /* The limit, line or other address. 0 if the text says all. */
+} transom_misfit;
+
+/* Says why a window is refused with TRANSOM_WINDOW_ERROR or TRANSOM_BAD_SETTING. */
+transom_status transom_check_window(const transom_window *window, transom_misfit *misfit);
+
+typedef struct transom_config {
+  uint32_t flags;        /* 0 */
+  uint32_t operations;   /* How many may be outstanding, blocking calls included. At least 1. */
+  uint32_t share;        /* Room for unexpected messages, each of which takes its length + 256. */
+  uint32_t eager_limit;  /* Up to this length, a send completes without a match. */
+  uint32_t handlers;     /* Handlers have ids below this. */
+  uint32_t active_limit; /* The longest active message that the peer may send. */
+  uint32_t keys;         /* How many may be registered at a time, */
+  uint32_t loans;        /* and lent. */
+  uint64_t heartbeat;    /* How often calls beat, or 0. It needs the clock. */
+  uint64_t patience;     /* With a heartbeat: how long the peer's may stand still. 0 for ever. */
+  uint64_t linger;       /* How long closing waits for accepted sends, and then for the peer. */
+} transom_config;
+
+/* Enough bytes of storage for an endpoint, and what its handlers, keys and loans add. */
+#define TRANSOM_STORAGE(operations, share) \
+  (sizeof(void *) * (896 + 112 * (size_t)(operations)) + (size_t)(share) / 2 * 3)
+#define TRANSOM_HANDLER_STORAGE(handlers, active_limit) \
+  (sizeof(void *) * 6 * (size_t)(handlers) + 2 * (size_t)(active_limit))
+#define TRANSOM_KEY_STORAGE(keys) (sizeof(void *) * 24 * (size_t)(keys))
+#define TRANSOM_LOAN_STORAGE(loans) (sizeof(void *) * 10 * (size_t)(loans))
+
+/* The bytes that this build needs, which are somewhat fewer. */
+size_t transom_storage_size(const transom_config *config);
+
+/* Makes an endpoint in `storage`, which may have any alignment and contents. TRANSOM_OVER_LIMIT if
+ * it is too small. The window is touched only by later calls. A task must not be deleted in one. */
+transom_status transom_init(const transom_window *window, const transom_config *config,
+                            void *storage, size_t size, transom_endpoint **endpoint);
+
+/* Waits until a session is up. TRANSOM_WINDOW_ERROR once the peer has closed the window, and
+ * TRANSOM_LINK_ERROR at the timeout if its header was refused. For another format version,
+ * TRANSOM_EVENT_REJECTED has that in `id`. */
+transom_status transom_join(transom_endpoint *endpoint, uint64_t timeout, transom_peer_id *peer);
+
+/* Goes on with accepted sends, and asks the peer to let go of the window. After TRANSOM_OK, both
+ * the window and the storage may be reused; after TRANSOM_TIMED_OUT, only the storage. */
+transom_status transom_close(transom_endpoint *endpoint);
+
+/* ---- The plain link: untagged messages of any length, in the least flash and RAM ----
+ * One task or interrupt uses it at a time, and it calls neither lock nor wake.
+ *
+ * Bytes move only inside a call. At its timeout a call returns TRANSOM_PENDING: repeat it with the
+ * same buffer, or abort it. When a session ends, one call fails with TRANSOM_PEER_GONE or
+ * TRANSOM_LINK_ERROR, and the next joins the new one. */
+
+#define TRANSOM_PLAIN_MAX_BUFFERS 4
+
+typedef struct transom_plain {
+  uint64_t opaque[25 + 3 * sizeof(void *)];
+} transom_plain;
+
+transom_status transom_plain_init(transom_plain *plain, const transom_window *window);
+
+/* A message of more than one frame is sent once the peer has taken it. */
+transom_status transom_plain_send(transom_plain *plain, const void *bytes, size_t len,
+                                  uint64_t timeout);
+
+/* `received`, which may be NULL, gets the message's length, also after TRANSOM_TRUNCATED. */
+transom_status transom_plain_recv(transom_plain *plain, void *buffer, size_t len, uint64_t timeout,
+                                  size_t *received);
+
+/* Give up the message that is pending, if it has begun. The peer's call then fails. */
+transom_status transom_plain_abort_send(transom_plain *plain);
+transom_status transom_plain_abort_recv(transom_plain *plain);
+
+/* Obeys a peer that has left (TRANSOM_PEER_GONE) or closed the window (TRANSOM_WINDOW_ERROR), once
+ * its messages have been received. Without this call, the peer's close meets its deadline. */
+transom_status transom_plain_follow(transom_plain *plain);
+
+/* As transom_close. */
+transom_status transom_plain_close(transom_plain *plain, uint64_t timeout);
+#endif /* Firmware */
+
 #ifdef __cplusplus
 }
 #endif

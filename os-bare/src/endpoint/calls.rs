@@ -11,7 +11,7 @@ use core::task::{Context, Poll, ready};
 use super::state::State;
 use super::{AnyPort, Endpoint, Status};
 use crate::lock::Lock;
-use crate::{Doorbell, Error, Filter, Message, OpId, Options, PeerId, Spans, To};
+use crate::{Completion, Doorbell, Error, Filter, Message, OpId, Options, PeerId, Spans, To};
 
 /// The result of an async call, and its buffer.
 pub(super) type Returned = (Result<Message, Error>, &'static mut [u8]);
@@ -127,9 +127,37 @@ impl<'s, P: AnyPort, L: Lock, const LINKS: usize> Endpoint<'s, P, L, LINKS> {
         self.act(|state| state.core.post_flush(peer))
     }
 
-    /// The unexpected message that a receive with this filter would get now. It stays where it is.
-    pub fn peek(&self, filter: impl Into<Filter>) -> Option<Message> {
-        self.act(|state| state.core.peek(filter.into()).ok_or(Error::WouldBlock)).ok()
+    /// Accepts a buffer for many messages. Each comes from [`next_completion`](Self::next_completion)
+    /// with its offset, and the last is the one that leaves fewer than `min_free` bytes.
+    pub fn post_multi_recv(
+        &self,
+        filter: impl Into<Filter>,
+        buffer: Spans,
+        min_free: usize,
+    ) -> Result<OpId, Error> {
+        self.act(|state| state.core.post_multi_recv(filter.into(), buffer, min_free))
+    }
+
+    /// Takes the oldest completion, whoever waits for it: that call then fails with
+    /// [`Error::UnknownOperation`]. It makes no progress.
+    pub fn next_completion(&self) -> Option<Completion> {
+        self.act(|state| state.core.next_completion().ok_or(Error::WouldBlock)).ok()
+    }
+
+    /// Makes progress, and so runs handlers and serves registered memory, until `look` finds
+    /// something. It runs under the lock, and only what progress changes is sure to be noticed.
+    pub fn run_until<T>(
+        &self,
+        look: impl Fn() -> Option<T>,
+        expired: impl FnMut() -> bool,
+    ) -> Result<T, Error> {
+        self.block(|_| look(), expired).ok_or(Error::TimedOut)
+    }
+
+    /// Cancels every send, write, read and atomic to this peer that has not begun to travel.
+    pub fn purge(&self, peer: PeerId) {
+        self.with(|state| state.core.purge(peer));
+        self.doorbell.wake();
     }
 
     /// Takes the result of a posted operation, if it has one. It makes no progress.

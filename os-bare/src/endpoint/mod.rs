@@ -3,6 +3,7 @@
 #![allow(unsafe_code)]
 
 mod calls;
+mod probe;
 mod remote;
 mod state;
 mod zero_copy;
@@ -109,6 +110,19 @@ where
         config: Config,
         services: Services<'s>,
     ) -> Result<Self, SetupError> {
+        let Storage { peers, ops, store } = storage;
+        let storage = endpoint::Storage { peers, ops, store, buckets: &mut [] };
+        Self::with_slices(links, storage, config, services)
+    }
+
+    /// [`with_services`](Self::with_services), for tables whose lengths are known only at run time.
+    #[inline(always)]
+    pub fn with_slices(
+        links: [Builder<BUFFERS, K, D, E, S>; LINKS],
+        storage: endpoint::Storage<'s, Port<BUFFERS, K, D, E, S>>,
+        config: Config,
+        services: Services<'s>,
+    ) -> Result<Self, SetupError> {
         const { assert!(LINKS > 0, "an endpoint needs a link") };
         let doorbell = links[0].doorbell;
         // The first is apart because a compiler that saves space folds no constants in a loop.
@@ -116,14 +130,14 @@ where
         if LINKS > 1 {
             links.iter().skip(1).try_for_each(Builder::check)?;
         }
-        let mut windows = heapless::Vec::new();
+        let mut windows = heapless::Vec::<_, LINKS>::new();
         for link in links {
             // SAFETY: each has been checked.
             let link = unsafe { link.link(Capabilities::MATCHING) }?;
             let _ = windows.push((Window::new(link), None));
         }
-        let Storage { peers, ops, store } = storage;
-        let storage = endpoint::Storage { peers, ops, store, buckets: &mut [] };
+        // SAFETY: there is one for each link.
+        let windows = unsafe { windows.into_array().unwrap_unchecked() };
         let mut core = endpoint::Endpoint::new(storage, config).map_err(SetupError::Store)?;
         services.hand_to(&mut core)?;
         let state = State { core, windows, ended: None };
@@ -149,8 +163,7 @@ impl<'s, P: AnyPort, L: Lock, const LINKS: usize> Endpoint<'s, P, L, LINKS> {
         result
     }
 
-    /// Runs `work` on the core's endpoint under the lock, for what has no call of its own here: claims,
-    /// buffers for many messages, purging, and the queue of completions.
+    /// Runs `work` on the core's endpoint under the lock, for what has no call of its own here.
     ///
     /// # Safety
     /// `work` does not replace the core's endpoint, on which a waiting call may have an operation.

@@ -22,7 +22,7 @@ pub enum Status {
 pub struct State<'s, P: AnyPort, const LINKS: usize> {
     pub core: endpoint::Endpoint<'s, P>,
     /// Each with the reason why its last handshake failed.
-    pub windows: heapless::Vec<(Window<P>, Option<LinkError>), LINKS>,
+    pub windows: [(Window<P>, Option<LinkError>); LINKS],
     pub ended: Option<(PeerId, End)>,
 }
 
@@ -56,7 +56,8 @@ impl<'s, P: AnyPort, const LINKS: usize> State<'s, P, LINKS> {
         while let Some(ended) = self.core.take_ended() {
             log!(warn, "{} ended: {}", ended.peer, ended.end);
             (self.ended, stale) = (Some((ended.peer, ended.end)), true);
-            let owner = self.windows.iter_mut().find(|(w, _)| w.peer() == Some(ended.peer));
+            let owns = |window: &Window<P>| LINKS == 1 || window.peer() == Some(ended.peer);
+            let owner = self.windows.iter_mut().find(|(window, _)| owns(window));
             if let Some((window, _)) = owner {
                 window.take_back(&mut self.core, ended);
             }

@@ -1,6 +1,8 @@
 //! The Linux side of the firmware demos. It is an ordinary endpoint, whose peer is a window.
 
 mod monitor;
+mod sensor;
+mod services;
 mod talk;
 
 use std::env;
@@ -11,13 +13,15 @@ use talk::Talk;
 
 type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 
-const USAGE: &str = "usage: transom-demo-host untagged|tagged|crash ADDRESS
+const USAGE: &str = "usage: transom-demo-host untagged|tagged|crash|services|sensor ADDRESS
        transom-demo-host reset|halt|silence ADDRESS QEMU-MONITOR";
 
 fn run(arguments: &[&str]) -> Result {
     match *arguments {
         ["untagged", address] => Talk::join(address)?.echo_all(false),
         ["tagged", address] => Talk::join(address)?.echo_all(true),
+        ["services", address] => Talk::join(address)?.services(),
+        ["sensor", address] => sensor::record(address),
         ["crash", address] => Talk::join(address)?.crash(),
         ["reset", address, monitor] => Talk::join(address)?.reset(Monitor::connect(monitor)?),
         ["halt", address, monitor] => Talk::join(address)?.halt(Monitor::connect(monitor)?),

@@ -15,18 +15,18 @@ const SIZES: [usize; 18] =
 const LARGE: usize = 256 << 10;
 
 /// Bytes that differ with their place and with the message.
-fn pattern(len: usize, seed: u64) -> Vec<u8> {
+pub fn pattern(len: usize, seed: u64) -> Vec<u8> {
     let byte = |at: u64| ((at + (seed << 20)).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 56) as u8;
     (0..len as u64).map(byte).collect()
 }
 
-fn check(holds: bool, otherwise: impl FnOnce() -> String) -> Result {
+pub fn check(holds: bool, otherwise: impl FnOnce() -> String) -> Result {
     if holds { Ok(()) } else { Err(otherwise().into()) }
 }
 
 pub struct Talk {
-    endpoint: Endpoint,
-    peer: PeerId,
+    pub endpoint: Endpoint,
+    pub peer: PeerId,
 }
 
 impl Talk {
@@ -40,7 +40,7 @@ impl Talk {
         Ok(self.endpoint.post_send(to, message).map_err(|refused| refused.error)?)
     }
 
-    fn expect(&mut self, filter: Filter, message: &[u8]) -> Result {
+    pub fn expect(&mut self, filter: Filter, message: &[u8]) -> Result {
         let mut buffer = vec![0; LARGE];
         let reply = self.endpoint.within(PATIENCE).recv_from(filter, &mut buffer)?;
         check(buffer[..reply.len] == *message, || {

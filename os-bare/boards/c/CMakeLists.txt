@@ -1,0 +1,21 @@
+# Firmware in C for QEMU's an386, with newlib.
+cmake_minimum_required(VERSION 3.20)
+set(CMAKE_SYSTEM_NAME Generic)
+set(CMAKE_C_COMPILER arm-none-eabi-gcc)
+set(CMAKE_TRY_COMPILE_TARGET_TYPE STATIC_LIBRARY)
+project(transom-c-firmware LANGUAGES C)
+
+set(FLOAT_ABI soft CACHE STRING "soft, or hard with TRANSOM_TARGET=thumbv7em-none-eabihf")
+set(TRANSOM_TARGET thumbv7em-none-eabi CACHE STRING "")
+add_subdirectory(../../c transom)
+
+set(core -mcpu=cortex-m4 -mthumb -mfloat-abi=${FLOAT_ABI})
+add_compile_options(${core} -std=c11 -Os -ffunction-sections -fdata-sections
+                    -Wall -Wextra -Wpedantic -Wconversion -Werror)
+add_link_options(${core} --specs=nano.specs --specs=nosys.specs -nostartfiles
+                 -T${CMAKE_CURRENT_SOURCE_DIR}/an386.ld LINKER:--fatal-warnings)
+
+foreach(image empty plain services)
+  add_executable(${image} ${image}.c board.c)
+  target_link_libraries(${image} PRIVATE transom::bare)
+endforeach()

@@ -1,0 +1,245 @@
+//! The calls that Linux has too, on firmware's endpoint.
+
+use core::ptr::{NonNull, from_mut, from_ref};
+
+use transom_bare::services::{At, Atomic, Claim, Key, Loan, Rights, View};
+use transom_bare::{Error, Filter, Message, OpId, PeerId, Spans, To, Wait};
+use transom_c_core::calls::{Callback, Handling, Outcome};
+use transom_c_core::records::{self, Event};
+use transom_c_core::{Backend, Done, Failure, Status, status, table};
+
+use crate::call::{Call, Shared};
+use crate::storage::Closure;
+
+/// An endpoint, as its handlers know it.
+#[derive(Clone, Copy)]
+struct Handle(&'static Shared);
+
+// SAFETY: a handler runs under the endpoint's lock.
+unsafe impl Send for Handle {}
+
+impl Handle {
+    fn call(self, callback: &Callback, active: &mut transom_bare::services::Active) {
+        callback.call(from_ref(self.0).cast_mut().cast(), &self.0.handling, active);
+    }
+}
+
+impl Call {
+    /// Waits for an operation whose buffer is the caller's again afterwards.
+    fn finish(&mut self, op: OpId, timeout: u64) -> Result<Message, Error> {
+        match self.await_op(op, timeout) {
+            Err(Error::TimedOut) => self.endpoint().abort(op, Error::TimedOut),
+            done => done?.result,
+        }
+    }
+
+    /// Repeats a try call that would block, after a turn.
+    #[inline(always)]
+    fn attempt<T>(&mut self, mut call: impl FnMut(&Self) -> Result<T, Error>) -> Result<T, Error> {
+        let result = self.block(0, |this| match call(this) {
+            Err(Error::WouldBlock) => None,
+            result => Some(result),
+        });
+        result.unwrap_or(Err(Error::WouldBlock))
+    }
+
+    fn lent(&mut self, id: records::Loan) -> Result<&Loan, Status> {
+        table::find(self.tables().loans, id).and_then(|it| it.as_ref()).ok_or(status::UNKNOWN_LOAN)
+    }
+}
+
+impl Backend for Call {
+    #[inline(always)]
+    fn guard(call: impl FnOnce() -> Outcome) -> Status {
+        call().unwrap_or_else(Failure::status)
+    }
+
+    #[inline(always)]
+    unsafe fn enter<T>(
+        handle: *mut records::Endpoint,
+        call: impl FnOnce(&mut Self) -> Result<T, Failure>,
+    ) -> Result<T, Failure> {
+        // SAFETY: the caller makes the same promise.
+        call(&mut Self::begin(unsafe { Shared::find(handle) }?)?)
+    }
+
+    unsafe fn handling<'a>(handle: *mut records::Endpoint) -> Result<&'a Handling, Failure> {
+        // SAFETY: as above.
+        Ok(&unsafe { Shared::find(handle) }?.handling)
+    }
+
+    fn check_peer(&mut self, peer: PeerId) -> Result<(), Error> {
+        self.core(|core| core.link(peer).map(drop))
+    }
+
+    fn send(&mut self, to: To, message: &[u8], timeout: u64) -> Result<(), Error> {
+        // SAFETY: `finish` ends the operation while the borrow lasts.
+        let op = self.post_send(to, unsafe { Spans::one(message) })?;
+        match self.finish(op, timeout) {
+            Err(Error::UnknownOperation) if to.is_silent() => Ok(()),
+            result => result.map(drop),
+        }
+    }
+
+    fn recv(&mut self, filter: Filter, buffer: &mut [u8], timeout: u64) -> Result<Message, Error> {
+        // SAFETY: as in `send`.
+        let op = self.post_recv(filter, unsafe { Spans::one(from_mut(buffer)) })?;
+        self.finish(op, timeout)
+    }
+
+    fn try_send(&mut self, to: To, message: &[u8]) -> Result<(), Error> {
+        self.attempt(|this| this.core(|core| core.try_send(to, message)))
+    }
+
+    fn try_recv(&mut self, filter: Filter, buffer: &mut [u8]) -> Result<Message, Error> {
+        self.attempt(|this| this.core(|core| core.try_recv(filter, buffer)))
+    }
+
+    fn peek(&mut self, filter: Filter) -> Option<Message> {
+        self.block(0, |this| this.endpoint().peek(filter))
+    }
+
+    fn claim(&mut self, filter: Filter) -> Option<Claim> {
+        self.block(0, |this| this.endpoint().claim(filter))
+    }
+
+    fn discard(&mut self, filter: Filter) -> Result<Message, Error> {
+        self.attempt(|this| this.endpoint().discard(filter))
+    }
+
+    fn post_send(&mut self, to: To, message: Spans) -> Result<OpId, Error> {
+        self.endpoint().post_send(to, message)
+    }
+
+    fn post_recv(&mut self, filter: Filter, buffer: Spans) -> Result<OpId, Error> {
+        self.endpoint().post_recv(filter, buffer)
+    }
+
+    fn post_multi_recv(&mut self, filter: Filter, room: Spans, min: usize) -> Result<OpId, Error> {
+        self.endpoint().post_multi_recv(filter, room, min)
+    }
+
+    fn post_flush(&mut self, peer: PeerId) -> Result<OpId, Error> {
+        self.endpoint().post_flush(peer)
+    }
+
+    fn wait(&mut self, op: OpId, timeout: u64) -> Result<Done, Error> {
+        self.await_op(op, timeout)
+    }
+
+    fn is_over(&mut self, op: OpId) -> bool {
+        !self.tables().events.holds(op) && self.core(|core| Ok(core.is_over(op))) != Ok(false)
+    }
+
+    fn cancel(&mut self, op: OpId) {
+        self.endpoint().cancel(op);
+    }
+
+    fn abort(&mut self, op: OpId) {
+        let _ = self.core(|core| {
+            core.abort(op, Error::TimedOut);
+            Ok(())
+        });
+    }
+
+    fn purge(&mut self, peer: PeerId) {
+        self.endpoint().purge(peer);
+    }
+
+    fn set_handler(&mut self, id: u32, callback: Option<Callback>) -> Result<(), Error> {
+        let (handle, closures) = (Handle(self.shared), self.shared.closures);
+        self.endpoint().set_handler(id, None)?;
+        let Some(callback) = callback else { return Ok(()) };
+        // SAFETY: there is a closure's place for each handler, and this one's has just been cleared.
+        let handler = unsafe {
+            let place = closures.cast::<Closure>().add(id as usize);
+            Closure::keep(place, move |active| handle.call(&callback, active))
+        };
+        self.endpoint().set_handler(id, Some(handler)).map(drop)
+    }
+
+    fn register(&mut self, it: Spans, rights: Rights, peer: Option<PeerId>) -> Result<Key, Error> {
+        self.core(|core| core.register(it, rights, peer))
+    }
+
+    fn withdraw(&mut self, key: Key) -> Result<(), Error> {
+        self.core(|core| core.withdraw(key))
+    }
+
+    fn post_write(&mut self, at: At, bytes: Spans) -> Result<OpId, Error> {
+        self.endpoint().post_write(at, bytes)
+    }
+
+    fn post_read(&mut self, at: At, buffer: Spans) -> Result<OpId, Error> {
+        self.endpoint().post_read(at, buffer)
+    }
+
+    fn post_atomic(&mut self, at: At, atomic: Atomic, numbers: Spans) -> Result<OpId, Error> {
+        self.endpoint().post_atomic(at, atomic, numbers)
+    }
+
+    fn atomic_limit(&mut self, peer: PeerId, atomic: Atomic) -> Result<usize, Error> {
+        self.endpoint().atomic_limit(peer, atomic)
+    }
+
+    fn lend(&mut self, peer: PeerId, len: usize) -> Result<records::Loan, Error> {
+        let loan = self.endpoint().lend(peer, len)?;
+        table::insert(self.tables().loans, loan).map_err(|loan| {
+            self.give_back(loan);
+            Error::TooManyLoans(self.tables().loans.len())
+        })
+    }
+
+    fn take_loan(&mut self, loan: records::Loan) -> Option<Loan> {
+        table::find(self.tables().loans, loan)?.take()
+    }
+
+    fn loan_raw(&mut self, loan: records::Loan) -> Result<NonNull<[u8]>, Failure> {
+        let bytes = self.endpoint().fill(self.lent(loan)?, |packer| packer.take_all())?;
+        Ok(bytes.ok_or(Error::Unsupported)?)
+    }
+
+    fn fill(&mut self, loan: records::Loan, bytes: &[u8]) -> Result<bool, Failure> {
+        Ok(self.endpoint().fill(self.lent(loan)?, |packer| packer.push(bytes))?)
+    }
+
+    fn post_loan(&mut self, to: To, loan: Loan) -> Result<OpId, Error> {
+        self.endpoint().post_loan(to, loan)
+    }
+
+    fn give_back(&mut self, loan: Loan) {
+        self.endpoint().give_back(loan);
+    }
+
+    fn view_raw(&mut self, view: View) -> Result<NonNull<[u8]>, Error> {
+        self.endpoint().view(view, |bytes| bytes.as_ptr())?.ok_or(Error::Unsupported)
+    }
+
+    fn view_copy(&mut self, view: View, offset: usize, to: &mut [u8]) -> Result<bool, Error> {
+        self.endpoint().view(view, |bytes| bytes.copy_to(offset, to))
+    }
+
+    fn release(&mut self, view: View) -> Result<(), Error> {
+        self.endpoint().release(view)
+    }
+
+    fn next_event(&mut self, timeout: u64) -> Result<Event, Error> {
+        self.block(timeout, Self::take_event).ok_or(Error::TimedOut)
+    }
+
+    fn try_event(&mut self) -> Option<Event> {
+        self.next_event(0).ok()
+    }
+
+    fn progress(&mut self) -> bool {
+        self.turn() == Wait::No
+    }
+
+    fn run_until(&mut self, mut look: impl FnMut() -> bool, timeout: u64) -> Result<(), Error> {
+        self.block(timeout, |_| look().then_some(())).ok_or(Error::TimedOut)
+    }
+
+    fn arm(&mut self) -> bool {
+        self.turn() != Wait::No && self.ask_for_ring()
+    }
+}

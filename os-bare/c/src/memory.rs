@@ -1,0 +1,89 @@
+//! A region whose kind of memory is known only at run time.
+
+use core::ffi::c_void;
+use core::ptr::NonNull;
+
+use transom_bare::memory::Kind;
+use transom_core::memory::{Barrier, Cache, Cached, Coherent, Device, Memory};
+
+use crate::window::{Described, Mapping};
+
+#[derive(Clone, Copy)]
+pub struct Region {
+    bytes: Coherent<'static>,
+    window: Described,
+}
+
+impl Kind for Mapping {
+    type Memory = Region;
+
+    #[inline]
+    unsafe fn region(self, start: NonNull<u8>, size: usize) -> Region {
+        // SAFETY: the caller makes the same promise.
+        Region { bytes: unsafe { Coherent::from_raw(start, size) }, window: self.0 }
+    }
+}
+
+impl Region {
+    /// Any kind of memory takes aligned words.
+    #[inline(always)]
+    fn words(&self) -> Cached<Device, &Self> {
+        // SAFETY: `region` was promised the same.
+        Cached::new(unsafe { Device::from_raw(self.bytes.base(), self.bytes.size()) }, self)
+    }
+
+    #[inline(always)]
+    fn address(&self, at: usize) -> *const c_void {
+        self.bytes.base().as_ptr().wrapping_add(at).cast()
+    }
+}
+
+impl Cache for &Region {
+    fn clean(&self, at: usize, len: usize) {
+        self.window.hooks.clean(self.address(at), len);
+    }
+
+    fn invalidate(&self, at: usize, len: usize) {
+        self.window.hooks.invalidate(self.address(at), len);
+    }
+}
+
+impl Memory for Region {
+    #[inline]
+    fn size(&self) -> usize {
+        self.bytes.size()
+    }
+
+    #[inline(never)]
+    fn load(&self, at: usize) -> u32 {
+        self.words().load(at)
+    }
+
+    #[inline(never)]
+    fn store(&self, at: usize, word: u32) {
+        self.words().store(at, word);
+    }
+
+    #[inline]
+    fn barrier(&self, _: Barrier) {
+        Barrier::system();
+    }
+
+    fn read(&self, at: usize, to: &mut [u8]) {
+        match self.window.is_normal_memory() {
+            true => Cached::new(self.bytes, self).read(at, to),
+            false => self.words().read(at, to),
+        }
+    }
+
+    fn write(&self, at: usize, from: &[u8]) {
+        match self.window.is_normal_memory() {
+            true => Cached::new(self.bytes, self).write(at, from),
+            false => self.words().write(at, from),
+        }
+    }
+
+    fn coherent(&self) -> Option<Coherent<'_>> {
+        (self.window.is_normal_memory() && !self.window.hooks.keep_a_cache()).then_some(self.bytes)
+    }
+}
