@@ -164,6 +164,7 @@ pub(crate) enum Port {
 }
 
 impl Port {
+    #[inline]
     pub fn local(&self) -> Option<&Local> {
         if let Self::Local(local) = self { Some(local) } else { None }
     }

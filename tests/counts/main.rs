@@ -8,9 +8,10 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::error::Error;
 use std::hint::black_box;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use transom_linux::{Config, Endpoint, Filter, OpId, PeerId, Spans, Waiting};
+use transom_linux::{Config, Endpoint, Filter, OpId, PeerId, Segment, Spans, Waiting};
 
 static ALLOCATIONS: AtomicUsize = AtomicUsize::new(0);
 static HANDLED: AtomicUsize = AtomicUsize::new(0);
@@ -78,6 +79,24 @@ mod path {
     pub fn wait(side: &mut Side, op: OpId) -> usize {
         side.endpoint.wait(op).unwrap().result.unwrap().len
     }
+
+    #[inline(never)]
+    pub fn post_segment(side: &mut Side, segment: &Arc<Segment>) -> OpId {
+        side.endpoint.post_segment(side.peer.tag(1), segment, ..).unwrap()
+    }
+
+    #[inline(never)]
+    pub fn view(side: &mut Side) -> Option<u8> {
+        let message = side.endpoint.recv_from(Filter::tag(1).view(), &mut []).unwrap();
+        let first = side.endpoint.view(message.view?).unwrap().read(0);
+        side.endpoint.release(message.view?).unwrap();
+        first
+    }
+
+    #[inline(never)]
+    pub fn wait_for_release(side: &mut Side, op: OpId) {
+        side.endpoint.wait(op).unwrap().result.unwrap();
+    }
 }
 
 fn exchange(sender: &mut Side, receiver: &mut Side, message: &[u8], buffer: &mut [u8]) {
@@ -96,11 +115,11 @@ fn exchange(sender: &mut Side, receiver: &mut Side, message: &[u8], buffer: &mut
 }
 
 fn main() -> Result<(), Box<dyn Error>> {
-    let numbers: Vec<usize> =
-        std::env::args().skip(1).map(|it| it.parse()).collect::<Result<_, _>>()?;
-    let [size, rounds] = numbers[..] else {
-        return Err("usage: transom-counts SIZE ROUNDS".into());
+    let arguments: Vec<_> = std::env::args().skip(1).collect();
+    let [kind, size, rounds] = &arguments[..] else {
+        return Err("usage: transom-counts copies|views SIZE ROUNDS".into());
     };
+    let (size, rounds): (usize, usize) = (size.parse()?, rounds.parse()?);
     let (config, name) =
         (Config::new().waiting(Waiting::BusyPoll), format!("counts-{}", std::process::id()));
     let (mut server, mut client) = (config.clone().bind(&name)?, config.open()?);
@@ -118,7 +137,15 @@ fn main() -> Result<(), Box<dyn Error>> {
     let mut receiver = Side { endpoint: server, peer: far };
 
     // Buffers get their memory on first use.
-    let mut round = || exchange(&mut sender, &mut receiver, black_box(&message), &mut buffer);
+    let segment = (kind == "views").then(|| Segment::new(size)).transpose()?.map(Arc::new);
+    let mut round = || match &segment {
+        Some(segment) => {
+            let send = path::post_segment(&mut sender, segment);
+            assert_eq!(path::view(&mut receiver), Some(0));
+            path::wait_for_release(&mut sender, send);
+        }
+        None => exchange(&mut sender, &mut receiver, black_box(&message), &mut buffer),
+    };
     (0..100).for_each(|_| round());
     println!("steady");
     let before = ALLOCATIONS.load(Relaxed);

@@ -171,6 +171,12 @@ impl Filter {
             && self.tag.is_none_or(|wanted| (wanted ^ label.tag_or_zero()) & !self.ignore == 0)
     }
 
+    /// Whether it asks for a [`view`](Self::view).
+    #[inline]
+    pub const fn takes_views(&self) -> bool {
+        self.view
+    }
+
     /// The one peer whose messages it takes, if it names one.
     #[inline]
     pub const fn source(&self) -> Option<PeerId> {

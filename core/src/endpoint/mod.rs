@@ -104,6 +104,7 @@ impl<'s, P: Port + CopyEngine> Endpoint<'s, P> {
     }
 
     /// The link of a peer whose session goes on.
+    #[cfg_attr(not(target_os = "none"), inline)]
     pub fn link(&mut self, peer: PeerId) -> Result<&mut Link<P>, Error> {
         let peer = self.peers.get(peer)?;
         let gone = peer.gone();
@@ -201,6 +202,12 @@ impl<'s, P: Port + CopyEngine> Endpoint<'s, P> {
         let result = *self.tables.ops.result(op.0.index)?;
         self.tables.ops.take(op.0.index);
         Some(result)
+    }
+
+    /// Whether [`take_completion`](Self::take_completion) would give anything but `Ok(None)`.
+    #[inline(always)]
+    pub fn is_done(&self, op: OpId) -> bool {
+        self.tables.ops.is_done(op.0)
     }
 
     /// Whether an operation's completion has been taken, or was silent.

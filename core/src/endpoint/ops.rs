@@ -117,11 +117,11 @@ pub struct Op {
     /// The message, which a receive has only once it has matched.
     pub(super) envelope: Option<Envelope>,
     pub(super) state: State,
+    /// Its place in the order of posting.
+    pub(super) serial: u64,
     pub(super) spans: Spans,
     /// It means nothing while the operation is open.
     result: Result<Message, Error>,
-    /// Its place in the order of posting.
-    pub(super) serial: u64,
     /// The sender's name for the offer that a receive has matched.
     pub(super) offer: Option<u64>,
     pub(super) place: Place,
@@ -221,6 +221,15 @@ impl<'s> Ops<'s> {
             }
             _ => self.succeed(key.index, message),
         }
+        Some(key)
+    }
+
+    /// Adds a receive whose user has got its view already.
+    #[inline(always)]
+    pub fn add_viewed(&mut self, envelope: Envelope, offer: u64, remote: Remote) -> Option<Key> {
+        let key = self.add(Role::Receive { view: true }, Spans::default(), Some(envelope)).ok()?;
+        let op = self.table.get_mut(key.index)?;
+        (op.state, op.offer, op.outcome) = (State::Viewed(remote), Some(offer), Outcome::Taken);
         Some(key)
     }
 
@@ -331,6 +340,12 @@ impl<'s> Ops<'s> {
             self.table.remove(index);
         }
         Some(Completion { op: OpId(key), result, offset, more })
+    }
+
+    /// Whether it has a result for its user, or will never have one again.
+    #[inline(always)]
+    pub fn is_done(&self, key: Key) -> bool {
+        self.table.find(key).is_none_or(|op| matches!(op.outcome, Outcome::Ready | Outcome::Taken))
     }
 
     #[inline]

@@ -21,7 +21,7 @@ use crate::transfer::pull::can_pull;
 use crate::transfer::{CopyEngine, Sink};
 
 /// The most frames that one poll takes from a peer.
-const BURST: u32 = 32;
+pub(super) const BURST: u32 = 32;
 
 /// One peer, from its arrival until nothing is left of it.
 pub struct Peer<P: Port> {

@@ -109,6 +109,12 @@ impl<'s, T> Slab<'s, T> {
         unsafe { entry.byte_add(core::mem::offset_of!(Entry<T>, value)).cast() }
     }
 
+    /// The key of the next value to be added, if that goes in an entry which has been used before.
+    #[inline(always)]
+    pub fn next_key(&self) -> Option<Key> {
+        (self.entries.free != NIL).then(|| self.key(self.entries.free))
+    }
+
     /// Adds the value that `make` gives for its key, unless the table is full.
     #[inline(always)]
     pub fn insert(&mut self, make: impl FnOnce(Key) -> T) -> Option<Key> {

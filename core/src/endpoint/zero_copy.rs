@@ -127,6 +127,7 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
     }
 
     /// The bytes of a message that is being viewed.
+    #[inline]
     pub fn view(&mut self, view: View) -> Result<Bytes<'_, P::Memory>, Error> {
         let (link, _) = self.peers.get(view.peer)?.sender(Label::default())?;
         match self.tables.ops.table.find(view.op) {

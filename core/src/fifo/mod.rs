@@ -189,12 +189,6 @@ impl Receiver {
         stamped
     }
 
-    /// Fetches the slot that comes `ahead` places after the next.
-    #[inline(always)]
-    pub(crate) fn prefetch(&self, slots: &impl Memory, ahead: u32) {
-        slots.prefetch(self.ring.slot(self.next.wrapping_add(ahead)), false);
-    }
-
     /// Moves past the slot that [`peek`](Self::peek) gave.
     #[inline(always)]
     pub fn advance(&mut self) {

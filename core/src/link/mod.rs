@@ -36,7 +36,6 @@ pub use placement::{Area, Half, Placement, PlacementError};
 pub use pool::{Buffer, PoolEntry};
 pub use send::Source;
 pub use session::Session;
-pub(crate) use short::Short;
 pub use survey::Survey;
 pub use wake::{Recheck, Sleep};
 

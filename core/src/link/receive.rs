@@ -17,7 +17,7 @@ impl<P: Port> Link<P> {
     /// Fetches the slot after the front one, while that one's buffer is being copied.
     #[inline(always)]
     pub(crate) fn read_next(&self) {
-        self.rx.prefetch(&self.regions.peer, 1);
+        self.regions.peer.prefetch(self.rx.ring().slot(self.rx.count().wrapping_add(1)), false);
     }
 
     /// The frame at the front, which stays there until [`consume`](Self::consume).
@@ -96,6 +96,12 @@ impl<P: Port> Link<P> {
     #[inline]
     pub fn clear_refusal(&mut self) {
         self.set_report(offset_of!(Report, refused), 0);
+    }
+
+    /// Fetches what [`offers_stand`](Self::offers_stand) will read.
+    #[inline(always)]
+    pub(crate) fn read_revoked_ahead(&self) {
+        self.regions.peer.prefetch(self.peer.report as usize + offset_of!(Report, revoked), false);
     }
 
     /// Whether all that was pulled before this call is sound, given that `seen` revocations have

@@ -7,7 +7,7 @@
 use zerocopy::IntoBytes;
 
 use super::frame::BODY;
-use super::{Head, Incoming, LINE, Link, Port, Protocol};
+use super::{Head, Incoming, LINE, Link, Port};
 use crate::fifo;
 use crate::layout::Flags;
 use crate::memory::{Coherent, Memory};
@@ -18,19 +18,19 @@ const SHORT: usize = 128;
 const WRITE_AHEAD: u32 = 4;
 const READ_AHEAD: u32 = 2;
 
-/// The frame at the front, all of which is in its slot.
-pub(crate) struct Short<'l> {
-    /// The memory that the frame's offsets refer to.
-    pub slot: Coherent<'l>,
-    pub frame: Incoming,
-}
-
 impl<P: Port> Link<P> {
-    /// [`send`](Self::send), for a whole message that fits a slot which is known to be free.
+    /// [`send`](Self::send), for a frame that fits a slot which is known to be free. `fill` writes
+    /// the `len` bytes that follow the record.
     #[inline(always)]
-    pub(crate) fn send_short(&mut self, head: Head, record: Option<u64>, payload: &[u8]) -> bool {
+    pub(crate) fn send_short(
+        &mut self,
+        head: Head,
+        record: Option<u64>,
+        len: usize,
+        fill: impl FnOnce(&Coherent, usize),
+    ) -> bool {
         let start = BODY + if record.is_some() { size_of::<u64>() } else { 0 };
-        let end = start + payload.len();
+        let end = start + len;
         let (Some(own), Some(at)) = (self.regions.own.plain(), self.tx.slot()) else {
             return false;
         };
@@ -39,14 +39,13 @@ impl<P: Port> Link<P> {
         }
         let Some(slot) = own.part(at as u32, SHORT) else { return false };
         self.write_ahead();
-        slot.write(start, payload);
+        fill(&slot, start);
         if let Some(record) = record {
             slot.write(BODY, record.as_bytes());
         }
         head.write(&slot, 0, end - BODY);
         let count = self.tx.stamp(&slot, 0);
         self.notify(Some(fifo::stamp(count)));
-        self.count_sent(Protocol::Inline, payload.len() as u64);
         true
     }
 
@@ -60,29 +59,61 @@ impl<P: Port> Link<P> {
         }
     }
 
-    /// [`peek`](Self::peek), for a short frame without faults. If there is no frame, it calls `idle`,
-    /// which says how many more times to look.
+    /// The same, with these words for its records.
     #[inline(always)]
-    pub(crate) fn await_short(&mut self, idle: impl FnOnce(&mut Self) -> u32) -> Option<Short<'_>> {
-        let ring = *self.rx.ring();
-        let at = ring.slot(self.rx.count()) as u32;
-        let slot = self.regions.peer.plain()?.part(at, SHORT)?;
-        let slot = if self.rx.is_stamped(&slot, 0) {
-            // This side may be behind.
-            self.rx.prefetch(&self.regions.peer, READ_AHEAD);
-            self.regions.peer.plain()?.part(at, SHORT)?
-        } else {
-            let polls = idle(self);
-            let slot = self.regions.peer.plain()?.part(at, SHORT)?;
-            (0..polls).find(|_| {
+    pub(crate) fn send_words<const N: usize>(
+        &mut self,
+        head: Head,
+        record: Option<u64>,
+        words: [u64; N],
+    ) -> bool {
+        self.send_short(
+            head,
+            record,
+            size_of_val(&words),
+            #[inline(always)]
+            |slot, at| {
+                for (index, word) in words.into_iter().enumerate() {
+                    slot.write(at + 8 * index, word.as_bytes());
+                }
+            },
+        )
+    }
+
+    /// The slot at the front, as a region of its own, whether it is published or not.
+    #[inline(always)]
+    fn front(&self) -> Option<Coherent<'_>> {
+        self.regions.peer.plain()?.part(self.rx.ring().slot(self.rx.count()) as u32, SHORT)
+    }
+
+    /// The slot at the front, if it is published. This side may then be behind, so it reads ahead.
+    #[inline(always)]
+    pub(crate) fn peek_slot(&self) -> Option<Coherent<'_>> {
+        let ahead = self.rx.ring().slot(self.rx.count().wrapping_add(READ_AHEAD));
+        let slot = self.front().filter(|slot| self.rx.is_stamped(slot, 0))?;
+        self.regions.peer.prefetch(ahead, false);
+        Some(slot)
+    }
+
+    /// The same, after up to `polls` looks, as fast as can be.
+    #[inline(always)]
+    pub(crate) fn await_slot(&self, polls: u32) -> Option<Coherent<'_>> {
+        self.front().filter(|slot| {
+            (0..polls).any(|_| {
                 // A payload that reaches the second line then comes together with the first.
                 slot.prefetch(LINE, false);
-                self.rx.is_stamped(&slot, 0)
-            })?;
-            slot
-        };
-        let frame = Incoming::read_slot(&slot, 0, SHORT).ok()?;
-        let fits = BODY + frame.payload().len <= ring.slot_size as usize;
-        (fits && !frame.head.flags.contains(Flags::BUFFER)).then_some(Short { slot, frame })
+                self.rx.is_stamped(slot, 0)
+            })
+        })
+    }
+
+    /// The frame in that slot, with offsets into it, if it is short and has no fault.
+    #[inline(always)]
+    pub(crate) fn read_short(&self, slot: &Coherent) -> Option<Incoming> {
+        let frame = Incoming::read_slot(slot, 0, SHORT).ok()?;
+        if frame.head.flags.contains(Flags::BUFFER) {
+            return None;
+        }
+        (BODY + frame.payload().len <= self.rx.ring().slot_size as usize).then_some(frame)
     }
 }

@@ -20,6 +20,13 @@ impl<'a, M: Memory> Bytes<'a, M> {
         fits(at, len, memory.size()).then_some(Self { memory, at, len })
     }
 
+    /// Fetches the two ends, where a reader is likeliest to start.
+    #[inline(always)]
+    pub(crate) fn prefetch(&self) {
+        self.memory.prefetch(self.at, false);
+        self.memory.prefetch(self.at + self.len.saturating_sub(1), false);
+    }
+
     /// How many there are.
     pub fn len(&self) -> usize {
         self.len

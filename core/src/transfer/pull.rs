@@ -51,6 +51,7 @@ impl Remote {
     }
 
     /// The shared memory that holds it, and where it starts there.
+    #[inline]
     fn locate<'l, P: Port>(&self, link: &'l mut Link<P>) -> Option<(&'l P::Memory, u64)> {
         match *self {
             _ if !P::SERVICES.intersects(Capabilities::LOANS | Capabilities::SEGMENTS) => None,
@@ -63,6 +64,7 @@ impl Remote {
     }
 
     /// Its `len` bytes, if they may and can be read in place.
+    #[inline]
     pub fn bytes<'l, P: Port>(
         &self,
         link: &'l mut Link<P>,

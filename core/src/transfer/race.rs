@@ -5,8 +5,10 @@
 
 /// The runs of one way in a heat: one to warm the caches, and three that count.
 const RUNS: u16 = 4;
-/// The runs from one heat to the next: at first or after a change of mind, and at most.
+/// The fewest and the most runs from one heat to the next.
 const PERIODS: (u16, u16) = (16, 512);
+/// Between those, heats are spaced so that the loser's runs add this fraction to the cost.
+const TOLL: u64 = 64;
 
 /// Takes the cheaper of a usual way and another, and now and then tries the loser again.
 #[derive(Clone, Copy, Debug)]
@@ -16,29 +18,42 @@ pub struct Race {
     other_leads: bool,
     /// Whether the last cost was the other way's.
     last: bool,
-    /// Runs until the end of the next heat, and between heats.
+    /// Runs until the end of the next heat.
     left: u16,
-    period: u16,
-    /// The last costs of the usual way and the other. Unknown ones count as the worst.
-    costs: [[u32; 3]; 2],
+    /// The longest period, which grows while the lead stays. Early costs include page faults.
+    trust: u16,
+    /// The last costs of the usual way and the other.
+    costs: [Option<[u32; 3]>; 2],
 }
 
 impl Race {
     /// A race that the other way wins only if the usual one costs `margin` sixteenths more.
     pub const fn new(margin: u8) -> Self {
-        let (left, costs) = (PERIODS.0, [[u32::MAX; 3]; 2]);
-        Self { margin, other_leads: false, last: false, left, period: left, costs }
+        let (left, trust) = (2 + RUNS, PERIODS.0);
+        Self { margin, other_leads: false, last: true, left, trust, costs: [None; 2] }
     }
 
     /// Whether the next run goes the other way.
     #[inline]
     pub fn pick(&mut self) -> bool {
         if self.left == 0 {
-            self.left = self.period;
-            self.period = PERIODS.1.min(self.period * 2);
+            self.schedule();
         }
         self.left -= 1;
         self.other_leads != (self.left < RUNS)
+    }
+
+    fn schedule(&mut self) {
+        let [usual, other] = self.medians();
+        let loss = usual.abs_diff(other) * u64::from(RUNS) * TOLL;
+        self.left =
+            (loss / usual.min(other).max(1)).min(self.trust.into()).max(PERIODS.0.into()) as u16;
+        self.trust = PERIODS.1.min(self.trust * 2);
+    }
+
+    fn medians(&self) -> [u64; 2] {
+        let median = |[a, b, c]: [u32; 3]| c.max(a.min(b)).min(a.max(b));
+        self.costs.map(|costs| costs.map_or(u32::MAX, median).into())
     }
 
     /// Whether the run that was just picked is part of a heat. Others need not be timed.
@@ -53,13 +68,13 @@ impl Race {
             return;
         }
         let cost = nanoseconds.saturating_mul(1 << 12).checked_div(len as u64).unwrap_or(u64::MAX);
-        let [usual, others] = &mut self.costs;
+        let (cost, [usual, others]) = (cost.try_into().unwrap_or(u32::MAX), &mut self.costs);
         let costs = if other { others } else { usual };
-        *costs = [cost.try_into().unwrap_or(u32::MAX), costs[0], costs[1]];
-        let [usual, others] = self.costs.map(|[a, b, c]| u64::from(c.clamp(a.min(b), a.max(b))));
+        *costs = Some(costs.map_or([cost; 3], |[a, b, _]| [cost, a, b]));
+        let [usual, others] = self.medians();
         let other_leads = others * (16 + u64::from(self.margin)) < usual * 16;
         if core::mem::replace(&mut self.other_leads, other_leads) != other_leads {
-            (self.left, self.period) = (PERIODS.0, PERIODS.0);
+            (self.left, self.trust) = (PERIODS.0, PERIODS.0);
         }
     }
 }
@@ -83,19 +98,20 @@ mod tests {
     #[test]
     fn it_settles_on_the_cheaper_way_and_follows_a_change() {
         let mut race = Race::new(1);
-        assert_eq!(others(&mut race, [200, 100], 12), 0);
-        for (costs, settled) in [([200, 100], 5080), ([50, 100], 40), ([50, 20], 5080)] {
+        assert_eq!(others(&mut race, [200, 100], 2), 0);
+        assert_eq!(others(&mut race, [200, 100], 10), 10);
+        for (costs, settled) in [([200, 100], 5040), ([50, 100], 80), ([50, 10], 5080)] {
             others(&mut race, costs, 2000);
             assert_eq!(others(&mut race, costs, 5120), settled, "{costs:?}");
         }
     }
 
     #[test]
-    fn neither_a_narrow_win_nor_one_slow_run_changes_the_lead() {
+    fn a_close_race_is_run_often_and_one_slow_run_does_not_decide_it() {
         let mut race = Race::new(8);
-        others(&mut race, [140, 100], 2000);
-        assert_eq!(others(&mut race, [140, 100], 512), 4);
-        race.note(false, 140, 4096);
+        others(&mut race, [125, 100], 2000);
+        assert_eq!(others(&mut race, [125, 100], 640), 40);
+        race.note(false, 125, 4096);
         race.note(false, 1_000_000, 4096);
         assert!(!race.other_leads);
     }

@@ -59,8 +59,8 @@ fn the_floor_follows_the_protocol() {
     };
     let (sar, pulled) = (r#""SAR" "pipelined""#, r#""peer copy" "receiver-copies""#);
     assert_eq!(methods(&["--no-peer-copy"]), sar);
-    // A sandbox may forbid peer copy.
-    assert!([sar, pulled].contains(&methods(&[]).as_str()));
+    // A sandbox may forbid peer copy, and the link may find SAR faster.
+    assert!([sar, pulled, r#""SAR" "receiver-copies""#].contains(&methods(&[]).as_str()));
 }
 
 #[test]

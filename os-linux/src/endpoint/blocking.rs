@@ -52,8 +52,8 @@ impl Timed<'_> {
     /// Waits for an operation on borrowed buffers. However this is left, it has ended by then.
     pub(super) fn finish(&mut self, op: OpId) -> Result<Message, Error> {
         let borrowed = Borrowed { driver: self.driver, op };
-        let result = borrowed.driver.watch(self.deadline, |driver| driver.engine.take_result(op));
-        result.unwrap_or(Err(Error::TimedOut))
+        borrowed.driver.watch(self.deadline, |driver| driver.engine.is_done(op).then_some(()));
+        borrowed.driver.engine.take_result(op).unwrap_or(Err(Error::TimedOut))
     }
 
     /// The same, for one that may succeed silently.
@@ -102,7 +102,11 @@ impl Timed<'_> {
         let filter = filter.into();
         self.driver.tick();
         let polls = self.driver.spinner.tight_polls();
-        match self.driver.engine.recv_short(filter, buffer, polls) {
+        let found = match filter.takes_views() {
+            true => self.driver.engine.view_short(filter, polls),
+            false => self.driver.engine.recv_short(filter, buffer, polls),
+        };
+        match found {
             Some(message) => Ok(message),
             None => Timed { driver: self.driver, ..*self }.recv_waiting(copied(filter), buffer),
         }
@@ -162,12 +166,13 @@ impl Timed<'_> {
     #[inline(always)]
     pub fn wait(&mut self, op: OpId) -> Result<Completion, Error> {
         self.driver.tick();
-        let done = self.driver.watch(
+        self.driver.watch(
             self.deadline,
             #[inline(always)]
-            move |driver| driver.engine.take_completion(op).transpose(),
+            move |driver| driver.engine.is_done(op).then_some(()),
         );
-        Ok(self.driver.completion(done.ok_or(Error::TimedOut)??))
+        let done = self.driver.engine.take_completion(op)?.ok_or(Error::TimedOut)?;
+        Ok(self.driver.completion(done))
     }
 
     /// See [`Endpoint::next_event`](crate::Endpoint::next_event).

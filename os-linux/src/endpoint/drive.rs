@@ -16,8 +16,8 @@ use crate::waiter::{Next, Spinner, Ticker, Wait};
 use crate::window::Windows;
 use crate::{Completion, Config, End, Event, LinkError, SetupError};
 
-/// How many messages a wait takes by the shortcut, before it looks at its deadline.
-const SHORTCUTS: u32 = 128;
+/// How often a wait takes the shortcut, before it looks at its deadline.
+const SHORTCUTS: u32 = 8;
 
 pub(super) struct Driver {
     // Dropped before the buffers that its operations point to.
@@ -259,7 +259,7 @@ impl Driver {
         found.or_else(|| look(self))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn completion(&mut self, done: endpoint::Completion) -> Completion {
         let endpoint::Completion { op, result, offset, more, .. } = done;
         let buffer = if more { Vec::new() } else { self.held.take(op) };

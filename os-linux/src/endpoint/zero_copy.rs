@@ -9,6 +9,7 @@ use std::sync::Arc;
 use transom_core::layout::{Capabilities, SegmentRef};
 
 use super::Endpoint;
+use super::blocking::copied;
 use super::drive::Driver;
 use super::held::{Hold, Pinned};
 use crate::local::Passed;
@@ -149,6 +150,7 @@ impl Endpoint {
     /// assert!(Arc::get_mut(&mut frame).is_some());
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
+    #[inline]
     pub fn post_segment<A: 'static>(
         &mut self,
         to: impl Into<To>,
@@ -167,11 +169,19 @@ impl Endpoint {
                 .ok_or(Error::OutOfBounds)?;
         // SAFETY: the range is within the segment. `held` keeps that until the send has completed,
         // and so from being borrowed mutably.
-        let message = unsafe {
+        let message = || unsafe {
             let first = all.cast::<u8>().add(start);
             Spans::one(NonNull::slice_from_raw_parts(first, end - start).as_ptr())
         };
-        let (op, passed) = self.driver.post_from(&segment.backing, to, message, true)?;
+        // The offer goes before any `Arc` is cloned, since that waits for every earlier store.
+        let (driver, from) = (&mut *self.driver, &segment.backing);
+        let name =
+            driver.engine.link(to.peer()).ok().and_then(|it| it.port().local()?.passed_as(from));
+        let place = name.map(|segment| SegmentRef { segment, offset: start as u64 });
+        let (op, passed) = match place.and_then(|at| driver.engine.offer_short(to, message(), at)) {
+            Some(op) => (op, driver.pass(to.peer(), from)),
+            None => driver.post_from(from, copied(to), message(), true)?,
+        };
         let hold = Hold { buffer: Vec::new(), segment: Some(segment.clone()), passed };
         self.driver.held.keep(op, hold, to.is_silent());
         self.driver.tick();
@@ -196,6 +206,7 @@ impl Endpoint {
     #[inline]
     pub fn release(&mut self, view: View) -> Result<(), Error> {
         self.driver.held.unpin(Pinned::View(view));
-        self.driver.engine.release(view)
+        let engine = &mut self.driver.engine;
+        if engine.release_short(view) { Ok(()) } else { engine.release(view) }
     }
 }

@@ -178,6 +178,12 @@ impl Local {
         (!self.falls_back).then(|| self.segments.pass(segment, socket))?
     }
 
+    /// The same, if it has one already.
+    #[inline]
+    pub fn passed_as(&self, segment: &Arc<Backing>) -> Option<u64> {
+        self.segments.name(segment).filter(|_| !self.falls_back)
+    }
+
     /// A segment of the peer's. Its notice went before any frame that names it, so it is attached
     /// already or waits in the socket.
     pub fn segment(&mut self, name: u64, write: bool) -> Option<&Memory> {

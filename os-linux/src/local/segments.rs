@@ -82,6 +82,12 @@ impl Segments {
         Some(self.passed[0].clone())
     }
 
+    /// Its name, if it has been passed.
+    #[inline]
+    pub fn name(&self, segment: &Arc<Backing>) -> Option<u64> {
+        Some(self.passed.iter().find(|it| it.segment.as_ptr() == Arc::as_ptr(segment))?.name)
+    }
+
     fn introduce(
         &mut self,
         segment: &Arc<Backing>,
@@ -141,6 +147,7 @@ impl Segments {
         self.attached.push(Attachment { name, memory, writable, mapping });
     }
 
+    #[inline]
     pub fn find(&self, name: u64, write: bool) -> Option<&Memory> {
         let found = self.attached.iter().find(|it| it.name == name)?;
         (found.writable || !write).then_some(&found.memory)

@@ -9,6 +9,7 @@ mod forks;
 mod names;
 mod peer_copy;
 mod polling;
+mod routes;
 mod scale;
 mod stalls;
 mod steps;

@@ -227,6 +227,7 @@ fn measure_traffic(pair: &mut Pair, args: &Args, figure: Figure) -> Result<Row> 
             (floor.method(), part.over(Piped::new(floor, part)?))
         }
     };
+    let before = endpoint.counters().sent;
     let mut subject = match args.api {
         Api::Tagged => part.over(Piped::new(Tagged { endpoint, peer }, part)?),
         Api::Posted => part.over(Piped::new(Posted { endpoint, peer }, part)?),
@@ -240,5 +241,10 @@ fn measure_traffic(pair: &mut Pair, args: &Args, figure: Figure) -> Result<Row> 
         Api::View => part.over(Views::new(endpoint, peer, part)?),
     };
     let outcome = measure::compare(gate, &mut *subject, &mut *floor)?;
+    drop(subject);
+    // The receiver takes SAR in place of a pull wherever it finds that faster.
+    let [sar, pulled] = [Protocol::Sar, Protocol::PeerCopy]
+        .map(|by| endpoint.counters().sent.by(by).messages - before.by(by).messages);
+    let protocol = if protocol == "peer copy" && sar > pulled { "SAR" } else { protocol };
     Ok(Row { figure, protocol, method, outcome })
 }

@@ -64,7 +64,7 @@ impl Report {
             )
         } else {
             let (size, p99) = (Size(*size).to_string(), p99.unwrap_or_default());
-            columns([test, &size, &protocol.to_string(), &value, &p99, &floor, unit, &ratio])
+            columns([test, &size, protocol, &value, &p99, &floor, unit, &ratio])
         })
     }
 }

@@ -5,16 +5,18 @@
 
 #![allow(unsafe_code)]
 
+mod views;
+
 use super::message::Envelope;
 use super::ops::Role;
-use super::peer::{Parts, Peer};
+use super::peer::{BURST, Parts, Peer};
 use super::peers::Peers;
 use super::services::has_active;
 use super::tables::Tables;
 use super::{Endpoint, Filter, Message, OpId, Options, PeerId, To};
 use crate::layout::{Capabilities, KIND_MESSAGE, KIND_REPLY};
-use crate::link::{Link, Port, Protocol, Short};
-use crate::memory::Memory;
+use crate::link::{Link, LinkError, Port, Protocol};
+use crate::memory::{Coherent, Memory};
 use crate::transfer::eager::{self, Label};
 use crate::transfer::{CopyEngine, Sink, Spans};
 
@@ -44,26 +46,6 @@ impl<P: Port + CopyEngine> Peers<'_, P> {
     }
 }
 
-impl<P: Port + CopyEngine> Parts<P> {
-    #[inline(always)]
-    fn await_short<'l>(
-        &mut self,
-        link: &'l mut Link<P>,
-        tables: &mut Tables,
-        polls: u32,
-    ) -> Option<Short<'l>> {
-        link.await_short(
-            #[inline(always)]
-            |link| {
-                if polls != 0 && link.unreported() != 0 {
-                    self.report(link, tables);
-                }
-                polls
-            },
-        )
-    }
-}
-
 impl<P: Port + CopyEngine> Endpoint<'_, P> {
     /// Stands in for [`send_at_once`](Self::send_at_once). Returns whether the message has gone.
     #[inline(always)]
@@ -78,9 +60,16 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
             && link.peer_capabilities().contains(Capabilities::MATCHING)
             && (!label.is_active() || parts.outbox.takes_active(len))
             && link.has_credit(cost)
-            && link.send_short(label.head(KIND_MESSAGE), label.data(), message);
+            && link.send_short(
+                label.head(KIND_MESSAGE),
+                label.data(),
+                message.len(),
+                #[inline(always)]
+                |slot, at| slot.write(at, message),
+            );
         if sent {
             link.spend(cost);
+            link.count_sent(Protocol::Inline, len as u64);
             parts.outbox.forget_request();
         }
         sent
@@ -108,7 +97,11 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
             return None;
         }
         let ((peer, link, parts), polls) = peers.source(filter.peer, polls)?;
-        let Short { slot, mut frame } = parts.await_short(link, tables, polls)?;
+        let (view, slot) = match link.peek_slot() {
+            Some(slot) => (&*link, slot),
+            None => parts.await_slot(link, tables, polls)?,
+        };
+        let mut frame = view.read_short(&slot)?;
         let (label, payload) = (Label::read(&mut frame, &slot).ok()?, frame.payload());
         if frame.head.kind != KIND_MESSAGE || !filter.matches(peer, label) {
             return None;
@@ -126,28 +119,54 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
     /// more times for a frame. Returns whether a handler or a posted receive has got a message.
     #[inline(always)]
     pub fn serve_short(&mut self, polls: u32) -> bool {
-        self.serve(polls).is_some()
-    }
-
-    #[inline(always)]
-    fn serve(&mut self, polls: u32) -> Option<()> {
         let Self { peers, tables, .. } = self;
-        let ((peer, link, parts), polls) = peers.source(None, polls)?;
-        let Short { slot, mut frame } = parts.await_short(link, tables, polls)?;
+        let Some(((peer, link, parts), polls)) = peers.source(None, polls) else { return false };
+        let mut polls = Some(polls);
+        for served in 0..BURST {
+            match parts.serve(link, tables, peer, &mut polls) {
+                // After a wait, a look at the next slot would only delay the answer by a miss.
+                Some(Ok(())) if polls.take().is_none() && served == 0 => break,
+                Some(Ok(())) if parts.services.busy => break,
+                Some(Ok(())) => {}
+                Some(Err(error)) => {
+                    peers.fail(tables, peer.0.index, error);
+                    break;
+                }
+                None => return served != 0,
+            }
+        }
+        true
+    }
+}
+
+impl<P: Port + CopyEngine> Parts<P> {
+    /// Serves one frame. If it has to wait for that, it takes `polls`.
+    #[inline(always)]
+    fn serve(
+        &mut self,
+        link: &mut Link<P>,
+        tables: &mut Tables,
+        peer: PeerId,
+        polls: &mut Option<u32>,
+    ) -> Option<Result<(), LinkError>> {
+        let (view, slot) = match link.peek_slot() {
+            Some(slot) => (&*link, slot),
+            None => self.await_slot(link, tables, polls.take()?)?,
+        };
+        let mut frame = view.read_short(&slot)?;
         let (label, payload) = (Label::read(&mut frame, &slot).ok()?, frame.payload());
         let envelope = Envelope { peer, label, len: payload.len as u64 };
         match frame.head.kind {
             KIND_MESSAGE | KIND_REPLY if has_active::<P>() && label.is_active() => {
                 tables.handlers.admit(envelope.len).ok()?;
                 slot.read(payload.at, tables.handlers.scratch(payload.len));
-                let active = &mut parts.services.active;
-                match active.on_copied(link, (tables, &mut parts.inbox), &frame, envelope) {
-                    Ok(()) => parts.services.busy |= !active.is_idle(),
-                    Err(error) => {
-                        peers.fail(tables, peer.0.index, error);
-                        return Some(());
-                    }
+                let active = &mut self.services.active;
+                if let Err(error) =
+                    active.on_copied(link, (tables, &mut self.inbox), &frame, envelope)
+                {
+                    return Some(Err(error));
                 }
+                self.services.busy = !active.is_idle();
             }
             KIND_MESSAGE => {
                 let index = tables.posted.find(&tables.ops, peer, label)?;
@@ -155,7 +174,7 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
                 if !matches!(op.role, Role::Receive { .. }) || op.spans.capacity() < payload.len {
                     return None;
                 }
-                parts.inbox.admit(&frame, envelope.len).ok()?;
+                self.inbox.admit(&frame, envelope.len).ok()?;
                 op.spans.copy_from(0, payload.len, &slot, payload.at);
                 link.consume().ok()?;
                 link.count_received(Protocol::Inline, envelope.len);
@@ -164,7 +183,21 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
             }
             _ => return None,
         }
-        parts.report_if_due(link, tables, frame.head);
-        Some(())
+        self.report_if_due(link, tables, frame.head);
+        Some(Ok(()))
+    }
+
+    /// Hands the consumed slots back, and then looks up to `polls` times for a frame.
+    #[inline(always)]
+    fn await_slot<'l>(
+        &mut self,
+        link: &'l mut Link<P>,
+        tables: &mut Tables,
+        polls: u32,
+    ) -> Option<(&'l Link<P>, Coherent<'l>)> {
+        if polls != 0 && link.unreported() != 0 {
+            self.report(link, tables);
+        }
+        Some((link, link.await_slot(polls)?))
     }
 }
