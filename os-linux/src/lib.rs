@@ -65,3 +65,7 @@ pub use window::{Attachment, Doorbell, WindowError};
 pub type Bytes<'a> = transom_core::memory::Bytes<'a, port::Memory>;
 /// Appends a message's bytes to a buffer in shared memory.
 pub type Packer<'a> = transom_core::memory::Packer<'a, port::Memory>;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/operations.md")]
+mod operations {}
