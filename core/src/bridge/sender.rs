@@ -6,7 +6,8 @@
 //! ```
 //!
 //! The window doubles each round trip until the first loss, and then grows by a packet a round trip.
-//! A NAK takes a quarter off it, and a timeout all but two packets. The far side's credit caps it.
+//! A NAK takes a quarter off it. The far side's credit caps it. A timeout leaves two packets, but
+//! often means only that the far side was not running, so the window then doubles its way back.
 
 use super::packet::reached;
 use super::source::{Cursor, Source};
@@ -91,9 +92,10 @@ impl Sender {
         }
         self.unasked += len as u32;
         self.short += u32::from(!full);
+        let is_tight = self.window < LEAST_WINDOW * self.payload;
         let asks = self.unasked >= self.window / 2
             || (!full && self.short.is_multiple_of(MAX_SHORT / 2))
-            || self.window < LEAST_WINDOW * self.payload;
+            || (is_tight && (full || self.allowance() == 0));
         if asks {
             self.unasked = 0;
         }
@@ -133,6 +135,8 @@ impl Sender {
         let current = head.ack == self.acked.position && reached(head.echo, self.rewound_at);
         if head.flags & PACKET_NAK != 0 && current && self.in_flight() != 0 {
             self.rewind();
+            let smaller = (self.window - self.window / 4) & !3;
+            self.threshold = smaller.max(LEAST_WINDOW * self.payload).min(self.credit);
             (self.window, news.rewound) = (self.threshold, true);
         } else if current {
             // It must not fall half the range behind.
@@ -153,8 +157,6 @@ impl Sender {
     }
 
     fn rewind(&mut self) {
-        let smaller = (self.window - self.window / 4) & !3;
-        self.threshold = smaller.max(LEAST_WINDOW * self.payload).min(self.credit);
         (self.next, self.rewound_at) = (self.acked, self.number);
         (self.growth, self.unasked, self.short) = (0, 0, 0);
     }

@@ -70,6 +70,31 @@ fn a_reply_carries_the_acknowledgement_and_the_report() {
     assert_eq!(pair.log.len(), 100);
 }
 
+/// Cuts the carrier for several timeouts, as a far side that is not running does.
+fn stall(pair: &mut Pair) {
+    pair.tap = Box::new(|_, _| false);
+    pair.post(0, b"held up");
+    pair.wait(100 * MILLISECOND);
+    pair.tap = Box::new(|_, _| true);
+    assert_eq!(pair.recv(1), Ok(b"held up".into()));
+    pair.wait(10 * MILLISECOND);
+    pair.log.clear();
+}
+
+#[test]
+fn a_stall_costs_no_later_packets_and_no_later_window() {
+    let mut pair = Pair::joined();
+    stall(&mut pair);
+    (0..100).for_each(|round| pair.transfer(round % 2, b"ping"));
+    assert_eq!(pair.log.len(), 100);
+
+    let start = pair.now;
+    pair.transfer(0, &pattern(1, 20_000));
+    let sent = streamed(&pair, 0);
+    let early = sent.iter().filter(|it| (start..start + 5 * MILLISECOND).contains(&it.at));
+    assert!(early.count() > 40, "the window did not double in each round trip");
+}
+
 #[test]
 fn a_gap_rewinds_the_sender_to_the_middle_of_a_buffer_and_shrinks_the_window() {
     let mut pair = Pair::joined();
