@@ -383,7 +383,7 @@ impl Rendezvous {
         link.set_revoked(self.revoked);
     }
 
-    /// Moves the pulls on. Returns whether there were any.
+    /// Moves the pulls on. Returns whether any could.
     pub fn pull<P: Port + CopyEngine>(&mut self, link: &mut Link<P>, ops: &mut Ops) -> bool {
         let (busy, mut next) = (!self.pulling.is_empty(), self.pulling.first());
         for _ in 0..IN_FLIGHT {
@@ -407,6 +407,7 @@ impl Rendezvous {
             };
             match (pulled, &*state) {
                 (Pulled::Busy, _) => {}
+                (Pulled::Void, _) => return false,
                 (Pulled::Done, _) => self.pulled(link, ops, index),
                 (Pulled::Declined(_), State::Hedged(hedge)) if P::RACES => {
                     *state = State::Receiving(offload::Receiver::new(hedge.sar.clone()));

@@ -81,6 +81,8 @@ pub(crate) enum Pulled {
     Done,
     /// These bytes must come by SAR.
     Declined(Range<usize>),
+    /// A loan cannot come by SAR. Its copy is worth repeating once a revocation has been read.
+    Void,
     BadAddress,
 }
 
@@ -133,6 +135,12 @@ impl Pull {
                 if self.left.is_empty() { Pulled::Done } else { Pulled::Busy }
             }
             Copying::BadAddress if link.offers_stand(revocations) => Pulled::BadAddress,
+            Copying::Done
+                if P::SERVICES.contains(Capabilities::LOANS)
+                    && self.from.protocol() == Protocol::Loan =>
+            {
+                Pulled::Void
+            }
             _ => Pulled::Declined(self.left.clone()),
         }
     }

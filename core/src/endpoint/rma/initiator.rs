@@ -272,7 +272,7 @@ impl Initiator {
         };
         // SAFETY: the buffers stay until the read completes, and `detach` comes before that.
         let left = match unsafe { pull.step(link, spans, *revocations) } {
-            Pulled::Busy => return Some(()),
+            Pulled::Busy | Pulled::Void => return Some(()),
             Pulled::Done => None,
             Pulled::Declined(left) => Some(left.start),
             Pulled::BadAddress => Some(0),
