@@ -1,4 +1,4 @@
-//! What a bridge sends over a carrier. `docs/bridge.md` gives the rules.
+//! What a bridge sends over a carrier. `docs/format.md` gives the rules.
 
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
