@@ -59,6 +59,11 @@ pub struct Pair {
 
 static PAIR: OnceLock<Pair> = OnceLock::new();
 
+/// The wait during set-up, when the other process may need a kernel thread to run on this core.
+pub fn doze() {
+    std::thread::sleep(std::time::Duration::from_micros(100));
+}
+
 impl Pair {
     /// Moves to `cpu`, and meets the other process in a file that starts empty.
     pub fn join(meeting: &Path, leads: bool, cpu: usize) -> Result<&'static Self> {
@@ -110,7 +115,7 @@ impl Pair {
 
     pub fn swap_number(&self, number: u32) -> u32 {
         let mut heard = [0; 4];
-        self.swap(&number.to_ne_bytes(), &mut heard, || {});
+        self.swap(&number.to_ne_bytes(), &mut heard, doze);
         u32::from_ne_bytes(heard)
     }
 

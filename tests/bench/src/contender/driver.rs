@@ -7,7 +7,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 
 use super::{Channel, Posted};
-use crate::pair::{Pair, SWAP_SIZE};
+use crate::pair::{Pair, SWAP_SIZE, doze};
 use crate::targets::Figure;
 
 type Swap = unsafe extern "C" fn(*const u8, usize, *mut u8);
@@ -49,7 +49,7 @@ unsafe extern "C" fn swap(own: *const u8, len: usize, other: *mut u8) {
     use std::slice::{from_raw_parts, from_raw_parts_mut};
     // SAFETY: `peer.h` gives both lengths.
     let (said, heard) = unsafe { (from_raw_parts(own, len), from_raw_parts_mut(other, SWAP_SIZE)) };
-    Pair::get().swap(said, heard, || {});
+    Pair::get().swap(said, heard, doze);
 }
 
 impl Driver {
