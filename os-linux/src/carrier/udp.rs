@@ -64,6 +64,8 @@ pub(super) struct Udp {
     pub socket: OwnedFd,
     inbound: Batch,
     outbound: Batch,
+    /// Whether the last look found nothing. The next datagram is then taken without a look for more.
+    quiet: bool,
     /// The kernel has heard that nothing listens at the address that this socket is connected to.
     pub refused: bool,
 }
@@ -91,7 +93,7 @@ impl Udp {
         }
         let [inbound, outbound] =
             [(); 2].map(|()| Batch::new(address.config.mtu as usize, listens));
-        Ok(Self { socket, inbound, outbound, refused: false })
+        Ok(Self { socket, inbound, outbound, quiet: false, refused: false })
     }
 
     pub fn local_addr(&self) -> Option<SocketAddr> {
@@ -118,14 +120,16 @@ impl Udp {
             // One that was too long has been cut, and fails its checksum.
             each(&batch.buffer(index)[..len], remote);
         }
-        count > 0
+        self.quiet = count <= 0;
+        !self.quiet
     }
 
     fn fill(&mut self) -> i32 {
         let (socket, headers) = (self.socket.as_raw_fd(), self.inbound.headers.as_mut_ptr());
+        let most = if self.quiet { 1 } else { BATCH };
         // SAFETY: each header points to a buffer and a name of the lengths that it states. The
         // kernel shortens the second to that of the socket's family, which stays the same.
-        unsafe { libc::recvmmsg(socket, headers, BATCH as _, 0, null_mut()) }
+        unsafe { libc::recvmmsg(socket, headers, most as _, 0, null_mut()) }
     }
 
     /// Sends one batch of what `next` writes. Returns whether there may be more.
