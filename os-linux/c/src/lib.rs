@@ -1,6 +1,6 @@
 //! Transom's C library for Linux. `docs/c.md` is the guide, and `transom.h` the reference.
 //!
-//! The calls that firmware has too come from `transom-c-core`, on the [`backend`] here.
+//! The calls that firmware has too come from `transom-c-core`, on the `backend` here.
 //!
 //! # Safety
 //! The caller of each `extern "C"` function promises what the header asks.
