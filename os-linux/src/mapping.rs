@@ -35,6 +35,9 @@ impl Mapping {
         let len = len.max(1);
         // SAFETY: the kernel picks an unused address.
         let base = unsafe { mm::mmap_anonymous(null_mut(), len, access, flags) }?;
+        // Where huge pages are the default, the first touch would cost 2 MiB.
+        // SAFETY: this advice changes no contents.
+        let _ = unsafe { mm::madvise(base, len, mm::Advice::LinuxNoHugepage) };
         Ok(Self { base: NonNull::new(base.cast()).ok_or(Errno::NOMEM)?, len })
     }
 

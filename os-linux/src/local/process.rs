@@ -18,6 +18,8 @@ use crate::error::Doing;
 
 /// Linux 6.5. Its number differs only on SPARC and PA-RISC, which are big-endian.
 const SO_PEERPIDFD: libc::c_int = 77;
+/// What a user namespace calls every user that it does not map, by default. It is `nobody` too.
+const UNMAPPED_USER: u32 = 65534;
 
 /// Whether this side pulls a peer's large messages straight from its memory, and why not.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -78,6 +80,11 @@ fn is_quiet(fds: &mut [PollFd]) -> bool {
     retry_on_intr(|| poll(fds, Some(&Timespec::default()))) == Ok(0)
 }
 
+fn maps_every_user() -> bool {
+    let map = std::fs::read_to_string("/proc/self/uid_map");
+    map.is_ok_and(|map| map.split_whitespace().eq(["0", "0", "4294967295"]))
+}
+
 impl Process {
     pub fn of(socket: &OwnedFd) -> Result<Self, SetupError> {
         // SAFETY: these are the options' types. rustix's credentials cannot hold a pid of 0.
@@ -118,6 +125,16 @@ impl Process {
 
     pub fn is_own_user(&self) -> bool {
         self.uid == geteuid().as_raw()
+            && (self.uid != UNMAPPED_USER || maps_every_user() || self.may_be_signalled())
+    }
+
+    /// The kernel decides this by the true users, whatever a namespace calls them.
+    fn may_be_signalled(&self) -> bool {
+        // SAFETY: signal 0 is never sent, and the call reads no memory.
+        let test = |fd: libc::c_int| unsafe {
+            libc::syscall(libc::SYS_pidfd_send_signal, fd, 0, 0usize, 0)
+        };
+        self.pidfd.as_ref().is_some_and(|pidfd| test(pidfd.as_raw_fd()) == 0)
     }
 
     pub fn is_same(&self, other: &Self) -> bool {

@@ -58,6 +58,18 @@ fn neither_proc_nor_dev_nor_sys_is_needed() {
     assert_eq!(across(&namespaces, &name()), ("SharedMemory Unidentified".into(), PeerCopy::On));
 }
 
+/// Where no user is mapped, the kernel calls every one of them 65534, this process included.
+#[test]
+#[ignore = "needs root; tests/run has it"]
+fn a_user_that_the_namespace_cannot_name_is_not_taken_for_its_own() {
+    let name = name();
+    let _server = Actor::under(&["unshare", "--user"], "watch", &name, &[]).after("bound");
+    let other = Actor::spawn("call", &name, &["user=1234", "allow=0"]).line();
+    assert_eq!(other, "error: the peer does not allow this user");
+    let (mut same, peer) = connected(&name);
+    echo_all(&mut same, peer);
+}
+
 /// What a new client in a thread without these system calls makes of an echo.
 fn client_without(calls: &[libc::c_long], errno: i32, name: &str) -> String {
     let client = || {
