@@ -2,7 +2,20 @@
 //!
 //! An address starts with a scheme and a colon, or else is the name of a process on this host.
 
-use crate::{SetupError, carrier, window};
+use crate::{SetupError, carrier, local, window};
+
+/// Checks the form of a name or an address, and touches nothing that it names.
+///
+/// ```
+/// assert!(transom_linux::check_address("window:/dev/uio0,size=64k").is_ok());
+/// assert!(transom_linux::check_address("window:/dev/uio0,size=much").is_err());
+/// ```
+pub fn check_address(text: &str) -> Result<(), SetupError> {
+    match Address::parse(text)? {
+        Address::Local(name) | Address::Socket(name) => local::Name::parse(name).map(drop),
+        _ => Ok(()),
+    }
+}
 
 pub(crate) enum Address<'a> {
     Local(&'a str),

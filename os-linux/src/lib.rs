@@ -42,6 +42,7 @@ mod status;
 mod waiter;
 mod window;
 
+pub use address::check_address;
 pub use carrier::{PeerPath, Relay, RelayEvent};
 pub use config::{Config, Waiting};
 pub use endpoint::{Endpoint, PeerInfo, Timed};

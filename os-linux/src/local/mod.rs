@@ -16,8 +16,8 @@ use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
 pub(crate) use fallback::is_unsent;
-pub(crate) use name::Identity;
 pub use name::MAX_NAME;
+pub(crate) use name::{Identity, Name};
 pub use process::{Credentials, PeerCopy};
 pub(crate) use segments::{Holder, Passed};
 pub(crate) use switchboard::{Context, Switchboard};

@@ -64,7 +64,7 @@ fn socket() -> Result<OwnedFd, SetupError> {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Name<'a>(&'a str);
+pub(crate) struct Name<'a>(&'a str);
 
 impl<'a> Name<'a> {
     pub fn parse(text: &'a str) -> Result<Self, SetupError> {
@@ -111,7 +111,7 @@ impl<'a> Name<'a> {
     }
 
     /// A socket whose owner has died counts as absent, even if a child of the owner keeps it open.
-    pub fn connect(self) -> Result<(OwnedFd, Process), SetupError> {
+    pub(super) fn connect(self) -> Result<(OwnedFd, Process), SetupError> {
         let (socket, absent) = (socket()?, || SetupError::Absent(self.0.into()));
         match net::connect(&socket, &self.address()?) {
             Err(Errno::CONNREFUSED | Errno::NOENT) => return Err(absent()),
