@@ -3,6 +3,8 @@
 //!
 //! `UPDATE_HEADER=1 cargo test --test header` rewrites it.
 
+#![cfg(target_arch = "x86_64")]
+
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 

@@ -17,7 +17,7 @@ use core::task::Poll;
 use super::session::{Phase, hello};
 use super::{CLOSED, HELLO, Link, Port, Session};
 use crate::layout::{CLOSED_SESSION, CLOSED_WINDOW, Capabilities};
-use crate::memory::{Barrier, Memory};
+use crate::memory::Memory;
 
 /// What a peer that will send no more wants.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -130,13 +130,12 @@ impl<P: Port> Link<P> {
             || plain && self.is_consumed(self.next_count().wrapping_sub(1))
     }
 
+    /// Whoever acts on it issues a barrier first.
     fn farewell(&self) -> Option<Farewell> {
-        let farewell = match self.regions.peer.load(CLOSED) {
-            0 => return None,
-            CLOSED_WINDOW => Farewell::Window,
-            _ => Farewell::Session,
-        };
-        self.regions.peer.barrier(Barrier::Acquire);
-        Some(farewell)
+        match self.regions.peer.load(CLOSED) {
+            0 => None,
+            CLOSED_WINDOW => Some(Farewell::Window),
+            _ => Some(Farewell::Session),
+        }
     }
 }
