@@ -5,7 +5,7 @@ mod support;
 use std::fs;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Resource, Signal, getrlimit, kill_process};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
 use support::{Running, start, until};
 
@@ -83,6 +83,18 @@ fn every_api_delivers_fresh_messages() {
     let lines = bench(&["--test", "match", "--json"]);
     let kinds: Vec<_> = lines.iter().map(|line| member(line, "protocol")).collect();
     assert_eq!(kinds, [r#""posted""#, r#""stored""#]);
+}
+
+#[test]
+fn one_core_is_compared_with_a_socket_and_a_crowd_with_none() {
+    let Some(_cpus) = two_cpus() else { return };
+    let floor = |test| member(&bench(&["--test", test, "--json"])[0], "floor_method").to_owned();
+    assert_eq!(floor("one-core"), r#""unix-socket""#);
+    if getrlimit(Resource::Nofile).maximum.is_none_or(|most| most >= 9100) {
+        assert_eq!(floor("crowd"), r#""no-idle-peers""#);
+    } else {
+        start(&["bench", "--test", "crowd"]).fails("transom: ");
+    }
 }
 
 /// Starts a full run, and returns once it is measuring.

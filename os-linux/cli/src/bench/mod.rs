@@ -12,6 +12,7 @@
 //! | `tagged`, `posted`, `active`, `remote`, `view` | the `Channel`s through Transom |
 //! | `floor` | the `Channel` through the bare hardware |
 //! | `matching` | the `Subject` for the cost of a match |
+//! | `scale` | latency among idle peers, and on one core |
 //! | `report` | the table, and JSON |
 
 mod active;
@@ -24,6 +25,7 @@ mod payload;
 mod posted;
 mod remote;
 mod report;
+mod scale;
 mod shared;
 mod tagged;
 mod traffic;
@@ -90,6 +92,10 @@ enum Test {
     Stream,
     /// A match among 10,000 exact tags, beside one among 10, in ns
     Match,
+    /// Latency when each side has 1,000 idle peers, beside that with none, in ns
+    Crowd,
+    /// Latency of blocking calls when both sides share a CPU, beside a Unix socket's, in ns
+    OneCore,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -136,7 +142,7 @@ impl Args {
         let mut figures = Vec::new();
         for &test in tests {
             let sizes: &[usize] = match (&self.size, test) {
-                (_, Test::Match) => &[8],
+                (_, Test::Match | Test::Crowd | Test::OneCore) => &[8],
                 (Some(Size(0)), Test::Stream) => &[],
                 (Some(Size(size)), _) => std::slice::from_ref(size),
                 (None, _) if self.api == Api::Atomic => &[8, 4 * K],
@@ -184,6 +190,7 @@ pub fn run(args: Args) -> Result<()> {
 fn measure(pair: &mut Pair, args: &Args, figure: Figure) -> Result<Vec<Row>> {
     let rows = match figure.test {
         Test::Match => [true, false].map(|posts| measure_match(pair, figure, posts)).into(),
+        Test::Crowd | Test::OneCore => vec![measure_scale(pair, args, figure)],
         _ => vec![measure_traffic(pair, args, figure)],
     };
     let rows: Result<_> = rows.into_iter().collect();
@@ -195,6 +202,18 @@ fn measure_match(pair: &mut Pair, figure: Figure, posts: bool) -> Result<Row> {
     let outcome = measure::compare(&mut pair.gate, &mut many, &mut few)?;
     let protocol = if posts { "posted" } else { "stored" };
     Ok(Row { figure, protocol, method: "among-10", outcome })
+}
+
+fn measure_scale(pair: &mut Pair, args: &Args, figure: Figure) -> Result<Row> {
+    let part = Part::new(Figure { test: Test::Latency, ..figure }, pair.gate.leads(), args.fresh);
+    let (method, outcome) = if figure.test == Test::Crowd {
+        ("no-idle-peers", scale::crowd(pair, args.config(), part)?)
+    } else {
+        // Two that poll on one CPU would measure only the scheduler's time slice.
+        let config = if matches!(args.wait, Wait::Poll) { Config::new() } else { args.config() };
+        ("unix-socket", scale::one_core(&mut pair.gate, config, pair.cpus, part)?)
+    };
+    Ok(Row { figure, protocol: "inline", method, outcome })
 }
 
 fn measure_traffic(pair: &mut Pair, args: &Args, figure: Figure) -> Result<Row> {

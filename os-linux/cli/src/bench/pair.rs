@@ -22,7 +22,7 @@ use super::shared;
 use crate::warn;
 
 /// How long the two have to find each other.
-const START: Duration = Duration::from_secs(10);
+pub const START: Duration = Duration::from_secs(10);
 
 /// The leader's CPU, and the follower's.
 #[derive(Clone, Copy)]
@@ -59,7 +59,7 @@ impl Cpus {
     }
 }
 
-fn pin(cpu: usize) -> Result<()> {
+pub fn pin(cpu: usize) -> Result<()> {
     let mut set = CpuSet::new();
     set.set(cpu);
     sched_setaffinity(None, &set).with_context(|| format!("cannot move to CPU {cpu}"))
@@ -71,6 +71,7 @@ pub struct Pair {
     pub peer: PeerId,
     pub gate: Gate,
     pub wire: Wire,
+    pub cpus: Cpus,
 }
 
 /// Starts the follower, and runs `work` beside it.
@@ -99,7 +100,7 @@ pub fn lead(config: Config, cpus: Cpus, work: impl FnOnce(&mut Pair) -> Result<(
         other => bail!("the second process did not connect: {other:?}"),
     };
     let (gate, wire) = (Gate::new(shared, true), Wire::new(shared, pid.as_raw_pid()));
-    let mut pair = Pair { endpoint, peer, gate, wire };
+    let mut pair = Pair { endpoint, peer, gate, wire, cpus };
     if let Err(error) = work(&mut pair) {
         fail(&error);
     }
@@ -130,7 +131,7 @@ pub fn follow(
     let (shared, mut endpoint) = (shared::map(io::stdin(), false)?, config.open()?);
     let peer = endpoint.within(START).connect(leader)?;
     let (gate, wire) = (Gate::new(shared, false), Wire::new(shared, Pid::as_raw(getppid())));
-    let mut pair = Pair { endpoint, peer, gate, wire };
+    let mut pair = Pair { endpoint, peer, gate, wire, cpus };
     if let Err(error) = work(&mut pair) {
         fail(&error);
     }

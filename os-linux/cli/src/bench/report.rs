@@ -24,6 +24,8 @@ impl Test {
             Self::Rate => "rate",
             Self::Stream => "stream",
             Self::Match => "match",
+            Self::Crowd => "crowd",
+            Self::OneCore => "one-core",
         }
     }
 }
@@ -47,12 +49,13 @@ impl Report {
     pub fn row(&self, row: &Row) -> Result<()> {
         let Row { figure: Figure { test, size }, protocol, method, outcome } = row;
         let convert = |ns: f64| match test {
-            Test::Latency | Test::Match => (ns, "ns"),
+            Test::Latency | Test::Match | Test::Crowd | Test::OneCore => (ns, "ns"),
             Test::Rate => (1e3 / ns, "Mmsg/s"),
             Test::Stream => (*size as f64 / ns, "GB/s"),
         };
         let ((value, unit), (floor, _)) = (convert(outcome.time), convert(outcome.floor));
-        let p99 = (*test == Test::Latency).then(|| number(outcome.p99));
+        let p99 = matches!(test, Test::Latency | Test::Crowd | Test::OneCore)
+            .then(|| number(outcome.p99));
         let (test, ratio) = (test.name(), format!("{:.2}", value / floor));
         let (value, floor) = (number(value), number(floor));
         print(&if self.json {
