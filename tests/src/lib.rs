@@ -13,3 +13,11 @@ pub mod seccomp;
 pub mod side;
 pub mod sim;
 pub mod usage;
+
+/// A command for one of the tests' own programs. Under `tests/machines` it may need an emulator.
+pub fn command(program: &str) -> std::process::Command {
+    let emulator = std::env::var("TRANSOM_EMULATOR").ok().filter(|name| !name.is_empty());
+    let mut command = std::process::Command::new(emulator.as_deref().unwrap_or(program));
+    command.args(emulator.map(|_| program));
+    command
+}

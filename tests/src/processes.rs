@@ -5,7 +5,6 @@ use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
-use std::process::Command;
 use std::task::{Context, Waker};
 use std::time::{Duration, Instant};
 
@@ -28,7 +27,7 @@ pub fn run(program: &str, case: &Case, seed: u64, peer_copy: bool) {
     std::fs::write(folder.path().join("stages"), vec![0; 4 * case.ranks]).unwrap();
     let spawn = |rank: usize| {
         let arguments = [rank.to_string(), seed.to_string(), peer_copy.to_string()];
-        Command::new(program).arg(folder.path()).arg(case.name).args(arguments).spawn().unwrap()
+        crate::command(program).arg(folder.path()).arg(case.name).args(arguments).spawn().unwrap()
     };
     let mut ranks: Vec<_> = (0..case.ranks).map(spawn).collect();
     let (start, mut failure) = (Instant::now(), None);

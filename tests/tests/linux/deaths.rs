@@ -126,3 +126,12 @@ fn signals_interrupt_no_call_and_none_gets_a_handler() {
         Actor::spawn("signals", &address, &["sleep"]).after("undisturbed");
     }
 }
+
+/// Each is killed while it sends and receives by every protocol, and does RMA and atomics.
+#[test]
+#[ignore = "takes ten seconds; tests/run has it"]
+fn a_thousand_peers_that_are_killed_under_load_cost_only_their_own_links() {
+    let name = name();
+    let _healthy = Actor::bound("watch", &name, &["room=400000"]);
+    Actor::spawn("survivor", &name, &["room=1000"]).after("survived");
+}

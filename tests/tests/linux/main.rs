@@ -6,6 +6,7 @@ mod containers;
 mod counters;
 mod deaths;
 mod forks;
+mod machines;
 mod names;
 mod peer_copy;
 mod polling;

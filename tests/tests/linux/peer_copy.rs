@@ -3,6 +3,7 @@
 #![allow(unsafe_code)]
 
 use std::ptr::{null_mut, slice_from_raw_parts};
+use std::time::Duration;
 
 use transom_linux::{Config, Endpoint, Error, PeerCopy, Spans};
 use transom_tests::payload::{assert_same, pattern};
@@ -27,6 +28,31 @@ fn where_the_kernel_denies_it_in_one_direction_the_data_comes_by_sar() {
         echo(&mut after, peer, 1 << 20);
     };
     std::thread::spawn(client).join().unwrap();
+}
+
+#[test]
+fn a_message_whose_pull_is_denied_half_way_arrives_whole() {
+    let (name, message) = (name(), pattern(1, 32 << 20));
+    let (mut server, mut client) = (Endpoint::bind(&name).unwrap(), Endpoint::new().unwrap());
+    let (peer, sender) = link(&mut client, &mut server, &name);
+    let mut buffer = vec![0; message.len()];
+    let start = &raw const buffer[..8];
+    // SAFETY: the buffer is kept until the receive has completed.
+    let op = server.post_recv_raw(sender, unsafe { Spans::one(&raw mut *buffer) }).unwrap();
+    client.post_send(peer, message.clone()).unwrap();
+    // SAFETY: the endpoint writes the buffer only during its calls.
+    while unsafe { start.cast::<[u8; 8]>().read_volatile() } == [0; 8] {
+        server.progress();
+    }
+    let finish = || {
+        seccomp::deny(libc::SYS_process_vm_readv, libc::EPERM);
+        while let Err(Error::TimedOut) = server.within(Duration::ZERO).wait(op) {
+            client.progress();
+        }
+    };
+    std::thread::scope(|scope| scope.spawn(finish).join().unwrap());
+    assert_eq!(server.peer_info(sender).unwrap().peer_copy, PeerCopy::Denied(libc::EPERM));
+    assert_same(&buffer, &message);
 }
 
 #[test]

@@ -86,6 +86,8 @@ fn a_bad_greeting_is_dropped_with_its_reason_and_leaks_no_descriptor() {
     let Genuine { greeting, region, .. } = &genuine;
     let mut server = Actor::bound("watch", &genuine.name(), &[]);
     let (mut healthy, peer) = connected(&genuine.name());
+    // By its first reply, the server has closed this client's region.
+    echo_all(&mut healthy, peer);
     let pid = server.child.id();
     let before = Usage::of(pid).descriptors;
     let mut check = |bytes: &[u8], files: &[BorrowedFd], reason: &str| {

@@ -9,6 +9,7 @@ use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
 use transom_linux::{Endpoint, Event, PeerId};
 use transom_tests::payload::{SIZES, assert_same, pattern};
 
+const ACTOR: &str = env!("CARGO_BIN_EXE_actor");
 /// Long enough for anything that does not hang, on a busy machine.
 pub const PATIENCE: Duration = Duration::from_secs(60);
 /// For a deadline that is meant to pass.
@@ -76,14 +77,18 @@ pub struct Actor {
 
 impl Actor {
     pub fn spawn(role: &str, name: &str, options: &[&str]) -> Self {
-        Self::under(&[], role, name, options)
+        Self::start(transom_tests::command(ACTOR).args([role, name]).args(options))
     }
 
     /// Runs it as the last arguments of another command.
     pub fn under(command: &[&str], role: &str, name: &str, options: &[&str]) -> Self {
-        let words = [command, &[env!("CARGO_BIN_EXE_actor"), role, name], options].concat();
-        let mut command = Command::new(words[0]);
-        command.args(&words[1..]).stdin(Stdio::piped()).stdout(Stdio::piped());
+        Self::start(
+            Command::new(command[0]).args(&command[1..]).args([ACTOR, role, name]).args(options),
+        )
+    }
+
+    pub fn start(command: &mut Command) -> Self {
+        command.stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut child = command.spawn().unwrap();
         Self { lines: BufReader::new(child.stdout.take().unwrap()).lines(), child }
     }

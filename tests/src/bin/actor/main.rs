@@ -4,6 +4,8 @@
 
 #![allow(unsafe_code)]
 
+mod kills;
+mod load;
 mod roles;
 mod signals;
 
@@ -65,6 +67,9 @@ fn run() -> Result {
         "offer" => roles::offer(stage),
         "crowd" => roles::crowd(stage),
         "fork" => roles::fork(stage),
+        "victim" => kills::victim(stage),
+        "host" => kills::host(stage),
+        "survivor" => kills::survivor(stage),
         "signals" => signals::run(stage),
         _ => Err(format!("unknown role {role}").into()),
     }
