@@ -6,7 +6,8 @@
 //! Whatever it declines or fails, the CPU copies.
 //!
 //! With [`SEGMENTS`](crate::services::SEGMENTS), each aperture is also a segment, whose name is its
-//! `shared` address. The peer can then read a message in place, and do RMA on it without the owner.
+//! `shared` address. The peer can then read a message in place, and do RMA on it without the owner
+//! by a key that [`with_segment`](crate::services::Key::with_segment) has given that name.
 
 #![allow(unsafe_code)]
 
