@@ -5,7 +5,7 @@
 use std::ptr::{null_mut, slice_from_raw_parts};
 use std::time::Duration;
 
-use transom_linux::{Config, Endpoint, Error, PeerCopy, Spans};
+use transom_linux::{Endpoint, Error, PeerCopy, Spans};
 use transom_tests::payload::{assert_same, pattern};
 use transom_tests::seccomp;
 
@@ -83,7 +83,7 @@ fn one_message_beyond_4_gib_arrives_whole() {
     let _server = Echo::start(&name, &[&format!("room={LEN}")]);
     let mut buffer = vec![0; LEN];
     for (peer_copy, first) in [(true, 1u64), (false, 2)] {
-        let mut client = Config::new().peer_copy(peer_copy).open().unwrap();
+        let mut client = transom_linux::Config::new().peer_copy(peer_copy).open().unwrap();
         let peer = client.connect(&name).unwrap();
         for (number, part) in (first..).zip(buffer.chunks_mut(block.len())) {
             part.copy_from_slice(&block[..part.len()]);

@@ -26,7 +26,7 @@ pub fn victim(Stage { name, config, room, .. }: Stage) -> Result {
     let mut load = Load::start(&mut endpoint, &own, peer)?;
     for _ in 0..room {
         match endpoint.within(PATIENCE).next_event()? {
-            Event::Completed(done) => assert!(load.complete(done)),
+            Event::Completed(done) => assert!(load.complete(&endpoint, done)),
             Event::Joined(_) | Event::Room(_) => {}
             other => panic!("{other:?}"),
         }
@@ -47,7 +47,7 @@ pub fn host(Stage { name, config, .. }: Stage) -> Result {
     loop {
         match endpoint.next_event() {
             Event::Completed(done) => {
-                _ = load.complete(done).then(|| load.refill(&mut endpoint, &own))
+                _ = load.complete(&endpoint, done).then(|| load.refill(&mut endpoint, &own))
             }
             Event::Left(_, end) => break println!("{end:?}"),
             _ => {}
@@ -139,7 +139,7 @@ impl Survivor {
                     healthy.complete(done)?;
                 }
                 Event::Completed(done) => {
-                    let succeeded = load.complete(done);
+                    let succeeded = load.complete(endpoint, done);
                     results[usize::from(!succeeded)] += 1;
                     if succeeded {
                         load.refill(endpoint, own);
@@ -161,9 +161,9 @@ impl Survivor {
 
 /// What this process holds, and the bytes of its heap that are in use.
 fn holdings() -> (Usage, usize) {
-    // SAFETY: neither call touches memory that is in use.
-    let heap = unsafe { (libc::malloc_trim(0), libc::mallinfo2()).1 };
-    (Usage::of(process::id()), heap.uordblks + heap.hblkhd)
+    // SAFETY: it touches only memory that is free.
+    unsafe { libc::malloc_trim(0) };
+    (Usage::of(process::id()), crate::heap::in_use())
 }
 
 /// Outlives `room` victims, and meanwhile talks to the echo that has the name.
@@ -190,7 +190,7 @@ pub fn survivor(Stage { name: echo, config, room, .. }: Stage) -> Result {
     assert_eq!((after.descriptors, after.mappings), (before.descriptors, before.mappings));
     // The healthy link's pool, the store and the buffers for active messages may still be filling.
     assert!(after.shared <= before.shared + (512 << 10));
-    assert!(after.private <= before.private + (2 << 20) && heap <= heap_before + (64 << 10));
+    assert!(after.private <= before.private + (2 << 20) && heap <= heap_before + (8 << 10));
     println!("survived");
     Ok(())
 }

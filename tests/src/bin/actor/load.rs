@@ -23,8 +23,9 @@ const WINDOW: usize = 4;
 /// The part of the block that the message with this number holds. Each protocol has its share.
 pub fn part(number: u64) -> Range<usize> {
     let mut rng = Rng::with_seed(number);
-    let (start, most) = (rng.usize(..4096), [100, 16_000, 65_000, 390_000][rng.usize(..4)]);
-    start..start + rng.usize(..most)
+    // Not as `usize`, which would give a 32-bit process other numbers.
+    let (start, most) = (rng.u32(..4096), [100, 16_000, 65_000, 390_000][rng.u8(..4) as usize]);
+    start as usize..(start + rng.u32(..most)) as usize
 }
 
 /// What an endpoint offers to all its peers.
@@ -45,7 +46,8 @@ impl Offerings {
 
 enum Job {
     Key,
-    Receive(Range<usize>),
+    /// With the number of the message that it should get.
+    Receive(u64),
     /// With what its buffer must then hold, if it fetches anything.
     Outgoing(Option<Range<usize>>),
 }
@@ -77,14 +79,18 @@ impl Load {
     }
 
     /// Checks one of its completions, and returns whether that was a success.
-    pub fn complete(&mut self, done: Completion) -> bool {
+    pub fn complete(&mut self, endpoint: &Endpoint, done: Completion) -> bool {
+        // The sends that a dead peer had not completed leave gaps among those that it had.
+        let is_dead = endpoint.peers().all(|peer| peer != self.peer);
         match (self.open.remove(&done.op).expect("it has completed before"), done.result) {
-            (_, Err(error)) => {
-                assert!(matches!(error, Error::PeerGone(peer, _) if peer == self.peer), "{error}");
-                return false;
-            }
+            (_, Err(Error::PeerGone(..) | Error::Truncated { .. })) if is_dead => return false,
+            (_, Err(error)) => panic!("{error}"),
             (Job::Key, _) => self.key = Some(Key::from_bytes(done.buffer.try_into().unwrap())),
-            (Job::Receive(part), Ok(it)) => assert_same(&done.buffer[..it.len], &BLOCK[part]),
+            (Job::Receive(expected), Ok(message)) => {
+                let number = message.data.unwrap();
+                assert!(number == expected || is_dead && number > expected, "out of order");
+                assert_same(&done.buffer[..message.len], &BLOCK[part(number)]);
+            }
             (Job::Outgoing(Some(part)), _) => assert_same(&done.buffer, &BLOCK[part]),
             (Job::Outgoing(None), _) => {}
         }
@@ -95,13 +101,9 @@ impl Load {
         let receives = self.open.values().filter(|job| matches!(job, Job::Receive(_))).count();
         let outgoing = self.open.len() - receives;
         for _ in receives..WINDOW {
-            // A death takes the offers out from among the stored messages, which leaves gaps.
-            if endpoint.peers().all(|peer| peer != self.peer) {
-                return;
-            }
             let (part, filter) = (part(self.received), Filter::tag(TAG).peer(self.peer));
             let Ok(op) = endpoint.post_recv(filter, vec![0; part.len()]) else { break };
-            self.open.insert(op, Job::Receive(part));
+            self.open.insert(op, Job::Receive(self.received));
             self.received += 1;
         }
         for _ in outgoing..WINDOW {
@@ -116,7 +118,7 @@ impl Load {
         own: &Offerings,
     ) -> Option<(OpId, Option<Range<usize>>)> {
         let (peer, number) = (self.peer, self.rng.u64(..));
-        let (any, next, to) = (part(number), part(self.sent), peer.tag(TAG));
+        let (any, next, to) = (part(number), part(self.sent), peer.tag(TAG).data(self.sent));
         let at = self.key.map(|key| peer.at(key, any.start as u64));
         let op = match (self.rng.u8(..8), at) {
             (0, Some(at)) => return Some((endpoint.post_write(at, BLOCK[any].into()).ok()?, None)),

@@ -4,6 +4,7 @@
 
 #![allow(unsafe_code)]
 
+mod heap;
 mod kills;
 mod load;
 mod roles;
