@@ -156,6 +156,13 @@ impl fmt::Display for PostError {
 impl std::error::Error for PostError {}
 
 /// The buffer is dropped.
+impl From<PostError> for Error {
+    fn from(refused: PostError) -> Self {
+        refused.error
+    }
+}
+
+/// The buffer is dropped.
 impl From<PostError> for io::Error {
     fn from(refused: PostError) -> Self {
         refused.error.into()

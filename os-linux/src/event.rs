@@ -65,6 +65,8 @@ pub(crate) struct Notices {
 
 impl Notices {
     pub fn push(&mut self, event: Event) {
+        #[cfg(feature = "log")]
+        crate::logging::notice(&event);
         let left = matches!(event, Event::Left(..));
         let queue = if left { &mut self.departures } else { &mut self.arrivals };
         if queue.len() == MAX_NOTICES {

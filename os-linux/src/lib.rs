@@ -33,24 +33,33 @@ mod engine;
 mod error;
 mod event;
 mod local;
+#[cfg(feature = "log")]
+mod logging;
 mod mapping;
 mod memfd;
 mod poller;
 mod port;
 mod segment;
 mod status;
+mod stream;
 mod waiter;
 mod window;
 
 pub use address::check_address;
 pub use carrier::{PeerPath, Relay, RelayEvent};
 pub use config::{Config, Waiting};
+#[cfg(feature = "tokio")]
+pub use endpoint::shared::AsyncEndpoint;
+pub use endpoint::shared::SharedEndpoint;
 pub use endpoint::{Endpoint, PeerInfo, Timed};
 pub use engine::MAX_HANDLERS;
 pub use error::{PostError, SetupError};
 pub use event::{Completion, Event};
 pub use local::{Credentials, MAX_NAME, PeerCopy};
 pub use segment::{ReadOnly, Segment, Writable};
+#[cfg(feature = "tokio")]
+pub use stream::{AsyncListener, AsyncStream};
+pub use stream::{Listener, Stream};
 pub use transom_core::bridge::{Counts, Outcome};
 pub use transom_core::endpoint::{
     Active, At, Atomic, Claim, End, Error, Filter, Key, Loan, Message, OpId, Options, PeerId,

@@ -93,6 +93,12 @@ impl Wait {
     pub fn new(deadline: u64) -> Self {
         Self { deadline, polls: 0, spin_until: 0, slept: false }
     }
+
+    /// Says that polls are far apart, so that the next one looks at the clock.
+    #[cfg(feature = "tokio")]
+    pub fn took_long(&mut self) {
+        self.polls = SPIN_STRIDE;
+    }
 }
 
 impl Spinner {

@@ -156,7 +156,11 @@ impl Timed<'_> {
     }
 
     #[inline(never)]
-    fn recv_slowly(&mut self, filter: Filter, buffer: &mut [u8]) -> Result<Message, Error> {
+    pub(super) fn recv_slowly(
+        &mut self,
+        filter: Filter,
+        buffer: &mut [u8],
+    ) -> Result<Message, Error> {
         // SAFETY: `finish` ends the operation before the borrow of `buffer` ends.
         let op = self.driver.engine.post_recv(filter, unsafe { Spans::one(&raw mut *buffer) })?;
         self.finish(op)
@@ -206,34 +210,21 @@ impl Timed<'_> {
                 result => break result?,
             }
         };
-        self.driver.switchboard.awaited = Some((peer, None));
-        let answered = self.driver.watch(self.deadline, |driver| match driver.engine.link(peer) {
-            Ok(link) => link.is_attached().then_some(true),
-            // One that has come and gone meanwhile may have left messages.
-            Err(error) => Some(matches!(error, Error::PeerGone(_, End::Closed | End::Died))),
-        });
-        match (answered, self.driver.switchboard.awaited.take()) {
-            (Some(true), _) => Ok(peer),
-            (_, Some((_, Some(why)))) => Err(why),
-            (Some(false), _) => Err(SetupError::Refused),
-            (None, _) => {
-                self.driver.engine.end(peer, End::Disconnected);
-                self.driver.reap();
-                Err(SetupError::Busy(name.into()))
-            }
-        }
+        self.driver.switchboard.awaited.insert(peer, None);
+        let answer = self.driver.watch(self.deadline, |driver| driver.answer(peer));
+        self.driver.switchboard.awaited.remove(&peer);
+        answer.unwrap_or_else(|| {
+            self.driver.engine.end(peer, End::Disconnected);
+            self.driver.reap();
+            Err(SetupError::Busy(name.into()))
+        })
     }
 
     /// See [`Endpoint::close`](crate::Endpoint::close). Fails if any send was cut off.
     pub fn close(&mut self) -> Result<(), Error> {
         let driver = &mut *self.driver;
-        driver.switchboard.unbind(&driver.poller);
-        driver.board.set_name("", driver.switchboard.identity());
-        driver.carriers.stop();
-        let flushed = driver.watch(self.deadline, |driver| {
-            let sent = driver.engine.links().all(|(_, link)| !local::is_unsent(link));
-            (sent && driver.engine.is_flushed()).then_some(())
-        });
+        driver.unbind();
+        let flushed = driver.watch(self.deadline, |driver| driver.is_flushed().then_some(()));
         for peer in driver.engine.links().map(|(peer, _)| peer).collect::<Vec<_>>() {
             driver.engine.end(peer, End::Disconnected);
         }
@@ -242,5 +233,37 @@ impl Timed<'_> {
         driver.leave_windows(self.deadline);
         let delivered = driver.leave_carriers(self.deadline);
         flushed.filter(|()| delivered).ok_or(Error::TimedOut)
+    }
+}
+
+impl Driver {
+    /// What has become of an awaited link, once the other side has answered.
+    pub(super) fn answer(&mut self, peer: PeerId) -> Option<Result<PeerId, SetupError>> {
+        match self.engine.link(peer) {
+            Ok(link) => link.is_attached().then_some(Ok(peer)),
+            // One that has come and gone meanwhile may have left messages.
+            Err(Error::PeerGone(_, End::Closed | End::Died)) => Some(Ok(peer)),
+            Err(_) => {
+                let why = self.switchboard.awaited.get_mut(&peer).and_then(Option::take);
+                Some(Err(why.unwrap_or(SetupError::Refused)))
+            }
+        }
+    }
+
+    /// Gives up the name, and takes no new sessions on any carrier.
+    pub(super) fn unbind(&mut self) {
+        self.switchboard.unbind(&self.poller);
+        self.board.set_name("", self.switchboard.identity());
+        self.carriers.stop();
+    }
+
+    /// Whether no accepted send would be lost if the links ended now.
+    pub(super) fn is_flushed(&self) -> bool {
+        self.engine.links().all(|(_, link)| !local::is_unsent(link)) && self.engine.is_flushed()
+    }
+
+    #[cfg(feature = "tokio")]
+    pub(super) fn can_close_at_once(&self) -> bool {
+        self.is_flushed() && self.windows.is_empty() && self.carriers.is_empty()
     }
 }

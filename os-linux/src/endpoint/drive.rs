@@ -269,16 +269,25 @@ impl Driver {
     #[inline]
     pub fn event(&mut self) -> Option<Event> {
         self.tick();
-        if let Some(event) = self.notices.arrival() {
+        if let Some(event) = self.early_event() {
             return Some(event);
-        }
-        // A write takes effect before any later message is delivered, so its event comes first too.
-        if let Some(written) = self.engine.take_written() {
-            return Some(Event::Written(written));
         }
         if let Some(done) = self.engine.next_completion() {
             return Some(Event::Completed(self.completion(done)));
         }
+        self.late_event()
+    }
+
+    /// An event that comes before all completions.
+    #[inline]
+    pub fn early_event(&mut self) -> Option<Event> {
+        // A write takes effect before any later message is delivered, so its event comes first too.
+        self.notices.arrival().or_else(|| self.engine.take_written().map(Event::Written))
+    }
+
+    /// One that comes after them.
+    #[inline]
+    pub fn late_event(&mut self) -> Option<Event> {
         let room = self.engine.take_room().map(Event::Room);
         room.or_else(|| self.engine.take_unknown_id().map(Event::UnknownId))
             .or_else(|| self.notices.departure())

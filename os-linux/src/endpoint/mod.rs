@@ -12,6 +12,8 @@ mod pollable;
 mod posted;
 mod probe;
 mod rma;
+pub(crate) mod shared;
+mod values;
 mod windows;
 mod zero_copy;
 

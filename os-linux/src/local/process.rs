@@ -38,6 +38,22 @@ pub enum PeerCopy {
     Denied(i32),
 }
 
+impl std::fmt::Display for PeerCopy {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match *self {
+            Self::On => f.write_str("on"),
+            Self::Off => f.write_str("off: a side has turned it off, or the path has none"),
+            Self::OtherUser => f.write_str("off: the peer runs as another user"),
+            Self::Unidentified => {
+                f.write_str("off: the peer has not answered, or its process cannot be seen")
+            }
+            Self::Denied(errno) => {
+                write!(f, "off: process_vm_readv failed: {}", io::Error::from_raw_os_error(errno))
+            }
+        }
+    }
+}
+
 /// Who a peer was when its socket connected or began to listen. The kernel says so, not the peer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]

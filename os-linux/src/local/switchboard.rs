@@ -11,6 +11,8 @@
 //! an answer. Both regions may hold messages by then, so each side attaches the region that it has
 //! found to the link that it has begun. The socket of the side with the lower identity stays.
 
+use std::collections::BTreeMap;
+
 use rustix::io::Errno;
 use rustix::net::{Shutdown, shutdown};
 
@@ -46,6 +48,10 @@ impl Context<'_> {
     /// Tells the user, and any inspector, that a link is up.
     pub fn joined(&mut self, peer: PeerId, name: &str) {
         self.board.enter(self.core, peer, name);
+        #[cfg(feature = "log")]
+        if let Ok(link) = self.core.link(peer) {
+            crate::logging::joined(peer, link);
+        }
         self.notices.push(Event::Joined(peer));
     }
 
@@ -99,8 +105,8 @@ pub(crate) struct Switchboard {
     pub shares_nothing: bool,
     /// The links that fall back, and have no bridge yet.
     pub(super) falling: Vec<PeerId>,
-    /// Why the link that a blocking `connect` waits for has failed.
-    pub awaited: Option<(PeerId, Option<SetupError>)>,
+    /// The links that calls to `connect` wait for, each with the reason if it has failed.
+    pub awaited: BTreeMap<PeerId, Option<SetupError>>,
 }
 
 impl Switchboard {
@@ -129,6 +135,11 @@ impl Switchboard {
     /// When [`serve_callers`](Self::serve_callers) must run even if no descriptor is ready.
     pub fn deadline(&self) -> u64 {
         self.callers.as_ref().map_or(NEVER, Callers::deadline)
+    }
+
+    #[inline]
+    pub fn is_loopback(&self, peer: PeerId) -> bool {
+        self.loopback == Some(peer)
     }
 
     pub fn loopback(&mut self, cx: &mut Context) -> Result<PeerId, SetupError> {
@@ -295,7 +306,7 @@ impl Switchboard {
             peer,
             if let SetupError::Link(error) = error { End::Failed(error) } else { End::Refused },
         );
-        if let Some((_, why)) = self.awaited.as_mut().filter(|(awaited, _)| *awaited == peer) {
+        if let Some(why) = self.awaited.get_mut(&peer) {
             *why = Some(error);
         }
     }

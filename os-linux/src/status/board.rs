@@ -146,6 +146,10 @@ impl Board {
         }
     }
 
+    pub fn peers(&self) -> impl Iterator<Item = PeerId> {
+        self.peers.iter().flatten().map(|&(peer, _)| peer)
+    }
+
     pub fn credentials(&self, peer: PeerId) -> Option<Credentials> {
         self.peers.get(peer.index())?.filter(|&(id, _)| id == peer)?.1
     }

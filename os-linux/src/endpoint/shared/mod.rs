@@ -1,0 +1,29 @@
+//! One endpoint for many threads or tasks.
+//!
+//! The endpoint lies behind a lock. A call is an *attempt*, which either ends under the lock or says
+//! what it wants. One *runner* at a time makes progress, spins, sleeps on the descriptor, and wakes
+//! those whose wants are met: a task of its own on tokio, and else one of the waiting threads.
+//!
+//! | Part | Job |
+//! |---|---|
+//! | `hub` | the lock, and attempts as futures |
+//! | `state` | who waits for what, and the runner's turn |
+//! | `calls`, `receive` | each call, once for both kinds of handle |
+//! | `threads`, `tasks` | the two runners, and their handles |
+
+mod calls;
+mod hub;
+mod receive;
+mod state;
+#[cfg(feature = "tokio")]
+mod tasks;
+mod threads;
+
+pub(crate) use hub::Hub;
+#[cfg(feature = "tokio")]
+pub(crate) use hub::Ticket;
+pub(crate) use receive::{Fetching, Target};
+pub(crate) use state::{Attempt, State, Want};
+#[cfg(feature = "tokio")]
+pub use tasks::AsyncEndpoint;
+pub use threads::SharedEndpoint;
