@@ -186,7 +186,8 @@ impl Filter {
     /// Whether it takes a message that the filter `taker` has taken.
     pub fn takes(&self, message: &Message, taker: &Self) -> bool {
         let tag = taker.tag.map(|_| message.tag);
-        self.matches(message.peer, tag.map_or(Label::NONE, |tag| Label::NONE.with_tag(tag)))
+        let label = tag.map_or(Label::NONE, |tag| Label::NONE.with_tag(tag));
+        self == taker || taker.claim.is_none() && self.matches(message.peer, label)
     }
 
     /// Whether it takes one tag only, or none.

@@ -1,7 +1,7 @@
 //! What an endpoint holds and waits for. Asking moves nothing.
 
 use super::ops::{Role, State};
-use super::{Endpoint, Filter, Message, PeerId};
+use super::{Endpoint, Error, Filter, Message, PeerId};
 use crate::layout::{Capabilities, MAX_CREDIT};
 use crate::link::{Link, Port};
 use crate::transfer::CopyEngine;
@@ -72,14 +72,27 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
 
     /// [`peek`](Self::peek), without making progress. It fails as a receive with this filter would.
     #[inline]
-    pub fn stored(&mut self, filter: &Filter) -> Result<Option<Message>, super::Error> {
-        let source = filter.peer.map(|peer| self.peers.get(peer)).transpose()?;
-        // This spares a search through the messages of all the others.
-        let may_have = source.is_none_or(|peer| !peer.parts.inbox.account.holds_nothing());
-        let found = may_have.then(|| self.tables.store.find(filter)).flatten();
-        match found.and_then(|index| self.describe(index)) {
+    pub fn stored(&mut self, filter: &Filter) -> Result<Option<Message>, Error> {
+        let find = |peer: PeerId| self.peers.table.find(peer.0).ok_or(Error::UnknownPeer);
+        // This spares a search through the messages of all the others, and lets an idle peer rest.
+        if let Some(peer) = filter.peer.map(find).transpose()?
+            && peer.parts.inbox.account.holds_nothing()
+            && peer.end.is_none()
+            && filter.claim.is_none()
+        {
+            return Ok(None);
+        }
+        match self.tables.store.find(filter).and_then(|index| self.describe(index)) {
             None => self.check_source(filter).map(|()| None),
             found => Ok(found),
         }
+    }
+
+    /// The same, among the messages of all but these peers.
+    pub fn stored_except(&mut self, filter: &Filter, peers: &[PeerId]) -> Option<Message> {
+        let store = &mut self.tables.store;
+        let index =
+            store.search(filter, &|it| !it.claimed && !peers.contains(&it.envelope.peer))?;
+        self.describe(index)
     }
 }

@@ -120,6 +120,15 @@ impl Callers {
             Ok(Heard::Greeting(greeting)) => return Some((caller, greeting)),
             // It only wanted to know whether the name is alive.
             Ok(Heard::HangUp) => return None,
+            // The status tells of all peers, so the other allowed users do not get it.
+            Ok(Heard::Status(_)) if !caller.process.is_own_user() => {
+                SetupError::UserNotAllowed(caller.process.uid)
+            }
+            Ok(Heard::Status(_)) => {
+                cx.board.publish(cx.core);
+                let _ = greeting::say_status(&caller.socket, cx.board.file());
+                return None;
+            }
             Ok(Heard::Nothing) if now < deadline => {
                 match cx.poller.add(&caller.socket, Token::Caller) {
                     Ok(()) => {

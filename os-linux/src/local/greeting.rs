@@ -29,6 +29,8 @@ const REFUSED_USER: u32 = 3;
 const REFUSED_FULL: u32 = 4;
 /// The sender has no region to pass, and will carry on over the socket.
 const NO_REGION: u32 = 5;
+/// The sender wants no link, but the status file. The answer is of the same kind, and passes it.
+const STATUS: u32 = 9;
 
 #[repr(C)]
 #[derive(FromBytes, IntoBytes, Immutable)]
@@ -74,6 +76,8 @@ pub(super) enum Heard {
     Crossed,
     /// The peer has fallen back to the socket.
     Packets,
+    /// A request for the status file, or the answer with it.
+    Status(Option<OwnedFd>),
 }
 
 fn send(socket: &OwnedFd, record: &[u8], files: &[BorrowedFd]) -> rustix::io::Result<()> {
@@ -110,6 +114,10 @@ pub(super) fn notify(
     file: Option<BorrowedFd>,
 ) -> rustix::io::Result<()> {
     send(socket, Notice { magic: MAGIC, kind, name }.as_bytes(), file.as_slice())
+}
+
+pub(super) fn say_status(socket: &OwnedFd, file: Option<BorrowedFd>) -> rustix::io::Result<()> {
+    send(socket, record(STATUS).as_bytes(), file.as_slice())
 }
 
 pub(super) fn say_crossed(socket: &OwnedFd) {
@@ -170,6 +178,7 @@ pub(super) fn hear(socket: &OwnedFd) -> Result<Heard, SetupError> {
         }
         (NO_REGION, _) => Err(SetupError::Handshake("it passed a descriptor but no region")),
         (REGION, _) => Err(SetupError::Handshake("it did not pass exactly one descriptor")),
+        (STATUS, file) => Ok(Heard::Status(file)),
         (CROSSED, _) => Ok(Heard::Crossed),
         (REFUSED_USER, _) => Err(SetupError::NotAllowedByPeer),
         (REFUSED_FULL, _) => Err(SetupError::PeerIsFull(detail as usize)),

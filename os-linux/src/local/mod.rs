@@ -6,6 +6,7 @@
 mod callers;
 mod fallback;
 mod greeting;
+mod inquiry;
 mod name;
 mod process;
 mod region;
@@ -16,9 +17,11 @@ use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
 pub(crate) use fallback::is_unsent;
+pub(crate) use inquiry::{ask_for_status, identity_of};
 pub use name::MAX_NAME;
 pub(crate) use name::{Identity, Name};
 pub use process::{Credentials, PeerCopy};
+pub(crate) use region::{NAME as REGION_NAME, map_peer as map_region};
 pub(crate) use segments::{Holder, Passed};
 pub(crate) use switchboard::{Context, Switchboard};
 use transom_core::layout::Capabilities;

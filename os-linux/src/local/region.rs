@@ -12,6 +12,7 @@ use crate::error::Doing;
 use crate::mapping::Mapping;
 use crate::memfd;
 
+pub(crate) const NAME: &str = "transom";
 const SEALS: SealFlags = memfd::FIXED.union(SealFlags::FUTURE_WRITE);
 
 /// The region that this side writes.
@@ -24,7 +25,7 @@ pub(super) struct OwnRegion {
 impl OwnRegion {
     /// Only the header and the slots get their memory now.
     pub fn new(geometry: &Geometry) -> Result<Self, SetupError> {
-        let (file, mapping) = memfd::create("transom", geometry.region_size() as usize, SEALS)
+        let (file, mapping) = memfd::create(NAME, geometry.region_size() as usize, SEALS)
             .doing("create a region")?;
         let region = Self { mapping: mapping.into(), file: Some(file) };
         region.commit(0, geometry.pool_offset() as usize).doing("get memory for a region")?;
@@ -46,7 +47,7 @@ impl OwnRegion {
 }
 
 /// Maps the region that a peer has passed, read-only.
-pub(super) fn map_peer(file: &OwnedFd) -> Result<Mapping, SetupError> {
+pub(crate) fn map_peer(file: &OwnedFd) -> Result<Mapping, SetupError> {
     if !memfd::is_sealed(file, SEALS).doing("look at the peer's region")? {
         return Err(SetupError::Handshake("its region is not a sealed memfd"));
     }

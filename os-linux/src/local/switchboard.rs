@@ -321,6 +321,7 @@ impl Switchboard {
         match heard {
             Ok(Heard::HangUp) => return false,
             Ok(Heard::Nothing | Heard::Rings | Heard::Crossed) => {}
+            Ok(Heard::Status(_)) => self.fail(cx, peer, SetupError::Handshake("it sent no region")),
             Ok(Heard::Packets) => self.give_up_sharing(cx, peer),
             Ok(Heard::Greeting(greeting)) => _ = self.attach(cx, peer, &greeting),
             Err(error) => self.fail(cx, peer, error),

@@ -2,14 +2,14 @@
 
 #![allow(unsafe_code)]
 
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::ptr::NonNull;
 
 use rustix::fs::SealFlags;
 use transom_core::link::{Counters, Survey};
 use zerocopy::FromZeros;
 
-use super::record::{self, Entry, FILE_NAME, Head, MAGIC, PATHS, Text};
+use super::record::{self, Entry, FILE_NAME, Head, MAGIC, PATHS, Text, offset};
 use crate::clock::{self, MILLISECOND};
 use crate::engine::Core;
 use crate::error::Doing;
@@ -48,10 +48,6 @@ pub(crate) struct Board {
     /// When the next copy is due while the endpoint is busy, and before it sleeps.
     due_busy: u64,
     due_asleep: u64,
-}
-
-fn offset(index: usize) -> usize {
-    size_of::<Head>() + index * size_of::<Entry>()
 }
 
 impl Board {
@@ -144,6 +140,11 @@ impl Board {
         if let Some(count) = count {
             *count = count.wrapping_add_signed(change);
         }
+    }
+
+    /// For an inspector who asks. The seals let nobody write through it.
+    pub fn file(&self) -> Option<BorrowedFd<'_>> {
+        self.file.as_ref().map(AsFd::as_fd)
     }
 
     pub fn peers(&self) -> impl Iterator<Item = PeerId> {

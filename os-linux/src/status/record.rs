@@ -21,6 +21,10 @@ impl Text {
         bytes[..len].copy_from_slice(&text.as_bytes()[..len]);
         Self(bytes)
     }
+
+    pub fn get(&self) -> String {
+        String::from_utf8_lossy(self.0.split(|&byte| byte == 0).next().unwrap_or_default()).into()
+    }
 }
 
 #[repr(C)]
@@ -70,6 +74,11 @@ pub(crate) struct Entry {
     pub name: Text,
 }
 
+/// Where the entry with this index lies.
+pub(crate) fn offset(index: usize) -> usize {
+    size_of::<Head>() + index * size_of::<Entry>()
+}
+
 pub(crate) const PATHS: [PeerPath; 5] =
     [PeerPath::SharedMemory, PeerPath::Window, PeerPath::Socket, PeerPath::Udp, PeerPath::Serial];
 
@@ -81,4 +90,9 @@ pub(crate) fn encode(peer_copy: PeerCopy) -> i32 {
         PeerCopy::Unidentified => -3,
         PeerCopy::Denied(errno) => errno,
     }
+}
+
+pub(crate) fn decode(code: i32) -> PeerCopy {
+    let plain = [PeerCopy::On, PeerCopy::Off, PeerCopy::OtherUser, PeerCopy::Unidentified];
+    plain.into_iter().find(|&it| encode(it) == code).unwrap_or(PeerCopy::Denied(code))
 }

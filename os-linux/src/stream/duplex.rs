@@ -5,8 +5,8 @@ use std::net::Shutdown;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use crate::endpoint::shared::{Attempt, Fetching, Hub, State, Target, Want};
-use crate::{Credentials, End, Error, Options, PeerId, To};
+use crate::endpoint::shared::{Attempt, Hub, State, Target, Want};
+use crate::{Credentials, End, Error, PeerId};
 
 /// The longest message of a stream. Each peer is sure of the credit for one.
 const CHUNK: usize = 16 << 10;
@@ -24,7 +24,6 @@ struct Flow {
     /// The last message, and the part of it that has not been read.
     chunk: Vec<u8>,
     unread: Range<usize>,
-    fetching: Fetching,
     /// What every read gives once `unread` is empty.
     ending: Option<Result<(), Error>>,
     write_closed: bool,
@@ -55,10 +54,10 @@ impl Duplex {
         most: usize,
         put: impl FnOnce(&[u8]),
     ) -> Attempt<io::Result<usize>> {
-        let Flow { chunk, unread, fetching, ending: end, .. } = &mut *self.flow();
+        let Flow { chunk, unread, ending: end, .. } = &mut *self.flow();
         if Range::is_empty(unread) && end.is_none() && most != 0 {
             chunk.resize(CHUNK, 0);
-            match state.receive(self.peer.into(), &mut Target::Slice(chunk), fetching)? {
+            match state.receive(self.peer.into(), &mut Target::Slice(chunk))? {
                 Ok(message) if message.len == 0 => *end = Some(Ok(())),
                 // Once its last message has been taken, a peer that has gone may be forgotten.
                 Ok(message) => {
@@ -101,14 +100,12 @@ impl Duplex {
             (flow.unread, flow.ending) = (0..0, Some(Ok(())));
         }
         if how != Shutdown::Read && !std::mem::replace(&mut flow.write_closed, true) {
-            let to = To::new(self.peer).options(Options::SILENT);
-            result = match state.endpoint.post_send(to, Vec::new()).map_err(|it| it.error) {
-                Ok(_) | Err(Error::PeerGone(..) | Error::UnknownPeer) => Ok(()),
+            result = match state.send_empty(self.peer) {
+                Ok(()) | Err(Error::PeerGone(..) | Error::UnknownPeer) => Ok(()),
                 Err(error) => Err(error.into()),
             };
         }
         if how == Shutdown::Both {
-            state.orphan(&mut flow.fetching);
             state.forget(self.peer);
         }
         drop(flow);

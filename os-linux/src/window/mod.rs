@@ -10,7 +10,7 @@
 //! | `bell`, `wire`, `mailbox` | ringing, waiting and acknowledging |
 //! | `aperture` | peer copy |
 //! | `entry`, `windows` | one window's sessions, and all of an endpoint's windows |
-//! | `unlinked` | a window without a link, for a relay |
+//! | `unlinked`, `onlooker` | a window without a link: for a relay, and for an inspector |
 
 mod address;
 mod aperture;
@@ -20,6 +20,7 @@ mod entry;
 mod error;
 pub(crate) mod fit;
 mod mailbox;
+mod onlooker;
 pub(crate) mod options;
 mod site;
 mod source;
@@ -35,6 +36,7 @@ pub(crate) use aperture::PULL_LIMIT;
 pub(crate) use attachment::Extras;
 pub use attachment::{Attachment, Doorbell};
 pub use error::WindowError;
+pub(crate) use onlooker::Onlooker;
 use transom_core::memory::Regions;
 use transom_core::transfer::Copying;
 pub(crate) use unlinked::Unlinked;

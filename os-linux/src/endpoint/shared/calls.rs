@@ -18,9 +18,7 @@ impl State {
         &mut self,
         post: impl FnOnce(&mut Endpoint) -> Result<OpId, E>,
     ) -> Result<OpId, E> {
-        let posted = post(&mut self.endpoint);
-        self.stir();
-        posted.inspect(|&op| _ = self.awaited.insert(op, None))
+        self.lend(post).inspect(|&op| _ = self.awaited.insert(op, None))
     }
 
     /// Fails with [`Error::UnknownOperation`] if the operation has succeeded silently.
@@ -59,6 +57,13 @@ impl State {
     #[inline]
     pub fn try_send(&mut self, peer: PeerId, message: &[u8]) -> Result<(), Error> {
         self.driver().engine.try_send(peer.into(), message).inspect_err(|_| self.stir())
+    }
+
+    /// Queues an empty message, and drops its completion.
+    pub fn send_empty(&mut self, peer: PeerId) -> Result<(), Error> {
+        let op = self.lend(|endpoint| endpoint.post_send(peer, Vec::new()))?;
+        self.abandoned.insert(op);
+        Ok(())
     }
 
     /// The next `Joined`, `Rejected` or `Missed`. All departures are dropped.
@@ -186,7 +191,7 @@ impl Hub {
         let usual = clock::nanos(self.lock().driver().config.connect_timeout);
         let deadline = clock::now().saturating_add(timeout.unwrap_or(usual));
         let mut calling = Calling(self, None);
-        let attempt = |state: &mut State| {
+        let mut attempt = |state: &mut State| {
             let late = clock::now() >= deadline;
             let peer = match calling.1.map_or_else(|| state.dial(name), Ok) {
                 Err(
@@ -207,7 +212,6 @@ impl Hub {
                 }
             }
         };
-        let mut attempt = attempt;
         self.until(|state| attempt(state).map(Ok::<_, Error>))
             .await
             .unwrap_or_else(|error| Err(SetupError::Os { doing: "connect", error: error.into() }))

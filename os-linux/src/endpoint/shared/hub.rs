@@ -93,10 +93,7 @@ impl Hub {
 
     /// Runs any call of the endpoint's, and has the runner look at what that has changed.
     pub fn with<T>(&self, call: impl FnOnce(&mut Endpoint) -> T) -> T {
-        let mut state = self.lock();
-        let result = call(&mut state.endpoint);
-        state.stir();
-        result
+        self.lock().lend(call)
     }
 
     /// Makes one attempt. If that wants something, the task is woken when it has come.

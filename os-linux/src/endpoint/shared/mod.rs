@@ -22,7 +22,7 @@ mod threads;
 pub(crate) use hub::Hub;
 #[cfg(feature = "tokio")]
 pub(crate) use hub::Ticket;
-pub(crate) use receive::{Fetching, Target};
+pub(crate) use receive::Target;
 pub(crate) use state::{Attempt, State, Want};
 #[cfg(feature = "tokio")]
 pub use tasks::AsyncEndpoint;

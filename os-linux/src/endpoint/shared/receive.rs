@@ -2,7 +2,8 @@
 //!
 //! A receive that waits is not posted. It takes a whole message from the link or the store, within
 //! one attempt. A message that moves only once it is matched is *fetched* into a vector that the
-//! endpoint owns. If its receive is dropped meanwhile, the next one that takes it adopts the fetch.
+//! endpoint owns, and then goes to the next receive that takes it. Meanwhile its sender's later
+//! messages wait behind it, and those of other peers pass it.
 
 #![allow(unsafe_code)]
 
@@ -12,23 +13,15 @@ use super::hub::Hub;
 use super::state::{Attempt, State, Want};
 use crate::{Error, Filter, Message, OpId, PeerId, Spans};
 
+/// How many peers' messages are fetched at a time for one filter. It bounds their memory.
+const MAX_FETCHES: usize = 8;
+
 pub(super) struct Fetch {
     op: OpId,
     /// The message, and the filter that matched it.
     message: Message,
     taker: Filter,
-    adopted: bool,
 }
-
-impl Fetch {
-    fn is_for(&self, filter: &Filter) -> bool {
-        !self.adopted && filter.takes(&self.message, &self.taker)
-    }
-}
-
-/// The fetch that a receive waits for.
-#[derive(Default)]
-pub(crate) struct Fetching(Option<OpId>);
 
 /// Where a message goes.
 pub(crate) enum Target<'a> {
@@ -56,31 +49,37 @@ impl Target<'_> {
     }
 }
 
-/// What the link and the store have for a receive.
-enum Found {
-    Nothing,
-    Whole(Message),
-    /// It is on its way, or still with its sender.
-    Remote(Message),
+/// The next message for a receive.
+enum Next {
+    Stored(Message),
+    /// That of the fetch with this index, which is over.
+    Fetched(usize),
 }
 
 impl State {
-    pub(super) fn has_message(&mut self, filter: &Filter) -> bool {
-        self.driver().engine.stored(filter) != Ok(None)
-            || self.fetches.iter().any(|fetch| fetch.is_for(filter))
+    #[inline]
+    fn next(&mut self, filter: &Filter) -> Result<Option<Next>, Error> {
+        let (engine, mut busy) = (&mut self.endpoint.driver.engine, Vec::new());
+        for (index, Fetch { op, message, taker }) in self.fetches.iter().enumerate() {
+            if filter.takes(message, taker) && !busy.contains(&message.peer) {
+                if engine.is_over(*op) {
+                    return Ok(Some(Next::Fetched(index)));
+                }
+                busy.push(message.peer);
+            }
+        }
+        let stored = match busy.len() {
+            0 => engine.stored(filter)?,
+            1..MAX_FETCHES => engine.stored_except(filter, &busy),
+            _ => None,
+        };
+        Ok(stored.map(Next::Stored))
     }
 
+    /// Whether a receive would get further now, if only to an error.
     #[inline]
-    fn find(&mut self, filter: Filter, buffer: &mut [u8]) -> Result<Found, Error> {
-        let engine = &mut self.driver().engine;
-        if let Some(message) = engine.recv_next(filter, buffer, 0) {
-            return Ok(Found::Whole(message));
-        }
-        let Some(next) = engine.stored(&filter)? else { return Ok(Found::Nothing) };
-        match engine.recv_at_once(filter, buffer) {
-            Arrival::Done(result) => result.map(Found::Whole),
-            _ => Ok(Found::Remote(next)),
-        }
+    pub(super) fn has_message(&mut self, filter: &Filter) -> bool {
+        !matches!(self.next(filter), Ok(None))
     }
 
     /// One attempt at a receive.
@@ -89,95 +88,69 @@ impl State {
         &mut self,
         filter: Filter,
         target: &mut Target,
-        fetching: &mut Fetching,
     ) -> Attempt<Result<Message, Error>> {
-        if fetching.0.is_none() {
-            match self.begin(filter, target, fetching).transpose() {
-                Some(result) => return Ok(result),
-                None if fetching.0.is_none() => return Err(Want::Message(filter)),
-                None => {}
-            }
+        if let (true, Target::Slice(buffer)) = (self.fetches.is_empty(), &mut *target)
+            && let Some(message) = self.driver().engine.recv_next(filter, buffer, 0)
+        {
+            return Ok(Ok(message));
         }
-        let op = fetching.0.expect("it has just been looked at");
-        let done = self.take_completion(op)?;
-        self.fetches.retain(|fetch| fetch.op != op);
-        fetching.0 = None;
-        Ok(done.and_then(|done| target.accept(done.result?, done.buffer)))
+        let received = match self.next(&filter) {
+            Ok(None) => Ok(None),
+            Ok(Some(Next::Stored(next))) => self.take_stored(filter, next, target),
+            Ok(Some(Next::Fetched(index))) => {
+                let done = self.take_completion(self.fetches[index].op)?;
+                self.fetches.remove(index);
+                // The sender's later messages are free now, and may be for others.
+                self.stir();
+                done.and_then(|done| target.accept(done.result?, done.buffer)).map(Some)
+            }
+            Err(error) => Err(error),
+        };
+        received.transpose().ok_or(Want::Message(filter))
     }
 
-    /// Receives a whole message, or else adopts or begins a fetch if there is one to make.
+    /// Receives the stored message `next` if it is whole, and else begins to fetch it.
     #[inline]
-    fn begin(
+    fn take_stored(
         &mut self,
-        filter: Filter,
+        taker: Filter,
+        next: Message,
         target: &mut Target,
-        fetching: &mut Fetching,
     ) -> Result<Option<Message>, Error> {
-        if let Some(fetch) = self.fetches.iter_mut().find(|fetch| fetch.is_for(&filter)) {
-            (fetch.adopted, fetching.0) = (true, Some(fetch.op));
-            return Ok(None);
+        let filter = if self.fetches.is_empty() { taker } else { taker.peer(next.peer) };
+        if let Target::Slice(buffer) = target
+            && let Arrival::Done(result) = self.driver().engine.recv_at_once(filter, buffer)
+        {
+            return result.map(Some);
         }
-        let next = match target {
-            Target::Slice(buffer) => match self.find(filter, buffer)? {
-                Found::Nothing => None,
-                Found::Whole(message) => return Ok(Some(message)),
-                Found::Remote(next) => Some(next),
-            },
-            Target::Vec(..) => self.driver().engine.stored(&filter)?,
-        };
-        let Some(next) = next else { return Ok(None) };
         let room = self.driver().room_for(filter, next, target.limit());
         let mut room = room.inspect_err(|_| self.stir())?;
         if let Arrival::Done(result) = self.driver().engine.recv_at_once(filter, &mut room) {
             return target.accept(result?, room).map(Some);
         }
-        let op = self.post(|endpoint| endpoint.post_recv(filter, room)).map_err(|it| it.error)?;
-        self.fetches.push_back(Fetch { op, message: next, taker: filter, adopted: true });
-        fetching.0 = Some(op);
+        let op = self.post(|endpoint| endpoint.post_recv(filter, room))?;
+        self.fetches.push(Fetch { op, message: next, taker });
         Ok(None)
-    }
-
-    /// Leaves a fetch to the next receive.
-    pub fn orphan(&mut self, fetching: &mut Fetching) {
-        let op = fetching.0.take();
-        self.fetches.iter_mut().filter(|it| Some(it.op) == op).for_each(|it| it.adopted = false);
-        self.stir();
     }
 
     /// Ends a peer's session, and drops all of its messages that have not been received.
     pub fn forget(&mut self, peer: PeerId) {
         self.endpoint.disconnect(peer);
         self.driver().engine.discard_all(peer);
-        for fetch in std::mem::take(&mut self.fetches) {
-            match fetch.message.peer == peer && !fetch.adopted {
-                true => self.abandon(fetch.op),
-                false => self.fetches.push_back(fetch),
-            }
-        }
+        let fetches: Vec<_> = self.fetches.extract_if(.., |it| it.message.peer == peer).collect();
+        fetches.iter().for_each(|fetch| self.abandon(fetch.op));
         self.stir();
-    }
-}
-
-struct Receiving<'a>(&'a Hub, Fetching);
-
-impl Drop for Receiving<'_> {
-    #[inline]
-    fn drop(&mut self) {
-        if self.1.0.is_some() {
-            self.0.lock().orphan(&mut self.1);
-        }
     }
 }
 
 impl Hub {
     #[inline]
     pub async fn receive(&self, filter: Filter, mut target: Target<'_>) -> Result<Message, Error> {
-        let mut receiving = Receiving(self, Fetching::default());
-        self.until(|state| state.receive(filter, &mut target, &mut receiving.1)).await
+        self.until(|state| state.receive(filter, &mut target)).await
     }
 
-    /// [`receive`](Self::receive) without the copy from a fetch. If it is dropped while a large
-    /// message moves, that transfer fails on both sides.
+    /// [`receive`](Self::receive), but a large message from the one peer that `filter` names goes
+    /// straight to `buffer`. If the future is dropped meanwhile, that transfer fails on both sides.
     ///
     /// # Safety
     /// The future is not leaked.
@@ -187,15 +160,18 @@ impl Hub {
         filter: Filter,
         buffer: &mut [u8],
     ) -> Result<Message, Error> {
-        let begin = |state: &mut State| match state.find(filter, buffer) {
-            Ok(Found::Nothing) => Err(Want::Message(filter)),
-            Ok(Found::Whole(message)) => Ok(Ok(Ok(message))),
-            Ok(Found::Remote(_)) => {
+        let begin = |state: &mut State| {
+            let (alone, driver) = (state.fetches.is_empty(), state.driver());
+            let large = |next: Message| next.len > driver.config.eager_limit;
+            if alone
+                && filter.source().is_some()
+                && driver.engine.stored(&filter).is_ok_and(|next| next.is_some_and(large))
+            {
                 // SAFETY: `finish` aborts the receive if it is dropped, and the caller drops it.
                 let buffer = unsafe { Spans::one(&raw mut *buffer) };
-                Ok(state.post(|it| it.driver.engine.post_recv(filter, buffer)).map(Err))
+                return Ok(state.post(|it| it.driver.engine.post_recv(filter, buffer)).map(Err));
             }
-            Err(error) => Ok(Err(error)),
+            state.receive(filter, &mut Target::Slice(buffer)).map(|result| result.map(Ok))
         };
         match self.until(begin).await? {
             Ok(message) => Ok(message),

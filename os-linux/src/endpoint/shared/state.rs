@@ -1,6 +1,8 @@
 //! Who waits for what on a shared endpoint, and the runner's turn.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::io::Write;
+use std::os::fd::{AsRawFd, RawFd};
 use std::task::Waker;
 use std::thread::Thread;
 
@@ -61,11 +63,28 @@ pub(crate) struct State {
     pub(super) awaited: BTreeMap<OpId, Option<Completion>>,
     /// Those whose calls were dropped.
     pub(super) abandoned: BTreeSet<OpId>,
-    pub(super) fetches: VecDeque<Fetch>,
+    pub(super) fetches: Vec<Fetch>,
     /// The completions of all others, and the next event if it has been taken out already.
     unclaimed: VecDeque<Completion>,
     event: Option<Event>,
     pub(super) closed: bool,
+}
+
+/// Checks, also after a panic, that a lent endpoint is still there.
+struct Loan<'a> {
+    state: &'a mut State,
+    descriptor: RawFd,
+}
+
+impl Drop for Loan<'_> {
+    fn drop(&mut self) {
+        // One that was swapped out would keep the buffers of calls that other threads then leave.
+        if self.state.endpoint.as_raw_fd() != self.descriptor {
+            let _ = std::io::stderr().write_all(b"transom: a shared endpoint was replaced\n");
+            std::process::abort();
+        }
+        self.state.stir();
+    }
 }
 
 impl State {
@@ -81,7 +100,7 @@ impl State {
             alarm: NEVER,
             awaited: BTreeMap::new(),
             abandoned: BTreeSet::new(),
-            fetches: VecDeque::new(),
+            fetches: Vec::new(),
             unclaimed: VecDeque::new(),
             event: None,
             closed: false,
@@ -91,6 +110,12 @@ impl State {
     #[inline(always)]
     pub(super) fn driver(&mut self) -> &mut Driver {
         &mut self.endpoint.driver
+    }
+
+    /// Lends the endpoint to the user's code.
+    pub(super) fn lend<T>(&mut self, call: impl FnOnce(&mut Endpoint) -> T) -> T {
+        let loan = Loan { descriptor: self.endpoint.as_raw_fd(), state: self };
+        call(&mut loan.state.endpoint)
     }
 
     pub(super) fn enter(&mut self, ticket: &mut Ticket, want: Want, waker: &Waker) {

@@ -168,7 +168,8 @@ impl SharedEndpoint {
     /// views, facts about peers. Every other thread is held up meanwhile.
     ///
     /// Neither `call` nor a handler may use a handle of this endpoint, which would deadlock. Take
-    /// events with [`next_event`](Self::next_event), never here.
+    /// events with [`next_event`](Self::next_event), never here. Putting another endpoint in its
+    /// place aborts the process.
     pub fn with<T>(&self, call: impl FnOnce(&mut Endpoint) -> T) -> T {
         self.hub.with(call)
     }
@@ -194,6 +195,9 @@ impl SharedEndpoint {
 
     /// See [`Endpoint::recv_from`]. Where several threads wait for the same message, any may get it.
     /// For a view, [`submit`](Self::submit) a receive.
+    ///
+    /// Unless the filter names a peer, a message above the eager limit comes by way of a vector, so
+    /// that a sender who stalls holds up no other. [`recv_vec`](Self::recv_vec) spares it that copy.
     #[inline]
     pub fn recv_from(
         &self,
