@@ -1,7 +1,6 @@
 //! `transom layout` prints the format, and `transom layout check` holds a C header against it.
 
 use std::ffi::OsString;
-use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -10,6 +9,7 @@ use transom_check::print::{self, Geometry, Window};
 use transom_check::{Check, Names, Report};
 
 use crate::units::Size;
+use crate::write;
 
 const DIFFERENT: u8 = 1;
 /// Usage errors have this status too.
@@ -117,14 +117,6 @@ pub fn run(args: Args) -> ExitCode {
         crate::warn(format_args!("{error:#}"));
         FAILED.into()
     })
-}
-
-/// A reader that stops early, as `head` does, changes no result.
-fn write(text: &str) -> Result<()> {
-    match io::stdout().write_all(text.as_bytes()) {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        result => result.context("cannot write to standard output"),
-    }
 }
 
 fn show(format: Format, args: WindowArgs) -> Result<ExitCode> {

@@ -4,6 +4,7 @@ mod address;
 mod bench;
 mod buffer;
 mod echo;
+mod inspect;
 mod layout;
 mod ping;
 mod recv;
@@ -16,6 +17,7 @@ use std::fmt::Display;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
+use anyhow::{Context, Result};
 use clap::Parser;
 
 /// Messages over shared memory.
@@ -32,6 +34,10 @@ enum Command {
     Ping(ping::Args),
     /// Join two addresses, such as firmware's window and a UDP port
     Relay(relay::Args),
+    /// Show this user's live endpoints
+    List(inspect::ListArgs),
+    /// Show a live endpoint, a window or a memory dump, without disturbing it
+    Inspect(inspect::Args),
     /// Measure latency, rate and bandwidth between two processes, beside the machine's floor
     Bench(bench::Args),
     /// Print the shared-memory format, or check a C header against it
@@ -45,6 +51,8 @@ fn main() -> ExitCode {
         Command::Echo(args) => echo::run(args),
         Command::Ping(args) => ping::run(args),
         Command::Relay(args) => relay::run(args),
+        Command::List(args) => inspect::list(args),
+        Command::Inspect(args) => inspect::run(args),
         Command::Bench(args) => bench::run(args),
         Command::Layout(args) => return layout::run(args),
     };
@@ -60,4 +68,12 @@ fn main() -> ExitCode {
 /// Prints a line on standard error. Unlike `eprintln!`, it survives a closed one.
 fn warn(text: impl Display) {
     let _ = io::stderr().write_all(format!("transom: {text}\n").as_bytes());
+}
+
+/// A reader that stops early, as `head` does, changes no result.
+fn write(text: &str) -> Result<()> {
+    match io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        result => result.context("cannot write to standard output"),
+    }
 }

@@ -63,9 +63,7 @@ pub fn dump(path: &Path) -> Result<Vec<Regions>, SetupError> {
     let mut links = Vec::new();
     while !found.is_empty() {
         let (offset, survey) = found.remove(0);
-        let is_partner = |(_, other): &(_, Result<_, _>)| {
-            matches!((&survey, other), (Ok(one), Ok(other)) if region::are_joined(one, other))
-        };
+        let is_partner = |(_, other): &(_, Result<_, _>)| matches!((&survey, other), (Ok(one), Ok(other)) if region::are_joined(one, other));
         links.push(match found.iter().position(is_partner).map(|index| found.remove(index)) {
             Some((other, _)) => describe([offset as u64, other as u64], &[at(offset), at(other)]),
             None => vec![(offset as u64, survey.map(|survey| Region::new(&survey, false)))],

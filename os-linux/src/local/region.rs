@@ -25,8 +25,8 @@ pub(super) struct OwnRegion {
 impl OwnRegion {
     /// Only the header and the slots get their memory now.
     pub fn new(geometry: &Geometry) -> Result<Self, SetupError> {
-        let (file, mapping) = memfd::create(NAME, geometry.region_size() as usize, SEALS)
-            .doing("create a region")?;
+        let (file, mapping) =
+            memfd::create(NAME, geometry.region_size() as usize, SEALS).doing("create a region")?;
         let region = Self { mapping: mapping.into(), file: Some(file) };
         region.commit(0, geometry.pool_offset() as usize).doing("get memory for a region")?;
         Ok(region)

@@ -25,7 +25,11 @@ impl Onlooker {
         if area.size < needed.into() {
             return Err(WindowError::Placement(PlacementError::TooSmall { area, needed }));
         }
-        Ok(Self { mapped: source.map(area, false)?, is_device: source.is_device, start: area.start })
+        Ok(Self {
+            mapped: source.map(area, false)?,
+            is_device: source.is_device,
+            start: area.start,
+        })
     }
 
     /// The memory for this side's region, and for the peer's.

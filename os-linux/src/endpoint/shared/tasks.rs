@@ -1,5 +1,7 @@
 //! A handle for tokio. A task of its own runs the endpoint.
 
+#![allow(unsafe_code)]
+
 use std::future::poll_fn;
 use std::io;
 use std::sync::Arc;
@@ -16,6 +18,7 @@ use super::receive::Target;
 use super::state::{Runner, Turn};
 use crate::clock::NEVER;
 use crate::endpoint::values::{copying, whole};
+use crate::error::Doing;
 use crate::waiter::Wait;
 use crate::{Completion, Endpoint, Error, Event, Filter, Message, OpId, PeerId, SetupError, To};
 
@@ -119,8 +122,7 @@ impl Drop for Owner {
 /// ```
 /// use transom_linux::{AsyncEndpoint, Filter};
 ///
-/// # #[tokio::main(flavor = "current_thread")]
-/// # async fn main() -> std::io::Result<()> {
+/// # tokio::runtime::Builder::new_current_thread().enable_io().build()?.block_on(async {
 /// let server = AsyncEndpoint::bind("async-in-the-docs")?;
 /// tokio::spawn(async move {
 ///     while let Ok((request, message)) = server.recv_vec(Filter::UNTAGGED, 4096).await {
@@ -132,8 +134,9 @@ impl Drop for Owner {
 /// let peer = client.connect("async-in-the-docs").await?;
 /// client.send(peer, b"hello").await?;
 /// assert_eq!(client.recv_vec(peer, 4096).await?.0, b"HELLO");
-/// # Ok(())
-/// # }
+/// # Ok::<(), std::io::Error>(())
+/// # })?;
+/// # Ok::<(), std::io::Error>(())
 /// ```
 #[derive(Clone)]
 pub struct AsyncEndpoint(Arc<Owner>);
@@ -145,8 +148,10 @@ impl AsyncEndpoint {
     /// Outside a tokio runtime that has I/O enabled.
     pub fn new(endpoint: Endpoint) -> Result<Self, SetupError> {
         let (hub, runtime) = (Arc::new(Hub::new(endpoint, Runner::Awake)), Handle::current());
-        let descriptor = AsyncFd::with_interest(hub.clone(), Interest::READABLE)
-            .map_err(|error| SetupError::Os { doing: "join the runtime", error })?;
+        // SAFETY: the hub keeps its endpoint, and so that descriptor, for as long as it lives.
+        let descriptor =
+            unsafe { AsyncFd::register_with_interest(hub.clone(), Interest::READABLE) };
+        let descriptor = descriptor.doing("join the runtime")?;
         runtime.spawn(Running(descriptor).run());
         Ok(Self(Arc::new(Owner { hub, runtime })))
     }

@@ -1,0 +1,94 @@
+//! `transom list` and `transom inspect`: finding what an address names, for `text` or `json` to print.
+
+mod json;
+mod text;
+mod waits;
+
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use transom_linux::SetupError;
+use transom_linux::inspect::{self, Regions, Status};
+
+use crate::{units, write};
+
+#[derive(clap::Args)]
+pub struct ListArgs {
+    /// Print one JSON object a line, with all that `inspect` shows
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The address of an endpoint, `window:PATH[,key=value...]`, or a file that holds a memory dump
+    #[arg(required_unless_present = "pid")]
+    address: Option<String>,
+    /// Show all endpoints of this process, those without a name too
+    #[arg(long, conflicts_with = "address")]
+    pid: Option<u32>,
+    /// How long an owner has to answer, if it must be asked
+    #[arg(long, default_value = "2s", value_parser = units::time, allow_hyphen_values = true)]
+    timeout: Duration,
+    /// Print one JSON object a line
+    #[arg(long)]
+    json: bool,
+}
+
+enum Found {
+    Endpoint(Box<Status>),
+    Link(Regions),
+}
+
+fn found(endpoints: impl IntoIterator<Item = Status>) -> impl Iterator<Item = Found> {
+    endpoints.into_iter().map(|status| Found::Endpoint(status.into()))
+}
+
+pub fn list(args: ListArgs) -> Result<()> {
+    let all = inspect::endpoints()?;
+    write(&if args.json { all.iter().map(json::endpoint).collect() } else { text::table(&all) })
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let all: Vec<_> = match (args.pid, &args.address) {
+        (Some(pid), _) => {
+            let all = inspect::process(pid).with_context(|| format!("process {pid}"))?;
+            ensure!(!all.is_empty(), "process {pid} has no endpoint");
+            found(all).collect()
+        }
+        (None, address) => find(address.as_deref().unwrap_or_default(), args.timeout)?,
+    };
+    let show = |found: &Found| match (found, args.json) {
+        (Found::Endpoint(status), true) => json::endpoint(status),
+        (Found::Endpoint(status), false) => text::endpoint(status),
+        (Found::Link(regions), true) => json::link(regions),
+        (Found::Link(regions), false) => text::link(regions),
+    };
+    write(&all.iter().map(show).collect::<Vec<_>>().join(if args.json { "" } else { "\n" }))
+}
+
+fn find(address: &str, timeout: Duration) -> Result<Vec<Found>> {
+    if address.starts_with("window:") {
+        // Only an endpoint counts messages, so one that has this window is shown too.
+        let has_it = |status: &Status| {
+            status.name == address || status.peers.iter().any(|peer| peer.name == address)
+        };
+        let link = Found::Link(inspect::window(address)?);
+        let endpoints = inspect::endpoints().unwrap_or_default().into_iter().filter(has_it);
+        return Ok([link].into_iter().chain(found(endpoints)).collect());
+    }
+    let path = Path::new(address);
+    match inspect::endpoint(address, timeout) {
+        Ok(status) => Ok(found([status]).collect()),
+        Err(error @ SetupError::Busy(_)) => {
+            Err(error).context("/proc does not show its status, so its owner was asked")
+        }
+        Err(_) if path.is_file() => {
+            let links = inspect::dump(path)?;
+            ensure!(!links.is_empty(), "{path:?} holds no region");
+            Ok(links.into_iter().map(Found::Link).collect())
+        }
+        Err(error) => Err(error.into()),
+    }
+}

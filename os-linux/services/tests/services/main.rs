@@ -1,0 +1,8 @@
+//! Threads, tasks and streams, on real endpoints.
+
+mod logs;
+mod streams;
+mod support;
+mod tasks;
+mod threads;
+mod values;

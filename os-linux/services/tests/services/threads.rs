@@ -1,0 +1,116 @@
+use std::os::unix::process::ExitStatusExt;
+use std::thread;
+use std::time::Duration;
+
+use rustix::process::{Resource, Rlimit, Signal, setrlimit};
+use transom_linux::{Config, End, Endpoint, Error, Filter, PeerId, SharedEndpoint, To};
+
+use crate::support::{PATIENCE, SIZES, Twin, configs, noise, pair};
+
+fn shared_pair(config: &Config) -> [(SharedEndpoint, PeerId); 2] {
+    pair(config).map(|(endpoint, peer)| (SharedEndpoint::new(endpoint).within(PATIENCE), peer))
+}
+
+#[test]
+fn one_thread_sends_while_another_sleeps_in_a_receive() {
+    for config in configs() {
+        let [(near, far_id), (far, near_id)] = shared_pair(&config);
+        thread::scope(|scope| {
+            let sleeper = scope.spawn(|| near.recv_value::<u64>(far_id).unwrap().0);
+            scope.spawn(|| {
+                for len in SIZES {
+                    thread::sleep(Duration::from_millis(5));
+                    near.send(far_id, &noise(len, len)).unwrap();
+                }
+            });
+            for len in SIZES {
+                assert!(far.recv_vec(near_id, len).unwrap().0 == noise(len, len));
+            }
+            far.send_value(near_id, &7u64).unwrap();
+            assert_eq!(sleeper.join().unwrap(), 7);
+        });
+    }
+}
+
+#[test]
+fn each_of_many_threads_gets_its_own_replies() {
+    for config in configs() {
+        let [(near, far_id), (far, near_id)] = shared_pair(&config);
+        let lens = || SIZES.into_iter().chain([8; 300]).enumerate();
+        thread::scope(|scope| {
+            for (tag, near, far) in (0..6).map(|tag| (tag, &near, &far)) {
+                scope.spawn(move || {
+                    let mut buffer = vec![0; 2 << 20];
+                    for _ in lens() {
+                        let len = far.recv_from(Filter::tag(tag), &mut buffer).unwrap().len;
+                        far.send(To::new(near_id).tag(tag), &buffer[..len]).unwrap();
+                    }
+                });
+                scope.spawn(move || {
+                    for (round, len) in lens() {
+                        let (sent, mut reply) =
+                            (noise(round * 6 + tag as usize, len), vec![0; len]);
+                        near.send(To::new(far_id).tag(tag), &sent).unwrap();
+                        near.recv_from(Filter::tag(tag).peer(far_id), &mut reply).unwrap();
+                        assert!(reply == sent);
+                    }
+                });
+            }
+        });
+    }
+}
+
+#[test]
+fn a_message_whose_receive_timed_out_half_way_is_still_the_next() {
+    let [(near, far_id), (mut far, near_id)] = pair(&Config::new().peer_copy(false));
+    let (near, large) = (SharedEndpoint::new(near), noise(1, 3 << 20));
+    far.post_send(near_id, large.clone()).unwrap();
+    far.post_send(near_id, b"small".to_vec()).unwrap();
+    // The sender makes no progress, so the large one matches and does not move.
+    let hasty = near.within(Duration::from_millis(20));
+    assert_eq!(hasty.recv_vec(far_id, usize::MAX), Err(Error::TimedOut));
+    assert_eq!(hasty.recv_from(far_id, &mut [0; 8]), Err(Error::TimedOut));
+    thread::scope(|scope| {
+        scope.spawn(|| far.within(PATIENCE).recv(&mut []).unwrap());
+        let mut buffer = vec![0; large.len()];
+        near.within(PATIENCE).recv_from(far_id, &mut buffer).unwrap();
+        assert!(buffer == large);
+        assert_eq!(near.recv_vec(far_id, 8).unwrap().0, b"small");
+        near.send(far_id, &[]).unwrap();
+    });
+}
+
+#[test]
+fn a_peers_end_and_closing_each_wake_all_who_wait() {
+    let [(near, far_id), (far, _)] = shared_pair(&Config::new());
+    thread::scope(|scope| {
+        let from_far = [(); 3].map(|()| scope.spawn(|| near.recv_from(far_id, &mut [])));
+        let from_any = [(); 3].map(|()| scope.spawn(|| near.recv(&mut [])));
+        thread::sleep(Duration::from_millis(20));
+        drop(far);
+        let gone = Err(Error::PeerGone(far_id, End::Closed));
+        assert_eq!(from_far.map(|thread| thread.join().unwrap()), [gone; 3]);
+        near.close().unwrap();
+        assert_eq!(from_any.map(|thread| thread.join().unwrap()), [Err(Error::Cancelled); 3]);
+    });
+}
+
+#[test]
+fn a_panic_under_the_lock_leaves_the_endpoint_usable() {
+    let [(near, far_id), (far, _)] = shared_pair(&Config::new());
+    thread::scope(|scope| scope.spawn(|| near.with(|_| panic!("on purpose"))).join().unwrap_err());
+    near.send(far_id, b"still").unwrap();
+    assert_eq!(far.recv_vec(Filter::UNTAGGED, 8).unwrap().0, b"still");
+}
+
+#[test]
+fn taking_the_endpoint_out_of_its_handle_aborts() {
+    if Twin::argument().is_some() {
+        setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) }).unwrap();
+        let shared = SharedEndpoint::new(Endpoint::new().unwrap());
+        return drop(shared.with(|it| std::mem::replace(it, Endpoint::new().unwrap())));
+    }
+    let mut twin = Twin::start("");
+    assert_eq!(twin.says(), "transom: a shared endpoint was replaced");
+    assert_eq!(twin.0.wait().unwrap().signal(), Some(Signal::ABORT.as_raw()));
+}
