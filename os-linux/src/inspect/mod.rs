@@ -52,7 +52,7 @@ pub fn endpoint(address: &str, timeout: Duration) -> Result<Status, SetupError> 
         let found = endpoints()?.into_iter().find(|status| status.name == address);
         return found.ok_or_else(|| SetupError::Absent(address.into()));
     };
-    let identity = local::identity_of(name)?;
+    let identity = local::Name::parse(name)?.identity()?;
     // Another network namespace has plain names of its own.
     let sees_name = |process: &Process| name.contains('/') || process.shares_network();
     let mut all = processes::all().unwrap_or_default().into_iter().filter(sees_name);

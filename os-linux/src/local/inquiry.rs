@@ -6,13 +6,9 @@ use std::time::Duration;
 use rustix::event::{PollFd, PollFlags, poll};
 
 use super::greeting::{self, Heard};
-use super::name::{Identity, Name};
+use super::name::Name;
 use crate::error::Doing;
 use crate::{SetupError, clock};
-
-pub(crate) fn identity_of(name: &str) -> Result<Identity, SetupError> {
-    Name::parse(name)?.identity()
-}
 
 /// Asks the owner of a name for its status file. Returns that, and the owner's process.
 pub(crate) fn ask_for_status(

@@ -17,7 +17,7 @@ use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
 pub(crate) use fallback::is_unsent;
-pub(crate) use inquiry::{ask_for_status, identity_of};
+pub(crate) use inquiry::ask_for_status;
 pub use name::MAX_NAME;
 pub(crate) use name::{Identity, Name};
 pub use process::{Credentials, PeerCopy};
