@@ -152,3 +152,12 @@ fn mistakes_are_named() {
     };
     std::thread::spawn(confined).join().unwrap();
 }
+
+#[test]
+fn the_echo_on_tokio_has_a_row_for_each_api_and_window() {
+    let Some(_cpus) = two_cpus() else { return };
+    let lines = bench(&["--test", "echo", "--json"]);
+    let rows: Vec<_> =
+        lines.iter().map(|line| member(line, "protocol").trim_matches('"')).collect();
+    assert_eq!(rows, ["message/1", "stream/1", "message/64", "stream/64"]);
+}

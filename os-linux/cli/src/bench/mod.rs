@@ -13,9 +13,11 @@
 //! | `floor` | the `Channel` through the bare hardware |
 //! | `matching` | the `Subject` for the cost of a match |
 //! | `scale` | latency among idle peers, and on one core |
+//! | `echo` | those for an echo on tokio |
 //! | `report` | the table, and JSON |
 
 mod active;
+mod echo;
 mod floor;
 mod gate;
 mod matching;
@@ -96,6 +98,8 @@ enum Test {
     Crowd,
     /// Latency of blocking calls when both sides share a CPU, beside a Unix socket's, in ns
     OneCore,
+    /// An echo on tokio, beside the same over Unix sockets, in millions a second
+    Echo,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -143,6 +147,7 @@ impl Args {
         for &test in tests {
             let sizes: &[usize] = match (&self.size, test) {
                 (_, Test::Match | Test::Crowd | Test::OneCore) => &[8],
+                (_, Test::Echo) => &[echo::SIZE],
                 (Some(Size(0)), Test::Stream) => &[],
                 (Some(Size(size)), _) => std::slice::from_ref(size),
                 (None, _) if self.api == Api::Atomic => &[8, 4 * K],
@@ -191,6 +196,7 @@ fn measure(pair: &mut Pair, args: &Args, figure: Figure) -> Result<Vec<Row>> {
     let rows = match figure.test {
         Test::Match => [true, false].map(|posts| measure_match(pair, figure, posts)).into(),
         Test::Crowd | Test::OneCore => vec![measure_scale(pair, args, figure)],
+        Test::Echo => return echo::measure(&mut pair.gate, figure).context("echo"),
         _ => vec![measure_traffic(pair, args, figure)],
     };
     let rows: Result<_> = rows.into_iter().collect();

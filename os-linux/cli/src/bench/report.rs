@@ -26,6 +26,7 @@ impl Test {
             Self::Match => "match",
             Self::Crowd => "crowd",
             Self::OneCore => "one-core",
+            Self::Echo => "echo",
         }
     }
 }
@@ -50,7 +51,7 @@ impl Report {
         let Row { figure: Figure { test, size }, protocol, method, outcome } = row;
         let convert = |ns: f64| match test {
             Test::Latency | Test::Match | Test::Crowd | Test::OneCore => (ns, "ns"),
-            Test::Rate => (1e3 / ns, "Mmsg/s"),
+            Test::Rate | Test::Echo => (1e3 / ns, "Mmsg/s"),
             Test::Stream => (*size as f64 / ns, "GB/s"),
         };
         let ((value, unit), (floor, _)) = (convert(outcome.time), convert(outcome.floor));
