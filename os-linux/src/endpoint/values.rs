@@ -10,7 +10,7 @@ use crate::{Error, Filter, Message, To};
 
 /// Fails for a filter that asks for a view, which a call that hands out a copy cannot give.
 pub(super) fn copying(filter: impl Into<Filter>) -> Result<Filter, Error> {
-    Some(filter.into()).filter(|&filter| filter != filter.view()).ok_or(Error::BadArgument)
+    Some(filter.into()).filter(|filter| !filter.takes_views()).ok_or(Error::BadArgument)
 }
 
 /// Pairs a value with the message that was received into it, unless that did not fill it.

@@ -45,7 +45,8 @@ impl State {
     #[inline(always)]
     fn send_at_once(&mut self, to: To, message: &[u8]) -> Result<bool, Error> {
         self.keep_house();
-        let sent = self.driver().engine.send_at_once(to, message)?;
+        let engine = &mut self.driver().engine;
+        let sent = engine.send_short(to, message) || engine.send_at_once(to, message)?;
         // No doorbell leads from an endpoint to itself.
         if self.driver().switchboard.is_loopback(to.peer()) {
             self.stir();
@@ -56,6 +57,9 @@ impl State {
     /// See [`Endpoint::try_send`]. After a refusal, [`Want::Room`] says when to try again.
     #[inline]
     pub fn try_send(&mut self, peer: PeerId, message: &[u8]) -> Result<(), Error> {
+        if self.driver().engine.send_short(peer.into(), message) {
+            return Ok(());
+        }
         self.driver().engine.try_send(peer.into(), message).inspect_err(|_| self.stir())
     }
 

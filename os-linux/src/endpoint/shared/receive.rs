@@ -90,7 +90,7 @@ impl State {
         target: &mut Target,
     ) -> Attempt<Result<Message, Error>> {
         if let (true, Target::Slice(buffer)) = (self.fetches.is_empty(), &mut *target)
-            && let Some(message) = self.driver().engine.recv_next(filter, buffer, 0)
+            && let Some(message) = self.driver().engine.recv_short(filter, buffer, 0)
         {
             return Ok(Ok(message));
         }
