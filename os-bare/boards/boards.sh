@@ -103,9 +103,9 @@ boot() {
     machine=(qemu-system-arm -M "mps2-$1,memory-backend=memory")
     [ "$1" != riscv32 ] || machine=(qemu-system-riscv32 -M "virt,memory-backend=memory" -m 16M -bios none)
     [ ! -S "$WORK/bell" ] || bell=
-    "${machine[@]}" -kernel "$name" -display none -nic none "${@:3}" \
+    "${machine[@]}" -kernel "$name" -display none -nic none \
         -object "memory-backend-file,id=memory,size=16M,mem-path=$MEMORY,share=on" \
-        -chardev "socket,id=bell,path=$WORK/bell$bell" -serial chardev:bell \
+        -chardev "socket,id=bell,path=$WORK/bell$bell" -serial chardev:bell "${@:3}" \
         -monitor "unix:$name.monitor,server=on,wait=off" \
         -semihosting-config enable=on,target=native </dev/null >"$name.log" 2>"$name.errors" &
     emulators+=($!)

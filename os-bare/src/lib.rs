@@ -53,6 +53,8 @@ mod endpoint;
 pub mod lock;
 pub mod memory;
 mod plain;
+#[cfg(feature = "serial")]
+pub mod serial;
 pub mod services;
 
 pub use builder::{Builder, Port, SetupError};

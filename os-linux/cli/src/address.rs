@@ -8,7 +8,7 @@ use transom_linux::{Config, Endpoint, PeerId};
 /// The arguments that say where and how to meet a peer.
 #[derive(clap::Args)]
 pub struct Address {
-    /// A plain name, the path of a socket, or `window:PATH[,key=value...]` for a fixed window
+    /// A plain name, the path of a socket, `window:PATH`, `udp://HOST:PORT` or `serial:PATH`
     pub name: String,
     /// Move large messages through the link's buffers, never by `process_vm_readv`
     #[arg(long)]

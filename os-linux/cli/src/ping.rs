@@ -33,6 +33,7 @@ pub fn run(args: Args) -> Result<()> {
     let Args { address, size, count, timeout } = args;
     let (mut message, mut reply) = (buffer::zeroed(size.0)?, buffer::zeroed(size.0)?);
     let (mut endpoint, peer) = address.connect(timeout)?;
+    let path = endpoint.peer_info(peer)?.path;
     let stride = count.div_ceil(MAX_SAMPLES as u64);
     let (mut samples, mut min, mut max) = (Vec::new(), Duration::MAX, Duration::ZERO);
     for number in 0..count {
@@ -49,7 +50,7 @@ pub fn run(args: Args) -> Result<()> {
     let replies = if count == 1 { "reply" } else { "replies" };
     writeln!(
         io::stdout(),
-        "{count} {replies} of {size} from {:?}, all correct\n\
+        "{count} {replies} of {size} from {:?} over {path}, all correct\n\
          round trip: min {min:.1?}, median {median:.1?}, p99 {p99:.1?}, max {max:.1?}",
         address.name
     )

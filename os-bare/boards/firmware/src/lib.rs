@@ -7,6 +7,9 @@
 pub mod board;
 #[cfg(feature = "demo")]
 pub mod copies;
+#[cfg(feature = "serial")]
+#[path = "board/line.rs"]
+pub mod line;
 #[cfg(feature = "an386")]
 #[path = "board/mem.rs"]
 mod mem;
