@@ -70,6 +70,7 @@ pub(crate) struct Spinner {
     full: u64,
     current: u64,
     failures: u32,
+    tight: u32,
 }
 
 /// One blocking call's state.
@@ -108,13 +109,18 @@ impl Spinner {
             Waiting::BusyPoll => clock::NEVER,
             Waiting::Sleep => 0,
         };
-        Self { full, current: full, failures: 0 }
+        Self { full, current: full, failures: 0, tight: TIGHT_POLLS }
     }
 
     /// [`TIGHT_POLLS`], or fewer while spinning does not pay. A poll takes under a nanosecond.
     #[inline(always)]
     pub fn tight_polls(&self) -> u32 {
-        self.current.min(TIGHT_POLLS.into()) as u32
+        self.current.min(self.tight.into()) as u32
+    }
+
+    /// A bridged link changes only when its carrier is served, so they would only delay that.
+    pub fn allow_tight_polls(&mut self, allowed: bool) {
+        self.tight = if allowed { TIGHT_POLLS } else { 0 };
     }
 
     /// What to do after a poll that did not end the call. `moved` says whether it did any work.

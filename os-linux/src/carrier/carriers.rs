@@ -169,7 +169,10 @@ impl Carriers {
         for entry in self.entries.iter().filter(|entry| all || entry.busy) {
             let Some(shared) = &entry.line else { continue };
             let mut line = shared.get();
-            news |= line.pump(now);
+            if line.pump(now) {
+                line.count_poll(cx.poller);
+                news = true;
+            }
             chores.extend(line.chores().map(|(index, chore)| (shared.clone(), index, chore)));
         }
         news |= !chores.is_empty();
@@ -227,13 +230,14 @@ impl Carriers {
         self.busy = self.entries.iter().any(|entry| entry.busy);
     }
 
-    /// When [`serve`](Self::serve) must run, for an endpoint that goes to sleep at `now`.
-    pub fn deadline(&self, now: u64) -> u64 {
+    /// Prepares for a sleep that begins at `now`, and returns when [`serve`](Self::serve) must run.
+    pub fn arm(&self, poller: &Poller, now: u64) -> u64 {
         let due = |entry: &Entry| {
             let ends = if let Role::Connect(deadline) = entry.role { deadline } else { NEVER };
-            let Some(line) = entry.line.as_ref().map(SharedLine::get) else {
+            let Some(mut line) = entry.line.as_ref().map(SharedLine::get) else {
                 return entry.retry_at.min(ends);
             };
+            line.arm(poller);
             if line.chores().next().is_some() { now } else { line.deadline(now).min(ends) }
         };
         self.entries

@@ -13,6 +13,11 @@ use crate::SetupError;
 use crate::clock::NEVER;
 use crate::error::Doing;
 use crate::mapping::Mapping;
+use crate::poller::{Poller, Token};
+
+/// A wire that has been polled with success this often leaves the poller, whose wake-up would cost
+/// each packet's sender about a fifth more.
+const POLLING_RUN: u32 = 64;
 
 #[derive(Clone)]
 pub(super) struct SharedLine(Arc<Mutex<Line>>);
@@ -90,6 +95,8 @@ pub(super) struct Line {
     door: Option<Door>,
     pub crossings: Crossings,
     resting_until: u64,
+    /// How often the endpoint has found packets here since it last slept.
+    run: u32,
 }
 
 impl Line {
@@ -99,7 +106,7 @@ impl Line {
         let (region_size, limit) = (endpoint.geometry.region_size() as usize, endpoint.max_peers);
         let (slots, by_remote) = Default::default();
         let crossings = Crossings { slots, by_remote, recent: 0, config, region_size, limit };
-        Self { wire, door, crossings, resting_until: 0 }
+        Self { wire, door, crossings, resting_until: 0, run: 0 }
     }
 
     pub fn listens(&self) -> bool {
@@ -118,7 +125,7 @@ impl Line {
 
     /// Moves a bounded number of packets each way. Returns whether any came.
     pub fn pump(&mut self, now: u64) -> bool {
-        let Self { wire, door, crossings, resting_until } = self;
+        let Self { wire, door, crossings, resting_until, .. } = self;
         let config = crossings.config;
         let came = wire.receive(&config, |packet, from| {
             let index = crossings.find(from).or_else(|| {
@@ -146,6 +153,21 @@ impl Line {
             crossing.transmit(wire, now);
         }
         came
+    }
+
+    /// Notes that the endpoint has found packets without sleeping.
+    pub fn count_poll(&mut self, poller: &Poller) {
+        self.run = self.run.saturating_add(1);
+        if self.run == POLLING_RUN {
+            poller.remove(&self.wire);
+        }
+    }
+
+    /// Makes sure that a packet ends a sleep. Failing that, the keeper will.
+    pub fn arm(&mut self, poller: &Poller) {
+        if self.run < POLLING_RUN || poller.add(&self.wire, Token::Carrier).is_ok() {
+            self.run = 0;
+        }
     }
 
     /// Sends what the link of one crossing has just published.

@@ -1,4 +1,4 @@
-//! A UDP socket that moves a batch of datagrams with each system call.
+//! A UDP socket that moves a batch of datagrams with each system call, and a lone one with a cheaper call.
 
 #![allow(unsafe_code)]
 
@@ -125,11 +125,26 @@ impl Udp {
     }
 
     fn fill(&mut self) -> i32 {
-        let (socket, headers) = (self.socket.as_raw_fd(), self.inbound.headers.as_mut_ptr());
-        let most = if self.quiet { 1 } else { BATCH };
+        let (socket, batch) = (self.socket.as_raw_fd(), &mut self.inbound);
         // SAFETY: each header points to a buffer and a name of the lengths that it states. The
         // kernel shortens the second to that of the socket's family, which stays the same.
-        unsafe { libc::recvmmsg(socket, headers, most as _, 0, null_mut()) }
+        unsafe {
+            if !self.quiet {
+                return libc::recvmmsg(
+                    socket,
+                    batch.headers.as_mut_ptr(),
+                    BATCH as _,
+                    0,
+                    null_mut(),
+                );
+            }
+            let (libc::mmsghdr { msg_hdr, msg_len }, piece) =
+                (&mut batch.headers[0], batch.pieces[0]);
+            let (name, name_len) = (msg_hdr.msg_name.cast(), &raw mut msg_hdr.msg_namelen);
+            let len = libc::recvfrom(socket, piece.iov_base, piece.iov_len, 0, name, name_len);
+            *msg_len = len as _;
+            if len < 0 { -1 } else { 1 }
+        }
     }
 
     /// Sends one batch of what `next` writes. Returns whether there may be more.
@@ -141,13 +156,33 @@ impl Udp {
             (self.outbound.pieces[count].iov_len, self.outbound.remotes[count]) = (len, to);
             count += 1;
         }
-        let (socket, headers) = (self.socket.as_raw_fd(), self.outbound.headers.as_mut_ptr());
         // What the kernel does not take is lost, as it could be anywhere else on the way.
-        // SAFETY: the first `count` headers point to buffers and names of the lengths that they state.
-        if count != 0 && unsafe { libc::sendmmsg(socket, headers, count as _, 0) } < 0 {
+        if count != 0 && !self.drain(count) {
             self.note_error();
         }
         count == BATCH
+    }
+
+    fn drain(&mut self, count: usize) -> bool {
+        let (socket, batch) = (self.socket.as_raw_fd(), &mut self.outbound);
+        let (libc::msghdr { msg_name, msg_namelen, .. }, piece) =
+            (batch.headers[0].msg_hdr, batch.pieces[0]);
+        // SAFETY: the first `count` headers point to buffers and names of the lengths that they state.
+        unsafe {
+            match count {
+                1 => {
+                    libc::sendto(
+                        socket,
+                        piece.iov_base,
+                        piece.iov_len,
+                        0,
+                        msg_name.cast(),
+                        msg_namelen,
+                    ) >= 0
+                }
+                _ => libc::sendmmsg(socket, batch.headers.as_mut_ptr(), count as _, 0) >= 0,
+            }
+        }
     }
 
     fn note_error(&mut self) -> bool {

@@ -149,6 +149,7 @@ impl Driver {
             self.carriers.acknowledge();
         }
         any |= self.with_carriers(|carriers, cx| carriers.serve(cx, true));
+        self.spinner.allow_tight_polls(!self.carriers.is_busy());
         self.reap();
         self.held.sweep(&self.engine);
         self.switchboard.sweep(&mut self.engine);
@@ -222,7 +223,7 @@ impl Driver {
             endpoint::Wait::Until(recheck) => recheck,
             endpoint::Wait::ForDoorbell => NEVER,
         };
-        let until = until.min(self.windows.deadline(now)).min(self.carriers.deadline(now));
+        let until = until.min(self.windows.deadline(now)).min(self.carriers.arm(&self.poller, now));
         Some(until.min(self.switchboard.deadline()))
     }
 
