@@ -63,6 +63,12 @@ impl Flow {
         self.source.as_ref().is_some_and(|(_, reports)| reports.closed)
     }
 
+    /// Whether the near side has consumed all that the mirror holds.
+    pub fn is_drained(&self, region: &impl Memory) -> bool {
+        let parts = self.source.as_ref().zip(self.mirror.as_ref());
+        parts.is_none_or(|((source, _), mirror)| source.report(region).consumed == mirror.count)
+    }
+
     pub fn is_idle(&self) -> bool {
         let reported = self.source.as_ref().is_some_and(|(_, reports)| !reports.is_wanted());
         reported && self.sender.is_acked()

@@ -12,6 +12,9 @@
 //!     `-------------- the near side follows, or a new far side calls -------------------------'
 //! ```
 //!
+//! A plain link need not follow. So a gateway that calls also leaves `Left` by itself, once the near
+//! side has taken every frame and has had a while to notice.
+//!
 //! The window may be real, and the gateway then relays for firmware. Or it is two arrays in the
 //! firmware's own memory, and the gateway gives its link a carrier.
 
@@ -48,6 +51,8 @@ pub struct Gateway<M> {
     echo: u16,
     /// Whether `hello` has been written since the near side was last rung.
     announced: bool,
+    /// In `Left`: when to look whether the near side has taken every frame.
+    linger: u64,
     outcome: Option<Outcome>,
 }
 
@@ -56,7 +61,15 @@ impl<M: Memory> Gateway<M> {
     /// `seed`, which should differ from one start to the next if the carrier can hold packets that long.
     pub fn new(regions: Regions<M>, config: Config, seed: u32) -> Self {
         let bridge = Bridge::new(regions, config, seed);
-        Self { bridge, phase: Phase::Start, id: 0, echo: 0, announced: false, outcome: None }
+        Self {
+            bridge,
+            phase: Phase::Start,
+            id: 0,
+            echo: 0,
+            announced: false,
+            linger: 0,
+            outcome: None,
+        }
     }
 
     /// Whether a session is up from the near side to the far one.
@@ -123,6 +136,7 @@ impl<M: Memory> Gateway<M> {
         match self.phase {
             Phase::Start => 0,
             _ if self.is_open() || self.bridge.owed.is_some() => self.bridge.deadline(),
+            Phase::Left => self.linger,
             _ => u64::MAX,
         }
     }
@@ -171,8 +185,10 @@ impl<M: Memory> Gateway<M> {
             (Phase::Start | Phase::Hello, _) => {}
             _ if near != self.near_session() => self.restart(),
             (Phase::Left, _) if self.wants_window() => self.let_go(),
-            (Phase::Left, _) => {}
-            (_, Some(outcome)) => self.finish(outcome),
+            (Phase::Left, _) if now < self.linger => {}
+            (Phase::Left, _) if self.is_drained() => self.phase = Phase::Start,
+            (Phase::Left, _) => self.linger(now),
+            (_, Some(outcome)) => self.finish(outcome, now),
             (Phase::Calling, None) if self.bridge.is_mirrored() => self.set_ready(Phase::Up),
             _ => {}
         }
@@ -206,8 +222,18 @@ impl<M: Memory> Gateway<M> {
         self.phase = phase;
     }
 
-    fn finish(&mut self, outcome: Outcome) {
+    fn is_drained(&self) -> bool {
+        self.bridge.flow.as_ref().is_none_or(|flow| flow.is_drained(&self.bridge.regions.peer))
+    }
+
+    fn linger(&mut self, now: u64) {
+        let Config { calls, patience, .. } = self.bridge.config;
+        self.linger = if calls { now.saturating_add(patience / 8) } else { u64::MAX };
+    }
+
+    fn finish(&mut self, outcome: Outcome, now: u64) {
         self.outcome = Some(outcome);
+        self.linger(now);
         match outcome {
             _ if self.wants_window() => self.let_go(),
             Outcome::Closed => self.set_ready(Phase::Left),

@@ -40,7 +40,8 @@ enum Next {
 pub(super) struct Mirror {
     shape: Shape,
     next: Next,
-    count: u32,
+    /// That of the next slot.
+    pub count: u32,
     buffer_count: u32,
     /// Whether the latest frame had a buffer.
     pooled: bool,

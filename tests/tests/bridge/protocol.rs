@@ -227,6 +227,22 @@ fn closing_flushes() {
 }
 
 #[test]
+fn a_link_that_ignores_a_close_keeps_its_messages_and_then_calls_again() {
+    let mut pair = Pair::joined();
+    pair.post(0, b"last words");
+    let deadline = pair.now + SECOND;
+    pair.until(|pair| pair.boards[0].plain.close(pair.now, deadline).is_ready().then_some(()));
+    let silent = Config { calls: false, ..CONFIG };
+    pair.boards[0] = Board::new(silent, 300, 1 << 16, &mut pair.rng);
+    pair.wait(CONFIG.patience / 2);
+    assert_eq!(pair.recv(1), Ok(b"last words".into()));
+    let reset = pair.recv(1);
+    assert_eq!(reset, Err(Error::Link(LinkError::Reset)));
+    pair.join();
+    pair.transfer(0, b"again");
+}
+
+#[test]
 fn a_confirmed_send_waits_for_the_real_reader() {
     let (mut pair, message) = (Pair::joined(), pattern(3, 3000));
     for _ in 0..1000 {
