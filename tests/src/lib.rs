@@ -6,6 +6,7 @@
 
 pub mod cases;
 pub mod memory;
+pub mod model;
 pub mod node;
 pub mod payload;
 pub mod processes;

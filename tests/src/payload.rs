@@ -2,7 +2,11 @@
 
 #![allow(unsafe_code)]
 
+use std::ops::Range;
+use std::ptr::{NonNull, slice_from_raw_parts_mut};
+
 use fastrand::Rng;
+use transom_core::memory::{Bytes, Memory, Packer};
 use transom_core::transfer::Spans;
 
 const GUARD: usize = 16;
@@ -28,18 +32,41 @@ pub fn assert_same(found: &[u8], expected: &[u8]) {
     }
 }
 
-/// An operation's buffer: one to four pieces, each between guard bytes.
+/// Pushes pieces that must all fit.
+pub fn pack(packer: &mut Packer<impl Memory>, pieces: &[&[u8]]) {
+    assert!(pieces.iter().all(|piece| packer.push(piece)));
+}
+
+/// All that a view shows.
+pub fn copy_of(view: Bytes<impl Memory>) -> Vec<u8> {
+    let mut bytes = vec![0; view.len()];
+    assert!(view.copy_to(0, &mut bytes) && !view.copy_to(view.len(), &mut [0]));
+    bytes
+}
+
+/// Cuts `bytes` into up to four pieces, at random places half of the time.
+pub fn cut<'a>(bytes: &'a [u8], rng: &mut Rng) -> Vec<&'a [u8]> {
+    let count = if rng.bool() { 0 } else { rng.usize(1..Spans::MAX) };
+    let mut cuts: Vec<_> = (0..count).map(|_| rng.usize(0..=bytes.len())).collect();
+    cuts.extend([0, bytes.len()]);
+    cuts.sort_unstable();
+    cuts.windows(2).map(|cut| &bytes[cut[0]..cut[1]]).collect()
+}
+
+/// An operation's buffer: up to four pieces, each between guard bytes.
+#[derive(Default)]
 pub struct Pieces(Vec<Vec<u8>>);
 
 impl Pieces {
-    /// Holds `bytes`, cut at random places half of the time.
-    pub fn new(bytes: &[u8], rng: &mut Rng) -> Self {
-        let count = if rng.bool() { 0 } else { rng.usize(1..Spans::MAX) };
-        let mut cuts: Vec<_> = (0..count).map(|_| rng.usize(0..=bytes.len())).collect();
-        cuts.extend([0, bytes.len()]);
-        cuts.sort_unstable();
+    /// Holds a copy of each piece.
+    pub fn of(pieces: &[&[u8]]) -> Self {
         let guard = [UNTOUCHED; GUARD];
-        Self(cuts.windows(2).map(|cut| [&guard, &bytes[cut[0]..cut[1]], &guard].concat()).collect())
+        Self(pieces.iter().map(|piece| [&guard, *piece, &guard].concat()).collect())
+    }
+
+    /// Holds `bytes`, [`cut`] at random.
+    pub fn new(bytes: &[u8], rng: &mut Rng) -> Self {
+        Self::of(&cut(bytes, rng))
     }
 
     /// Room for `len` bytes.
@@ -58,9 +85,15 @@ impl Pieces {
         unsafe { Spans::list(pieces) }.expect("there are at most four")
     }
 
+    /// What the pieces hold now.
+    pub fn bytes(&self) -> Vec<u8> {
+        let inner: Vec<_> = self.0.iter().map(|it| &it[GUARD..it.len() - GUARD]).collect();
+        inner.concat()
+    }
+
     /// Checks the guards, takes the bytes out and overwrites them, as a user who reuses them would.
     pub fn take(&mut self) -> Vec<u8> {
-        let mut bytes = Vec::new();
+        let bytes = self.bytes();
         for piece in &mut self.0 {
             let end = piece.len() - GUARD;
             assert_eq!(
@@ -68,7 +101,6 @@ impl Pieces {
                 [[UNTOUCHED; GUARD]; 2],
                 "a guard was hit"
             );
-            bytes.extend_from_slice(&piece[GUARD..end]);
             piece.fill(UNTOUCHED);
         }
         bytes
@@ -77,5 +109,43 @@ impl Pieces {
     /// Whether nothing has been written since [`take`](Self::take).
     pub fn is_untouched(&self) -> bool {
         self.0.iter().all(|piece| piece[0] == UNTOUCHED && piece[1..] == piece[..piece.len() - 1])
+    }
+}
+
+/// Memory that peers can reach. Its maker keeps it for as long as the rank lives.
+#[derive(Clone, Copy)]
+pub struct Area(NonNull<[u8]>);
+
+impl Area {
+    /// # Safety
+    /// The memory stays writable, and free of references, for as long as the result is used.
+    pub unsafe fn new(memory: NonNull<[u8]>) -> Self {
+        Self(memory)
+    }
+
+    fn part(&self, range: Range<usize>) -> *mut [u8] {
+        assert!(range.end <= self.0.len());
+        slice_from_raw_parts_mut(
+            self.0.cast::<u8>().as_ptr().wrapping_add(range.start),
+            range.len(),
+        )
+    }
+
+    /// These bytes as an operation's buffer.
+    pub fn spans(&self, range: Range<usize>) -> Spans {
+        // SAFETY: the memory outlives the endpoint, and the cases keep to the protocol.
+        unsafe { Spans::one(self.part(range)) }
+    }
+
+    /// A copy of these bytes.
+    pub fn read(&self, range: Range<usize>) -> Vec<u8> {
+        // SAFETY: the range is within the memory, and the cases read only what nobody is writing.
+        unsafe { (*self.part(range)).to_vec() }
+    }
+
+    /// Overwrites bytes from `at` on.
+    pub fn write(&self, at: usize, bytes: &[u8]) {
+        // SAFETY: as in `read`.
+        unsafe { (*self.part(at..at + bytes.len())).copy_from_slice(bytes) }
     }
 }

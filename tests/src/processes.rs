@@ -1,25 +1,31 @@
 //! Runs a case with a real process for each rank.
 
+use std::any::Any;
 use std::collections::VecDeque;
 use std::fs::File;
+use std::io::IoSlice;
 use std::os::unix::fs::FileExt;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
+use std::ptr::NonNull;
 use std::task::{Context, Waker};
 use std::time::{Duration, Instant};
 
 use rustix::process::{Signal, getpid, kill_process};
 use transom_linux::{
-    Config, Endpoint, Error, Event, Filter, Message, OpId, PeerCopy, Spans, To, Waiting,
+    Atomic, Claim, Completion, Config, Endpoint, Error, Event, Filter, Key, Loan, Message, OpId,
+    PeerCopy, PeerId, Rights, Segment, Spans, To, View, Waiting,
 };
 
 use crate::cases::{CASES, Case, Store};
 use crate::node::{GONE, Node};
-use crate::side::{Limits, News, Patience, Side};
+use crate::payload::{copy_of, pack};
+use crate::side::{Call, Handler, Limits, News, Patience, Reach, Side};
 
 /// A rank that has not finished by now hangs.
 const PATIENCE: Duration = Duration::from_secs(120);
 const SMALL_RESERVE: usize = 64 << 10;
+const ACTIVE_LIMIT: usize = 2 << 20;
 
 /// Runs `case` in processes of `program`, which must call [`rank_main`].
 pub fn run(program: &str, case: &Case, seed: u64, peer_copy: bool) {
@@ -63,6 +69,7 @@ pub fn rank_main() {
     let small = case.store == Store::Small || (case.store == Store::Any && seed % 2 == 1);
     let reserve = if small { SMALL_RESERVE } else { 64 << 20 };
     let mut config = Config::new().peer_copy(peer_copy).reserve(reserve).connect_timeout(PATIENCE);
+    config = config.active_limit(ACTIVE_LIMIT);
     if seed % 2 == 1 {
         config = config.waiting(Waiting::Sleep);
     }
@@ -74,10 +81,23 @@ pub fn rank_main() {
     let info = endpoint.peer_info(peers[usize::from(rank == 0)].unwrap()).unwrap();
     assert_eq!(info.peer_copy, if peer_copy { PeerCopy::On } else { PeerCopy::Off });
     let (inline, inject, eager) = (info.inline_limit, info.inject_limit, info.eager_limit);
-    let limits = Limits { inline, inject, eager, large: 1 << 20, many: 140, share: 16640, reserve };
+    let limits = Limits {
+        inline,
+        inject,
+        eager,
+        large: 1 << 20,
+        many: 140,
+        share: 16640,
+        reserve,
+        buffer: inject,
+        loans: 16,
+        active: ACTIVE_LIMIT,
+        reach: Reach::Write,
+    };
 
     let stages = File::options().read(true).write(true).open(folder.join("stages")).unwrap();
-    let side = Process { endpoint, events: VecDeque::new(), stages, rank, ranks: case.ranks };
+    let (segments, events) = Default::default();
+    let side = Process { endpoint, segments, events, stages, rank, ranks: case.ranks };
     let mut node = Node::new(Box::new(side), peers, vec![limits; case.ranks], seed);
     let mut running = std::pin::pin!(async {
         node.meet().await;
@@ -88,6 +108,7 @@ pub fn rank_main() {
 
 struct Process {
     endpoint: Endpoint,
+    segments: Vec<Box<dyn Any>>,
     events: VecDeque<Event>,
     stages: File,
     rank: usize,
@@ -95,16 +116,31 @@ struct Process {
 }
 
 impl Side for Process {
-    fn post_send(&mut self, to: To, message: Spans) -> Result<OpId, Error> {
-        self.endpoint.post_send_raw(to, message)
+    fn post(&mut self, call: Call, buffers: Spans) -> Result<OpId, Error> {
+        let endpoint = &mut self.endpoint;
+        match call {
+            Call::Send(to) => endpoint.post_send_raw(to, buffers),
+            Call::Recv(filter) => endpoint.post_recv_raw(filter, buffers),
+            Call::MultiRecv { filter, min_free } => {
+                endpoint.post_multi_recv_raw(filter, buffers, min_free)
+            }
+            Call::Write(at) => endpoint.post_write_raw(at, buffers),
+            Call::Read(at) => endpoint.post_read_raw(at, buffers),
+            Call::Atomic(at, atomic) => endpoint.post_atomic_raw(at, atomic, buffers),
+            Call::Flush(peer) => endpoint.post_flush(peer),
+        }
     }
 
-    fn post_recv(&mut self, filter: Filter, buffer: Spans) -> Result<OpId, Error> {
-        self.endpoint.post_recv_raw(filter, buffer)
+    fn try_send(&mut self, to: To, pieces: &[&[u8]]) -> Result<(), Error> {
+        if let [message] = pieces {
+            return self.endpoint.try_send(to, message);
+        }
+        let pieces: Vec<_> = pieces.iter().map(|piece| IoSlice::new(piece)).collect();
+        self.endpoint.try_send_vectored(to, &pieces)
     }
 
-    fn try_send(&mut self, to: To, message: &[u8]) -> Result<(), Error> {
-        self.endpoint.try_send(to, message)
+    fn try_pack(&mut self, to: To, most: usize, pieces: &[&[u8]]) -> Result<usize, Error> {
+        self.endpoint.try_send_with(to, most, |packer| pack(packer, pieces))
     }
 
     fn try_recv(&mut self, filter: Filter, buffer: &mut [u8]) -> Result<Message, Error> {
@@ -117,6 +153,79 @@ impl Side for Process {
 
     fn abort(&mut self, op: OpId) {
         self.endpoint.abort(op);
+    }
+
+    fn peek(&mut self, filter: Filter) -> Option<Message> {
+        self.endpoint.peek(filter)
+    }
+
+    fn claim(&mut self, filter: Filter) -> Option<Claim> {
+        self.endpoint.claim(filter)
+    }
+
+    fn discard(&mut self, filter: Filter) -> Result<Message, Error> {
+        self.endpoint.discard(filter)
+    }
+
+    fn purge(&mut self, peer: PeerId) {
+        self.endpoint.purge(peer);
+    }
+
+    fn set_handler(&mut self, id: u32, handler: Option<Handler>) {
+        match handler {
+            Some(handler) => self.endpoint.set_handler(id, handler).unwrap(),
+            None => self.endpoint.clear_handler(id).unwrap(),
+        }
+    }
+
+    fn register(
+        &mut self,
+        memory: Spans,
+        rights: Rights,
+        peer: Option<PeerId>,
+    ) -> Result<Key, Error> {
+        self.endpoint.register_raw(memory, rights, peer)
+    }
+
+    fn withdraw(&mut self, key: Key) -> Result<(), Error> {
+        self.endpoint.withdraw(key).map(drop)
+    }
+
+    fn atomic_limit(&mut self, peer: PeerId, atomic: Atomic) -> usize {
+        self.endpoint.atomic_limit(peer, atomic).unwrap()
+    }
+
+    fn lend(&mut self, peer: PeerId, pieces: &[&[u8]]) -> Result<Loan, Error> {
+        let loan = self.endpoint.lend(peer, pieces.iter().map(|piece| piece.len()).sum())?;
+        self.endpoint.fill(&loan, |packer| pack(packer, pieces)).map(|()| loan)
+    }
+
+    fn post_loan(&mut self, to: To, loan: Loan) -> Result<OpId, Error> {
+        self.endpoint.post_loan(to, loan)
+    }
+
+    fn give_back(&mut self, loan: Loan) {
+        self.endpoint.give_back(loan);
+    }
+
+    fn segment(&mut self, len: usize, writable: bool) -> NonNull<[u8]> {
+        fn keep<A: 'static>(segment: Segment<A>) -> (NonNull<[u8]>, Box<dyn Any>) {
+            (segment.as_non_null(), Box::new(segment))
+        }
+        let (memory, segment) = match writable {
+            true => keep(Segment::writable(len).unwrap()),
+            false => keep(Segment::new(len).unwrap()),
+        };
+        self.segments.push(segment);
+        memory
+    }
+
+    fn view(&mut self, view: View) -> Result<Vec<u8>, Error> {
+        self.endpoint.view(view).map(copy_of)
+    }
+
+    fn release(&mut self, view: View) -> Result<(), Error> {
+        self.endpoint.release(view)
     }
 
     fn step(&mut self, patience: Patience) {
@@ -136,7 +245,11 @@ impl Side for Process {
     fn news(&mut self) -> Option<News> {
         loop {
             match self.events.pop_front().or_else(|| self.endpoint.try_event())? {
-                Event::Completed(done) => return Some(News::Completed(done.op, done.result)),
+                Event::Completed(Completion { op, result, offset, more, .. }) => {
+                    return Some(News::Completed { op, result, offset, more });
+                }
+                Event::Written(written) => return Some(News::Written(written)),
+                Event::UnknownId(unknown) => return Some(News::UnknownId(unknown)),
                 Event::Left(peer, end) => return Some(News::Left(peer, end)),
                 Event::Room(peer) => return Some(News::Room(peer)),
                 Event::Joined(_) => {}

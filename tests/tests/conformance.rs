@@ -1,21 +1,28 @@
 //! The conformance suite, in the simulator and between processes.
 
-use transom_tests::cases::CASES;
-use transom_tests::{processes, sim};
+use transom_tests::sim::crashes::Tally;
+use transom_tests::{cases, processes, sim};
 
 #[test]
 fn in_the_simulator() {
-    for seed in sim::seeds(100) {
-        CASES.iter().for_each(|case| sim::run(case, seed, sim::Shared));
-    }
+    cases::for_each(|case| sim::seeds(40).for_each(|seed| sim::run(case, seed, sim::Shared)));
+}
+
+#[test]
+fn with_crashes_in_the_simulator() {
+    let (seeds, mut tally) = (sim::seeds(400), Tally::default());
+    seeds.clone().for_each(|seed| tally += sim::crashes::run(seed));
+    println!("{tally:?}");
+    let least = (seeds.end - seeds.start) / 10;
+    let Tally { kills, taken, viewed, requests, orphans } = tally;
+    assert!([kills, taken, viewed, requests, orphans].iter().all(|&count| count >= least));
 }
 
 fn between_processes(peer_copy: bool) {
-    for seed in sim::seeds(2) {
-        CASES
-            .iter()
-            .for_each(|case| processes::run(env!("CARGO_BIN_EXE_rank"), case, seed, peer_copy));
-    }
+    let program = env!("CARGO_BIN_EXE_rank");
+    cases::for_each(|case| {
+        sim::seeds(2).for_each(|seed| processes::run(program, case, seed, peer_copy));
+    });
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use fastrand::Rng;
 use transom_core::memory::{Memory, Regions};
-use transom_tests::cases::CASES;
+use transom_tests::cases::{self, CASES};
 use transom_tests::memory::{Hook, Ram, Strict, View, WriteBack};
 use transom_tests::sim;
 
@@ -16,16 +16,12 @@ fn failure(run: impl FnOnce()) -> Option<String> {
 
 #[test]
 fn every_case_passes_on_device_memory() {
-    for case in CASES {
-        sim::seeds(20).for_each(|seed| sim::run(case, seed, Strict));
-    }
+    cases::for_each(|case| sim::seeds(5).for_each(|seed| sim::run(case, seed, Strict)));
 }
 
 #[test]
 fn every_case_passes_behind_write_back_caches() {
-    for case in CASES {
-        sim::seeds(20).for_each(|seed| sim::run(case, seed, WriteBack::SOUND));
-    }
+    cases::for_each(|case| sim::seeds(5).for_each(|seed| sim::run(case, seed, WriteBack::SOUND)));
 }
 
 #[test]

@@ -106,7 +106,7 @@ pub async fn a_refused_try_send_hears_of_room(node: &mut Node) {
     }
     let (mut tag, mut queued) = (0, None);
     while tag < count {
-        match node.side.try_send(other.tag(tag), &[]) {
+        match node.side.try_send(other.tag(tag), &[&[]]) {
             Ok(()) => tag += 1,
             // A queued send is never overtaken by a later try call.
             Err(Error::WouldBlock) if queued.is_none() => {

@@ -89,7 +89,7 @@ pub async fn try_calls_never_wait(node: &mut Node) {
     if node.rank == 0 {
         let len = limits.inject + 1;
         assert_eq!(
-            node.side.try_send(other.into(), &buffer[..len]),
+            node.side.try_send(other.into(), &[&buffer[..len]]),
             Err(Error::TooLarge { len: len as u64 })
         );
         node.meet().await;

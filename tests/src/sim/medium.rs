@@ -8,7 +8,7 @@ use transom_core::endpoint::Wait;
 use transom_core::link::{self, Link, PoolEntry};
 use transom_core::memory::{Barrier, Coherent, Memory, Regions};
 
-use super::{Bell, Port};
+use super::{Bell, Platform, Port, Tapped};
 
 /// One side of a link that is yet to be made.
 pub struct Half {
@@ -18,6 +18,8 @@ pub struct Half {
     pub own_bell: Bell,
     /// What this side rings.
     pub peer_bell: Bell,
+    /// What it runs on.
+    pub platform: Platform,
     /// Decides what its copy engine does.
     pub rng: Rng,
 }
@@ -25,9 +27,12 @@ pub struct Half {
 impl Half {
     /// The link on these regions, not opened yet.
     pub fn link<M: Memory + Clone>(self, regions: Regions<M>) -> Link<Port<M>> {
-        let copy = Regions { own: regions.own.clone(), peer: regions.peer.clone() };
+        let tapped = |memory: &M| Tapped::Region(memory.clone(), self.platform.tap.clone());
+        let [regions, copy] =
+            [(); 2].map(|()| Regions { own: tapped(&regions.own), peer: tapped(&regions.peer) });
         let pool = vec![PoolEntry::UNUSED; self.config.geometry.buffer_count as usize];
-        Link::new(regions, Port::new(copy, self.peer_bell, self.rng), pool, self.config).unwrap()
+        let port = Port::new(copy, self.peer_bell, self.platform, self.rng);
+        Link::new(regions, port, pool, self.config).unwrap()
     }
 }
 
@@ -60,6 +65,11 @@ impl Words {
     /// A region of `size` bytes of garbage.
     pub fn new(size: u32, rng: &mut Rng) -> Self {
         Self((0..size / 4).map(|_| AtomicU32::new(rng.u32(..))).collect())
+    }
+
+    /// All of it, without the checks.
+    pub fn whole(&self) -> Coherent<'_> {
+        Coherent::new(&self.0)
     }
 }
 

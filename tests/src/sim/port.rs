@@ -1,15 +1,20 @@
-//! A simulated platform: a doorbell, and a copy engine that is slow, fussy or absent.
+//! A simulated platform: a doorbell, segments, and a copy engine that is slow, fussy or absent.
 
 #![allow(unsafe_code)]
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
+use std::ptr::NonNull;
 use std::rc::Rc;
 
 use fastrand::Rng;
+use transom_core::layout::{Capabilities, SegmentRef};
 use transom_core::link::{self, PoolEntry};
 use transom_core::memory::{Memory, Regions};
 use transom_core::transfer::{CopyEngine, Copying, Job, Limits, Ticket};
+
+use super::{Tap, Tapped, Words};
+use crate::side::Reach;
 
 /// Whether a rank may run.
 #[derive(Clone, Debug, Default)]
@@ -32,9 +37,43 @@ impl Bell {
     }
 }
 
+/// The segments of a run, and whether peers may write each. A name is an index plus one.
+#[derive(Clone, Default)]
+pub(super) struct Shelf(Rc<RefCell<Vec<(Words, bool)>>>);
+
+impl Shelf {
+    pub fn add(&self, len: usize, writable: bool, rng: &mut Rng) -> NonNull<[u8]> {
+        let words = Words::new(len as u32, rng);
+        let memory = NonNull::slice_from_raw_parts(words.whole().base(), words.size());
+        self.0.borrow_mut().push((words, writable));
+        memory
+    }
+
+    /// Where `bytes` lie, if in a segment, and whether they are all of it.
+    pub fn find(&self, bytes: *const [u8]) -> Option<(SegmentRef, bool)> {
+        self.0.borrow().iter().zip(1..).find_map(|((words, _), segment)| {
+            let offset = bytes.addr().wrapping_sub(words.whole().base().addr().get());
+            let place = SegmentRef { segment, offset: offset as u64 };
+            (offset < words.size()).then_some((place, bytes.len() == words.size()))
+        })
+    }
+}
+
+/// What all the links of one side have in common.
+#[derive(Clone)]
+pub struct Platform {
+    pub(super) tap: Tap,
+    pub(super) shelf: Shelf,
+    pub(super) reach: Reach,
+    /// How many times each pool gets the memory that it asks for.
+    pub(super) commits: u32,
+}
+
 /// The platform under one simulated link.
 pub struct Port<M> {
-    regions: Regions<M>,
+    regions: Regions<Tapped<M>>,
+    platform: Platform,
+    attached: Option<Tapped<M>>,
     bell: Bell,
     rng: Rng,
     limits: Option<Limits>,
@@ -45,11 +84,17 @@ pub struct Port<M> {
 }
 
 impl<M: Memory> Port<M> {
-    pub(super) fn new(regions: Regions<M>, bell: Bell, mut rng: Rng) -> Self {
+    pub(super) fn new(
+        regions: Regions<Tapped<M>>,
+        bell: Bell,
+        platform: Platform,
+        mut rng: Rng,
+    ) -> Self {
         let (align, min, max) = ([1, 1, 4][rng.usize(..3)], rng.usize(..24), rng.usize(64..4000));
         let (limits, is_dma) =
             ((rng.u8(..4) != 0).then_some(Limits { align, min, max }), rng.bool());
-        Self { regions, bell, rng, limits, is_dma, running: HashMap::new(), tickets: 0 }
+        let (attached, running) = (None, HashMap::new());
+        Self { regions, platform, attached, bell, rng, limits, is_dma, running, tickets: 0 }
     }
 
     /// Makes a copy, or now and then only scribbles on its target and fails.
@@ -81,11 +126,26 @@ impl<M: Memory> Port<M> {
 }
 
 impl<M: Memory> link::Port for Port<M> {
-    type Memory = M;
+    type Memory = Tapped<M>;
     type Pool = Vec<PoolEntry>;
+    const SERVICES: Capabilities =
+        Capabilities::all().difference(Capabilities::MATCHING.union(Capabilities::PEER_COPY));
 
     fn ring(&mut self) {
-        self.bell.ring();
+        if self.platform.tap.lets_out() {
+            self.bell.ring();
+        }
+    }
+
+    fn commit(&mut self, _: usize, _: usize) -> bool {
+        self.platform.commits.checked_sub(1).map(|left| self.platform.commits = left).is_some()
+    }
+
+    fn segment(&mut self, name: u64, write: bool) -> Option<&Tapped<M>> {
+        let Platform { shelf, reach, .. } = &self.platform;
+        let (words, writable) = shelf.0.borrow()[name as usize - 1].clone();
+        let segment = self.attached.insert(Tapped::Segment(words, *reach == Reach::Write));
+        (*reach != Reach::None && (writable || !write)).then_some(segment)
     }
 
     fn expose(&self, bytes: *const [u8]) -> Option<u64> {

@@ -2,23 +2,24 @@
 
 #![allow(unsafe_code)]
 
-use std::any::Any;
 use std::cell::{Cell, RefCell};
+use std::ptr::NonNull;
 use std::rc::Rc;
 
 use fastrand::Rng;
 use transom_core::endpoint::{
-    self, Bucket, End, Endpoint, Error, Filter, Message, OpId, PeerId, Storage, To, Wait,
+    Atomic, Claim, Completion, End, Error, Filter, Key, Loan, Message, OpId, PeerId, Rights, To,
+    View, Wait,
 };
-use transom_core::layout::{Capabilities, Frame, Geometry};
-use transom_core::link::{self, Link, Sleep};
+use transom_core::link::Link;
 use transom_core::memory::Memory;
 use transom_core::transfer::Spans;
 
-use super::{Bell, Half, Port};
-use crate::cases::{Case, Store};
+use super::setup::Engine;
+use super::{Bell, Port};
 use crate::node::GONE;
-use crate::side::{Limits, News, Patience, Side};
+use crate::payload::{copy_of, pack};
+use crate::side::{Call, Handler, News, Patience, Side};
 
 /// What the ranks know of each other without their links.
 pub(super) struct Board {
@@ -47,94 +48,17 @@ impl Board {
     }
 }
 
-/// A rank's choices.
-pub(super) struct Setup {
-    link: link::Config,
-    endpoint: endpoint::Config,
-    reserve: usize,
-}
-
-fn one_of<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
-    choices[rng.usize(..choices.len())]
-}
-
-impl Setup {
-    pub fn new(case: &Case, rng: &mut Rng) -> Self {
-        let geometry = Geometry {
-            line: 32,
-            slot_size: one_of(rng, &[64, 96, 128]),
-            slot_count: one_of(rng, &[1, 2, 4, 16]),
-            buffer_size: one_of(rng, &[32, 128, 256]),
-            buffer_count: one_of(rng, &[0, 1, 2, 12]),
-        };
-        let mut capabilities = Capabilities::MATCHING;
-        capabilities.set(Capabilities::PEER_COPY, rng.bool());
-        let sleep = one_of(rng, &[Sleep::UntilRung, Sleep::WithTimer, Sleep::WithTimer]);
-        let (share, reserve) = match case.store {
-            Store::Ample => (one_of(rng, &[256, 1024]), 1 << 17),
-            Store::Small => (1024, 4096),
-            Store::Any => (one_of(rng, &[256, 300, 2048]), one_of(rng, &[0, 500, 1 << 16])),
-        };
-        let endpoint = endpoint::Config { eager_limit: one_of(rng, &[256, 700, 3000]), share };
-        Self { link: link::Config { geometry, capabilities, sleep }, endpoint, reserve }
-    }
-
-    pub fn half(&self, board: &Board, own: usize, peer: usize, rng: Rng) -> Half {
-        let (own_bell, peer_bell) = (board.bells[own].clone(), board.bells[peer].clone());
-        Half { config: self.link, own_bell, peer_bell, rng }
-    }
-
-    pub fn limits(&self) -> Limits {
-        let Geometry { slot_size, slot_count, buffer_size, buffer_count, .. } = self.link.geometry;
-        let inline = slot_size as usize - size_of::<Frame>();
-        Limits {
-            inline,
-            inject: inline.max((buffer_size * buffer_count.min(1)) as usize),
-            eager: self.endpoint.eager_limit,
-            large: 7001,
-            many: slot_count.max(buffer_count) as usize + 2,
-            share: self.endpoint.share as usize,
-            // The store is rounded up to whole cells.
-            reserve: self.reserve + 127,
-        }
-    }
-}
-
 pub(super) struct Rank<M: Memory + 'static> {
-    // Dropped before its storage.
-    endpoint: Endpoint<'static, Port<M>>,
-    _storage: Vec<Box<dyn Any>>,
+    endpoint: Engine<M>,
     pub peers: Vec<Option<PeerId>>,
     rank: usize,
     board: Rc<Board>,
     rng: Rng,
 }
 
-/// # Safety
-/// The slice is not used once `keep` has been dropped.
-unsafe fn lend<T: 'static>(keep: &mut Vec<Box<dyn Any>>, table: Box<[T]>) -> &'static mut [T] {
-    let mut table = table.into_vec();
-    let slice = std::ptr::slice_from_raw_parts_mut(table.as_mut_ptr(), table.len());
-    keep.push(Box::new(table));
-    // SAFETY: a vector's items do not move with it.
-    unsafe { &mut *slice }
-}
-
 impl<M: Memory + 'static> Rank<M> {
-    pub fn new(rank: usize, setup: &Setup, board: &Rc<Board>, mut rng: Rng) -> Self {
-        let (mut keep, ranks) = (Vec::new(), board.bells.len());
-        let cells = setup.endpoint.store_entries(ranks - 1, setup.reserve);
-        // SAFETY: only the endpoint gets the slices, and it is dropped first.
-        let storage = unsafe {
-            Storage {
-                peers: lend(&mut keep, Box::new_uninit_slice(ranks - 1)),
-                ops: lend(&mut keep, Box::new_uninit_slice(256)),
-                store: lend(&mut keep, Box::new_uninit_slice(cells)),
-                buckets: lend(&mut keep, vec![Bucket::UNUSED; rng.usize(..12)].into()),
-            }
-        };
-        let endpoint = Endpoint::new(storage, setup.endpoint).unwrap();
-        Self { endpoint, _storage: keep, peers: vec![None; ranks], rank, board: board.clone(), rng }
+    pub fn new(rank: usize, endpoint: Engine<M>, board: &Rc<Board>, rng: Rng) -> Self {
+        Self { endpoint, peers: vec![None; board.bells.len()], rank, board: board.clone(), rng }
     }
 
     pub fn add(&mut self, rank: usize, link: Link<Port<M>>) {
@@ -148,10 +72,20 @@ impl<M: Memory + 'static> Rank<M> {
         self.board.ends[self.rank].set(Some((end, false)));
     }
 
-    /// No operation, message, cell or credit has leaked.
+    pub fn progress(&mut self) -> bool {
+        self.endpoint.progress()
+    }
+
+    /// Audits the link to `other`, unless the case has ended it.
+    pub fn audit(&mut self, other: &mut Self) {
+        if [self.rank, other.rank].iter().all(|&rank| self.board.ends[rank].get().is_none()) {
+            let peers = [self.peers[other.rank].unwrap(), other.peers[self.rank].unwrap()];
+            self.endpoint.audit(&mut other.endpoint, peers);
+        }
+    }
+
     pub fn check_nothing_is_left(&mut self) {
-        while self.endpoint.take_ended().is_some() || self.endpoint.next_completion().is_some() {}
-        assert!(self.endpoint.is_empty(), "rank {} holds something still", self.rank);
+        self.endpoint.check_nothing_is_left();
     }
 
     fn step(&mut self, may_sleep: bool) {
@@ -173,20 +107,23 @@ impl<M: Memory + 'static> Rank<M> {
 }
 
 impl<M: Memory + 'static> Side for Rc<RefCell<Rank<M>>> {
-    fn post_send(&mut self, to: To, message: Spans) -> Result<OpId, Error> {
-        self.borrow_mut().endpoint.post_send(to, message)
+    fn post(&mut self, call: Call, buffers: Spans) -> Result<OpId, Error> {
+        self.borrow_mut().endpoint.post(call, buffers)
     }
 
-    fn post_recv(&mut self, filter: Filter, buffer: Spans) -> Result<OpId, Error> {
-        self.borrow_mut().endpoint.post_recv(filter, buffer)
+    fn try_send(&mut self, to: To, pieces: &[&[u8]]) -> Result<(), Error> {
+        // SAFETY: the pieces have been copied when the call returns.
+        let list = unsafe { Spans::list(pieces.iter().map(|&piece| &raw const *piece)) };
+        self.borrow_mut().endpoint.try_send(to, &list.unwrap())
     }
 
-    fn try_send(&mut self, to: To, message: &[u8]) -> Result<(), Error> {
-        self.borrow_mut().endpoint.try_send(to, message)
+    fn try_pack(&mut self, to: To, most: usize, pieces: &[&[u8]]) -> Result<usize, Error> {
+        self.borrow_mut().endpoint.try_send_with(to, most, |packer| pack(packer, pieces))
     }
 
     fn try_recv(&mut self, filter: Filter, buffer: &mut [u8]) -> Result<Message, Error> {
-        self.borrow_mut().endpoint.try_recv(filter, buffer)
+        let Rank { endpoint, rng, .. } = &mut *self.borrow_mut();
+        endpoint.try_recv_somehow(filter, buffer, rng)
     }
 
     fn cancel(&mut self, op: OpId) {
@@ -195,6 +132,70 @@ impl<M: Memory + 'static> Side for Rc<RefCell<Rank<M>>> {
 
     fn abort(&mut self, op: OpId) {
         self.borrow_mut().endpoint.abort(op, Error::TimedOut);
+    }
+
+    fn peek(&mut self, filter: Filter) -> Option<Message> {
+        self.borrow_mut().endpoint.peek(filter)
+    }
+
+    fn claim(&mut self, filter: Filter) -> Option<Claim> {
+        self.borrow_mut().endpoint.claim(filter)
+    }
+
+    fn discard(&mut self, filter: Filter) -> Result<Message, Error> {
+        self.borrow_mut().endpoint.discard(filter)
+    }
+
+    fn purge(&mut self, peer: PeerId) {
+        self.borrow_mut().endpoint.purge(peer);
+    }
+
+    fn set_handler(&mut self, id: u32, handler: Option<Handler>) {
+        self.borrow_mut().endpoint.replace_handler(id, handler);
+    }
+
+    fn register(
+        &mut self,
+        memory: Spans,
+        rights: Rights,
+        peer: Option<PeerId>,
+    ) -> Result<Key, Error> {
+        self.borrow_mut().endpoint.grant(memory, rights, peer)
+    }
+
+    fn withdraw(&mut self, key: Key) -> Result<(), Error> {
+        self.borrow_mut().endpoint.withdraw(key)
+    }
+
+    fn atomic_limit(&mut self, peer: PeerId, atomic: Atomic) -> usize {
+        self.borrow_mut().endpoint.atomic_limit(peer, atomic).unwrap()
+    }
+
+    fn lend(&mut self, peer: PeerId, pieces: &[&[u8]]) -> Result<Loan, Error> {
+        let endpoint = &mut self.borrow_mut().endpoint;
+        let loan = endpoint.lend(peer, pieces.iter().map(|piece| piece.len()).sum())?;
+        endpoint.fill(&loan, |packer| pack(packer, pieces)).map(|()| loan)
+    }
+
+    fn post_loan(&mut self, to: To, loan: Loan) -> Result<OpId, Error> {
+        self.borrow_mut().endpoint.post_loan(to, loan)
+    }
+
+    fn give_back(&mut self, loan: Loan) {
+        self.borrow_mut().endpoint.give_back(loan);
+    }
+
+    fn segment(&mut self, len: usize, writable: bool) -> NonNull<[u8]> {
+        let Rank { endpoint, rng, .. } = &mut *self.borrow_mut();
+        endpoint.shelf.add(len, writable, rng)
+    }
+
+    fn view(&mut self, view: View) -> Result<Vec<u8>, Error> {
+        self.borrow_mut().endpoint.view(view).map(copy_of)
+    }
+
+    fn release(&mut self, view: View) -> Result<(), Error> {
+        self.borrow_mut().endpoint.release(view)
     }
 
     fn step(&mut self, patience: Patience) {
@@ -208,7 +209,15 @@ impl<M: Memory + 'static> Side for Rc<RefCell<Rank<M>>> {
 
     fn news(&mut self) -> Option<News> {
         let endpoint = &mut self.borrow_mut().endpoint;
-        (endpoint.next_completion().map(|done| News::Completed(done.op, done.result)))
+        let completed = |Completion { op, result, offset, more, .. }| News::Completed {
+            op,
+            result,
+            offset,
+            more,
+        };
+        (endpoint.take_written().map(News::Written))
+            .or_else(|| endpoint.next_completion().map(completed))
+            .or_else(|| endpoint.take_unknown_id().map(News::UnknownId))
             .or_else(|| endpoint.take_room().map(News::Room))
             .or_else(|| endpoint.take_ended().map(|ended| News::Left(ended.peer, ended.end)))
     }
@@ -216,6 +225,9 @@ impl<M: Memory + 'static> Side for Rc<RefCell<Rank<M>>> {
     fn close(&mut self) {
         self.borrow_mut().end(End::Closed);
     }
+
+    /// The links stay up, to be audited.
+    fn leave(&mut self) {}
 
     fn die(&mut self) {
         self.borrow_mut().end(End::Died);

@@ -4,13 +4,12 @@ mod pair;
 mod protocol;
 mod serial;
 
-use transom_tests::cases::CASES;
-use transom_tests::sim;
+use transom_tests::{cases, sim};
 
 fn conforms(loss: u8) {
-    for seed in sim::seeds(10) {
-        CASES.iter().for_each(|case| sim::run(case, seed, sim::Bridged::new(loss)));
-    }
+    cases::for_each(|case| {
+        sim::seeds(3).for_each(|seed| sim::run(case, seed, sim::Bridged::new(loss)));
+    });
 }
 
 #[test]

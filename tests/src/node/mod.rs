@@ -2,15 +2,20 @@
 
 #![allow(unsafe_code)]
 
-use std::collections::HashMap;
+mod active;
+mod remote;
+
+use std::collections::{HashMap, HashSet};
 use std::task::Poll;
 
+pub use active::{Handled, Log};
 use fastrand::Rng;
-use transom_core::endpoint::{End, Error, Filter, Message, OpId, PeerId, To};
-use transom_core::transfer::Spans;
+use transom_core::endpoint::{
+    End, Error, Filter, Key, Message, OpId, PeerId, To, UnknownId, Written,
+};
 
 use crate::payload::{Pieces, assert_same};
-use crate::side::{Limits, News, Patience, Side};
+use crate::side::{Call, Limits, News, Patience, Side};
 
 /// The stage of a rank that takes no further part.
 pub const GONE: u32 = u32::MAX;
@@ -22,6 +27,10 @@ pub struct Done {
     pub result: Result<Message, Error>,
     /// All of its buffer.
     pub bytes: Vec<u8>,
+    /// Where its message starts in a buffer for many.
+    pub offset: usize,
+    /// The earlier completions of such a buffer, each with the bytes as they were then.
+    pub parts: Vec<Done>,
 }
 
 impl Done {
@@ -29,7 +38,7 @@ impl Done {
     #[track_caller]
     pub fn expect(&self, bytes: &[u8]) -> Message {
         let message = self.result.unwrap();
-        assert_same(&self.bytes[..message.len], bytes);
+        assert_same(&self.bytes[self.offset..][..message.len], bytes);
         message
     }
 }
@@ -52,7 +61,13 @@ pub struct Node {
     pub left: HashMap<PeerId, End>,
     /// The peers that have announced room.
     pub room: Vec<PeerId>,
-    open: HashMap<OpId, Pieces>,
+    /// The events of the peers' writes.
+    pub written: Vec<Written>,
+    /// The latest report of active messages without a handler.
+    pub unknown: Option<UnknownId>,
+    open: HashMap<OpId, (Pieces, Vec<Done>)>,
+    silent: HashSet<OpId>,
+    registered: HashMap<Key, Pieces>,
     done: HashMap<OpId, Done>,
     /// Kept after their completion, to see that nothing writes to them late.
     returned: Vec<Pieces>,
@@ -78,8 +93,26 @@ impl Node {
     ) -> Self {
         let rank = peers.iter().position(Option::is_none).expect("a rank is not its own peer");
         let rng = Rng::with_seed(seed ^ (rank as u64 + 1) << 32);
-        let (left, room, open, done, returned) = Default::default();
-        Self { side, rank, peers, limits, seed, rng, left, room, open, done, returned, stage: 0 }
+        let (left, room, written, unknown) = Default::default();
+        let (open, silent, registered, done, returned, stage) = Default::default();
+        Self {
+            side,
+            rank,
+            peers,
+            limits,
+            seed,
+            rng,
+            left,
+            room,
+            written,
+            unknown,
+            open,
+            silent,
+            registered,
+            done,
+            returned,
+            stage,
+        }
     }
 
     /// Another rank's id here.
@@ -100,27 +133,59 @@ impl Node {
     }
 
     /// Posts an operation on these buffers.
-    pub fn post(
-        &mut self,
-        mut pieces: Pieces,
-        post: impl FnOnce(&mut dyn Side, Spans) -> Result<OpId, Error>,
-    ) -> Result<OpId, Error> {
+    pub fn post(&mut self, call: Call, mut pieces: Pieces) -> Result<OpId, Error> {
         // SAFETY: `open` keeps the pieces until the completion.
-        let op = post(&mut *self.side, unsafe { pieces.spans() })?;
-        assert!(self.open.insert(op, pieces).is_none(), "an id was given out twice");
-        Ok(op)
+        let op = self.side.post(call, unsafe { pieces.spans() })?;
+        if call.is_silent() {
+            self.silent.insert(op);
+        }
+        Ok(self.track(op, pieces))
+    }
+
+    /// Expects one completion for an operation that was posted on the side itself.
+    pub fn track(&mut self, op: OpId, pieces: Pieces) -> OpId {
+        assert!(self.open.insert(op, (pieces, Vec::new())).is_none(), "an id was given out twice");
+        op
+    }
+
+    /// Posts an operation on a list of buffers with these bytes.
+    pub fn post_bytes(&mut self, call: Call, bytes: &[u8]) -> Result<OpId, Error> {
+        let pieces = Pieces::new(bytes, &mut self.rng);
+        self.post(call, pieces)
+    }
+
+    /// Posts an operation on a list of buffers with room for `len` bytes.
+    pub fn post_room(&mut self, call: Call, len: usize) -> Result<OpId, Error> {
+        let pieces = Pieces::room(len, &mut self.rng);
+        self.post(call, pieces)
     }
 
     /// Posts a send, which may be refused.
     pub fn offer(&mut self, to: impl Into<To>, message: &[u8]) -> Result<OpId, Error> {
-        let pieces = Pieces::new(message, &mut self.rng);
-        self.post(pieces, |side, spans| side.post_send(to.into(), spans))
+        self.post_bytes(Call::Send(to.into()), message)
     }
 
     /// Posts a receive, which may be refused.
     pub fn ask(&mut self, filter: impl Into<Filter>, len: usize) -> Result<OpId, Error> {
-        let pieces = Pieces::room(len, &mut self.rng);
-        self.post(pieces, |side, spans| side.post_recv(filter.into(), spans))
+        self.post_room(Call::Recv(filter.into()), len)
+    }
+
+    /// Posts a flush.
+    pub fn post_flush(&mut self, peer: PeerId) -> OpId {
+        self.post(Call::Flush(peer), Pieces::default()).unwrap()
+    }
+
+    /// Repeats a try call, each time after the event that says that there is room.
+    pub async fn insist<T>(
+        &mut self,
+        mut call: impl FnMut(&mut dyn Side) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        loop {
+            match call(&mut *self.side) {
+                Err(Error::WouldBlock) => _ = self.until(|node| node.room.pop()).await,
+                result => return result,
+            }
+        }
     }
 
     /// Posts a send.
@@ -210,6 +275,12 @@ impl Node {
         }
     }
 
+    /// Makes no progress from one meeting of the other ranks to their next.
+    pub async fn stand_still(&mut self) {
+        self.meet_stopped().await;
+        self.meet_stopped().await;
+    }
+
     /// Closes the endpoint. The case then returns.
     pub fn close(&mut self) {
         self.side.close();
@@ -227,11 +298,13 @@ impl Node {
         if self.stage != GONE {
             self.meet().await;
             assert!(
-                self.open.is_empty() && self.done.is_empty(),
+                self.open.keys().all(|op| self.silent.contains(op)) && self.done.is_empty(),
                 "the case left operations behind"
             );
-            self.close();
+            assert!(self.written.is_empty(), "an event came that the case did not expect");
+            self.side.leave();
         }
+        self.registered.values_mut().for_each(|memory| _ = memory.take());
         assert!(self.returned.iter().all(Pieces::is_untouched), "a returned buffer was written");
         self.side.signal(GONE);
     }
@@ -239,11 +312,19 @@ impl Node {
     fn collect(&mut self) {
         while let Some(news) = self.side.news() {
             match news {
-                News::Completed(op, result) => {
-                    let mut pieces = self.open.remove(&op).expect("an operation completed twice");
-                    self.done.insert(op, Done { result, bytes: pieces.take() });
+                News::Completed { op, result, offset, more: true } => {
+                    let (pieces, parts) = self.open.get_mut(&op).expect("a part came too late");
+                    parts.push(Done { result, bytes: pieces.bytes(), offset, parts: Vec::new() });
+                }
+                News::Completed { op, result, offset, more: false } => {
+                    let (mut pieces, parts) =
+                        self.open.remove(&op).expect("an operation completed twice");
+                    assert!(result.is_err() || !self.silent.contains(&op), "it was to be silent");
+                    self.done.insert(op, Done { result, bytes: pieces.take(), offset, parts });
                     self.returned.push(pieces);
                 }
+                News::Written(written) => self.written.push(written),
+                News::UnknownId(unknown) => self.unknown = Some(unknown),
                 News::Left(peer, end) => assert_eq!(self.left.insert(peer, end), None),
                 News::Room(peer) => self.room.push(peer),
             }
