@@ -8,6 +8,7 @@ mod heap;
 mod kills;
 mod load;
 mod roles;
+mod segments;
 mod signals;
 
 use std::process::ExitCode;
@@ -25,6 +26,8 @@ struct Stage {
     room: usize,
     /// Whether shared memory runs out once its link is up.
     no_pool: bool,
+    /// Whether it keeps its views.
+    holds: bool,
 }
 
 impl Stage {
@@ -44,6 +47,10 @@ impl Stage {
             ("files", count) => limit(Resource::Nofile, count)?,
             ("memory", bytes) => limit(Resource::As, bytes)?,
             ("no-pool", _) => (self.config, self.no_pool) = (self.config.peer_copy(false), true),
+            ("hold", _) => self.holds = true,
+            ("no-tracing", _) => {
+                transom_tests::seccomp::deny(libc::SYS_process_vm_readv, libc::EPERM)
+            }
             ("gated", _) => {
                 println!("ready");
                 std::io::stdin().read_line(&mut String::new())?;
@@ -58,7 +65,7 @@ fn run() -> Result {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
     let [role, name, options @ ..] = &arguments[..] else { return Err("no role or name".into()) };
     let config = Config::new().connect_timeout(roles::PATIENCE);
-    let stage = Stage { name: name.clone(), config, room: 4 << 20, no_pool: false };
+    let stage = Stage { name: name.clone(), config, room: 4 << 20, no_pool: false, holds: false };
     let stage = options.iter().try_fold(stage, |stage, option| stage.apply(option))?;
     match role.as_str() {
         "echo" => roles::echo(stage),
@@ -71,6 +78,9 @@ fn run() -> Result {
         "victim" => kills::victim(stage),
         "host" => kills::host(stage),
         "survivor" => kills::survivor(stage),
+        "viewer" => segments::viewer(stage),
+        "shower" => segments::shower(stage),
+        "board" => segments::board(stage),
         "signals" => signals::run(stage),
         _ => Err(format!("unknown role {role}").into()),
     }
