@@ -22,9 +22,15 @@ pub(super) struct Outbox {
     queue: List,
     /// The cost in the last request for credit, and that frame's count.
     asked: Option<(usize, u32)>,
-    /// The label and length of a try call that was refused, until there is room for it.
-    refused: Option<(Label, usize)>,
+    /// The try call that was refused last, until there is room for it.
+    refused: Option<Refused>,
     active: ActiveLimit,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Refused {
+    Send(Label, usize),
+    Loan,
 }
 
 /// The longest active message that the peer takes, once that is known.
@@ -125,15 +131,18 @@ impl Outbox {
         if Self::is_too_large(link, label, len) || len > eager_limit {
             return Error::TooLarge { len: len as u64 };
         }
-        if self.is_empty() {
-            self.credit(link, eager::cost(len));
+        // Credit beyond the sure share may lie with idle peers for ever, so a denial is final.
+        if self.is_empty() && matches!(self.credit(link, eager::cost(len)), Credit::Denied) {
+            self.asked = None;
+            return Error::TooLarge { len: len as u64 };
         }
-        self.await_room::<P>(label, len);
+        self.refused = P::TELLS_ROOM.then_some(Refused::Send(label, len));
         Error::WouldBlock
     }
 
-    pub fn await_room<P: Port>(&mut self, label: Label, len: usize) {
-        self.refused = P::TELLS_ROOM.then_some((label, len));
+    /// Notes that a loan was refused.
+    pub fn await_buffers<P: Port>(&mut self) {
+        self.refused = P::TELLS_ROOM.then_some(Refused::Loan);
     }
 
     fn is_too_large<P: Port>(link: &Link<P>, label: Label, len: usize) -> bool {
@@ -142,11 +151,22 @@ impl Outbox {
 
     /// Says once that the try call which was refused last is worth repeating.
     pub fn take_room<P: Port>(&mut self, link: &mut Link<P>) -> bool {
-        let Some((label, len)) = self.refused.filter(|_| self.is_empty()) else { return false };
-        let room = !matches!(self.check(link, label, len), Ok(false))
-            && matches!(self.credit(link, eager::cost(len)), Credit::Enough)
-            && link.has_room(label.records().len(), len);
-        self.refused.take_if(|_| room || Self::is_too_large(link, label, len)).is_some()
+        let worthwhile = match self.refused {
+            Some(Refused::Send(label, len)) if self.is_empty() => {
+                let room = !matches!(self.check(link, label, len), Ok(false))
+                    && match self.credit(link, eager::cost(len)) {
+                        Credit::Enough => link.has_room(label.records().len(), len),
+                        Credit::Awaited => false,
+                        Credit::Denied => true,
+                    };
+                room || Self::is_too_large(link, label, len)
+            }
+            Some(Refused::Loan) if P::SERVICES.contains(Capabilities::LOANS) => {
+                rendezvous::is_ready_to_lend(link)
+            }
+            _ => false,
+        };
+        self.refused.take_if(|_| worthwhile).is_some()
     }
 
     pub fn push<P: Port>(&mut self, link: &Link<P>, ops: &mut Ops, index: u32) {

@@ -228,7 +228,7 @@ impl<P: Port + CopyEngine> Parts<P> {
     /// replies. Returns whether a new one may follow.
     pub fn make_way(&mut self, link: &mut Link<P>, tables: &mut Tables) -> bool {
         self.pump(link, tables);
-        self.outbox.is_empty() && !self.holds_back()
+        self.outbox.is_empty() && !self.holds_back() && !self.rendezvous.owes()
     }
 
     /// Sends what is waiting, replies first. Returns whether anything moved.
@@ -240,8 +240,12 @@ impl<P: Port + CopyEngine> Parts<P> {
             busy |= self.services.pump(link, tables, (&mut self.inbox, &mut self.rendezvous));
         }
         self.rendezvous.reply(link, &mut tables.ops);
-        let barrier =
-            if self.holds_back() { self.services.initiator.barrier(&tables.ops) } else { u64::MAX };
+        let barrier = match self.holds_back() && !self.outbox.is_empty() {
+            // A slot may come free just now, and a new message must not pass a revocation.
+            _ if self.rendezvous.owes() => 0,
+            true => self.services.initiator.barrier(&tables.ops),
+            false => u64::MAX,
+        };
         self.inbox.reply(link, tables);
         // New messages and accepted ones take turns at going first, so that neither starves.
         if self.new_first {

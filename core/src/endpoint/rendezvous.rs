@@ -83,6 +83,13 @@ pub(super) fn offer<P: Port>(
     link.send_records(head, records(&words, skip, pairs))
 }
 
+/// Whether a loan need not wait: two buffers are free, or the pool has turned out to have none.
+pub(super) fn is_ready_to_lend<P: Port>(link: &mut Link<P>) -> bool {
+    let two = [link.take_buffer(), link.take_buffer()];
+    let free = two.into_iter().rev().flatten().map(|buffer| link.give_back(buffer)).count();
+    link.is_attached() && (free == 2 || link.buffer_limit() == 0)
+}
+
 #[derive(Debug)]
 pub(super) struct Rendezvous {
     sending: List,
@@ -106,15 +113,11 @@ impl Rendezvous {
 
     /// Takes a buffer for a loan, if one more stays for everything else.
     pub fn lend<P: Port>(&mut self, link: &mut Link<P>) -> Result<Buffer, Error> {
-        if self.loans >= link.buffer_count() / 2 {
+        let ready = is_ready_to_lend(link);
+        if self.loans >= link.buffer_count() / 2 || link.buffer_limit() == 0 {
             return Err(Error::TooManyLoans(self.loans as usize));
         }
-        let buffer = link.take_buffer().ok_or(Error::WouldBlock)?;
-        let Some(spare) = link.take_buffer() else {
-            link.give_back(buffer);
-            return Err(Error::WouldBlock);
-        };
-        link.give_back(spare);
+        let buffer = ready.then(|| link.take_buffer()).flatten().ok_or(Error::WouldBlock)?;
         self.loans += 1;
         Ok(buffer)
     }
@@ -137,6 +140,11 @@ impl Rendezvous {
     #[inline(always)]
     pub fn is_idle(&self) -> bool {
         self.sending.is_empty() & self.pulling.is_empty() & self.owing.is_empty()
+    }
+
+    /// Whether a frame waits for a slot.
+    pub fn owes(&self) -> bool {
+        !self.owing.is_empty()
     }
 
     /// Starts to move an offered message to the receive that it has matched.
@@ -383,9 +391,9 @@ impl Rendezvous {
         link.set_revoked(self.revoked);
     }
 
-    /// Moves the pulls on. Returns whether any could.
+    /// Moves the pulls on. Returns whether any has moved, or can.
     pub fn pull<P: Port + CopyEngine>(&mut self, link: &mut Link<P>, ops: &mut Ops) -> bool {
-        let (busy, mut next) = (!self.pulling.is_empty(), self.pulling.first());
+        let (mut busy, mut next) = (false, self.pulling.first());
         for _ in 0..IN_FLIGHT {
             let Some(index) = next else { break };
             next = ops.table.next(&self.pulling, index);
@@ -398,16 +406,20 @@ impl Rendezvous {
             let pulled = unsafe {
                 match state {
                     State::Pulling(pull) => match pull.step(link, spans, self.revocations) {
-                        _ if pull.is_running() => continue,
+                        Pulled::Void => continue,
+                        _ if pull.is_running() => {
+                            busy = true;
+                            continue;
+                        }
                         pulled => pulled,
                     },
                     State::Hedged(hedge) if P::RACES => hedge.step(link, spans, self.revocations),
                     _ => break,
                 }
             };
+            busy = true;
             match (pulled, &*state) {
-                (Pulled::Busy, _) => {}
-                (Pulled::Void, _) => return false,
+                (Pulled::Busy | Pulled::Void, _) => {}
                 (Pulled::Done, _) => self.pulled(link, ops, index),
                 (Pulled::Declined(_), State::Hedged(hedge)) if P::RACES => {
                     *state = State::Receiving(offload::Receiver::new(hedge.sar.clone()));

@@ -59,6 +59,7 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
         let identity = (&raw const *found).addr();
         let (link, parts) = found.sender(Label::default())?;
         if !link.is_attached() {
+            parts.outbox.await_buffers::<P>();
             return Err(Error::WouldBlock);
         } else if !(link.peer_capabilities() & P::SERVICES).contains(Capabilities::LOANS) {
             return Err(Error::Unsupported);
@@ -67,7 +68,7 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
         }
         let buffer = parts.rendezvous.lend(link).inspect_err(|&error| {
             if error == Error::WouldBlock {
-                parts.outbox.await_room::<P>(Label::default(), link.buffer_limit());
+                parts.outbox.await_buffers::<P>();
             }
         })?;
         Ok(Loan { peer, buffer, len, link: identity })

@@ -89,19 +89,20 @@ impl<M: Memory + 'static> Rank<M> {
     }
 
     fn step(&mut self, may_sleep: bool) {
+        // First, because a signal or a death may come while this rank is paused below.
+        let (bell, sleeps) = (&self.board.bells[self.rank], may_sleep && self.rng.u8(..4) == 0);
+        if sleeps {
+            bell.clear();
+        }
         for (peer, end) in self.peers.iter().zip(&self.board.ends) {
             if let (Some(peer), Some((end, true))) = (*peer, end.get()) {
                 self.endpoint.hang_up(peer, end);
             }
         }
         let moved = self.endpoint.has_ended() | (self.rng.bool() && self.endpoint.progress());
-        if !moved && may_sleep && self.rng.u8(..4) == 0 {
-            let bell = &self.board.bells[self.rank];
-            bell.clear();
-            // One thread has no store buffers, so the timer must never be needed.
-            if self.endpoint.arm(self.board.now.get()) == Wait::No {
-                bell.ring();
-            }
+        // One thread has no store buffers, so the timer must never be needed.
+        if sleeps && (moved || self.endpoint.arm(self.board.now.get()) == Wait::No) {
+            bell.ring();
         }
     }
 }

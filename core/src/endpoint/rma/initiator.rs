@@ -198,9 +198,18 @@ impl Initiator {
 
     /// The serial number above which messages must wait.
     pub fn barrier(&self, ops: &Ops) -> u64 {
-        let reading = self.awaiting.first().filter(|_| self.reads != 0);
-        let heads = [self.queue.first(), reading, self.pulling.first()].into_iter().flatten();
-        heads.filter_map(|index| Some(ops.table.get(index)?.serial)).min().unwrap_or(u64::MAX)
+        // Reads that were declined come round again, and are then out of order in two lists.
+        let is_again = |op: &Op| {
+            matches!(
+                op.state,
+                State::Requesting(Request { kind: Kind::Read { may_pull: false }, .. })
+            )
+        };
+        let again = ops.table.iter(self.queue).take_while(|(_, op)| is_again(op)).count();
+        let reading = if self.reads != 0 { self.awaiting } else { List::EMPTY };
+        let oldest = ops.table.iter(self.queue).take(again + 1).chain(ops.table.iter(reading));
+        let oldest = oldest.chain(ops.table.iter(self.pulling).take(1));
+        oldest.map(|(_, op)| op.serial).min().unwrap_or(u64::MAX)
     }
 
     pub(super) fn push(&mut self, ops: &mut Ops, index: u32, request: Request) {

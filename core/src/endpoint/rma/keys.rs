@@ -1,5 +1,6 @@
 //! Registered memory, and the keys that name it.
 
+use core::hash::{Hash, Hasher};
 use core::ops::Range;
 
 use crate::endpoint::slab::{self, Slab};
@@ -20,12 +21,25 @@ bitflags::bitflags! {
 
 /// Names registered memory. Its owner passes it to peers, as bytes in a message. It is no secret:
 /// to keep a peer out, register the memory for another one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct Key {
     pub(super) id: u64,
     /// The link's name for a segment that is all of this memory, or 0.
     pub(super) segment: u64,
+}
+
+/// The segment is only a shorter way to the same memory, and an event's key does not have it.
+impl PartialEq for Key {
+    fn eq(&self, other: &Self) -> bool {
+        self.id == other.id
+    }
+}
+
+impl Hash for Key {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.id.hash(state);
+    }
 }
 
 impl Key {
