@@ -33,6 +33,21 @@ impl Endpoint {
     }
 
     /// Drops the handler for an id. Its messages then give [`Event::UnknownId`](crate::Event::UnknownId).
+    ///
+    /// ```
+    /// # use transom_linux::*;
+    /// # let mut endpoint = Endpoint::new()?;
+    /// # let peer = endpoint.loopback()?;
+    /// endpoint.set_handler(5, |fetched| assert_eq!(fetched.payload, [7; 50_000]))?;
+    /// endpoint.send(peer.active(5, 0), &[7; 50_000])?;
+    ///
+    /// endpoint.clear_handler(5)?;
+    /// endpoint.send(peer.active(5, 0), b"unheard")?;
+    /// let Event::Joined(_) = endpoint.next_event() else { panic!() };
+    /// let Event::UnknownId(unknown) = endpoint.next_event() else { panic!() };
+    /// assert_eq!((unknown.id, unknown.total), (5, 1));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn clear_handler(&mut self, id: u32) -> Result<(), Error> {
         self.driver.engine.replace_handler(id, None)
     }

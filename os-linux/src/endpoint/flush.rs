@@ -22,6 +22,17 @@ impl Endpoint {
     }
 
     /// [`flush`](Self::flush), for every peer. It waits for all of them, and returns the first error.
+    ///
+    /// ```
+    /// # use transom_linux::*;
+    /// # let mut endpoint = Endpoint::new()?;
+    /// # let peer = endpoint.loopback()?;
+    /// let key = endpoint.register(vec![0; 4], Rights::WRITE, None)?;
+    /// endpoint.post_write(peer.at(key, 0).options(Options::SILENT), b"done".into())?;
+    /// endpoint.flush_all()?;
+    /// assert_eq!(endpoint.registered(key)?, b"done");
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn flush_all(&mut self) -> Result<(), Error> {
         self.timed(NEVER).flush_all()
     }

@@ -121,6 +121,23 @@ impl Endpoint {
 
     /// Sends a message of at most one buffer (16 KiB by default), now or not at all. After
     /// [`Error::WouldBlock`], an [`Event::Room`] says when to try again.
+    ///
+    /// ```
+    /// # use transom_linux::*;
+    /// # let mut endpoint = Endpoint::new()?;
+    /// # let peer = endpoint.loopback()?;
+    /// let mut sent = 0;
+    /// while endpoint.try_send(peer, b"tick").is_ok() {
+    ///     sent += 1;
+    /// }
+    /// for _ in 0..sent {
+    ///     endpoint.recv(&mut [0; 4])?;
+    /// }
+    /// while !matches!(endpoint.next_event(), Event::Room(_)) {}
+    /// endpoint.try_send(peer, b"tock")?;
+    /// assert_eq!(endpoint.try_send(peer, &[0; 20_000]), Err(Error::TooLarge { len: 20_000 }));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     #[inline(always)]
     pub fn try_send(&mut self, to: impl Into<To>, message: &[u8]) -> Result<(), Error> {
         let to = to.into();

@@ -13,6 +13,19 @@ use crate::{Completion, Error, Filter, OpId, PostError, Spans, To};
 impl Endpoint {
     /// Accepts a send of any length. It completes exactly once, and `message` comes back with that.
     /// After a [silent](crate::Options::SILENT) success, the endpoint drops it.
+    ///
+    /// ```
+    /// # use transom_linux::*;
+    /// # let mut endpoint = Endpoint::new()?;
+    /// # let peer = endpoint.loopback()?;
+    /// let send = endpoint.post_send(peer.tag(1).options(Options::DELIVERED), b"signed for".into())?;
+    /// endpoint.progress();
+    /// assert!(endpoint.within(std::time::Duration::ZERO).wait(send).is_err());
+    ///
+    /// endpoint.recv_from(Filter::tag(1), &mut [0; 10])?;
+    /// assert_eq!(endpoint.wait(send)?.buffer, b"signed for");
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     #[inline]
     pub fn post_send(&mut self, to: impl Into<To>, message: Vec<u8>) -> Result<OpId, PostError> {
         let to = to.into();
@@ -101,6 +114,16 @@ impl Endpoint {
 
     /// Cancels an operation unless it has matched or begun to travel. Either way it completes once:
     /// with [`Error::Cancelled`] if this took effect. For a large send, the receiver decides.
+    ///
+    /// ```
+    /// # use transom_linux::*;
+    /// # let mut endpoint = Endpoint::new()?;
+    /// # let peer = endpoint.loopback()?;
+    /// let receive = endpoint.post_recv(peer, vec![0; 8])?;
+    /// endpoint.cancel(receive);
+    /// assert_eq!(endpoint.wait(receive)?.result, Err(Error::Cancelled));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn cancel(&mut self, op: OpId) {
         self.driver.engine.cancel(op);
     }

@@ -171,6 +171,16 @@ impl Endpoint {
 
     /// How many numbers one such atomic to this peer may have: 0 if the peer does none, or has not
     /// answered yet.
+    ///
+    /// ```
+    /// # use transom_linux::*;
+    /// # let mut endpoint = Endpoint::new()?;
+    /// # let peer = endpoint.loopback()?;
+    /// let sum = Atomic { operation: Operation::Sum, number: NumberType::F64, fetch: false };
+    /// assert_eq!(endpoint.atomic_limit(peer, sum)?, 2048);
+    /// assert_eq!(endpoint.atomic_limit(peer, Atomic { operation: Operation::Xor, ..sum })?, 0);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn atomic_limit(&mut self, peer: PeerId, atomic: Atomic) -> Result<usize, Error> {
         self.driver.engine.atomic_limit(peer, atomic)
     }
