@@ -1,5 +1,7 @@
 //! The conformance suite, in the simulator and between processes.
 
+use std::panic::catch_unwind;
+
 use transom_tests::sim::crashes::Tally;
 use transom_tests::{cases, processes, sim};
 
@@ -11,7 +13,9 @@ fn in_the_simulator() {
 #[test]
 fn with_crashes_in_the_simulator() {
     let (seeds, mut tally) = (sim::seeds(400), Tally::default());
-    seeds.clone().for_each(|seed| tally += sim::crashes::run(seed));
+    let fails =
+        |&seed: &u64| catch_unwind(|| sim::crashes::run(seed)).map(|it| tally += it).is_err();
+    assert_eq!(seeds.clone().filter(fails).take(5).collect::<Vec<_>>(), [], "these seeds failed");
     println!("{tally:?}");
     let least = (seeds.end - seeds.start) / 10;
     let Tally { kills, taken, viewed, requests, orphans } = tally;

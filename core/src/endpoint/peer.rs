@@ -151,8 +151,9 @@ impl<P: Port + CopyEngine> Peer<P> {
         };
         for _ in 0..link.peer_slots() {
             let Some(frame) = link.peek()? else { break };
-            if frame.head.kind == KIND_OFFER {
-                // Its bytes will never come, so it must not use up a receive.
+            if matches!(frame.head.kind, KIND_OFFER | KIND_DATA) {
+                // Such a send has not succeeded. It must not use up a receive, nor hold up later
+                // frames while a copy engine works on it.
                 link.consume()?;
             } else {
                 self.parts.dispatch(link, tables, frame, self.id, None, tables.ops.results)?;

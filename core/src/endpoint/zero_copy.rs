@@ -7,7 +7,7 @@ use super::ops::{Op, Place, State};
 use super::peer::Peer;
 use super::slab::Key;
 use super::{Endpoint, Error, OpId, PeerId, To};
-use crate::layout::{Capabilities, STATUS_OK, SegmentRef};
+use crate::layout::{Capabilities, STATUS_ABORTED, STATUS_OK, SegmentRef};
 use crate::link::{Buffer, Port};
 use crate::memory::{Bytes, Packer};
 use crate::transfer::eager::Label;
@@ -142,8 +142,9 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
         .ok_or(Error::Aborted(view.peer))
     }
 
-    /// Ends a view. It fails if the sender has aborted the send or has gone, in which case the
-    /// bytes may have changed while they were being read.
+    /// Ends a view. It fails, and the send with it, if the bytes may have changed while they were
+    /// being read: the sender has gone, or has aborted this send, or has revoked something and not
+    /// yet said what.
     pub fn release(&mut self, view: View) -> Result<(), Error> {
         let stands = |endpoint: &mut Self| {
             let (link, parts) = endpoint.peers.get(view.peer)?.sender(Label::default())?;
@@ -160,7 +161,7 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
                 &mut self.tables.ops,
                 view.op.index,
                 Ok(()),
-                STATUS_OK,
+                if stood { STATUS_OK } else { STATUS_ABORTED },
             );
             self.pump(view.peer);
         }

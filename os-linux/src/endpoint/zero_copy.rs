@@ -201,8 +201,9 @@ impl Endpoint {
         self.pin(view.peer(), bytes, Pinned::View(view))
     }
 
-    /// Ends a view, in any order. It fails if the sender has aborted the send or has gone, in which
-    /// case the bytes may have changed while they were being read.
+    /// Ends a view, in any order. It fails, and the send with it, if the bytes may have changed while
+    /// they were being read: the sender has gone, or has aborted this send, or has just aborted
+    /// another or withdrawn a key and not yet said which.
     #[inline]
     pub fn release(&mut self, view: View) -> Result<(), Error> {
         self.driver.held.unpin(Pinned::View(view));

@@ -122,8 +122,8 @@ pub async fn a_refused_loan_hears_of_room(node: &mut Node) {
 }
 
 /// An abort voids every pull on its link for a while, and frees a buffer for the next frame. Each
-/// round aborts either the loan or another send: a loan that stands arrives, and any other is whole
-/// or absent.
+/// round aborts either the loan or another send: a loan that stands can be copied, and any loan
+/// is whole or fails on both sides.
 pub async fn an_abort_spoils_no_other_loan(node: &mut Node) {
     let (other, limits) = (node.other(), node.limits[0]);
     let filler = pattern(99, limits.buffer);
@@ -139,8 +139,8 @@ pub async fn an_abort_spoils_no_other_loan(node: &mut Node) {
             node.side.abort(other_send);
             node.send(other, &filler).await;
             assert_eq!(node.outcome(other_send).await, Err(Error::TimedOut));
-            assert!(node.outcome(loan).await.is_ok() || !stands);
-            node.recv(other, 0).await.expect(&[]);
+            let (sent, got) = (node.outcome(loan).await.is_ok(), node.recv(other, 1).await.bytes);
+            assert!(sent == (got == [1]) || !sent && !stands);
             continue;
         }
         node.dawdle(12).await;
@@ -158,13 +158,13 @@ pub async fn an_abort_spoils_no_other_loan(node: &mut Node) {
             }
             None => Ok(done.bytes),
         });
-        match found {
-            Ok(found) => assert_same(&found, &bytes),
-            Err(error) => assert!(!stands, "{error:?}"),
+        match &found {
+            Ok(found) => assert_same(found, &bytes),
+            Err(error) => assert!(!stands || done.result.unwrap().view.is_some(), "{error:?}"),
         }
         if stands {
             node.recv(other, filler.len()).await.expect(&filler);
         }
-        node.send(other, &[]).await;
+        node.send(other, &[found.is_ok().into()]).await;
     }
 }

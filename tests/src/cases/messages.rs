@@ -145,3 +145,21 @@ pub async fn random_traffic(node: &mut Node) {
     }
     node.finish(sends).await;
 }
+
+/// They are enough for a link that can pull them to try SAR too, with a sender that falls silent.
+pub async fn long_messages_arrive_by_either_route(node: &mut Node) {
+    let (other, len) = (node.other(), node.limits[0].large.max(16 << 10));
+    for round in 0..17 {
+        let bytes = pattern(round, len);
+        if node.rank == 0 {
+            let op = node.post_send(other, &bytes);
+            node.dawdle(20).await;
+            for _ in 0..node.rng.u8(..4) * 4 {
+                pause().await;
+            }
+            node.finish([op]).await;
+        } else {
+            node.recv(other, len).await.expect(&bytes);
+        }
+    }
+}

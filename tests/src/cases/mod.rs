@@ -76,6 +76,7 @@ cases! {
     messages::eager_limit_decides_who_waits: 2, Ample;
     messages::truncation_reports_the_true_length: 2, Ample;
     messages::try_calls_never_wait: 2, Ample;
+    messages::long_messages_arrive_by_either_route: 2, Any;
     messages::random_traffic: 3, Any;
     matching::filters_choose_by_tag_mask_and_source: 3, Ample;
     matching::matching_follows_the_model: 2, Ample;

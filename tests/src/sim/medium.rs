@@ -90,6 +90,10 @@ impl Memory for Words {
 
     fn barrier(&self, _: Barrier) {}
 
+    fn plain(&self) -> Option<Coherent<'_>> {
+        Some(self.whole())
+    }
+
     fn read(&self, at: usize, to: &mut [u8]) {
         assert!(at + to.len() <= self.size(), "a read of {} bytes at {at}", to.len());
         Coherent::new(&self.0).read(at, to);

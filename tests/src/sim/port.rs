@@ -11,7 +11,7 @@ use fastrand::Rng;
 use transom_core::layout::{Capabilities, SegmentRef};
 use transom_core::link::{self, PoolEntry};
 use transom_core::memory::{Memory, Regions};
-use transom_core::transfer::{CopyEngine, Copying, Job, Limits, Ticket};
+use transom_core::transfer::{CopyEngine, Copying, Job, Limits, Routes, Ticket};
 
 use super::{Tap, Tapped, Words};
 use crate::side::Reach;
@@ -81,6 +81,13 @@ pub struct Port<M> {
     is_dma: bool,
     running: HashMap<u32, (Job, usize)>,
     tickets: u32,
+    routes: Routes,
+}
+
+/// Each look at it takes 4 µs, so that a silent sender soon counts as stalled.
+fn clock() -> u64 {
+    thread_local!(static NOW: Cell<u64> = const { Cell::new(0) });
+    NOW.replace(NOW.get() + 4000)
 }
 
 impl<M: Memory> Port<M> {
@@ -94,7 +101,18 @@ impl<M: Memory> Port<M> {
         let (limits, is_dma) =
             ((rng.u8(..4) != 0).then_some(Limits { align, min, max }), rng.bool());
         let (attached, running) = (None, HashMap::new());
-        Self { regions, platform, attached, bell, rng, limits, is_dma, running, tickets: 0 }
+        Self {
+            regions,
+            platform,
+            attached,
+            bell,
+            rng,
+            limits,
+            is_dma,
+            running,
+            tickets: 0,
+            routes: Routes::new(clock),
+        }
     }
 
     /// Makes a copy, or now and then only scribbles on its target and fails.
@@ -155,6 +173,12 @@ impl<M: Memory> link::Port for Port<M> {
 
 // SAFETY: a copy is made in one go, within its job, and not at all once it has been finished.
 unsafe impl<M: Memory> CopyEngine for Port<M> {
+    const RACES: bool = true;
+
+    fn routes(&mut self) -> Option<&mut Routes> {
+        (!self.is_dma).then_some(&mut self.routes)
+    }
+
     fn limits(&self, job: &Job) -> Option<Limits> {
         self.limits.filter(|_| self.is_dma || matches!(job, Job::Pull { .. }))
     }

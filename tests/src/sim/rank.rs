@@ -99,7 +99,7 @@ impl<M: Memory + 'static> Rank<M> {
                 self.endpoint.hang_up(peer, end);
             }
         }
-        let moved = self.endpoint.has_ended() | (self.rng.bool() && self.endpoint.progress());
+        let moved = self.endpoint.has_ended() | self.endpoint.progress_somehow(&mut self.rng);
         // One thread has no store buffers, so the timer must never be needed.
         if sleeps && (moved || self.endpoint.arm(self.board.now.get()) == Wait::No) {
             bell.ring();
@@ -113,6 +113,9 @@ impl<M: Memory + 'static> Side for Rc<RefCell<Rank<M>>> {
     }
 
     fn try_send(&mut self, to: To, pieces: &[&[u8]]) -> Result<(), Error> {
+        if matches!(pieces, [message] if self.borrow_mut().endpoint.send_short(to, message)) {
+            return Ok(());
+        }
         // SAFETY: the pieces have been copied when the call returns.
         let list = unsafe { Spans::list(pieces.iter().map(|&piece| &raw const *piece)) };
         self.borrow_mut().endpoint.try_send(to, &list.unwrap())

@@ -3,6 +3,7 @@
 #![allow(unsafe_code)]
 
 use std::any::Any;
+use std::mem::ManuallyDrop;
 use std::ops::{Deref, DerefMut};
 
 use fastrand::Rng;
@@ -98,7 +99,7 @@ impl Setup {
 /// The core's endpoint, and what a shim would add for handlers and segments.
 pub(super) struct Engine<M: Memory + 'static> {
     // Dropped before its storage.
-    endpoint: Endpoint<'static, Port<M>>,
+    endpoint: ManuallyDrop<Endpoint<'static, Port<M>>>,
     keep: Vec<Box<dyn Any>>,
     pub shelf: Shelf,
     pub setup: Setup,
@@ -133,7 +134,12 @@ impl<M: Memory + 'static> Engine<M> {
             endpoint.serve_memory(keys, lend(&mut keep, Box::new_uninit_slice(peers))).unwrap();
             endpoint
         };
-        Self { endpoint, keep, shelf: shelf.clone(), setup: setup.clone() }
+        Self {
+            endpoint: ManuallyDrop::new(endpoint),
+            keep,
+            shelf: shelf.clone(),
+            setup: setup.clone(),
+        }
     }
 
     pub fn replace_handler(&mut self, id: u32, handler: Option<Handler>) {
@@ -155,7 +161,9 @@ impl<M: Memory + 'static> Engine<M> {
         match call {
             Call::Send(to) => match self.place(to.peer(), &buffers) {
                 Some((place, _)) => self.post_from_segment(to, buffers, place, true),
-                None => self.post_send(to, buffers),
+                None => {
+                    self.post_short(to, &buffers).map_or_else(|| self.post_send(to, buffers), Ok)
+                }
             },
             Call::Recv(filter) => self.post_recv(filter, buffers),
             Call::MultiRecv { filter, min_free } => self.post_multi_recv(filter, buffers, min_free),
@@ -173,8 +181,17 @@ impl<M: Memory + 'static> Engine<M> {
         buffer: &mut [u8],
         rng: &mut Rng,
     ) -> Result<Message, Error> {
-        let next = rng.bool().then(|| self.recv_next(filter, buffer, rng.u32(..3))).flatten();
+        let next = rng.bool().then(|| self.recv_short(filter, buffer, rng.u32(..3))).flatten();
         next.map_or_else(|| self.try_recv(filter, buffer), Ok)
+    }
+
+    /// Makes progress in full, or by the shortcut, or not at all.
+    pub fn progress_somehow(&mut self, rng: &mut Rng) -> bool {
+        match rng.u8(..4) {
+            0 => false,
+            1 => self.serve_short(rng.u32(..3)),
+            _ => self.progress(),
+        }
     }
 
     pub fn grant(
@@ -200,5 +217,15 @@ impl<M: Memory + 'static> Deref for Engine<M> {
 impl<M: Memory + 'static> DerefMut for Engine<M> {
     fn deref_mut(&mut self) -> &mut Self::Target {
         &mut self.endpoint
+    }
+}
+
+impl<M: Memory + 'static> Drop for Engine<M> {
+    fn drop(&mut self) {
+        // One rank's panic unwinds through those that are paused in the middle of a call.
+        if !std::thread::panicking() {
+            // SAFETY: it is not used again.
+            unsafe { ManuallyDrop::drop(&mut self.endpoint) }
+        }
     }
 }

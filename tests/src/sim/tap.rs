@@ -161,6 +161,12 @@ impl<M: Memory> Memory for Tapped<M> {
         }
     }
 
+    /// The shortcuts go past the tap, so each counts as one access.
+    fn plain(&self) -> Option<Coherent<'_>> {
+        let Self::Region(memory, tap) = self else { return None };
+        memory.plain().filter(|_| tap.lets_out())
+    }
+
     fn coherent(&self) -> Option<Coherent<'_>> {
         match self {
             Self::Segment(words, true) => Some(words.whole()),

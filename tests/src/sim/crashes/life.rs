@@ -203,12 +203,12 @@ impl Member {
             self.former[self.wiped..].iter_mut().for_each(|life| life.user.wipe());
             self.wiped = self.former.len();
         }
-        if *calls == 0 {
-            busy |= user.drain(world);
-        } else if user.call(world).is_some() {
+        if *calls != 0 && user.call(world).is_some() {
             *calls -= 1;
+        } else if *calls == 0 || user.engine.is_full() {
+            busy |= user.drain(world);
         }
-        busy |= rng.bool() && user.engine.progress();
+        busy |= user.engine.progress_somehow(rng);
         busy |= user.collect(world).unwrap_or(true);
         // One thread has no store buffers, so the timer must never be needed.
         let arms = may_sleep && !busy || rng.u8(..16) == 0;

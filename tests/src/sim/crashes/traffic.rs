@@ -110,6 +110,8 @@ impl User {
             }
         };
         let open = self.track(accepted(op)?, Purpose::Send(id), Some(peer), pieces);
+        // A view is in doubt while a key is being withdrawn.
+        open.asked.extend((way < 2).then_some(Error::Aborted(peer)));
         (open.silent, open.segment) = (to.is_silent(), segment);
         Some(())
     }
@@ -126,6 +128,7 @@ impl User {
         let (id, to, bytes) = self.letter(world, peer, 300, true);
         let pieces = cut(&bytes, &mut self.rng);
         let result = match self.rng.bool() {
+            true if self.engine.send_short(to, &bytes) => Ok(()),
             true => self.engine.try_send(to, &bytes[..]),
             false => self.engine.try_send_with(to, bytes.len(), |it| pack(it, &pieces)).map(drop),
         };

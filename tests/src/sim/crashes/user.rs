@@ -212,7 +212,7 @@ impl User {
                 world.ledger.borrow_mut().tally.orphans += 1;
                 end == world.wiring.end() && open.peer.is_none_or(|own| own == peer)
             }
-            Error::Aborted(_) => world.aborts,
+            Error::Aborted(_) if world.aborts => true,
             // The model knows whether the key was withdrawn.
             Error::BadKey => matches!(open.purpose, Purpose::Request(_)),
             _ => open.asked.contains(&error),
