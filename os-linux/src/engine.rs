@@ -98,6 +98,7 @@ impl Engine {
             let handlers = table(&mut keep, MAX_HANDLERS)?;
             handlers.fill_with(|| MaybeUninit::new(None));
             let buffers = table(&mut keep, (1 + FETCHES) * largest)?.assume_init_mut();
+            core.serve_aliases(table(&mut keep, keys)?.assume_init_mut());
             core.serve_active(handlers.assume_init_mut(), buffers, largest)
                 .and(core.serve_memory(table(&mut keep, keys)?, table(&mut keep, peers)?))
         };

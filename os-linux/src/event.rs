@@ -45,6 +45,8 @@ pub struct Completion {
     pub offset: usize,
     /// Whether the operation goes on, and keeps that buffer.
     pub more: bool,
+    /// The message's [`data`](Message::data), which [`Error::Truncated`] lacks.
+    pub data: Option<u64>,
 }
 
 impl fmt::Debug for Completion {

@@ -63,8 +63,8 @@ pub use stream::{AsyncListener, AsyncStream};
 pub use stream::{Listener, Stream};
 pub use transom_core::bridge::{Counts, Outcome};
 pub use transom_core::endpoint::{
-    Active, At, Atomic, Claim, End, Error, Filter, Key, Loan, Message, OpId, Options, PeerId,
-    Rights, To, UnknownId, View, Written,
+    Accesses, Active, At, Atomic, Claim, End, Error, Filter, Key, Loan, Message, OpId, Options,
+    PeerId, Rights, To, UnknownId, View, Written,
 };
 pub use transom_core::layout::Geometry;
 pub use transom_core::link::{Count, Counters, LinkError, Protocol, Traffic};

@@ -18,7 +18,7 @@ pub(super) enum Flush {
 }
 
 /// Completes the oldest flushes in `list` whose time has come. It is called through a pointer that
-/// only [`Endpoint::post_flush`] sets, so firmware that never flushes does not have it.
+/// only posting one sets, so firmware that never flushes does not have it.
 fn pump<P: Port>(link: &mut Link<P>, ops: &mut Ops, list: &mut List) {
     while let Some(index) = list.first()
         && let Some(flush @ &Op { state: State::Flushing(mut stage), serial, .. }) =
@@ -48,11 +48,23 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
     /// Accepts an operation that completes once every earlier send, write, read and atomic to `peer`
     /// has completed, and the peer has taken them all from the link. It holds nothing back.
     pub fn post_flush(&mut self, peer: PeerId) -> Result<OpId, Error> {
+        self.post_waiting_for(peer, Flush::Operations(0))
+    }
+
+    /// Accepts an operation that completes once the peer has taken from the link all that is on it
+    /// now, and so has received or stored every send that has completed. Unlike a flush it waits for
+    /// no open operation, except an earlier flush.
+    pub fn post_receipt(&mut self, peer: PeerId) -> Result<OpId, Error> {
+        let last = self.link(peer)?.next_count().wrapping_sub(1);
+        self.post_waiting_for(peer, Flush::Consumed(last))
+    }
+
+    fn post_waiting_for(&mut self, peer: PeerId, stage: Flush) -> Result<OpId, Error> {
         let (link, parts) = self.peers.get(peer)?.sender(Label::default())?;
         let (ops, envelope) =
             (&mut self.tables.ops, Envelope { peer, label: Label::default(), len: 0 });
         let key = ops.add(Role::Send(Options::empty()), Spans::default(), Some(envelope))?;
-        ops.set_state(key.index, State::Flushing(Flush::Operations(0)));
+        ops.set_state(key.index, State::Flushing(stage));
         ops.table.push(&mut parts.flushes, key.index);
         parts.flusher = pump;
         parts.pump(link, &mut self.tables);

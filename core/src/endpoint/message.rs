@@ -125,13 +125,15 @@ pub struct Filter {
     pub(super) tag: Option<u64>,
     pub(super) ignore: u64,
     pub(super) view: bool,
+    pub(super) packed: bool,
     /// The one stored message that it takes.
     pub(super) claim: Option<Key>,
 }
 
 impl Filter {
     /// Untagged messages from any peer.
-    pub const UNTAGGED: Self = Self { peer: None, tag: None, ignore: 0, view: false, claim: None };
+    pub const UNTAGGED: Self =
+        Self { peer: None, tag: None, ignore: 0, view: false, packed: false, claim: None };
     /// Tagged messages from any peer, whatever their tag.
     pub const ANY_TAG: Self = Self::tag(0).ignore(u64::MAX);
 
@@ -160,6 +162,13 @@ impl Filter {
     #[inline]
     pub const fn view(mut self) -> Self {
         self.view = true;
+        self
+    }
+
+    /// Has a buffer for many messages place them without gaps, and not at multiples of 8.
+    #[inline]
+    pub const fn packed(mut self) -> Self {
+        self.packed = true;
         self
     }
 
@@ -234,6 +243,8 @@ pub struct Completion {
     pub offset: usize,
     /// Whether the operation goes on, and keeps that buffer.
     pub more: bool,
+    /// The message's [`data`](Message::data), which [`Error::Truncated`] lacks.
+    pub data: Option<u64>,
 }
 
 /// All that matching knows of a message.

@@ -52,7 +52,7 @@ pub use peers::Ended;
 pub use posted::Bucket;
 pub use probe::Claim;
 pub use receive::Arrival;
-pub use rma::{At, Atomic, Key, KeyEntry, Rights, TargetEntry, Written};
+pub use rma::{Accesses, AliasEntry, At, Atomic, Key, KeyEntry, Rights, TargetEntry, Written};
 pub use status::{Credit, Stage};
 pub use tables::{Config, OpEntry, PeerEntry, Storage, StoreEntry, StoreTooSmall};
 pub use window::{Window, WindowEvent};

@@ -19,7 +19,9 @@ fn carve(tables: &mut Tables, index: u32, &envelope: &Envelope) -> Option<u32> {
     let full = ops.table.is_full();
     let op = ops.table.get_mut(index)?;
     let Role::Multi { min_free } = op.role else { return None };
-    let len = envelope.fitting(op.spans.capacity()).checked_next_multiple_of(ALIGN)?;
+    let align =
+        if matches!(op.state, State::Posted(Filter { packed: true, .. })) { 1 } else { ALIGN };
+    let len = envelope.fitting(op.spans.capacity()).checked_next_multiple_of(align)?;
     (!full && op.spans.capacity().checked_sub(len)? >= min_free.max(1)).then_some(())?;
     let (offset, part) = (op.offset, op.spans.split_off_front(len));
     (op.offset, op.parts) = (offset + len, op.parts + 1);

@@ -111,7 +111,7 @@ impl<'s> Tables<'s> {
             any_room: false,
             rooms: 0,
             handlers: Handlers::none(),
-            keys: Keys(Slab::new(&mut [])),
+            keys: Keys::none(),
             targets: Slab::new(&mut []),
             carve: |_, _, _| None,
         })

@@ -262,14 +262,19 @@ impl Driver {
 
     #[inline(always)]
     pub fn completion(&mut self, done: endpoint::Completion) -> Completion {
-        let endpoint::Completion { op, result, offset, more, .. } = done;
+        let endpoint::Completion { op, result, offset, more, data, .. } = done;
         let buffer = if more { Vec::new() } else { self.held.take(op) };
-        Completion { op, result, buffer, offset, more }
+        Completion { op, result, buffer, offset, more, data }
     }
 
     #[inline]
     pub fn event(&mut self) -> Option<Event> {
         self.tick();
+        self.queued_event()
+    }
+
+    #[inline]
+    pub fn queued_event(&mut self) -> Option<Event> {
         if let Some(event) = self.early_event() {
             return Some(event);
         }

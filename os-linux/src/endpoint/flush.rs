@@ -43,6 +43,24 @@ impl Endpoint {
         self.driver.engine.post_flush(peer)
     }
 
+    /// Accepts an operation that completes once the peer has received or stored every send that has
+    /// completed here. Unlike a flush it waits for no open operation, except an earlier flush.
+    ///
+    /// ```
+    /// # use transom_linux::*;
+    /// # let mut endpoint = Endpoint::new()?;
+    /// # let peer = endpoint.loopback()?;
+    /// endpoint.post_send(peer.tag(1), vec![0; 1 << 20])?; // Nothing receives it.
+    /// endpoint.send(peer.tag(2), b"short")?;
+    /// let receipt = endpoint.post_receipt(peer)?;
+    /// endpoint.wait(receipt)?.result?;
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    #[inline]
+    pub fn post_receipt(&mut self, peer: PeerId) -> Result<OpId, Error> {
+        self.driver.engine.post_receipt(peer)
+    }
+
     /// Cancels every send, write, read and atomic to `peer` that has not begun to travel.
     ///
     /// ```

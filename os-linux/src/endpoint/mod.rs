@@ -1,6 +1,7 @@
 //! The endpoint: the core's, joined to the descriptors and the clock.
 
 mod active;
+mod aliases;
 mod blocking;
 mod carriers;
 mod drive;
@@ -196,6 +197,13 @@ impl Endpoint {
             let _ = self.driver.engine.serve_short(0) || self.progress();
             self.driver.event()
         })
+    }
+
+    /// The next event that is waiting already. A loop that takes all that one
+    /// [`progress`](Self::progress) has brought can then post receives before more messages are read.
+    #[inline]
+    pub fn queued_event(&mut self) -> Option<Event> {
+        self.driver.queued_event()
     }
 
     /// Does a bounded amount of work for each peer, without waiting. Returns whether anything moved.

@@ -93,6 +93,34 @@ impl Endpoint {
         self.driver.board.credentials(peer)
     }
 
+    /// The name by which a peer was reached, or the plain name that it says it has. It proves nothing,
+    /// and lasts as long as its [`credentials`](Self::credentials).
+    pub fn peer_name(&self, peer: PeerId) -> Option<&str> {
+        self.driver.board.name(peer)
+    }
+
+    /// The peers with this name, after accepting all that are waiting. Those that have gone are among
+    /// them for as long as any of their messages last.
+    ///
+    /// ```
+    /// use transom_linux::Endpoint;
+    ///
+    /// let mut server = Endpoint::bind("finder-in-the-docs")?;
+    /// let mut client = Endpoint::bind("found-in-the-docs")?;
+    /// let peer = client.start_connect("finder-in-the-docs")?;
+    /// client.send(peer, b"bye")?;
+    /// drop(client);
+    ///
+    /// let gone = server.peers_named("found-in-the-docs")[0];
+    /// assert_eq!(server.peer_name(gone), Some("found-in-the-docs"));
+    /// assert_eq!(server.recv_from(gone, &mut [0; 8])?.len, 3);
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
+    pub fn peers_named(&mut self, name: &str) -> Vec<PeerId> {
+        self.driver.with_switchboard(|switchboard, cx| switchboard.serve_backlog(cx));
+        self.driver.board.named(name).collect()
+    }
+
     /// What has gone to and come from all peers, former ones included, by protocol.
     ///
     /// ```

@@ -218,6 +218,10 @@ impl Switchboard {
         self.serve_up_to(cx, ACCEPT_BURST);
     }
 
+    pub fn serve_backlog(&mut self, cx: &mut Context) {
+        self.serve_up_to(cx, BACKLOG);
+    }
+
     fn serve_up_to(&mut self, cx: &mut Context, most: usize) {
         let greeted = self.callers.as_mut().map(|callers| callers.serve(cx, most));
         for (caller, greeting) in greeted.into_iter().flatten() {
@@ -343,7 +347,7 @@ impl Switchboard {
         self.hear(cx, peer);
         if cx.core.link(peer).is_ok_and(|link| awaits_region(link)) {
             // It may have called at the same time, and left its region and messages in the backlog.
-            self.serve_up_to(cx, BACKLOG);
+            self.serve_backlog(cx);
         }
         let Ok(link) = cx.core.link(peer) else { return };
         if line(link).is_some_and(|line| !line.process.is_there(&line.socket)) {

@@ -45,6 +45,8 @@ pub(crate) struct Board {
     file: Option<OwnedFd>,
     /// Who has or last had each index.
     peers: Vec<Option<(PeerId, Option<Credentials>)>>,
+    /// Their names in full.
+    names: Vec<Box<str>>,
     /// When the next copy is due while the endpoint is busy, and before it sleeps.
     due_busy: u64,
     due_asleep: u64,
@@ -60,7 +62,14 @@ impl Board {
             }
             _ => (None, Mapping::lazy(size).doing("map the tables")?),
         };
-        let mut board = Self { mapping, file, peers: Vec::new(), due_busy: 0, due_asleep: 0 };
+        let mut board = Self {
+            mapping,
+            file,
+            peers: Vec::new(),
+            names: Vec::new(),
+            due_busy: 0,
+            due_asleep: 0,
+        };
         let head = board.head();
         (head.pid, head.published, head.magic) = (std::process::id(), clock::now(), MAGIC);
         Ok(board)
@@ -98,6 +107,8 @@ impl Board {
         if self.peers[index].is_none_or(|(id, _)| id != peer) {
             let credentials = link.port().local().and_then(local::Local::credentials);
             self.peers[index] = Some((peer, credentials));
+            self.names.resize(self.peers.len(), Box::default());
+            self.names[index] = name.into();
             *link.port_mut().tally() = self.renew(peer, credentials, name);
         }
         if let Some(entry) = self.entry(peer) {
@@ -153,6 +164,16 @@ impl Board {
 
     pub fn credentials(&self, peer: PeerId) -> Option<Credentials> {
         self.peers.get(peer.index())?.filter(|&(id, _)| id == peer)?.1
+    }
+
+    pub fn name(&self, peer: PeerId) -> Option<&str> {
+        self.peers.get(peer.index())?.filter(|&(id, _)| id == peer)?;
+        Some(&*self.names[peer.index()]).filter(|name| !name.is_empty())
+    }
+
+    pub fn named(&self, name: &str) -> impl Iterator<Item = PeerId> {
+        let peers = self.peers.iter().flatten().map(|&(peer, _)| peer);
+        peers.filter(move |&peer| self.name(peer) == Some(name))
     }
 
     pub fn counters(&self) -> Counters {

@@ -3,6 +3,7 @@
 use core::hash::{Hash, Hasher};
 use core::ops::Range;
 
+use super::aliases::{Accesses, Aliases};
 use crate::endpoint::slab::{self, Slab};
 use crate::endpoint::{Options, PeerId};
 use crate::layout::{STATUS_BAD_KEY, STATUS_NOT_PERMITTED, STATUS_OUT_OF_BOUNDS};
@@ -52,6 +53,11 @@ impl Key {
     pub fn from_bytes(bytes: [u8; 16]) -> Self {
         let bits = u128::from_le_bytes(bytes);
         Self { id: bits as u64, segment: (bits >> 64) as u64 }
+    }
+
+    /// The key for the memory to which its owner has given this alias.
+    pub const fn from_alias(alias: u64) -> Self {
+        Self { id: alias, segment: 0 }
     }
 
     /// The same key, for a peer that has all of the memory as the segment with this name. That peer
@@ -111,9 +117,27 @@ pub struct Registration {
     pub(super) granted: bool,
 }
 
-pub(in crate::endpoint) struct Keys<'s>(pub Slab<'s, Registration>);
+pub(in crate::endpoint) struct Keys<'s> {
+    pub table: Slab<'s, Registration>,
+    pub aliases: Aliases<'s>,
+    /// `None` until the user asks for them.
+    pub accesses: Option<Accesses>,
+}
 
 impl Keys<'_> {
+    pub fn none() -> Self {
+        Self { table: Slab::new(&mut []), aliases: Aliases::new(&mut []), accesses: None }
+    }
+
+    /// Counts a request that has succeeded.
+    #[inline]
+    pub(super) fn count(&mut self, read: bool) {
+        if let Some(Accesses { writes, reads }) = &mut self.accesses {
+            let count = if read { reads } else { writes };
+            *count = count.wrapping_add(1);
+        }
+    }
+
     /// The memory and the range in it that a request may access, or the status that refuses it.
     pub(super) fn check(
         &mut self,
@@ -121,7 +145,8 @@ impl Keys<'_> {
         (offset, len): (u64, u64),
         needed: Rights,
     ) -> Result<(&mut Registration, Range<usize>), u32> {
-        let found = self.0.find_mut(slab::Key::from_bits(key));
+        let (key, offset) = self.aliases.resolve(key, offset).ok_or(STATUS_BAD_KEY)?;
+        let found = self.table.find_mut(slab::Key::from_bits(key));
         let found =
             found.filter(|it| it.peer.is_none_or(|only| only == peer)).ok_or(STATUS_BAD_KEY)?;
         if !found.rights.contains(needed) {

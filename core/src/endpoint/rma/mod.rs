@@ -1,11 +1,13 @@
 //! Remote memory access and atomics, run by the target.
 
+mod aliases;
 mod initiator;
 mod keys;
 mod target;
 
 use core::mem::MaybeUninit;
 
+pub use aliases::{Accesses, AliasEntry};
 pub use initiator::Atomic;
 pub(super) use initiator::{Initiator, Request};
 pub(super) use keys::Keys;
@@ -40,7 +42,7 @@ impl<'s, P: Port + CopyEngine> Endpoint<'s, P> {
         if !self.peers.table.indices().is_empty() || targets.len() < self.peers.table.capacity() {
             return Err(Error::BadArgument);
         }
-        (self.tables.keys, self.tables.targets) = (Keys(Slab::new(keys)), Slab::new(targets));
+        (self.tables.keys.table, self.tables.targets) = (Slab::new(keys), Slab::new(targets));
         Ok(())
     }
 
@@ -55,21 +57,21 @@ impl<'s, P: Port + CopyEngine> Endpoint<'s, P> {
         if memory.parts().len() != 1 || !Rights::all().contains(rights) {
             return Err(Error::BadArgument);
         }
-        let keys = &mut self.tables.keys.0;
+        let keys = &mut self.tables.keys.table;
         let key = keys.insert(|_| Registration { memory, rights, peer, granted: false });
         Ok(Key { id: key.ok_or(Error::TooManyKeys(keys.capacity()))?.to_bits(), segment: 0 })
     }
 
     /// Fails unless this key is one of this endpoint's, and has not been withdrawn.
     pub fn check_key(&self, key: Key) -> Result<(), Error> {
-        self.tables.keys.0.find(slab::Key::from_bits(key.id)).map(drop).ok_or(Error::BadKey)
+        self.tables.keys.table.find(slab::Key::from_bits(key.id)).map(drop).ok_or(Error::BadKey)
     }
 
     /// Ends all access by a key, at once and for good. Requests in flight fail.
     pub fn withdraw(&mut self, key: Key) -> Result<(), Error> {
         let key = slab::Key::from_bits(key.id);
-        let granted = self.tables.keys.0.find(key).ok_or(Error::BadKey)?.granted;
-        self.tables.keys.0.remove_for_good(key.index);
+        let granted = self.tables.keys.table.find(key).ok_or(Error::BadKey)?.granted;
+        self.tables.keys.table.remove_for_good(key.index);
         for index in self.peers.table.indices().filter(|_| granted) {
             self.peers.rouse(index);
             if let Some(Peer { link: Some(link), parts, .. }) = self.peers.table.get_mut(index)

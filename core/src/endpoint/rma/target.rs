@@ -131,6 +131,9 @@ impl Target {
                     let at = range.start + access.done as usize;
                     found.memory.copy_from(at, payload.len, region, payload.at);
                 });
+                if left == 0 && written.is_ok() {
+                    keys.count(false);
+                }
                 // A key that has failed stays bad, so the last frame speaks for all.
                 let answer = (left == 0).then_some(match (written, label.data()) {
                     (Ok(()), Some(data)) => Answer::Event { access, data },
@@ -195,6 +198,7 @@ impl Target {
                 found.memory.write(range.start + at, apply(operation, number, inputs).get(..size)?);
             }
         }
+        keys.count(fetch);
         Some(if fetch { Answer::Fetched(0..len) } else { Answer::Status(STATUS_OK) })
     }
 
@@ -243,12 +247,13 @@ impl Target {
                 Some(left.start == left.end)
             }
             Answer::Read { access, pull } => {
-                let whole = (access.offset, access.length);
+                let (whole, pull) =
+                    ((access.offset, access.length), *pull && keys.accesses.is_none());
                 let (found, range) = match keys.check((peer, access.key), whole, Rights::READ) {
                     Ok(found) => found,
                     Err(code) => return status(link, code),
                 };
-                let bytes = found.memory.piece(range.start, range.len()).filter(|_| *pull);
+                let bytes = found.memory.piece(range.start, range.len()).filter(|_| pull);
                 if let Some(address) = bytes.and_then(|bytes| link.port().expose(bytes)) {
                     (found.granted, self.granted) = (true, true);
                     let span = Span { address, length: access.length };
@@ -261,7 +266,11 @@ impl Target {
                     access
                         .done
                         .saturating_add(result(link, STATUS_OK, &found.memory, left)? as u64);
-                Some(access.done >= access.length)
+                let last = access.done >= access.length;
+                if last {
+                    keys.count(true);
+                }
+                Some(last)
             }
         }
     }
