@@ -46,6 +46,9 @@ pub struct Atomic {
 }
 
 impl Atomic {
+    /// The most bytes that one can fetch.
+    pub const MAX_FETCH: usize = MAX_FETCH as usize;
+
     /// How many numbers one such operation may have on this link, or 0 if the peer does none.
     pub(super) fn limit<P: Port>(&self, link: &Link<P>) -> usize {
         let Self { operation, number, fetch } = *self;

@@ -1,0 +1,205 @@
+/* Tagged latency and bandwidth between two pinned processes, over Transom and over shm.
+ *
+ * Both stay open, and take short turns at each size, so that they meet the same conditions. */
+#define _GNU_SOURCE
+#include <rdma/fi_cm.h>
+#include <rdma/fi_errno.h>
+#include <rdma/fi_tagged.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+#define LONGEST (4 << 20)
+#define WINDOW 64
+#define TURNS 9
+#define SECONDS 120
+
+struct side {
+    struct fid_ep *ep;
+    struct fid_cq *cq;
+    fi_addr_t peer;
+    size_t inject_size;
+    int open;
+};
+
+static int first, line;
+static char *out, *in;
+
+#define MUST(call) must(call, #call)
+static void must(long code, const char *text)
+{
+    if (code < 0) {
+        fprintf(stderr, "%s: %s\n", text, fi_strerror((int)-code));
+        exit(1);
+    }
+}
+
+static struct side open_side(const char *provider)
+{
+    struct side side = {0};
+    struct fi_info *hints = fi_allocinfo(), *info;
+    struct fid_fabric *fabric;
+    struct fid_domain *domain;
+    struct fid_av *av;
+    char mine[256] = {0}, theirs[256];
+    hints->fabric_attr->prov_name = strdup(provider);
+    hints->caps = FI_TAGGED;
+    hints->ep_attr->type = FI_EP_RDM;
+    hints->domain_attr->threading = FI_THREAD_DOMAIN;
+    hints->domain_attr->mr_mode = FI_MR_VIRT_ADDR;
+    MUST(fi_getinfo(fi_version(), NULL, NULL, 0, hints, &info));
+    MUST(fi_fabric(info->fabric_attr, &fabric, NULL));
+    MUST(fi_domain(fabric, info, &domain, NULL));
+    MUST(fi_av_open(domain, &(struct fi_av_attr){.type = FI_AV_TABLE}, &av, NULL));
+    MUST(fi_cq_open(domain, &(struct fi_cq_attr){.format = FI_CQ_FORMAT_TAGGED}, &side.cq, NULL));
+    MUST(fi_endpoint(domain, info, &side.ep, NULL));
+    MUST(fi_ep_bind(side.ep, &av->fid, 0));
+    MUST(fi_ep_bind(side.ep, &side.cq->fid, FI_TRANSMIT | FI_RECV));
+    MUST(fi_enable(side.ep));
+    MUST(fi_getname(&side.ep->fid, mine, &(size_t){sizeof mine}));
+    MUST(write(line, mine, sizeof mine) == sizeof mine ? 0 : -FI_EIO);
+    MUST(read(line, theirs, sizeof theirs) == sizeof theirs ? 0 : -FI_EIO);
+    MUST(fi_av_insert(av, theirs, 1, &side.peer, 0, NULL) == 1 ? 0 : -FI_EINVAL);
+    side.inject_size = info->tx_attr->inject_size;
+    return side;
+}
+
+static void poll_once(struct side *side)
+{
+    struct fi_cq_tagged_entry entries[16];
+    ssize_t count = fi_cq_read(side->cq, entries, 16);
+    if (count != -FI_EAGAIN) {
+        MUST(count);
+        side->open -= (int)count;
+    }
+}
+
+static void finish(struct side *side)
+{
+    while (side->open > 0)
+        poll_once(side);
+}
+
+static void post_send(struct side *side, size_t len)
+{
+    int inject = len <= side->inject_size;
+    ssize_t code;
+    while ((code = inject ? fi_tinject(side->ep, out, len, side->peer, 1)
+                          : fi_tsend(side->ep, out, len, NULL, side->peer, 1, NULL)) == -FI_EAGAIN)
+        poll_once(side);
+    MUST(code);
+    side->open += !inject;
+}
+
+static void post_receive(struct side *side, size_t len)
+{
+    MUST(fi_trecv(side->ep, in, len, NULL, FI_ADDR_UNSPEC, 1, 0, NULL));
+    side->open++;
+}
+
+/* `window` messages one way, and an answer: as long for one message, and empty for more. */
+static void round_trip(struct side *side, size_t len, int window)
+{
+    size_t answer = window == 1 ? len : 0;
+    for (int i = 0; i < window; i++)
+        first ? post_send(side, len) : post_receive(side, len);
+    if (first)
+        post_receive(side, answer);
+    finish(side);
+    if (!first)
+        post_send(side, answer);
+}
+
+static double now(void)
+{
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (double)time.tv_sec * 1e9 + (double)time.tv_nsec;
+}
+
+/* Nanoseconds for one message. */
+static double measure(struct side *side, size_t len, int window)
+{
+    int rounds = 1 + (int)((16 << 20) / (len + 4096)) / (window == 1 ? 2 : window);
+    memset(in, 0, len);
+    round_trip(side, len, window);
+    double start = now();
+    for (int i = 0; i < rounds; i++)
+        round_trip(side, len, window);
+    double time = now() - start;
+    finish(side);
+    MUST((first && window > 1) || !memcmp(in, out, len) ? 0 : -FI_ECRC);
+    return time / rounds / (window == 1 ? 2 : window);
+}
+
+static int by_value(const void *a, const void *b)
+{
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+static double median(double *values)
+{
+    qsort(values, TURNS, sizeof *values, by_value);
+    return values[TURNS / 2];
+}
+
+static void compare(struct side sides[2], size_t len, int window)
+{
+    double times[2][TURNS], ratios[TURNS];
+    for (int turn = 0; turn < TURNS; turn++) {
+        for (int i = 0; i < 2; i++)
+            times[i][turn] = measure(&sides[i], len, window);
+        ratios[turn] = times[1][turn] / times[0][turn];
+    }
+    for (int i = 0; i < 2; i++)
+        printf(window == 1 ? " %.0f |" : " %.2f |",
+               window == 1 ? median(times[i]) : (double)len / median(times[i]));
+    printf(" %.2f |", median(ratios));
+}
+
+/* To the first or the second of the processors that it may use. */
+static void pin(void)
+{
+    cpu_set_t allowed, one;
+    CPU_ZERO(&one);
+    MUST(sched_getaffinity(0, sizeof allowed, &allowed));
+    for (int cpu = 0, skip = !first; cpu < CPU_SETSIZE && !CPU_COUNT(&one); cpu++)
+        if (CPU_ISSET(cpu, &allowed) && skip-- == 0)
+            CPU_SET(cpu, &one);
+    MUST(sched_setaffinity(0, sizeof one, &one) == 0 ? 0 : -FI_ENODEV);
+}
+
+int main(void)
+{
+    int ends[2], status = 0;
+    MUST(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends));
+    first = fork() != 0;
+    line = ends[first];
+    alarm(SECONDS);
+    pin();
+    MUST(first || freopen("/dev/null", "w", stdout) ? 0 : -FI_EIO);
+    out = aligned_alloc(4096, LONGEST);
+    in = aligned_alloc(4096, LONGEST);
+    for (unsigned i = 0; i < LONGEST; i++)
+        out[i] = (char)(i * 2654435761u >> 13 | 1);
+    struct side sides[] = {open_side("transom"), open_side("shm")};
+    printf("libfabric %u.%u\n\n", FI_MAJOR(fi_version()), FI_MINOR(fi_version()));
+    puts("| Bytes | Transom, ns | shm, ns | Speed-up | Transom, GB/s | shm, GB/s | Speed-up |");
+    puts("|--:|--:|--:|--:|--:|--:|--:|");
+    for (size_t len = 8; len <= LONGEST; len *= 2) {
+        printf("| %zu |", len);
+        compare(sides, len, 1);
+        compare(sides, len, WINDOW);
+        putchar('\n');
+    }
+    for (int i = 0; i < 2; i++)
+        MUST(fi_close(&sides[i].ep->fid));
+    if (first)
+        wait(&status);
+    return status != 0;
+}

@@ -1,0 +1,100 @@
+//! Counters.
+
+use std::ffi::c_int;
+use std::sync::Arc;
+
+use super::domain::Domain;
+use super::object::{Object, Place, closing, head, table};
+use super::{Out, give_wait_object};
+use crate::abi::*;
+use crate::domain::{self, Source, Waiter};
+use crate::error::{Code, require};
+
+pub struct Own {
+    pub place: Place,
+    waiter: Arc<Waiter>,
+}
+
+pub type Counter = Object<fid_cntr, Own>;
+type Cntr = *mut fid_cntr;
+
+static BASE: fi_ops = fi_ops { control: Some(control), ..closing(close) };
+static OPS: fi_ops_cntr = fi_ops_cntr {
+    size: size_of::<fi_ops_cntr>(),
+    read: Some(read::<0>),
+    readerr: Some(read::<1>),
+    add: Some(add),
+    set: Some(set),
+    wait: Some(wait),
+    adderr: Some(adderr),
+    seterr: Some(seterr),
+};
+
+fn counts(domain: &mut domain::Domain, index: usize) -> [u64; 2] {
+    domain.progress(Source::Counter(index));
+    domain.resources.counters[index].counts
+}
+
+unsafe extern "C" fn read<const WHICH: usize>(counter: Cntr) -> u64 {
+    // SAFETY: the counter is open.
+    unsafe { Counter::own(counter).place.with(counts)[WHICH] }
+}
+
+/// # Safety
+/// The counter is open.
+unsafe fn change(counter: Cntr, change: impl FnOnce(&mut domain::Counter)) -> Result<(), Code> {
+    // SAFETY: the caller vouches for it.
+    unsafe { Counter::own(counter).place.with(|it, index| change(&mut it.resources.counters[index])) };
+    Ok(())
+}
+
+entries! {
+    pub fn open(domain: *mut fid_domain, attr: *mut fi_cntr_attr, to: *mut Cntr, context: Out) -> c_int {
+        let attr = attr.as_ref().ok_or(Code(FI_EINVAL))?;
+        require(attr.flags == 0, FI_EBADFLAGS)?;
+        require(attr.events == FI_CNTR_EVENTS_COMP, FI_ENOSYS)?;
+        let waiter = Waiter::new(attr.wait_obj)?;
+        let counter = domain::Counter::new(waiter.clone());
+        let place = Domain::own(domain).add(|domain| domain.resources.counters.insert(counter));
+        let record = fid_cntr { fid: head(FI_CLASS_CNTR, context, &BASE), ops: table(&OPS) };
+        Counter::give(record, Own { place, waiter }, to);
+        Ok(())
+    }
+
+    fn close(counter: *mut fid) -> c_int {
+        Counter::own(counter).place.with(|it, index| it.close_source(Source::Counter(index)))?;
+        Counter::free(counter);
+        Ok(())
+    }
+
+    fn control(counter: *mut fid, command: c_int, to: Out) -> c_int {
+        give_wait_object(Counter::own(counter).waiter.fd(), command, to)
+    }
+
+    fn add(counter: Cntr, value: u64) -> c_int {
+        change(counter, |it| it.add(false, value))
+    }
+
+    fn adderr(counter: Cntr, value: u64) -> c_int {
+        change(counter, |it| it.add(true, value))
+    }
+
+    fn set(counter: Cntr, value: u64) -> c_int {
+        change(counter, |it| it.counts[0] = value)
+    }
+
+    fn seterr(counter: Cntr, value: u64) -> c_int {
+        change(counter, |it| it.counts[1] = value)
+    }
+
+    fn wait(counter: Cntr, threshold: u64, timeout: c_int) -> c_int {
+        let Own { place: Place { domain, index }, waiter } = Counter::own(counter);
+        let mut known = None;
+        let ended = domain.block((Source::Counter(*index), waiter), timeout, |domain| {
+            let known = *known.get_or_insert(domain.resources.counters[*index].counts[1]);
+            let [done, failed] = counts(domain, *index);
+            (done >= threshold || failed != known).then_some(done >= threshold)
+        });
+        require(ended?.ok_or(Code(FI_ETIMEDOUT))?, FI_EAVAIL)
+    }
+}

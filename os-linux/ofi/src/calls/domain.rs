@@ -1,0 +1,71 @@
+//! Domains.
+
+use std::ffi::c_int;
+use std::sync::Arc;
+
+use super::fabric::{Fabric, Users};
+use super::object::{Object, Place, closing, head, table};
+use super::{Out, atomic, counter, endpoint, queue, region, unsupported, vector};
+use crate::abi::*;
+use crate::domain::Shared;
+use crate::error::{Code, require};
+
+pub struct Own {
+    /// Each of its objects has a clone.
+    pub shared: Arc<Shared>,
+    pub mr_mode: c_int,
+    _fabric: Users,
+}
+
+pub type Domain = Object<fid_domain, Own>;
+
+impl Own {
+    /// Adds an object to the domain.
+    ///
+    /// # Safety
+    /// As for [`Shared::with`].
+    pub unsafe fn add(&self, add: impl FnOnce(&mut crate::domain::Domain) -> usize) -> Place {
+        // SAFETY: the caller vouches for `add`.
+        Place { domain: self.shared.clone(), index: unsafe { self.shared.with(add) } }
+    }
+}
+
+static BASE: fi_ops = fi_ops { bind: Some(bind), ..closing(close) };
+static OPS: fi_ops_domain = fi_ops_domain {
+    size: size_of::<fi_ops_domain>(),
+    av_open: Some(vector::open),
+    cq_open: Some(queue::open),
+    endpoint: Some(endpoint::open),
+    scalable_ep: unsupported(),
+    cntr_open: Some(counter::open),
+    poll_open: unsupported(),
+    stx_ctx: unsupported(),
+    srx_ctx: unsupported(),
+    query_atomic: Some(atomic::query),
+    query_collective: unsupported(),
+    endpoint2: unsupported(),
+};
+
+entries! {
+    pub fn open(fabric: *mut fid_fabric, info: *mut fi_info, to: *mut *mut fid_domain, context: Out) -> c_int {
+        let attr = info.as_ref().and_then(|info| info.domain_attr.as_ref()).ok_or(Code(FI_EINVAL))?;
+        let shared = Arc::new(Shared::new(attr.threading != FI_THREAD_DOMAIN));
+        let basic = if attr.mr_mode == FI_MR_BASIC { FI_MR_VIRT_ADDR | FI_MR_PROV_KEY } else { 0 };
+        let own = Own { shared, mr_mode: attr.mr_mode | basic, _fabric: Fabric::own(fabric).clone() };
+        let fid = head(FI_CLASS_DOMAIN, context, &BASE);
+        Domain::give(fid_domain { fid, ops: table(&OPS), mr: table(&region::OPS) }, own, to);
+        Ok(())
+    }
+
+    fn close(domain: *mut fid) -> c_int {
+        require(Arc::strong_count(&Domain::own(domain).shared) == 1, FI_EBUSY)?;
+        Domain::free(domain);
+        Ok(())
+    }
+
+    // Every call on a domain has ended when it returns, so there are no events for the queue.
+    fn bind(_: *mut fid, other: *mut fid, flags: u64) -> c_int {
+        require((*other).fclass == FI_CLASS_EQ as usize, FI_EINVAL)?;
+        require(flags == 0, FI_EBADFLAGS)
+    }
+}

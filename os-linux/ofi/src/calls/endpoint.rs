@@ -1,0 +1,177 @@
+//! Endpoints: all but their transfers.
+
+use std::ffi::c_int;
+use std::sync::Arc;
+
+use libc::iovec;
+
+use super::counter::Counter;
+use super::domain::Domain;
+use super::object::{Object, Place, closing, head, table};
+use super::queue::Queue;
+use super::vector::Vector;
+use super::{In, Out, atomic, give, message, rma, unsupported};
+use crate::abi::*;
+use crate::address::Address;
+use crate::domain::Resources;
+use crate::endpoint::{self, Buffers};
+use crate::error::{Code, Result, require};
+
+type Endpoint = Object<fid_ep, Place>;
+pub type Ep = *mut fid_ep;
+
+static BASE: fi_ops = fi_ops { bind: Some(bind), control: Some(control), ..closing(close) };
+static OPS: fi_ops_ep = fi_ops_ep {
+    size: size_of::<fi_ops_ep>(),
+    cancel: Some(cancel),
+    getopt: Some(getopt),
+    setopt: Some(setopt),
+    tx_ctx: unsupported(),
+    rx_ctx: unsupported(),
+    rx_size_left: unsupported(),
+    tx_size_left: unsupported(),
+};
+static CM: fi_ops_cm = fi_ops_cm {
+    size: size_of::<fi_ops_cm>(),
+    setname: Some(setname),
+    getname: Some(getname),
+    getpeer: unsupported(),
+    connect: unsupported(),
+    listen: unsupported(),
+    accept: unsupported(),
+    reject: unsupported(),
+    shutdown: unsupported(),
+    join: unsupported(),
+};
+static COLLECTIVE: fi_ops_collective = fi_ops_collective {
+    size: size_of::<fi_ops_collective>(),
+    barrier: unsupported(),
+    broadcast: unsupported(),
+    alltoall: unsupported(),
+    allreduce: unsupported(),
+    allgather: unsupported(),
+    reduce_scatter: unsupported(),
+    reduce: unsupported(),
+    scatter: unsupported(),
+    gather: unsupported(),
+    msg: unsupported(),
+    barrier2: unsupported(),
+};
+
+/// Runs a transfer call.
+///
+/// # Safety
+/// The endpoint is open, and `call` enters the provider no second time.
+#[inline(always)]
+pub unsafe fn transfer(
+    ep: Ep,
+    call: impl FnOnce(&mut endpoint::Endpoint, &mut Resources) -> Result,
+) -> Result {
+    // SAFETY: the caller vouches for both.
+    unsafe {
+        Endpoint::own(ep).with(
+            #[inline(always)]
+            |domain, index| {
+                let endpoint = &mut domain.endpoints[index];
+                require(endpoint.is_enabled(), FI_EOPBADSTATE)?;
+                call(endpoint, &mut domain.resources)
+            },
+        )
+    }
+}
+
+/// # Safety
+/// As for [`Buffers::list`].
+#[inline(always)]
+pub unsafe fn list(list: *const iovec, count: usize) -> Result<Buffers> {
+    // SAFETY: the caller vouches for the list.
+    unsafe { Buffers::list(list, count, |it| (it.iov_base, it.iov_len)) }
+}
+
+fn is_min_multi_recv(level: c_int, name: c_int) -> Result {
+    require((level, name) == (FI_OPT_ENDPOINT, FI_OPT_MIN_MULTI_RECV), FI_ENOPROTOOPT)
+}
+
+entries! {
+    pub fn open(domain: *mut fid_domain, info: *mut fi_info, to: *mut Ep, context: Out) -> c_int {
+        let info = info.as_ref().ok_or(Code(FI_EINVAL))?;
+        let kind = info.ep_attr.as_ref().map_or(FI_EP_RDM, |attr| attr.type_);
+        require(matches!(kind, FI_EP_RDM | FI_EP_UNSPEC), FI_EINVAL)?;
+        let source = (!info.src_addr.is_null()).then(|| Address::read(info.src_addr, info.src_addrlen));
+        let tx = info.tx_attr.as_ref().map_or(0, |attr| attr.op_flags);
+        let rx = info.rx_attr.as_ref().map_or(0, |attr| attr.op_flags);
+        let new = endpoint::Endpoint::new(source.transpose()?.unwrap_or_default(), info.caps, [tx, rx])?;
+        let record = fid_ep {
+            fid: head(FI_CLASS_EP, context, &BASE),
+            ops: table(&OPS),
+            cm: table(&CM),
+            msg: table(&message::UNTAGGED),
+            rma: table(&rma::OPS),
+            tagged: table(&message::TAGGED),
+            atomic: table(&atomic::OPS),
+            collective: table(&COLLECTIVE),
+        };
+        Endpoint::give(record, Domain::own(domain).add(|domain| domain.endpoints.insert(new)), to);
+        Ok(())
+    }
+
+    fn close(ep: *mut fid) -> c_int {
+        Endpoint::own(ep).with(|domain, index| domain.close_endpoint(index));
+        Endpoint::free(ep);
+        Ok(())
+    }
+
+    fn bind(ep: *mut fid, other: *mut fid, flags: u64) -> c_int {
+        let (own, class) = (Endpoint::own(ep), (*other).fclass as c_int);
+        let other = match class {
+            FI_CLASS_AV => Vector::own(other),
+            FI_CLASS_CQ => &Queue::own(other).place,
+            FI_CLASS_CNTR => &Counter::own(other).place,
+            // It has no events.
+            FI_CLASS_EQ => return Ok(()),
+            _ => return Err(Code(FI_EINVAL)),
+        };
+        require(Arc::ptr_eq(&own.domain, &other.domain), FI_EDOMAIN)?;
+        own.with(|domain, index| match &mut domain.endpoints[index] {
+            endpoint if endpoint.is_enabled() => Err(Code(FI_EOPBADSTATE)),
+            endpoint if class == FI_CLASS_AV => endpoint.bind_vector(other.index),
+            endpoint if class == FI_CLASS_CQ => endpoint.bind_queue(other.index, flags),
+            endpoint => endpoint.bind_counter(other.index, flags),
+        })
+    }
+
+    fn control(ep: *mut fid, command: c_int, _: Out) -> c_int {
+        require(command == FI_ENABLE, FI_ENOSYS)?;
+        Endpoint::own(ep).with(|domain, index| domain.enable(index))
+    }
+
+    fn cancel(ep: *mut fid, context: Out) {
+        transfer(ep.cast(), |endpoint, resources| {
+            endpoint.cancel(resources, context);
+            Ok(())
+        })
+    }
+
+    fn getopt(ep: *mut fid, level: c_int, name: c_int, to: Out, len: *mut usize) -> c_int {
+        is_min_multi_recv(level, name)?;
+        let value = Endpoint::own(ep).with(|domain, index| domain.endpoints[index].min_multi_recv);
+        give(&value.to_ne_bytes(), to, len)
+    }
+
+    fn setopt(ep: *mut fid, level: c_int, name: c_int, value: In, len: usize) -> c_int {
+        is_min_multi_recv(level, name)?;
+        require(len == size_of::<usize>(), FI_EINVAL)?;
+        let value = value.cast::<usize>().read_unaligned();
+        Endpoint::own(ep).with(|domain, index| domain.endpoints[index].min_multi_recv = value);
+        Ok(())
+    }
+
+    fn setname(ep: *mut fid, address: Out, len: usize) -> c_int {
+        let address = Address::read(address, len)?;
+        Endpoint::own(ep).with(|domain, index| domain.endpoints[index].rename(address))
+    }
+
+    fn getname(ep: *mut fid, to: Out, len: *mut usize) -> c_int {
+        give(&Endpoint::own(ep).with(|it, index| it.endpoints[index].address.to_bytes()), to, len)
+    }
+}

@@ -1,0 +1,159 @@
+//! Completion queues.
+
+use std::ffi::c_int;
+use std::ptr::null_mut;
+use std::sync::Arc;
+
+use super::domain::Domain;
+use super::object::{Object, Place, closing, head, table};
+use super::{In, Out, give_wait_object, strerror};
+use crate::abi::*;
+use crate::domain::{self, Entry, Source, Waiter};
+use crate::error::{Code, Result, require};
+
+pub struct Own {
+    pub place: Place,
+    format: fi_cq_format,
+    waiter: Arc<Waiter>,
+}
+
+pub type Queue = Object<fid_cq, Own>;
+type Cq = *mut fid_cq;
+
+static BASE: fi_ops = fi_ops { control: Some(control), ..closing(close) };
+static OPS: fi_ops_cq = fi_ops_cq {
+    size: size_of::<fi_ops_cq>(),
+    read: Some(read),
+    readfrom: Some(readfrom),
+    readerr: Some(readerr),
+    sread: Some(sread),
+    sreadfrom: Some(sreadfrom),
+    signal: Some(signal),
+    strerror: Some(strerror),
+};
+
+/// The program's arrays. That for sources may be null.
+#[derive(Clone, Copy)]
+struct Room {
+    entries: Out,
+    sources: *mut fi_addr_t,
+    count: usize,
+}
+
+impl Own {
+    /// # Safety
+    /// The room is valid, and has entries of this queue's format.
+    #[inline(always)]
+    unsafe fn take(&self, domain: &mut domain::Domain, room: Room) -> Result<usize> {
+        let index = self.place.index;
+        if domain.resources.queues[index].wants_progress(room.count) {
+            domain.progress(Source::Queue(index));
+        }
+        let queue = &mut domain.resources.queues[index];
+        require(!queue.is_empty(), FI_EAGAIN)?;
+        let mut taken = 0;
+        while taken < room.count
+            && let Some(Entry { fields, source, .. }) = queue.pop()
+        {
+            let (fi_cq_tagged_entry { op_context, flags, len, buf, data, .. }, to) = (fields, room.entries);
+            // SAFETY: the caller vouches for the room.
+            unsafe {
+                match self.format {
+                    FI_CQ_FORMAT_TAGGED => put(to, taken, fields),
+                    FI_CQ_FORMAT_DATA => put(to, taken, fi_cq_data_entry { op_context, flags, len, buf, data }),
+                    FI_CQ_FORMAT_MSG => put(to, taken, fi_cq_msg_entry { op_context, flags, len }),
+                    _ => put(to, taken, fi_cq_entry { op_context }),
+                }
+                if !room.sources.is_null() {
+                    put(room.sources.cast(), taken, source);
+                }
+            }
+            taken += 1;
+        }
+        require(taken != 0 || room.count == 0, FI_EAVAIL).and(Ok(taken))
+    }
+
+    /// # Safety
+    /// As for [`take`](Self::take).
+    #[inline(always)]
+    unsafe fn read(&self, room: Room) -> Result<usize> {
+        // SAFETY: the caller vouches for the room.
+        unsafe { self.place.domain.with(|domain| self.take(domain, room)) }
+    }
+
+    /// # Safety
+    /// As for [`take`](Self::take).
+    unsafe fn wait(&self, room: Room, timeout: c_int) -> Result<usize> {
+        let source = (Source::Queue(self.place.index), &*self.waiter);
+        // SAFETY: the caller vouches for the room.
+        let taken = unsafe {
+            self.place.domain.block(source, timeout, |domain| {
+                Some(self.take(domain, room)).filter(|taken| *taken != Err(Code(FI_EAGAIN)))
+            })
+        };
+        taken?.unwrap_or(Err(Code(FI_EAGAIN)))
+    }
+}
+
+/// # Safety
+/// `array` has room for a `T` at `index`.
+#[inline(always)]
+unsafe fn put<T>(array: Out, index: usize, value: T) {
+    // SAFETY: the caller vouches for it.
+    unsafe { array.cast::<T>().add(index).write(value) }
+}
+
+entries! {
+    pub fn open(domain: *mut fid_domain, attr: *mut fi_cq_attr, to: *mut Cq, context: Out) -> c_int {
+        let attr = attr.as_mut().ok_or(Code(FI_EINVAL))?;
+        require(attr.flags & !FI_AFFINITY == 0, FI_EBADFLAGS)?;
+        require(attr.format <= FI_CQ_FORMAT_TAGGED, FI_EINVAL)?;
+        let (format, waiter) = (attr.format, Waiter::new(attr.wait_obj)?);
+        let queue = domain::Queue::new(waiter.clone());
+        let place = Domain::own(domain).add(|domain| domain.resources.queues.insert(queue));
+        let record = fid_cq { fid: head(FI_CLASS_CQ, context, &BASE), ops: table(&OPS) };
+        Queue::give(record, Own { place, format, waiter }, to);
+        Ok(())
+    }
+
+    fn close(cq: *mut fid) -> c_int {
+        Queue::own(cq).place.with(|domain, index| domain.close_source(Source::Queue(index)))?;
+        Queue::free(cq);
+        Ok(())
+    }
+
+    fn control(cq: *mut fid, command: c_int, to: Out) -> c_int {
+        give_wait_object(Queue::own(cq).waiter.fd(), command, to)
+    }
+
+    fn read(cq: Cq, entries: Out, count: usize) {
+        Queue::own(cq).read(Room { entries, sources: null_mut(), count })
+    }
+
+    fn readfrom(cq: Cq, entries: Out, count: usize, sources: *mut fi_addr_t) {
+        Queue::own(cq).read(Room { entries, sources, count })
+    }
+
+    // The condition is only a hint.
+    fn sread(cq: Cq, entries: Out, count: usize, _: In, timeout: c_int) {
+        Queue::own(cq).wait(Room { entries, sources: null_mut(), count }, timeout)
+    }
+
+    fn sreadfrom(cq: Cq, entries: Out, count: usize, sources: *mut fi_addr_t, _: In, timeout: c_int) {
+        Queue::own(cq).wait(Room { entries, sources, count }, timeout)
+    }
+
+    fn readerr(cq: Cq, to: *mut fi_cq_err_entry, _: u64) {
+        let entry = Queue::own(cq).place.with(|it, index| it.resources.queues[index].pop_error());
+        let Entry { fields, error, overflow, .. } = entry.ok_or(Code(FI_EAGAIN))?;
+        to.cast::<fi_cq_tagged_entry>().write(fields);
+        ((*to).olen, (*to).err, (*to).prov_errno) = (overflow, error, error);
+        (*to).err_data_size = 0;
+        Ok(1usize)
+    }
+
+    fn signal(cq: Cq) -> c_int {
+        Queue::own(cq).waiter.signal();
+        Ok(())
+    }
+}

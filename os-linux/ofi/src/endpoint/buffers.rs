@@ -1,0 +1,106 @@
+//! The program's side of one operation.
+
+use std::ffi::c_void;
+use std::ptr::{NonNull, slice_from_raw_parts_mut};
+
+use transom_linux::Spans;
+
+use crate::abi::FI_EINVAL;
+use crate::error::{Result, require};
+
+/// Up to [`Spans::MAX`] of the program's buffers. Making one is the promise that they stay valid.
+#[derive(Clone, Copy)]
+pub struct Buffers {
+    parts: [*mut [u8]; Spans::MAX],
+    count: usize,
+    len: usize,
+}
+
+impl Buffers {
+    pub const NONE: Self = Self {
+        parts: [slice_from_raw_parts_mut(NonNull::dangling().as_ptr(), 0); _],
+        count: 0,
+        len: 0,
+    };
+
+    /// # Safety
+    /// As for [`Spans::one`]. An injected buffer need last only for the call.
+    #[inline(always)]
+    pub unsafe fn one(start: *const c_void, len: usize) -> Self {
+        let mut buffers = Self { count: 1, len, ..Self::NONE };
+        if !start.is_null() {
+            buffers.parts[0] = slice_from_raw_parts_mut(start.cast_mut().cast(), len);
+        } else {
+            buffers.len = 0;
+        }
+        buffers
+    }
+
+    /// # Safety
+    /// As for [`one`](Self::one), for what `part` makes of each of the `count` items.
+    #[inline(always)]
+    pub unsafe fn list<T>(
+        items: *const T,
+        count: usize,
+        part: impl Fn(&T) -> (*mut c_void, usize),
+    ) -> Result<Self> {
+        require(count <= Spans::MAX, FI_EINVAL)?;
+        let mut buffers = Self { count, ..Self::NONE };
+        for index in 0..count {
+            // SAFETY: the caller vouches for the items and their buffers.
+            let one = unsafe {
+                let (start, len) = part(&*items.add(index));
+                Self::one(start, len)
+            };
+            (buffers.parts[index], buffers.len) = (one.parts[0], buffers.len.saturating_add(one.len));
+        }
+        require(buffers.len <= crate::info::MAX_SIZE, FI_EINVAL)?;
+        Ok(buffers)
+    }
+
+    #[inline(always)]
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    #[inline(always)]
+    pub fn start(&self) -> *mut c_void {
+        if self.len == 0 { std::ptr::null_mut() } else { self.parts[0].cast() }
+    }
+
+    #[inline(always)]
+    pub fn spans(&self) -> Spans {
+        // SAFETY: the constructors were promised this.
+        unsafe {
+            match self.count {
+                0 | 1 => Spans::one(self.parts[0]),
+                count => {
+                    let parts = self.parts[..count].iter().map(|part| part.cast_const());
+                    Spans::list(parts).expect("the constructor has checked the list")
+                }
+            }
+        }
+    }
+
+    /// The bytes, if they lie in one piece.
+    #[inline(always)]
+    pub fn as_slice(&self) -> Option<&[u8]> {
+        // SAFETY: the constructors were promised this.
+        (self.count <= 1).then(|| unsafe { &*self.parts[0] })
+    }
+
+    pub fn append_to(&self, bytes: &mut Vec<u8>) {
+        // SAFETY: the constructors were promised this.
+        self.parts[..self.count].iter().for_each(|&part| bytes.extend(unsafe { &*part }));
+    }
+
+    /// Copies as many bytes as fit into buffers that were given for a result.
+    pub fn fill(&self, mut bytes: &[u8]) {
+        for &part in &self.parts[..self.count] {
+            let (first, rest) = bytes.split_at(part.len().min(bytes.len()));
+            // SAFETY: the constructors were promised this, and `bytes` is the provider's own.
+            unsafe { part.cast::<u8>().copy_from_nonoverlapping(first.as_ptr(), first.len()) };
+            bytes = rest;
+        }
+    }
+}

@@ -1,0 +1,166 @@
+#include "support.h"
+
+#include <sys/wait.h>
+
+#define MAX_TESTS 100
+#define MAX_NODES 400
+#define SECONDS 120
+
+static struct {
+    const char *name;
+    void (*run)(void);
+} tests[MAX_TESTS];
+static int test_count;
+static struct node *nodes[MAX_NODES];
+static int node_count;
+
+void add_test(const char *name, void (*run)(void))
+{
+    CHECK(test_count < MAX_TESTS);
+    tests[test_count].name = name;
+    tests[test_count++].run = run;
+}
+
+void check_equal(long long got, long long wanted, const char *text, const char *file, int line)
+{
+    if (got != wanted) {
+        fprintf(stderr, "%s:%d: %s is %lld, not %lld\n", file, line, text, got, wanted);
+        _exit(1);
+    }
+}
+
+struct fi_info *new_hints(void)
+{
+    struct fi_info *hints = fi_allocinfo();
+    hints->fabric_attr->prov_name = strdup("transom");
+    return hints;
+}
+
+struct node *open_node(struct options options)
+{
+    struct node *node = calloc(1, sizeof *node);
+    struct fi_info *hints = new_hints();
+    hints->domain_attr->mr_mode = options.mr_mode;
+    OK(fi_getinfo(fi_version(), NULL, options.service, FI_SOURCE, hints, &node->info));
+    fi_freeinfo(hints);
+    OK(fi_fabric(node->info->fabric_attr, &node->fabric, NULL));
+    OK(fi_domain(node->fabric, node->info, &node->domain, NULL));
+    OK(fi_av_open(node->domain, &(struct fi_av_attr){0}, &node->av, NULL));
+    struct fi_cq_attr queue = {.wait_obj = options.wait};
+    queue.format = options.format ? options.format : FI_CQ_FORMAT_TAGGED;
+    OK(fi_cq_open(node->domain, &queue, &node->cq, NULL));
+    struct fi_cntr_attr counter = {.wait_obj = options.wait};
+    OK(fi_cntr_open(node->domain, &counter, &node->counter, NULL));
+    OK(fi_endpoint(node->domain, node->info, &node->ep, NULL));
+    OK(fi_ep_bind(node->ep, &node->av->fid, 0));
+    OK(fi_ep_bind(node->ep, &node->cq->fid, FI_TRANSMIT | FI_RECV | options.queue_flags));
+    OK(fi_ep_bind(node->ep, &node->counter->fid, options.counted));
+    OK(fi_enable(node->ep));
+    OK(fi_getname(&node->ep->fid, node->address, &(size_t){ADDRESS_LEN}));
+    CHECK(node_count < MAX_NODES);
+    return nodes[node_count++] = node;
+}
+
+void close_node(struct node *node)
+{
+    struct fid *parts[] = {&node->ep->fid, &node->counter->fid, &node->cq->fid,
+                           &node->av->fid, &node->domain->fid,  &node->fabric->fid};
+    for (size_t i = 0; i < sizeof parts / sizeof *parts; i++)
+        OK(fi_close(parts[i]));
+    fi_freeinfo(node->info);
+    node->cq = NULL;
+}
+
+fi_addr_t insert(struct node *node, const char *address)
+{
+    fi_addr_t addr;
+    EQ(fi_av_insert(node->av, address, 1, &addr, 0, NULL), 1);
+    return addr;
+}
+
+void open_pair(struct node **a, struct node **b, struct options options)
+{
+    *a = open_node(options);
+    *b = open_node(options);
+    EQ(insert(*a, (*b)->address), 0);
+    EQ(insert(*b, (*a)->address), 0);
+}
+
+void progress(void)
+{
+    for (int i = 0; i < node_count; i++)
+        if (nodes[i]->cq)
+            fi_cq_read(nodes[i]->cq, NULL, 0);
+}
+
+struct fi_cq_tagged_entry success(struct node *node, fi_addr_t *source)
+{
+    struct fi_cq_tagged_entry entry = {0};
+    struct fi_cq_err_entry error = {0};
+    ssize_t count;
+    while ((count = fi_cq_readfrom(node->cq, &entry, 1, source)) == -FI_EAGAIN)
+        progress();
+    if (count == -FI_EAVAIL)
+        fi_cq_readerr(node->cq, &error, 0);
+    EQ(error.err, 0);
+    EQ(count, 1);
+    return entry;
+}
+
+struct fi_cq_err_entry failure(struct node *node)
+{
+    struct fi_cq_tagged_entry entry;
+    /* From 1.20 on, libfabric's record is longer. The provider must keep to the one that we have. */
+    struct {
+        struct fi_cq_err_entry entry;
+        uint64_t guard;
+    } error = {.guard = 7};
+    ssize_t count;
+    while ((count = fi_cq_read(node->cq, &entry, 1)) == -FI_EAGAIN)
+        progress();
+    EQ(count, -FI_EAVAIL);
+    EQ(fi_cq_readerr(node->cq, &error.entry, 0), 1);
+    EQ(error.guard, 7);
+    return error.entry;
+}
+
+void silence(struct node *node)
+{
+    for (int i = 0; i < 100; i++)
+        progress();
+    EQ(fi_cq_read(node->cq, &(struct fi_cq_tagged_entry){0}, 1), -FI_EAGAIN);
+}
+
+char *pattern(size_t len, unsigned seed)
+{
+    char *bytes = malloc(len + 1);
+    for (size_t i = 0; i < len; i++)
+        bytes[i] = (char)((i + seed) * 2654435761u >> 13);
+    return bytes;
+}
+
+/* Runs the tests whose names contain the argument, or all. */
+int main(int argc, char **argv)
+{
+    int run = 0, failed = 0;
+    for (int i = 0; i < test_count; i++) {
+        if (argc > 1 && !strstr(tests[i].name, argv[1]))
+            continue;
+        pid_t child = fork();
+        if (child == 0) {
+            alarm(SECONDS);
+            tests[i].run();
+            _exit(0);
+        }
+        int status;
+        EQ(waitpid(child, &status, 0), child);
+        if (status != 0)
+            fprintf(stderr, "FAILED: %s, with status %#x\n", tests[i].name, status);
+        run++;
+        failed += status != 0;
+    }
+    unsigned version = fi_version();
+    printf("libfabric %u.%u: %d of %d tests passed\n", FI_MAJOR(version), FI_MINOR(version),
+           run - failed, run);
+    return failed != 0 || run == 0;
+}

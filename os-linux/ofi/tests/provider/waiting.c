@@ -1,0 +1,135 @@
+/* Blocking calls, descriptors and threads. */
+#include <poll.h>
+#include <pthread.h>
+#include <time.h>
+
+#include "support.h"
+
+#define ROUNDS 300
+#define THREADS 3
+
+static struct node *a, *b;
+static struct fi_cq_tagged_entry entry;
+
+static pthread_t start(void *(*run)(void *), void *argument)
+{
+    pthread_t thread;
+    OK(pthread_create(&thread, NULL, run, argument));
+    return thread;
+}
+
+static void *read_for_ever(void *unused)
+{
+    (void)unused;
+    return CONTEXT(fi_cq_sread(b->cq, &entry, 1, NULL, -1));
+}
+
+static void *count_to(void *threshold)
+{
+    return CONTEXT(fi_cntr_wait(b->counter, (uintptr_t)threshold, -1));
+}
+
+static intptr_t join(pthread_t thread)
+{
+    void *result;
+    OK(pthread_join(thread, &result));
+    return (intptr_t)result;
+}
+
+TEST(sleepers_use_no_processor_and_wake_for_a_message)
+{
+    open_pair(&a, &b, (struct options){.wait = FI_WAIT_UNSPEC, .counted = FI_RECV});
+    POST(fi_recv(b->ep, NULL, 0, NULL, 0, CONTEXT(1)));
+    progress();
+    clock_t before = clock();
+    pthread_t reader = start(read_for_ever, NULL), counter = start(count_to, CONTEXT(1));
+    usleep(500000);
+    CHECK(clock() - before < CLOCKS_PER_SEC / 20);
+    OK(fi_inject(a->ep, "", 0, 0));
+    EQ(join(reader), 1);
+    OK(join(counter));
+    EQ(entry.op_context, 1);
+}
+
+TEST(another_thread_can_end_a_sleep)
+{
+    open_pair(&a, &b, (struct options){.wait = FI_WAIT_UNSPEC});
+    pthread_t reader = start(read_for_ever, NULL);
+    usleep(20000);
+    OK(fi_cq_signal(b->cq));
+    EQ(join(reader), -FI_EAGAIN);
+
+    reader = start(read_for_ever, NULL);
+    usleep(20000);
+    OK(fi_send(b->ep, "", 0, NULL, 0, NULL));
+    EQ(join(reader), 1);
+
+    pthread_t low = start(count_to, CONTEXT(1)), high = start(count_to, CONTEXT(2));
+    usleep(20000);
+    OK(fi_cntr_add(b->counter, 1));
+    OK(join(low));
+    OK(fi_cntr_set(b->counter, 2));
+    OK(join(high));
+}
+
+static void *echo(void *unused)
+{
+    for (int i = 0; i < ROUNDS; i++) {
+        OK(fi_recv(b->ep, NULL, 0, NULL, 0, NULL));
+        EQ(fi_cq_sread(b->cq, &entry, 1, NULL, -1), 1);
+        usleep(i % 3 * 100);
+        OK(fi_inject(b->ep, "", 0, 0));
+    }
+    return unused;
+}
+
+TEST(a_descriptor_becomes_readable_after_trywait)
+{
+    open_pair(&a, &b, (struct options){.wait = FI_WAIT_FD});
+    struct pollfd ready = {.events = POLLIN};
+    struct fid *waited = &a->cq->fid;
+    OK(fi_control(waited, FI_GETWAIT, &ready.fd));
+    pthread_t other = start(echo, NULL);
+    int sleeps = 0;
+    for (int i = 0; i < ROUNDS; i++) {
+        OK(fi_recv(a->ep, NULL, 0, NULL, 0, NULL));
+        OK(fi_inject(a->ep, "", 0, 0));
+        while (fi_cq_read(a->cq, &(struct fi_cq_tagged_entry){0}, 1) != 1)
+            if (fi_trywait(a->fabric, &waited, 1) == 0)
+                sleeps += poll(&ready, 1, -1);
+    }
+    join(other);
+    CHECK(sleeps < 20 * ROUNDS);
+
+    while (fi_trywait(a->fabric, &waited, 1) != 0)
+        continue;
+    OK(fi_send(a->ep, "", 0, NULL, 0, NULL));
+    EQ(poll(&ready, 1, 0), 1);
+    EQ(fi_trywait(a->fabric, &waited, 1), -FI_EAGAIN);
+}
+
+static int received[THREADS][ROUNDS];
+
+/* Sends and receives on a tag of its own, and takes whichever completions come. */
+static void *exchange(void *tag)
+{
+    for (int i = 0; i < ROUNDS; i++) {
+        int *in = &received[(uintptr_t)tag][i];
+        OK(fi_trecv(b->ep, in, sizeof *in, NULL, 0, (uintptr_t)tag, 0, NULL));
+        POST(fi_tinject(a->ep, &i, sizeof i, 0, (uintptr_t)tag));
+        EQ(fi_cq_sread(b->cq, &(struct fi_cq_tagged_entry){0}, 1, NULL, -1), 1);
+    }
+    return NULL;
+}
+
+TEST(threads_share_endpoints_and_queues)
+{
+    open_pair(&a, &b, (struct options){.wait = FI_WAIT_UNSPEC});
+    pthread_t threads[THREADS];
+    for (int i = 0; i < THREADS; i++)
+        threads[i] = start(exchange, CONTEXT(i));
+    for (int i = 0; i < THREADS; i++)
+        join(threads[i]);
+    for (int i = 0; i < THREADS * ROUNDS; i++)
+        EQ(received[i / ROUNDS][i % ROUNDS], i % ROUNDS);
+}
