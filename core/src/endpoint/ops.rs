@@ -335,7 +335,7 @@ impl<'s> Ops<'s> {
         let (key, more) =
             if let Role::Part(parent) = op.role { (parent, true) } else { (key, false) };
         let (offset, idle) = (op.offset, matches!(op.state, State::Idle));
-        let data = op.envelope.and_then(|envelope| envelope.label.data);
+        let data = op.envelope.and_then(|envelope| envelope.label.data());
         self.table.unlink(&mut self.ready, index);
         if idle {
             self.table.remove(index);

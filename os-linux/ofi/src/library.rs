@@ -58,7 +58,12 @@ unsafe fn setting<T>(name: &CStr, kind: fi_param_type, mut value: T, help: &CStr
     type Get = unsafe extern "C" fn(Provider, Text, *mut c_void) -> c_int;
     // SAFETY: the types are those in fi_prov.h, and no help text has a `%`.
     unsafe {
-        find::<Define>(c"fi_param_define")?(&raw const PROVIDER, name.as_ptr(), kind, help.as_ptr());
+        find::<Define>(c"fi_param_define")?(
+            &raw const PROVIDER,
+            name.as_ptr(),
+            kind,
+            help.as_ptr(),
+        );
         find::<Get>(c"fi_param_get")?(&raw const PROVIDER, name.as_ptr(), (&raw mut value).cast());
     }
     Some(value)
@@ -66,7 +71,8 @@ unsafe fn setting<T>(name: &CStr, kind: fi_param_type, mut value: T, help: &CStr
 
 fn read_settings() -> Option<Settings> {
     // SAFETY: libfabric's booleans are ints.
-    let flag = |name, on: c_int, help| Some(unsafe { setting(name, FI_PARAM_BOOL, on, help) }? != 0);
+    let flag =
+        |name, on: c_int, help| Some(unsafe { setting(name, FI_PARAM_BOOL, on, help) }? != 0);
     // SAFETY: a `size_t` is a `usize`.
     let size = |name, value: usize, help| unsafe { setting(name, FI_PARAM_SIZE_T, value, help) };
     Some(Settings {
@@ -117,7 +123,15 @@ pub fn log(level: fi_log_level, text: impl Display) {
     unsafe {
         if log_enabled(&raw const PROVIDER, level, FI_LOG_CORE) != 0 {
             let text = CString::new(text.to_string()).unwrap_or_default();
-            log(&raw const PROVIDER, level, FI_LOG_CORE, file, line, c"%s\n".as_ptr(), text.as_ptr());
+            log(
+                &raw const PROVIDER,
+                level,
+                FI_LOG_CORE,
+                file,
+                line,
+                c"%s\n".as_ptr(),
+                text.as_ptr(),
+            );
         }
     }
 }

@@ -69,7 +69,8 @@ unsafe fn run_by(
         let it = &*message;
         require(it.rma_iov_count == 1, FI_EINVAL)?;
         let (lists, target) = ([(it.msg_iov, it.iov_count), comparands, results], *it.rma_iov);
-        let how = |endpoint: &_| Transmit::with_flags(endpoint, (it.addr, it.context, it.data), flags);
+        let how =
+            |endpoint: &_| Transmit::with_flags(endpoint, (it.addr, it.context, it.data), flags);
         run(ep, (style, it.datatype, it.op), lists, (target.addr, target.key), how)
     }
 }

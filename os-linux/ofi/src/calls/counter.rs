@@ -44,7 +44,9 @@ unsafe extern "C" fn read<const WHICH: usize>(counter: Cntr) -> u64 {
 /// The counter is open.
 unsafe fn change(counter: Cntr, change: impl FnOnce(&mut domain::Counter)) -> Result<(), Code> {
     // SAFETY: the caller vouches for it.
-    unsafe { Counter::own(counter).place.with(|it, index| change(&mut it.resources.counters[index])) };
+    unsafe {
+        Counter::own(counter).place.with(|it, index| change(&mut it.resources.counters[index]))
+    };
     Ok(())
 }
 

@@ -55,12 +55,15 @@ impl Own {
         while taken < room.count
             && let Some(Entry { fields, source, .. }) = queue.pop()
         {
-            let (fi_cq_tagged_entry { op_context, flags, len, buf, data, .. }, to) = (fields, room.entries);
+            let (fi_cq_tagged_entry { op_context, flags, len, buf, data, .. }, to) =
+                (fields, room.entries);
             // SAFETY: the caller vouches for the room.
             unsafe {
                 match self.format {
                     FI_CQ_FORMAT_TAGGED => put(to, taken, fields),
-                    FI_CQ_FORMAT_DATA => put(to, taken, fi_cq_data_entry { op_context, flags, len, buf, data }),
+                    FI_CQ_FORMAT_DATA => {
+                        put(to, taken, fi_cq_data_entry { op_context, flags, len, buf, data })
+                    }
                     FI_CQ_FORMAT_MSG => put(to, taken, fi_cq_msg_entry { op_context, flags, len }),
                     _ => put(to, taken, fi_cq_entry { op_context }),
                 }

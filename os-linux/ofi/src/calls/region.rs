@@ -42,11 +42,13 @@ unsafe fn register(
     // SAFETY: the caller vouches for the pointers.
     unsafe {
         let own = Domain::own(domain);
-        let (start, len) = if count == 1 { ((*list).iov_base, (*list).iov_len) } else { (null_mut(), 0) };
+        let (start, len) =
+            if count == 1 { ((*list).iov_base, (*list).iov_len) } else { (null_mut(), 0) };
         let base = if own.mr_mode & FI_MR_VIRT_ADDR != 0 { start.addr() as u64 } else { 0 };
         let region = Region { memory: slice_from_raw_parts(start.cast(), len), rights, base };
         let key = own.shared.with(|domain| {
-            let key = if own.mr_mode & FI_MR_PROV_KEY != 0 { domain.regions.new_key() } else { key };
+            let key =
+                if own.mr_mode & FI_MR_PROV_KEY != 0 { domain.regions.new_key() } else { key };
             if rights.is_empty() { Ok(key) } else { domain.register(key, region).and(Ok(key)) }
         })?;
         let record = fid_mr { fid: head(FI_CLASS_MR, context, &BASE), mem_desc: null_mut(), key };

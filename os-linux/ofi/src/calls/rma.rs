@@ -42,7 +42,8 @@ unsafe fn access(
 unsafe fn access_by(ep: (Ep, u64), message: *const fi_msg_rma, flags: u64) -> Result {
     // SAFETY: the caller vouches for all.
     unsafe {
-        let fi_msg_rma { msg_iov, iov_count, addr, rma_iov, rma_iov_count, context, data, .. } = *message;
+        let fi_msg_rma { msg_iov, iov_count, addr, rma_iov, rma_iov_count, context, data, .. } =
+            *message;
         let buffers = list(msg_iov, iov_count)?;
         require(rma_iov_count == 1 && (*rma_iov).len >= buffers.len(), FI_EINVAL)?;
         let how = |it: &_| Transmit::with_flags(it, (addr, context, data), flags);

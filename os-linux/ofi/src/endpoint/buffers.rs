@@ -52,7 +52,8 @@ impl Buffers {
                 let (start, len) = part(&*items.add(index));
                 Self::one(start, len)
             };
-            (buffers.parts[index], buffers.len) = (one.parts[0], buffers.len.saturating_add(one.len));
+            (buffers.parts[index], buffers.len) =
+                (one.parts[0], buffers.len.saturating_add(one.len));
         }
         require(buffers.len <= crate::info::MAX_SIZE, FI_EINVAL)?;
         Ok(buffers)

@@ -228,12 +228,7 @@ impl Endpoint {
 
     /// Completes an operation that is out, or waits for the peer to have it if that was asked for.
     #[inline(always)]
-    pub(super) fn on_sent(
-        &mut self,
-        resources: &mut Resources,
-        ticket: Ticket,
-        peer: PeerId,
-    ) {
+    pub(super) fn on_sent(&mut self, resources: &mut Resources, ticket: Ticket, peer: PeerId) {
         if ticket.flags & FI_DELIVERY_COMPLETE == 0 || ticket.kind & FI_SEND == 0 {
             return self.finish(resources, &ticket, 0);
         }

@@ -31,7 +31,10 @@ impl Receive {
 impl Endpoint {
     #[inline(always)]
     pub fn receive(&mut self, resources: &mut Resources, how: Receive, buffers: Buffers) -> Result {
-        require(how.flags & !(RECEIVE_FLAGS | PROBES | FI_MORE | FI_REMOTE_CQ_DATA) == 0, FI_EBADFLAGS)?;
+        require(
+            how.flags & !(RECEIVE_FLAGS | PROBES | FI_MORE | FI_REMOTE_CQ_DATA) == 0,
+            FI_EBADFLAGS,
+        )?;
         self.rx.admit(resources)?;
         let kind = FI_RECV | if how.tag.is_some() { FI_TAGGED } else { FI_MSG };
         let ticket = Ticket::new(how.context, kind, how.flags | self.rx.forced);
@@ -92,7 +95,8 @@ impl Endpoint {
                 claim.map(|claim| claim.message)
             }
             (false, FI_CLAIM) => {
-                let op = self.transom.post_recv_raw(claimed.ok_or(Code(FI_EINVAL))?, buffers.spans());
+                let op =
+                    self.transom.post_recv_raw(claimed.ok_or(Code(FI_EINVAL))?, buffers.spans());
                 return self.end_claim(how.context, op).map(|op| self.keep(op, ticket));
             }
             (false, flags) if flags & FI_CLAIM != 0 => {

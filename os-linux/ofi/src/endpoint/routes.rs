@@ -93,7 +93,8 @@ impl Endpoint {
         if addr == FI_ADDR_UNSPEC || self.caps & FI_DIRECTED_RECV == 0 {
             return Ok(filter);
         }
-        let peer = self.routes.get(addr).map_or_else(|| self.sender(resources, filter, addr), Ok)?;
+        let peer =
+            self.routes.get(addr).map_or_else(|| self.sender(resources, filter, addr), Ok)?;
         Ok(filter.peer(peer))
     }
 
