@@ -63,10 +63,13 @@ pub(crate) fn path(text: &str) -> Result<PathBuf, &'static str> {
     if text.is_empty() { Err("a path") } else { Ok(text.into()) }
 }
 
-/// Decimal or `0x` hexadecimal, and perhaps `K`, `M` or `G` for a power of 1,024.
+/// Decimal or `0x` hexadecimal, and perhaps `K`, `M` or `G` for a power of 1,024, in either case and
+/// with or without `iB`.
 pub(crate) fn number<T: TryFrom<u64>>(text: &str) -> Result<T, String> {
+    let (text, units) =
+        (text.to_ascii_lowercase(), [("k", 1 << 10), ("m", 1 << 20), ("g", 1 << 30)]);
     let (digits, unit) =
-        with_unit(text, &[("K", 1 << 10), ("M", 1 << 20), ("G", 1 << 30)]).unwrap_or((text, 1));
+        with_unit(text.strip_suffix("ib").unwrap_or(&text), &units).unwrap_or((&text, 1));
     let (digits, radix) = digits.strip_prefix("0x").map_or((digits, 10), |digits| (digits, 16));
     let value = scaled(digits, radix, unit).and_then(|value| value.try_into().ok());
     value.ok_or_else(|| {

@@ -66,7 +66,7 @@ fn a_window_that_cannot_work_is_refused_with_its_numbers_and_left_untouched() {
             "size=1K,peer-offset=512",
             "overlap: this side writes 1024 bytes at 0x0, and the peer 1024 bytes at 0x200",
         ),
-        ("offset=4K,size=8K", "8192 bytes at 0x1000 do not fit in"),
+        ("offset=4k,size=8KiB", "8192 bytes at 0x1000 do not fit in"),
         ("offset=9K", "which has 8192 bytes"),
         ("offset=0xFFFFFFFFFFFFFFC0,size=1K", "which has 8192 bytes"),
         ("map=1", "is no UIO device"),

@@ -5,7 +5,7 @@ use std::time::Duration;
 use rustix::process::{Resource, getrlimit};
 use rustix::thread::{CpuSet, sched_getcpu, sched_setaffinity};
 use rustix::time::{ClockId, clock_gettime};
-use transom_linux::{End, Endpoint, Error, Event, SetupError};
+use transom_linux::{Config, End, Endpoint, Error, Event, SetupError};
 use transom_tests::payload::SIZES;
 use transom_tests::usage::Usage;
 
@@ -39,6 +39,11 @@ fn one_endpoint_serves_1024_peers_at_64_kib_a_link() {
     echo_all(&mut client, peer);
 }
 
+/// A crowd with the default tables would fill a 32-bit address space.
+fn small() -> Endpoint {
+    Config::new().max_peers(1).max_operations(64).max_keys(0).reserve(1 << 20).open().unwrap()
+}
+
 /// Idle peers are no longer polled, and must still be heard at once by a server that sleeps, that
 /// polls, or that another peer keeps busy.
 #[test]
@@ -46,7 +51,11 @@ fn a_peer_that_has_been_idle_in_a_crowd_is_heard() {
     for options in [&["sleep"][..], &[], &["poll"]] {
         let name = name();
         let _server = Actor::bound("watch", &name, options);
-        let mut crowd = [(); 20].map(|()| connected(&name));
+        let mut crowd = [(); 20].map(|()| {
+            let mut client = small();
+            let peer = client.within(PATIENCE).connect(&name).unwrap();
+            (client, peer)
+        });
         for (number, (client, peer)) in crowd.iter_mut().enumerate() {
             // After a run of messages the server says that it polls, and must take that back.
             (0..number * 2).for_each(|_| echo(client, *peer, 8));
@@ -67,7 +76,7 @@ fn idle_peers_in_a_crowd_are_listed_sent_to_and_missed() {
     let name = name();
     let mut server = Endpoint::bind(&name).unwrap();
     let mut crowd = [(); 12].map(|()| {
-        let mut client = Endpoint::new().unwrap();
+        let mut client = small();
         let (peer, id) = link(&mut client, &mut server, &name);
         (client, peer, id)
     });

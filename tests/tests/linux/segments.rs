@@ -181,6 +181,25 @@ fn reads_and_writes_of_a_segment_need_nothing_of_its_stopped_owner() {
     assert_eq!(owner.line(), "holds pattern 1");
 }
 
+#[test]
+fn a_copy_to_a_segment_does_not_pass_the_frames_of_an_aborted_write() {
+    const BEYOND_THE_POOL: usize = 1 << 20;
+    let name = name();
+    let mut owner = Actor::bound("board", &name, &[&format!("room={BEYOND_THE_POOL}")]);
+    let ((mut endpoint, peer), mut key) = (connected(&name), [0; 16]);
+    endpoint.within(PATIENCE).recv(&mut key).unwrap();
+    let at = peer.at(Key::from_bytes(key), 0);
+    endpoint.within(PATIENCE).read(at, &mut [0]).unwrap();
+    owner.stop();
+    let aborted = endpoint.within(BRIEFLY).write(at.data(1), &pattern(1, BEYOND_THE_POOL));
+    assert_eq!(aborted, Err(Error::TimedOut));
+    endpoint.post_write(at, pattern(2, BEYOND_THE_POOL)).unwrap();
+    (0..100).for_each(|_| _ = endpoint.progress());
+    owner.resume();
+    endpoint.within(PATIENCE).write(at.data(2), &[]).unwrap();
+    assert_eq!(owner.line(), "holds pattern 2");
+}
+
 fn memfd(len: usize, seals: SealFlags) -> OwnedFd {
     let file = memfd_create("foreign", MemfdFlags::ALLOW_SEALING | MemfdFlags::CLOEXEC).unwrap();
     ftruncate(&file, len as u64).unwrap();

@@ -366,6 +366,12 @@ impl Initiator {
         reason: Error,
     ) {
         let list = match ops.table.get_mut(index).map(|op| &mut op.state) {
+            // Its frames are still on their way, and a copy to a segment could pass them. So it
+            // ends with a write that the target refuses, and awaits that answer.
+            Some(State::Requesting(it @ Request { kind: Kind::Write, done: 1.., .. })) => {
+                (it.key.segment, it.offset, it.len) = (0, u64::MAX, it.done);
+                return ops.complete(index, Err(reason));
+            }
             Some(State::Requesting(_)) => &mut self.queue,
             Some(State::Granted { pull, .. }) => {
                 pull.stop(engine);

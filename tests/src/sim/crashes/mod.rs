@@ -4,7 +4,7 @@
 //! and fresh regions, where its peers are told of its death. A run has a few waves of operations
 //! and kills. In each, a rank that has done its part only receives what comes, and sleeps. When all
 //! sleep, every rank must have a link to every other, nothing may be open or have leaked, and the
-//! [ledger](ledger::Ledger) must balance.
+//! ledger must balance.
 
 mod ledger;
 mod life;
