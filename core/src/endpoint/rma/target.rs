@@ -143,7 +143,10 @@ impl Target {
             }
             kind => {
                 let access: Access = frame.record(region)?;
-                (Some(Answer::Read { access, pull: kind == KIND_PULL }), access.length)
+                // The initiator does not know of a bridge on the way, which masks its capability.
+                let pull =
+                    kind == KIND_PULL && link.peer_capabilities().contains(Capabilities::PEER_COPY);
+                (Some(Answer::Read { access, pull }), access.length)
             }
         };
         if answer.is_some() {
