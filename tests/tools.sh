@@ -8,24 +8,41 @@ as_root() {
     if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
 }
 
+# Waits for other steps' installs, and holds them off until this subshell ends.
+take_turn() {
+    mkdir -p "$TOOLS"
+    exec 9>"$TOOLS/lock"
+    flock 9
+}
+
 # need_packages DEBIAN-PACKAGE...
-need_packages() {
-    local package missing=()
+need_packages() (
+    missing=()
     for package in "$@"; do
         [ "$(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null)" = installed ] ||
             missing+=("$package")
     done
     [ "${#missing[@]}" -gt 0 ] || return 0
+    take_turn
     as_root apt-get update -qq
-    as_root env DEBIAN_FRONTEND=noninteractive \
-        apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+    as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends \
+        -o Dpkg::Options::=--force-unsafe-io "${missing[@]}" >/dev/null
+)
+
+# need_program PACKAGE: builds its program in target/debug.
+need_program() {
+    local scope=(-p "$1")
+    # This has the features that the tests are built with, and so finds the libraries ready.
+    [ -z "${TRANSOM_WHOLE_WORKSPACE:-}" ] || scope=(--workspace --lib --bins --examples)
+    cargo build --quiet --locked "${scope[@]}"
 }
 
 # need_target TARGET
 # Fails if rustup cannot add it, and then provides the source from which to build the standard crates.
-need_target() {
-    local sysroot version
+need_target() (
     sysroot=$(rustc --print sysroot)
+    # A target's folder appears before it is whole.
+    exec 9<"$sysroot" && flock 9
     if [ -z "${TRANSOM_BUILD_STD:-}" ] &&
         { [ -d "$sysroot/lib/rustlib/$1" ] || rustup target add "$1" >&2; }; then
         return 0
@@ -36,7 +53,7 @@ need_target() {
         ln -s "$TOOLS/rust-src/lib/rustlib/src" "$sysroot/lib/rustlib/src"
     fi
     return 1
-}
+)
 
 # cargo_for TARGET SUBCOMMAND [ARGUMENT...]
 # Runs cargo for another target.
@@ -56,20 +73,19 @@ cargo_for() {
 # are unpacked under $TOOLS.
 need_qemu() {
     command -v "$@" | awk -v n=$# 'END { exit NR != n }' && return
-    local root=$TOOLS/qemu work
-    if [ ! -d "$root" ]; then
-        mkdir -p "$TOOLS"
+    local root=$TOOLS/qemu
+    [ -d "$root" ] || (
+        take_turn
+        [ ! -d "$root" ] || exit 0
         work=$(mktemp -d "$root.XXXXXX")
+        cd "$work" || exit
         as_root apt-get update -qq
-        (
-            cd "$work" || exit
-            apt-get -s install --no-install-recommends qemu-system-arm qemu-system-misc qemu-user |
-                awk '/^Inst/ { print $2 }' | xargs apt-get download -qq
-            for package in ./*.deb; do dpkg -x "$package" root; done
-        ) >&2
-        mv -T "$work/root" "$root" || [ -d "$root" ]
+        apt-get -s install --no-install-recommends qemu-system-arm qemu-system-misc qemu-user |
+            awk '/^Inst/ { print $2 }' | xargs apt-get download -qq
+        for package in ./*.deb; do dpkg -x "$package" root; done
+        mv -T root "$root"
         rm -rf "$work"
-    fi
+    ) >&2
     local libraries
     libraries=$root/usr/lib/$(uname -m)-linux-gnu
     export PATH=$root/usr/bin:$PATH QEMU_MODULE_DIR=$libraries/qemu

@@ -61,7 +61,7 @@ forbid_panics() {
 }
 
 build_host() {
-    cargo build --quiet --locked -p transom-demo-host
+    need_program transom-demo-host
 }
 
 build_decoder() {

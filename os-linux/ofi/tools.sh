@@ -2,6 +2,7 @@
 # What the provider's tests and benchmark share. They source this from the top of the checkout.
 . tests/tools.sh
 
+# shellcheck disable=SC2034 # For the scripts that source this.
 CFLAGS=(-std=gnu11 -O2 -Wall -Wextra -Werror)
 # conda-forge's MPICH, which brings libfabric 2.
 MPICH=$TOOLS/mpich

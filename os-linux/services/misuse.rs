@@ -1,4 +1,4 @@
-//! Misuse that must not compile. `tests/run packaging` builds this as a user's crate, and requires
+//! Misuse that must not compile. `tests/run misuse` builds this as a user's crate, and requires
 //! exactly the errors that the comments name.
 
 use std::rc::Rc;
