@@ -97,6 +97,11 @@ impl fmt::Display for SetupError {
             Self::NameTooLong { len, limit } => {
                 write!(f, "the name is too long: {len} bytes, where the limit is {limit}")
             }
+            Self::BadName(name, ':') => write!(
+                f,
+                "{name:?} starts with none of window:, udp://, serial: and unix:, \
+                 and a name cannot contain ':'"
+            ),
             Self::BadName(name, bad) => write!(f, "the name {name:?} cannot contain {bad:?}"),
             Self::BadAddress { address, why } => write!(f, "bad address {address:?}: {why}"),
             Self::Window(error) => error.fmt(f),

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use transom_check::print::{self, Geometry, Window};
 use transom_check::{Check, Names, Report};
 
-use crate::units::Size;
+use crate::units::{self, Size};
 use crate::write;
 
 const DIFFERENT: u8 = 1;
@@ -62,7 +62,7 @@ struct WindowArgs {
     #[arg(long, value_name = "SIZE", value_parser = size)]
     line: Option<u32>,
     /// The window's address, such as 0x20000000
-    #[arg(long, value_name = "ADDRESS", value_parser = address)]
+    #[arg(long, value_name = "ADDRESS", value_parser = units::address)]
     origin: Option<u64>,
 }
 
@@ -97,14 +97,8 @@ struct CheckArgs {
     json: bool,
 }
 
-fn address(text: &str) -> Result<u64, &'static str> {
-    let digits = text.to_ascii_lowercase().replace('_', "");
-    let number = digits.strip_prefix("0x").map_or(digits.parse(), |x| u64::from_str_radix(x, 16));
-    number.or(Err("an address is a 64-bit number, in decimal or with 0x"))
-}
-
 fn size(text: &str) -> Result<u32, &'static str> {
-    let bytes = address(text).or_else(|_| text.parse().map(|Size(bytes)| bytes as u64))?;
+    let Size(bytes) = text.parse()?;
     bytes.try_into().or(Err("that is more than a region can hold"))
 }
 

@@ -10,8 +10,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use transom_linux::{
-    Completion, Endpoint, Error, Event, Filter, OpId, Outcome, PeerId, Relay, RelayEvent,
-    SetupError, To,
+    Completion, Endpoint, Error, Event, Filter, OpId, Outcome, PeerId, Relay, RelayEvent, To,
+    check_address,
 };
 
 use crate::units::Size;
@@ -49,8 +49,9 @@ fn mirror(Args { a, b, .. }: &Args) -> Result<()> {
 }
 
 fn forward(args: &Args) -> Result<()> {
-    // A limit that cannot be met fails now, and not at the first client.
+    // A limit that cannot be met, or a bad address, fails now, and not at the first client.
     buffer::zeroed(args.max_size.0)?;
+    check_address(&args.a).context("cannot relay")?;
     if args.a == args.b {
         bail!("cannot relay {:?} to itself", args.a);
     }
@@ -68,11 +69,10 @@ fn forward(args: &Args) -> Result<()> {
                 session.run([client, peer], args.max_size, &mut waiting)?;
                 endpoint.disconnect(peer);
             }
-            Err(why @ SetupError::BadAddress { .. }) => return Err(why).context("cannot relay"),
             Err(why) => warn(format_args!("disconnected a client: {why}")),
         }
         endpoint.disconnect(client);
-        // Disconnecting lets go of a window.
+        // A client that closes the window unmaps it.
         if args.b.starts_with("window:") {
             endpoint.attach(args.b.as_str()).context("cannot listen")?;
         }

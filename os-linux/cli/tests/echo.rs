@@ -101,3 +101,9 @@ fn mistakes_are_named() {
     start(&["ping", &name, "--size", &all]).fails("there is no memory for");
     start(&["echo", &name, "--max-size", &all]).fails("there is no memory for");
 }
+
+#[test]
+fn a_relay_refuses_a_malformed_address_before_any_client_comes() {
+    start(&["relay", "window:a,sise=4K", &name()]).fails("is not an option");
+    start(&["relay", "", &name()]).fails("the name is empty");
+}

@@ -23,6 +23,7 @@ fn a_bad_name_is_refused_with_its_cause() {
         "the name is too long: 108 bytes, where the limit is 107"
     );
     assert_eq!(refusal("a\x1b[2Jb"), r#"the name "a\u{1b}[2Jb" cannot contain '\u{1b}'"#);
+    assert!(refusal("tcp://a:1").starts_with(r#""tcp://a:1" starts with none of window:, udp://"#));
     assert_eq!(refusal("a\0b"), r#"the name "a\0b" cannot contain '\0'"#);
 }
 

@@ -29,7 +29,8 @@ pub struct Args {
     #[arg(long, conflicts_with = "address")]
     pid: Option<u32>,
     /// How long an owner has to answer, if it must be asked
-    #[arg(long, default_value = "2s", value_parser = units::time, allow_hyphen_values = true)]
+    #[arg(long, default_value = "2s", value_name = "TIME", value_parser = units::time)]
+    #[arg(allow_hyphen_values = true)]
     timeout: Duration,
     /// Print one JSON object a line
     #[arg(long)]
