@@ -7,10 +7,10 @@
 //!     Geometry { line: 32, slot_size: 64, slot_count: 2, buffer_size: 128, buffer_count: 2 };
 //! static SIGNAL: Signal = Signal::new(); // The mailbox interrupt calls `SIGNAL.raise()`.
 //! # fn ring_mailbox() {}
-//! # #[unsafe(no_mangle)] static __transom_start: u8 = 0;
-//! # #[unsafe(no_mangle)] static __transom_end: u8 = 0;
+//! # #[unsafe(no_mangle)] static __transom_window: u8 = 0;
+//! # #[unsafe(no_mangle)] static __transom_window_end: u8 = 0;
 //!
-//! let placement = Placement::split(area!(__transom_start, __transom_end), Half::Second);
+//! let placement = Placement::split(area!(__transom_window, __transom_window_end), Half::Second);
 //! // SAFETY: the linker script keeps the window for this link alone.
 //! let builder = unsafe { Builder::<2>::new(placement, GEOMETRY) };
 //! let mut link = builder.doorbell(SIGNAL.doorbell(ring_mailbox)).plain()?;
@@ -89,3 +89,7 @@ macro_rules! area {
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/firmware.md")]
 struct Guide;
+
+#[cfg(all(doctest, feature = "serial"))]
+#[doc = include_str!("../../docs/bridge.md")]
+struct BridgeGuide;

@@ -80,3 +80,11 @@ pub type Packer<'a> = transom_core::memory::Packer<'a, port::Memory>;
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/operations.md")]
 mod operations {}
+
+#[cfg(all(doctest, feature = "tokio"))]
+#[doc = include_str!("../../docs/services.md")]
+mod services {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/windows.md")]
+mod windows {}

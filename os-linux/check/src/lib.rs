@@ -47,3 +47,7 @@ pub use names::Names;
 pub use report::{Difference, Problem, Report};
 pub use transom_layout::describe::{Constant, Field, Record};
 pub use transom_layout::{constant, record};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/layout.md")]
+mod guide {}
