@@ -84,12 +84,10 @@ impl Engine {
         let storage = unsafe {
             let buckets = table(&mut keep, BUCKETS.min((ops + cells).next_power_of_two()))?;
             buckets.fill(MaybeUninit::new(Bucket::UNUSED));
-            Storage {
-                peers: table(&mut keep, peers)?,
-                ops: table(&mut keep, ops)?,
-                store: table(&mut keep, cells)?,
-                buckets: buckets.assume_init_mut(),
-            }
+            let peers = table(&mut keep, peers)?;
+            let (ops, store) = (table(&mut keep, ops)?, table(&mut keep, cells)?);
+            keep.iter().rev().take(2).for_each(Mapping::grow_by_huge_pages);
+            Storage { peers, ops, store, buckets: buckets.assume_init_mut() }
         };
         let mut core = Core::new(storage, settings).expect("the store is sized from the settings");
         core.limit_peers(config.reserve_per_peer.unwrap_or(reserve).min(reserve) as u32);

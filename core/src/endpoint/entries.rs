@@ -7,7 +7,11 @@
 
 use core::ptr::NonNull;
 
+use crate::memory::prefetch;
+
 pub const NIL: u32 = u32::MAX;
+/// The size up to which a table is taken to be in the cache.
+const CACHED: usize = 256 << 10;
 
 /// The start of each entry.
 pub struct Header {
@@ -115,6 +119,19 @@ impl Entries {
     #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn generation(&self, size: Size, index: u32) -> u32 {
         self.header(size, index).map_or(0, |header| header.generation)
+    }
+
+    /// Fetches all lines of an entry at once, if the table has outgrown the nearer caches. Its fields
+    /// would otherwise miss one after another.
+    #[inline(always)]
+    pub fn prefetch(&self, Size(size): Size, index: u32) {
+        if cfg!(not(target_os = "none")) && self.used as usize > CACHED / size {
+            let start = self.first.addr().get().wrapping_add((index as usize).wrapping_mul(size));
+            (0..size)
+                .step_by(64)
+                .chain([size - 1])
+                .for_each(|at| prefetch(start.wrapping_add(at), true));
+        }
     }
 
     /// Takes the entry at [`next_index`](Self::next_index), which is not occupied yet.

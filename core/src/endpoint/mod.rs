@@ -204,6 +204,12 @@ impl<'s, P: Port + CopyEngine> Endpoint<'s, P> {
         Some(result)
     }
 
+    /// Hints that an operation is about to be waited for.
+    #[inline(always)]
+    pub fn expect(&self, op: OpId) {
+        self.tables.ops.table.prefetch(op.0.index);
+    }
+
     /// Whether [`take_completion`](Self::take_completion) would give anything but `Ok(None)`.
     #[inline(always)]
     pub fn is_done(&self, op: OpId) -> bool {

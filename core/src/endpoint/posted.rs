@@ -88,6 +88,7 @@ impl<'s> Posted<'s> {
     #[cfg_attr(not(target_os = "none"), inline(always))]
     fn search(ops: &Ops, list: List, peer: PeerId, label: Label) -> Option<(u64, u32)> {
         let mut index = list.first()?;
+        ops.table.prefetch(index);
         loop {
             let op = ops.table.get(index)?;
             if matches!(&op.state, State::Posted(filter) if filter.matches(peer, label)) {

@@ -178,6 +178,12 @@ impl<'s, T> Slab<'s, T> {
         Some(unsafe { Self::value(self.entries.find(Self::SIZE, index, generation)?).as_mut() })
     }
 
+    /// Hints that all of an entry will soon be used.
+    #[inline(always)]
+    pub fn prefetch(&self, index: u32) {
+        self.entries.prefetch(Self::SIZE, index);
+    }
+
     #[inline(always)]
     pub fn key(&self, index: u32) -> Key {
         Key { index, generation: self.entries.generation(Self::SIZE, index) }

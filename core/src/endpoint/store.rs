@@ -136,6 +136,7 @@ impl<'s> Store<'s> {
     pub fn search(&mut self, filter: &Filter, wanted: &dyn Fn(&Stored) -> bool) -> Option<u32> {
         let (exact, bucket) = (HASHED && filter.is_exact(), *self.by_tag.of(filter.tag));
         let mut index = if exact { bucket.first() } else { self.oldest() }?;
+        self.cells.prefetch(index);
         loop {
             let stored = self.get(index)?;
             if filter.matches(stored.envelope.peer, stored.envelope.label) && wanted(stored) {

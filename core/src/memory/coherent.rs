@@ -119,25 +119,31 @@ impl Memory for Coherent<'_> {
         }
     }
 
-    #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
     #[inline(always)]
     fn prefetch(&self, at: usize, write: bool) {
-        macro_rules! hint {
-            ($x86:literal, $arm:literal) => {{
-                let line = self.base.addr().get().wrapping_add(at);
-                // SAFETY: a prefetch changes nothing, and faults at no address.
-                unsafe {
-                    #[cfg(target_arch = "x86_64")]
-                    asm!($x86, in(reg) line, options(nomem, nostack, preserves_flags));
-                    #[cfg(target_arch = "aarch64")]
-                    asm!($arm, in(reg) line, options(nomem, nostack, preserves_flags));
-                }
-            }};
-        }
-        match write {
-            true => hint!("prefetchw [{}]", "prfm pstl1keep, [{}]"),
-            false => hint!("prefetcht0 [{}]", "prfm pldl1keep, [{}]"),
-        }
+        prefetch(self.base.addr().get().wrapping_add(at), write);
+    }
+}
+
+/// Hints that the cache line at any address will soon be read, or else written.
+#[inline(always)]
+#[allow(unused_variables)]
+pub fn prefetch(address: usize, write: bool) {
+    macro_rules! hint {
+        ($x86:literal, $arm:literal) => {{
+            #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+            // SAFETY: a prefetch changes nothing, and faults at no address.
+            unsafe {
+                #[cfg(target_arch = "x86_64")]
+                asm!($x86, in(reg) address, options(nomem, nostack, preserves_flags));
+                #[cfg(target_arch = "aarch64")]
+                asm!($arm, in(reg) address, options(nomem, nostack, preserves_flags));
+            }
+        }};
+    }
+    match write {
+        true => hint!("prefetchw [{}]", "prfm pstl1keep, [{}]"),
+        false => hint!("prefetcht0 [{}]", "prfm pldl1keep, [{}]"),
     }
 }
 

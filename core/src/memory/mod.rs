@@ -13,6 +13,8 @@ mod words;
 pub use barrier::Barrier;
 pub use cached::{Cache, Cached};
 pub use coherent::Coherent;
+#[doc(hidden)]
+pub use coherent::prefetch;
 pub use device::Device;
 pub use views::{Bytes, Packer};
 

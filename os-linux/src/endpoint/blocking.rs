@@ -169,6 +169,8 @@ impl Timed<'_> {
     /// See [`Endpoint::wait`](crate::Endpoint::wait). After [`Error::TimedOut`], the operation goes on.
     #[inline(always)]
     pub fn wait(&mut self, op: OpId) -> Result<Completion, Error> {
+        self.driver.engine.expect(op);
+        self.driver.held.expect(op);
         self.driver.tick();
         self.driver.watch(
             self.deadline,

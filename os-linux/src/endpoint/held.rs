@@ -3,6 +3,8 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use transom_core::memory::prefetch;
+
 use crate::engine::Core;
 use crate::local::Passed;
 use crate::{OpId, PeerId, View};
@@ -58,6 +60,14 @@ impl Held {
     pub fn unpin(&mut self, pinned: Pinned) {
         if !self.pins.is_empty() {
             self.pins.remove(&pinned);
+        }
+    }
+
+    /// Hints that an operation's buffer will soon be filled and taken.
+    #[inline(always)]
+    pub fn expect(&self, op: OpId) {
+        if let Some(Some((_, hold))) = self.ops.get(op.index()) {
+            prefetch(hold.buffer.as_ptr().addr(), false);
         }
     }
 
