@@ -28,6 +28,8 @@ pub(super) struct Flow {
     timer: Timer,
     /// Whether the mirror has changed since the near side was last told.
     pub changed: bool,
+    /// Whether the last look at the region sent all that it had, and its stream goes on.
+    pub caught_up: bool,
 }
 
 impl Flow {
@@ -42,6 +44,7 @@ impl Flow {
             receiver: Receiver::new(),
             timer: Timer::new(u64::from(far.ack_delay) * 1000),
             changed: false,
+            caught_up: false,
         }
     }
 
@@ -108,7 +111,7 @@ impl Flow {
                 self.timer.on_progress(echoed, self.sender.is_acked(), config, now);
             }
             if news.rewound {
-                counts.naks += 1;
+                (counts.naks, self.caught_up) = (counts.naks + 1, false);
                 self.timer.on_rewind(config, now);
             }
         }
@@ -153,6 +156,7 @@ impl Flow {
                 self.source.insert((source, reports))
             }
         };
+        self.caught_up = false;
         let sender = &mut self.sender;
         let alarm = self.timer.poll(sender.number, config, now);
         match alarm {
@@ -173,6 +177,7 @@ impl Flow {
         let Some(room) = out.get_mut(start..end) else { return Ok(None) };
         head.sequence = sender.next.position;
         let len = source.read(region, &mut sender.next, room)?;
+        self.caught_up = start + len < end && !Source::is_closed(region);
         if len == 0 && alarm.is_none() && now < reports.due.min(self.receiver.due) {
             return Ok(None);
         }

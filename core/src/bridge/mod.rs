@@ -259,6 +259,11 @@ impl<M: Memory> Bridge<M> {
         }
     }
 
+    /// Whether [`transmit`](Self::transmit) has nothing until the deadline or the near side's next ring.
+    pub fn is_spent(&self, now: u64) -> bool {
+        self.flow.as_ref().is_some_and(|flow| flow.caught_up) && now < self.deadline()
+    }
+
     /// Whether the mirror has changed since the last call.
     pub fn take_change(&mut self) -> bool {
         self.flow.as_mut().is_some_and(|flow| core::mem::take(&mut flow.changed))

@@ -128,9 +128,13 @@ impl Source {
         Ok(())
     }
 
+    pub fn is_closed(region: &impl Memory) -> bool {
+        region.load(offset_of!(Header, closed)) != 0
+    }
+
     /// Whether the region is closed, and has no frame from `cursor` on.
     pub fn ends_at(&self, region: &impl Memory, cursor: &Cursor) -> bool {
-        region.load(offset_of!(Header, closed)) != 0 && {
+        Self::is_closed(region) && {
             region.barrier(Barrier::Acquire);
             matches!(self.pieces(region, cursor), Ok(None))
         }

@@ -173,7 +173,7 @@ impl Carriers {
                 line.count_poll(cx.poller);
                 news = true;
             }
-            chores.extend(line.chores().map(|(index, chore)| (shared.clone(), index, chore)));
+            line.chores().for_each(|(index, chore)| chores.push((shared.clone(), index, chore)));
         }
         news |= !chores.is_empty();
         if std::mem::take(&mut self.stale) || all || !chores.is_empty() {

@@ -107,7 +107,12 @@ impl Crossing {
 
     pub fn transmit(&mut self, wire: &mut Wire, now: u64) {
         if self.deadline() <= now {
-            self.woken = wire.send(self.remote, |out| self.bridge.transmit(out, now));
+            let (bridge, mut spent) = (&mut self.bridge, false);
+            self.woken = wire.send(self.remote, |out| {
+                let len = if spent { None } else { bridge.transmit(out, now) };
+                spent = bridge.is_spent(now);
+                len
+            });
         }
     }
 

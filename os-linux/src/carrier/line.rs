@@ -135,7 +135,7 @@ impl Line {
             });
             if let Some(crossing) = index.and_then(|index| crossings.get(index)) {
                 crossing.bridge.receive(packet, now);
-                crossing.woken = true;
+                crossing.woken |= !crossing.bridge.is_spent(now);
             }
         });
         door.iter_mut().for_each(|door| door.answer(wire));

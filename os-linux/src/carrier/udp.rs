@@ -7,6 +7,8 @@ use std::net::{SocketAddr, ToSocketAddrs};
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::ptr::null_mut;
 
+// The C library's own wrappers are cancellation points, which cost two atomic operations.
+use libc::{SYS_recvfrom, SYS_sendto, syscall};
 use rustix::io::Errno;
 use rustix::net::{self, AddressFamily, SocketFlags, SocketType, sockopt};
 
@@ -140,8 +142,9 @@ impl Udp {
             }
             let (libc::mmsghdr { msg_hdr, msg_len }, piece) =
                 (&mut batch.headers[0], batch.pieces[0]);
-            let (name, name_len) = (msg_hdr.msg_name.cast(), &raw mut msg_hdr.msg_namelen);
-            let len = libc::recvfrom(socket, piece.iov_base, piece.iov_len, 0, name, name_len);
+            let (name, name_len) = (msg_hdr.msg_name, &raw mut msg_hdr.msg_namelen);
+            let len =
+                syscall(SYS_recvfrom, socket, piece.iov_base, piece.iov_len, 0, name, name_len);
             *msg_len = len as _;
             if len < 0 { -1 } else { 1 }
         }
@@ -165,21 +168,12 @@ impl Udp {
 
     fn drain(&mut self, count: usize) -> bool {
         let (socket, batch) = (self.socket.as_raw_fd(), &mut self.outbound);
-        let (libc::msghdr { msg_name, msg_namelen, .. }, piece) =
+        let (libc::msghdr { msg_name, msg_namelen, .. }, libc::iovec { iov_base, iov_len }) =
             (batch.headers[0].msg_hdr, batch.pieces[0]);
         // SAFETY: the first `count` headers point to buffers and names of the lengths that they state.
         unsafe {
             match count {
-                1 => {
-                    libc::sendto(
-                        socket,
-                        piece.iov_base,
-                        piece.iov_len,
-                        0,
-                        msg_name.cast(),
-                        msg_namelen,
-                    ) >= 0
-                }
+                1 => syscall(SYS_sendto, socket, iov_base, iov_len, 0, msg_name, msg_namelen) >= 0,
                 _ => libc::sendmmsg(socket, batch.headers.as_mut_ptr(), count as _, 0) >= 0,
             }
         }

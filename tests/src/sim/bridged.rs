@@ -43,10 +43,11 @@ impl Bridged {
                 a.own_bell.clear();
                 while let Some(datagram) = a.inbound.receive(now) {
                     Parsed::new(&datagram, bridge::crc32).inspect(|it| a.bridge.receive(it, now));
-                    woken = true;
+                    woken |= !a.bridge.is_spent(now);
                 }
                 while woken && let Some(len) = a.bridge.transmit(&mut packet, now) {
                     b.inbound.send(&packet[..len], now, rng);
+                    woken = !a.bridge.is_spent(now);
                 }
                 if a.bridge.take_ring() {
                     a.rank_bell.ring();
