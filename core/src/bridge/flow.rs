@@ -172,7 +172,7 @@ impl Flow {
         let depth = self.mirror.as_ref().map_or(0, Mirror::depth);
         reports.update(source.report(region), closed, depth, now.saturating_add(config.ack_delay));
 
-        let start = HEAD + if reports.is_wanted() { size_of::<Report>() } else { 0 };
+        let start = HEAD + if reports.goes_along(now) { size_of::<Report>() } else { 0 };
         let end = (start + sender.allowance()).min(self.mtu).min(out.len() & !3);
         let Some(room) = out.get_mut(start..end) else { return Ok(None) };
         head.sequence = sender.next.position;
@@ -192,7 +192,7 @@ impl Flow {
             && reports.latest.write_to(place).is_ok()
         {
             head.flags |= PACKET_REPORT | if closed { PACKET_CLOSED } else { 0 };
-            reports.sent(head.number);
+            reports.sent(head.number, now.saturating_add(config.ack_delay / 2));
         }
         if len != 0 || head.flags & (PACKET_REPORT | PACKET_URGENT) != 0 {
             self.timer.sent(head.number, config, now);

@@ -16,11 +16,13 @@ pub(super) struct Reports {
     /// The number of the first packet that said so, until it or a later one is echoed.
     unechoed: Option<u32>,
     pub due: u64,
+    /// Until when a change that is not due waits, because a report has just gone.
+    rests_until: u64,
 }
 
 impl Reports {
     pub fn new(latest: Report) -> Self {
-        Self { latest, closed: false, sent: None, unechoed: None, due: 0 }
+        Self { latest, closed: false, sent: None, unechoed: None, due: 0, rests_until: 0 }
     }
 
     /// `depth` is how many frames the far side can send between two reports.
@@ -37,16 +39,21 @@ impl Reports {
         self.due = if pressing { 0 } else { self.due.min(later) };
     }
 
-    /// Whether a packet that goes now must carry the report.
+    /// Whether a packet that goes now carries the report.
+    pub fn goes_along(&self, now: u64) -> bool {
+        self.unechoed.is_some() || (self.is_wanted() && now >= self.due.min(self.rests_until))
+    }
+
+    /// Whether the far side may lack the latest report.
     pub fn is_wanted(&self) -> bool {
         self.unechoed.is_some() || self.due != u64::MAX
     }
 
     /// The packet with this number carries it.
-    pub fn sent(&mut self, number: u32) {
+    pub fn sent(&mut self, number: u32, rests_until: u64) {
         if self.due != u64::MAX {
             (self.sent, self.unechoed) = (Some((self.latest, self.closed)), Some(number));
-            self.due = u64::MAX;
+            (self.due, self.rests_until) = (u64::MAX, rests_until);
         }
     }
 

@@ -17,6 +17,10 @@ use crate::SetupError;
 use crate::error::Doing;
 
 const BATCH: usize = 32;
+/// The most bytes that the kernel takes as one run, with room for any headers.
+const MAX_RUN: usize = 64_000;
+/// From Linux 4.18 on.
+const UDP_SEGMENT: libc::c_int = 103;
 /// What is asked of the kernel for each direction. It may grant less.
 const SOCKET_BUFFER: usize = 1 << 20;
 
@@ -68,6 +72,8 @@ pub(super) struct Udp {
     outbound: Batch,
     /// Whether the last look found nothing. The next datagram is then taken without a look for more.
     quiet: bool,
+    /// Whether the kernel cuts runs into datagrams.
+    cuts: bool,
     /// The kernel has heard that nothing listens at the address that this socket is connected to.
     pub refused: bool,
 }
@@ -95,7 +101,13 @@ impl Udp {
         }
         let [inbound, outbound] =
             [(); 2].map(|()| Batch::new(address.config.mtu as usize, listens));
-        Ok(Self { socket, inbound, outbound, quiet: false, refused: false })
+        let (off, size) = (0 as libc::c_int, size_of::<libc::c_int>() as _);
+        // SAFETY: the value has that size. It asks for nothing, and an older kernel refuses it.
+        let cuts = unsafe {
+            let value = (&raw const off).cast();
+            libc::setsockopt(socket.as_raw_fd(), libc::SOL_UDP, UDP_SEGMENT, value, size) == 0
+        };
+        Ok(Self { socket, inbound, outbound, cuts, quiet: false, refused: false })
     }
 
     pub fn local_addr(&self) -> Option<SocketAddr> {
@@ -166,7 +178,42 @@ impl Udp {
         count == BATCH
     }
 
+    /// Hands a run of full datagrams to the kernel as one, which it cuts up as late as it can.
+    /// Returns whether it took them.
+    fn drain_as_one(&mut self, count: usize) -> bool {
+        #[repr(C)]
+        struct Cut(libc::cmsghdr, u16);
+
+        let pieces = &self.outbound.pieces[..count];
+        let [full @ .., last] = pieces else { return false };
+        let Some(len) = full.first().map(|piece| piece.iov_len) else { return false };
+        if full.iter().any(|it| it.iov_len != len) || last.iov_len > len || count * len > MAX_RUN {
+            return false;
+        }
+        // SAFETY: a `cmsghdr` may be all zero. The header names those pieces, and a control message
+        // whose data follows its header, as `CMSG_DATA` has it.
+        unsafe {
+            let mut cut = Cut(std::mem::zeroed(), len as u16);
+            (cut.0.cmsg_level, cut.0.cmsg_type) = (libc::SOL_UDP, UDP_SEGMENT);
+            cut.0.cmsg_len = libc::CMSG_LEN(size_of::<u16>() as _) as _;
+            let mut header = self.outbound.headers[0].msg_hdr;
+            (header.msg_iovlen, header.msg_control) = (count as _, (&raw mut cut).cast());
+            header.msg_controllen = size_of::<Cut>() as _;
+            if libc::sendmsg(self.socket.as_raw_fd(), &header, 0) >= 0 {
+                return true;
+            }
+        }
+        // Some routes cannot cut, and none cuts what it would then have to fragment.
+        let error = io::Error::last_os_error().raw_os_error();
+        self.cuts &= !matches!(error, Some(libc::EIO | libc::EINVAL | libc::EMSGSIZE));
+        self.note_error();
+        false
+    }
+
     fn drain(&mut self, count: usize) -> bool {
+        if self.cuts && self.drain_as_one(count) {
+            return true;
+        }
         let (socket, batch) = (self.socket.as_raw_fd(), &mut self.outbound);
         let (libc::msghdr { msg_name, msg_namelen, .. }, libc::iovec { iov_base, iov_len }) =
             (batch.headers[0].msg_hdr, batch.pieces[0]);
