@@ -1,7 +1,7 @@
 //! When the near side's report travels.
 //!
-//! A report is state, not part of the stream: only the latest counts. From a change on, every packet
-//! carries it until one of them is echoed. A change gets a packet of its own at once if the far side
+//! A report is state, not part of the stream: only the latest counts. Once a change has gone, every
+//! packet carries it until one is echoed. A change gets a packet of its own at once if the far side
 //! may soon wait for it, and otherwise after a delay, within which a reply usually takes it along.
 
 use super::packet::reached;

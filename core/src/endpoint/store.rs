@@ -86,6 +86,9 @@ impl<'s> Store<'s> {
 
     pub fn add(&mut self, stored: Stored) -> Option<u32> {
         let tag = stored.envelope.label.tag();
+        if HASHED && let Some(last) = self.by_tag.of(tag).last() {
+            self.cells.prefetch(last);
+        }
         let index = self.cells.insert(|_| Cell(Content::Message(stored)))?.index;
         if HASHED {
             self.cells.push(self.by_tag.of(tag), index);
@@ -197,6 +200,13 @@ impl<'s> Store<'s> {
     /// Calls `each` with the pieces of a message's payload, and how far in each starts.
     pub fn read(&self, index: u32, mut each: impl FnMut(usize, &[u8])) {
         let Some(&Stored { body: Body::Here { cells, len }, .. }) = self.get(index) else { return };
+        if HASHED {
+            // Its removal comes next, and writes to its neighbour.
+            [cells.first(), self.younger(index)]
+                .into_iter()
+                .flatten()
+                .for_each(|it| self.cells.prefetch(it));
+        }
         let (mut index, mut at) = (cells.first(), 0);
         while let Some(Cell(Content::Bytes(bytes))) = index.and_then(|index| self.cells.get(index))
         {

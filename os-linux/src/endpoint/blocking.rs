@@ -118,7 +118,12 @@ impl Timed<'_> {
             return result;
         }
         self.driver.board.count_receiver(filter.source(), 1);
+        let bridged = self.driver.carriers.is_busy() && !filter.takes_views();
         let arrival = self.driver.block(self.deadline, |driver| {
+            // Over a carrier, no message comes while the shortcut polls.
+            if bridged && let Some(message) = driver.engine.recv_short(filter, buffer, 0) {
+                return Attempt::Done(Arrival::Done(Ok(message)));
+            }
             match driver.engine.recv_at_once(filter, buffer) {
                 Arrival::Nothing { moved } => Attempt::Again(moved),
                 arrival => Attempt::Done(arrival),

@@ -15,23 +15,27 @@ const STRIDE: usize = 7919;
 pub struct Matching {
     endpoint: Endpoint,
     me: PeerId,
-    tags: usize,
-    posted: Vec<OpId>,
+    /// In the order of their turns, as are the buffers, so that only the endpoint misses the cache.
+    tags: Vec<(u64, Option<OpId>)>,
     turn: usize,
 }
 
 impl Matching {
-    pub fn new(tags: usize, posts: bool) -> Result<Self> {
+    pub fn new(count: usize, posts: bool) -> Result<Self> {
         let mut endpoint = Endpoint::new()?;
-        let (me, mut posted) = (endpoint.loopback()?, Vec::new());
-        for tag in 0..tags as u64 {
+        let me = endpoint.loopback()?;
+        let mut tags: Vec<_> =
+            (0..count).map(|turn| ((turn * STRIDE % count) as u64, None)).collect();
+        let mut by_tag: Vec<_> = tags.iter_mut().map(|entry| (entry, vec![0; 8])).collect();
+        by_tag.sort_by_key(|((tag, _), _)| *tag);
+        for (&mut (tag, ref mut op), buffer) in by_tag {
             if posts {
-                posted.push(endpoint.post_recv(Filter::tag(tag), vec![0; 8])?);
+                *op = Some(endpoint.post_recv(Filter::tag(tag), buffer)?);
             } else {
                 endpoint.send(me.tag(tag), &tag.to_le_bytes())?;
             }
         }
-        Ok(Self { endpoint, me, tags, posted, turn: 0 })
+        Ok(Self { endpoint, me, tags, turn: 0 })
     }
 }
 
@@ -39,10 +43,10 @@ impl Subject for Matching {
     fn batch(&mut self, samples: &mut Samples) -> Result<()> {
         let start = Instant::now();
         for _ in 0..BATCH {
-            self.turn = (self.turn + STRIDE) % self.tags;
-            let (tag, mut bytes) = (self.turn as u64, [0; 8]);
+            self.turn = (self.turn + 1) % self.tags.len();
+            let (&mut (tag, ref mut posted), mut bytes) = (&mut self.tags[self.turn], [0; 8]);
             self.endpoint.send(self.me.tag(tag), &tag.to_le_bytes())?;
-            if let Some(op) = self.posted.get_mut(self.turn) {
+            if let Some(op) = posted {
                 let buffer = self.endpoint.wait(*op)?.buffer;
                 bytes.copy_from_slice(&buffer);
                 *op = self.endpoint.post_recv(Filter::tag(tag), buffer)?;
