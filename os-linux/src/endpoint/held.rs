@@ -63,12 +63,12 @@ impl Held {
         }
     }
 
-    /// Hints that an operation's buffer will soon be filled and taken.
+    /// Hints that an operation's entry will soon be taken.
     #[inline(always)]
     pub fn expect(&self, op: OpId) {
-        if let Some(Some((_, hold))) = self.ops.get(op.index()) {
-            prefetch(hold.buffer.as_ptr().addr(), false);
-        }
+        let start = self.ops.as_ptr().wrapping_add(op.index());
+        prefetch(start.addr(), true);
+        prefetch(start.wrapping_add(1).addr() - 1, true);
     }
 
     pub fn buffer(&self, op: OpId) -> Option<&[u8]> {
