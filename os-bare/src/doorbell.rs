@@ -12,7 +12,7 @@ use crate::cpu;
 /// Both directions of a link's doorbell. [`Polling`] and [`Interrupt`] serve bare metal and async
 /// executors. Under an RTOS, implement it with a semaphore.
 pub trait Doorbell: Copy {
-    /// What the peer is told about this side's waiting.
+    /// What the peer is told about this side's waiting. [`Sleep::WithTimer`] does not compile.
     const SLEEP: Sleep = Sleep::UntilRung;
 
     /// Rings the peer. It must not block: if a ring is still pending, that one will do.

@@ -50,26 +50,32 @@ pub mod copy;
 mod cpu;
 mod doorbell;
 mod endpoint;
+mod error;
 pub mod lock;
 pub mod memory;
 mod plain;
+mod port;
 #[cfg(feature = "serial")]
 pub mod serial;
 pub mod services;
 
-pub use builder::{Builder, Port, SetupError};
+pub use builder::Builder;
 pub use doorbell::{Doorbell, Interrupt, Polling, Signal};
-pub use endpoint::{Endpoint, Status, Storage};
+pub use endpoint::{Endpoint, Registered, Status, Storage};
+pub use error::SetupError;
 pub use plain::Plain;
+pub use port::Port;
 pub use transom_core::endpoint::{
-    Completion, Config, End, Error, Filter, Message, OpId, Options, PeerId, To, Wait,
+    Completion, Config, End, Error, Filter, Message, OpId, Options, PeerId, StoreTooSmall, To, Wait,
 };
-pub use transom_core::layout::Geometry;
+pub use transom_core::layout::{Geometry, GeometryError};
 pub use transom_core::link::{
-    Area, Farewell, Half, Heartbeat, LinkError, Placement, PlacementError, Unanswered,
+    Area, Farewell, Half, Heartbeat, LinkError, Placement, PlacementError, Sleep, Unanswered,
+    Violation,
 };
 pub use transom_core::transfer::Spans;
-pub use transom_core::transfer::plain::{Error as PlainError, Step};
+#[doc(inline)]
+pub use transom_core::transfer::plain::{Error as PlainError, Plain as Steps, Step};
 
 /// The [`Area`] between two symbols of the linker script.
 #[macro_export]
@@ -84,6 +90,10 @@ macro_rules! area {
         $crate::Area { start: start as u64, size: size as u64 }
     }};
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../tests/misuse.md")]
+struct Misuse;
 
 /// Compiles the guide's examples.
 #[cfg(doctest)]

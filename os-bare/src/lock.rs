@@ -1,7 +1,8 @@
 //! Who may use an [`Endpoint`](crate::Endpoint).
 //!
-//! A lock is held for one bounded step of work, and never during a sleep. The doorbell, cache and
-//! DMA hooks run under it, and must not call the endpoint.
+//! A lock is held for one bounded step of work, and never during a sleep. Handlers, the doorbell,
+//! cache and DMA hooks and some closures run under it. They must not call the endpoint, nor drop one
+//! of its futures or a [`Registered`](crate::Registered): that has no effect, or with `Cores` hangs.
 
 #![allow(unsafe_code)]
 

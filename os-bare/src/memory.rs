@@ -12,19 +12,46 @@ use core::ptr::NonNull;
 
 use transom_core::memory::{self as region, Memory};
 
-/// How this side maps a window.
-pub trait Kind: Copy {
+/// How this side maps a window. It is sealed: a DMA controller relies on a region's size.
+pub trait Kind: Copy + Sealed {
     /// The accessor for one region.
     type Memory: Memory;
     /// This side's cache line, of which the geometry's must be a multiple.
+    #[doc(hidden)]
     const LINE: usize = 4;
 
     /// The accessor for `size` bytes from `start`.
     ///
     /// # Safety
     /// They are aligned to [`LINE`](Self::LINE), stay mapped, and no Rust reference points to them.
+    #[doc(hidden)]
     unsafe fn region(self, start: NonNull<u8>, size: usize) -> Self::Memory;
+
+    /// The same, for a region whose writer and reader both run on this core.
+    ///
+    /// # Safety
+    /// As for [`region`](Self::region).
+    #[doc(hidden)]
+    #[inline]
+    unsafe fn private_region(self, start: NonNull<u8>, size: usize) -> Self::Memory {
+        // SAFETY: the caller makes the same promise.
+        unsafe { self.region(start, size) }
+    }
 }
+
+/// Outside this crate, only Transom's C library and tests implement it.
+///
+/// # Safety
+/// The kind's accessors state their true size.
+#[doc(hidden)]
+pub unsafe trait Sealed {}
+
+// SAFETY: each accessor is the core's, with the size that it was given.
+unsafe impl Sealed for Device {}
+// SAFETY: as above.
+unsafe impl Sealed for Coherent {}
+// SAFETY: as above.
+unsafe impl<C> Sealed for Cached<C> {}
 
 /// Memory on which anything but an aligned word may be a bus error. It is the default.
 #[derive(Clone, Copy, Debug)]
@@ -96,8 +123,15 @@ impl<C: Cache> Kind for Cached<C> {
 
     #[inline]
     unsafe fn region(self, start: NonNull<u8>, size: usize) -> Self::Memory {
-        let lines = Lines { cache: self.0, start: start.addr().get() };
+        let lines = Lines { cache: self.0, start: start.addr().get(), shared: true };
         // SAFETY: the caller makes the same promise.
+        region::Cached::new(unsafe { Coherent.region(start, size) }, lines)
+    }
+
+    #[inline]
+    unsafe fn private_region(self, start: NonNull<u8>, size: usize) -> Self::Memory {
+        let lines = Lines { cache: self.0, start: start.addr().get(), shared: false };
+        // SAFETY: as above.
         region::Cached::new(unsafe { Coherent.region(start, size) }, lines)
     }
 }
@@ -108,6 +142,8 @@ impl<C: Cache> Kind for Cached<C> {
 pub struct Lines<C> {
     cache: C,
     start: usize,
+    /// If not, the reader may have interrupted the writer before it has cleaned a line.
+    shared: bool,
 }
 
 impl<C: Cache> region::Cache for Lines<C> {
@@ -118,8 +154,10 @@ impl<C: Cache> region::Cache for Lines<C> {
 
     #[inline]
     fn invalidate(&self, at: usize, len: usize) {
-        // SAFETY: the only caller keeps within the region, which is made of whole lines, and it
-        // cleans each write at once.
-        unsafe { self.cache.invalidate(self.start + at, len) }
+        if self.shared {
+            // SAFETY: the only caller keeps within the region, which is made of whole lines. It
+            // cleans each write at once, and nothing else on this core writes there.
+            unsafe { self.cache.invalidate(self.start + at, len) }
+        }
     }
 }

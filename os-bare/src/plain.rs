@@ -1,15 +1,16 @@
 //! Blocking and async calls on a plain link.
 
+#![allow(unsafe_code)]
+
 use core::future::poll_fn;
 use core::task::Poll;
 
-use transom_core::link::Link;
-use transom_core::transfer::plain;
+use transom_core::layout::Capabilities;
 
 use crate::memory::{Device, Kind};
-use crate::{Doorbell, PlainError, Polling, Port, Step};
+use crate::{Builder, Doorbell, PlainError, Polling, Port, SetupError, Step, Steps};
 
-type Core<const BUFFERS: usize, K, D> = plain::Plain<Port<BUFFERS, K, D>>;
+type Core<const BUFFERS: usize, K, D> = Steps<Port<BUFFERS, K, D>>;
 
 /// Untagged messages of any length, to and from one peer, in the least code and memory.
 ///
@@ -20,12 +21,17 @@ pub struct Plain<const BUFFERS: usize, K: Kind = Device, D: Doorbell = Polling> 
     core: Core<BUFFERS, K, D>,
 }
 
-impl<const BUFFERS: usize, K: Kind, D: Doorbell> Plain<BUFFERS, K, D> {
+impl<const BUFFERS: usize, K: Kind, D: Doorbell> Builder<BUFFERS, K, D> {
+    /// Makes a plain link. It touches the window only once it is used.
     #[inline(always)]
-    pub(crate) fn new(link: Link<Port<BUFFERS, K, D>>) -> Self {
-        Self { core: plain::Plain::new(link) }
+    pub fn plain(self) -> Result<Plain<BUFFERS, K, D>, SetupError> {
+        self.check()?;
+        // SAFETY: it has been checked.
+        Ok(Plain { core: Steps::new(unsafe { self.link(Capabilities::empty()) }?) })
     }
+}
 
+impl<const BUFFERS: usize, K: Kind, D: Doorbell> Plain<BUFFERS, K, D> {
     /// Sends a message. One of more than a frame is sent once the peer has taken it.
     #[inline]
     pub fn send(&mut self, message: &[u8]) -> Result<(), PlainError> {
@@ -44,7 +50,7 @@ impl<const BUFFERS: usize, K: Kind, D: Doorbell> Plain<BUFFERS, K, D> {
     pub fn send_until(
         &mut self,
         message: &[u8],
-        expired: impl FnMut(&mut Core<BUFFERS, K, D>) -> bool,
+        expired: impl FnMut(&mut Steps<Port<BUFFERS, K, D>>) -> bool,
     ) -> Result<(), PlainError> {
         self.block(|core| core.send(message), expired, Core::abort_send)
     }

@@ -86,10 +86,11 @@ impl<T: Read + ReadReady + Write + WriteReady, K: Kind, D: Doorbell> Carrier<T, 
         let start = NonNull::from(space).cast::<u8>();
         let area = Area { start: start.expose_provenance().get() as u64, size: 2 * REGION as u64 };
         // SAFETY: the space is aligned and lives for ever, and this was the only reference to it.
-        let (link, mirror, region) = unsafe {
+        let (mut link, mirror, region) = unsafe {
             let link = Builder::new(Placement::split(area, Half::Second), geometry);
-            (link, kind.region(start, REGION), kind.region(start.add(REGION), REGION))
+            (link, kind.region(start, REGION), kind.private_region(start.add(REGION), REGION))
         };
+        link.private = true;
         let Settings { calls, window, patience, seed } = settings;
         let config = Config { calls, window, patience, ..Config::new(MTU as u32) };
         let gateway = Gateway::new(Regions { own: mirror, peer: region }, config, seed);

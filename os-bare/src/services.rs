@@ -9,12 +9,13 @@
 //! use transom_bare::{Builder, Config, Endpoint, Storage};
 //!
 //! # fn run(link: Builder<4>, counters: &'static mut [u8]) -> Result<(), Box<dyn std::error::Error>> {
+//! # let buffers = vec![0; 2 * 256].leak();
 //! const CONFIG: Config = Config { eager_limit: 256, share: 1024 };
 //! let mut echo = |message: &mut Active| _ = message.reply(0, message.header, message.payload);
-//! let (mut handlers, mut buffers) = ([Some(&mut echo as _)], [0; 2 * 256]);
+//! let mut handlers = [Some(&mut echo as _)];
 //! let (mut keys, mut targets) = ([KeyEntry::uninit()], [TargetEntry::uninit()]);
-//! let services =
-//!     Services::new().active(&mut handlers, &mut buffers, 256).memory(&mut keys, &mut targets);
+//! // `buffers` is a `&'static mut [u8]` with room for two payloads.
+//! let services = Services::new().active(&mut handlers, buffers, 256).memory(&mut keys, &mut targets);
 //!
 //! let mut storage = Storage::<_, 4, { CONFIG.store_entries(1, 0) }>::UNUSED;
 //! let link = link.services::<{ ACTIVE | ATOMICS }>();
@@ -35,12 +36,11 @@ pub use transom_core::endpoint::{
     Written,
 };
 pub use transom_core::memory::{Bytes, Packer};
+use transom_core::transfer::CopyEngine;
 pub use transom_core::transfer::atomic::{Number, NumberType, Operation};
-use transom_core::{endpoint, layout};
+use transom_core::{endpoint, layout, link};
 
 use crate::SetupError;
-use crate::endpoint::AnyPort;
-pub use crate::endpoint::Registered;
 
 /// Active messages: sending them, handling them, and replying.
 pub const ACTIVE: u32 = layout::CAP_ACTIVE;
@@ -79,12 +79,13 @@ impl<'s> Services<'s> {
 
     /// The handlers, which ids index, and from 2 to 32 buffers of `largest` bytes for payloads.
     ///
-    /// A handler runs under the endpoint's lock, in whichever context makes progress.
+    /// A handler runs under the endpoint's lock, in whichever context makes progress. The buffers
+    /// are `'static` because DMA may be filling one when the endpoint is forgotten.
     #[inline]
     pub fn active(
         self,
         handlers: &'s mut [Option<Handler<'s>>],
-        buffers: &'s mut [u8],
+        buffers: &'static mut [u8],
         largest: usize,
     ) -> Self {
         Self { handlers, buffers, largest, ..self }
@@ -97,7 +98,7 @@ impl<'s> Services<'s> {
     }
 
     #[inline(always)]
-    pub(crate) fn hand_to<P: AnyPort>(
+    pub(crate) fn hand_to<P: link::Port + CopyEngine>(
         self,
         core: &mut endpoint::Endpoint<'s, P>,
     ) -> Result<(), SetupError> {

@@ -7,10 +7,10 @@
 //! ```
 //! use core::sync::atomic::AtomicU32;
 //! use transom_core::fifo::{Receiver, Ring, Sender};
-//! use transom_core::memory::{Coherent, Memory};
+//! use transom_core::memory::Memory;
 //!
 //! let (slots, count) = ([const { AtomicU32::new(0) }; 32], [AtomicU32::new(0)]);
-//! let (slots, count) = (Coherent::new(&slots), Coherent::new(&count));
+//! let (slots, count) = (&slots[..], &count[..]);
 //! let ring = Ring { offset: 0, slot_size: 32, slot_count: 4 };
 //! let (mut sender, mut receiver) = (Sender::new(ring), Receiver::new(ring));
 //!
@@ -215,14 +215,13 @@ mod tests {
     use core::sync::atomic::AtomicU32;
 
     use super::*;
-    use crate::memory::Coherent;
 
     const RING: Ring = Ring { offset: 8, slot_size: 8, slot_count: 4 };
 
     #[test]
     fn slots_arrive_in_order_across_the_wrap() {
         let words = [const { AtomicU32::new(u32::MAX) }; 10];
-        let memory = Coherent::new(&words);
+        let memory = &words[..];
         let (mut sender, mut receiver) = (Sender::new(RING), Receiver::new(RING));
         sender.clear(&memory);
         let (mut sent, mut received) = (0, 0);
@@ -250,7 +249,7 @@ mod tests {
     #[test]
     fn an_impossible_count_is_refused_and_frees_nothing() {
         let words = [const { AtomicU32::new(0) }; 10];
-        let memory = Coherent::new(&words);
+        let memory = &words[..];
         let mut sender = Sender::new(RING);
         sender.publish(&memory);
         for lie in [COUNT_START - 1, COUNT_START + 2, 0] {

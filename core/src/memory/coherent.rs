@@ -23,10 +23,16 @@ unsafe impl Send for Coherent<'_> {}
 
 impl<'a> Coherent<'a> {
     /// A region of no bytes, which stands in for one that has not come yet.
-    pub const EMPTY: Self = Self::new(&[]);
+    #[doc(hidden)]
+    pub const EMPTY: Self = Self { base: NonNull::dangling(), size: 0, memory: PhantomData };
 
-    /// A region in this program's own memory.
-    pub const fn new(words: &'a [AtomicU32]) -> Self {
+    /// A region in this program's own memory. The words are a [`Memory`] by themselves too, which
+    /// is safe and slower.
+    ///
+    /// # Safety
+    /// Copies are not atomic. So threads keep to a protocol, such as the FIFO's, by which none
+    /// touches bytes that another is writing, but for whole words that both load and store.
+    pub const unsafe fn new(words: &'a [AtomicU32]) -> Self {
         Self { base: NonNull::from_ref(words).cast(), size: words.len() * 4, memory: PhantomData }
     }
 

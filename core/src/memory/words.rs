@@ -1,6 +1,27 @@
 //! Copies made of aligned words only, for memory on which anything else is a bus error.
 
-use super::Memory;
+use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+use super::{Barrier, Memory};
+
+/// A region in this program's own memory, which threads may share in any way.
+impl Memory for &[AtomicU32] {
+    fn size(&self) -> usize {
+        size_of_val(*self)
+    }
+
+    fn load(&self, at: usize) -> u32 {
+        self.get(at / 4).map_or(0, |word| word.load(Relaxed))
+    }
+
+    fn store(&self, at: usize, value: u32) {
+        self.get(at / 4).inspect(|word| word.store(value, Relaxed));
+    }
+
+    fn barrier(&self, barrier: Barrier) {
+        barrier.between_cores();
+    }
+}
 
 pub(super) fn read<M: Memory + ?Sized>(memory: &M, mut at: usize, mut to: &mut [u8]) {
     while !to.is_empty() {

@@ -100,7 +100,8 @@ pub unsafe trait CopyEngine {
     /// Begins to copy `len` bytes, which are within the limits.
     ///
     /// # Safety
-    /// This side's buffer stays valid, and unused by anything else, until the copy has ended.
+    /// This side's buffer stays valid, and unused by anything else, until the copy has ended. The
+    /// bytes at an offset lie within their region.
     unsafe fn start(&mut self, job: Job, len: usize) -> Copying {
         let _ = (job, len);
         Copying::Declined

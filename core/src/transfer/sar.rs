@@ -7,7 +7,7 @@
 //! use core::sync::atomic::AtomicU32;
 //! use transom_core::layout::{Capabilities, Geometry, KIND_DATA};
 //! use transom_core::link::{Config, Head, Link, PoolEntry, Polled, Sleep};
-//! use transom_core::memory::{Coherent, Regions};
+//! use transom_core::memory::Regions;
 //! use transom_core::transfer::sar;
 //!
 //! let geometry =
@@ -15,7 +15,7 @@
 //! let config = Config { geometry, capabilities: Capabilities::empty(), sleep: Sleep::Never };
 //! let memory = [const { [const { AtomicU32::new(0) }; 128] }; 2];
 //! let [mut near, mut far] = [0, 1].map(|side| {
-//!     let (own, peer) = (Coherent::new(&memory[side]), Coherent::new(&memory[1 - side]));
+//!     let (own, peer) = (&memory[side][..], &memory[1 - side][..]);
 //!     let (port, pool) = (Polled::<_, 2>::default(), [PoolEntry::UNUSED; 2]);
 //!     let mut link = Link::new(Regions { own, peer }, port, pool, config).unwrap();
 //!     link.open_fresh();

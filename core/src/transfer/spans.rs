@@ -56,7 +56,8 @@ impl Spans {
     ///
     /// # Safety
     /// Until the operation that takes this value completes, the buffer stays allocated and nothing
-    /// else writes it. For a receive it is writable, and nothing else reads it.
+    /// else writes it. If that fills it, as a receive or a read does, or if the value is used as a
+    /// [`Sink`], it is writable and nothing else reads it.
     #[inline(always)]
     pub unsafe fn one(buffer: *const [u8]) -> Self {
         let mut spans = Self { parts: heapless::Vec::new(), len: buffer.len() };
@@ -208,7 +209,8 @@ mod tests {
             // SAFETY: `bytes` outlives the list, which is only read.
             let spans = unsafe { Spans::list(parts) }.unwrap();
             let words = [const { AtomicU32::new(u32::MAX) }; 6];
-            let region = Coherent::new(&words);
+            // SAFETY: there is one thread.
+            let region = unsafe { Coherent::new(&words) };
             spans.copy_to(from, to - from, &region, 4);
             let mut copy = [0; 14];
             region.read(4, &mut copy);

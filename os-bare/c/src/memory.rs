@@ -3,7 +3,7 @@
 use core::ffi::c_void;
 use core::ptr::NonNull;
 
-use transom_bare::memory::Kind;
+use transom_bare::memory::{Kind, Sealed};
 use transom_core::memory::{Barrier, Cache, Cached, Coherent, Device, Memory};
 
 use crate::window::{Described, Mapping};
@@ -13,6 +13,9 @@ pub struct Region {
     bytes: Coherent<'static>,
     window: Described,
 }
+
+// SAFETY: a region keeps the size that it was given.
+unsafe impl Sealed for Mapping {}
 
 impl Kind for Mapping {
     type Memory = Region;

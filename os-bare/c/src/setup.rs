@@ -79,7 +79,7 @@ unsafe extern "C" fn transom_join(
         let joined = call.block(timeout, |call| match call.endpoint().status(0)? {
             Link::Up(peer) => Some(Ok(peer)),
             Link::Closed(_) => Some(Err(status::WINDOW_ERROR)),
-            Link::Waiting | Link::Refused(_) => None,
+            _ => None,
         });
         let late = match call.endpoint().status(0) {
             Some(Link::Refused(_)) => status::LINK_ERROR,

@@ -90,7 +90,8 @@ impl<X: Dma, C: Cache> Copier<X, C> {
     /// Segments of the peer's that this side may write too, which it does on coherent memory.
     ///
     /// # Safety
-    /// As for [`borrow`](Self::borrow).
+    /// As for [`borrow`](Self::borrow). Their owner also holds no reference to bytes while this side
+    /// writes them, which its endpoint's lock does not see to.
     pub unsafe fn borrow_mut(self, writable: &'static [Aperture]) -> Self {
         Self { writable, ..self }
     }
@@ -172,6 +173,7 @@ unsafe impl<X: Dma, C: Cache> CopyEngine for Copier<X, C> {
             },
             Job::Read { from, to } => (Direction::Read, self.peer + from, to.expose_provenance()),
             Job::Write { from, to } => (Direction::Write, from.expose_provenance(), self.own + to),
+            _ => return Copying::Declined,
         };
         let head = Self::admit(from, to, len).unwrap_or(0);
         // SAFETY: the caller vouches for its buffer, the link has checked any offset in a region,

@@ -19,9 +19,6 @@ pub use pl081::Pl081;
 pub use transom_core::layout::SegmentRef;
 pub use transom_core::transfer::{CopyEngine, Copying, Job, Limits, Ticket};
 
-use crate::Port;
-use crate::memory::Kind;
-
 /// A DMA controller that copies between this core's addresses. Cache upkeep is not its business.
 ///
 /// # Safety
@@ -113,30 +110,4 @@ unsafe impl CopyEngine for NoEngine {}
 // SAFETY: it has no segment.
 unsafe impl Engine for NoEngine {
     const COPIES: bool = false;
-}
-
-// SAFETY: the engine keeps the same promise.
-unsafe impl<const BUFFERS: usize, K: Kind, D, E: Engine, const S: u32> CopyEngine
-    for Port<BUFFERS, K, D, E, S>
-{
-    #[inline]
-    fn limits(&self, job: &Job) -> Option<Limits> {
-        self.engine.limits(job)
-    }
-
-    #[inline]
-    unsafe fn start(&mut self, job: Job, len: usize) -> Copying {
-        // SAFETY: the caller makes the same promise.
-        unsafe { self.engine.start(job, len) }
-    }
-
-    #[inline]
-    fn poll(&mut self, ticket: Ticket) -> Copying {
-        self.engine.poll(ticket)
-    }
-
-    #[inline]
-    fn finish(&mut self, ticket: Ticket) {
-        self.engine.finish(ticket);
-    }
 }

@@ -12,13 +12,12 @@ use core::cell::RefCell;
 use core::mem::MaybeUninit;
 
 use transom_core::endpoint::{self, OpEntry, PeerEntry, StoreEntry, Window};
-use transom_core::layout::{Capabilities, SegmentRef};
-use transom_core::link;
-use transom_core::transfer::CopyEngine;
+use transom_core::layout::Capabilities;
 
 use crate::copy::Engine;
 use crate::lock::{Local, Lock};
 use crate::memory::Kind;
+use crate::port::AnyPort;
 use crate::services::Services;
 use crate::{
     Builder, Config, Doorbell, End, Error, Filter, Heartbeat, Message, PeerId, Port, SetupError,
@@ -27,23 +26,6 @@ use crate::{
 pub use remote::Registered;
 use state::State;
 pub use state::Status;
-
-/// A [`Port`], whatever its parameters.
-pub trait AnyPort: link::Port + CopyEngine {
-    type Doorbell: Doorbell;
-
-    fn locate(&self, bytes: *const [u8]) -> Option<SegmentRef>;
-}
-
-impl<const BUFFERS: usize, K: Kind, D: Doorbell, E: Engine, const S: u32> AnyPort
-    for Port<BUFFERS, K, D, E, S>
-{
-    type Doorbell = D;
-
-    fn locate(&self, bytes: *const [u8]) -> Option<SegmentRef> {
-        self.engine.locate(bytes)
-    }
-}
 
 /// The tables of an endpoint: for `OPS` operations at a time, `STORE` entries of unexpected
 /// messages (see [`Config::store_entries`]) and the peers of `LINKS` links.
@@ -69,6 +51,8 @@ impl<P: AnyPort, const OPS: usize, const STORE: usize, const LINKS: usize>
 /// Each session of a link is a new peer. When one ends, what was in flight fails once with
 /// [`Error::PeerGone`], and the link joins the next by itself. Every call takes `&self`, and the
 /// [`Lock`] says who may make them. Interrupt handlers may make any that does not wait.
+///
+/// A panic in a handler, a hook or a closure that runs under the lock never unwinds: it aborts.
 pub struct Endpoint<'s, P: AnyPort, L = Local, const LINKS: usize = 1> {
     lock: L,
     state: RefCell<State<'s, P, LINKS>>,
@@ -117,6 +101,7 @@ where
 
     /// [`with_services`](Self::with_services), for tables whose lengths are known only at run time.
     #[inline(always)]
+    #[doc(hidden)]
     pub fn with_slices(
         links: [Builder<BUFFERS, K, D, E, S>; LINKS],
         storage: endpoint::Storage<'s, Port<BUFFERS, K, D, E, S>>,
@@ -149,7 +134,9 @@ impl<'s, P: AnyPort, L: Lock, const LINKS: usize> Endpoint<'s, P, L, LINKS> {
     /// Runs `work` under the lock. It fails only inside one of this endpoint's own hooks.
     #[inline(always)]
     fn with<R>(&self, work: impl FnOnce(&mut State<'s, P, LINKS>) -> R) -> Option<R> {
-        self.lock.hold(|| self.state.try_borrow_mut().ok().map(|mut state| work(&mut state)))
+        abort_on_panic(|| {
+            self.lock.hold(|| self.state.try_borrow_mut().ok().map(|mut state| work(&mut state)))
+        })
     }
 
     /// [`with`](Self::with), for work that may finish or add to that of a sleeping context.
@@ -159,14 +146,15 @@ impl<'s, P: AnyPort, L: Lock, const LINKS: usize> Endpoint<'s, P, L, LINKS> {
         work: impl FnOnce(&mut State<'s, P, LINKS>) -> Result<R, Error>,
     ) -> Result<R, Error> {
         let result = self.with(work).unwrap_or(Err(Error::WouldBlock));
-        self.doorbell.wake();
+        abort_on_panic(|| self.doorbell.wake());
         result
     }
 
-    /// Runs `work` on the core's endpoint under the lock, for what has no call of its own here.
+    /// Runs `work` on the core's endpoint under the lock, for the C library.
     ///
     /// # Safety
     /// `work` does not replace the core's endpoint, on which a waiting call may have an operation.
+    #[doc(hidden)]
     pub unsafe fn raw<R>(
         &self,
         work: impl FnOnce(&mut endpoint::Endpoint<'s, P>) -> Result<R, Error>,
@@ -244,4 +232,14 @@ impl<'s, P: AnyPort, L: Lock, const LINKS: usize> Endpoint<'s, P, L, LINKS> {
         self.with(|state| state.reopen(link));
         self.doorbell.wake();
     }
+}
+
+/// A panic that unwound from here could leave an operation behind, on a buffer that was borrowed.
+#[inline(always)]
+fn abort_on_panic<R>(work: impl FnOnce() -> R) -> R {
+    // No panic leaves a function with this ABI.
+    extern "C" fn guarded<R>(work: impl FnOnce() -> R) -> R {
+        work()
+    }
+    if cfg!(panic = "unwind") { guarded(work) } else { work() }
 }

@@ -8,6 +8,7 @@ use crate::{End, Heartbeat, LinkError, PeerId, Unanswered, Wait};
 /// How a link of an endpoint stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[non_exhaustive]
 pub enum Status {
     /// It waits for the peer.
     Waiting,

@@ -256,3 +256,14 @@ fn a_reset_stops_every_copy_before_the_peer_is_let_back_in() {
         }
     }
 }
+
+#[test]
+fn dropping_an_endpoint_stops_every_copy() {
+    for (readable, side) in [(MEMORY, 1), (0, 1), (0, 0)] {
+        let mut rig = Rig::new(5, 0, readable);
+        rig.post(1, 0, 16_384);
+        rig.run_until_in_flight(side, 3);
+        drop(rig.sides);
+        assert_eq!(rig.controllers[side].borrow().in_flight(), 0);
+    }
+}

@@ -6,6 +6,7 @@ mod closing;
 mod copies;
 mod plain;
 mod resets;
+mod serial;
 mod services;
 mod setup;
 mod sharing;

@@ -6,7 +6,7 @@ use std::ptr::NonNull;
 use std::sync::atomic::Ordering::SeqCst;
 
 use fastrand::Rng;
-use transom_bare::memory::{Device, Kind};
+use transom_bare::memory::{Device, Kind, Sealed};
 use transom_bare::{Doorbell, End, Error, Filter, LinkError, PlainError, Status, Step};
 use transom_core::memory::{self, Barrier, Memory};
 
@@ -21,6 +21,9 @@ const ENOUGH: u64 = 6;
 struct Fuse(&'static Cell<usize>);
 
 struct Fused(memory::Device, Fuse);
+
+// SAFETY: its size is that of the memory inside.
+unsafe impl Sealed for Fuse {}
 
 impl Kind for Fuse {
     type Memory = Fused;

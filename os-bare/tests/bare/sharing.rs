@@ -1,6 +1,9 @@
 //! One endpoint for several contexts, tasks and links.
 
+use std::os::unix::process::ExitStatusExt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::Pin;
+use std::process::Command;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::task::{Context, Wake, Waker};
@@ -137,6 +140,48 @@ fn a_dropped_future_and_a_deadline_free_their_operations() {
         drop(near.recv_async(Filter::UNTAGGED, &mut []));
         assert_eq!(near.recv_until(Filter::UNTAGGED, &mut [], || true), Err(Error::TimedOut));
     }
+}
+
+#[test]
+fn a_panic_while_a_call_waits_frees_its_operation() {
+    let near = Window::new(3).endpoint(0, SMALL);
+    // One more than the endpoint holds.
+    for _ in 0..9 {
+        let receive = || near.recv_until(Filter::UNTAGGED, &mut [0], || panic!("no clock"));
+        assert!(catch_unwind(AssertUnwindSafe(receive)).is_err());
+    }
+}
+
+#[test]
+fn a_call_from_under_the_lock_is_refused() {
+    let near = Window::new(3).endpoint(0, SMALL);
+    let inner = near.run_until(|| Some(near.recv(Filter::UNTAGGED, &mut [0])), || true);
+    assert_eq!(inner, Ok(Err(Error::WouldBlock)));
+}
+
+#[test]
+fn a_panic_in_a_hook_aborts_before_a_borrowed_buffer_is_left_behind() {
+    static SIGNAL: Signal = Signal::new();
+    const SIGABRT: i32 = 6;
+    if std::env::var_os("TRANSOM_PANIC").is_some() {
+        let (window, broken) = (Window::new(6), &*leak(AtomicBool::new(false)));
+        let doorbell = SIGNAL.doorbell(move || assert!(!broken.load(SeqCst), "the ring failed"));
+        let near = endpoint::<_, _, _, Local>(window.builder(0, SMALL).doorbell(doorbell));
+        let mut far = window.plain(1, SMALL);
+        let peer = near.join_until(0, || far.steps().join().is_err()).unwrap();
+        broken.store(true, SeqCst);
+        let _ = catch_unwind(AssertUnwindSafe(|| near.send_until(peer, &[0; 5000], || true)));
+        return;
+    }
+    let emulator = std::env::var("TRANSOM_EMULATOR").unwrap_or_default();
+    let output = Command::new("sh")
+        .args(["-c", r#"ulimit -c 0 && exec $0 "$1" --nocapture a_panic_in_a_hook"#, &emulator])
+        .arg(std::env::current_exe().unwrap())
+        .env("TRANSOM_PANIC", "1")
+        .output()
+        .unwrap();
+    assert!(String::from_utf8_lossy(&output.stderr).contains("the ring failed"), "{output:?}");
+    assert_eq!(output.status.signal(), Some(SIGABRT));
 }
 
 #[test]

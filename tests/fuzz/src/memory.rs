@@ -53,9 +53,11 @@ impl Region {
         self.lies.borrow_mut().clear();
     }
 
+    #[allow(unsafe_code)]
     fn checked(&self, at: usize, len: usize) -> Coherent<'_> {
         assert!(at + len <= self.size(), "{len} bytes at {at} are outside the region");
-        Coherent::new(&self.words)
+        // SAFETY: one thread runs both sides.
+        unsafe { Coherent::new(&self.words) }
     }
 }
 
@@ -104,6 +106,6 @@ impl Memory for Region {
     }
 
     fn coherent(&self) -> Option<Coherent<'_>> {
-        Some(Coherent::new(&self.words))
+        Some(self.checked(0, 0))
     }
 }

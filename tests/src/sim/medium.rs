@@ -68,8 +68,10 @@ impl Words {
     }
 
     /// All of it, without the checks.
+    #[allow(unsafe_code)]
     pub fn whole(&self) -> Coherent<'_> {
-        Coherent::new(&self.0)
+        // SAFETY: the simulator has one thread.
+        unsafe { Coherent::new(&self.0) }
     }
 }
 
@@ -80,12 +82,12 @@ impl Memory for Words {
 
     fn load(&self, at: usize) -> u32 {
         assert!(at.is_multiple_of(4) && at < self.size(), "a load at {at}");
-        Coherent::new(&self.0).load(at)
+        self.whole().load(at)
     }
 
     fn store(&self, at: usize, word: u32) {
         assert!(at.is_multiple_of(4) && at < self.size(), "a store at {at}");
-        Coherent::new(&self.0).store(at, word);
+        self.whole().store(at, word);
     }
 
     fn barrier(&self, _: Barrier) {}
@@ -96,12 +98,12 @@ impl Memory for Words {
 
     fn read(&self, at: usize, to: &mut [u8]) {
         assert!(at + to.len() <= self.size(), "a read of {} bytes at {at}", to.len());
-        Coherent::new(&self.0).read(at, to);
+        self.whole().read(at, to);
     }
 
     fn write(&self, at: usize, from: &[u8]) {
         assert!(at.is_multiple_of(4) && at + from.len() <= self.size(), "a write at {at}");
-        Coherent::new(&self.0).write(at, from);
+        self.whole().write(at, from);
     }
 }
 

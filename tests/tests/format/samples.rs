@@ -20,13 +20,19 @@ fn zeros() -> Words {
     [const { AtomicU32::new(0) }; _]
 }
 
+#[allow(unsafe_code)]
+fn region_of(words: &Words) -> Coherent<'_> {
+    // SAFETY: each test has one thread.
+    unsafe { Coherent::new(words) }
+}
+
 fn regions<'a>(own: &'a Words, peer: &'a Words) -> Regions<Coherent<'a>> {
-    Regions { own: Coherent::new(own), peer: Coherent::new(peer) }
+    Regions { own: region_of(own), peer: region_of(peer) }
 }
 
 fn dump(words: &Words) -> String {
     let mut bytes = [0; SIZE];
-    Coherent::new(words).read(0, &mut bytes);
+    region_of(words).read(0, &mut bytes);
     hex(&bytes)
 }
 
@@ -60,8 +66,8 @@ fn a_plain_link_writes_and_reads_this_region() {
 fn two_bridges_carry_that_region_in_these_packets() {
     let [region, mirror, empty, back] = [(); 4].map(|()| zeros());
     let frozen = bytes(&sample("region.hex"));
-    Coherent::new(&region).write(0, &frozen);
-    Coherent::new(&empty).write(0, &frozen[..GEOMETRY.slots_offset() as usize]);
+    region_of(&region).write(0, &frozen);
+    region_of(&empty).write(0, &frozen[..GEOMETRY.slots_offset() as usize]);
     let config = Config { window: 1024, ack_delay: 1_000_000, ..Config::new(128) };
     let mut bridges = [
         Bridge::new(regions(&back, &region), config, 0xAAAA_AAAA),

@@ -19,6 +19,7 @@ impl<'s, P: Port + CopyEngine> Endpoint<'s, P> {
     ///
     /// `buffers` is cut into pieces of `largest` bytes, the longest payload that peers may send. One
     /// is for short messages, and up to 31 more, at least one, are for fetching longer ones.
+    /// If the port's copies outlast a call, it must also outlive an endpoint that is forgotten.
     pub fn serve_active(
         &mut self,
         handlers: &'s mut [Option<Handler<'s>>],

@@ -327,7 +327,10 @@ impl Initiator {
             if left.is_none() || (status == STATUS_OK && left != Some(0)) {
                 return Err(LinkError::Protocol(Violation::Length, payload.len as u32));
             }
-            op.spans.copy_from(start + request.done, payload.len, region, payload.at);
+            // The buffers of a write, whose answer has no payload, may be read-only.
+            if payload.len != 0 {
+                op.spans.copy_from(start + request.done, payload.len, region, payload.at);
+            }
             request.done += payload.len;
         }
         link.consume()?;
