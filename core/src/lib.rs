@@ -9,9 +9,13 @@
 //! 4. [`transfer`] moves one payload, with a small state machine for each protocol.
 //! 5. [`endpoint`] serves many links: matching, queued sends and completions.
 //!
-//! [`bridge`] stands beside the link, and mirrors regions where no memory is shared.
+//! `bridge` stands beside the link, and mirrors regions where no memory is shared.
 //!
 //! Nothing here trusts the peer. Whatever it writes, the worst result is a [`link::LinkError`].
+//!
+//! The FIFO, the freestack, [SAR](transfer::sar) and the [`layout`] can be used alone. What these
+//! pages do not show, such as the endpoint's engine and the bridge, is public only for Transom's
+//! own shims, and may change in any release.
 
 #![no_std]
 // A release image must hold no panic, and a peer must not be able to cause one.
@@ -23,6 +27,7 @@
 #[cfg(feature = "std")]
 extern crate std;
 
+#[doc(hidden)]
 pub mod bridge;
 pub mod endpoint;
 pub mod fifo;

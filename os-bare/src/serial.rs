@@ -15,6 +15,7 @@
 use core::ptr::NonNull;
 
 use embedded_io::{Read, ReadReady, Write, WriteReady};
+#[doc(inline)]
 pub use transom_core::bridge::Outcome;
 use transom_core::bridge::serial::{Serial, encoded_size};
 use transom_core::bridge::{Config, Gateway};

@@ -61,6 +61,7 @@ pub use segment::{ReadOnly, Segment, Writable};
 #[cfg(feature = "tokio")]
 pub use stream::{AsyncListener, AsyncStream};
 pub use stream::{Listener, Stream};
+#[doc(inline)]
 pub use transom_core::bridge::{Counts, Outcome};
 pub use transom_core::endpoint::{
     Accesses, Active, At, Atomic, Claim, End, Error, Filter, Key, Loan, Message, OpId, Options,

@@ -2,6 +2,7 @@
 //!
 //! A library implements [`Backend`] on its endpoint, has [`export!`] define the shared functions
 //! for it, and adds those that make an endpoint. The header documents every name.
+//! It is also the only promise: the Rust items here may change in any release.
 //!
 //! | Module | Holds |
 //! |---|---|
@@ -12,6 +13,7 @@
 //! | [`table`] | ids for values that C cannot be trusted to use only once |
 
 #![no_std]
+#![doc(hidden)]
 #![deny(clippy::indexing_slicing, clippy::panic, clippy::unwrap_used, clippy::expect_used)]
 #![allow(unsafe_code)]
 

@@ -14,19 +14,9 @@ use zerocopy::{FromBytes, FromZeros, IntoBytes};
 
 use super::shape::{self, CONTROL, Shape};
 use crate::fifo::{self, stamp};
-use crate::layout::{
-    BufferRef, CLOSED_SESSION, COUNT_START, Capabilities, Header, Report, WAKE_ALWAYS,
-};
-use crate::link::{Extent, LinkError, Violation};
+use crate::layout::{BufferRef, CLOSED_SESSION, COUNT_START, Header, Report, WAKE_ALWAYS};
+use crate::link::{CARRIED, Extent, LinkError, Violation};
 use crate::memory::{Barrier, Memory};
-
-/// The capabilities that hold across a bridge. Any other may need memory that both sides reach.
-pub const CARRIED: Capabilities = Capabilities::MATCHING
-    .union(Capabilities::ACTIVE)
-    .union(Capabilities::RMA)
-    .union(Capabilities::ATOMICS)
-    .union(Capabilities::FLOAT_ATOMICS)
-    .union(Capabilities::LOANS);
 
 /// What the next word of the stream is.
 #[derive(Clone, Copy)]

@@ -38,7 +38,6 @@ mod timer;
 use core::mem::offset_of;
 
 pub use gateway::Gateway;
-pub use mirror::CARRIED;
 pub use packet::{Checksum, Parsed, crc32};
 use zerocopy::IntoBytes;
 
@@ -46,6 +45,7 @@ use crate::layout::{
     Header, MIN_MTU, PACKET_DATA, PACKET_HELLO, PACKET_RESET, Packet, RESET_FULL, RESET_REFUSED,
     RESET_UNKNOWN, WAKE_POLLING,
 };
+pub use crate::link::CARRIED;
 use crate::link::LinkError;
 use crate::memory::{Barrier, Memory, Regions};
 use flow::Flow;
@@ -93,6 +93,7 @@ impl Config {
 /// How a bridge's session ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[non_exhaustive]
 pub enum Outcome {
     /// The near side closed, and the far side's mirror has all that it sent.
     Flushed,
@@ -265,7 +266,7 @@ impl<M: Memory> Bridge<M> {
     }
 
     /// Whether the mirror has changed since the last call.
-    pub fn take_change(&mut self) -> bool {
+    fn take_change(&mut self) -> bool {
         self.flow.as_mut().is_some_and(|flow| core::mem::take(&mut flow.changed))
     }
 

@@ -33,6 +33,7 @@ impl OpId {
     }
 }
 
+#[doc(hidden)]
 impl View {
     /// What names the view beside its [`peer`](Self::peer).
     #[inline]
@@ -47,6 +48,7 @@ impl View {
     }
 }
 
+#[doc(hidden)]
 impl Claim {
     /// What names the claim beside its message's peer.
     #[inline]
@@ -55,6 +57,7 @@ impl Claim {
     }
 }
 
+#[doc(hidden)]
 impl Filter {
     /// The filter for the [`Claim`] that gave this peer and number.
     #[inline]

@@ -182,6 +182,7 @@ impl Filter {
 
     /// Whether it asks for a [`view`](Self::view).
     #[inline]
+    #[doc(hidden)]
     pub const fn takes_views(&self) -> bool {
         self.view
     }
@@ -193,6 +194,7 @@ impl Filter {
     }
 
     /// Whether it takes a message that the filter `taker` has taken.
+    #[doc(hidden)]
     pub fn takes(&self, message: &Message, taker: &Self) -> bool {
         let tag = taker.tag.map(|_| message.tag);
         let label = tag.map_or(Label::NONE, |tag| Label::NONE.with_tag(tag));

@@ -1,20 +1,6 @@
 //! Many links: matching, queued sends and completions.
 //!
-//! The [`Endpoint`] only connects parts that own their state:
-//!
-//! | Part | Holds |
-//! |---|---|
-//! | `ops` | accepted operations, and the queue of completions |
-//! | `posted`, `store` | receives that wait for a message, and messages that wait for a receive |
-//! | `credit` | each peer's part of the store |
-//! | `outbox`, `inbox` | one peer's messages, on their way out and in |
-//! | `rendezvous` | one peer's large messages, once they have been offered |
-//! | `services` | one peer's `active` messages, and its `rma` as initiator and as target |
-//! | `peer`, `peers` | which part gets a frame, and whose turn it is |
-//! | `crowd` | the peers that have been idle, and are not polled |
-//!
-//! Nothing moves by itself. Whoever owns the endpoint calls [`progress`](Endpoint::progress), and
-//! [`arm`](Endpoint::arm) before it sleeps.
+//! These are the values that the endpoints of `transom-linux` and `transom-bare` take and give.
 
 mod active;
 mod bits;
@@ -48,13 +34,22 @@ mod zero_copy;
 pub use active::{Active, Handler, UnknownId};
 pub use error::{End, Error};
 pub use message::{Completion, Filter, Message, OpId, Options, PeerId, To};
+#[doc(hidden)]
 pub use peers::Ended;
+#[doc(hidden)]
 pub use posted::Bucket;
 pub use probe::Claim;
+#[doc(hidden)]
 pub use receive::Arrival;
-pub use rma::{Accesses, AliasEntry, At, Atomic, Key, KeyEntry, Rights, TargetEntry, Written};
+#[doc(hidden)]
+pub use rma::AliasEntry;
+pub use rma::{Accesses, At, Atomic, Key, KeyEntry, Rights, TargetEntry, Written};
+#[doc(hidden)]
 pub use status::{Credit, Stage};
-pub use tables::{Config, OpEntry, PeerEntry, Storage, StoreEntry, StoreTooSmall};
+pub use tables::{Config, StoreTooSmall};
+#[doc(hidden)]
+pub use tables::{OpEntry, PeerEntry, Storage, StoreEntry};
+#[doc(hidden)]
 pub use window::{Window, WindowEvent};
 pub use zero_copy::{Loan, View};
 
@@ -78,6 +73,23 @@ pub enum Wait {
 }
 
 /// Sends to and receives from many peers, each over a [`Link`] of its own.
+///
+/// It only connects parts that own their state:
+///
+/// | Part | Holds |
+/// |---|---|
+/// | `ops` | accepted operations, and the queue of completions |
+/// | `posted`, `store` | receives that wait for a message, and messages that wait for a receive |
+/// | `credit` | each peer's part of the store |
+/// | `outbox`, `inbox` | one peer's messages, on their way out and in |
+/// | `rendezvous` | one peer's large messages, once they have been offered |
+/// | `services` | one peer's `active` messages, and its `rma` as initiator and as target |
+/// | `peer`, `peers` | which part gets a frame, and whose turn it is |
+/// | `crowd` | the peers that have been idle, and are not polled |
+///
+/// Nothing moves by itself. Whoever owns the endpoint calls [`progress`](Endpoint::progress), and
+/// [`arm`](Endpoint::arm) before it sleeps.
+#[doc(hidden)]
 pub struct Endpoint<'s, P: Port + CopyEngine> {
     peers: Peers<'s, P>,
     tables: Tables<'s>,

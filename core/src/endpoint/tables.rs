@@ -46,7 +46,7 @@ pub struct Config {
 }
 
 impl Config {
-    /// How long [`Storage::store`] must be for these peers and a common reserve of this much credit.
+    /// How many entries the store needs for these peers and a common reserve of this much credit.
     pub const fn store_entries(&self, peers: usize, reserve: usize) -> usize {
         (self.share as usize).saturating_mul(peers).saturating_add(reserve).div_ceil(CELL)
     }
@@ -55,6 +55,7 @@ impl Config {
 /// The store cannot give each peer its share, or the share is below [`MESSAGE_COST`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[non_exhaustive]
 pub struct StoreTooSmall {
     /// The credit that each peer must be sure of.
     pub needed: u32,

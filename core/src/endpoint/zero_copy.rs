@@ -31,6 +31,7 @@ impl Loan {
     }
 
     /// What tells it from the endpoint's other present loans.
+    #[doc(hidden)]
     pub fn id(&self) -> (PeerId, usize) {
         (self.peer, self.buffer.offset())
     }

@@ -22,6 +22,7 @@ use crate::memory::Memory;
 /// What a peer that will send no more wants.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[non_exhaustive]
 pub enum Farewell {
     /// It has left this session. The window waits for the next.
     Session,
@@ -120,6 +121,7 @@ impl Session {
     }
 }
 
+#[doc(hidden)]
 impl<P: Port> Link<P> {
     /// Whether a side that has left its session can begin the next, at no cost to what it sent. An
     /// endpoint drops its stored messages at a reset, and a plain link has none.

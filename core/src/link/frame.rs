@@ -131,6 +131,7 @@ impl Incoming {
     }
 
     /// The error for a frame whose kind the reader does not take now.
+    #[doc(hidden)]
     pub fn unexpected(&self) -> LinkError {
         LinkError::Protocol(Violation::Kind, self.head.kind.into())
     }

@@ -36,6 +36,7 @@ impl Heartbeat {
     }
 
     /// Beats and looks at the peer, if the link is up. Returns when to call again at the latest.
+    #[doc(hidden)]
     pub fn poll<P: Port>(
         &mut self,
         session: &Session,

@@ -1,11 +1,11 @@
 //! Two regions joined: frames, buffers, credit and wake-up.
 //!
 //! A [`Link`] writes only its own region and reads only the peer's, so it needs no lock and no
-//! read-modify-write. It carries frames without knowing what they mean: `send.rs` is the way out,
-//! and `receive.rs` the way in.
+//! read-modify-write. It carries frames without knowing what they mean. [SAR](crate::transfer::sar)
+//! has an example.
 //!
 //! Fresh regions serve one session. On a fixed window, whose [`Placement`] both sides know, a
-//! [`Session`] joins them again after each reset, and a [`Heartbeat`] reports a silent peer.
+//! session handshake joins them again after each reset, and a [`Heartbeat`] reports a silent peer.
 //!
 //! The first value that breaks the format is kept as the link's [`fault`](Link::fault), and whoever
 //! drives the link then ends its session.
@@ -33,11 +33,17 @@ pub use error::{LinkError, Violation};
 pub use frame::{Extent, Head, Incoming};
 pub use heartbeat::Heartbeat;
 pub use placement::{Area, Half, Placement, PlacementError};
-pub use pool::{Buffer, PoolEntry};
+#[doc(hidden)]
+pub use pool::Buffer;
+pub use pool::PoolEntry;
 pub use send::Source;
+#[doc(hidden)]
 pub use session::Session;
+#[doc(hidden)]
 pub use survey::Survey;
-pub use wake::{Recheck, Sleep};
+#[doc(hidden)]
+pub use wake::Recheck;
+pub use wake::Sleep;
 
 use crate::fifo::{self, Ring};
 use crate::layout::{
@@ -54,6 +60,15 @@ const CLOSED: usize = offset_of!(Header, closed);
 /// The size of a cache line, for prefetching only.
 const LINE: usize = 64;
 
+/// The capabilities that hold across a bridge. Any other may need memory that both sides reach.
+#[doc(hidden)]
+pub const CARRIED: Capabilities = Capabilities::MATCHING
+    .union(Capabilities::ACTIVE)
+    .union(Capabilities::RMA)
+    .union(Capabilities::ATOMICS)
+    .union(Capabilities::FLOAT_ATOMICS)
+    .union(Capabilities::LOANS);
+
 /// What a platform supplies for one link.
 pub trait Port {
     /// The kind of memory that holds the regions.
@@ -61,21 +76,27 @@ pub trait Port {
     /// An array or slice with an entry for each buffer of the pool.
     type Pool: AsMut<[PoolEntry]>;
     /// Whether the pool needs [`commit`](Self::commit). If not, the code for it is left out.
+    #[doc(hidden)]
     const COMMITS: bool = true;
     /// Whether its copy engine takes any job. If not, the code for peer copy and DMA is left out.
+    #[doc(hidden)]
     const COPIES: bool = true;
     /// Whether its user asks which peer has room again. If not, the code to tell is left out.
+    #[doc(hidden)]
     const TELLS_ROOM: bool = true;
     /// How every link of this type waits, in place of [`Config::sleep`]. The code for the other
     /// ways is then left out.
+    #[doc(hidden)]
     const SLEEP: Option<Sleep> = None;
 
     /// Which of `ACTIVE`, `RMA`, `ATOMICS`, `FLOAT_ATOMICS`, `LOANS` and `SEGMENTS` an endpoint
     /// on this port has, as initiator and as target. The code of the others is not in the program.
+    #[doc(hidden)]
     const SERVICES: Capabilities = Capabilities::empty();
 
     /// Whether an endpoint on this port may have many peers. If not, the code that lets idle ones
-    /// rest is left out. See [`Endpoint::sweep`](crate::endpoint::Endpoint::sweep).
+    /// rest is left out.
+    #[doc(hidden)]
     const CROWDS: bool = false;
 
     /// Rings the peer's doorbell. It must not block.
@@ -83,6 +104,7 @@ pub trait Port {
 
     /// Puts memory behind `len` bytes of this side's pool before their first use. If it cannot, the
     /// link goes on with fewer buffers, or none.
+    #[doc(hidden)]
     fn commit(&mut self, offset: usize, len: usize) -> bool {
         let _ = (offset, len);
         true
@@ -91,18 +113,21 @@ pub trait Port {
     /// Has `copy` put `len` bytes in a pool buffer of `own`, or of another view of that region
     /// that suits such a copy better.
     #[inline(always)]
+    #[doc(hidden)]
     fn fill(&mut self, own: &Self::Memory, len: usize, copy: impl FnOnce(&Self::Memory)) {
         let _ = len;
         copy(own);
     }
 
     /// The address under which the peer can pull these bytes, if it can.
+    #[doc(hidden)]
     fn expose(&self, bytes: *const [u8]) -> Option<u64> {
         let _ = bytes;
         None
     }
 
     /// The peer's segment with this name, if it can be attached, for writing too if `write`.
+    #[doc(hidden)]
     fn segment(&mut self, name: u64, write: bool) -> Option<&Self::Memory> {
         let _ = (name, write);
         None
@@ -110,6 +135,7 @@ pub trait Port {
 
     /// Where to count the link's traffic. Without any, the code for that is left out.
     #[inline(always)]
+    #[doc(hidden)]
     fn counters(&mut self) -> Option<&mut Counters> {
         None
     }
@@ -237,6 +263,7 @@ impl<P: Port> Link<P> {
 
     /// [`attach`](Self::attach), for a region that has come since the link was made. Until then
     /// the link holds an empty one in its place.
+    #[doc(hidden)]
     pub fn attach_to(&mut self, region: P::Memory) -> Result<(), LinkError> {
         let empty = core::mem::replace(&mut self.regions.peer, region);
         self.attach().inspect_err(|_| self.regions.peer = empty)
@@ -244,12 +271,14 @@ impl<P: Port> Link<P> {
 
     /// Goes on in a bridge's mirror of the peer's region, with the capabilities that it carries. The
     /// mirror must have the report, and will get every slot that has not been consumed.
+    #[doc(hidden)]
     pub fn move_to_mirror(&mut self, mirror: P::Memory) {
         self.regions.peer = mirror;
-        self.peer.capabilities &= crate::bridge::CARRIED;
+        self.peer.capabilities &= CARRIED;
     }
 
     /// Where the report lies in the peer's region.
+    #[doc(hidden)]
     pub fn peer_report_offset(&self) -> usize {
         self.peer.report as usize
     }
@@ -275,6 +304,7 @@ impl<P: Port> Link<P> {
 
     /// Asks to be rung for the next frame and, if `for_room`, for the next report. The caller must
     /// then try once more all that it waits for. Returns whether a [`Recheck`] must start.
+    #[doc(hidden)]
     pub fn arm(&mut self, for_room: bool) -> bool {
         self.wake.arm(&self.regions.own, fifo::stamp(self.rx.count()), for_room)
     }
@@ -304,6 +334,7 @@ impl<P: Port> Link<P> {
     /// Records a fault, and returns the one that counts. Whatever a peer seems to have written
     /// while it was being reset is put down to the reset.
     #[inline(always)]
+    #[doc(hidden)]
     pub fn fail(&mut self, error: LinkError) -> LinkError {
         self.record(error);
         self.fault.unwrap_or(error)
@@ -318,6 +349,7 @@ impl<P: Port> Link<P> {
 
     /// Whether all that has been read so far belongs to this session.
     #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[doc(hidden)]
     pub fn is_same_session(&self) -> bool {
         self.session == 0 || {
             self.regions.peer.barrier(Barrier::Acquire);
@@ -349,7 +381,7 @@ impl<P: Port> Link<P> {
     }
 
     /// The size of the peer's pool in bytes.
-    pub fn peer_pool(&self) -> usize {
+    pub(crate) fn peer_pool(&self) -> usize {
         (self.peer.size - self.peer.pool) as usize
     }
 

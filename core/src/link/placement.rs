@@ -99,6 +99,7 @@ impl Placement {
 
     /// [`check`](Self::check) for areas in two different files or devices, which cannot overlap.
     #[inline(always)]
+    #[doc(hidden)]
     pub const fn check_each(&self, geometry: &Geometry) -> Result<(), PlacementError> {
         if let Err(error) = geometry.check() {
             return Err(PlacementError::Geometry(error));

@@ -30,12 +30,13 @@ impl<P: Port> Link<P> {
 
     /// The count of the frame at the front.
     #[inline]
+    #[doc(hidden)]
     pub fn front_count(&self) -> u32 {
         self.rx.count()
     }
 
     /// The most frames that can wait.
-    pub fn peer_slots(&self) -> u32 {
+    pub(crate) fn peer_slots(&self) -> u32 {
         self.rx.ring().slot_count
     }
 
@@ -58,6 +59,7 @@ impl<P: Port> Link<P> {
 
     /// How many consumed frames the peer has not been told of.
     #[inline(always)]
+    #[doc(hidden)]
     pub fn unreported(&self) -> u32 {
         self.rx.unreported()
     }
@@ -72,29 +74,31 @@ impl<P: Port> Link<P> {
 
     /// Lets the peer spend credit up to this count. Follow it with a [`report`](Self::report).
     #[inline]
+    #[doc(hidden)]
     pub fn grant(&mut self, count: u32) {
         self.set_report(offset_of!(Report, credit), count);
     }
 
     /// States the unspent credit that the peer is sure of, and the most that it ever gets.
-    pub fn set_credit_range(&mut self, share: u32, max: u32) {
+    pub(crate) fn set_credit_range(&mut self, share: u32, max: u32) {
         self.set_report(offset_of!(Report, credit_share), share);
         self.set_report(offset_of!(Report, credit_max), max);
     }
 
     /// States the longest active message that this side takes.
-    pub fn set_active_max(&mut self, max: u32) {
+    pub(crate) fn set_active_max(&mut self, max: u32) {
         self.set_report(offset_of!(Report, active_max), max);
     }
 
     /// Gives up the message that began at this count. Call it before its last frame is reported.
+    #[doc(hidden)]
     pub fn refuse(&mut self, count: u32) {
         self.set_report(offset_of!(Report, refused), fifo::stamp(count));
     }
 
     /// Withdraws the last refusal when a stream begins, since stamps come round again.
     #[inline]
-    pub fn clear_refusal(&mut self) {
+    pub(crate) fn clear_refusal(&mut self) {
         self.set_report(offset_of!(Report, refused), 0);
     }
 
@@ -106,6 +110,7 @@ impl<P: Port> Link<P> {
 
     /// Whether all that was pulled before this call is sound, given that `seen` revocations have
     /// been read from the FIFO.
+    #[doc(hidden)]
     pub fn offers_stand(&self, seen: u32) -> bool {
         self.regions.peer.barrier(Barrier::Acquire);
         self.peer_report(offset_of!(Report, revoked)) == seen && self.is_same_session()

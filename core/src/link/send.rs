@@ -80,6 +80,7 @@ impl<P: Port> Link<P> {
 
     /// Whether a slot is free.
     #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[doc(hidden)]
     pub fn has_slot(&mut self) -> bool {
         self.tx.free() != 0 || {
             self.refresh();
@@ -89,18 +90,20 @@ impl<P: Port> Link<P> {
 
     /// The count of the next slot to be sent.
     #[inline]
+    #[doc(hidden)]
     pub fn next_count(&self) -> u32 {
         self.tx.count()
     }
 
     /// Whether the peer has consumed the slot with this count.
+    #[doc(hidden)]
     pub fn is_consumed(&mut self, count: u32) -> bool {
         self.refresh();
         self.tx.is_consumed(count)
     }
 
     /// Whether the peer gave up the message that began at this count. Ask once it is consumed.
-    pub fn is_refused(&self, count: u32) -> bool {
+    pub(crate) fn is_refused(&self, count: u32) -> bool {
         // A report that a loader has wiped may read as consumed, and confirms nothing.
         self.peer_report(offset_of!(Report, refused)) == fifo::stamp(count)
             || !self.is_same_session()
@@ -108,6 +111,7 @@ impl<P: Port> Link<P> {
 
     /// How much of the credit `wanted` is there. A peer without a store asks for none.
     #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[doc(hidden)]
     pub fn credit(&mut self, wanted: usize) -> usize {
         if (self.credit.wrapping_sub(self.spent) as usize) < wanted {
             if !self.peer.capabilities.contains(Capabilities::MATCHING) {
@@ -125,33 +129,36 @@ impl<P: Port> Link<P> {
     }
 
     /// Whether the peer will grant this much, at the latest once it has received what was sent.
-    pub fn is_credit_sure(&self, cost: usize) -> bool {
+    pub(crate) fn is_credit_sure(&self, cost: usize) -> bool {
         cost <= self.peer_report(offset_of!(Report, credit_share)) as usize
     }
 
     /// Whether the peer has said that it never grants this much.
-    pub fn is_credit_impossible(&self, cost: usize) -> bool {
+    pub(crate) fn is_credit_impossible(&self, cost: usize) -> bool {
         (1..cost).contains(&(self.peer_report(offset_of!(Report, credit_max)) as usize))
     }
 
     /// The longest active message that the peer takes, or 0 if it has not said.
-    pub fn peer_active_max(&self) -> u32 {
+    pub(crate) fn peer_active_max(&self) -> u32 {
         self.peer_report(offset_of!(Report, active_max))
     }
 
     /// How many buffers the pool has at most.
+    #[doc(hidden)]
     pub fn buffer_count(&self) -> u32 {
         self.own.buffer_count
     }
 
     /// Pays credit that [`credit`](Self::credit) has shown to be there.
     #[inline(always)]
+    #[doc(hidden)]
     pub fn spend(&mut self, cost: usize) {
         self.spent = self.spent.wrapping_add(cost as u32);
     }
 
     /// Takes a free buffer out of the pool.
     #[inline]
+    #[doc(hidden)]
     pub fn take_buffer(&mut self) -> Option<Buffer> {
         if self.pool.is_dry() {
             self.find_buffer();
@@ -167,11 +174,13 @@ impl<P: Port> Link<P> {
     }
 
     /// Returns a buffer that will not be sent.
+    #[doc(hidden)]
     pub fn give_back(&mut self, buffer: Buffer) {
         self.pool.give_back(buffer);
     }
 
     /// Whether a frame with this many bytes of records and of payload could be sent now.
+    #[doc(hidden)]
     pub fn has_room(&mut self, records: usize, len: usize) -> bool {
         self.has_slot()
             && (records + len <= self.inline_limit()
@@ -179,6 +188,7 @@ impl<P: Port> Link<P> {
     }
 
     /// Sends a frame of records only, if a slot is free. `records` must fit a slot's body.
+    #[doc(hidden)]
     pub fn send_records(&mut self, head: Head, records: &[u8]) -> bool {
         debug_assert!(records.len() <= self.inline_limit());
         let room = self.has_slot();
@@ -238,7 +248,7 @@ impl<P: Port> Link<P> {
 
     /// As [`send`](Self::send), with up to `most` bytes that `fill` writes in place. Returns how many.
     #[inline]
-    pub fn send_packed(
+    pub(crate) fn send_packed(
         &mut self,
         head: Head,
         records: &[u8],
@@ -266,7 +276,7 @@ impl<P: Port> Link<P> {
 
     /// Sends the first `len` bytes of a buffer that has been filled. A slot must be free.
     #[inline]
-    pub fn send_buffer(&mut self, head: Head, records: &[u8], buffer: Buffer, len: usize) {
+    pub(crate) fn send_buffer(&mut self, head: Head, records: &[u8], buffer: Buffer, len: usize) {
         let count = self.tx.count();
         self.send_lent(head, records, &buffer, len);
         self.pool.hold(buffer, count);
@@ -275,7 +285,13 @@ impl<P: Port> Link<P> {
 
     /// The same, for a buffer that stays its holder's when the slot is consumed.
     #[inline]
-    pub fn send_lent(&mut self, mut head: Head, records: &[u8], buffer: &Buffer, len: usize) {
+    pub(crate) fn send_lent(
+        &mut self,
+        mut head: Head,
+        records: &[u8],
+        buffer: &Buffer,
+        len: usize,
+    ) {
         let named = BufferRef { offset: buffer.offset() as u32, size: len as u32 };
         head.flags |= Flags::BUFFER;
         self.publish(head, records, size_of_val(&named), |own, at| own.write(at, named.as_bytes()));
@@ -312,6 +328,7 @@ impl<P: Port> Link<P> {
 
     /// Says that this side has now revoked `total` offers. A pull that the peer finishes after this
     /// call is thrown away, so the offered memory may be reused.
+    #[doc(hidden)]
     pub fn set_revoked(&mut self, total: u32) {
         self.set_report(offset_of!(Report, revoked), total);
         self.regions.own.barrier(Barrier::Full);

@@ -26,12 +26,13 @@ const POLLING_RUN: u8 = 16;
 /// How this side waits, and so what it asks of the peer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[non_exhaustive]
 pub enum Sleep {
     /// It only ever polls, and is never rung.
     Never,
     /// It sleeps until it is rung, and has no timer. The peer always fences.
     UntilRung,
-    /// It sleeps with a timer for [`Recheck`], and spares the peer its fences while it is busy.
+    /// It sleeps with a timer for a second look, and spares the peer its fences while it is busy.
     WithTimer,
     /// Both sides ring for every frame and report. For PCIe, where a fence flushes nothing.
     AlwaysRing,

@@ -7,6 +7,7 @@ use core::sync::atomic::{Ordering, compiler_fence, fence};
 /// An ordering between this side's accesses to shared memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[non_exhaustive]
 pub enum Barrier {
     /// Earlier loads come before all later accesses.
     Acquire,

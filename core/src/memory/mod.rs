@@ -55,6 +55,7 @@ pub trait Memory {
     /// The same bytes, if a [`Coherent`] would treat them exactly so, barriers included. Short
     /// messages then take a path with fewer checks, whose code is otherwise left out.
     #[inline(always)]
+    #[doc(hidden)]
     fn plain(&self) -> Option<Coherent<'_>> {
         None
     }

@@ -7,6 +7,7 @@ use crate::link::Polled;
 
 /// The two ends of a copy.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Job {
     /// From the peer's private memory.
     Pull {
@@ -65,6 +66,7 @@ pub struct Ticket(pub u32);
 /// How a copy stands. Anything but `Running` ends it and its ticket.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[non_exhaustive]
 pub enum Copying {
     /// It is in flight.
     Running(Ticket),
@@ -83,10 +85,12 @@ pub enum Copying {
 /// has said that the copy has ended or [`finish`](Self::finish) has returned.
 pub unsafe trait CopyEngine {
     /// Whether there can be [`routes`](Self::routes). If not, the code for them is left out.
+    #[doc(hidden)]
     const RACES: bool = false;
 
     /// Where to keep the times by which a link chooses between a pull and SAR, for an engine whose
     /// pulls are over when `start` returns. Without any, what can be pulled is pulled.
+    #[doc(hidden)]
     fn routes(&mut self) -> Option<&mut Routes> {
         None
     }

@@ -2,20 +2,22 @@
 //!
 //! | Protocol | Payload | Where |
 //! |---|---|---|
-//! | inline | fits the slot | [`eager`] |
-//! | inject | fits one buffer | [`eager`] |
+//! | inline | fits the slot | `eager` |
+//! | inject | fits one buffer | `eager` |
 //! | SAR | any length, in a pipeline of buffers | [`sar`] |
 //! | peer copy | large, from one user buffer to the other | `pull` |
 //!
-//! A [`plain`] link is these first three and nothing else, for the smallest firmware.
+//! A `plain` link is these first three and nothing else, for the smallest firmware.
 //!
 //! A platform's [`CopyEngine`] makes the peer copies, and may make those of SAR too (`offload`).
 
 pub mod atomic;
+#[doc(hidden)]
 pub mod eager;
 mod engine;
 pub(crate) mod hedge;
 pub(crate) mod offload;
+#[doc(hidden)]
 pub mod plain;
 pub(crate) mod pull;
 mod race;
@@ -23,7 +25,9 @@ pub mod sar;
 mod spans;
 
 pub use engine::{CopyEngine, Copying, Job, Limits, Ticket};
+#[doc(hidden)]
 pub use hedge::Routes;
+#[doc(hidden)]
 pub use race::Race;
 pub(crate) use spans::copy_start;
 pub use spans::{Sink, Spans};

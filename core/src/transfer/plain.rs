@@ -52,7 +52,8 @@ pub enum Error {
     Link(LinkError),
 }
 
-/// A link on a fixed window, with its session and the messages that are under way.
+/// A plain link, in single steps that never wait. It holds the session and the messages that are
+/// under way.
 #[repr(C)] // The link comes first, where short instructions reach it.
 pub struct Plain<P: Port> {
     link: Link<P>,
@@ -103,6 +104,7 @@ impl State {
 impl<P: Port> Plain<P> {
     /// Takes over a link that has not been opened, and whose capabilities lack `MATCHING`.
     #[inline(always)]
+    #[doc(hidden)]
     pub const fn new(link: Link<P>) -> Self {
         Self {
             link,
@@ -117,6 +119,7 @@ impl<P: Port> Plain<P> {
 
     /// The platform's part of the link.
     #[inline]
+    #[doc(hidden)]
     pub fn port_mut(&mut self) -> &mut P {
         self.link.port_mut()
     }
@@ -310,7 +313,8 @@ impl<P: Port> Plain<P> {
         Some(farewell)
     }
 
-    /// Closes the window: see [`Session::close`]. Make no other call until it is ready.
+    /// Closes the window. Call it when the peer rings and at the deadline, and make no other call,
+    /// until it is ready. After `Ok`, neither side touches the memory.
     pub fn close(&mut self, now: u64, deadline: u64) -> Poll<Result<(), Unanswered>> {
         self.lose();
         self.session.close(&mut self.link, now, deadline)

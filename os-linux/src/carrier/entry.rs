@@ -151,6 +151,7 @@ fn end_of(outcome: Option<Outcome>, joined: bool) -> End {
         Some(Outcome::Closed | Outcome::Flushed) => End::Closed,
         Some(Outcome::Full | Outcome::Refused) => End::Refused,
         Some(Outcome::Failed(error)) => End::Failed(error),
+        Some(_) => End::Died,
     }
 }
 
@@ -161,6 +162,6 @@ fn refusal(outcome: Outcome) -> Option<SetupError> {
         Outcome::Refused => Some(SetupError::Refused),
         Outcome::Failed(LinkError::Reset | LinkError::Lost) => None,
         Outcome::Failed(error) => Some(error.into()),
-        Outcome::Closed | Outcome::Flushed => None,
+        _ => None,
     }
 }

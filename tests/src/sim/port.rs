@@ -133,10 +133,12 @@ impl<M: Memory> Port<M> {
                 }
                 Job::Read { from, .. } => self.regions.peer.read(from, &mut bytes),
                 Job::Write { from, .. } => from.copy_to(bytes.as_mut_ptr(), len),
+                _ => return Copying::Declined,
             }
             match job {
                 Job::Pull { to, .. } | Job::Read { to, .. } => to.copy_from(bytes.as_ptr(), len),
                 Job::Write { to, .. } => self.regions.own.write(to, &bytes),
+                _ => return Copying::Declined,
             }
         }
         if fails { Copying::Declined } else { Copying::Done }
