@@ -53,6 +53,13 @@ bitflags::bitflags! {
     }
 }
 
+#[cfg(feature = "defmt")]
+impl defmt::Format for Options {
+    fn format(&self, f: defmt::Formatter) {
+        defmt::write!(f, "Options({=u32:#x})", self.bits());
+    }
+}
+
 impl Options {
     #[inline]
     pub(super) fn check(bits: u32) -> Result<Self, Error> {

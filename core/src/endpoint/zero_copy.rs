@@ -15,6 +15,7 @@ use crate::transfer::{CopyEngine, Spans};
 
 /// A buffer of this side's region, to be filled in place and then sent or returned.
 #[derive(Debug)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[must_use = "a loan that is dropped is lost to its link"]
 pub struct Loan {
     peer: PeerId,

@@ -28,6 +28,7 @@ impl PoolEntry {
 
 /// A pool buffer that its holder may fill, and must then send or give back.
 #[derive(Debug)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct Buffer {
     index: u32,
     offset: u32,

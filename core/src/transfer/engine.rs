@@ -7,6 +7,7 @@ use crate::link::Polled;
 
 /// The two ends of a copy.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub enum Job {
     /// From the peer's private memory.

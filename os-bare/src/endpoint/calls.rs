@@ -11,6 +11,7 @@ use core::task::{Context, Poll, ready};
 use super::state::State;
 use super::{AnyPort, Endpoint, Status};
 use crate::lock::Lock;
+use crate::services::{ACTIVE, RMA};
 use crate::{Completion, Doorbell, Error, Filter, Message, OpId, Options, PeerId, Spans, To};
 
 /// The result of an async call, and its buffer.
@@ -162,7 +163,15 @@ impl<'s, P: AnyPort, L: Lock, const LINKS: usize> Endpoint<'s, P, L, LINKS> {
 
     /// Takes the result of a posted operation, if it has one. It makes no progress.
     pub fn take_result(&self, op: OpId) -> Option<Result<Message, Error>> {
-        self.with(|state| state.core.take_result(op))?
+        self.with(|state| state.core.take_result(op))?.inspect(|_| self.on_free_entry())
+    }
+
+    /// A peer's write or active message may be waiting for the entry of an operation that is over.
+    #[inline(always)]
+    fn on_free_entry(&self) {
+        if P::SERVICES.bits() & (ACTIVE | RMA) != 0 {
+            self.doorbell.wake();
+        }
     }
 
     /// Waits for the result of a posted operation, and aborts it once `expired` says so.
@@ -233,9 +242,11 @@ impl<'s, P: AnyPort, L: Lock, const LINKS: usize> Endpoint<'s, P, L, LINKS> {
             }
         });
         let turn = turn.unwrap_or(Turn::Moved);
-        if let Turn::Moved = turn {
+        match turn {
             // This may have finished another task's operation. It also brings this task back.
-            self.doorbell.wake();
+            Turn::Moved => self.doorbell.wake(),
+            Turn::Done => self.on_free_entry(),
+            Turn::Idle => {}
         }
         turn
     }

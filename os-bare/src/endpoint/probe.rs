@@ -1,4 +1,4 @@
-//! Looking at what has come, without receiving it. No call here makes progress.
+//! Looking at what has come, without receiving it. No call here waits.
 
 use super::{AnyPort, Endpoint};
 use crate::lock::Lock;

@@ -124,3 +124,19 @@ fn a_halted_peer_is_reported_and_a_quiet_one_is_not() {
     near.progress();
     assert_ne!(join(&sides)[0], peer);
 }
+
+#[test]
+fn a_plain_link_keeps_a_heartbeat_too() {
+    let window = Window::new(4);
+    let (mut near, mut far) = (window.plain(0, SMALL), window.plain(1, SMALL));
+    until(|| (near.steps().join().unwrap() & far.steps().join().unwrap()).then_some(()));
+    let [mut own, mut theirs] = [Heartbeat::every(10).patience(100); 2];
+    for now in (0..1000).step_by(10) {
+        far.steps().beat(&mut theirs, now);
+        assert_eq!(near.steps().beat(&mut own, now), Some(now + 10));
+    }
+    near.steps().beat(&mut own, 1089);
+    assert_eq!(near.steps().join(), Ok(true));
+    near.steps().beat(&mut own, 1090);
+    assert_eq!(near.recv(&mut []), Err(PlainError::Link(LinkError::Silent)));
+}

@@ -7,7 +7,7 @@ use transom_bare::memory::{Coherent, NoCache};
 use transom_bare::services::{
     ACTIVE, KeyEntry, LOANS, Operation, RMA, Rights, SEGMENTS, Services, TargetEntry,
 };
-use transom_bare::{Error, Filter, Message, OpId, PeerId, Port, Status, Storage};
+use transom_bare::{Error, Filter, Message, OpId, PeerId, Port, Spans, Status, Storage};
 
 use crate::support::*;
 
@@ -34,6 +34,7 @@ struct Rig<const OWNER: u32, const USER: u32> {
     user: Side<USER>,
     to_owner: PeerId,
     to_user: PeerId,
+    owners_bell: Bell,
 }
 
 impl<const OWNER: u32, const USER: u32> Rig<OWNER, USER> {
@@ -52,7 +53,7 @@ impl<const OWNER: u32, const USER: u32> Rig<OWNER, USER> {
                 _ => None,
             }
         });
-        (Self { owner, user, to_owner, to_user }, memory)
+        (Self { owner, user, to_owner, to_user, owners_bell: window.bell(0) }, memory)
     }
 
     fn run(&self, result: impl Fn() -> Option<Result<Message, Error>>) -> Result<Message, Error> {
@@ -107,4 +108,27 @@ fn a_service_that_the_peer_lacks_is_refused_at_once() {
     assert_eq!(user.write_until(at, &[1], at_once), refused);
     assert_eq!(user.atomic_until(at, Operation::Sum, &[1u32], &mut [], at_once), refused);
     assert_eq!(user.lend(peer, 8).map(drop), refused);
+}
+
+#[test]
+fn taking_a_result_wakes_whoever_can_now_serve_a_write() {
+    for waits in [false, true] {
+        let (rig, memory) = Rig::<RMA, RMA>::new();
+        let owner = &rig.owner;
+        let registered = owner.register(memory, Rights::all(), None).unwrap();
+        // The write's event needs an entry, and these take them all.
+        let ops = [(); 8].map(|()| owner.post_recv(Filter::UNTAGGED, Spans::default()).unwrap());
+        owner.cancel(ops[0]);
+        let at = rig.to_owner.at(registered.key(), 0).data(7);
+        rig.user.post_write(at, Spans::default()).unwrap();
+        until(|| (!owner.progress() && owner.arm()).then_some(()));
+        assert_eq!(owner.take_written(), None);
+
+        rig.owners_bell.take();
+        let result =
+            if waits { Some(owner.finish(ops[0], || true)) } else { owner.take_result(ops[0]) };
+        assert_eq!(result, Some(Err(Error::Cancelled)));
+        assert!(rig.owners_bell.take());
+        assert_eq!(until(|| (owner.progress(), owner.take_written()).1).data, 7);
+    }
 }

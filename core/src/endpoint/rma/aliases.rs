@@ -16,6 +16,7 @@ pub struct AliasEntry {
 
 /// How many of the peers' requests have succeeded here. The counts wrap.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub struct Accesses {
     /// Writes, and atomics that fetch nothing.

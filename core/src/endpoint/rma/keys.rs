@@ -20,6 +20,13 @@ bitflags::bitflags! {
     }
 }
 
+#[cfg(feature = "defmt")]
+impl defmt::Format for Rights {
+    fn format(&self, f: defmt::Formatter) {
+        defmt::write!(f, "Rights({=u8:#x})", self.bits());
+    }
+}
+
 /// Names registered memory. Its owner passes it to peers, as bytes in a message. It is no secret:
 /// to keep a peer out, register the memory for another one.
 #[derive(Clone, Copy, Debug, Eq)]
