@@ -38,6 +38,13 @@ pub(crate) fn copy_start(to: &mut [u8], from: &[u8]) {
     unsafe { to.as_mut_ptr().copy_from_nonoverlapping(from.as_ptr(), to.len().min(from.len())) }
 }
 
+/// Part of a buffer. No more is ever borrowed: the rest of registered memory may be in use or unmapped.
+#[inline(always)]
+fn within(buffer: *mut [u8], offset: usize, len: usize) -> Option<*mut [u8]> {
+    let start = buffer.cast::<u8>().wrapping_add(offset);
+    (len <= buffer.len().checked_sub(offset)?).then(|| slice_from_raw_parts_mut(start, len))
+}
+
 /// Up to [`Spans::MAX`] buffers that an operation treats as one. It does not own or borrow them.
 #[derive(Debug, Default)]
 pub struct Spans {
@@ -166,8 +173,11 @@ impl Source for Spans {
         if cfg!(not(target_os = "none"))
             && let [part] = self.parts[..]
         {
-            // SAFETY: the constructor was promised this buffer.
-            return unsafe { &*part }.copy_to(offset, len, region, at);
+            if let Some(bytes) = within(part, offset, len) {
+                // SAFETY: the constructor was promised this buffer.
+                region.write(at, unsafe { &*bytes });
+            }
+            return;
         }
         let mut packer = Packer::new(region, at, len);
         self.read(offset, len, |_, piece| _ = packer.push(piece));
@@ -185,9 +195,11 @@ impl Sink for Spans {
         if cfg!(not(target_os = "none"))
             && let [part] = self.parts[..]
         {
-            // SAFETY: the constructor was promised this buffer for writing.
-            let room = unsafe { &mut *part };
-            return room.copy_from(offset, len.min(room.len().saturating_sub(offset)), region, at);
+            if let Some(room) = within(part, offset, len.min(part.len().saturating_sub(offset))) {
+                // SAFETY: the constructor was promised this buffer for writing.
+                region.read(at, unsafe { &mut *room });
+            }
+            return;
         }
         self.fill(offset, len, |done, piece| region.read(at + done, piece));
     }
