@@ -84,6 +84,12 @@ impl Notices {
         self.count
     }
 
+    /// Whether [`arrival`](Self::arrival) has anything.
+    #[inline(always)]
+    pub fn has_arrival(&self) -> bool {
+        self.missed != 0 || !self.arrivals.is_empty()
+    }
+
     #[inline]
     pub fn arrival(&mut self) -> Option<Event> {
         match std::mem::take(&mut self.missed) {

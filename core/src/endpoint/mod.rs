@@ -189,7 +189,8 @@ impl<'s, P: Port + CopyEngine> Endpoint<'s, P> {
     }
 
     /// The oldest completion that has not been taken.
-    #[inline]
+    #[cfg_attr(target_os = "none", inline)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn next_completion(&mut self) -> Option<Completion> {
         self.tables.ops.take_oldest()
     }

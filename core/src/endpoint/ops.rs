@@ -298,6 +298,11 @@ impl<'s> Ops<'s> {
         }
     }
 
+    #[inline(always)]
+    pub fn has_event(&self) -> bool {
+        !self.events.is_empty()
+    }
+
     #[cfg_attr(not(target_os = "none"), inline)]
     pub fn take_event(&mut self) -> Option<(Envelope, usize)> {
         let index = self.events.first()?;
@@ -354,7 +359,7 @@ impl<'s> Ops<'s> {
         self.table.find(key).is_none_or(|op| matches!(op.outcome, Outcome::Taken))
     }
 
-    #[cfg_attr(not(target_os = "none"), inline)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn take_oldest(&mut self) -> Option<Completion> {
         self.take(self.ready.first()?)
     }

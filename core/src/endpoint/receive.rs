@@ -62,18 +62,25 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
     }
 
     /// Accepts a receive, which then completes exactly once.
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn post_recv(&mut self, filter: Filter, buffer: Spans) -> Result<OpId, Error> {
         self.post(Role::Receive { view: filter.view }, filter, buffer)
     }
 
-    #[inline]
+    #[cfg_attr(target_os = "none", inline)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn post(
         &mut self,
         role: Role,
         filter: Filter,
         buffer: Spans,
     ) -> Result<OpId, Error> {
-        let stored = self.tables.store.find(&filter);
+        let stored = match &mut self.tables.store {
+            store if cfg!(target_os = "none") => store.find(&filter),
+            store if store.is_empty() => None,
+            // A copy, so that the filter itself stays in registers.
+            store => store.find(&core::hint::black_box(filter)),
+        };
         if stored.is_none() {
             self.check_source(&filter)?;
         }

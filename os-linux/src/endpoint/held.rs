@@ -77,7 +77,7 @@ impl Held {
     }
 
     /// Lets go of what a completed operation held, and returns its buffer.
-    #[inline]
+    #[inline(always)]
     pub fn take(&mut self, op: OpId) -> Vec<u8> {
         match self.ops.get_mut(op.index()).and_then(Option::take) {
             Some((held, hold)) if held == op => hold.buffer,

@@ -26,7 +26,7 @@ pub use peers::PeerInfo;
 use rustix::process::{Pid, getpid};
 
 use crate::clock::{self, NEVER};
-use crate::{Config, Error, Event, Filter, Message, PeerId, SetupError, To};
+use crate::{Completion, Config, Error, Event, Filter, Message, PeerId, SetupError, To};
 use blocking::copied;
 use drive::Driver;
 
@@ -206,12 +206,45 @@ impl Endpoint {
         self.driver.queued_event()
     }
 
+    /// [`queued_event`](Self::queued_event), if that is a completion. It takes half the instructions.
+    #[inline(always)]
+    pub fn queued_completion(&mut self) -> Option<Completion> {
+        let driver = &mut *self.driver;
+        if driver.notices.has_arrival() || driver.engine.has_written() {
+            return None;
+        }
+        let done = driver.engine.next_completion()?;
+        Some(driver.completion(done))
+    }
+
     /// Does a bounded amount of work for each peer, without waiting. Returns whether anything moved.
     #[inline]
     pub fn progress(&mut self) -> bool {
         self.driver.ticker.hurry();
         self.driver.tick();
         self.driver.engine.progress()
+    }
+
+    /// [`progress`](Self::progress), for a loop that waits for posted receives. Where there is one
+    /// peer, it takes short messages by a shorter way, and looks up to `looks` times for the first.
+    /// A look takes about a nanosecond.
+    ///
+    /// ```
+    /// # use transom_linux::*;
+    /// # let mut endpoint = Endpoint::new()?;
+    /// # let peer = endpoint.loopback()?;
+    /// let receive = endpoint.post_recv(peer, vec![0; 4])?;
+    /// endpoint.send(peer, b"soon")?;
+    /// endpoint.poll(64);
+    /// assert!(endpoint.queued_completion().is_none());
+    /// assert!(matches!(endpoint.queued_event(), Some(Event::Joined(_))));
+    /// assert_eq!(endpoint.queued_completion().map(|done| done.op), Some(receive));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    #[inline(always)]
+    pub fn poll(&mut self, looks: u32) -> bool {
+        self.driver.tick();
+        self.driver.engine.serve_short(looks) || self.progress()
     }
 
     /// Gives up the name, goes on with accepted sends for up to [`linger`](Config::linger), fails

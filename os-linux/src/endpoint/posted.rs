@@ -90,7 +90,7 @@ impl Endpoint {
     }
 
     /// [`post_recv`](Self::post_recv), into buffers that the caller keeps.
-    #[inline]
+    #[inline(always)]
     pub fn post_recv_raw(
         &mut self,
         filter: impl Into<Filter>,

@@ -86,6 +86,12 @@ impl<'s, P: Port + CopyEngine> Endpoint<'s, P> {
         Ok(())
     }
 
+    /// Whether [`take_written`](Self::take_written) has anything.
+    #[inline(always)]
+    pub fn has_written(&self) -> bool {
+        self.tables.ops.has_event()
+    }
+
     /// The oldest event of a write that has not been taken.
     #[inline]
     pub fn take_written(&mut self) -> Option<Written> {
