@@ -15,20 +15,22 @@
 #include <unistd.h>
 
 #define LONGEST (4 << 20)
+#define INJECTED 4096
 #define WINDOW 64
-#define TURNS 9
+#define TURNS 15
 #define SECONDS 120
 
 struct side {
     struct fid_ep *ep;
     struct fid_cq *cq;
     fi_addr_t peer;
-    size_t inject_size;
     int open;
 };
 
+enum test { LATENCY, ECHO, BANDWIDTH };
+
 static int first, line;
-static char *out, *in;
+static char *pattern, *out, *in;
 
 #define MUST(call) must(call, #call)
 static void must(long code, const char *text)
@@ -50,6 +52,7 @@ static struct side open_side(const char *provider)
     hints->fabric_attr->prov_name = strdup(provider);
     hints->caps = FI_TAGGED;
     hints->ep_attr->type = FI_EP_RDM;
+    hints->tx_attr->inject_size = INJECTED;
     hints->domain_attr->threading = FI_THREAD_DOMAIN;
     hints->domain_attr->mr_mode = FI_MR_VIRT_ADDR;
     MUST(fi_getinfo(fi_version(), NULL, NULL, 0, hints, &info));
@@ -65,7 +68,6 @@ static struct side open_side(const char *provider)
     MUST(write(line, mine, sizeof mine) == sizeof mine ? 0 : -FI_EIO);
     MUST(read(line, theirs, sizeof theirs) == sizeof theirs ? 0 : -FI_EIO);
     MUST(fi_av_insert(av, theirs, 1, &side.peer, 0, NULL) == 1 ? 0 : -FI_EINVAL);
-    side.inject_size = info->tx_attr->inject_size;
     return side;
 }
 
@@ -87,7 +89,7 @@ static void finish(struct side *side)
 
 static void post_send(struct side *side, size_t len)
 {
-    int inject = len <= side->inject_size;
+    int inject = len <= INJECTED;
     ssize_t code;
     while ((code = inject ? fi_tinject(side->ep, out, len, side->peer, 1)
                           : fi_tsend(side->ep, out, len, NULL, side->peer, 1, NULL)) == -FI_EAGAIN)
@@ -102,15 +104,19 @@ static void post_receive(struct side *side, size_t len)
     side->open++;
 }
 
-/* `window` messages one way, and an answer: as long for one message, and empty for more. */
-static void round_trip(struct side *side, size_t len, int window)
+/* One message each way, or a window of them one way and an empty answer. */
+static void round_trip(struct side *side, size_t len, enum test test)
 {
-    size_t answer = window == 1 ? len : 0;
-    for (int i = 0; i < window; i++)
+    size_t answer = test == BANDWIDTH ? 0 : len;
+    if (first && test == ECHO)
+        memcpy(out, in, len);
+    for (int i = 0; i < (test == BANDWIDTH ? WINDOW : 1); i++)
         first ? post_send(side, len) : post_receive(side, len);
     if (first)
         post_receive(side, answer);
     finish(side);
+    if (!first && test == ECHO)
+        memcpy(out, in, len);
     if (!first)
         post_send(side, answer);
 }
@@ -123,18 +129,19 @@ static double now(void)
 }
 
 /* Nanoseconds for one message. */
-static double measure(struct side *side, size_t len, int window)
+static double measure(struct side *side, size_t len, enum test test)
 {
-    int rounds = 1 + (int)((16 << 20) / (len + 4096)) / (window == 1 ? 2 : window);
-    memset(in, 0, len);
-    round_trip(side, len, window);
+    int messages = test == BANDWIDTH ? WINDOW : 2;
+    int rounds = 1 + (int)((16 << 20) / (len + 4096)) / messages;
+    first && test == ECHO ? memcpy(in, pattern, len) : memset(in, 0, len);
+    round_trip(side, len, test);
     double start = now();
     for (int i = 0; i < rounds; i++)
-        round_trip(side, len, window);
+        round_trip(side, len, test);
     double time = now() - start;
     finish(side);
-    MUST((first && window > 1) || !memcmp(in, out, len) ? 0 : -FI_ECRC);
-    return time / rounds / (window == 1 ? 2 : window);
+    MUST((first && test == BANDWIDTH) || !memcmp(in, pattern, len) ? 0 : -FI_ECRC);
+    return time / rounds / messages;
 }
 
 static int by_value(const void *a, const void *b)
@@ -148,17 +155,17 @@ static double median(double *values)
     return values[TURNS / 2];
 }
 
-static void compare(struct side sides[2], size_t len, int window)
+static void compare(struct side sides[2], size_t len, enum test test)
 {
     double times[2][TURNS], ratios[TURNS];
     for (int turn = 0; turn < TURNS; turn++) {
         for (int i = 0; i < 2; i++)
-            times[i][turn] = measure(&sides[i], len, window);
+            times[i][turn] = measure(&sides[i], len, test);
         ratios[turn] = times[1][turn] / times[0][turn];
     }
     for (int i = 0; i < 2; i++)
-        printf(window == 1 ? " %.0f |" : " %.2f |",
-               window == 1 ? median(times[i]) : (double)len / median(times[i]));
+        printf(test == BANDWIDTH ? " %.3f |" : " %.0f |",
+               test == BANDWIDTH ? (double)len / median(times[i]) : median(times[i]));
     printf(" %.2f |", median(ratios));
 }
 
@@ -174,7 +181,19 @@ static void pin(void)
     MUST(sched_setaffinity(0, sizeof one, &one) == 0 ? 0 : -FI_ENODEV);
 }
 
-int main(void)
+static void print_row(struct side sides[2], size_t len)
+{
+    MUST(len <= LONGEST ? 0 : -FI_EMSGSIZE);
+    int shift = len == 0 || len % 1024 ? 0 : len % (1 << 20) ? 10 : 20;
+    printf("| %zu %s |", len >> shift, (const char *[]){"B", "KiB", "MiB"}[shift / 10]);
+    for (enum test test = LATENCY; test <= BANDWIDTH; test++)
+        compare(sides, len, test);
+    putchar('\n');
+    fflush(stdout);
+}
+
+/* The arguments are the sizes. Without any, it takes each power of two. */
+int main(int argc, char **argv)
 {
     int ends[2], status = 0;
     MUST(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends));
@@ -183,20 +202,20 @@ int main(void)
     alarm(SECONDS);
     pin();
     MUST(first || freopen("/dev/null", "w", stdout) ? 0 : -FI_EIO);
+    pattern = malloc(LONGEST);
     out = aligned_alloc(4096, LONGEST);
     in = aligned_alloc(4096, LONGEST);
     for (unsigned i = 0; i < LONGEST; i++)
-        out[i] = (char)(i * 2654435761u >> 13 | 1);
+        out[i] = pattern[i] = (char)(i * 2654435761u >> 13 | 1);
     struct side sides[] = {open_side("transom"), open_side("shm")};
     printf("libfabric %u.%u\n\n", FI_MAJOR(fi_version()), FI_MINOR(fi_version()));
-    puts("| Bytes | Transom, ns | shm, ns | Speed-up | Transom, GB/s | shm, GB/s | Speed-up |");
-    puts("|--:|--:|--:|--:|--:|--:|--:|");
-    for (size_t len = 8; len <= LONGEST; len *= 2) {
-        printf("| %zu |", len);
-        compare(sides, len, 1);
-        compare(sides, len, WINDOW);
-        putchar('\n');
-    }
+    puts("| Size | Latency, ns | shm | Speed-up | Echo, ns | shm | Speed-up "
+         "| Bandwidth, GB/s | shm | Speed-up |");
+    puts("|--:|--:|--:|--:|--:|--:|--:|--:|--:|--:|");
+    for (size_t len = 8; argc == 1 && len <= LONGEST; len *= 2)
+        print_row(sides, len);
+    for (int i = 1; i < argc; i++)
+        print_row(sides, strtoul(argv[i], NULL, 0));
     for (int i = 0; i < 2; i++)
         MUST(fi_close(&sides[i].ep->fid));
     if (first)

@@ -140,7 +140,8 @@ fn domain_attr(hint: fi_domain_attr, api: u32) -> Offer<fi_domain_attr> {
         control_progress: or(hint.control_progress, FI_PROGRESS_AUTO),
         data_progress: one_of("data_progress", hint.data_progress, &[FI_PROGRESS_MANUAL])?,
         resource_mgmt: or(hint.resource_mgmt, FI_RM_ENABLED),
-        av_type: one_of("av_type", hint.av_type, &[FI_AV_TABLE, FI_AV_MAP])?,
+        // Left open, it says that both kinds are there.
+        av_type: one_of("av_type", hint.av_type, &[FI_AV_UNSPEC, FI_AV_TABLE, FI_AV_MAP])?,
         // It needs none of the bits. The two older modes are a choice, and not a list of what may be.
         mr_mode: match hint.mr_mode {
             FI_MR_BASIC | FI_MR_SCALABLE => hint.mr_mode,

@@ -8,6 +8,7 @@ use std::sync::OnceLock;
 
 use crate::PROVIDER;
 use crate::abi::*;
+use crate::endpoint::INJECT_SIZE;
 
 type Provider = *const fi_provider;
 type Text = *const c_char;
@@ -26,6 +27,7 @@ pub struct Settings {
     pub report: bool,
     pub max_peers: usize,
     pub unexpected: usize,
+    pub eager_limit: usize,
 }
 
 static LIBRARY: OnceLock<Library> = OnceLock::new();
@@ -84,6 +86,12 @@ fn read_settings() -> Option<Settings> {
         peer_copy: flag(c"peer_copy", 1, c"Allow process_vm_readv (default: yes)")?,
         report: flag(c"report", 0, c"Print each endpoint's traffic when it closes (default: no)")?,
         max_peers: size(c"max_peers", 1024, c"Peers of one endpoint, up to 16384 (default: 1024)")?,
+        eager_limit: size(
+            c"eager_limit",
+            INJECT_SIZE,
+            c"The longest send that completes before it is received (default and least: 8192)",
+        )?
+        .max(INJECT_SIZE),
         unexpected: size(
             c"unexpected",
             1 << 29,

@@ -134,6 +134,25 @@ static void put_and_get(void)
     MPI_Win_free(&window);
 }
 
+/* MPICH registers all addresses for such a window. */
+static void dynamic_window(void)
+{
+    int memory = -1;
+    MPI_Aint mine, theirs;
+    MPI_Win window;
+    MPI_Win_create_dynamic(MPI_INFO_NULL, MPI_COMM_WORLD, &window);
+    MPI_Win_attach(window, &memory, sizeof memory);
+    MPI_Get_address(&memory, &mine);
+    MPI_Sendrecv(&mine, 1, MPI_AINT, previous, 0, &theirs, 1, MPI_AINT, next, 0, MPI_COMM_WORLD,
+                 MPI_STATUS_IGNORE);
+    MPI_Win_fence(0, window);
+    MPI_Put(&rank, 1, MPI_INT, next, theirs, 1, MPI_INT, window);
+    MPI_Win_fence(0, window);
+    CHECK(memory == previous);
+    MPI_Win_detach(window, &memory);
+    MPI_Win_free(&window);
+}
+
 static void atomics(void)
 {
     enum { ROUNDS = 50 };
@@ -173,6 +192,7 @@ int main(int argc, char **argv)
         collectives(count);
     if (argc > 1) {
         put_and_get();
+        dynamic_window();
         atomics();
     }
     MPI_Finalize();

@@ -31,7 +31,7 @@ static OPS: fi_ops_cntr = fi_ops_cntr {
 };
 
 fn counts(domain: &mut domain::Domain, index: usize) -> [u64; 2] {
-    domain.progress(Source::Counter(index));
+    domain.progress(Source::Counter(index), false);
     domain.resources.counters[index].counts
 }
 
@@ -64,7 +64,7 @@ entries! {
     }
 
     fn close(counter: *mut fid) -> c_int {
-        Counter::own(counter).place.with(|it, index| it.close_source(Source::Counter(index)))?;
+        Counter::own(counter).place.control(|it, index| it.close_source(Source::Counter(index)))?;
         Counter::free(counter);
         Ok(())
     }

@@ -14,6 +14,8 @@ pub struct Own {
     /// Each of its objects has a clone.
     pub shared: Arc<Shared>,
     pub mr_mode: c_int,
+    /// The version of the API that the program uses.
+    pub api: u32,
     _fabric: Users,
 }
 
@@ -23,10 +25,10 @@ impl Own {
     /// Adds an object to the domain.
     ///
     /// # Safety
-    /// As for [`Shared::with`].
+    /// As for [`Shared::control`].
     pub unsafe fn add(&self, add: impl FnOnce(&mut crate::domain::Domain) -> usize) -> Place {
         // SAFETY: the caller vouches for `add`.
-        Place { domain: self.shared.clone(), index: unsafe { self.shared.with(add) } }
+        Place { domain: self.shared.clone(), index: unsafe { self.shared.control(add) } }
     }
 }
 
@@ -49,9 +51,10 @@ static OPS: fi_ops_domain = fi_ops_domain {
 entries! {
     pub fn open(fabric: *mut fid_fabric, info: *mut fi_info, to: *mut *mut fid_domain, context: Out) -> c_int {
         let attr = info.as_ref().and_then(|info| info.domain_attr.as_ref()).ok_or(Code(FI_EINVAL))?;
-        let shared = Arc::new(Shared::new(attr.threading != FI_THREAD_DOMAIN));
+        let shared = Arc::new(Shared::new(attr.threading == FI_THREAD_DOMAIN));
         let basic = if attr.mr_mode == FI_MR_BASIC { FI_MR_VIRT_ADDR | FI_MR_PROV_KEY } else { 0 };
-        let own = Own { shared, mr_mode: attr.mr_mode | basic, _fabric: Fabric::own(fabric).clone() };
+        let (api, _fabric) = ((*fabric).api_version, Fabric::own(fabric).clone());
+        let own = Own { shared, mr_mode: attr.mr_mode | basic, api, _fabric };
         let fid = head(FI_CLASS_DOMAIN, context, &BASE);
         Domain::give(fid_domain { fid, ops: table(&OPS), mr: table(&region::OPS) }, own, to);
         Ok(())

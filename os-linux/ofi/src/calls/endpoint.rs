@@ -116,7 +116,7 @@ entries! {
     }
 
     fn close(ep: *mut fid) -> c_int {
-        Endpoint::own(ep).with(|domain, index| domain.close_endpoint(index));
+        Endpoint::own(ep).control(|domain, index| domain.close_endpoint(index));
         Endpoint::free(ep);
         Ok(())
     }
@@ -132,7 +132,7 @@ entries! {
             _ => return Err(Code(FI_EINVAL)),
         };
         require(Arc::ptr_eq(&own.domain, &other.domain), FI_EDOMAIN)?;
-        own.with(|domain, index| match &mut domain.endpoints[index] {
+        own.control(|domain, index| match &mut domain.endpoints[index] {
             endpoint if endpoint.is_enabled() => Err(Code(FI_EOPBADSTATE)),
             endpoint if class == FI_CLASS_AV => endpoint.bind_vector(other.index),
             endpoint if class == FI_CLASS_CQ => endpoint.bind_queue(other.index, flags),
@@ -142,7 +142,7 @@ entries! {
 
     fn control(ep: *mut fid, command: c_int, _: Out) -> c_int {
         require(command == FI_ENABLE, FI_ENOSYS)?;
-        Endpoint::own(ep).with(|domain, index| domain.enable(index))
+        Endpoint::own(ep).control(|domain, index| domain.enable(index))
     }
 
     fn cancel(ep: *mut fid, context: Out) {
@@ -154,7 +154,7 @@ entries! {
 
     fn getopt(ep: *mut fid, level: c_int, name: c_int, to: Out, len: *mut usize) -> c_int {
         is_min_multi_recv(level, name)?;
-        let value = Endpoint::own(ep).with(|domain, index| domain.endpoints[index].min_multi_recv);
+        let value = Endpoint::own(ep).control(|domain, index| domain.endpoints[index].min_multi_recv);
         give(&value.to_ne_bytes(), to, len)
     }
 
@@ -162,16 +162,16 @@ entries! {
         is_min_multi_recv(level, name)?;
         require(len == size_of::<usize>(), FI_EINVAL)?;
         let value = value.cast::<usize>().read_unaligned();
-        Endpoint::own(ep).with(|domain, index| domain.endpoints[index].min_multi_recv = value);
+        Endpoint::own(ep).control(|domain, index| domain.endpoints[index].min_multi_recv = value);
         Ok(())
     }
 
     fn setname(ep: *mut fid, address: Out, len: usize) -> c_int {
         let address = Address::read(address, len)?;
-        Endpoint::own(ep).with(|domain, index| domain.endpoints[index].rename(address))
+        Endpoint::own(ep).control(|domain, index| domain.endpoints[index].rename(address))
     }
 
     fn getname(ep: *mut fid, to: Out, len: *mut usize) -> c_int {
-        give(&Endpoint::own(ep).with(|it, index| it.endpoints[index].address.to_bytes()), to, len)
+        give(&Endpoint::own(ep).control(|it, index| it.endpoints[index].address.to_bytes()), to, len)
     }
 }

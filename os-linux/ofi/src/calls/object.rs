@@ -50,7 +50,19 @@ impl Place {
     #[inline(always)]
     pub unsafe fn with<T>(&self, call: impl FnOnce(&mut Domain, usize) -> T) -> T {
         // SAFETY: the caller vouches for `call`.
-        unsafe { self.domain.with(|domain| call(domain, self.index)) }
+        unsafe {
+            self.domain.with(
+                #[inline(always)]
+                |domain| call(domain, self.index),
+            )
+        }
+    }
+
+    /// # Safety
+    /// As for [`Shared::control`].
+    pub unsafe fn control<T>(&self, call: impl FnOnce(&mut Domain, usize) -> T) -> T {
+        // SAFETY: the caller vouches for `call`.
+        unsafe { self.domain.control(|domain| call(domain, self.index)) }
     }
 }
 

@@ -15,6 +15,7 @@ pub struct Own {
     pub place: Place,
     format: fi_cq_format,
     waiter: Arc<Waiter>,
+    api: u32,
 }
 
 pub type Queue = Object<fid_cq, Own>;
@@ -46,8 +47,10 @@ impl Own {
     #[inline(always)]
     unsafe fn take(&self, domain: &mut domain::Domain, room: Room) -> Result<usize> {
         let index = self.place.index;
-        if domain.resources.queues[index].wants_progress(room.count) {
-            domain.progress(Source::Queue(index));
+        let queue = &mut domain.resources.queues[index];
+        if queue.wants_progress(room.count) {
+            let waits = queue.is_empty() && queue.endpoints.len() == 1;
+            domain.progress(Source::Queue(index), waits);
         }
         let queue = &mut domain.resources.queues[index];
         require(!queue.is_empty(), FI_EAGAIN)?;
@@ -81,7 +84,12 @@ impl Own {
     #[inline(always)]
     unsafe fn read(&self, room: Room) -> Result<usize> {
         // SAFETY: the caller vouches for the room.
-        unsafe { self.place.domain.with(|domain| self.take(domain, room)) }
+        unsafe {
+            self.place.domain.with(
+                #[inline(always)]
+                |domain| self.take(domain, room),
+            )
+        }
     }
 
     /// # Safety
@@ -108,19 +116,19 @@ unsafe fn put<T>(array: Out, index: usize, value: T) {
 
 entries! {
     pub fn open(domain: *mut fid_domain, attr: *mut fi_cq_attr, to: *mut Cq, context: Out) -> c_int {
-        let attr = attr.as_mut().ok_or(Code(FI_EINVAL))?;
+        let attr = attr.as_ref().ok_or(Code(FI_EINVAL))?;
         require(attr.flags & !FI_AFFINITY == 0, FI_EBADFLAGS)?;
         require(attr.format <= FI_CQ_FORMAT_TAGGED, FI_EINVAL)?;
         let (format, waiter) = (attr.format, Waiter::new(attr.wait_obj)?);
         let queue = domain::Queue::new(waiter.clone());
         let place = Domain::own(domain).add(|domain| domain.resources.queues.insert(queue));
         let record = fid_cq { fid: head(FI_CLASS_CQ, context, &BASE), ops: table(&OPS) };
-        Queue::give(record, Own { place, format, waiter }, to);
+        Queue::give(record, Own { place, format, waiter, api: Domain::own(domain).api }, to);
         Ok(())
     }
 
     fn close(cq: *mut fid) -> c_int {
-        Queue::own(cq).place.with(|domain, index| domain.close_source(Source::Queue(index)))?;
+        Queue::own(cq).place.control(|domain, index| domain.close_source(Source::Queue(index)))?;
         Queue::free(cq);
         Ok(())
     }
@@ -151,7 +159,10 @@ entries! {
         let Entry { fields, error, overflow, .. } = entry.ok_or(Code(FI_EAGAIN))?;
         to.cast::<fi_cq_tagged_entry>().write(fields);
         ((*to).olen, (*to).err, (*to).prov_errno) = (overflow, error, error);
-        (*to).err_data_size = 0;
+        // There is no error data. Before 1.5 the record ended here, and could lend no room for it.
+        if Queue::own(cq).api < version(1, 5) || std::mem::take(&mut (*to).err_data_size) == 0 {
+            (*to).err_data = null_mut();
+        }
         Ok(1usize)
     }
 

@@ -1,7 +1,7 @@
 //! Memory regions.
 
 use std::ffi::c_int;
-use std::ptr::{null_mut, slice_from_raw_parts};
+use std::ptr::null_mut;
 use std::sync::Arc;
 
 use libc::iovec;
@@ -45,8 +45,8 @@ unsafe fn register(
         let (start, len) =
             if count == 1 { ((*list).iov_base, (*list).iov_len) } else { (null_mut(), 0) };
         let base = if own.mr_mode & FI_MR_VIRT_ADDR != 0 { start.addr() as u64 } else { 0 };
-        let region = Region { memory: slice_from_raw_parts(start.cast(), len), rights, base };
-        let key = own.shared.with(|domain| {
+        let region = Region::new((start.cast(), len), rights, base);
+        let key = own.shared.control(|domain| {
             let key =
                 if own.mr_mode & FI_MR_PROV_KEY != 0 { domain.regions.new_key() } else { key };
             if rights.is_empty() { Ok(key) } else { domain.register(key, region).and(Ok(key)) }
@@ -81,7 +81,7 @@ entries! {
 
     fn close(region: *mut fid) -> c_int {
         if let (domain, Some(key)) = Registered::own(region) {
-            domain.with(|domain| domain.deregister(*key));
+            domain.control(|domain| domain.deregister(*key));
         }
         Registered::free(region);
         Ok(())

@@ -48,7 +48,7 @@ unsafe fn insert_all(
             let addr = (!addrs.is_null()).then(|| &mut *addrs.add(at));
             let user_id = addr.as_deref().copied().filter(|_| flags & FI_AV_USER_ID != 0);
             let result = address.map(|address| {
-                Vector::own(av).with(|domain, index| {
+                Vector::own(av).control(|domain, index| {
                     tell_endpoints(domain, index, None);
                     domain.resources.vectors[index].insert(address, user_id)
                 })
@@ -88,7 +88,7 @@ entries! {
     }
 
     fn close(av: *mut fid) -> c_int {
-        Vector::own(av).with(|domain, index| {
+        Vector::own(av).control(|domain, index| {
             require(!domain.is_vector_bound(index), FI_EBUSY)
                 .map(|()| drop(domain.resources.vectors.remove(index)))
         })?;
@@ -109,7 +109,7 @@ entries! {
 
     fn remove(av: Av, addrs: *mut fi_addr_t, count: usize, flags: u64) -> c_int {
         require(flags == 0, FI_EBADFLAGS)?;
-        Vector::own(av).with(|domain, index| {
+        Vector::own(av).control(|domain, index| {
             (0..count).map(|at| *addrs.add(at)).try_for_each(|addr| {
                 let last = domain.resources.vectors[index].remove(addr)?;
                 tell_endpoints(domain, index, last.then_some(addr));
@@ -120,7 +120,7 @@ entries! {
 
     // Too little room is no error here.
     fn lookup(av: Av, addr: fi_addr_t, to: Out, len: *mut usize) -> c_int {
-        Vector::own(av).with(|domain, index| {
+        Vector::own(av).control(|domain, index| {
             let address = domain.resources.vectors[index].address(addr)?;
             give(&address.to_bytes(), to, len).or(Ok(()))
         })

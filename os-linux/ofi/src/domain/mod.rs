@@ -1,13 +1,14 @@
 //! A domain: all that one lock covers. Its objects name each other by index.
 
+mod lock;
 mod queue;
 mod regions;
 mod sleep;
 mod vector;
 
 use std::cell::UnsafeCell;
-use std::sync::{Mutex, PoisonError};
 
+use lock::Lock;
 pub use queue::{Counter, Entry, Queue};
 pub use regions::{MAX_REGIONS, Region, Regions};
 use slab::Slab;
@@ -18,7 +19,7 @@ use crate::endpoint::Endpoint;
 
 /// How many polls in a row find nothing before one gives up the core: some tens of microseconds.
 /// Without that, ranks that share a core would pass one message in each time slice.
-const IDLE_POLLS: u32 = 2048;
+const IDLE_POLLS: u32 = 256;
 
 /// What endpoints are bound to.
 #[derive(Default)]
@@ -48,12 +49,22 @@ impl Resources {
 }
 
 impl Domain {
-    /// Makes progress on the endpoints that report to `source`.
     #[inline(always)]
-    pub fn progress(&mut self, source: Source) {
-        let (mut at, mut moved) = (0, false);
+    fn run<T>(&mut self, call: impl FnOnce(&mut Self) -> T) -> T {
+        let result = call(self);
+        if self.sleepers.any() {
+            self.tend_sleepers();
+        }
+        result
+    }
+
+    /// Makes progress on the endpoints that report to `source`. `waits` says that the program has
+    /// nothing else to get from this call.
+    #[inline(always)]
+    pub fn progress(&mut self, source: Source, waits: bool) {
+        let (mut at, mut moved, lingers) = (0, false, waits && self.idle_polls != 0);
         while let Some(&index) = self.resources.endpoints_of(source).get(at) {
-            moved |= self.endpoints[index].progress(&mut self.resources);
+            moved |= self.endpoints[index].progress(&mut self.resources, lingers);
             at += 1;
         }
         self.idle_polls = if moved { 0 } else { self.idle_polls + 1 };
@@ -66,35 +77,41 @@ impl Domain {
 
 /// A domain as its objects share it.
 pub struct Shared {
-    /// `None` where the program has promised to make one call at a time.
-    lock: Option<Mutex<()>>,
+    lock: Lock,
     domain: UnsafeCell<Domain>,
 }
 
-// SAFETY: the lock or the program's promise lets one thread in at a time, and the pointers in a
-// domain are the program's own, which it lends to whichever thread calls.
+// SAFETY: the lock lets one thread in at a time, and the pointers in a domain are the program's own,
+// which it lends to whichever thread calls.
 unsafe impl Send for Shared {}
 // SAFETY: as above.
 unsafe impl Sync for Shared {}
 
 impl Shared {
     /// # Safety
-    /// Unless it is `locked`, no two calls of [`with`](Self::with) overlap.
-    pub unsafe fn new(locked: bool) -> Self {
-        Self { lock: locked.then(Mutex::default), domain: UnsafeCell::default() }
+    /// If it is `serial`, no two calls of [`with`](Self::with) overlap.
+    pub unsafe fn new(serial: bool) -> Self {
+        Self { lock: Lock::new(serial), domain: UnsafeCell::default() }
     }
 
+    /// Runs a data call: a transfer, or a use of a queue or a counter.
+    ///
     /// # Safety
-    /// `call` does not call this again.
+    /// `call` does not enter the domain again.
     #[inline(always)]
     pub unsafe fn with<T>(&self, call: impl FnOnce(&mut Domain) -> T) -> T {
-        let _guard = self.lock.as_ref().map(|it| it.lock().unwrap_or_else(PoisonError::into_inner));
+        let _guard = self.lock.for_data();
         // SAFETY: no other thread is here, and this one only once.
-        let domain = unsafe { &mut *self.domain.get() };
-        let result = call(domain);
-        if domain.sleepers.any() {
-            domain.tend_sleepers();
-        }
-        result
+        unsafe { &mut *self.domain.get() }.run(call)
+    }
+
+    /// Runs any other call, which libfabric allows in any thread at any time.
+    ///
+    /// # Safety
+    /// As for [`with`](Self::with).
+    pub unsafe fn control<T>(&self, call: impl FnOnce(&mut Domain) -> T) -> T {
+        let _guard = self.lock.for_control();
+        // SAFETY: no other thread is here, and this one only once.
+        unsafe { &mut *self.domain.get() }.run(call)
     }
 }

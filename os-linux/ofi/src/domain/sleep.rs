@@ -11,6 +11,7 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 use rustix::event::{EventfdFlags, PollFd, PollFlags, epoll, eventfd, poll};
+use rustix::io::Errno;
 
 use super::{Domain, Resources, Shared};
 use crate::abi::*;
@@ -147,7 +148,7 @@ impl Domain {
         watched.dedup();
         let armed = watched.into_iter().all(|index| {
             (0..ARM_ROUNDS).any(|_| {
-                endpoints[index].progress(resources);
+                endpoints[index].progress(resources, false);
                 endpoints[index].transom.arm()
             })
         });
@@ -171,7 +172,7 @@ impl Domain {
         let waiter = self.resources.waiter(source).clone();
         let (_, bell) = waiter.set.as_ref().ok_or(Code(FI_EINVAL))?;
         self.sleepers.remove(bell);
-        self.progress(source);
+        self.progress(source, false);
         let seen = match source {
             Source::Queue(_) => [0; 2],
             Source::Counter(index) => {
@@ -238,8 +239,12 @@ impl Shared {
                     let left = deadline.and_then(|deadline| (deadline - now).try_into().ok());
                     let fds = [set.as_fd(), bell.as_fd()];
                     let mut fds = fds.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
-                    let _ = poll(&mut fds, left.as_ref());
+                    let interrupted = poll(&mut fds, left.as_ref()) == Err(Errno::INTR);
                     self.with(|domain| domain.get_up(bell));
+                    // A counter's wait has no result that could say so.
+                    if interrupted && matches!(source, Source::Queue(_)) {
+                        return Ok(self.with(attempt));
+                    }
                     woke = Instant::now();
                 }
             }

@@ -54,7 +54,11 @@ impl Vector {
         member.map(|member| &member.address).ok_or(Code(FI_EINVAL))
     }
 
+    pub fn find(&self, name: &str) -> Option<usize> {
+        self.by_name.get(name).copied()
+    }
+
     pub fn source(&self, name: &str) -> Option<fi_addr_t> {
-        Some(self.members[*self.by_name.get(name)?].as_ref()?.source)
+        Some(self.members[self.find(name)?].as_ref()?.source)
     }
 }

@@ -5,6 +5,7 @@ use std::ptr::{NonNull, slice_from_raw_parts_mut};
 
 use transom_linux::Spans;
 
+use super::copied;
 use crate::abi::FI_EINVAL;
 use crate::error::{Result, require};
 
@@ -76,7 +77,8 @@ impl Buffers {
             match self.count {
                 0 | 1 => Spans::one(self.parts[0]),
                 count => {
-                    let parts = self.parts[..count].iter().map(|part| part.cast_const());
+                    let parts = copied(self.parts).into_iter().take(count);
+                    let parts = parts.map(|part| part.cast_const());
                     Spans::list(parts).expect("the constructor has checked the list")
                 }
             }

@@ -4,11 +4,18 @@ use std::ffi::c_void;
 
 use transom_linux::{Completion, End, Error, Event, Message, OpId, PeerId, Written};
 
-use super::{Buffers, Endpoint, MAX_OPEN, Side};
+use super::{Buffers, Endpoint, MAX_OPEN, Side, copied};
 use crate::abi::*;
 use crate::domain::{Entry, Resources};
 use crate::error::{Code, Result, require};
 use crate::library::log;
+
+/// How often a poll that lingers looks for a message: about a quarter of a microsecond.
+const LOOKS: u32 = 256;
+
+/// A ticket's flag, in the bits that libfabric leaves to providers: its message has gone, and only
+/// the receipt is open.
+const SENT: u64 = 1 << 63;
 
 /// What an operation's completion must say.
 #[derive(Clone, Copy)]
@@ -92,7 +99,8 @@ impl Endpoint {
 
     pub fn cancel(&mut self, resources: &mut Resources, context: *mut c_void) {
         let mut open = self.open.tickets.iter().flatten();
-        if let Some(&(op, _)) = open.find(|(_, it)| it.context == context && !context.is_null()) {
+        let is_it = |it: &Ticket| it.context == context && it.flags & SENT == 0;
+        if let Some(&(op, _)) = open.find(|(_, it)| is_it(it) && !context.is_null()) {
             self.transom.cancel(op);
             self.take_events(resources);
         }
@@ -108,18 +116,26 @@ impl Endpoint {
         }
     }
 
-    /// Returns whether anything moved.
+    /// Returns whether anything moved. If it `lingers`, it waits a moment for an expected message.
     #[inline(always)]
-    pub fn progress(&mut self, resources: &mut Resources) -> bool {
-        let moved = self.transom.progress();
+    pub fn progress(&mut self, resources: &mut Resources, lingers: bool) -> bool {
+        let moved = self.transom.poll(if lingers && self.rx.open != 0 { LOOKS } else { 0 });
         if self.accesses.is_some() {
             self.count_accesses(resources);
         }
-        self.take_events(resources);
-        moved
+        let mut completed = false;
+        while let Some(done) = self.transom.queued_completion() {
+            self.on_completion(resources, done);
+            completed = true;
+        }
+        // Those that come after completions are not urgent.
+        if !completed {
+            self.take_events(resources);
+        }
+        moved | completed
     }
 
-    #[inline(always)]
+    #[inline(never)]
     fn take_events(&mut self, resources: &mut Resources) {
         while let Some(event) = self.transom.queued_event() {
             match event {
@@ -139,6 +155,7 @@ impl Endpoint {
                 entry.source = self.source(resources, peer);
                 self.rx.queue.inspect(|&queue| resources.queues[queue].push(entry));
             }
+            Event::Joined(peer) => self.welcome(resources, peer),
             Event::Left(peer, end) => {
                 if end != End::Closed {
                     let name = self.transom.peer_name(peer).unwrap_or_default();
@@ -172,7 +189,7 @@ impl Endpoint {
         if ticket.kind & FI_RECV != 0 {
             self.on_receive(resources, ticket, &done);
         } else {
-            self.on_transmit(resources, ticket, done);
+            self.on_transmit(resources, copied(ticket), copied(done));
         }
     }
 
@@ -183,19 +200,33 @@ impl Endpoint {
             // The program must hear that it has its buffer back.
             (ticket.kind, ticket.flags) = (ticket.kind | FI_MULTI_RECV, FI_COMPLETION);
         }
-        let entry = match done.result {
-            Ok(message) => self.describe(resources, &ticket, &message),
-            Err(error) => {
-                let mut entry = Entry { error: Code::from(error).0, ..ticket.entry(done.data) };
-                if let Error::Truncated { tag, len, .. } = error {
-                    let placed = ticket.capacity.saturating_sub(done.offset);
-                    (entry.fields.tag, entry.fields.len) = (tag, placed);
-                    entry.overflow = (len as usize).saturating_sub(placed);
-                }
-                entry
+        match done.result {
+            Ok(message) => {
+                let entry = self.describe(resources, &ticket, &message);
+                self.count(resources, FI_RECV, false);
+                self.rx.report(resources, ticket.flags, entry);
             }
-        };
-        self.count(resources, FI_RECV, entry.error != 0);
+            Err(error) => {
+                ticket.capacity = ticket.capacity.saturating_sub(done.offset);
+                self.fail_receive(resources, copied(ticket), copied(error), done.data);
+            }
+        }
+    }
+
+    #[cold]
+    fn fail_receive(
+        &self,
+        resources: &mut Resources,
+        ticket: Ticket,
+        why: Error,
+        data: Option<u64>,
+    ) {
+        let mut entry = Entry { error: Code::from(why).0, ..ticket.entry(data) };
+        if let Error::Truncated { tag, len, .. } = why {
+            (entry.fields.tag, entry.fields.len) = (tag, ticket.capacity);
+            entry.overflow = (len as usize).saturating_sub(ticket.capacity);
+        }
+        self.count(resources, FI_RECV, true);
         self.rx.report(resources, ticket.flags, entry);
     }
 
@@ -212,6 +243,7 @@ impl Endpoint {
         Entry { source: self.source(resources, message.peer), ..entry }
     }
 
+    #[inline(never)]
     fn on_transmit(&mut self, resources: &mut Resources, ticket: Ticket, done: Completion) {
         if done.buffer.capacity() != 0 {
             if ticket.kind == FI_ATOMIC | FI_READ && done.result.is_ok() {
@@ -230,10 +262,18 @@ impl Endpoint {
     #[inline(always)]
     pub(super) fn on_sent(&mut self, resources: &mut Resources, ticket: Ticket, peer: PeerId) {
         if ticket.flags & FI_DELIVERY_COMPLETE == 0 || ticket.kind & FI_SEND == 0 {
-            return self.finish(resources, &ticket, 0);
+            self.finish(resources, &ticket, 0);
+        } else {
+            self.await_receipt(resources, copied(ticket), peer);
         }
+    }
+
+    #[inline(never)]
+    fn await_receipt(&mut self, resources: &mut Resources, ticket: Ticket, peer: PeerId) {
         match self.transom.post_receipt(peer) {
-            Ok(op) => self.keep(op, Ticket { flags: ticket.flags & FI_COMPLETION, ..ticket }),
+            Ok(op) => {
+                self.keep(op, Ticket { flags: ticket.flags & FI_COMPLETION | SENT, ..ticket })
+            }
             Err(error) => self.finish(resources, &ticket, Code::from(error).0),
         }
     }

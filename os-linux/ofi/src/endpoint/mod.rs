@@ -27,8 +27,6 @@ use crate::library::settings;
 
 /// The most that is copied before a call returns, and that fits a peer's first credit.
 pub const INJECT_SIZE: usize = 8192;
-/// The longest send that completes without a match.
-const EAGER_LIMIT: usize = 64 << 10;
 /// The most operations that are open in each direction.
 pub const MAX_OPEN: usize = 1 << 16;
 /// The flags that can be an endpoint's default.
@@ -67,11 +65,17 @@ pub struct Endpoint {
     accesses: Option<Accesses>,
 }
 
+/// An argument for a slow way, which is then put in memory only if that way is taken.
+#[inline(always)]
+fn copied<T>(value: T) -> T {
+    std::hint::black_box(value)
+}
+
 fn bind(address: Address) -> Result<(transom_linux::Endpoint, Address)> {
     let address = if address.name().is_empty() { Address::unique() } else { address };
     let settings = settings();
     let config = Config::new()
-        .eager_limit(EAGER_LIMIT)
+        .eager_limit(settings.eager_limit)
         .peer_copy(settings.peer_copy)
         .max_peers(settings.max_peers)
         .reserve(settings.unexpected)

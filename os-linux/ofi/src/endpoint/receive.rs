@@ -2,15 +2,17 @@
 
 use std::ffi::c_void;
 
-use transom_linux::{Error, Filter, OpId};
+use transom_linux::{Error, Filter, OpId, PeerId};
 
 use super::complete::Ticket;
-use super::{Buffers, Endpoint, RECEIVE_FLAGS};
+use super::{Buffers, Endpoint, RECEIVE_FLAGS, copied};
 use crate::abi::*;
 use crate::domain::{Entry, Resources};
 use crate::error::{Code, Result, require};
 
 const PROBES: u64 = FI_PEEK | FI_CLAIM | FI_DISCARD;
+/// Flags that ask for no more than every receive does.
+const NEEDLESS: u64 = FI_MORE | FI_REMOTE_CQ_DATA | FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE;
 
 #[derive(Clone, Copy)]
 pub struct Receive {
@@ -31,21 +33,23 @@ impl Receive {
 impl Endpoint {
     #[inline(always)]
     pub fn receive(&mut self, resources: &mut Resources, how: Receive, buffers: Buffers) -> Result {
-        require(
-            how.flags & !(RECEIVE_FLAGS | PROBES | FI_MORE | FI_REMOTE_CQ_DATA) == 0,
-            FI_EBADFLAGS,
-        )?;
+        require(how.flags & !(RECEIVE_FLAGS | PROBES | NEEDLESS) == 0, FI_EBADFLAGS)?;
         self.rx.admit(resources)?;
         let kind = FI_RECV | if how.tag.is_some() { FI_TAGGED } else { FI_MSG };
         let ticket = Ticket::new(how.context, kind, how.flags | self.rx.forced);
         let ticket = Ticket { start: buffers.start(), capacity: buffers.len(), ..ticket };
         if how.flags & PROBES != 0 {
-            return self.probe(resources, how, ticket, &buffers);
+            return self.probe(resources, copied(how), copied(ticket), &copied(buffers));
         }
         let filter = self.direct(resources, how.filter(), how.from)?;
         let op = match self.post_receive(filter, how.flags, &buffers) {
             Ok(op) => op,
-            Err(error) => self.receive_again(resources, how, &buffers, (filter, error))?,
+            Err(error) => self.receive_again(
+                resources,
+                copied(how),
+                &copied(buffers),
+                copied((filter.source(), error)),
+            )?,
         };
         self.keep(op, ticket);
         Ok(())
@@ -56,7 +60,11 @@ impl Endpoint {
         if flags & FI_MULTI_RECV == 0 {
             self.transom.post_recv_raw(filter, room.spans())
         } else {
-            self.transom.post_multi_recv_raw(filter.packed(), room.spans(), self.min_multi_recv)
+            self.transom.post_multi_recv_raw(
+                copied(filter.packed()),
+                copied(*room).spans(),
+                self.min_multi_recv,
+            )
         }
     }
 
@@ -67,9 +75,9 @@ impl Endpoint {
         resources: &Resources,
         how: Receive,
         buffers: &Buffers,
-        (failed, error): (Filter, Error),
+        (source, error): (Option<PeerId>, Error),
     ) -> Result<OpId> {
-        self.routes.forget(failed.source().ok_or(error)?);
+        self.routes.forget(source.ok_or(error)?);
         let filter = self.direct(resources, how.filter(), how.from)?;
         Ok(self.post_receive(filter, how.flags, buffers)?)
     }

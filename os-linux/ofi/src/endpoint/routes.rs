@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use transom_linux::{Filter, PeerId, SetupError};
 
-use super::Endpoint;
+use super::{Endpoint, copied};
 use crate::abi::*;
 use crate::domain::{Resources, Vector};
 use crate::error::{Code, Result};
@@ -82,6 +82,14 @@ impl Endpoint {
         Ok(peer)
     }
 
+    /// A new peer may have the name of one whose end has not been noticed. Answers must not go there.
+    pub(super) fn welcome(&mut self, resources: &Resources, peer: PeerId) {
+        let addr = self.transom.peer_name(peer).and_then(|name| self.vector(resources).find(name));
+        if let Some(route) = addr.and_then(|addr| self.routes.peers.get_mut(addr)) {
+            route.take_if(|known| *known != peer);
+        }
+    }
+
     /// Narrows a filter to the source of a directed receive.
     #[inline(always)]
     pub(super) fn direct(
@@ -93,8 +101,10 @@ impl Endpoint {
         if addr == FI_ADDR_UNSPEC || self.caps & FI_DIRECTED_RECV == 0 {
             return Ok(filter);
         }
-        let peer =
-            self.routes.get(addr).map_or_else(|| self.sender(resources, filter, addr), Ok)?;
+        let peer = self
+            .routes
+            .get(addr)
+            .map_or_else(|| self.sender(resources, copied(filter), addr), Ok)?;
         Ok(filter.peer(peer))
     }
 

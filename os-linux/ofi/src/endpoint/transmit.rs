@@ -5,13 +5,11 @@ use std::ffi::c_void;
 use transom_linux::{At, Error, Key, OpId, Options, PeerId, PostError, To};
 
 use super::complete::Ticket;
-use super::{Buffers, Endpoint, INJECT_SIZE, TRANSMIT_FLAGS};
+use super::{Buffers, Endpoint, INJECT_SIZE, TRANSMIT_FLAGS, copied};
 use crate::abi::*;
 use crate::domain::Resources;
 use crate::error::{Code, Result, require};
-
-/// The longest message that is tried without an operation: one buffer of a link.
-const AT_ONCE: usize = 16 << 10;
+use crate::library::settings;
 
 /// What all operations that go to a peer have.
 #[derive(Clone, Copy)]
@@ -125,7 +123,7 @@ impl Endpoint {
         let to = how.data().map_or(to, |data| to.data(data));
         let ticket = how.ticket(FI_SEND | if tag.is_some() { FI_TAGGED } else { FI_MSG });
         if how.flags & FI_MATCH_COMPLETE == 0
-            && let Some(bytes) = buffers.as_slice().filter(|bytes| bytes.len() <= AT_ONCE)
+            && let Some(bytes) = buffers.as_slice().filter(|bytes| bytes.len() <= INJECT_SIZE)
         {
             match self.transom.try_send(to, bytes) {
                 Ok(()) => {
@@ -137,7 +135,7 @@ impl Endpoint {
                 Err(_) => {}
             }
         }
-        self.post_send(to, ticket, &buffers)
+        self.post_send(copied(to), copied(ticket), &copied(buffers))
     }
 
     #[inline(never)]
@@ -146,7 +144,7 @@ impl Endpoint {
             to = to.options(Options::DELIVERED);
         }
         // The receiver's word completes these, and a receipt could add nothing.
-        if ticket.flags & FI_MATCH_COMPLETE != 0 || buffers.len() > super::EAGER_LIMIT {
+        if ticket.flags & FI_MATCH_COMPLETE != 0 || buffers.len() > settings().eager_limit {
             ticket.flags &= !FI_DELIVERY_COMPLETE;
         }
         let op = if ticket.flags & FI_INJECT != 0 {

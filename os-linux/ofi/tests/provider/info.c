@@ -42,6 +42,7 @@ TEST(no_hints_give_everything_and_no_modes)
     EQ(info->caps & (caps | FI_REMOTE_COMM), caps);
     EQ(info->mode | (uint64_t)info->domain_attr->mr_mode, 0);
     EQ(info->domain_attr->threading, FI_THREAD_SAFE);
+    EQ(info->domain_attr->av_type, FI_AV_UNSPEC);
     EQ(info->src_addrlen, ADDRESS_LEN);
     fi_freeinfo(fi_dupinfo(info));
     fi_freeinfo(info);

@@ -48,6 +48,25 @@ TEST(basic_regions_go_by_address_and_get_their_keys)
     OK(strcmp(memory[1], "abc"));
 }
 
+TEST(a_region_may_be_all_addresses_or_none)
+{
+    open_pair(&a, &b, (struct options){0});
+    expose(NULL, SIZE_MAX, BOTH, 1);
+    expose(NULL, 0, BOTH, 2);
+    for (size_t len = 4; len <= 1 << 20; len *= 64) {
+        char *memory = pattern(len, 1), *out = pattern(len, 2), *in = pattern(len, 3);
+        POST(fi_write(a->ep, out, len, NULL, 0, (uintptr_t)memory, 1, NULL));
+        POST(fi_read(a->ep, in, len, NULL, 0, (uintptr_t)memory, 1, NULL));
+        success(a, NULL);
+        success(a, NULL);
+        CHECK(!memcmp(memory, out, len) && !memcmp(in, out, len));
+    }
+    POST(fi_write(a->ep, "x", 1, NULL, 0, 0, 1, NULL));
+    EQ(failure(a).err, FI_EACCES);
+    POST(fi_write(a->ep, NULL, 0, NULL, 0, 0, 2, NULL));
+    success(a, NULL);
+}
+
 TEST(keys_rights_and_bounds_are_checked)
 {
     open_pair(&a, &b, (struct options){0});

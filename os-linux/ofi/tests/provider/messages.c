@@ -151,15 +151,30 @@ TEST(each_level_of_completion_waits_for_just_enough)
     OK(tagged(true, "x", 1, 2, 2, FI_DELIVERY_COMPLETE));
     for (int i = 0; i < 100; i++)
         EQ(fi_cq_read(a->cq, &entry, 1), -FI_EAGAIN);
+    OK(fi_cancel(&a->ep->fid, CONTEXT(2))); /* It has gone, so this comes too late. */
     EQ(success(a, NULL).op_context, 2);
 
     char out = 'y', in;
     OK(tagged(true, &out, 1, 3, 3, FI_MATCH_COMPLETE | FI_INJECT));
     out = 0;
     silence(a);
-    POST(tagged(false, &in, 1, 3, 0, 0));
+    POST(tagged(false, &in, 1, 3, 0, FI_TRANSMIT_COMPLETE));
     EQ(success(a, NULL).op_context, 3);
     EQ(in, 'y');
+}
+
+TEST(the_eager_limit_says_which_sends_complete_unmatched)
+{
+    setenv("FI_TRANSOM_EAGER_LIMIT", "50000", 1);
+    open_pair(&a, &b, (struct options){0});
+    char *out = pattern(50001, 1), *in = pattern(50001, 2);
+    POST(tagged(true, out, 50001, 1, 1, FI_DELIVERY_COMPLETE));
+    POST(tagged(true, out, 50000, 2, 2, FI_DELIVERY_COMPLETE));
+    EQ(success(a, NULL).op_context, 2);
+    silence(a);
+    POST(tagged(false, in, 50001, 1, 0, 0));
+    EQ(success(a, NULL).op_context, 1);
+    OK(memcmp(in, out, 50001));
 }
 
 TEST(many_unexpected_messages_keep_their_order)
@@ -180,12 +195,11 @@ TEST(a_full_store_holds_the_sender_back)
     setenv("FI_TRANSOM_UNEXPECTED", "100000", 1);
     open_pair(&a, &b, (struct options){0});
     int sent = 0, in;
-    POST(fi_tinject(a->ep, "", 0, 0, 2));
-    POST(tagged(false, NULL, 0, 2, 0, 0));
-    success(b, NULL);
+    for (; sent < 300; sent++)
+        POST(fi_tinject(a->ep, &sent, sizeof sent, 0, 1));
     for (int i = 0; i < 5000; i++, progress())
         sent += fi_tinject(a->ep, &sent, sizeof sent, 0, 1) == 0;
-    CHECK(sent > 300 && sent < 500);
+    CHECK(sent < 500);
     for (int i = 0; i < sent; i++) {
         POST(tagged(false, &in, sizeof in, 1, 0, 0));
         success(b, NULL);

@@ -65,6 +65,25 @@ TEST(a_service_may_start_late_and_start_again)
     }
 }
 
+TEST(clients_come_one_after_the_other_under_one_name_or_many)
+{
+    char service[16], in;
+    snprintf(service, sizeof service, "test-%d", getpid());
+    a = open_node((struct options){0});
+    for (char round = 0; round < 6; round++) {
+        b = open_node((struct options){.service = round % 3 ? service : NULL});
+        POST(fi_inject(b->ep, &round, 1, insert(b, a->address)));
+        POST(fi_recv(a->ep, &in, 1, NULL, FI_ADDR_UNSPEC, NULL));
+        success(a, NULL);
+        EQ(in, round);
+        POST(fi_inject(a->ep, "!", 1, insert(a, b->address)));
+        POST(fi_recv(b->ep, &in, 1, NULL, 0, NULL));
+        success(b, NULL);
+        EQ(in, '!');
+        close_node(b);
+    }
+}
+
 TEST(a_death_fails_all_that_waits_for_the_peer)
 {
     int ends[2];

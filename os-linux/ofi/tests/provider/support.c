@@ -41,6 +41,7 @@ struct node *open_node(struct options options)
     struct node *node = calloc(1, sizeof *node);
     struct fi_info *hints = new_hints();
     hints->domain_attr->mr_mode = options.mr_mode;
+    hints->domain_attr->threading = options.threading;
     OK(fi_getinfo(fi_version(), NULL, options.service, FI_SOURCE, hints, &node->info));
     fi_freeinfo(hints);
     OK(fi_fabric(node->info->fabric_attr, &node->fabric, NULL));
@@ -114,13 +115,13 @@ struct fi_cq_err_entry failure(struct node *node)
     struct {
         struct fi_cq_err_entry entry;
         uint64_t guard;
-    } error = {.guard = 7};
+    } error = {.entry.err_data = &entry, .guard = 7};
     ssize_t count;
     while ((count = fi_cq_read(node->cq, &entry, 1)) == -FI_EAGAIN)
         progress();
     EQ(count, -FI_EAVAIL);
     EQ(fi_cq_readerr(node->cq, &error.entry, 0), 1);
-    EQ(error.guard, 7);
+    CHECK(error.guard == 7 && error.entry.err_data == NULL);
     return error.entry;
 }
 

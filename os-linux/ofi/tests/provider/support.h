@@ -40,6 +40,7 @@ struct options {
     const char *service;
     enum fi_cq_format format;
     enum fi_wait_obj wait;
+    enum fi_threading threading;
     uint64_t queue_flags, counted;
     int mr_mode;
 };

@@ -1,6 +1,9 @@
 /* Blocking calls, descriptors and threads. */
 #include <poll.h>
 #include <pthread.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <sys/time.h>
 #include <time.h>
 
 #include "support.h"
@@ -72,6 +75,21 @@ TEST(another_thread_can_end_a_sleep)
     OK(join(high));
 }
 
+static void ignore(int number)
+{
+    (void)number;
+}
+
+TEST(a_signal_handler_ends_a_blocking_read)
+{
+    b = open_node((struct options){.wait = FI_WAIT_UNSPEC});
+    OK(sigaction(SIGALRM, &(struct sigaction){.sa_handler = ignore}, NULL));
+    OK(setitimer(ITIMER_REAL, &(struct itimerval){{0, 10000}, {0, 10000}}, NULL));
+    time_t before = time(NULL);
+    EQ(fi_cq_sread(b->cq, &entry, 1, NULL, 30000), -FI_EAGAIN);
+    CHECK(time(NULL) - before < 20);
+}
+
 static void *echo(void *unused)
 {
     for (int i = 0; i < ROUNDS; i++) {
@@ -132,4 +150,31 @@ TEST(threads_share_endpoints_and_queues)
         join(threads[i]);
     for (int i = 0; i < THREADS * ROUNDS; i++)
         EQ(received[i / ROUNDS][i % ROUNDS], i % ROUNDS);
+}
+
+static atomic_bool registered;
+
+/* Each registration moves all the others in a sorted table, which a write searches. */
+static void *register_downwards(void *memory)
+{
+    for (uint64_t key = 10 * ROUNDS; key > 0; key--)
+        OK(fi_mr_reg(a->domain, memory, 1, FI_REMOTE_READ, 0, key, 0, &(struct fid_mr *){0}, NULL));
+    registered = true;
+    return NULL;
+}
+
+TEST(control_calls_may_overlap_the_data_calls_of_a_serial_domain)
+{
+    a = open_node((struct options){.threading = FI_THREAD_DOMAIN});
+    fi_addr_t itself = insert(a, a->address);
+    int target, key = 1 << 20;
+    OK(fi_mr_reg(a->domain, &target, sizeof target, FI_REMOTE_WRITE, 0, key, 0,
+                 &(struct fid_mr *){0}, NULL));
+    pthread_t other = start(register_downwards, "");
+    for (int i = 0; !registered; i++) {
+        POST(fi_write(a->ep, &i, sizeof i, NULL, itself, 0, key, NULL));
+        success(a, NULL);
+        EQ(target, i);
+    }
+    join(other);
 }
