@@ -180,6 +180,7 @@ fn a_window_and_a_dump_of_it_show_the_same_and_are_left_as_they_were() {
     let bytes = fs::read(&window).unwrap();
     let [link, endpoint] = objects(&["inspect", &address]).try_into().unwrap();
     assert_eq!(endpoint["sent"]["inject"]["bytes"], 200);
+    assert!(!text(&["inspect", &address]).contains("for the peer to answer"));
     let [mut own, mut theirs] = [0, 1].map(|index| link["regions"][index].clone());
     assert_eq!((&own["state"], &own["session"]), (&json!("up"), &theirs["echo"]));
     assert_eq!((&own["slots_used"], &own["buffers_used"]), (&json!(before + 3), &json!(1)));

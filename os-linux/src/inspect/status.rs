@@ -69,7 +69,7 @@ pub struct Peer {
     pub offered: u32,
     /// The operations whose bytes are on their way, in either direction.
     pub moving: u32,
-    /// The region that the endpoint writes.
+    /// The region that the endpoint writes. A window's two come from [`window`](super::window).
     pub outgoing: Option<Region>,
     /// The one that the peer writes, once it has answered.
     pub incoming: Option<Region>,

@@ -16,7 +16,7 @@ use crate::error::Doing;
 use crate::local::{self, Identity};
 use crate::mapping::Mapping;
 use crate::poller::Poller;
-use crate::{Config, Credentials, PeerId, SetupError, memfd};
+use crate::{Config, Credentials, PeerId, PeerPath, SetupError, memfd};
 
 /// How far the copy may lag behind an endpoint that is being called.
 const PERIOD: u64 = 100 * MILLISECOND;
@@ -192,6 +192,10 @@ impl Board {
             (credit.own.unwrap_or(u32::MAX), credit.granted, credit.held);
         entry.path = PATHS.iter().position(|&path| path == link.port().path()).unwrap_or(0) as u32;
         entry.peer_copy = record::encode(link.port().peer_copy());
+        // A window's own region may lie across a bus, and is never read back.
+        if link.port().path() == PeerPath::Window {
+            return;
+        }
         let regions = link.regions();
         entry.regions = match (Survey::of(&regions.own), Survey::of(&regions.peer)) {
             (Ok(mut own), Ok(mut theirs)) => {

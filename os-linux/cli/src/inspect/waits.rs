@@ -1,5 +1,6 @@
 //! Who waits for whom, in words.
 
+use transom_linux::PeerPath;
 use transom_linux::inspect::{Peer, Region, Status};
 
 /// A number with its noun.
@@ -36,9 +37,10 @@ pub fn of_region(region: &Region, writer: &str, reader: &str) -> Vec<String> {
 }
 
 pub fn of_peer(peer: &Peer) -> Vec<String> {
-    let lack = peer.outgoing.as_ref().and_then(is_full).unwrap_or("credit");
+    let lack = peer.outgoing.as_ref().map_or("room", |region| is_full(region).unwrap_or("credit"));
+    let unanswered = peer.incoming.is_none() && peer.path != PeerPath::Window;
     let mut waits: Vec<_> = [
-        peer.incoming.is_none().then(|| "the endpoint for the peer to answer".into()),
+        unanswered.then(|| "the endpoint for the peer to answer".into()),
         waiting(peer.receives, "receive", "a message from the peer"),
         waiting(peer.queued, "send", &format!("{lack} from the peer")),
         waiting(peer.offered, "send", "the peer to match or answer"),
