@@ -38,6 +38,7 @@ mod local;
 mod logging;
 mod mapping;
 mod memfd;
+mod panics;
 mod poller;
 mod port;
 mod segment;

@@ -10,6 +10,9 @@ impl Endpoint {
     /// is one. A message of more than one frame is first fetched into a buffer of the endpoint's,
     /// and its send completes after the handler has run.
     ///
+    /// A handler that panics has handled its message. The panic comes out of the next call that
+    /// waits, polls in vain or closes, and the endpoint can be used on.
+    ///
     /// ```
     /// # use transom_linux::*;
     /// # let mut endpoint = Endpoint::new()?;
@@ -27,8 +30,10 @@ impl Endpoint {
     pub fn set_handler(
         &mut self,
         id: u32,
-        handler: impl FnMut(&mut Active<'_>) + Send + 'static,
+        mut handler: impl FnMut(&mut Active<'_>) + Send + 'static,
     ) -> Result<(), Error> {
+        let panics = self.driver.panics.clone();
+        let handler = move |active: &mut Active<'_>| panics.catch(|| handler(active));
         self.driver.engine.replace_handler(id, Some(Box::new(handler)))
     }
 

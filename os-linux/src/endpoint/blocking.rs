@@ -29,7 +29,7 @@ pub struct Timed<'a> {
     pub(super) deadline: u64,
 }
 
-/// Ends an operation on a borrowed buffer, also when a handler panics.
+/// Ends an operation on a borrowed buffer, also when a panic unwinds.
 struct Borrowed<'a> {
     driver: &'a mut Driver,
     op: OpId,
@@ -230,6 +230,8 @@ impl Timed<'_> {
     /// See [`Endpoint::close`](crate::Endpoint::close). Fails if any send was cut off.
     pub fn close(&mut self) -> Result<(), Error> {
         let driver = &mut *self.driver;
+        // No panic may leave the links half closed.
+        let panics = std::mem::take(&mut driver.panics);
         driver.unbind();
         let flushed = driver.watch(self.deadline, |driver| driver.is_flushed().then_some(()));
         for peer in driver.engine.links().map(|(peer, _)| peer).collect::<Vec<_>>() {
@@ -239,6 +241,8 @@ impl Timed<'_> {
         driver.reap();
         driver.leave_windows(self.deadline);
         let delivered = driver.leave_carriers(self.deadline);
+        driver.panics = panics;
+        driver.panics.resume();
         flushed.filter(|()| delivered).ok_or(Error::TimedOut)
     }
 }

@@ -9,6 +9,7 @@ use crate::clock::{self, NEVER};
 use crate::engine::Engine;
 use crate::event::Notices;
 use crate::local::{Context, Local, Switchboard};
+use crate::panics::Panics;
 use crate::poller::{Poller, Token};
 use crate::port::Port;
 use crate::status::Board;
@@ -34,6 +35,7 @@ pub(super) struct Driver {
     pub news: ([u32; 3], u32),
     pub ticker: Ticker,
     pub spinner: Spinner,
+    pub panics: Panics,
 }
 
 /// What one try at a blocking call gave.
@@ -59,6 +61,7 @@ impl Driver {
             news: Default::default(),
             ticker: Ticker::default(),
             spinner: Spinner::new(config.waiting),
+            panics: Panics::default(),
             config,
         };
         match name.map(Address::parse).transpose()? {
@@ -195,6 +198,7 @@ impl Driver {
                 }
                 Attempt::Again(moved) => moved,
             };
+            self.panics.resume();
             if moved {
                 self.ticker.hurry();
             }

@@ -160,6 +160,7 @@ impl Endpoint {
         if result.is_err() {
             self.driver.ticker.hurry();
             self.driver.engine.progress();
+            self.driver.panics.resume();
         }
         self.driver.tick();
         result
@@ -181,6 +182,7 @@ impl Endpoint {
         let result = self.driver.engine.try_recv(copied(filter), buffer);
         if result.is_err() {
             self.driver.ticker.hurry();
+            self.driver.panics.resume();
         }
         result
     }
@@ -222,7 +224,9 @@ impl Endpoint {
     pub fn progress(&mut self) -> bool {
         self.driver.ticker.hurry();
         self.driver.tick();
-        self.driver.engine.progress()
+        let moved = self.driver.engine.progress();
+        self.driver.panics.resume();
+        moved
     }
 
     /// [`progress`](Self::progress), for a loop that waits for posted receives. Where there is one
@@ -267,9 +271,10 @@ impl Drop for Endpoint {
     fn drop(&mut self) {
         // In a forked child, the regions, sockets and name are still the parent's.
         if getpid() == self.owner {
-            let _ = self.close();
-            // SAFETY: this is the last use of the driver.
-            unsafe { ManuallyDrop::drop(&mut self.driver) }
+            // SAFETY: this is the last use of the field.
+            let mut driver = unsafe { ManuallyDrop::take(&mut self.driver) };
+            let _ =
+                Timed { deadline: clock::after(driver.config.linger), driver: &mut driver }.close();
         } else {
             self.driver.switchboard.disown();
         }

@@ -59,6 +59,7 @@ impl Driver {
     ) -> Result<(), SetupError> {
         // The peer may have closed it, or have been replaced, since the last look.
         self.serve(0);
+        let extras = extras.catching(&self.panics);
         let result = self.with_windows(|windows, cx| windows.attach(cx, address, extras));
         self.reap();
         result

@@ -4,8 +4,10 @@ use std::fmt;
 use std::os::fd::BorrowedFd;
 
 use super::aperture::Lent;
+use crate::panics::Panics;
 
 /// A doorbell of your own, for hardware that an address cannot describe. No method may block.
+/// A panic in `ring` is treated as [a handler's](crate::Endpoint::set_handler).
 pub trait Doorbell: Send {
     /// Interrupts the peer. All that it is to see has been written, and a barrier issued.
     fn ring(&mut self);
@@ -37,6 +39,28 @@ pub(crate) struct Extras {
 impl Extras {
     pub fn is_empty(&self) -> bool {
         self.doorbell.is_none() && self.lent.is_empty()
+    }
+
+    pub fn catching(self, panics: &Panics) -> Self {
+        let wrap = |doorbell| Box::new(Catching(doorbell, panics.clone())) as _;
+        Self { doorbell: self.doorbell.map(wrap), ..self }
+    }
+}
+
+/// A doorbell that the core can ring.
+struct Catching(Box<dyn Doorbell>, Panics);
+
+impl Doorbell for Catching {
+    fn ring(&mut self) {
+        self.1.catch(|| self.0.ring());
+    }
+
+    fn descriptor(&self) -> Option<BorrowedFd<'_>> {
+        self.0.descriptor()
+    }
+
+    fn acknowledge(&mut self) {
+        self.0.acknowledge();
     }
 }
 

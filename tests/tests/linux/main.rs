@@ -9,6 +9,7 @@ mod forks;
 mod machines;
 mod names;
 mod operations;
+mod panics;
 mod peer_copy;
 mod polling;
 mod routes;

@@ -257,6 +257,7 @@ impl State {
         if moved || (self.alarm != NEVER && clock::now() >= self.alarm) {
             self.dispatch();
         }
+        self.driver().panics.resume();
         match self.driver().spinner.next(wait, moved) {
             Next::Poll => Turn::Again,
             Next::GiveUp => Turn::GiveUp,
@@ -272,9 +273,8 @@ impl State {
 
     /// Closes the endpoint, and ends every call that would wait.
     pub(super) fn close(&mut self, deadline: u64) -> Result<(), Error> {
-        let result = self.endpoint.timed(deadline).close();
         self.closed = true;
         self.wake_all();
-        result
+        self.endpoint.timed(deadline).close()
     }
 }
