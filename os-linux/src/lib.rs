@@ -32,6 +32,7 @@ mod endpoint;
 mod engine;
 mod error;
 mod event;
+mod fork;
 pub mod inspect;
 mod local;
 #[cfg(feature = "log")]

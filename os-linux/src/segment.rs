@@ -11,11 +11,11 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use rustix::fs::SealFlags;
-use rustix::process::{Pid, getpid};
 use transom_core::memory::{Coherent, Memory as _};
 
 use crate::SetupError;
 use crate::error::Doing;
+use crate::fork::Maker;
 use crate::local::Holder;
 use crate::mapping::Mapping;
 use crate::memfd;
@@ -34,7 +34,7 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 ///
 /// Any send whose one buffer lies in a segment goes that way, but for a blocking or try send that
 /// fits a frame. It is a grant: the peer can read all of the segment from then on. An honest peer
-/// unmaps it when the segment is dropped.
+/// unmaps it when the segment is dropped. A forked child shares its bytes, and may only drop it.
 ///
 /// ```
 /// use transom_linux::{Endpoint, Filter, Segment};
@@ -66,7 +66,7 @@ pub(crate) struct Backing {
     pub file: OwnedFd,
     pub mapping: Arc<Mapping>,
     pub writable: bool,
-    owner: Pid,
+    maker: Maker,
     /// The peers that have it, and are told when it is freed.
     holders: Mutex<Vec<Holder>>,
 }
@@ -74,7 +74,7 @@ pub(crate) struct Backing {
 impl<A> Segment<A> {
     fn wrap(file: OwnedFd, mapping: Mapping, writable: bool) -> Self {
         let (mapping, holders) = (Arc::new(mapping), Mutex::default());
-        let backing = Arc::new(Backing { file, mapping, writable, owner: getpid(), holders });
+        let backing = Arc::new(Backing { file, mapping, writable, maker: Maker::new(), holders });
         let mut all = lock(&SEGMENTS);
         all.insert(backing.start(), Arc::downgrade(&backing));
         ANY.store(true, Relaxed);
@@ -196,8 +196,7 @@ impl Backing {
 
 impl Drop for Backing {
     fn drop(&mut self) {
-        // In a forked child, the links are still the parent's.
-        if getpid() == self.owner {
+        if self.maker.is_here() {
             lock(&self.holders).iter().for_each(Holder::tell_freed);
         }
         let mut all = lock(&SEGMENTS);

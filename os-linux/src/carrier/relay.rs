@@ -11,6 +11,7 @@ use super::door::Door;
 use super::udp::Remote;
 use super::wire::Wire;
 use crate::address::Address;
+use crate::fork::Maker;
 use crate::poller::{Poller, Token};
 use crate::port::Memory;
 use crate::window::Unlinked;
@@ -53,6 +54,7 @@ pub struct Relay {
     far: Remote,
     poller: Poller,
     up: bool,
+    maker: Maker,
 }
 
 impl Relay {
@@ -80,7 +82,8 @@ impl Relay {
         let (window, regions) = unsafe { Unlinked::open(&window, &poller) }?;
         let gateway = Gateway::new(regions, config, random_id());
         let door = listens.then(|| Door::new(config.checksum));
-        Ok(Self { gateway, window, wire, config, door, far: Remote::default(), poller, up: false })
+        let (far, maker) = (Remote::default(), Maker::new());
+        Ok(Self { gateway, window, wire, config, door, far, poller, up: false, maker })
     }
 
     /// The address of its UDP socket, which tells the port if that was left to the system.
@@ -149,7 +152,7 @@ impl Relay {
 impl Drop for Relay {
     /// Both sides see a reset.
     fn drop(&mut self) {
-        if self.gateway.is_taken() {
+        if self.gateway.is_taken() && self.maker.is_here() {
             self.gateway.restart();
             self.turn(clock::now());
         }

@@ -13,6 +13,7 @@ use transom_core::bridge::serial::{Decoder, encode, encoded_size};
 use super::address::Address;
 use crate::SetupError;
 use crate::error::Doing;
+use crate::fork::Maker;
 use crate::window::wire::{connect, open_raw};
 
 /// The most bytes that one system call moves.
@@ -27,12 +28,14 @@ pub(super) struct Stream {
     unsent: Vec<u8>,
     /// The other end has gone, and all that it sent has been read.
     pub ended: bool,
+    maker: Maker,
 }
 
 impl Stream {
     pub fn new(file: Arc<OwnedFd>, is_socket: bool, mtu: usize) -> Self {
         let (decoder, scratch) = (Decoder::new(vec![0; encoded_size(mtu)]), vec![0; BURST]);
-        Self { file, is_socket, mtu, decoder, scratch, unsent: Vec::new(), ended: false }
+        let (unsent, maker) = (Vec::new(), Maker::new());
+        Self { file, is_socket, mtu, decoder, scratch, unsent, ended: false, maker }
     }
 
     /// Opens a tty, or connects to a socket such as an emulator has in place of one.
@@ -119,7 +122,9 @@ impl Stream {
 impl Drop for Stream {
     /// Closing is not enough: a forked child may hold a copy.
     fn drop(&mut self) {
-        let _ = net::shutdown(&self.file, Shutdown::Both);
-        let _ = fs::flock(&self.file, FlockOperation::Unlock);
+        if self.maker.is_here() {
+            let _ = net::shutdown(&self.file, Shutdown::Both);
+            let _ = fs::flock(&self.file, FlockOperation::Unlock);
+        }
     }
 }

@@ -23,9 +23,9 @@ use std::time::{Duration, Instant};
 
 pub use blocking::Timed;
 pub use peers::PeerInfo;
-use rustix::process::{Pid, getpid};
 
 use crate::clock::{self, NEVER};
+use crate::fork::Maker;
 use crate::{Completion, Config, Error, Event, Filter, Message, PeerId, SetupError, To};
 use blocking::copied;
 use drive::Driver;
@@ -49,7 +49,7 @@ use drive::Driver;
 /// An endpoint belongs to the process that made it. A forked child may drop it, but not use it.
 pub struct Endpoint {
     driver: ManuallyDrop<Driver>,
-    owner: Pid,
+    maker: Maker,
 }
 
 impl Endpoint {
@@ -72,7 +72,7 @@ impl Endpoint {
     }
 
     pub(crate) fn with_config(config: Config, name: Option<&str>) -> Result<Self, SetupError> {
-        Ok(Self { driver: ManuallyDrop::new(Driver::new(config, name)?), owner: getpid() })
+        Ok(Self { driver: ManuallyDrop::new(Driver::new(config, name)?), maker: Maker::new() })
     }
 
     /// The blocking calls, with a deadline this far from now.
@@ -269,8 +269,7 @@ impl std::fmt::Debug for Endpoint {
 impl Drop for Endpoint {
     #[allow(unsafe_code)]
     fn drop(&mut self) {
-        // In a forked child, the regions, sockets and name are still the parent's.
-        if getpid() == self.owner {
+        if self.maker.is_here() {
             // SAFETY: this is the last use of the field.
             let mut driver = unsafe { ManuallyDrop::take(&mut self.driver) };
             let _ =

@@ -66,6 +66,9 @@ impl Acceptor {
 /// Frees the name, and ends the links that were never accepted. The streams go on.
 impl Drop for Acceptor {
     fn drop(&mut self) {
+        if !self.hub.maker.is_here() {
+            return;
+        }
         let mut state = self.hub.lock();
         state.unbind();
         for peer in state.known_peers() {

@@ -116,6 +116,8 @@ impl Duplex {
 
 impl Drop for Duplex {
     fn drop(&mut self) {
-        let _ = self.shutdown(Shutdown::Both);
+        if self.hub.maker.is_here() {
+            let _ = self.shutdown(Shutdown::Both);
+        }
     }
 }

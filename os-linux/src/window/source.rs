@@ -16,6 +16,7 @@ use super::WindowError;
 use super::address::Place;
 use super::error::On;
 use super::uio::Uio;
+use crate::fork::Maker;
 use crate::mapping::Mapping;
 
 /// Tells one file or UIO map from another, whatever path leads to it.
@@ -137,7 +138,7 @@ impl Source {
 
     /// Makes this endpoint the one writer of an area, as far as other endpoints go.
     pub fn claim(self, area: Area) -> Result<Claim, WindowError> {
-        let claim = Claim { source: self, area };
+        let claim = Claim { source: self, area, maker: Maker::new() };
         let Self { file, path, kind, .. } = &claim.source;
         // Any other failure means that the file takes no locks.
         if matches!(claim.lock(libc::F_WRLCK), Some(Errno::AGAIN | Errno::ACCESS)) {
@@ -156,6 +157,7 @@ impl Source {
 pub(super) struct Claim {
     source: Source,
     area: Area,
+    maker: Maker,
 }
 
 impl Claim {
@@ -176,6 +178,8 @@ impl Claim {
 impl Drop for Claim {
     /// Closing is not enough: a forked child may hold a copy.
     fn drop(&mut self) {
-        self.lock(libc::F_UNLCK);
+        if self.maker.is_here() {
+            self.lock(libc::F_UNLCK);
+        }
     }
 }

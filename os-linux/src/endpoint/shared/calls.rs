@@ -106,7 +106,7 @@ struct Finishing<'a> {
 
 impl Drop for Finishing<'_> {
     fn drop(&mut self) {
-        if let Some(op) = self.op {
+        if let Some(op) = self.op.filter(|_| self.hub.maker.is_here()) {
             let mut state = self.hub.lock();
             if self.borrows {
                 state.endpoint.abort(op);

@@ -8,6 +8,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError, TryLockError};
 use std::task::{Context, Poll, Waker};
 
 use super::state::{Attempt, Runner, State};
+use crate::fork::Maker;
 use crate::{Endpoint, Error};
 
 pub(crate) struct Hub {
@@ -15,6 +16,8 @@ pub(crate) struct Hub {
     /// How many wait for the lock, which a spinning runner would otherwise take again at once.
     queued: AtomicU32,
     descriptor: RawFd,
+    /// The endpoint's, outside the lock: in a forked child, a thread that is gone may hold that.
+    pub maker: Maker,
 }
 
 /// Wakes those who are due only after unlocking, because a waker may run anybody's code.
@@ -57,7 +60,7 @@ struct Waiting<'a>(&'a Hub, Ticket);
 impl Drop for Waiting<'_> {
     #[inline]
     fn drop(&mut self) {
-        if self.1.0.is_some() {
+        if self.1.0.is_some() && self.0.maker.is_here() {
             self.0.lock().leave(&mut self.1);
         }
     }
@@ -65,8 +68,8 @@ impl Drop for Waiting<'_> {
 
 impl Hub {
     pub(super) fn new(endpoint: Endpoint, runner: Runner) -> Self {
-        let descriptor = endpoint.as_raw_fd();
-        Self { state: State::new(endpoint, runner).into(), queued: 0.into(), descriptor }
+        let (descriptor, maker) = (endpoint.as_raw_fd(), endpoint.maker);
+        Self { state: State::new(endpoint, runner).into(), queued: 0.into(), descriptor, maker }
     }
 
     /// A panic in a handler leaves the endpoint usable, so the lock is not poisoned by it.

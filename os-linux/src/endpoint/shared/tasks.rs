@@ -93,6 +93,9 @@ async fn close(hub: Arc<Hub>, runtime: Handle) -> Result<(), Error> {
 
 impl Drop for Owner {
     fn drop(&mut self) {
+        if !self.hub.maker.is_here() {
+            return;
+        }
         let mut state = self.hub.lock();
         state.unbind();
         if state.driver().can_close_at_once() {
