@@ -64,7 +64,7 @@ pub enum Writable {}
 
 pub(crate) struct Backing {
     pub file: OwnedFd,
-    pub mapping: Arc<Mapping>,
+    pub mapping: Mapping,
     pub writable: bool,
     maker: Maker,
     /// The peers that have it, and are told when it is freed.
@@ -73,8 +73,8 @@ pub(crate) struct Backing {
 
 impl<A> Segment<A> {
     fn wrap(file: OwnedFd, mapping: Mapping, writable: bool) -> Self {
-        let (mapping, holders) = (Arc::new(mapping), Mutex::default());
-        let backing = Arc::new(Backing { file, mapping, writable, maker: Maker::new(), holders });
+        let (maker, holders) = (Maker::new(), Mutex::default());
+        let backing = Arc::new(Backing { file, mapping, writable, maker, holders });
         let mut all = lock(&SEGMENTS);
         all.insert(backing.start(), Arc::downgrade(&backing));
         ANY.store(true, Relaxed);

@@ -107,8 +107,9 @@ impl Segments {
             let (socket, passed) = (Arc::downgrade(socket), Arc::downgrade(&passed));
             segment.add_holder(Holder { socket, passed });
         } else {
+            // At an address of its own: a key or a view can outlast the borrow of the owner's slice.
             self.forget(name);
-            self.keep(name, segment.mapping.clone(), segment.writable);
+            self.attach(name, &segment.file, segment.writable);
         }
         match self.passed.get_mut(index) {
             Some(former) => *former = passed,
@@ -119,20 +120,15 @@ impl Segments {
 
     /// Unmaps the freed segments of a link to this side itself, which has no socket to tell of them.
     pub fn sweep(&mut self) {
-        self.attached.retain(|it| Arc::strong_count(&it.mapping) > 1);
+        let lives =
+            |name| self.passed.iter().any(|it| it.name == name && it.segment.strong_count() != 0);
+        self.attached.retain(|it| lives(it.name));
     }
 
-    /// A segment that cannot be attached is no fault: its bytes then come by SAR.
     pub fn on_notice(&mut self, notice: Notice, file: Option<OwnedFd>) {
         self.forget(notice.name);
-        let used: u64 = self.attached.iter().map(|it| it.mapping.len() as u64).sum();
-        let writable = notice.kind == Notice::WRITABLE;
-        if let Some(file) = file.filter(|_| writable || notice.kind == Notice::READ_ONLY)
-            && let Some(len) = memfd::fixed_size(&file)
-            && used + len as u64 <= MAX_ATTACHED
-            && let Ok(mapping) = Mapping::shared(&file, 0, len, writable)
-        {
-            self.keep(notice.name, mapping.into(), writable);
+        if let (Some(file), Notice::READ_ONLY | Notice::WRITABLE) = (file, notice.kind) {
+            self.attach(notice.name, &file, notice.kind == Notice::WRITABLE);
         }
     }
 
@@ -140,11 +136,18 @@ impl Segments {
         self.attached.retain(|it| place(it.name) != place(name));
     }
 
-    fn keep(&mut self, name: u64, mapping: Arc<Mapping>, writable: bool) {
-        // SAFETY: the memory is lent out only by `find`, beside its mapping, and for writing only
-        // if that is writable.
-        let memory = unsafe { super::memory(&mapping) };
-        self.attached.push(Attachment { name, memory, writable, mapping });
+    /// A segment that cannot be attached is no fault: its bytes then come by SAR.
+    fn attach(&mut self, name: u64, file: &OwnedFd, writable: bool) {
+        let used: u64 = self.attached.iter().map(|it| it.mapping.len() as u64).sum();
+        if let Some(len) = memfd::fixed_size(file)
+            && used + len as u64 <= MAX_ATTACHED
+            && let Ok(mapping) = Mapping::shared(file, 0, len, writable)
+        {
+            // SAFETY: the memory is lent out only by `find`, beside its mapping, and for writing
+            // only if that is writable.
+            let memory = unsafe { super::memory(&mapping) };
+            self.attached.push(Attachment { name, memory, writable, mapping: mapping.into() });
+        }
     }
 
     #[inline]

@@ -122,6 +122,28 @@ fn a_views_address_outlasts_its_owners_death() {
 }
 
 #[test]
+fn a_view_of_ones_own_segment_is_not_its_slice_and_goes_with_it() {
+    let (mut endpoint, segment) = (Endpoint::new().unwrap(), filled(0));
+    let itself = endpoint.loopback().unwrap();
+    let op = endpoint.post_segment(itself, &segment, ..).unwrap();
+    let view = endpoint.recv_from(Filter::UNTAGGED.view(), &mut []).unwrap().view.unwrap();
+    assert_same(&copy_of(endpoint.view(view).unwrap()), &segment);
+    let address = endpoint.view_raw(view).unwrap().addr().get();
+    assert!(address.abs_diff(segment.as_ptr().addr()) >= LEN);
+    endpoint.release(view).unwrap();
+    endpoint.wait(op).unwrap().result.unwrap();
+
+    let mapping = || {
+        let maps = std::fs::read_to_string("/proc/self/maps").unwrap();
+        maps.lines().find(|line| line.starts_with(&format!("{address:08x}-"))).map(str::to_owned)
+    };
+    let before = mapping();
+    assert!(before.as_ref().is_some_and(|line| line.contains(" r--s ")), "{before:?}");
+    drop(segment);
+    eventually(|| (endpoint.progress(), mapping() != before).1);
+}
+
+#[test]
 fn a_viewers_death_gives_the_segment_back() {
     let ((viewer, mut endpoint, peer), mut segment) = (viewer(&["hold"]), filled(0));
     let op = endpoint.post_segment(peer.tag(0), &segment, ..).unwrap();
