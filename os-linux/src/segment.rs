@@ -89,7 +89,7 @@ impl<A> Segment<A> {
         let seals = if writable { memfd::FIXED } else { memfd::FIXED | SealFlags::FUTURE_WRITE };
         let (file, mapping) =
             memfd::create("transom-segment", len, seals).doing("create a segment")?;
-        memfd::commit(&file, 0, len).doing("get memory for a segment")?;
+        memfd::commit(&file, 0, len as u64).doing("get memory for a segment")?;
         Ok(Self::wrap(file, mapping, writable))
     }
 

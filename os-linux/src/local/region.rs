@@ -38,7 +38,7 @@ impl OwnRegion {
     }
 
     pub fn commit(&self, offset: usize, len: usize) -> rustix::io::Result<()> {
-        self.file.as_ref().map_or(Ok(()), |file| memfd::commit(file, offset, len))
+        self.file.as_ref().map_or(Ok(()), |file| memfd::commit(file, offset as u64, len as u64))
     }
 
     pub fn file(&self) -> Option<BorrowedFd<'_>> {

@@ -57,7 +57,7 @@ impl Board {
     pub fn new(config: &Config) -> Result<Self, SetupError> {
         let (size, seals) = (offset(config.max_peers), memfd::FIXED | SealFlags::FUTURE_WRITE);
         let (file, mapping) = match memfd::create(FILE_NAME, size, seals) {
-            Ok((file, mapping)) if memfd::commit(&file, 0, offset(0)).is_ok() => {
+            Ok((file, mapping)) if memfd::commit(&file, 0, offset(0) as u64).is_ok() => {
                 (Some(file), mapping)
             }
             _ => (None, Mapping::lazy(size).doing("map the tables")?),
@@ -120,7 +120,7 @@ impl Board {
     fn renew(&mut self, peer: PeerId, credentials: Option<Credentials>, name: &str) -> Tally {
         let (used, needed) = (self.head().entries as usize, peer.index() + 1);
         let has_memory = |file: &OwnedFd| {
-            memfd::commit(file, offset(used), offset(needed) - offset(used)).is_ok()
+            memfd::commit(file, offset(used) as u64, (offset(needed) - offset(used)) as u64).is_ok()
         };
         if used < needed && self.file.as_ref().is_none_or(has_memory) {
             self.head().entries = needed as u32;

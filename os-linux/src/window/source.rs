@@ -6,8 +6,8 @@ use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::ptr::NonNull;
 
-use rustix::fs::{self, FallocateFlags, FileType, Mode, OFlags};
-use rustix::io::{Errno, retry_on_intr};
+use rustix::fs::{self, FileType, Mode, OFlags};
+use rustix::io::Errno;
 use rustix::param::page_size;
 use transom_core::layout::MAX_REGION_SIZE;
 use transom_core::link::Area;
@@ -18,6 +18,7 @@ use super::error::On;
 use super::uio::Uio;
 use crate::fork::Maker;
 use crate::mapping::Mapping;
+use crate::memfd;
 
 /// Tells one file or UIO map from another, whatever path leads to it.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -145,8 +146,7 @@ impl Source {
             return Err(WindowError::Taken(path.clone(), area));
         }
         // A hole that cannot be filled is an error now, and would be a SIGBUS later.
-        let fill = || fs::fallocate(file, FallocateFlags::empty(), area.start, area.size);
-        match (*kind == Kind::File).then(|| retry_on_intr(fill)) {
+        match (*kind == Kind::File).then(|| memfd::commit(file, area.start, area.size)) {
             Some(Err(full @ (Errno::NOSPC | Errno::NOMEM))) => Err(full).on("get memory for", path),
             _ => Ok(claim),
         }
