@@ -2,8 +2,10 @@
 
 #![allow(unsafe_code)]
 
-use std::io;
+use std::fs::File;
+use std::io::{self, BufRead, BufReader};
 use std::mem::MaybeUninit;
+use std::ops::Range;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -99,6 +101,14 @@ fn is_quiet(fds: &mut [PollFd]) -> bool {
 fn maps_every_user() -> bool {
     let map = std::fs::read_to_string("/proc/self/uid_map");
     map.is_ok_and(|map| map.split_whitespace().eq(["0", "0", "4294967295"]))
+}
+
+/// The addresses in a line of `/proc/PID/maps`, if they can be read.
+fn readable(line: &[u8]) -> Option<Range<u64>> {
+    let mut fields = line.split(|byte| b"- ".contains(byte));
+    let mut address = || u64::from_str_radix(str::from_utf8(fields.next()?).ok()?, 16).ok();
+    let range = address()?..address()?;
+    fields.next()?.starts_with(b"r").then_some(range)
 }
 
 impl Process {
@@ -205,6 +215,8 @@ impl Process {
                 Copying::Declined
             }
             Ok(()) => Copying::Done,
+            // The kernel says the same of pages that it cannot pin: a device's, or a secret memfd's.
+            Err(libc::EFAULT) if self.can_read(from, len) => Copying::Declined,
             Err(libc::EFAULT) => Copying::BadAddress,
             Err(libc::ENOMEM | libc::EINTR | libc::EOVERFLOW) => Copying::Declined,
             Err(errno) => {
@@ -212,6 +224,23 @@ impl Process {
                 Copying::Declined
             }
         }
+    }
+
+    /// Whether `/proc` shows that the peer itself can read all of these bytes.
+    #[cold]
+    fn can_read(&self, from: u64, len: usize) -> bool {
+        let Ok(maps) = File::open(format!("/proc/{}/maps", self.pid)) else { return false };
+        let lines = BufReader::new(maps).split(b'\n').map_while(Result::ok);
+        let mut next = from;
+        for range in lines.filter_map(|line| readable(&line)) {
+            if range.contains(&next) {
+                next = range.end;
+            }
+            if next - from >= len as u64 || range.start > next {
+                break;
+            }
+        }
+        next - from >= len as u64
     }
 
     /// # Safety

@@ -9,7 +9,7 @@ use transom_linux::{Endpoint, Error, PeerCopy, Spans};
 use transom_tests::payload::{assert_same, pattern};
 use transom_tests::seccomp;
 
-use crate::support::{Echo, PATIENCE, echo, link, name};
+use crate::support::{Echo, PATIENCE, connected, echo, link, name};
 
 #[test]
 fn where_the_kernel_denies_it_in_one_direction_the_data_comes_by_sar() {
@@ -71,6 +71,31 @@ fn an_unmapped_source_is_an_error_on_both_sides() {
     let op = client.post_send_raw(peer, spans).unwrap();
     assert_eq!(server.within(PATIENCE).recv(&mut vec![0; LEN]), Err(Error::BadAddress(sender)));
     assert_eq!(client.wait(op).unwrap().result, Err(Error::BadAddress(peer)));
+}
+
+/// A secret memfd stands in for a device's memory, such as a camera's frames.
+#[test]
+fn a_source_that_the_kernel_cannot_pin_comes_by_sar() {
+    const LEN: usize = 256 << 10;
+    const SYS_MEMFD_SECRET: libc::c_long = 447;
+    // SAFETY: the descriptor and the mapping are new, and the mapping is never unmapped.
+    let secret = unsafe {
+        let file = libc::syscall(SYS_MEMFD_SECRET, libc::O_CLOEXEC) as libc::c_int;
+        libc::ftruncate(file, LEN as _);
+        let access = libc::PROT_READ | libc::PROT_WRITE;
+        let base = libc::mmap(null_mut(), LEN, access, libc::MAP_SHARED, file, 0);
+        libc::close(file);
+        if base == libc::MAP_FAILED {
+            return eprintln!("skipped: this system gives no secret memory");
+        }
+        std::slice::from_raw_parts_mut(base.cast::<u8>(), LEN)
+    };
+    secret.copy_from_slice(&pattern(1, LEN));
+    let (name, mut reply) = (name(), vec![0; LEN]);
+    let (_server, (mut client, peer)) = (Echo::start(&name, &[]), connected(&name));
+    client.within(PATIENCE).send(peer, secret).unwrap();
+    client.within(PATIENCE).recv(&mut reply).unwrap();
+    assert_same(&reply, secret);
 }
 
 #[test]
