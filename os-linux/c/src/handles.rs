@@ -119,18 +119,26 @@ impl Handle {
         result
     }
 
-    /// Frees the slot, and returns the endpoint and whether it can still be used.
-    pub fn take(self) -> Result<(Endpoint, bool), Failure> {
+    /// Closes the endpoint, and only then frees the slot: handlers run until the end, and use it.
+    pub fn close(self) -> Result<(), Failure> {
+        struct Freeing(&'static Slot);
+
+        impl Drop for Freeing {
+            fn drop(&mut self) {
+                self.0.handle.store(0, Release);
+            }
+        }
+
         let slot = self.slot();
         // The slot stays marked until it is given out again, so that only one close can win.
         let state = slot.state.swap(IN_USE, Acquire);
         if state == IN_USE {
             return Err(refusal(state));
         }
+        let _freeing = Freeing(slot);
         // SAFETY: it came from `Box::into_raw`, and no call has it or can get it any more.
-        let backend = unsafe { Box::from_raw(slot.backend.load(Relaxed)) };
-        slot.handle.store(0, Release);
-        Ok((backend.endpoint, state == IDLE))
+        let mut backend = unsafe { Box::from_raw(slot.backend.load(Relaxed)) };
+        if state == IDLE { Ok(backend.endpoint.close()?) } else { Ok(()) }
     }
 }
 

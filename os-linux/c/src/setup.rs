@@ -84,10 +84,7 @@ unsafe extern "C" fn transom_bind(
 
 #[unsafe(no_mangle)]
 pub extern "C" fn transom_close(endpoint: *mut Endpoint) -> Status {
-    guard(|| {
-        let (mut endpoint, usable) = Handle::find(endpoint)?.take()?;
-        done(if usable { endpoint.close() } else { Ok(()) })
-    })
+    guard(|| done(Handle::find(endpoint)?.close()))
 }
 
 fn link(

@@ -154,6 +154,25 @@ static void handlers(void) {
   HOLDS(event.peer == itself && event.id == REPLY && event.count == 1);
 }
 
+static void on_last_request(transom_endpoint *own, const transom_active *active, void *context) {
+  OK(transom_reply(own, REPLY, active->header, NULL, 0));
+  GIVES(TRANSOM_IN_USE, transom_close(own));
+  *(bool *)context = true;
+}
+
+static void a_handler_during_the_close(void) {
+  static char fetched[100 << 10];
+  bool handled = false;
+  transom_to to = {.flags = TRANSOM_ACTIVE, .id = REQUEST};
+  transom_setting linger = {TRANSOM_LINGER, PATIENCE};
+  transom_endpoint *closing = open_loop(&linger, 1, &to.peer);
+  OK(transom_set_handler(closing, REQUEST, on_last_request, &handled));
+  OK(transom_post_send(closing, &to, fetched, sizeof fetched, NULL));
+  HOLDS(!handled);
+  OK(transom_close(closing));
+  HOLDS(handled);
+}
+
 static void remote_memory(void) {
   char memory[16] = "", text[] = "abcd", back[5] = "";
   transom_at at = {.peer = itself, .offset = 4, .flags = TRANSOM_DATA, .data = 77};
@@ -325,4 +344,5 @@ int main(void) {
     /* Some leave a send behind. */
     if (closed != TRANSOM_TIMED_OUT) OK(closed);
   }
+  a_handler_during_the_close();
 }
