@@ -2,9 +2,13 @@
 //! exactly the errors that the comments name.
 
 use std::rc::Rc;
+use std::sync::Arc;
 use std::thread;
 
-use transom_linux::{AsyncEndpoint, AsyncStream, Endpoint, PeerId, SharedEndpoint};
+use transom_linux::{
+    AsyncEndpoint, AsyncStream, Endpoint, Key, Loan, PeerId, Segment, SharedEndpoint, Spans, View,
+    Writable,
+};
 
 /// What `tokio::spawn` asks of a future.
 fn spawn(_: impl Future + Send + 'static) {}
@@ -63,6 +67,45 @@ fn values_that_are_not_plain(mut endpoint: Endpoint, peer: PeerId) {
 
 fn a_stream_gets_two_owners(stream: AsyncStream) {
     let _ = stream.clone(); // E0599
+}
+
+fn two_threads_look_at_one_plain_endpoint(endpoint: &'static Endpoint) {
+    thread::spawn(|| endpoint.counters()); // E0277
+}
+
+fn a_view_is_read_after_its_release(mut endpoint: Endpoint, view: View) {
+    let bytes = endpoint.view(view).unwrap();
+    let _ = endpoint.release(view); // E0499
+    let _ = bytes.read::<u8>(0);
+}
+
+fn registered_memory_is_held_while_peers_write_it(mut endpoint: Endpoint, key: Key) {
+    let memory = endpoint.registered(key).unwrap();
+    endpoint.progress(); // E0499
+    memory.fill(0);
+}
+
+fn a_payload_outlives_its_handler(mut endpoint: Endpoint) {
+    let mut kept: &[u8] = &[];
+    let _ = endpoint.set_handler(1, move |active| kept = active.payload); // E0521
+}
+
+fn a_loan_is_filled_after_it_has_gone(mut endpoint: Endpoint, peer: PeerId, loan: Loan) {
+    let _ = endpoint.post_loan(peer, loan);
+    let _ = endpoint.fill(&loan, |packer| packer.push(b"late")); // E0382
+}
+
+fn a_segment_is_written_during_its_send(mut endpoint: Endpoint, peer: PeerId, it: Arc<Segment>) {
+    let _ = endpoint.post_segment(peer, &it, ..);
+    it.fill(0); // E0596
+}
+
+fn a_segment_that_peers_write_is_a_slice(segment: Segment<Writable>) {
+    let _: &[u8] = &segment; // E0308
+}
+
+fn a_raw_call_borrows_without_a_promise(mut endpoint: Endpoint, peer: PeerId, bytes: &[u8]) {
+    let _ = endpoint.post_send_raw(peer, Spans::one(bytes)); // E0133
 }
 
 fn main() {}

@@ -42,10 +42,8 @@ pub enum SetupError {
     NotAllowedByPeer,
     /// This endpoint has its limit of this many peers.
     TooManyPeers(usize),
-    /// The other side has its limit of this many peers.
-    PeerIsFull(usize),
-    /// The far side of a carrier has no room for another peer.
-    PeerIsBusy,
+    /// The other side has its limit of this many peers. A carrier does not tell the number.
+    PeerIsFull(Option<usize>),
     /// The other side hung up, or lacked the resources for a link.
     Refused,
     /// The other side broke the handshake in this way.
@@ -114,8 +112,10 @@ impl fmt::Display for SetupError {
             }
             Self::NotAllowedByPeer => f.write_str("the peer does not allow this user"),
             Self::TooManyPeers(limit) => Error::TooManyPeers(*limit).fmt(f),
-            Self::PeerIsFull(limit) => write!(f, "the peer has reached its limit of {limit} peers"),
-            Self::PeerIsBusy => f.write_str("the peer has no room for another link"),
+            Self::PeerIsFull(Some(limit)) => {
+                write!(f, "the peer has reached its limit of {limit} peers")
+            }
+            Self::PeerIsFull(None) => f.write_str("the peer has no room for another link"),
             Self::Refused => f.write_str("the peer did not accept the link"),
             Self::Handshake(what) => write!(f, "the peer broke the handshake: {what}"),
             Self::Link(error) => error.fmt(f),
@@ -181,9 +181,9 @@ impl From<SetupError> for io::Error {
         use io::ErrorKind as Kind;
         let kind = match &error {
             EmptyName | NameTooLong { .. } | BadName(..) | BadAddress { .. } => Kind::InvalidInput,
-            NotASocket(_) | Setting { .. } => Kind::InvalidInput,
+            NotASocket(_) | NotShareable | Setting { .. } => Kind::InvalidInput,
             NameTaken(_) => Kind::AddrInUse,
-            Absent(_) | Refused | PeerIsFull(_) | PeerIsBusy => Kind::ConnectionRefused,
+            Absent(_) | Refused | PeerIsFull(_) => Kind::ConnectionRefused,
             Busy(_) | Window(WindowError::NoAnswer(_)) => Kind::TimedOut,
             UserNotAllowed(_) | NotAllowedByPeer => Kind::PermissionDenied,
             TooManyPeers(_) => Kind::QuotaExceeded,

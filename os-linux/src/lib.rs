@@ -23,6 +23,8 @@
 //! Start at [`Endpoint`]. The protocols are in `transom-core`; this crate supplies names, memory,
 //! doorbells, peer copy and news of a peer's death.
 
+#![warn(missing_debug_implementations)]
+
 mod address;
 mod carrier;
 mod clock;
@@ -63,17 +65,23 @@ pub use segment::{ReadOnly, Segment, Writable};
 #[cfg(feature = "tokio")]
 pub use stream::{AsyncListener, AsyncStream};
 pub use stream::{Listener, Stream};
-#[doc(inline)]
-pub use transom_core::bridge::{Counts, Outcome};
 pub use transom_core::endpoint::{
     Accesses, Active, At, Atomic, Claim, End, Error, Filter, Key, Loan, Message, OpId, Options,
     PeerId, Rights, To, UnknownId, View, Written,
 };
-pub use transom_core::layout::Geometry;
-pub use transom_core::link::{Count, Counters, LinkError, Protocol, Traffic};
+pub use transom_core::layout::{Geometry, GeometryError};
+pub use transom_core::link::{
+    Area, Count, Counters, LinkError, PlacementError, Protocol, Traffic, Violation,
+};
 pub use transom_core::transfer::Spans;
 pub use transom_core::transfer::atomic::{Number, NumberType, Operation};
 pub use window::{Attachment, Doorbell, WindowError};
+
+/// What a bridge tells of itself, for [`PeerInfo`] and [`RelayEvent`].
+pub mod bridge {
+    #[doc(inline)]
+    pub use transom_core::bridge::{Counts, Outcome};
+}
 
 /// A message that is read in place. The peer can still write it, so it is no slice.
 pub type Bytes<'a> = transom_core::memory::Bytes<'a, port::Memory>;

@@ -155,6 +155,18 @@ impl DerefMut for Segment {
     }
 }
 
+impl AsRef<[u8]> for Segment {
+    fn as_ref(&self) -> &[u8] {
+        self
+    }
+}
+
+impl AsMut<[u8]> for Segment {
+    fn as_mut(&mut self) -> &mut [u8] {
+        self
+    }
+}
+
 impl AsFd for Segment<Writable> {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.backing.file.as_fd()

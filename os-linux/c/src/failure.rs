@@ -55,7 +55,7 @@ pub fn status_of(error: &SetupError) -> Status {
         Window(_) => status::WINDOW_ERROR,
         UserNotAllowed(_) | NotAllowedByPeer => status::NOT_ALLOWED,
         TooManyPeers(_) => status::TOO_MANY_PEERS,
-        PeerIsFull(_) | PeerIsBusy | Refused => status::REFUSED,
+        PeerIsFull(_) | Refused => status::REFUSED,
         Handshake(_) | Link(_) => status::LINK_ERROR,
         NotShareable => status::BAD_ARGUMENT,
         Setting { .. } => status::BAD_SETTING,

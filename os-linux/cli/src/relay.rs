@@ -9,9 +9,9 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use transom_linux::bridge::Outcome;
 use transom_linux::{
-    Completion, Endpoint, Error, Event, Filter, OpId, Outcome, PeerId, Relay, RelayEvent, To,
-    check_address,
+    Completion, Endpoint, Error, Event, Filter, OpId, PeerId, Relay, RelayEvent, To, check_address,
 };
 
 use crate::units::Size;

@@ -158,7 +158,7 @@ fn end_of(outcome: Option<Outcome>, joined: bool) -> End {
 /// Why no session can begin, unless it is worth another try.
 fn refusal(outcome: Outcome) -> Option<SetupError> {
     match outcome {
-        Outcome::Full => Some(SetupError::PeerIsBusy),
+        Outcome::Full => Some(SetupError::PeerIsFull(None)),
         Outcome::Refused => Some(SetupError::Refused),
         Outcome::Failed(LinkError::Reset | LinkError::Lost) => None,
         Outcome::Failed(error) => Some(error.into()),

@@ -39,7 +39,7 @@ use crossing::Store;
 use line::SharedLine;
 
 /// What carries the messages between an endpoint and a peer.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum PeerPath {
     /// Regions that two processes share.

@@ -29,6 +29,12 @@ pub struct Timed<'a> {
     pub(super) deadline: u64,
 }
 
+impl std::fmt::Debug for Timed<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Timed").finish_non_exhaustive()
+    }
+}
+
 /// Ends an operation on a borrowed buffer, also when a panic unwinds.
 struct Borrowed<'a> {
     driver: &'a mut Driver,

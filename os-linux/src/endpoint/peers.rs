@@ -5,9 +5,8 @@ use transom_core::link::Port as _;
 
 use super::Endpoint;
 use crate::address::Address;
-use crate::{
-    Counters, Counts, Credentials, End, Error, PeerCopy, PeerId, PeerPath, Protocol, SetupError,
-};
+use crate::bridge::Counts;
+use crate::{Counters, Credentials, End, Error, PeerCopy, PeerId, PeerPath, Protocol, SetupError};
 
 /// What a link can do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

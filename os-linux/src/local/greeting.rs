@@ -181,7 +181,7 @@ pub(super) fn hear(socket: &OwnedFd) -> Result<Heard, SetupError> {
         (STATUS, file) => Ok(Heard::Status(file)),
         (CROSSED, _) => Ok(Heard::Crossed),
         (REFUSED_USER, _) => Err(SetupError::NotAllowedByPeer),
-        (REFUSED_FULL, _) => Err(SetupError::PeerIsFull(detail as usize)),
+        (REFUSED_FULL, _) => Err(SetupError::PeerIsFull(Some(detail as usize))),
         (REFUSED, _) => Err(SetupError::Refused),
         _ => Err(SetupError::Handshake("its greeting is of an unknown kind")),
     }

@@ -24,7 +24,7 @@ const SO_PEERPIDFD: libc::c_int = 77;
 const UNMAPPED_USER: u32 = 65534;
 
 /// Whether this side pulls a peer's large messages straight from its memory, and why not.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum PeerCopy {
     /// It does.
@@ -57,7 +57,7 @@ impl std::fmt::Display for PeerCopy {
 }
 
 /// Who a peer was when its socket connected or began to listen. The kernel says so, not the peer.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Credentials {
     /// Its effective user.

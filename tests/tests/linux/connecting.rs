@@ -98,7 +98,7 @@ fn one_peer_too_many_is_refused_and_places_are_reused() {
         std::thread::scope(|scope| {
             let extra = scope.spawn(|| Endpoint::new().unwrap().within(PATIENCE).connect(&name));
             assert!(matches!(event(&mut server), Event::Rejected(SetupError::TooManyPeers(1))));
-            assert!(matches!(extra.join().unwrap(), Err(SetupError::PeerIsFull(1))));
+            assert!(matches!(extra.join().unwrap(), Err(SetupError::PeerIsFull(Some(1)))));
         });
         drop(client);
         assert!(matches!(event(&mut server), Event::Left(_, End::Closed)));

@@ -31,7 +31,7 @@ fn one_endpoint_serves_1024_peers_at_64_kib_a_link() {
     assert!(regions > 0 && regions + 2 * private <= 64 << 10);
 
     let extra = Endpoint::new().unwrap().within(PATIENCE).connect(&name);
-    assert!(matches!(extra, Err(SetupError::PeerIsFull(1024))), "{extra:?}");
+    assert!(matches!(extra, Err(SetupError::PeerIsFull(Some(1024)))), "{extra:?}");
     drop(crowd);
     eventually(|| Usage::of(server.child.id()).descriptors == before.descriptors);
     assert_eq!(Usage::of(server.child.id()).mappings, before.mappings);

@@ -23,7 +23,7 @@ fn a_window_echoes_to_one_udp_client_after_another() {
     ping(&udp, "100000");
     let mut client = config().open().unwrap();
     let peer = client.connect(&udp).unwrap();
-    assert!(matches!(config().open().unwrap().connect(&udp), Err(SetupError::PeerIsBusy)));
+    assert!(matches!(config().open().unwrap().connect(&udp), Err(SetupError::PeerIsFull(None))));
     check_echo(&mut client, peer);
 
     drop(firmware);

@@ -120,7 +120,7 @@ fn a_full_server_says_so() {
     let (address, _echo) = (format!("udp://{}", server.local_addr().unwrap()), echo(server));
     let [mut first, mut second] = [(); 2].map(|()| config().open().unwrap());
     let peer = first.connect(&address).unwrap();
-    assert!(matches!(second.connect(&address), Err(SetupError::PeerIsBusy)));
+    assert!(matches!(second.connect(&address), Err(SetupError::PeerIsFull(None))));
     check_echo(&mut first, peer);
 }
 
