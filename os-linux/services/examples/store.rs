@@ -8,7 +8,7 @@ use std::io;
 use std::sync::{Arc, Mutex};
 
 use tokio::task::JoinSet;
-use transom_linux::{AsyncEndpoint, Error, Event, Filter, PeerId, To};
+use transom_linux::{AsyncEndpoint, Config, Error, Event, Filter, PeerId, To};
 
 const PUT: u64 = 1;
 const GET: u64 = 2;
@@ -77,7 +77,8 @@ async fn main() -> io::Result<()> {
     const VISITS: u64 = 1200;
     const AT_ONCE: usize = 32;
     let (name, table) = (format!("store-{}", std::process::id()), Table::default());
-    let endpoint = AsyncEndpoint::bind(&name)?;
+    // A client that floods the service then waits, and leaves room for the others.
+    let endpoint = AsyncEndpoint::new(Config::new().reserve_per_peer(MAX_VALUE).bind(&name)?)?;
     let service = tokio::spawn(serve(endpoint.clone(), table.clone()));
 
     let mut visits = JoinSet::new();
