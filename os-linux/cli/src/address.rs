@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use transom_linux::{Config, Endpoint, PeerId};
+use transom_linux::{Config, Endpoint, PeerId, SetupError};
 
 /// The arguments that say where and how to meet a peer.
 #[derive(clap::Args)]
@@ -22,7 +22,7 @@ impl Address {
 
     /// An endpoint at which peers arrive, each with an `Event::Joined`.
     pub fn listen(&self) -> Result<Endpoint> {
-        self.config().bind(&self.name).context("cannot listen")
+        listen(self.config(), &self.name)
     }
 
     /// An endpoint with a link to the one that listens here, which has `timeout` to appear.
@@ -30,5 +30,15 @@ impl Address {
         let mut endpoint = self.config().open()?;
         let peer = endpoint.within(timeout).connect(&self.name).context("cannot connect")?;
         Ok((endpoint, peer))
+    }
+}
+
+pub fn listen(config: Config, name: &str) -> Result<Endpoint> {
+    match config.bind(name) {
+        // Only this kind of error does not say what it is about.
+        Err(error @ SetupError::Os { .. }) => {
+            Err(error).context(format!("cannot listen on {name:?}"))
+        }
+        result => result.context("cannot listen"),
     }
 }

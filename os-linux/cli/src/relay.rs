@@ -11,11 +11,12 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use transom_linux::bridge::Outcome;
 use transom_linux::{
-    Completion, Endpoint, Error, Event, Filter, OpId, PeerId, Relay, RelayEvent, To, check_address,
+    Completion, Config, Endpoint, Error, Event, Filter, OpId, PeerId, Relay, RelayEvent, To,
+    check_address,
 };
 
 use crate::units::Size;
-use crate::{buffer, echo, warn};
+use crate::{address, buffer, echo, warn};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -55,7 +56,7 @@ fn forward(args: &Args) -> Result<()> {
     if args.a == args.b {
         bail!("cannot relay {:?} to itself", args.a);
     }
-    let mut endpoint = Endpoint::bind(&args.b).context("cannot listen")?;
+    let mut endpoint = address::listen(Config::new(), &args.b)?;
     let (mut waiting, mut server) = (Vec::new(), None);
     loop {
         let client = match waiting.pop().map_or_else(|| endpoint.next_event(), Event::Joined) {

@@ -16,10 +16,10 @@ fn split(text: &str) -> (&str, &str) {
 }
 
 /// Reads digits in decimal or after `0x`, with any underscores between them.
-fn number(text: &str) -> Option<u64> {
+fn number(text: &str) -> Option<u128> {
     let digits = text.to_ascii_lowercase().replace('_', "");
     let (digits, radix) = digits.strip_prefix("0x").map_or((&*digits, 10), |digits| (digits, 16));
-    u64::from_str_radix(digits, radix).ok().filter(|_| !digits.starts_with('+'))
+    u128::from_str_radix(digits, radix).ok().filter(|_| !digits.starts_with('+'))
 }
 
 /// Reads a place in memory.
@@ -28,7 +28,9 @@ pub fn address(text: &str) -> Result<u64, &'static str> {
     if matches!(text.as_bytes(), [b'0', b'0'..=b'9', ..]) {
         return Err("an address in hexadecimal starts with 0x, and one in decimal not with 0");
     }
-    number(text).ok_or("an address is a 64-bit number, in decimal or with 0x")
+    number(text)
+        .and_then(|number| number.try_into().ok())
+        .ok_or("an address is a 64-bit number, in decimal or with 0x")
 }
 
 impl FromStr for Size {

@@ -97,6 +97,8 @@ fn mistakes_are_named() {
     start(&["ping", &name, "--count", "-3"]).fails("1 or more");
     start(&["ping", &name, "--size", "4kB"]).fails("the units are");
     start(&["ping", &name, "--size", "-1"]).fails("a size is a whole number");
+    start(&["ping", &name, "--size", "0xFFFFFFFFFFFFFFFFF"]).fails("more than this machine can");
+    start(&["echo", "/no/such/folder"]).fails(r#"cannot listen on "/no/such/folder""#);
     let all = usize::MAX.to_string();
     start(&["ping", &name, "--size", &all]).fails("there is no memory for");
     start(&["echo", &name, "--max-size", &all]).fails("there is no memory for");

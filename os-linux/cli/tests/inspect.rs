@@ -202,7 +202,11 @@ fn what_cannot_be_inspected_is_named() {
     let path = |name| folder.path().join(name).to_str().unwrap().to_owned();
     fs::write(path("empty"), []).unwrap();
     start(&["inspect", ""]).fails("the name is empty");
-    start(&["inspect", &path("empty")]).fails("too small");
+    start(&["inspect", &path("empty")]).fails("is empty");
+    start(&["inspect", "4000000000"]).fails("use --pid 4000000000");
+    for pid in ["0", "2000000000", "4000000000"] {
+        start(&["inspect", "--pid", pid]).fails("there is no process");
+    }
     start(&["inspect", &path("")]).fails("is not a socket");
     start(&["inspect", &path("absent")]).fails("no endpoint is bound");
     start(&["inspect", &format!("window:{}", path("absent"))]).fails("No such file");

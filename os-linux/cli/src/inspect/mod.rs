@@ -7,7 +7,9 @@ mod waits;
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
+use rustix::io::Errno;
+use rustix::process::{Pid, test_kill_process};
 use transom_linux::SetupError;
 use transom_linux::inspect::{self, Regions, Status};
 
@@ -54,6 +56,7 @@ pub fn list(args: ListArgs) -> Result<()> {
 pub fn run(args: Args) -> Result<()> {
     let all: Vec<_> = match (args.pid, &args.address) {
         (Some(pid), _) => {
+            ensure!(exists(pid), "there is no process {pid}");
             let all = inspect::process(pid).with_context(|| format!("process {pid}"))?;
             ensure!(!all.is_empty(), "process {pid} has no endpoint");
             found(all).collect()
@@ -67,6 +70,12 @@ pub fn run(args: Args) -> Result<()> {
         (Found::Link(regions), false) => text::link(regions),
     };
     write(&all.iter().map(show).collect::<Vec<_>>().join(if args.json { "" } else { "\n" }))
+}
+
+/// Without `/proc`, or the right to signal it, a process may well exist.
+fn exists(pid: u32) -> bool {
+    let pid = pid.try_into().ok().and_then(Pid::from_raw);
+    pid.is_some_and(|pid| test_kill_process(pid) != Err(Errno::SRCH))
 }
 
 fn find(address: &str, timeout: Duration) -> Result<Vec<Found>> {
@@ -86,9 +95,13 @@ fn find(address: &str, timeout: Duration) -> Result<Vec<Found>> {
             Err(error).context("/proc does not show its status, so its owner was asked")
         }
         Err(_) if path.is_file() => {
+            ensure!(path.metadata()?.len() > 0, "{path:?} is empty");
             let links = inspect::dump(path)?;
             ensure!(!links.is_empty(), "{path:?} holds no region");
             Ok(links.into_iter().map(Found::Link).collect())
+        }
+        Err(error @ SetupError::Absent(_)) if address.parse::<u32>().is_ok() => {
+            bail!("{error} (for a process, use --pid {address})")
         }
         Err(error) => Err(error.into()),
     }
