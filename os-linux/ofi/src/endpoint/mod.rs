@@ -17,7 +17,7 @@ use complete::Open;
 pub use receive::Receive;
 use routes::Routes;
 pub use transmit::{Target, Transmit};
-use transom_linux::{Accesses, Claim, Config, Count, Protocol};
+use transom_linux::{Accesses, Claim, Config, Count, Geometry, Protocol};
 
 use crate::abi::*;
 use crate::address::Address;
@@ -76,6 +76,8 @@ fn bind(address: Address) -> Result<(transom_linux::Endpoint, Address)> {
     let settings = settings();
     let config = Config::new()
         .eager_limit(settings.eager_limit)
+        // So that a message of up to 240 bytes needs no buffer, which would cost a second miss.
+        .geometry(Geometry { slot_size: 256, ..Config::GEOMETRY })
         .peer_copy(settings.peer_copy)
         .max_peers(settings.max_peers)
         .reserve(settings.unexpected)
