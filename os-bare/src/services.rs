@@ -10,7 +10,7 @@
 //!
 //! # fn run(link: Builder<4>, counters: &'static mut [u8]) -> Result<(), Box<dyn std::error::Error>> {
 //! # let buffers = vec![0; 2 * 256].leak();
-//! const CONFIG: Config = Config { eager_limit: 256, share: 1024 };
+//! const CONFIG: Config = Config::new().eager_limit(256).share(1024);
 //! let mut echo = |message: &mut Active| _ = message.reply(0, message.header, message.payload);
 //! let mut handlers = [Some(&mut echo as _)];
 //! let (mut keys, mut targets) = ([KeyEntry::uninit()], [TargetEntry::uninit()]);

@@ -77,7 +77,7 @@ impl Engine {
         let reserve = check("reserve", config.reserve, 0..=1 << 29)?;
         let keys = check("max_keys", config.max_keys, 0..=1 << 22)?;
         let largest = check("active_limit", config.active_limit, 64..=64 << 20)?;
-        let settings = endpoint::Config { eager_limit: config.eager_limit, share: SHARE };
+        let settings = endpoint::Config::new().eager_limit(config.eager_limit).share(SHARE);
         let (mut keep, cells) = (Vec::new(), settings.store_entries(peers, reserve));
         // SAFETY: only `core` gets the slices, and it is dropped before `keep`. Each bucket is
         // written before it counts as initialised.

@@ -3,6 +3,7 @@
 //! A byte that is lost, added or changed spoils one packet, whose checksum then fails. The first
 //! zero ends whatever noise came before, such as a boot loader's text.
 
+use cobs::{DecodeResult, DecoderState};
 use embedded_io::{Read, ReadReady, Write, WriteReady};
 
 use super::{Gateway, Parsed};
@@ -25,29 +26,32 @@ pub fn encode(packet: &[u8], out: &mut [u8]) -> Option<usize> {
 #[derive(Debug)]
 pub struct Decoder<B> {
     buffer: B,
-    /// How many bytes have come since the last zero, which may be more than were kept.
+    state: DecoderState,
+    /// How many bytes the datagram has so far, which may be more than were kept.
     len: usize,
 }
 
 impl<B: AsMut<[u8]>> Decoder<B> {
     /// A decoder that has seen nothing.
     pub const fn new(buffer: B) -> Self {
-        Self { buffer, len: 0 }
+        Self { buffer, state: DecoderState::Idle, len: 0 }
     }
 
     /// Takes one byte, and returns the datagram that it ends.
     pub fn push(&mut self, byte: u8) -> Option<&[u8]> {
         let buffer = self.buffer.as_mut();
-        if byte != 0 {
-            if let Some(place) = buffer.get_mut(self.len) {
-                *place = byte;
+        match self.state.feed(byte) {
+            Ok(DecodeResult::DataStart) => self.len = 0,
+            Ok(DecodeResult::DataContinue(byte)) => {
+                if let Some(place) = buffer.get_mut(self.len) {
+                    *place = byte;
+                }
+                self.len = self.len.saturating_add(1);
             }
-            self.len = self.len.saturating_add(1);
-            return None;
+            Ok(DecodeResult::DataComplete) if self.len != 0 => return buffer.get(..self.len),
+            _ => {}
         }
-        let encoded = buffer.get_mut(..core::mem::take(&mut self.len))?;
-        let len = cobs::decode_in_place(encoded).ok().filter(|&len| len != 0)?;
-        encoded.get(..len)
+        None
     }
 }
 

@@ -37,6 +37,7 @@ pub struct Storage<'s, P: Port> {
 /// An endpoint's settings.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[non_exhaustive]
 pub struct Config {
     /// The size up to which a send completes without being matched.
     pub eager_limit: usize,
@@ -45,7 +46,28 @@ pub struct Config {
     pub share: u32,
 }
 
+impl Default for Config {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
 impl Config {
+    /// An eager limit of 256 bytes, and a share of 1 KiB.
+    pub const fn new() -> Self {
+        Self { eager_limit: 256, share: 1024 }
+    }
+
+    /// Sets the field of this name.
+    pub const fn eager_limit(self, eager_limit: usize) -> Self {
+        Self { eager_limit, ..self }
+    }
+
+    /// Sets the field of this name.
+    pub const fn share(self, share: u32) -> Self {
+        Self { share, ..self }
+    }
+
     /// How many entries the store needs for these peers and a common reserve of this much credit.
     pub const fn store_entries(&self, peers: usize, reserve: usize) -> usize {
         (self.share as usize).saturating_mul(peers).saturating_add(reserve).div_ceil(CELL)

@@ -32,7 +32,9 @@ pub(super) fn read<M: Memory + ?Sized>(memory: &M, mut at: usize, mut to: &mut [
             *whole = word.to_le_bytes();
             (at, to) = (at + 4, rest);
         } else {
-            let (part, rest) = to.split_at_mut(to.len().min(4 - skip));
+            let Some((part, rest)) = to.split_at_mut_checked(to.len().min(4 - skip)) else {
+                return;
+            };
             at += part.len();
             for byte in part {
                 *byte = word as u8;

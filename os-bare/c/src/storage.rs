@@ -26,7 +26,7 @@ pub struct Config {
 
 impl Config {
     pub fn engine(&self) -> transom_bare::Config {
-        transom_bare::Config { eager_limit: self.eager_limit as usize, share: self.share }
+        transom_bare::Config::new().eager_limit(self.eager_limit as usize).share(self.share)
     }
 
     /// The core wants buffers even if there is no handler.

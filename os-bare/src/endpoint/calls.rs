@@ -79,6 +79,19 @@ impl<'s, P: AnyPort, L: Lock, const LINKS: usize> Endpoint<'s, P, L, LINKS> {
         self.finish(op, expired)
     }
 
+    /// Waits until every peer has taken all that was sent to it, and gives up as
+    /// [`send_until`](Self::send_until) does. It waits for all of them, and returns the first error.
+    pub fn flush_all_until(&self, mut expired: impl FnMut() -> bool) -> Result<(), Error> {
+        let mut first = Ok(());
+        for link in 0..LINKS {
+            if let Some(Status::Up(peer)) = self.status(link) {
+                let flushed = self.post_flush(peer).and_then(|op| self.finish(op, &mut expired));
+                first = first.and(flushed.map(drop));
+            }
+        }
+        first
+    }
+
     /// Waits until the link with this index is up, for a side that sends first.
     pub fn join_until(&self, link: usize, expired: impl FnMut() -> bool) -> Result<PeerId, Error> {
         self.block(|state| joined(state, link), expired).unwrap_or(Err(Error::TimedOut))

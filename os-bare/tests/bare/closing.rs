@@ -140,3 +140,14 @@ fn a_plain_link_keeps_a_heartbeat_too() {
     near.steps().beat(&mut own, 1090);
     assert_eq!(near.recv(&mut []), Err(PlainError::Link(LinkError::Silent)));
 }
+
+#[test]
+fn a_flush_of_all_waits_until_the_peer_has_taken_the_message() {
+    let window = Window::new(1);
+    let sides = [0, 1].map(|side| window.endpoint(side, LARGE));
+    let ([peer, _], [near, far]) = (join(&sides), &sides);
+    near.send(peer, b"taken").unwrap();
+    assert_eq!(near.flush_all_until(|| true), Err(transom_bare::Error::TimedOut));
+    near.flush_all_until(|| (far.progress(), false).1).unwrap();
+    assert_eq!(far.try_recv(transom_bare::Filter::UNTAGGED, &mut [0; 8]).unwrap().len, 5);
+}

@@ -18,7 +18,7 @@ pub const LARGE: Geometry =
     Geometry { line: 64, slot_size: 128, slot_count: 8, buffer_size: 512, buffer_count: 4 };
 pub const NO_POOL: Geometry =
     Geometry { line: 8, slot_size: 72, slot_count: 1, buffer_size: 0, buffer_count: 0 };
-pub const CONFIG: Config = Config { eager_limit: 600, share: 1024 };
+pub const CONFIG: Config = Config::new().eager_limit(600).share(1024);
 /// More turns than anything here takes.
 pub const TURNS: usize = 100_000;
 pub const REGION: usize = 4096;

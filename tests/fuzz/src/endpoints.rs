@@ -107,7 +107,7 @@ pub fn run(mut script: Script) {
     }
     let [to_liar, to_victim, to_itself] = links;
     let (eager_limit, share) = (script.pick(&[256, 700]), script.pick(&[1024, 256]));
-    let config = endpoint::Config { eager_limit, share };
+    let config = endpoint::Config::new().eager_limit(eager_limit).share(share);
     with_endpoint(config, |mut victim| {
         with_endpoint(config, |mut liar| {
             let peer = victim.add(to_liar).unwrap();

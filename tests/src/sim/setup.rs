@@ -60,7 +60,9 @@ impl Setup {
         };
         Self {
             link: link::Config { geometry, capabilities, sleep },
-            endpoint: endpoint::Config { eager_limit: one_of(rng, &[256, 700, 3000]), share },
+            endpoint: endpoint::Config::new()
+                .eager_limit(one_of(rng, &[256, 700, 3000]))
+                .share(share),
             reserve,
             reach: one_of(rng, &[Reach::None, Reach::Read, Reach::Write, Reach::Write]),
             commits: u32::MAX,

@@ -10,7 +10,7 @@ use transom_bare::memory::Coherent;
 use transom_bare::{Builder, Config, Filter, Half, Interrupt, Signal, Storage};
 use transom_firmware::{BUFFER, GEOMETRY, board, buffers, halt, handlers, keep, window};
 
-const CONFIG: Config = Config { eager_limit: 4096, share: 8192 };
+const CONFIG: Config = Config::new().eager_limit(4096).share(8192);
 const STORE: usize = CONFIG.store_entries(1, 0);
 
 type Port = transom_bare::Port<4, Coherent, Interrupt<'static>>;

@@ -13,7 +13,7 @@ use transom_firmware::copies::{Count, Counted, DMA, MEMORY, Memory, PULLS};
 use transom_firmware::{GEOMETRY, TICK, board, buffers, halt, handlers, keep, window};
 
 const TASKS: usize = 3;
-const CONFIG: Config = Config { eager_limit: 4096, share: 8192 };
+const CONFIG: Config = Config::new().eager_limit(4096).share(8192);
 const STORE: usize = CONFIG.store_entries(1, 0);
 
 type Port = transom_bare::Port<4, Memory, Interrupt<'static, fn(), TASKS>, Counted>;

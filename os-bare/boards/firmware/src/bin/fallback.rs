@@ -12,7 +12,7 @@ use transom_firmware::{GEOMETRY, board, buffers, halt, keep, window};
 
 type Port = transom_bare::Port<4, Device, Interrupt<'static>>;
 
-const CONFIG: Config = Config { eager_limit: 256, share: 1024 };
+const CONFIG: Config = Config::new().eager_limit(256).share(1024);
 const STORE: usize = CONFIG.store_entries(2, 0);
 
 /// The doorbell's interrupt. Any other is the line's.

@@ -9,7 +9,7 @@ use transom_bare::{
 use transom_firmware::copies::{Count, Counted, DMA, MEMORY, Memory, PULLS};
 use transom_firmware::{BUFFER, GEOMETRY, TICK, board, buffers, halt, handlers, keep, window};
 
-const CONFIG: Config = Config { eager_limit: 4096, share: 8192 };
+const CONFIG: Config = Config::new().eager_limit(4096).share(8192);
 const STORE: usize = CONFIG.store_entries(1, 0);
 const PATIENCE: u64 = 60_000_000_000;
 

@@ -16,7 +16,7 @@ const COMMAND: u64 = 1;
 /// The gain, and then the samples.
 const FRAME: u64 = 2;
 const FRAME_LEN: usize = 1024;
-const CONFIG: Config = Config { eager_limit: FRAME_LEN, share: 1024 };
+const CONFIG: Config = Config::new().eager_limit(FRAME_LEN).share(1024);
 
 static SIGNAL: Signal = Signal::new();
 /// The number of the frame that the sensor has ready.

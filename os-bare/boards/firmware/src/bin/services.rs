@@ -11,7 +11,7 @@ use transom_bare::services::{
 use transom_bare::{Builder, Config, Error, Filter, Half, Interrupt, PeerId, Signal, Storage};
 use transom_firmware::{GEOMETRY, board, buffers, halt, handlers, keep, window};
 
-const CONFIG: Config = Config { eager_limit: 1024, share: 4096 };
+const CONFIG: Config = Config::new().eager_limit(1024).share(4096);
 const SERVICES: u32 = ACTIVE | FLOAT_ATOMICS | LOANS;
 const ACTIVE_LIMIT: usize = 4096;
 

@@ -9,7 +9,7 @@ use transom_firmware::{SMALL_GEOMETRY, board, buffers, halt, handlers, keep, sma
 
 type Port = transom_bare::Port<2, Device, Interrupt<'static>>;
 
-const CONFIG: Config = Config { eager_limit: 256, share: 512 };
+const CONFIG: Config = Config::new().eager_limit(256).share(512);
 const STORE: usize = CONFIG.store_entries(1, 0);
 
 static SIGNAL: Signal = Signal::new();

@@ -1,6 +1,6 @@
 //! The second UART of the MPS2 boards as a carrier, driven from its interrupts and the timer's.
 
-use core::cell::{Cell, RefCell};
+use core::cell::Cell;
 use core::convert::Infallible;
 use core::ptr::with_exposed_provenance_mut;
 
@@ -31,7 +31,7 @@ const GEOMETRY: Geometry =
 
 /// What links wait on.
 pub static SIGNAL: Signal = Signal::new();
-static CARRIER: Mutex<RefCell<Option<&mut Line>>> = Mutex::new(RefCell::new(None));
+static CARRIER: Mutex<Cell<Option<&mut Line>>> = Mutex::new(Cell::new(None));
 static NOW: Mutex<Cell<u64>> = Mutex::new(Cell::new(0));
 
 type Line = Carrier<Uart, Device, Interrupt<'static>>;
@@ -100,7 +100,7 @@ pub unsafe fn start(settings: Settings) -> Builder<4, Device, Interrupt<'static>
         let (carrier, link) = Carrier::new(Uart, space, GEOMETRY, Device, doorbell, settings);
         (keep!(Line, carrier), link)
     };
-    critical_section::with(|cs| CARRIER.borrow(cs).replace(Some(carrier)));
+    critical_section::with(|cs| CARRIER.borrow(cs).set(Some(carrier)));
     set(DIVIDER, 16);
     // Transmit, receive, and the interrupt of each.
     set(CONTROL, 0b1111);
@@ -119,11 +119,11 @@ fn pend() {
 pub fn serve() {
     set(INTERRUPT_CLEAR, 0b11);
     critical_section::with(|cs| {
-        if let Ok(Some(carrier)) = CARRIER.borrow(cs).try_borrow_mut().as_deref_mut()
-            && carrier.poll(NOW.borrow(cs).get()) == Ok(true)
-        {
+        let Some(carrier) = CARRIER.borrow(cs).take() else { return };
+        if carrier.poll(NOW.borrow(cs).get()) == Ok(true) {
             pend();
         }
+        CARRIER.borrow(cs).set(Some(carrier));
     });
 }
 
