@@ -107,6 +107,9 @@ pub(super) struct Tables<'s> {
     pub handlers: Handlers<'s>,
     pub keys: Keys<'s>,
     pub targets: Slab<'s, Target>,
+    /// No other endpoint of this process has had this number.
+    #[cfg(not(target_os = "none"))]
+    number: usize,
     /// Makes the receive for one message of a buffer for many, if that is what a receive is.
     pub carve: fn(&mut Tables, u32, &Envelope) -> Option<u32>,
 }
@@ -136,8 +139,23 @@ impl<'s> Tables<'s> {
             handlers: Handlers::none(),
             keys: Keys::none(),
             targets: Slab::new(&mut []),
+            #[cfg(not(target_os = "none"))]
+            number: {
+                use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+                static MADE: AtomicUsize = AtomicUsize::new(0);
+                MADE.fetch_add(1, Relaxed)
+            },
             carve: |_, _, _| None,
         })
+    }
+
+    /// Tells this endpoint from others. Firmware may lack the atomic for a count, and so has only
+    /// the address of a `peer` in its storage.
+    pub fn identity<T>(&self, peer: &T) -> usize {
+        #[cfg(not(target_os = "none"))]
+        return (self.number, peer).0;
+        #[cfg(target_os = "none")]
+        core::ptr::from_ref(peer).addr()
     }
 
     /// Binds a receive to the message that it has matched. Returns the one that gets the bytes.

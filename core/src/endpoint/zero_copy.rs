@@ -58,7 +58,7 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
     /// time, so that loans never stop other messages.
     pub fn lend(&mut self, peer: PeerId, len: usize) -> Result<Loan, Error> {
         let found = self.peers.get(peer)?;
-        let identity = (&raw const *found).addr();
+        let identity = self.tables.identity(found);
         let (link, parts) = found.sender(Label::default())?;
         if !link.is_attached() {
             parts.outbox.await_buffers::<P>();
@@ -78,7 +78,7 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
 
     fn lender(&mut self, loan: &Loan) -> Result<&mut Peer<P>, Error> {
         let found = self.peers.get(loan.peer)?;
-        if (&raw const *found).addr() == loan.link { Ok(found) } else { Err(Error::BadArgument) }
+        if self.tables.identity(found) == loan.link { Ok(found) } else { Err(Error::BadArgument) }
     }
 
     /// Writes to a loan from its start.

@@ -97,3 +97,12 @@ fn each_limit_is_refused_with_its_value() {
     let segment = Arc::new(Segment::new(8).unwrap());
     assert_eq!(endpoint.post_segment(peer, &segment, ..=8), Err(Error::OutOfBounds));
 }
+
+#[test]
+fn a_loan_does_not_pass_to_an_endpoint_in_the_place_of_its_own() {
+    let (mut first, peer) = looped(Config::new());
+    let loan = first.lend(peer, 8).unwrap();
+    drop(first);
+    let (mut second, peer) = looped(Config::new());
+    assert_eq!(second.post_loan(peer, loan), Err(Error::BadArgument));
+}
