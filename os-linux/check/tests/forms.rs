@@ -137,7 +137,7 @@ fn a_map_and_a_prefix_give_other_names() {
     };
     let right = run("union { uint32_t bytes; } at; uint32_t len;");
     right.assert_equal();
-    assert_eq!(right.left_out, ["Done.reserved", "Span"]);
+    assert_eq!(right.left_out, ["Span", "Done.reserved"]);
 
     let wrong = run("union { uint32_t bytes; } at; uint16_t len;");
     assert_eq!(lines(&wrong), ["pool_ref.len: resized: size 2 in the header, 4 in Rust"]);
