@@ -39,7 +39,7 @@ build() {
 
 # build_c soft|hard: makes $WORK/an386-c-IMAGE for each image in C, and $WORK/libtransom.a.
 build_c() {
-    local target=thumbv7em-none-eabi folder=$BUILT/c-$1 image flags=()
+    local target=thumbv7em-none-eabi folder=$WORK/c-$1 image flags=()
     [ "$1" = soft ] || target+=hf
     need_packages cmake make gcc-arm-none-eabi libnewlib-arm-none-eabi
     need_target "$target" || { flags=(-DTRANSOM_CARGO_FLAGS=-Zbuild-std=core); local -x RUSTC_BOOTSTRAP=1; }
