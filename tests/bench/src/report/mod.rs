@@ -35,8 +35,10 @@ pub fn run(args: Args) -> Result<()> {
             (|probe| (probe <= args.near) == near, format!("comparison-{placement}.svg"));
         let _ = fs::remove_file(args.out.join(&plot));
         let probes: Vec<_> = turns.iter().map(|it| it.before).filter(|&it| is_in(it)).collect();
-        if probes.is_empty() {
-            writeln!(summary, "No turn ran in {placement} placement.\n")?;
+        // A few slow probes are interruptions, and no placement.
+        if probes.len() * 100 <= turns.len() {
+            let (count, all) = (probes.len(), turns.len());
+            writeln!(summary, "Only {count} of {all} turns ran in {placement} placement.\n")?;
             continue;
         }
         let (count, floor) = (probes.len(), quartiles(probes.into_iter())[1]);
