@@ -39,8 +39,9 @@ pub struct Filler([Race; 3]);
 
 impl Default for Filler {
     fn default() -> Self {
-        // Only the writer's time is seen, and the reader is slower from main memory.
-        Self([Race::new(8); 3])
+        // Only the writer's time is seen, and the reader is slower from main memory. So even
+        // a heat that looks close has a cost, and they are kept far apart.
+        Self([Race::new(8, 512); 3])
     }
 }
 

@@ -38,7 +38,7 @@ impl Routes {
     /// Routes that are timed by `clock`, in nanoseconds from any fixed point.
     pub const fn new(clock: fn() -> u64) -> Self {
         // A pull leaves the sender free, so it wins a close race.
-        Self { clock, races: [Race::new(1); CLASSES], started: 0, silent: (0, None) }
+        Self { clock, races: [Race::new(1, 16); CLASSES], started: 0, silent: (0, None) }
     }
 
     fn race(&mut self, len: usize) -> Option<&mut Race> {

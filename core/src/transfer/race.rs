@@ -5,16 +5,18 @@
 
 /// The runs of one way in a heat: one to warm the caches, and three that count.
 const RUNS: u16 = 4;
-/// The fewest and the most runs from one heat to the next.
-const PERIODS: (u16, u16) = (16, 512);
+/// How many times longer than the shortest the longest period between heats is.
+const RANGE: u16 = 32;
 /// Between those, heats are spaced so that the loser's runs add this fraction to the cost.
-const TOLL: u64 = 64;
+const TOLL: u64 = 128;
 
 /// Takes the cheaper of a usual way and another, and now and then tries the loser again.
 #[derive(Clone, Copy, Debug)]
 pub struct Race {
     /// By how many sixteenths the usual way must cost more to lose.
     margin: u8,
+    /// The fewest runs from one heat to the next.
+    period: u16,
     other_leads: bool,
     /// Whether the last cost was the other way's.
     last: bool,
@@ -27,10 +29,11 @@ pub struct Race {
 }
 
 impl Race {
-    /// A race that the other way wins only if the usual one costs `margin` sixteenths more.
-    pub const fn new(margin: u8) -> Self {
-        let (left, trust) = (2 + RUNS, PERIODS.0);
-        Self { margin, other_leads: false, last: true, left, trust, costs: [None; 2] }
+    /// A race that the other way wins only if the usual one costs `margin` sixteenths more, with
+    /// heats at least `period` runs apart: from 8 to 1,023.
+    pub const fn new(margin: u8, period: u16) -> Self {
+        let (left, trust) = (2 + RUNS, period);
+        Self { margin, period, other_leads: false, last: true, left, trust, costs: [None; 2] }
     }
 
     /// Whether the next run goes the other way.
@@ -47,8 +50,8 @@ impl Race {
         let [usual, other] = self.medians();
         let loss = usual.abs_diff(other) * u64::from(RUNS) * TOLL;
         self.left =
-            (loss / usual.min(other).max(1)).min(self.trust.into()).max(PERIODS.0.into()) as u16;
-        self.trust = PERIODS.1.min(self.trust * 2);
+            (loss / usual.min(other).max(1)).min(self.trust.into()).max(self.period.into()) as u16;
+        self.trust = (self.period * RANGE).min(self.trust * 2);
     }
 
     fn medians(&self) -> [u64; 2] {
@@ -74,7 +77,7 @@ impl Race {
         let [usual, others] = self.medians();
         let other_leads = others * (16 + u64::from(self.margin)) < usual * 16;
         if core::mem::replace(&mut self.other_leads, other_leads) != other_leads {
-            (self.left, self.trust) = (PERIODS.0, PERIODS.0);
+            (self.left, self.trust) = (self.period, self.period);
         }
     }
 }
@@ -97,20 +100,27 @@ mod tests {
 
     #[test]
     fn it_settles_on_the_cheaper_way_and_follows_a_change() {
-        let mut race = Race::new(1);
+        let mut race = Race::new(1, 16);
         assert_eq!(others(&mut race, [200, 100], 2), 0);
         assert_eq!(others(&mut race, [200, 100], 10), 10);
-        for (costs, settled) in [([200, 100], 5040), ([50, 100], 80), ([50, 10], 5080)] {
+        for (costs, settled) in [([200, 100], 5080), ([50, 100], 40), ([50, 10], 5080)] {
             others(&mut race, costs, 2000);
             assert_eq!(others(&mut race, costs, 5120), settled, "{costs:?}");
         }
     }
 
     #[test]
+    fn heats_keep_their_distance_in_a_tie() {
+        let mut race = Race::new(8, 512);
+        others(&mut race, [100, 100], 6);
+        assert_eq!(others(&mut race, [100, 100], 5120), 40);
+    }
+
+    #[test]
     fn a_close_race_is_run_often_and_one_slow_run_does_not_decide_it() {
-        let mut race = Race::new(8);
+        let mut race = Race::new(8, 16);
         others(&mut race, [125, 100], 2000);
-        assert_eq!(others(&mut race, [125, 100], 640), 40);
+        assert_eq!(others(&mut race, [125, 100], 640), 20);
         race.note(false, 125, 4096);
         race.note(false, 1_000_000, 4096);
         assert!(!race.other_leads);
