@@ -105,6 +105,9 @@ impl fmt::Display for SetupError {
             Self::Window(error) => error.fmt(f),
             Self::NameTaken(name) => write!(f, "the name {name:?} is taken by a live endpoint"),
             Self::NotASocket(path) => write!(f, "{path:?} exists and is not a socket"),
+            Self::Absent(name) if name.starts_with("serial:") => {
+                write!(f, "nothing answers at {name:?}: no such path, or a silent line")
+            }
             Self::Absent(name) => write!(f, "no endpoint is bound to {name:?}"),
             Self::Busy(name) => write!(f, "the endpoint {name:?} did not accept in time"),
             Self::UserNotAllowed(uid) => {

@@ -140,6 +140,9 @@ fn bad_addresses_are_refused_with_their_fault() {
         let error = Endpoint::new().unwrap().connect(address).unwrap_err().to_string();
         assert!(error.contains(fault), "{address}: {error}");
     }
+    // A device may be plugged in later, so this one takes until the deadline.
+    let absent = Endpoint::new().unwrap().within(Duration::ZERO).connect("serial:/no/such/tty");
+    assert!(absent.unwrap_err().to_string().contains("no such path"));
 }
 
 fn sealed(head: Packet, body: &[u8]) -> Vec<u8> {
