@@ -256,15 +256,16 @@ impl<P: Port> Link<P> {
         fill: impl FnOnce(&mut Packer<P::Memory>),
     ) -> Option<usize> {
         let body = self.has_slot().then(|| self.tx.slot())?? + BODY + records.len();
+        // The buffer stays in the pool while it is filled, so a panic in `fill` cannot lose it.
         let buffer = match records.len() + most {
             size if size <= self.inline_limit() => None,
-            _ => Some((most <= self.buffer_limit()).then(|| self.take_buffer())??),
+            _ if most > self.buffer_limit() || !self.has_room(records.len(), most) => return None,
+            _ => Some(self.pool.next(&self.own)?),
         };
-        let mut packer =
-            Packer::new(&self.regions.own, buffer.as_ref().map_or(body, Buffer::offset), most);
+        let mut packer = Packer::new(&self.regions.own, buffer.unwrap_or(body), most);
         fill(&mut packer);
         let len = packer.written();
-        match buffer {
+        match buffer.and_then(|_| self.pool.take(&self.own)) {
             Some(buffer) => self.send_buffer(head, records, buffer, len),
             None => {
                 self.publish(head, records, len, |_, _| {});

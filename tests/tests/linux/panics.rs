@@ -1,4 +1,4 @@
-//! Handlers and doorbells that panic.
+//! Handlers, packers and doorbells that panic.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -120,4 +120,16 @@ fn a_handler_that_panics_in_the_drop_lets_the_endpoint_close() {
     let end = client.within(PATIENCE).recv_from(server_id, &mut []);
     assert_eq!(end, Err(Error::PeerGone(server_id, End::Closed)));
     eventually(|| Endpoint::bind(&name).is_ok());
+}
+
+#[test]
+fn a_packer_that_panics_loses_no_buffer() {
+    let [(mut server, client_id), (mut client, _)] = pair();
+    for _ in 0..5 {
+        panics(|| server.try_send_with(client_id, 1000, |_| panic!("on purpose")));
+    }
+    let (message, mut buffer) = (pattern(1, 1000), [0; 1000]);
+    server.try_send_with(client_id, 1000, |packer| _ = packer.push(&message)).unwrap();
+    client.within(PATIENCE).recv(&mut buffer).unwrap();
+    assert_same(&buffer, &message);
 }
