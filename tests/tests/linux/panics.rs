@@ -46,10 +46,13 @@ fn arrives(sender: &mut Endpoint, send: OpId, receiver: &mut Endpoint, from: Pee
 #[test]
 fn a_handler_that_panics_inside_a_post_frees_no_buffer_in_use() {
     let [(mut server, client_id), (mut client, server_id)] = pair();
-    // The handler has to wait while there is no slot for a reply.
-    while server.try_send(client_id.tag(0), &[]).is_ok() {}
-    client.send(server_id.active(1, 0), &[]).unwrap();
-    server.progress();
+    // The handler has to wait while there is no slot for a reply. The client's housekeeping may
+    // free them during its send, and then this takes another go.
+    eventually(|| {
+        while server.try_send(client_id.tag(0), &[]).is_ok() {}
+        client.send(server_id.active(1, 0), &[]).unwrap();
+        catch_unwind(AssertUnwindSafe(|| server.progress())).is_ok()
+    });
     while client.try_recv(Filter::tag(0), &mut []).is_ok() {}
 
     let send = server.post_send(client_id, pattern(1, LEN)).unwrap();
