@@ -124,6 +124,9 @@
 // With `PACKET_REPORT`: the sender's region is closed, and all its frames are acknowledged.
 #define TRANSOM_PACKET_CLOSED 8
 
+// This is the first answer to the packet in `echo`, which wanted one. It times a round trip.
+#define TRANSOM_PACKET_ANSWER 16
+
 // The session has ended, or was never known.
 #define TRANSOM_RESET_UNKNOWN 0
 
@@ -320,7 +323,7 @@ typedef struct transom_packet {
   uint32_t checksum;
   // `PACKET_HELLO`, `PACKET_COOKIE`, `PACKET_DATA` or `PACKET_RESET`.
   uint8_t kind;
-  // `PACKET_REPORT`, `PACKET_NAK`, `PACKET_URGENT` and `PACKET_CLOSED` bits.
+  // `PACKET_REPORT`, `PACKET_NAK`, `PACKET_URGENT`, `PACKET_CLOSED` and `PACKET_ANSWER` bits.
   uint8_t flags;
   // What the kind says, or 0.
   uint16_t detail;

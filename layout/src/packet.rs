@@ -19,6 +19,8 @@ pub const PACKET_NAK: u8 = 2;
 pub const PACKET_URGENT: u8 = 4;
 /// With `PACKET_REPORT`: the sender's region is closed, and all its frames are acknowledged.
 pub const PACKET_CLOSED: u8 = 8;
+/// This is the first answer to the packet in `echo`, which wanted one. It times a round trip.
+pub const PACKET_ANSWER: u8 = 16;
 
 /// The session has ended, or was never known.
 pub const RESET_UNKNOWN: u16 = 0;
@@ -41,7 +43,7 @@ pub struct Packet {
     pub checksum: u32,
     /// `PACKET_HELLO`, `PACKET_COOKIE`, `PACKET_DATA` or `PACKET_RESET`.
     pub kind: u8,
-    /// `PACKET_REPORT`, `PACKET_NAK`, `PACKET_URGENT` and `PACKET_CLOSED` bits.
+    /// `PACKET_REPORT`, `PACKET_NAK`, `PACKET_URGENT`, `PACKET_CLOSED` and `PACKET_ANSWER` bits.
     pub flags: u8,
     /// What the kind says, or 0.
     pub detail: u16,

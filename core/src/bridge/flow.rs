@@ -10,7 +10,9 @@ use super::sender::Sender;
 use super::source::Source;
 use super::timer::{Alarm, Timer};
 use super::{Config, Counts, Outcome};
-use crate::layout::{PACKET_CLOSED, PACKET_REPORT, PACKET_URGENT, Packet, Report, Terms};
+use crate::layout::{
+    PACKET_ANSWER, PACKET_CLOSED, PACKET_REPORT, PACKET_URGENT, Packet, Report, Terms,
+};
 use crate::link::LinkError;
 use crate::memory::{Memory, Regions};
 
@@ -106,7 +108,7 @@ impl Flow {
             let news = self.sender.on_ack(head, source, &regions.peer)?;
             let echoed = self.sender.echoed;
             reports.on_echo(echoed);
-            self.timer.on_echo(echoed, now);
+            self.timer.on_echo(head.echo, head.flags & PACKET_ANSWER != 0, now);
             if news.progress {
                 self.timer.on_progress(echoed, self.sender.is_acked(), config, now);
             }

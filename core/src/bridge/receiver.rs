@@ -2,7 +2,7 @@
 
 use super::packet::reached;
 use crate::layout::{
-    COUNT_START, PACKET_NAK, PACKET_REPORT, PACKET_URGENT, Packet, SEQUENCE_START,
+    COUNT_START, PACKET_ANSWER, PACKET_NAK, PACKET_REPORT, PACKET_URGENT, Packet, SEQUENCE_START,
 };
 
 /// A packet that this many later ones have overtaken is dropped, long before its position could
@@ -16,13 +16,16 @@ pub(super) struct Receiver {
     newest: u32,
     /// How many packets have come from beyond `position`, if the newest did.
     beyond: u8,
+    /// Whether the newest packet wants an answer, and has had none.
+    unanswered: bool,
     /// When an acknowledgement must go, if nothing carries it before.
     pub due: u64,
 }
 
 impl Receiver {
     pub const fn new() -> Self {
-        Self { position: SEQUENCE_START, newest: COUNT_START - 1, beyond: 0, due: u64::MAX }
+        let (position, newest) = (SEQUENCE_START, COUNT_START - 1);
+        Self { position, newest, beyond: 0, unanswered: false, due: u64::MAX }
     }
 
     pub fn is_stale(&self, head: &Packet) -> bool {
@@ -43,13 +46,14 @@ impl Receiver {
         let known = self.position.wrapping_sub(head.sequence) as usize;
         let fresh = stream.get(known..).filter(|_| !gap).unwrap_or_default();
         self.position = self.position.wrapping_add(fresh.len() as u32);
+        let wants_answer = !stream.is_empty() || head.flags & (PACKET_REPORT | PACKET_URGENT) != 0;
         if self.is_newest(head) {
-            self.newest = head.number;
+            (self.newest, self.unanswered) = (head.number, wants_answer);
             self.beyond = if gap { self.beyond.saturating_add(1) } else { 0 };
         }
         if head.flags & PACKET_URGENT != 0 {
             self.due = 0;
-        } else if !stream.is_empty() || head.flags & PACKET_REPORT != 0 {
+        } else if wants_answer {
             self.due = if gap && self.beyond <= PROMPT_NAKS { 0 } else { self.due.min(later) };
         }
         fresh
@@ -60,6 +64,9 @@ impl Receiver {
         (head.ack, head.echo, self.due) = (self.position, self.newest, u64::MAX);
         if self.beyond != 0 {
             head.flags |= PACKET_NAK;
+        }
+        if core::mem::take(&mut self.unanswered) {
+            head.flags |= PACKET_ANSWER;
         }
     }
 }

@@ -24,7 +24,9 @@ pub(super) enum Alarm {
 struct Sample {
     number: u32,
     sent_at: u64,
-    /// The first packet after a timeout. An echo of it says nothing about this one.
+    /// When the latest packet went.
+    latest: u64,
+    /// The first packet after a timeout or a pause. An echo of it says nothing about this one.
     spoiled_from: Option<u32>,
 }
 
@@ -58,7 +60,12 @@ impl Timer {
 
     /// The packet with this number wants an answer.
     pub fn sent(&mut self, number: u32, config: &Config, now: u64) {
-        self.sample.get_or_insert(Sample { number, sent_at: now, spoiled_from: None });
+        let fresh = Sample { number, sent_at: now, latest: now, spoiled_from: None };
+        let pause = self.round_trip().unwrap_or(config.first_timeout) + self.far_ack_delay;
+        let sample = self.sample.get_or_insert(fresh);
+        if now.saturating_sub(core::mem::replace(&mut sample.latest, now)) > pause {
+            sample.spoiled_from.get_or_insert(number);
+        }
         match &mut self.waiting {
             Some((last, _)) => *last = number,
             None => {
@@ -68,11 +75,13 @@ impl Timer {
         }
     }
 
-    pub fn on_echo(&mut self, echoed: u32, now: u64) {
+    /// Only an `answer` is timed. Any other echo may have waited for the far side's timeout, and
+    /// the two timers would then drive each other up.
+    pub fn on_echo(&mut self, echoed: u32, answer: bool, now: u64) {
         let Some(sample) = self.sample.take_if(|sample| reached(echoed, sample.number)) else {
             return;
         };
-        if sample.spoiled_from.is_none_or(|first| !reached(echoed, first)) {
+        if answer && sample.spoiled_from.is_none_or(|first| !reached(echoed, first)) {
             // Capped, so that no clock can make the sums overflow.
             let time = now.saturating_sub(sample.sent_at).min(1 << 40);
             self.round_trip =

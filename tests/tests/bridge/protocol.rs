@@ -119,6 +119,36 @@ fn a_lost_last_packet_goes_again_after_about_the_measured_round_trip() {
     assert!((2 * MILLISECOND..5 * MILLISECOND).contains(&(pair.now - start)));
 }
 
+/// An echo that was lost comes again on the far side's timeout. Were that taken for a round trip,
+/// the two timers would drive each other up until the peer counted as lost.
+#[test]
+fn lost_answers_do_not_stretch_the_measured_round_trip() {
+    for seed in sim::seeds(10) {
+        let mut pair = Pair::joined();
+        pair.rng.seed(seed);
+        pair.carriers.iter_mut().for_each(|carrier| carrier.faults.loss = 30);
+        (0..200).for_each(|round| pair.transfer(round / 10 % 2, &pattern(seed, 150)));
+        pair.carriers.iter_mut().for_each(|carrier| carrier.faults.loss = 0);
+        pair.wait(SECOND / 2);
+        lose(&mut pair, 1);
+        let start = pair.now;
+        pair.transfer(0, b"last");
+        assert!(pair.now - start < 6 * MILLISECOND, "seed {seed}: {} ns", pair.now - start);
+    }
+}
+
+#[test]
+fn the_timer_follows_a_round_trip_that_grows() {
+    let mut pair = Pair::joined();
+    pair.carriers.iter_mut().for_each(|carrier| carrier.delay = 20 * MILLISECOND);
+    (0..20).for_each(|round| pair.transfer(round % 2, &pattern(0, 1000)));
+    pair.wait(SECOND / 2);
+    pair.log.clear();
+    pair.transfer(0, b"once");
+    pair.wait(SECOND / 2);
+    assert_eq!(streamed(&pair, 0).len(), 1);
+}
+
 #[test]
 fn timeouts_back_off_until_the_peer_is_lost() {
     let mut pair = Pair::joined();
