@@ -159,3 +159,15 @@ impl<P: Port> Link<P> {
         self.port.ring();
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_new_id_is_neither_echoed_nor_zero_nor_the_last() {
+        let top = HELLO_ID_MASK as u16;
+        let ids = [(5, 0), (5, 6), (top, 0), (top, 1)].map(|(echoed, last)| next_id(echoed, last));
+        assert_eq!(ids, [6, 7, 1, 2]);
+    }
+}

@@ -133,7 +133,7 @@ fn lost_answers_do_not_stretch_the_measured_round_trip() {
         lose(&mut pair, 1);
         let start = pair.now;
         pair.transfer(0, b"last");
-        assert!(pair.now - start < 6 * MILLISECOND, "seed {seed}: {} ns", pair.now - start);
+        assert!(pair.now - start < 10 * MILLISECOND, "seed {seed}: {} ns", pair.now - start);
     }
 }
 

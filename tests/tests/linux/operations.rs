@@ -4,7 +4,8 @@ use std::io::{IoSlice, IoSliceMut};
 use std::sync::Arc;
 
 use transom_linux::{
-    Config, Endpoint, Error, Filter, MAX_HANDLERS, Operation, Options, PeerId, Rights, Segment,
+    Config, Endpoint, Error, Filter, Geometry, MAX_HANDLERS, Operation, Options, PeerId, Rights,
+    Segment,
 };
 use transom_tests::payload::{SIZES, assert_same, pattern};
 
@@ -105,4 +106,45 @@ fn a_loan_does_not_pass_to_an_endpoint_in_the_place_of_its_own() {
     drop(first);
     let (mut second, peer) = looped(Config::new());
     assert_eq!(second.post_loan(peer, loan), Err(Error::BadArgument));
+}
+
+#[test]
+fn no_receive_takes_an_active_message_or_stands_in_for_a_used_claim() {
+    let (mut endpoint, peer) = looped(Config::new());
+    endpoint.send(peer, b"first").unwrap();
+    let used = endpoint.claim(peer).unwrap();
+    endpoint.recv_from(used, &mut [0; 8]).unwrap();
+
+    endpoint.send(peer.active(1, 7), b"active").unwrap();
+    assert_eq!(endpoint.try_recv(Filter::ANY_TAG, &mut [0; 8]), Err(Error::WouldBlock));
+    endpoint.send(peer, b"second").unwrap();
+    assert_eq!(endpoint.try_recv(used, &mut [0; 8]), Err(Error::Aborted(peer)));
+    // It now lies where the first one did.
+    let claim = endpoint.claim(peer).unwrap();
+    assert_eq!(endpoint.try_recv(used, &mut [0; 8]), Err(Error::Aborted(peer)));
+    assert_eq!(endpoint.recv_from(claim, &mut [0; 8]).unwrap().len, 6);
+}
+
+#[test]
+fn a_stored_message_leaves_the_rest_of_its_buffer_alone() {
+    let (mut endpoint, peer) = looped(Config::new());
+    for len in 0..1000 {
+        let (message, mut buffer) = (pattern(1, len), [0xAA; 1300]);
+        endpoint.send(peer, &message).unwrap();
+        endpoint.peek(peer).unwrap();
+        endpoint.recv(&mut buffer).unwrap();
+        assert_same(&buffer, &[message, vec![0xAA; 1300 - len]].concat());
+    }
+}
+
+#[test]
+fn slots_longer_than_the_default_carry_every_length() {
+    let geometry = Geometry { slot_size: 256, ..Config::GEOMETRY };
+    let (mut endpoint, peer) = looped(Config::new().geometry(geometry));
+    for len in 0..300 {
+        let (message, mut buffer) = (pattern(1, len), vec![0; len]);
+        endpoint.send(peer, &message).unwrap();
+        endpoint.recv(&mut buffer).unwrap();
+        assert_same(&buffer, &message);
+    }
 }

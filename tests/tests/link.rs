@@ -1,0 +1,136 @@
+//! A link by itself, on words that the test can read and spoil.
+
+use std::mem::offset_of;
+use std::ops::Range;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+use transom_core::layout::{
+    Capabilities, Geometry, Header, KIND_DATA, MAX_SLOT_COUNT, MAX_SLOT_SIZE, WAKE_POLLING,
+};
+use transom_core::link::{
+    Config, Extent, Head, Link, LinkError, PoolEntry, Port, Sleep, Violation,
+};
+use transom_core::memory::Regions;
+use transom_core::transfer::sar;
+
+const BUFFERS: usize = 20;
+const GEOMETRY: Geometry =
+    Geometry { line: 32, slot_size: 64, slot_count: 32, buffer_size: 128, buffer_count: 20 };
+const HEAD: Head = Head::new(KIND_DATA, 0);
+
+type Words = &'static [AtomicU32];
+
+/// Notes what its link asks of it.
+#[derive(Default)]
+struct Witness {
+    rings: usize,
+    commits: Vec<Range<usize>>,
+    has_no_memory: bool,
+}
+
+impl Port for Witness {
+    type Memory = Words;
+    type Pool = [PoolEntry; BUFFERS];
+
+    fn ring(&mut self) {
+        self.rings += 1;
+    }
+
+    fn commit(&mut self, offset: usize, len: usize) -> bool {
+        self.commits.push(offset..offset + len);
+        !self.has_no_memory
+    }
+}
+
+fn words() -> Words {
+    (0..GEOMETRY.region_size() / 4).map(|_| AtomicU32::new(0)).collect::<Vec<_>>().leak()
+}
+
+fn open(own: Words, peer: Words, sleep: Sleep) -> Link<Witness> {
+    let config = Config { geometry: GEOMETRY, capabilities: Capabilities::empty(), sleep };
+    let pool = [PoolEntry::UNUSED; BUFFERS];
+    let mut link = Link::new(Regions { own, peer }, Witness::default(), pool, config).unwrap();
+    link.open_fresh();
+    link
+}
+
+fn pair(sleep: Sleep) -> [Link<Witness>; 2] {
+    let (a, b) = (words(), words());
+    let mut links = [open(a, b, sleep), open(b, a, sleep)];
+    links.iter_mut().for_each(|link| link.attach().unwrap());
+    links
+}
+
+#[test]
+fn each_bad_field_of_a_header_is_named_with_its_value() {
+    use Violation::{Offset, SlotCount, SlotSize};
+    let size = GEOMETRY.region_size();
+    for (field, violation, values) in [
+        (offset_of!(Header, geometry.slot_size), SlotSize, &[0, 68, MAX_SLOT_SIZE + 8][..]),
+        (offset_of!(Header, geometry.slot_count), SlotCount, &[0, 3, 2 * MAX_SLOT_COUNT]),
+        (offset_of!(Header, report_offset), Offset, &[4, size - 8]),
+        (offset_of!(Header, slots_offset), Offset, &[4, size - 64 * 32 + 8]),
+        (offset_of!(Header, pool_offset), Offset, &[4, size + 8]),
+    ] {
+        for &value in values {
+            let [liar, mut near] = pair(Sleep::Never);
+            liar.regions().own[field / 4].store(value, Relaxed);
+            assert_eq!(near.attach(), Err(LinkError::Protocol(violation, value)));
+        }
+    }
+    let short = LinkError::TooSmall { needed: size_of::<Header>() as u32, available: 8 };
+    assert_eq!(open(words(), &words()[..2], Sleep::Never).attach(), Err(short));
+}
+
+#[test]
+fn a_segment_is_neither_empty_nor_longer_than_what_is_left() {
+    let mut receiver = sar::Receiver::new(10..20);
+    let mut skip = |len| receiver.skip(Extent { at: 0, len });
+    assert_eq!(skip(0), Err(LinkError::Protocol(Violation::Length, 0)));
+    assert_eq!(skip(4), Ok(10));
+    assert_eq!(skip(7), Err(LinkError::Protocol(Violation::Length, 7)));
+    assert_eq!(skip(6), Ok(14));
+}
+
+#[test]
+fn the_pool_gets_its_memory_in_steps_before_it_is_used() {
+    let [mut near, _] = pair(Sleep::Never);
+    for _ in 0..BUFFERS {
+        let at = near.take_buffer().unwrap().offset();
+        assert!(near.port().commits.iter().any(|range| range.contains(&at)));
+    }
+    assert!(near.take_buffer().is_none());
+    let at = |buffer: usize| GEOMETRY.pool_offset() as usize + 128 * buffer;
+    assert_eq!(near.port().commits, [at(0)..at(8), at(8)..at(16), at(16)..at(20)]);
+}
+
+#[test]
+fn sar_goes_on_in_slots_when_the_pool_gets_no_memory() {
+    let [mut near, far] = pair(Sleep::Never);
+    near.port_mut().has_no_memory = true;
+    assert!(sar::Sender::new(HEAD, 0..100).pump(&mut near, &[7; 100][..]));
+    assert_eq!(far.peek().unwrap().unwrap().payload().len, near.inline_limit());
+}
+
+#[test]
+fn a_busy_side_says_that_it_polls_and_must_look_again_when_it_sleeps() {
+    for (sleep, polls) in [(Sleep::WithTimer, true), (Sleep::UntilRung, false)] {
+        let [mut near, mut far] = pair(sleep);
+        let wake = &far.regions().own[offset_of!(Header, wake) / 4];
+        for frame in 1..=16 {
+            assert!(near.send_records(HEAD, &[]));
+            far.consume().unwrap();
+            assert_eq!(wake.load(Relaxed) == WAKE_POLLING, polls && frame == 16);
+        }
+        assert_eq!(near.port().rings, 1);
+        assert_eq!([far.arm(false), far.arm(false)], [polls, false]);
+        assert!(near.send_records(HEAD, &[]));
+        assert_eq!(near.port().rings, 2);
+    }
+}
+
+#[test]
+fn a_fresh_region_says_that_its_one_session_is_ready() {
+    let [near, _] = pair(Sleep::Never);
+    assert_eq!(near.regions().own[offset_of!(Header, hello) / 4].load(Relaxed), 0x8001_0001);
+}
