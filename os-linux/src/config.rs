@@ -70,7 +70,7 @@ impl Config {
         slot_size: 128,
         slot_count: 128,
         buffer_size: 16 << 10,
-        buffer_count: 32,
+        buffer_count: 64,
     };
 
     /// The defaults.
@@ -136,7 +136,7 @@ impl Config {
     }
 
     /// The region that this side writes for each peer. By default it has 128 slots of 128 bytes,
-    /// and 32 buffers of 16 KiB.
+    /// and 64 buffers of 16 KiB.
     pub fn geometry(self, geometry: Geometry) -> Self {
         Self { geometry, ..self }
     }

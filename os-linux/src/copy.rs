@@ -10,6 +10,8 @@ use crate::clock;
 pub const LONG: usize = 512;
 /// From this length on, stores that bypass the cache can pay for the fence after them.
 const STREAMED: usize = 4 << 10;
+/// Beyond this length, a copy keeps enough lines in flight by itself.
+const WARMED: usize = 4 << 10;
 
 /// Copies at least [`LONG`] bytes. The source may change meanwhile.
 ///
@@ -41,23 +43,36 @@ impl Default for Filler {
     fn default() -> Self {
         // Only the writer's time is seen, and the reader is slower from main memory. So even
         // a heat that looks close has a cost, and they are kept far apart.
-        Self([Race::new(8, 512); 3])
+        Self([Race::new(6, 512); 3])
     }
 }
 
 impl Filler {
-    /// Calls `copy`, and tells it whether to bypass the cache.
+    /// Calls `copy`, and tells it whether to bypass the cache. Returns whether the next buffer's
+    /// lines are worth fetching ahead.
     #[inline(always)]
-    pub fn fill(&mut self, len: usize, copy: impl FnOnce(bool)) {
+    pub fn fill(&mut self, len: usize, copy: impl FnOnce(bool)) -> bool {
         let class = (len / STREAMED).checked_ilog2().filter(|_| cfg!(target_arch = "x86_64"));
         let mut race = class.map(|class| &mut self.0[class.min(2) as usize]);
         let streaming = race.as_mut().is_some_and(|race| race.pick());
-        let timed = race.filter(|race| race.is_heat()).map(|race| (race, clock::now()));
+        let timed = race.filter(|race| race.is_heat()).map(|race| (race, after_stores()));
         copy(streaming);
-        if let Some((race, start)) = timed {
-            race.note(streaming, clock::now() - start, len);
-        }
+        // Lines that are fetched ahead would hide their cost from a heat.
+        let Some((race, start)) = timed else { return len <= WARMED && !streaming };
+        race.note(streaming, after_stores() - start, len);
+        false
     }
+}
+
+/// The time, once every store so far has landed. On AMD, neither the clock nor `sfence` waits for
+/// streaming stores, which then seem five times as fast as they are.
+fn after_stores() -> u64 {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 processor has the instruction.
+    unsafe {
+        std::arch::x86_64::_mm_mfence();
+    }
+    clock::now()
 }
 
 #[cfg(target_arch = "x86_64")]

@@ -242,12 +242,15 @@ impl link::Port for Port {
     }
 
     #[inline(always)]
-    fn fill(&mut self, own: &Memory, len: usize, copy: impl FnOnce(&Memory)) {
+    fn fill(&mut self, own: &Memory, len: usize, copy: impl FnOnce(&Memory)) -> bool {
         match self.local_mut() {
             Some(local) => local.filler.fill(len, |streaming| {
                 copy(&Memory { kind: if streaming { Kind::Streaming } else { own.kind }, ..*own })
             }),
-            None => copy(own),
+            None => {
+                copy(own);
+                false
+            }
         }
     }
 

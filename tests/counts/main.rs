@@ -136,7 +136,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let mut sender = Side { endpoint: client, peer: near };
     let mut receiver = Side { endpoint: server, peer: far };
 
-    // Buffers get their memory on first use.
+    // A link gives its buffers their memory once it has carried 1,024 frames.
     let segment = (kind == "views").then(|| Segment::new(size)).transpose()?.map(Arc::new);
     let mut round = || match &segment {
         Some(segment) => {
@@ -146,7 +146,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         }
         None => exchange(&mut sender, &mut receiver, black_box(&message), &mut buffer),
     };
-    (0..100).for_each(|_| round());
+    (0..400).for_each(|_| round());
     println!("steady");
     let before = ALLOCATIONS.load(Relaxed);
     (100..rounds).for_each(|_| round());

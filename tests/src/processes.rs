@@ -90,7 +90,7 @@ pub fn rank_main() {
         share: 16640,
         reserve,
         buffer: inject,
-        loans: 16,
+        loans: 32,
         active: ACTIVE_LIMIT,
         reach: Reach::Write,
     };

@@ -1,5 +1,6 @@
 //! A link by itself, on words that the test can read and spoil.
 
+use std::collections::BTreeSet;
 use std::mem::offset_of;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
@@ -13,9 +14,10 @@ use transom_core::link::{
 use transom_core::memory::Regions;
 use transom_core::transfer::sar;
 
+const BUFFER: usize = 4096;
 const BUFFERS: usize = 20;
 const GEOMETRY: Geometry =
-    Geometry { line: 32, slot_size: 64, slot_count: 32, buffer_size: 128, buffer_count: 20 };
+    Geometry { line: 32, slot_size: 64, slot_count: 32, buffer_size: 4096, buffer_count: 20 };
 const HEAD: Head = Head::new(KIND_DATA, 0);
 
 type Words = &'static [AtomicU32];
@@ -100,8 +102,29 @@ fn the_pool_gets_its_memory_in_steps_before_it_is_used() {
         assert!(near.port().commits.iter().any(|range| range.contains(&at)));
     }
     assert!(near.take_buffer().is_none());
-    let at = |buffer: usize| GEOMETRY.pool_offset() as usize + 128 * buffer;
+    let at = |buffer: usize| GEOMETRY.pool_offset() as usize + BUFFER * buffer;
     assert_eq!(near.port().commits, [at(0)..at(8), at(8)..at(16), at(16)..at(20)]);
+}
+
+/// Sends a payload that `far` takes at once. Returns where it lay.
+fn pass(near: &mut Link<Witness>, far: &mut Link<Witness>, payload: &[u8]) -> usize {
+    assert!(near.send(HEAD, &[], payload, 0, payload.len()));
+    let at = far.peek().unwrap().unwrap().payload().at;
+    far.consume().unwrap();
+    far.report();
+    at
+}
+
+#[test]
+fn buffers_take_turns_and_only_a_busy_link_with_long_payloads_uses_all() {
+    let [mut near, mut far] = pair(Sleep::Never);
+    for (len, frames, used) in [(BUFFER, 1000, 8), (BUFFER - 1, 1000, 8), (BUFFER, 100, BUFFERS)] {
+        let places: Vec<_> =
+            (0..frames).map(|_| pass(&mut near, &mut far, &[7; BUFFER][..len])).collect();
+        let (before, last) = places[frames - 2 * used..].split_at(used);
+        assert_eq!(before, last);
+        assert_eq!(BTreeSet::from_iter(last).len(), used);
+    }
 }
 
 #[test]

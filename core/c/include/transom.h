@@ -465,7 +465,7 @@ typedef struct transom_setting {
 #define TRANSOM_SLOT_SIZE 11      /* 128. These four shape the region that this side writes. */
 #define TRANSOM_SLOT_COUNT 12     /* 128 */
 #define TRANSOM_BUFFER_SIZE 13    /* 16 KiB */
-#define TRANSOM_BUFFER_COUNT 14   /* 32 */
+#define TRANSOM_BUFFER_COUNT 14   /* 64 */
 
 /* Handlers have ids below this. */
 #define TRANSOM_MAX_HANDLERS 256

@@ -10,6 +10,7 @@
 //! The first value that breaks the format is kept as the link's [`fault`](Link::fault), and whoever
 //! drives the link then ends its session.
 
+mod buffers;
 mod closing;
 mod counters;
 mod error;
@@ -111,12 +112,13 @@ pub trait Port {
     }
 
     /// Has `copy` put `len` bytes in a pool buffer of `own`, or of another view of that region
-    /// that suits such a copy better.
+    /// that suits such a copy better. Returns whether to fetch the next buffer's lines ahead.
     #[inline(always)]
     #[doc(hidden)]
-    fn fill(&mut self, own: &Self::Memory, len: usize, copy: impl FnOnce(&Self::Memory)) {
+    fn fill(&mut self, own: &Self::Memory, len: usize, copy: impl FnOnce(&Self::Memory)) -> bool {
         let _ = len;
         copy(own);
+        false
     }
 
     /// The address under which the peer can pull these bytes, if it can.

@@ -108,8 +108,11 @@ impl<S: AsMut<[PoolEntry]>> Pool<S> {
         self.newest = buffer.index;
     }
 
+    /// If no buffer is free, frees the oldest in flight once its slot is consumed.
+    #[inline]
     pub fn reclaim(&mut self, fifo: &fifo::Sender) {
-        while let Some(&mut Flight { slot, behind }) = self.free.value(self.oldest)
+        if self.is_dry()
+            && let Some(&mut Flight { slot, behind }) = self.free.value(self.oldest)
             && fifo.is_consumed(slot)
         {
             self.free.push(self.oldest);

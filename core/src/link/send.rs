@@ -8,13 +8,10 @@ use core::mem::offset_of;
 use zerocopy::IntoBytes;
 
 use super::frame::BODY;
-use super::{Buffer, Head, LINE, Link, LinkError, Port, Protocol, Violation};
+use super::{Buffer, Head, Link, LinkError, Port, Protocol, Violation};
 use crate::fifo;
 use crate::layout::{BufferRef, Capabilities, Flags, MAX_CREDIT, Report};
 use crate::memory::{Barrier, Memory, Packer};
-
-/// Beyond this length, a copy keeps enough lines in flight by itself.
-const WARM_LIMIT: usize = 2048;
 
 /// Bytes to send, in one piece or several.
 pub trait Source {
@@ -60,16 +57,13 @@ impl<P: Port> Link<P> {
     }
 
     #[inline(never)]
-    fn refresh(&mut self) {
+    pub(super) fn refresh(&mut self) {
         if !self.is_attached() {
             return;
         }
         let at = self.peer.report as usize + offset_of!(Report, consumed);
-        match self.tx.refresh(&self.regions.peer, at) {
-            Ok(()) => self.pool.reclaim(&self.tx),
-            Err(fifo::BadCount(count)) => {
-                self.fail(LinkError::Protocol(Violation::Consumed, count));
-            }
+        if let Err(fifo::BadCount(count)) = self.tx.refresh(&self.regions.peer, at) {
+            self.fail(LinkError::Protocol(Violation::Consumed, count));
         }
         // A count that is not ahead is the one from before the peer's first grant.
         let credit = self.peer_report(offset_of!(Report, credit));
@@ -156,29 +150,6 @@ impl<P: Port> Link<P> {
         self.spent = self.spent.wrapping_add(cost as u32);
     }
 
-    /// Takes a free buffer out of the pool.
-    #[inline]
-    #[doc(hidden)]
-    pub fn take_buffer(&mut self) -> Option<Buffer> {
-        if self.pool.is_dry() {
-            self.find_buffer();
-        }
-        self.pool.take(&self.own)
-    }
-
-    fn find_buffer(&mut self) {
-        self.refresh();
-        if P::COMMITS && self.pool.is_dry() {
-            self.pool.grow(&self.own, |offset, len| self.port.commit(offset, len));
-        }
-    }
-
-    /// Returns a buffer that will not be sent.
-    #[doc(hidden)]
-    pub fn give_back(&mut self, buffer: Buffer) {
-        self.pool.give_back(buffer);
-    }
-
     /// Whether a frame with this many bytes of records and of payload could be sent now.
     #[doc(hidden)]
     pub fn has_room(&mut self, records: usize, len: usize) -> bool {
@@ -226,24 +197,14 @@ impl<P: Port> Link<P> {
         if len > self.buffer_limit() {
             return false;
         }
-        let Some(buffer) = self.take_buffer() else { return false };
-        let at = buffer.offset();
-        self.port.fill(&self.regions.own, len, |own| source.copy_to(offset, len, own, at));
+        let Some(buffer) = self.take_buffer_for(len) else { return false };
+        let (own, at) = (&self.regions.own, buffer.offset());
+        let warms = self.port.fill(own, len, |own| source.copy_to(offset, len, own, at));
         self.send_buffer(head, records, buffer, len);
-        self.warm_buffer(len);
-        true
-    }
-
-    /// Takes the next buffer's lines from the peer's cache while this frame travels, in the hope
-    /// that the next is as long.
-    #[inline]
-    fn warm_buffer(&mut self, len: usize) {
-        if cfg!(not(target_os = "none"))
-            && len <= WARM_LIMIT
-            && let Some(at) = self.pool.next(&self.own)
-        {
-            (at..at + len).step_by(LINE).for_each(|at| self.regions.own.prefetch(at, true));
+        if warms {
+            self.warm_buffer(len);
         }
+        true
     }
 
     /// As [`send`](Self::send), with up to `most` bytes that `fill` writes in place. Returns how many.

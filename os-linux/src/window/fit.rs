@@ -51,6 +51,6 @@ mod tests {
         let small =
             Geometry { line: 64, slot_size: 64, slot_count: 2, buffer_size: 128, buffer_count: 2 };
         assert_eq!(fit(512, 64, &most), small);
-        assert_eq!(fit(1 << 20, most.line, &most), most);
+        assert_eq!(fit(2 << 20, most.line, &most), most);
     }
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, ftruncate, memfd_create};
 use transom_linux::{
-    End, Endpoint, Error, Filter, Key, PeerId, Protocol, Segment, SetupError, View,
+    Config, End, Endpoint, Error, Filter, Key, PeerId, Protocol, Segment, SetupError, View,
 };
 use transom_tests::payload::{assert_same, copy_of, pattern};
 
@@ -205,7 +205,7 @@ fn reads_and_writes_of_a_segment_need_nothing_of_its_stopped_owner() {
 
 #[test]
 fn a_copy_to_a_segment_does_not_pass_the_frames_of_an_aborted_write() {
-    const BEYOND_THE_POOL: usize = 1 << 20;
+    const BEYOND_THE_POOL: usize = 2 * Config::GEOMETRY.region_size() as usize;
     let name = name();
     let mut owner = Actor::bound("board", &name, &[&format!("room={BEYOND_THE_POOL}")]);
     let ((mut endpoint, peer), mut key) = (connected(&name), [0; 16]);

@@ -1,0 +1,66 @@
+//! Which buffer a link fills next.
+//!
+//! A line that the reader still has in its own cache must be taken from it before a write. So a link
+//! reuses the buffer that it sent longest ago, and a busy one goes round its whole pool.
+
+use super::{Buffer, LINE, Link, Port};
+use crate::layout::COUNT_START;
+use crate::memory::Memory;
+
+/// After so many frames, a link is worth the memory of all its buffers.
+const BUSY: u32 = 1024;
+/// Shorter payloads would not push each other out of a cache, whatever the pool's size.
+const SPREAD: usize = 4096;
+
+impl<P: Port> Link<P> {
+    /// Takes a free buffer out of the pool.
+    #[inline]
+    #[doc(hidden)]
+    pub fn take_buffer(&mut self) -> Option<Buffer> {
+        // Firmware has more use for the flash than for a spared look at the report.
+        if cfg!(not(target_os = "none")) {
+            self.pool.reclaim(&self.tx);
+        }
+        if self.pool.is_dry() {
+            self.find_buffer();
+        }
+        self.pool.take(&self.own)
+    }
+
+    /// The same, for a payload of this length.
+    #[inline(always)]
+    pub(super) fn take_buffer_for(&mut self, len: usize) -> Option<Buffer> {
+        if P::COMMITS && len >= SPREAD && self.tx.count().wrapping_sub(COUNT_START) >= BUSY {
+            self.grow_pool();
+        }
+        self.take_buffer()
+    }
+
+    fn find_buffer(&mut self) {
+        self.refresh();
+        self.pool.reclaim(&self.tx);
+        if P::COMMITS && self.pool.is_dry() {
+            self.grow_pool();
+        }
+    }
+
+    #[inline]
+    fn grow_pool(&mut self) {
+        self.pool.grow(&self.own, |offset, len| self.port.commit(offset, len));
+    }
+
+    /// Returns a buffer that will not be sent.
+    #[doc(hidden)]
+    pub fn give_back(&mut self, buffer: Buffer) {
+        self.pool.give_back(buffer);
+    }
+
+    /// Fetches the next buffer's lines while a frame travels, in the hope that the next is as long.
+    #[inline]
+    pub(super) fn warm_buffer(&mut self, len: usize) {
+        self.pool.reclaim(&self.tx);
+        if let Some(at) = self.pool.next(&self.own) {
+            (at..at + len).step_by(LINE).for_each(|at| self.regions.own.prefetch(at, true));
+        }
+    }
+}
