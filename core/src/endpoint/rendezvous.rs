@@ -441,7 +441,7 @@ impl Rendezvous {
 
     /// Moves the accepted sends on. Returns whether the copy engine is at work on one.
     pub fn send<P: Port + CopyEngine>(&mut self, link: &mut Link<P>, ops: &mut Ops) -> bool {
-        let (mut running, mut next) = (false, self.sending.first());
+        let (mut running, mut next, mut least) = (false, self.sending.first(), usize::MAX);
         for _ in 0..IN_FLIGHT {
             let Some(index) = next else { break };
             next = ops.table.next(&self.sending, index);
@@ -449,12 +449,19 @@ impl Rendezvous {
             else {
                 break;
             };
+            // Only a shorter send goes beside an earlier one. Two that shared the pipeline to the
+            // end would both be late, and the receiver would time SAR at half its speed.
+            if P::RACES && sender.left() >= least {
+                continue;
+            }
             // SAFETY: the buffers stay until the send completes, and `detach` comes before that.
             if unsafe { sender.pump(link, spans) } {
                 ops.table.unlink(&mut self.sending, index);
                 ops.set_state(index, State::Offered);
             } else if P::COPIES && sender.is_running() {
                 running = true;
+            } else {
+                least = sender.left();
             }
         }
         running

@@ -20,8 +20,8 @@ const SHORTEST: usize = 16 << 10;
 const CLASSES: usize = 11;
 /// How many nanoseconds the sender may be silent before the receiver starts to pull.
 const PATIENCE: u64 = 10_000;
-/// The most that is pulled before another look for the sender's frames.
-const PIECE: usize = 256 << 10;
+/// The most that is pulled before another look for the frames of a sender that has only paused.
+const PIECE: usize = 64 << 10;
 
 /// What one link has measured of pulls against SAR.
 #[derive(Debug)]

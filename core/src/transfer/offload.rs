@@ -24,6 +24,11 @@ impl Sender {
         Self { sar, filling: None }
     }
 
+    /// How many bytes have yet to go.
+    pub fn left(&self) -> usize {
+        self.sar.left.len()
+    }
+
     pub fn is_running(&self) -> bool {
         matches!(self.filling, Some(Filling { copying: Copying::Running(_), .. }))
     }

@@ -5,7 +5,7 @@
 use std::ptr::{null_mut, slice_from_raw_parts};
 use std::time::Duration;
 
-use transom_linux::{Endpoint, Error, PeerCopy, Spans};
+use transom_linux::{Config, Endpoint, Error, Event, PeerCopy, Spans};
 use transom_tests::payload::{assert_same, pattern};
 use transom_tests::seccomp;
 
@@ -122,4 +122,27 @@ fn one_message_beyond_4_gib_arrives_whole() {
             assert_same(&part[8..], &block[8..part.len()]);
         }
     }
+}
+
+#[test]
+fn by_sar_equal_messages_go_one_after_the_other_and_a_shorter_one_passes() {
+    let (name, config) = (name(), Config::new().peer_copy(false));
+    let (mut server, mut client) = (config.clone().bind(&name).unwrap(), config.open().unwrap());
+    let (peer, sender) = link(&mut client, &mut server, &name);
+    let lens = [16 << 20, 16 << 20, 128 << 10];
+    let receives = lens.map(|len| server.post_recv(sender, vec![0; len]).unwrap());
+    lens.iter().for_each(|&len| _ = client.post_send(peer, vec![7; len]).unwrap());
+    let (mut ends, mut round) = ([None; 3], 0);
+    while ends.contains(&None) {
+        round += 1;
+        client.progress();
+        server.progress();
+        while let Some(event) = server.queued_event() {
+            let Event::Completed(done) = event else { panic!("{event:?}") };
+            assert!(done.result.is_ok() && done.buffer.iter().all(|&byte| byte == 7));
+            ends[receives.iter().position(|&op| op == done.op).unwrap()] = Some(round);
+        }
+    }
+    let [first, second, short] = ends.map(Option::unwrap);
+    assert!(short * 8 < first && first * 3 < second * 2, "they ended in the rounds {ends:?}");
 }
