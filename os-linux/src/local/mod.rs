@@ -233,7 +233,8 @@ impl Local {
     }
 
     pub fn commit(&self, offset: usize, len: usize) -> bool {
-        self.own.commit(offset, len).is_ok()
+        // Page faults in each new buffer would make SAR lose its first races against peer copy.
+        self.own.commit(offset, len).inspect(|()| self.own.mapping.populate(offset, len)).is_ok()
     }
 
     /// # Safety
