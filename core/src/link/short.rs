@@ -13,7 +13,7 @@ use crate::layout::Flags;
 use crate::memory::{Coherent, Memory};
 
 /// The most of a slot that a short frame takes.
-const SHORT: usize = 128;
+const SHORT: usize = 256;
 /// How many slots ahead each side fetches lines.
 const WRITE_AHEAD: u32 = 4;
 const READ_AHEAD: u32 = 2;
