@@ -270,7 +270,7 @@ impl<P: Port> Link<P> {
         fill: impl FnOnce(&P::Memory, usize),
     ) {
         let slot = self.tx.ring().slot(self.tx.count());
-        self.write_ahead();
+        self.write_ahead(BODY + records.len() + len);
         // The peer polls the slot's first line and takes it away after each write to it. So the
         // payload goes first, and the small writes follow each other closely.
         fill(&self.regions.own, slot + BODY + records.len());

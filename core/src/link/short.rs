@@ -38,7 +38,7 @@ impl<P: Port> Link<P> {
             return false;
         }
         let Some(slot) = own.part(at as u32, SHORT) else { return false };
-        self.write_ahead();
+        self.write_ahead(end);
         fill(&slot, start);
         if let Some(record) = record {
             slot.write(BODY, record.as_bytes());
@@ -50,12 +50,15 @@ impl<P: Port> Link<P> {
     }
 
     /// Fetches a later slot. Stores leave in order, so in a run of sends each would otherwise wait
-    /// for its own line.
+    /// for its own line. The frames to come will probably take `len` bytes too.
     #[inline(always)]
-    pub(super) fn write_ahead(&self) {
+    pub(super) fn write_ahead(&self, len: usize) {
         if cfg!(not(target_os = "none")) && self.tx.free() > WRITE_AHEAD {
             let at = self.tx.ring().slot(self.tx.count().wrapping_add(WRITE_AHEAD));
             self.regions.own.prefetch(at, true);
+            if len > LINE {
+                self.regions.own.prefetch(at + LINE, true);
+            }
         }
     }
 
