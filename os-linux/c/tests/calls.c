@@ -336,9 +336,11 @@ static void windows(void) {
 int main(void) {
   void (*const tests[])(void) = {try_calls, probes, endings, a_full_link, lists, handlers,
                                  remote_memory, atomics, loans, segments, links, windows};
-  transom_setting settings[] = {{TRANSOM_LINGER, 0}, {TRANSOM_RESERVE, 1 << 20}};
+  /* So few buffers that one burst of replies uses them up. */
+  transom_setting settings[] = {
+      {TRANSOM_LINGER, 0}, {TRANSOM_RESERVE, 1 << 20}, {TRANSOM_BUFFER_COUNT, 32}};
   for (size_t i = 0; i < sizeof tests / sizeof *tests; i++) {
-    endpoint = open_loop(settings, 2, &itself);
+    endpoint = open_loop(settings, 3, &itself);
     tests[i]();
     transom_status closed = transom_close(endpoint);
     /* Some leave a send behind. */
