@@ -137,7 +137,8 @@ fn a_view_of_ones_own_segment_is_not_its_slice_and_goes_with_it() {
         let maps = std::fs::read_to_string("/proc/self/maps").unwrap();
         maps.lines().find(|line| line.starts_with(&format!("{address:08x}-"))).map(str::to_owned)
     };
-    let before = mapping();
+    // The list is no snapshot, and other tests map and unmap while it is read.
+    let before = (0..10).find_map(|_| mapping());
     assert!(before.as_ref().is_some_and(|line| line.contains(" r--s ")), "{before:?}");
     drop(segment);
     eventually(|| (endpoint.progress(), mapping() != before).1);
