@@ -13,6 +13,9 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use transom_linux::{Config, Endpoint, Filter, OpId, PeerId, Segment, Spans, Waiting};
 
+/// The rounds before the exchange is steady. A link's pool has all its memory soon after 1,024 frames.
+const WARM_UP: usize = 400;
+
 static ALLOCATIONS: AtomicUsize = AtomicUsize::new(0);
 static HANDLED: AtomicUsize = AtomicUsize::new(0);
 
@@ -136,7 +139,6 @@ fn main() -> Result<(), Box<dyn Error>> {
     let mut sender = Side { endpoint: client, peer: near };
     let mut receiver = Side { endpoint: server, peer: far };
 
-    // A link gives its buffers their memory once it has carried 1,024 frames.
     let segment = (kind == "views").then(|| Segment::new(size)).transpose()?.map(Arc::new);
     let mut round = || match &segment {
         Some(segment) => {
@@ -146,10 +148,10 @@ fn main() -> Result<(), Box<dyn Error>> {
         }
         None => exchange(&mut sender, &mut receiver, black_box(&message), &mut buffer),
     };
-    (0..400).for_each(|_| round());
+    (0..WARM_UP).for_each(|_| round());
     println!("steady");
     let before = ALLOCATIONS.load(Relaxed);
-    (100..rounds).for_each(|_| round());
+    (WARM_UP..rounds).for_each(|_| round());
     let allocations = ALLOCATIONS.load(Relaxed) - before;
     println!("over");
     if allocations == 0 { Ok(()) } else { Err(format!("{allocations} allocations").into()) }
