@@ -25,46 +25,30 @@
 
 #![warn(missing_debug_implementations)]
 
-mod address;
-mod carrier;
-mod clock;
+mod api;
 mod config;
-mod copy;
-mod endpoint;
-mod engine;
+mod driver;
 mod error;
 mod event;
-mod fork;
-pub mod inspect;
-mod local;
 #[cfg(feature = "log")]
 mod logging;
-mod mapping;
-mod memfd;
-mod panics;
-mod poller;
-mod port;
 mod segment;
-mod status;
-mod stream;
-mod waiter;
-mod window;
+mod sys;
+mod transport;
 
-pub use address::check_address;
-pub use carrier::{PeerPath, Relay, RelayEvent};
-pub use config::{Config, Waiting};
 #[cfg(feature = "tokio")]
-pub use endpoint::shared::AsyncEndpoint;
-pub use endpoint::shared::SharedEndpoint;
-pub use endpoint::{Endpoint, PeerInfo, Timed};
-pub use engine::MAX_HANDLERS;
+pub use api::endpoint::shared::AsyncEndpoint;
+pub use api::endpoint::shared::SharedEndpoint;
+pub use api::endpoint::{Endpoint, PeerInfo, Timed};
+pub use api::inspect;
+#[cfg(feature = "tokio")]
+pub use api::stream::{AsyncListener, AsyncStream};
+pub use api::stream::{Listener, Stream};
+pub use config::{Config, Waiting};
+pub use driver::engine::MAX_HANDLERS;
 pub use error::{PostError, SetupError};
 pub use event::{Completion, Event};
-pub use local::{Credentials, MAX_NAME, PeerCopy};
 pub use segment::{ReadOnly, Segment, Writable};
-#[cfg(feature = "tokio")]
-pub use stream::{AsyncListener, AsyncStream};
-pub use stream::{Listener, Stream};
 pub use transom_core::endpoint::{
     Accesses, Active, At, Atomic, Claim, End, Error, Filter, Key, Loan, Message, OpId, Options,
     PeerId, Rights, To, UnknownId, View, Written,
@@ -75,7 +59,10 @@ pub use transom_core::link::{
 };
 pub use transom_core::transfer::Spans;
 pub use transom_core::transfer::atomic::{Number, NumberType, Operation};
-pub use window::{Attachment, Doorbell, WindowError};
+pub use transport::address::check_address;
+pub use transport::carrier::{PeerPath, Relay, RelayEvent};
+pub use transport::local::{Credentials, MAX_NAME, PeerCopy};
+pub use transport::window::{Attachment, Doorbell, WindowError};
 
 /// What a bridge tells of itself, for [`PeerInfo`] and [`RelayEvent`].
 pub mod bridge {
@@ -84,9 +71,9 @@ pub mod bridge {
 }
 
 /// A message that is read in place. The peer can still write it, so it is no slice.
-pub type Bytes<'a> = transom_core::memory::Bytes<'a, port::Memory>;
+pub type Bytes<'a> = transom_core::memory::Bytes<'a, transport::port::Memory>;
 /// Appends a message's bytes to a buffer in shared memory.
-pub type Packer<'a> = transom_core::memory::Packer<'a, port::Memory>;
+pub type Packer<'a> = transom_core::memory::Packer<'a, transport::port::Memory>;
 
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/operations.md")]

@@ -1,6 +1,6 @@
 //! Peers that come, go or are turned away, as records for `log`. Messages are never logged.
 
-use crate::port::Link;
+use crate::transport::port::Link;
 use crate::{Credentials, End, Event, PeerId};
 
 const TARGET: &str = "transom";

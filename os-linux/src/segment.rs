@@ -15,10 +15,10 @@ use transom_core::memory::{Coherent, Memory as _};
 
 use crate::SetupError;
 use crate::error::Doing;
-use crate::fork::Maker;
-use crate::local::Holder;
-use crate::mapping::Mapping;
-use crate::memfd;
+use crate::sys::fork::Maker;
+use crate::sys::mapping::Mapping;
+use crate::sys::memfd;
+use crate::transport::local::Holder;
 
 /// This process's segments, by their address.
 static SEGMENTS: Mutex<BTreeMap<usize, Weak<Backing>>> = Mutex::new(BTreeMap::new());

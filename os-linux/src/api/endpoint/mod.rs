@@ -1,0 +1,280 @@
+//! The endpoint: the core's, joined to the descriptors and the clock.
+
+mod active;
+mod aliases;
+mod blocking;
+mod carriers;
+mod connect;
+mod flush;
+mod lists;
+mod peers;
+mod pollable;
+mod posted;
+mod probe;
+mod rma;
+pub(crate) mod shared;
+mod values;
+mod windows;
+mod zero_copy;
+
+use std::mem::ManuallyDrop;
+use std::time::{Duration, Instant};
+
+pub use blocking::Timed;
+pub use peers::PeerInfo;
+
+use crate::driver::Driver;
+use crate::sys::clock::{self, NEVER};
+use crate::sys::fork::Maker;
+use crate::{Completion, Config, Error, Event, Filter, Message, PeerId, SetupError, To};
+use blocking::copied;
+
+/// Sends to and receives from any number of peers.
+///
+/// | Style | Buffers | Calls |
+/// |---|---|---|
+/// | blocking | borrowed | [`send`](Self::send), [`recv`](Self::recv); [`within`](Self::within) adds a deadline |
+/// | try | borrowed | [`try_send`](Self::try_send), [`try_recv`](Self::try_recv) |
+/// | posted | owned | [`post_send`](Self::post_send), [`post_recv`](Self::post_recv), then [`wait`](Self::wait) or [`next_event`](Self::next_event) |
+/// | raw | the caller's promise | [`post_send_raw`](Self::post_send_raw), [`post_recv_raw`](Self::post_recv_raw) |
+///
+/// # Progress
+///
+/// There is no background thread. Queued sends, large transfers, new peers and deaths are all dealt
+/// with inside calls: every call that waits, any try call that fails, and [`progress`](Self::progress).
+/// A call that succeeds at once serves only its own link, and every 10 ms the others too.
+/// Only an endpoint with a carrier has a thread, which keeps packets moving between its calls.
+///
+/// An endpoint belongs to the process that made it. A forked child may drop it, but not use it.
+pub struct Endpoint {
+    driver: ManuallyDrop<Driver>,
+    maker: Maker,
+}
+
+impl Endpoint {
+    /// An endpoint without a name, with the default [`Config`]. It can only connect.
+    pub fn new() -> Result<Self, SetupError> {
+        Config::new().open()
+    }
+
+    /// An endpoint that others can connect to, with the default [`Config`].
+    ///
+    /// A plain name has up to [`MAX_NAME`](crate::MAX_NAME) bytes and no colon, and is seen in this
+    /// network namespace. A name with a slash is the path of a socket, up to 107 bytes, and is seen
+    /// by all who share its folder. A name is free again as soon as its owner has gone.
+    ///
+    /// An address that starts with `window:` attaches a fixed window, each of whose sessions is a
+    /// new peer. `docs/windows.md` has the syntax. One that starts with `udp://`, `serial:` or `unix:`
+    /// needs no shared memory: see `docs/bridge.md`.
+    pub fn bind(name: &str) -> Result<Self, SetupError> {
+        Config::new().bind(name)
+    }
+
+    pub(crate) fn with_config(config: Config, name: Option<&str>) -> Result<Self, SetupError> {
+        Ok(Self { driver: ManuallyDrop::new(Driver::new(config, name)?), maker: Maker::new() })
+    }
+
+    /// The blocking calls, with a deadline this far from now.
+    #[inline]
+    pub fn within(&mut self, timeout: Duration) -> Timed<'_> {
+        self.timed(clock::after(timeout))
+    }
+
+    /// The blocking calls, with this deadline.
+    pub fn until(&mut self, deadline: Instant) -> Timed<'_> {
+        self.within(deadline.saturating_duration_since(Instant::now()))
+    }
+
+    #[inline(always)]
+    fn timed(&mut self, deadline: u64) -> Timed<'_> {
+        Timed { driver: &mut self.driver, deadline }
+    }
+
+    /// Waits until an endpoint has this name and has accepted, for up to
+    /// [`connect_timeout`](Config::connect_timeout). If there is a link to it already, that is the one.
+    pub fn connect(&mut self, name: &str) -> Result<PeerId, SetupError> {
+        self.within(self.driver.config.connect_timeout).connect(name)
+    }
+
+    /// Sends a message of any length, and returns once `message` is free again: up to the
+    /// [`eager_limit`](Config::eager_limit) when it has been copied, and above it when it has been received.
+    #[inline(always)]
+    pub fn send(&mut self, to: impl Into<To>, message: &[u8]) -> Result<(), Error> {
+        self.timed(NEVER).send(to, message)
+    }
+
+    /// Waits for an untagged message from any peer.
+    #[inline(always)]
+    pub fn recv(&mut self, buffer: &mut [u8]) -> Result<Message, Error> {
+        self.timed(NEVER).recv(buffer)
+    }
+
+    /// Waits for a message that `filter` takes.
+    #[inline(always)]
+    pub fn recv_from(
+        &mut self,
+        filter: impl Into<Filter>,
+        buffer: &mut [u8],
+    ) -> Result<Message, Error> {
+        self.timed(NEVER).recv_from(filter, buffer)
+    }
+
+    /// Sends a message of at most one buffer (16 KiB by default), now or not at all. After
+    /// [`Error::WouldBlock`], an [`Event::Room`] says when to try again.
+    ///
+    /// ```
+    /// # use transom_linux::*;
+    /// # let mut endpoint = Endpoint::new()?;
+    /// # let peer = endpoint.loopback()?;
+    /// let mut sent = 0;
+    /// while endpoint.try_send(peer, b"tick").is_ok() {
+    ///     sent += 1;
+    /// }
+    /// for _ in 0..sent {
+    ///     endpoint.recv(&mut [0; 4])?;
+    /// }
+    /// while !matches!(endpoint.next_event(), Event::Room(_)) {}
+    /// endpoint.try_send(peer, b"tock")?;
+    /// assert_eq!(endpoint.try_send(peer, &[0; 20_000]), Err(Error::TooLarge { len: 20_000 }));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    #[inline(always)]
+    pub fn try_send(&mut self, to: impl Into<To>, message: &[u8]) -> Result<(), Error> {
+        let to = to.into();
+        if self.driver.engine.send_short(to, message) {
+            return self.tried(Ok(()));
+        }
+        self.try_send_slowly(copied(to), message)
+    }
+
+    #[inline(never)]
+    fn try_send_slowly(&mut self, to: To, message: &[u8]) -> Result<(), Error> {
+        let result = self.driver.engine.try_send(to, message);
+        self.tried(result)
+    }
+
+    /// Ends a try call. One that has failed makes progress, so that it can succeed in a loop.
+    #[inline(always)]
+    fn tried<T>(&mut self, result: Result<T, Error>) -> Result<T, Error> {
+        if result.is_err() {
+            self.driver.ticker.hurry();
+            self.driver.engine.progress();
+            self.driver.panics.resume();
+        }
+        self.driver.tick();
+        result
+    }
+
+    /// Receives a message that is here in whole, or fails with [`Error::WouldBlock`]. One that moves
+    /// only once it is matched gives [`Error::TooLarge`], and stays for a blocking or posted receive.
+    #[inline]
+    pub fn try_recv(
+        &mut self,
+        filter: impl Into<Filter>,
+        buffer: &mut [u8],
+    ) -> Result<Message, Error> {
+        self.driver.tick();
+        let filter = filter.into();
+        if let Some(message) = self.driver.engine.recv_short(filter, buffer, 0) {
+            return Ok(message);
+        }
+        let result = self.driver.engine.try_recv(copied(filter), buffer);
+        if result.is_err() {
+            self.driver.ticker.hurry();
+            self.driver.panics.resume();
+        }
+        result
+    }
+
+    /// Waits for the next event.
+    pub fn next_event(&mut self) -> Event {
+        self.timed(NEVER).next_event().expect("there is no deadline")
+    }
+
+    /// The next event, if there is one after a round of progress.
+    #[inline]
+    pub fn try_event(&mut self) -> Option<Event> {
+        self.driver.event().or_else(|| {
+            let _ = self.driver.engine.serve_short(0) || self.progress();
+            self.driver.event()
+        })
+    }
+
+    /// The next event that is waiting already. A loop that takes all that one
+    /// [`progress`](Self::progress) has brought can then post receives before more messages are read.
+    #[inline]
+    pub fn queued_event(&mut self) -> Option<Event> {
+        self.driver.queued_event()
+    }
+
+    /// [`queued_event`](Self::queued_event), if that is a completion. It takes half the instructions.
+    #[inline(always)]
+    pub fn queued_completion(&mut self) -> Option<Completion> {
+        let driver = &mut *self.driver;
+        if driver.notices.has_arrival() || driver.engine.has_written() {
+            return None;
+        }
+        let done = driver.engine.next_completion()?;
+        Some(driver.completion(done))
+    }
+
+    /// Does a bounded amount of work for each peer, without waiting. Returns whether anything moved.
+    #[inline]
+    pub fn progress(&mut self) -> bool {
+        self.driver.ticker.hurry();
+        self.driver.tick();
+        let moved = self.driver.engine.progress();
+        self.driver.panics.resume();
+        moved
+    }
+
+    /// [`progress`](Self::progress), for a loop that waits for posted receives. Where there is one
+    /// peer, it takes short messages by a shorter way, and looks up to `looks` times for the first.
+    /// A look takes about a nanosecond.
+    ///
+    /// ```
+    /// # use transom_linux::*;
+    /// # let mut endpoint = Endpoint::new()?;
+    /// # let peer = endpoint.loopback()?;
+    /// let receive = endpoint.post_recv(peer, vec![0; 4])?;
+    /// endpoint.send(peer, b"soon")?;
+    /// endpoint.poll(64);
+    /// assert!(endpoint.queued_completion().is_none());
+    /// assert!(matches!(endpoint.queued_event(), Some(Event::Joined(_))));
+    /// assert_eq!(endpoint.queued_completion().map(|done| done.op), Some(receive));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    #[inline(always)]
+    pub fn poll(&mut self, looks: u32) -> bool {
+        self.driver.tick();
+        self.driver.engine.serve_short(looks) || self.progress()
+    }
+
+    /// Gives up the name, goes on with accepted sends for up to [`linger`](Config::linger), fails
+    /// the rest and ends every link. Completions and stored messages can still be taken afterwards.
+    /// Dropping the endpoint does the same.
+    pub fn close(&mut self) -> Result<(), Error> {
+        self.within(self.driver.config.linger).close()
+    }
+}
+
+impl std::fmt::Debug for Endpoint {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let peers: Vec<_> = self.peers().collect();
+        f.debug_struct("Endpoint").field("peers", &peers).finish_non_exhaustive()
+    }
+}
+
+impl Drop for Endpoint {
+    #[allow(unsafe_code)]
+    fn drop(&mut self) {
+        if self.maker.is_here() {
+            // SAFETY: this is the last use of the field.
+            let mut driver = unsafe { ManuallyDrop::take(&mut self.driver) };
+            let _ =
+                Timed { deadline: clock::after(driver.config.linger), driver: &mut driver }.close();
+        } else {
+            self.driver.switchboard.disown();
+        }
+    }
+}

@@ -1,0 +1,153 @@
+//! The calls about peers.
+
+use transom_core::layout::Capabilities;
+use transom_core::link::Port as _;
+
+use super::Endpoint;
+use crate::bridge::Counts;
+use crate::transport::address::Address;
+use crate::{Counters, Credentials, End, Error, PeerCopy, PeerId, PeerPath, Protocol, SetupError};
+
+/// What a link can do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct PeerInfo {
+    /// The longest message that this side sends in a slot.
+    pub inline_limit: usize,
+    /// The longest that it sends in one frame, and so the limit for a try call.
+    pub inject_limit: usize,
+    /// The longest that it sends without waiting for a match.
+    pub eager_limit: usize,
+    /// Whether this side pulls the peer's large messages. The other direction is the peer's to probe.
+    pub peer_copy: PeerCopy,
+    /// What carries its messages.
+    pub path: PeerPath,
+    /// What its bridge has done, if it has one.
+    pub bridge: Option<Counts>,
+    /// What has gone to it and come from it.
+    pub counters: Counters,
+}
+
+impl PeerInfo {
+    /// The protocol for a message of this length, between two sides with the same settings and rights.
+    /// In place of peer copy, the receiver takes SAR whenever it measures that to be faster.
+    pub fn protocol(&self, len: usize) -> Protocol {
+        match len {
+            _ if len > self.eager_limit && self.peer_copy == PeerCopy::On => Protocol::PeerCopy,
+            _ if len > self.inject_limit => Protocol::Sar,
+            _ if len > self.inline_limit => Protocol::Inject,
+            _ => Protocol::Inline,
+        }
+    }
+}
+
+impl Endpoint {
+    /// Begins a link to an endpoint that is bound now, and returns without waiting for it to accept.
+    ///
+    /// Sends may follow at once. The first 16 KiB of credit complete without the peer doing anything,
+    /// and arrive even if this process then exits, unless the peer turns it away. An
+    /// [`Event::Joined`](crate::Event::Joined) or [`Event::Left`](crate::Event::Left) gives its answer.
+    ///
+    /// A window has no peer before the other side has answered. Until then this fails with
+    /// [`WindowError::NoAnswer`](crate::WindowError::NoAnswer), and the window stays attached.
+    /// Nor has a carrier: this fails with [`SetupError::Absent`], and goes on calling for
+    /// [`connect_timeout`](crate::Config::connect_timeout).
+    pub fn start_connect(&mut self, name: &str) -> Result<PeerId, SetupError> {
+        match Address::parse(name)? {
+            Address::Local(name) => {
+                self.driver.with_switchboard(|switchboard, cx| switchboard.connect(cx, name, true))
+            }
+            Address::Socket(name) => {
+                self.driver.with_switchboard(|switchboard, cx| switchboard.connect(cx, name, false))
+            }
+            Address::Carrier(address) => self.driver.start_call(None, address),
+            Address::Either(window, line) => self.driver.start_call(Some(*window), line),
+            Address::Window(address) => {
+                self.driver.attach(*address, Default::default())?;
+                self.driver.windows.answer(name)
+            }
+        }
+    }
+
+    /// This endpoint as a peer of itself.
+    pub fn loopback(&mut self) -> Result<PeerId, SetupError> {
+        self.driver.with_switchboard(|switchboard, cx| switchboard.loopback(cx))
+    }
+
+    /// Ends the link to a peer now, and fails the operations that need it. Sends that have
+    /// completed are still delivered. A window stays attached, for its next session.
+    pub fn disconnect(&mut self, peer: PeerId) {
+        self.driver.engine.hang_up(peer, End::Disconnected);
+        self.driver.reap();
+    }
+
+    /// The peers whose sessions go on.
+    pub fn peers(&self) -> impl Iterator<Item = PeerId> {
+        self.driver.engine.links().map(|(peer, _)| peer)
+    }
+
+    /// Who a peer is, if it is a process on this host. The answer outlasts its session for as long
+    /// as any of its messages do.
+    pub fn credentials(&self, peer: PeerId) -> Option<Credentials> {
+        self.driver.board.credentials(peer)
+    }
+
+    /// The name by which a peer was reached, or the plain name that it says it has. It proves nothing,
+    /// and lasts as long as its [`credentials`](Self::credentials).
+    pub fn peer_name(&self, peer: PeerId) -> Option<&str> {
+        self.driver.board.name(peer)
+    }
+
+    /// The peers with this name, after accepting all that are waiting. Those that have gone are among
+    /// them for as long as any of their messages last.
+    ///
+    /// ```
+    /// use transom_linux::Endpoint;
+    ///
+    /// let mut server = Endpoint::bind("finder-in-the-docs")?;
+    /// let mut client = Endpoint::bind("found-in-the-docs")?;
+    /// let peer = client.start_connect("finder-in-the-docs")?;
+    /// client.send(peer, b"bye")?;
+    /// drop(client);
+    ///
+    /// let gone = server.peers_named("found-in-the-docs")[0];
+    /// assert_eq!(server.peer_name(gone), Some("found-in-the-docs"));
+    /// assert_eq!(server.recv_from(gone, &mut [0; 8])?.len, 3);
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
+    pub fn peers_named(&mut self, name: &str) -> Vec<PeerId> {
+        self.driver.with_switchboard(|switchboard, cx| switchboard.serve_backlog(cx));
+        self.driver.board.named(name).collect()
+    }
+
+    /// What has gone to and come from all peers, former ones included, by protocol.
+    ///
+    /// ```
+    /// use transom_linux::{Endpoint, Protocol};
+    ///
+    /// let mut endpoint = Endpoint::new()?;
+    /// let itself = endpoint.loopback()?;
+    /// endpoint.send(itself, b"hello")?;
+    /// assert_eq!(endpoint.counters().sent.by(Protocol::Inline).bytes, 5);
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
+    pub fn counters(&self) -> Counters {
+        self.driver.board.counters()
+    }
+
+    /// What the link to a peer can do.
+    pub fn peer_info(&mut self, peer: PeerId) -> Result<PeerInfo, Error> {
+        let limit = self.driver.config.eager_limit;
+        let link = self.driver.engine.link(peer)?;
+        let stores = link.peer_capabilities().contains(Capabilities::MATCHING);
+        Ok(PeerInfo {
+            inline_limit: link.inline_limit().min(limit),
+            inject_limit: link.frame_limit(0).min(limit),
+            eager_limit: if stores { limit } else { link.frame_limit(0) },
+            peer_copy: link.port().peer_copy(),
+            path: link.port().path(),
+            bridge: link.port().bridged().and_then(|bridged| bridged.counts()),
+            counters: link.port_mut().counters().copied().unwrap_or_default(),
+        })
+    }
+}

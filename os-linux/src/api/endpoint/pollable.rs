@@ -1,0 +1,68 @@
+//! An endpoint in someone else's event loop.
+
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
+
+use super::Endpoint;
+use crate::Waiting;
+use crate::driver::Driver;
+use crate::sys::clock;
+
+impl Endpoint {
+    /// Prepares for a sleep on this endpoint's descriptor, and returns whether that is safe.
+    ///
+    /// After `true`, the descriptor becomes readable once there is anything to do: a message, room,
+    /// a new peer, a death or a timer. That holds until the next call on the endpoint, for level and
+    /// edge triggers alike. After `false`, something has happened since the last `arm`: take what
+    /// there is, and arm again. What was left untaken before that does not prevent a sleep.
+    ///
+    /// With [`Waiting::BusyPoll`] it is always `false`.
+    ///
+    /// ```
+    /// use rustix::event::{PollFd, PollFlags, poll};
+    /// use transom_linux::{Endpoint, Event};
+    ///
+    /// let mut server = Endpoint::bind("polled-in-the-docs")?;
+    /// let client = std::thread::spawn(|| Endpoint::new()?.connect("polled-in-the-docs"));
+    /// while !matches!(server.try_event(), Some(Event::Joined(_))) {
+    ///     if server.arm() {
+    ///         poll(&mut [PollFd::new(&server, PollFlags::IN)], None)?;
+    ///     }
+    /// }
+    /// client.join().unwrap()?;
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
+    #[must_use = "after `false`, the descriptor may never become readable"]
+    pub fn arm(&mut self) -> bool {
+        self.driver.arm()
+    }
+}
+
+impl Driver {
+    pub(crate) fn arm(&mut self) -> bool {
+        // An edge comes only to a set that has been drained.
+        if self.has_news() || self.serve(0) || self.config.waiting == Waiting::BusyPoll {
+            return false;
+        }
+        let until = self.prepare_to_sleep(clock::now()).filter(|_| !self.has_news());
+        until.inspect(|&until| self.poller.wake_by(until)).is_some()
+    }
+
+    /// Whether anything has happened since this was last asked.
+    fn has_news(&mut self) -> bool {
+        let news = (self.engine.news(), self.notices.count());
+        std::mem::replace(&mut self.news, news) != news
+    }
+}
+
+/// The descriptor to wait on after [`Endpoint::arm`]. Never read it.
+impl AsFd for Endpoint {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.driver.poller.as_fd()
+    }
+}
+
+impl AsRawFd for Endpoint {
+    fn as_raw_fd(&self) -> RawFd {
+        self.as_fd().as_raw_fd()
+    }
+}

@@ -1,0 +1,280 @@
+//! Who waits for what on a shared endpoint, and the runner's turn.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::io::Write;
+use std::os::fd::{AsRawFd, RawFd};
+use std::task::Waker;
+use std::thread::Thread;
+
+use super::hub::Ticket;
+use super::receive::Fetch;
+use crate::driver::Driver;
+use crate::driver::waiter::{Next, Wait};
+use crate::sys::clock::{self, NEVER};
+use crate::{Completion, Endpoint, Error, Event, Filter, OpId, PeerId};
+
+/// What makes another attempt worthwhile.
+#[derive(Clone, Copy)]
+pub(crate) enum Want {
+    Message(Filter),
+    Completion(OpId),
+    /// Room at this peer, or its end.
+    Room(PeerId),
+    Event,
+    /// A count of notices other than this one, or else this time.
+    Notice(u32, u64),
+}
+
+pub(crate) type Attempt<T> = Result<T, Want>;
+
+pub(super) enum Runner {
+    /// No thread waits.
+    Nobody,
+    Awake,
+    /// A thread sleeps on the descriptor.
+    Blocked,
+    /// A task does, or is about to.
+    #[cfg(feature = "tokio")]
+    Parked(Option<Waker>),
+}
+
+/// What a runner does after its turn.
+#[derive(PartialEq, Eq)]
+pub(super) enum Turn {
+    Again,
+    Sleep,
+    GiveUp,
+}
+
+pub(crate) struct State {
+    pub endpoint: Endpoint,
+    pub(super) runner: Runner,
+    /// The threads that wait while another runs.
+    pub(super) followers: Vec<Thread>,
+    /// In the order in which they came.
+    waiters: BTreeMap<u64, (Want, Waker)>,
+    tickets: u64,
+    pub(super) woken: Vec<Waker>,
+    /// Whether a want may have been met other than by the runner's progress.
+    stirred: bool,
+    /// The earliest time in any want.
+    alarm: u64,
+    /// The operations that calls wait for, each with its completion once that has come.
+    pub(super) awaited: BTreeMap<OpId, Option<Completion>>,
+    /// Those whose calls were dropped.
+    pub(super) abandoned: BTreeSet<OpId>,
+    pub(super) fetches: Vec<Fetch>,
+    /// The completions of all others, and the next event if it has been taken out already.
+    unclaimed: VecDeque<Completion>,
+    event: Option<Event>,
+    pub(super) closed: bool,
+}
+
+/// Checks, also after a panic, that a lent endpoint is still there.
+struct Loan<'a> {
+    state: &'a mut State,
+    descriptor: RawFd,
+}
+
+impl Drop for Loan<'_> {
+    fn drop(&mut self) {
+        // One that was swapped out would keep the buffers of calls that other threads then leave.
+        if self.state.endpoint.as_raw_fd() != self.descriptor {
+            let _ = std::io::stderr().write_all(b"transom: a shared endpoint was replaced\n");
+            std::process::abort();
+        }
+        self.state.stir();
+    }
+}
+
+impl State {
+    pub(super) fn new(endpoint: Endpoint, runner: Runner) -> Self {
+        Self {
+            endpoint,
+            runner,
+            followers: Vec::new(),
+            waiters: BTreeMap::new(),
+            tickets: 0,
+            woken: Vec::new(),
+            stirred: true,
+            alarm: NEVER,
+            awaited: BTreeMap::new(),
+            abandoned: BTreeSet::new(),
+            fetches: Vec::new(),
+            unclaimed: VecDeque::new(),
+            event: None,
+            closed: false,
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn driver(&mut self) -> &mut Driver {
+        &mut self.endpoint.driver
+    }
+
+    /// Lends the endpoint to the user's code.
+    pub(super) fn lend<T>(&mut self, call: impl FnOnce(&mut Endpoint) -> T) -> T {
+        let loan = Loan { descriptor: self.endpoint.as_raw_fd(), state: self };
+        call(&mut loan.state.endpoint)
+    }
+
+    pub(super) fn enter(&mut self, ticket: &mut Ticket, want: Want, waker: &Waker) {
+        self.tickets += 1;
+        ticket.0 = Some(self.tickets);
+        self.waiters.insert(self.tickets, (want, waker.clone()));
+        match want {
+            Want::Message(filter) => self.driver().board.count_receiver(filter.source(), 1),
+            Want::Notice(_, time) if time < self.alarm => {
+                self.alarm = time;
+                self.stir();
+            }
+            _ => {}
+        }
+    }
+
+    #[inline]
+    pub(super) fn leave(&mut self, ticket: &mut Ticket) {
+        let left = ticket.0.take().and_then(|ticket| self.waiters.remove(&ticket));
+        if let Some((Want::Message(filter), _)) = left {
+            self.driver().board.count_receiver(filter.source(), -1);
+        }
+    }
+
+    /// Call it after anything but a whole message has been sent or received: a runner that sleeps
+    /// must arm again, and a call that serves the descriptors may have taken its wake-up.
+    pub(super) fn stir(&mut self) {
+        self.stirred = true;
+        match &mut self.runner {
+            Runner::Nobody | Runner::Awake => return,
+            Runner::Blocked => self.driver().poller.wake_by(0),
+            #[cfg(feature = "tokio")]
+            Runner::Parked(waker) => self.woken.extend(waker.take()),
+        }
+        self.runner = Runner::Awake;
+    }
+
+    /// Lets calls that never wait serve the other links now and then, as a runner would.
+    #[inline]
+    pub(super) fn keep_house(&mut self) {
+        if matches!(self.runner, Runner::Nobody) {
+            self.driver().tick();
+        }
+    }
+
+    /// Hands the endpoint's completions to those whom they concern.
+    pub(super) fn collect(&mut self) {
+        while let Some(done) = self.driver().engine.next_completion() {
+            let done = self.driver().completion(done);
+            self.stirred = true;
+            match self.awaited.get_mut(&done.op) {
+                Some(place) if !done.more => *place = Some(done),
+                _ if self.abandoned.contains(&done.op) => self.discard(done),
+                _ => self.unclaimed.push_back(done),
+            }
+        }
+    }
+
+    pub(super) fn discard(&mut self, done: Completion) {
+        if let Some(view) = done.result.ok().and_then(|message| message.view) {
+            let _ = self.endpoint.release(view);
+        }
+    }
+
+    /// The next event, in the order that an endpoint of one's own gives them.
+    pub(super) fn take_event(&mut self) -> Option<Event> {
+        self.collect();
+        let driver = &mut *self.endpoint.driver;
+        self.event.take().or_else(|| {
+            let completed = || self.unclaimed.pop_front().map(Event::Completed);
+            driver.early_event().or_else(completed).or_else(|| driver.late_event())
+        })
+    }
+
+    /// Wakes those who wait for this peer alone, for a change that no want describes.
+    pub fn wake_peer(&mut self, peer: PeerId) {
+        self.wake(|_, want| match want {
+            Want::Message(filter) => filter.source() == Some(peer),
+            Want::Room(wanted) => wanted == peer,
+            _ => false,
+        });
+        self.stir();
+    }
+
+    pub(super) fn wake_all(&mut self) {
+        self.wake(|_, _| true);
+        self.stir();
+    }
+
+    fn wake(&mut self, mut is_met: impl FnMut(&mut Self, Want) -> bool) {
+        let mut waiters = std::mem::take(&mut self.waiters);
+        waiters.retain(|_, (want, waker)| {
+            let met = is_met(self, *want);
+            if met {
+                self.woken.push(std::mem::replace(waker, Waker::noop().clone()));
+            }
+            if let (true, Want::Message(filter)) = (met, want) {
+                self.driver().board.count_receiver(filter.source(), -1);
+            }
+            !met
+        });
+        self.waiters = waiters;
+    }
+
+    /// Wakes those whose wants are met.
+    fn dispatch(&mut self) {
+        self.collect();
+        let engine = &self.endpoint.driver.engine;
+        self.abandoned.retain(|&op| !engine.is_over(op));
+        let now = if self.alarm == NEVER { 0 } else { clock::now() };
+        let (mut rooms, mut alarm) = (None, NEVER);
+        self.wake(|state, want| match want {
+            Want::Message(filter) => state.has_message(&filter),
+            Want::Completion(op) => state.driver().engine.is_over(op),
+            Want::Room(peer) => {
+                let engine = &mut state.driver().engine;
+                let all = || std::iter::from_fn(|| engine.take_room()).collect::<Vec<_>>();
+                rooms.get_or_insert_with(all).contains(&peer) || engine.link(peer).is_err()
+            }
+            Want::Event => {
+                state.event = state.take_event();
+                state.event.is_some()
+            }
+            Want::Notice(count, time) => {
+                alarm = if now < time { alarm.min(time) } else { alarm };
+                now >= time || state.driver().notices.count() != count
+            }
+        });
+        (self.stirred, self.alarm) = (false, alarm);
+    }
+
+    /// Makes progress once, and arms if spinning is over.
+    pub(super) fn turn(&mut self, wait: &mut Wait) -> Turn {
+        self.runner = Runner::Awake;
+        let driver = self.driver();
+        let moved = driver.tick() | driver.engine.progress();
+        self.collect();
+        let moved = moved || self.stirred;
+        if moved || (self.alarm != NEVER && clock::now() >= self.alarm) {
+            self.dispatch();
+        }
+        self.driver().panics.resume();
+        match self.driver().spinner.next(wait, moved) {
+            Next::Poll => Turn::Again,
+            Next::GiveUp => Turn::GiveUp,
+            Next::Sleep(_) => {
+                // The first try after any traffic only says that there was some.
+                let armed = self.driver().arm() || self.driver().arm();
+                self.dispatch();
+                self.endpoint.driver.poller.wake_by(self.alarm);
+                if armed && self.woken.is_empty() { Turn::Sleep } else { Turn::Again }
+            }
+        }
+    }
+
+    /// Closes the endpoint, and ends every call that would wait.
+    pub(super) fn close(&mut self, deadline: u64) -> Result<(), Error> {
+        self.closed = true;
+        self.wake_all();
+        self.endpoint.timed(deadline).close()
+    }
+}

@@ -1,0 +1,291 @@
+//! A handle for threads. One of those that wait runs the endpoint, and the others park.
+
+#![allow(unsafe_code)]
+
+use std::os::fd::{AsRawFd, BorrowedFd};
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::task::{Context, Poll, Wake, Waker};
+use std::thread::{self, Thread};
+use std::time::Duration;
+
+use rustix::event::{PollFd, PollFlags, poll};
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+use super::hub::Hub;
+use super::receive::Target;
+use super::state::{Runner, Turn};
+use crate::api::endpoint::values::{copying, whole};
+use crate::driver::waiter::Wait;
+use crate::sys::clock::{self, NEVER};
+use crate::{Completion, Endpoint, Error, Event, Filter, Message, OpId, PeerId, SetupError, To};
+
+struct Signal {
+    thread: Thread,
+    /// Only a hint to look: the lock orders all else.
+    raised: AtomicBool,
+}
+
+impl Wake for Signal {
+    fn wake(self: Arc<Self>) {
+        self.raised.store(true, Relaxed);
+        self.thread.unpark();
+    }
+}
+
+fn signal() -> Arc<Signal> {
+    Arc::new(Signal { thread: thread::current(), raised: false.into() })
+}
+
+thread_local! {
+    static SIGNAL: Arc<Signal> = signal();
+}
+
+/// However a thread stops waiting, the endpoint has a runner if any other waits.
+struct Shift<'a> {
+    hub: &'a Hub,
+    runs: bool,
+}
+
+impl Drop for Shift<'_> {
+    fn drop(&mut self) {
+        let mut state = self.hub.lock();
+        if self.runs {
+            state.runner = Runner::Nobody;
+        }
+        if let (Runner::Nobody, Some(next)) = (&state.runner, state.followers.first()) {
+            next.unpark();
+        }
+    }
+}
+
+fn left(deadline: u64) -> Duration {
+    // Older kernels take an `int` of milliseconds.
+    Duration::from_nanos(deadline.saturating_sub(clock::now())).min(Duration::from_secs(86_400))
+}
+
+impl Hub {
+    /// Runs one of this hub's futures to its end, or drops it after `timeout` nanoseconds.
+    #[inline]
+    pub fn block_on<T>(&self, timeout: Option<u64>, future: impl Future<Output = T>) -> Option<T> {
+        let signal = SIGNAL.try_with(Arc::clone).unwrap_or_else(|_| signal());
+        let (waker, mut future) = (Waker::from(signal.clone()), pin!(future));
+        let (mut deadline, mut late) = (None, false);
+        loop {
+            signal.raised.store(false, Relaxed);
+            match future.as_mut().poll(&mut Context::from_waker(&waker)) {
+                Poll::Ready(value) => return Some(value),
+                Poll::Pending if late => return None,
+                Poll::Pending => {}
+            }
+            let after = || timeout.map_or(NEVER, |timeout| clock::now().saturating_add(timeout));
+            let deadline = *deadline.get_or_insert_with(after);
+            self.wait(&signal, deadline);
+            late = deadline != NEVER && clock::now() >= deadline;
+        }
+    }
+
+    /// Returns once the signal is raised or the deadline has passed.
+    fn wait(&self, signal: &Signal, deadline: u64) {
+        let mut shift = Shift { hub: self, runs: false };
+        let mut state = self.lock();
+        while !matches!(state.runner, Runner::Nobody) {
+            if signal.raised.load(Relaxed) || clock::now() >= deadline {
+                return;
+            }
+            state.followers.push(signal.thread.clone());
+            drop(state);
+            thread::park_timeout(left(deadline));
+            state = self.lock();
+            state.followers.retain(|thread| thread.id() != signal.thread.id());
+        }
+        shift.runs = true;
+        // Calls have kept house meanwhile.
+        state.stir();
+        let mut wait = Wait::new(deadline);
+        loop {
+            let turn = state.turn(&mut wait);
+            if turn == Turn::Sleep {
+                state.runner = Runner::Blocked;
+            }
+            drop(state);
+            if turn == Turn::GiveUp || signal.raised.load(Relaxed) {
+                return;
+            } else if turn == Turn::Sleep {
+                // SAFETY: the hub keeps the endpoint, and so its descriptor.
+                let descriptor = unsafe { BorrowedFd::borrow_raw(self.as_raw_fd()) };
+                let timeout = (deadline != NEVER).then(|| left(deadline).try_into().ok()).flatten();
+                let _ = poll(&mut [PollFd::new(&descriptor, PollFlags::IN)], timeout.as_ref());
+            }
+            while self.is_wanted() {
+                thread::yield_now();
+            }
+            state = self.lock();
+        }
+    }
+}
+
+/// An endpoint for many threads: one may send while others sleep in receives. Clones are cheap, and
+/// the endpoint closes with the last.
+///
+/// There is no background thread. One of the threads that wait makes progress for all.
+///
+/// ```
+/// use transom_linux::{Endpoint, SharedEndpoint};
+///
+/// let endpoint = SharedEndpoint::new(Endpoint::new()?);
+/// let peer = endpoint.with(Endpoint::loopback)?;
+/// let receiver = endpoint.clone();
+/// let waiting = std::thread::spawn(move || receiver.recv_vec(peer, 100));
+/// endpoint.send(peer, b"hello")?;
+/// assert_eq!(waiting.join().unwrap()?.0, b"hello");
+/// # Ok::<(), std::io::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct SharedEndpoint {
+    pub(crate) hub: Arc<Hub>,
+    timeout: Option<u64>,
+}
+
+impl SharedEndpoint {
+    /// Takes an endpoint over, with its peers and operations.
+    pub fn new(endpoint: Endpoint) -> Self {
+        Self { hub: Hub::new(endpoint, Runner::Nobody).into(), timeout: None }
+    }
+
+    /// A handle whose calls each wait for this long at most. See [`Timed`](crate::Timed).
+    pub fn within(&self, timeout: Duration) -> Self {
+        Self { hub: self.hub.clone(), timeout: Some(clock::nanos(timeout)) }
+    }
+
+    #[inline]
+    fn run<T>(&self, call: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+        self.hub.block_on(self.timeout, call).unwrap_or(Err(Error::TimedOut))
+    }
+
+    /// Gives the endpoint to `call`, for all that does not wait: settings, handlers, keys, loans,
+    /// views, facts about peers. Every other thread is held up meanwhile.
+    ///
+    /// Neither `call` nor a handler may use a handle of this endpoint, which would deadlock. Take
+    /// events with [`next_event`](Self::next_event), never here. Putting another endpoint in its
+    /// place aborts the process.
+    pub fn with<T>(&self, call: impl FnOnce(&mut Endpoint) -> T) -> T {
+        self.hub.with(call)
+    }
+
+    /// See [`Endpoint::connect`].
+    pub fn connect(&self, name: &str) -> Result<PeerId, SetupError> {
+        let answer = self.hub.block_on(None, self.hub.connect(name, self.timeout));
+        answer.expect("there is no deadline")
+    }
+
+    /// See [`Endpoint::send`].
+    #[inline]
+    pub fn send(&self, to: impl Into<To>, message: &[u8]) -> Result<(), Error> {
+        // SAFETY: `run` drops the future.
+        self.run(unsafe { self.hub.send_in_place(to.into(), message) })
+    }
+
+    /// See [`Endpoint::recv`].
+    #[inline]
+    pub fn recv(&self, buffer: &mut [u8]) -> Result<Message, Error> {
+        self.recv_from(Filter::UNTAGGED, buffer)
+    }
+
+    /// See [`Endpoint::recv_from`]. Where several threads wait for the same message, any may get it.
+    /// For a view, [`submit`](Self::submit) a receive.
+    ///
+    /// Unless the filter names a peer, a message above the eager limit comes by way of a vector, so
+    /// that a sender who stalls holds up no other. [`recv_vec`](Self::recv_vec) spares it that copy.
+    #[inline]
+    pub fn recv_from(
+        &self,
+        filter: impl Into<Filter>,
+        buffer: &mut [u8],
+    ) -> Result<Message, Error> {
+        // SAFETY: `run` drops the future.
+        self.run(unsafe { self.hub.receive_in_place(copying(filter)?, buffer) })
+    }
+
+    /// See [`Endpoint::recv_vec`].
+    pub fn recv_vec(
+        &self,
+        filter: impl Into<Filter>,
+        limit: usize,
+    ) -> Result<(Vec<u8>, Message), Error> {
+        let mut bytes = Vec::new();
+        let message =
+            self.run(self.hub.receive(copying(filter)?, Target::Vec(&mut bytes, limit)))?;
+        Ok((bytes, message))
+    }
+
+    /// See [`Endpoint::send_value`].
+    pub fn send_value<T: IntoBytes + Immutable + ?Sized>(
+        &self,
+        to: impl Into<To>,
+        value: &T,
+    ) -> Result<(), Error> {
+        self.send(to, value.as_bytes())
+    }
+
+    /// See [`Endpoint::recv_value`].
+    pub fn recv_value<T: FromBytes + IntoBytes>(
+        &self,
+        filter: impl Into<Filter>,
+    ) -> Result<(T, Message), Error> {
+        let mut value = T::new_zeroed();
+        let message = self.recv_from(filter, value.as_mut_bytes())?;
+        whole(value, message)
+    }
+
+    /// Posts any operation, such as a write, a read, an atomic or the send of a loan or a segment,
+    /// and waits for its completion. One that succeeds silently gives [`Error::UnknownOperation`].
+    /// If the time runs out, the operation is cancelled or else goes on unseen.
+    ///
+    /// ```
+    /// use transom_linux::{Endpoint, Rights, SharedEndpoint};
+    ///
+    /// let endpoint = SharedEndpoint::new(Endpoint::new()?);
+    /// let peer = endpoint.with(Endpoint::loopback)?;
+    /// let key = endpoint.with(|it| it.register(b"abcdef".to_vec(), Rights::READ, None))?;
+    /// let read = endpoint.submit(|it| it.post_read(peer.at(key, 2), vec![0; 3]))?;
+    /// read.result?;
+    /// assert_eq!(read.buffer, b"cde");
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
+    pub fn submit<E: Into<Error>>(
+        &self,
+        post: impl FnOnce(&mut Endpoint) -> Result<OpId, E>,
+    ) -> Result<Completion, Error> {
+        self.run(self.hub.submit(post))
+    }
+
+    /// See [`Endpoint::flush`].
+    pub fn flush(&self, peer: PeerId) -> Result<(), Error> {
+        self.run(self.hub.flush(peer))
+    }
+
+    /// Waits for the next event, other than a completion that a call waits for.
+    pub fn next_event(&self) -> Result<Event, Error> {
+        self.run(self.hub.next_event())
+    }
+
+    /// Ends a peer's session, and drops all its messages that have not been received.
+    pub fn forget(&self, peer: PeerId) {
+        self.hub.lock().forget(peer);
+    }
+
+    /// See [`Endpoint::close`]. From then on, every call that would wait fails with
+    /// [`Error::Cancelled`], in all threads.
+    pub fn close(&self) -> Result<(), Error> {
+        let deadline = self.hub.block_on(None, self.hub.linger());
+        self.hub.lock().close(deadline.expect("there is no deadline"))
+    }
+}
+
+impl std::fmt::Debug for SharedEndpoint {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("SharedEndpoint").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,138 @@
+//! Messages as vectors of the right size, and as plain values.
+
+use transom_core::endpoint::Arrival;
+use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
+
+use super::{Endpoint, Timed};
+use crate::driver::Driver;
+use crate::sys::clock::NEVER;
+use crate::{Error, Filter, Message, To};
+
+/// Fails for a filter that asks for a view, which a call that hands out a copy cannot give.
+pub(super) fn copying(filter: impl Into<Filter>) -> Result<Filter, Error> {
+    Some(filter.into()).filter(|filter| !filter.takes_views()).ok_or(Error::BadArgument)
+}
+
+/// Pairs a value with the message that was received into it, unless that did not fill it.
+pub(super) fn whole<T>(value: T, message: Message) -> Result<(T, Message), Error> {
+    let (Message { peer, len, .. }, needed) = (message, size_of::<T>());
+    if len < needed { Err(Error::TooShort { peer, len, needed }) } else { Ok((value, message)) }
+}
+
+impl Driver {
+    /// A vector for the stored message that `filter` takes next, which is `next`. If that is over
+    /// `limit`, or there is no memory for it, it is dropped, so that it holds up no other.
+    pub(super) fn room_for(
+        &mut self,
+        filter: Filter,
+        next: Message,
+        limit: usize,
+    ) -> Result<Vec<u8>, Error> {
+        let Message { peer, tag, len, .. } = next;
+        if let Some(Ok(room)) = (len <= limit).then(|| u8::new_vec_zeroed(len)) {
+            return Ok(room);
+        }
+        self.engine.discard(filter).and(Err(Error::Truncated { peer, tag, len: len as u64 }))
+    }
+}
+
+impl Endpoint {
+    /// Waits for a message, and returns it in a vector of its length. One of more than `limit` bytes
+    /// takes no memory: it is dropped, and the call fails with [`Error::Truncated`].
+    ///
+    /// ```
+    /// # let mut endpoint = transom_linux::Endpoint::new()?;
+    /// # let peer = endpoint.loopback()?;
+    /// endpoint.send(peer, b"of any length")?;
+    /// let (bytes, _) = endpoint.recv_vec(peer, 1 << 20)?;
+    /// assert_eq!(bytes, b"of any length");
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
+    pub fn recv_vec(
+        &mut self,
+        filter: impl Into<Filter>,
+        limit: usize,
+    ) -> Result<(Vec<u8>, Message), Error> {
+        self.timed(NEVER).recv_vec(filter, limit)
+    }
+
+    /// Sends the bytes of a plain value, in this machine's layout and byte order.
+    #[inline]
+    pub fn send_value<T: IntoBytes + Immutable + ?Sized>(
+        &mut self,
+        to: impl Into<To>,
+        value: &T,
+    ) -> Result<(), Error> {
+        self.send(to, value.as_bytes())
+    }
+
+    /// Waits for a message, and returns it as a plain value. One of another length is used up, and
+    /// gives [`Error::TooShort`] or [`Error::Truncated`].
+    ///
+    /// ```
+    /// use zerocopy::{FromBytes, Immutable, IntoBytes};
+    ///
+    /// #[repr(C)]
+    /// #[derive(FromBytes, IntoBytes, Immutable)]
+    /// struct Sample {
+    ///     channel: u32,
+    ///     volts: f32,
+    /// }
+    ///
+    /// # let mut endpoint = transom_linux::Endpoint::new()?;
+    /// # let peer = endpoint.loopback()?;
+    /// endpoint.send_value(peer, &Sample { channel: 3, volts: 1.5 })?;
+    /// let (sample, _) = endpoint.recv_value::<Sample>(peer)?;
+    /// assert_eq!((sample.channel, sample.volts), (3, 1.5));
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
+    #[inline]
+    pub fn recv_value<T: FromBytes + IntoBytes>(
+        &mut self,
+        filter: impl Into<Filter>,
+    ) -> Result<(T, Message), Error> {
+        self.timed(NEVER).recv_value(filter)
+    }
+}
+
+impl Timed<'_> {
+    /// See [`Endpoint::recv_vec`].
+    pub fn recv_vec(
+        &mut self,
+        filter: impl Into<Filter>,
+        limit: usize,
+    ) -> Result<(Vec<u8>, Message), Error> {
+        let filter = copying(filter)?;
+        self.driver.tick();
+        self.driver.board.count_receiver(filter.source(), 1);
+        let next = self.driver.watch(self.deadline, |it| it.engine.stored(&filter).transpose());
+        self.driver.board.count_receiver(filter.source(), -1);
+        let mut bytes = self.driver.room_for(filter, next.ok_or(Error::TimedOut)??, limit)?;
+        let message = match self.driver.engine.recv_at_once(filter, &mut bytes) {
+            Arrival::Done(result) => result,
+            _ => self.recv_slowly(filter, &mut bytes),
+        }?;
+        Ok((bytes, message))
+    }
+
+    /// See [`Endpoint::send_value`].
+    #[inline]
+    pub fn send_value<T: IntoBytes + Immutable + ?Sized>(
+        &mut self,
+        to: impl Into<To>,
+        value: &T,
+    ) -> Result<(), Error> {
+        self.send(to, value.as_bytes())
+    }
+
+    /// See [`Endpoint::recv_value`].
+    #[inline]
+    pub fn recv_value<T: FromBytes + IntoBytes>(
+        &mut self,
+        filter: impl Into<Filter>,
+    ) -> Result<(T, Message), Error> {
+        let mut value = T::new_zeroed();
+        let message = self.recv_from(copying(filter)?, value.as_mut_bytes())?;
+        whole(value, message)
+    }
+}

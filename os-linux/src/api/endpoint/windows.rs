@@ -1,0 +1,102 @@
+//! The calls about fixed windows.
+
+use super::{Endpoint, Timed};
+use crate::driver::Driver;
+use crate::sys::clock::NEVER;
+use crate::transport::address::Address;
+use crate::transport::carrier::Role;
+use crate::transport::window::{self, Extras};
+use crate::{Attachment, PeerId, SetupError, WindowError};
+
+impl Endpoint {
+    /// Attaches a fixed window, as binding its address does, beside any other windows and peers.
+    /// Each of its sessions is a new peer, with an [`Event::Joined`](crate::Event::Joined) and an
+    /// [`Event::Left`](crate::Event::Left). `docs/windows.md` has the syntax.
+    ///
+    /// ```no_run
+    /// let mut endpoint = transom_linux::Endpoint::bind("motor")?;
+    /// endpoint.attach("window:/dev/uio0,wait=/dev/uio0,ring=/dev/ttyRPMSG0")?;
+    /// # Ok::<(), transom_linux::SetupError>(())
+    /// ```
+    pub fn attach(&mut self, window: impl Into<Attachment>) -> Result<(), SetupError> {
+        let Attachment { address, extras } = window.into();
+        let parsed = Address::parse(&address)?;
+        if let Address::Either(window, line) = parsed {
+            let role = if self.driver.attach(*window, extras).is_ok() {
+                Role::Standby
+            } else {
+                Role::Bind
+            };
+            return self.driver.open_line(None, line, role).map(drop);
+        }
+        let Address::Window(parsed) = parsed else {
+            let why = "it does not start with \"window:\"".into();
+            return Err(SetupError::BadAddress { address, why });
+        };
+        self.driver.attach(*parsed, extras)
+    }
+
+    /// The address of the window in which this peer's session goes on.
+    pub fn window_of(&self, peer: PeerId) -> Option<&str> {
+        self.driver.windows.address_of(peer)
+    }
+
+    /// Ends a window's session, asks the peer to let go of the memory, and waits for its answer for
+    /// up to [`linger`](crate::Config::linger). Sends that have completed are still delivered.
+    ///
+    /// After `Ok`, neither side touches the memory. After [`WindowError::CloseUnanswered`], only this
+    /// side has let go.
+    pub fn close_window(&mut self, address: &str) -> Result<(), WindowError> {
+        self.within(self.driver.config.linger).close_window(address)
+    }
+}
+
+impl Driver {
+    pub(crate) fn attach(
+        &mut self,
+        address: window::Address,
+        extras: Extras,
+    ) -> Result<(), SetupError> {
+        // The peer may have closed it, or have been replaced, since the last look.
+        self.serve(0);
+        let extras = extras.catching(&self.panics);
+        let result = self.with_windows(|windows, cx| windows.attach(cx, address, extras));
+        self.reap();
+        result
+    }
+
+    /// Leaves every window once the sessions have ended, and gives each peer until `deadline` to
+    /// take the last messages.
+    pub(super) fn leave_windows(&mut self, deadline: u64) {
+        self.with_windows(|windows, cx| windows.leave(cx));
+        self.watch(deadline, |driver| driver.windows.is_empty().then_some(()));
+        self.with_windows(|windows, cx| windows.detach_all(cx));
+    }
+}
+
+impl Timed<'_> {
+    /// See [`Endpoint::close_window`].
+    pub fn close_window(&mut self, address: &str) -> Result<(), WindowError> {
+        let Self { driver, deadline } = self;
+        driver.with_windows(|windows, cx| windows.close(cx, address, *deadline))?;
+        driver.serve(0);
+        let closed = driver.watch(NEVER, |driver| {
+            driver.with_windows(|windows, cx| windows.take_closed(cx, address))
+        });
+        closed.expect("the handshake ends at its own deadline")
+    }
+
+    pub(super) fn connect_window(
+        &mut self,
+        address: window::Address,
+    ) -> Result<PeerId, SetupError> {
+        let text = address.text.clone();
+        self.driver.attach(address, Extras::default())?;
+        let answer =
+            self.driver.watch(self.deadline, |driver| match driver.windows.answer(&text) {
+                Err(SetupError::Window(WindowError::NoAnswer(_))) => None,
+                answer => Some(answer),
+            });
+        answer.unwrap_or(Err(WindowError::NoAnswer(text).into()))
+    }
+}

@@ -1,0 +1,213 @@
+//! Loans, sends from segments, and views of both.
+
+#![allow(unsafe_code)]
+
+use std::ops::{Bound, RangeBounds};
+use std::ptr::NonNull;
+use std::sync::Arc;
+
+use transom_core::layout::{Capabilities, SegmentRef};
+
+use super::Endpoint;
+use super::blocking::copied;
+use crate::driver::Driver;
+use crate::driver::held::{Hold, Pinned};
+use crate::segment::Backing;
+use crate::transport::local::Passed;
+use crate::{Bytes, Error, Loan, OpId, Packer, PeerId, Segment, Spans, To, View};
+
+/// The segment in which the one buffer of `spans` lies.
+#[inline]
+pub(super) fn segment_of(spans: &Spans) -> Option<(Arc<Backing>, *const [u8])> {
+    match *spans.parts() {
+        [bytes] if Backing::any() => Some((Backing::around(bytes)?, bytes)),
+        _ => None,
+    }
+}
+
+/// An accepted send, and what it must hold until it completes.
+type Accepted = Result<(OpId, Option<Arc<Passed>>), Error>;
+
+impl Driver {
+    pub fn pass(&mut self, peer: PeerId, segment: &Arc<Backing>) -> Option<Arc<Passed>> {
+        let link = self.engine.link(peer).ok()?;
+        let attaches = link.peer_capabilities().contains(Capabilities::SEGMENTS);
+        link.port_mut().local_mut().filter(|_| attaches)?.pass(segment)
+    }
+
+    /// Accepts a send, which goes from a segment if it lies in one.
+    #[inline]
+    pub fn post_send(&mut self, to: To, message: Spans, viewable: bool) -> Accepted {
+        match segment_of(&message) {
+            Some((segment, _)) => self.post_from(&segment, to, message, viewable),
+            None => Ok((self.engine.post_send(to, message)?, None)),
+        }
+    }
+
+    fn post_from(
+        &mut self,
+        from: &Arc<Backing>,
+        to: To,
+        message: Spans,
+        viewable: bool,
+    ) -> Accepted {
+        let Some(passed) = self.pass(to.peer(), from) else {
+            return Ok((self.engine.post_send(to, message)?, None));
+        };
+        let offset = (message.parts()[0].addr() - from.start()) as u64;
+        let place = SegmentRef { segment: passed.name, offset };
+        Ok((self.engine.post_from_segment(to, message, place, viewable)?, Some(passed)))
+    }
+}
+
+impl Endpoint {
+    /// Lends a buffer of the link to `peer`, for a message of `len` bytes that is written in place.
+    /// At most half of a link's buffers are lent at a time.
+    ///
+    /// ```
+    /// # use transom_linux::*;
+    /// # let mut endpoint = Endpoint::new()?;
+    /// # let peer = endpoint.loopback()?;
+    /// let loan = endpoint.lend(peer, 4)?;
+    /// endpoint.fill(&loan, |packer| packer.push(&1234u32.to_ne_bytes()))?;
+    /// let send = endpoint.post_loan(peer, loan)?;
+    ///
+    /// let view = endpoint.recv_from(Filter::UNTAGGED.view(), &mut [])?.view.unwrap();
+    /// assert_eq!(endpoint.view(view)?.read::<u32>(0), Some(1234));
+    /// endpoint.release(view)?;
+    /// endpoint.wait(send)?.result?;
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn lend(&mut self, peer: PeerId, len: usize) -> Result<Loan, Error> {
+        let result = self.driver.engine.lend(peer, len);
+        self.tried(result)
+    }
+
+    /// Writes to a loan from its start.
+    #[inline]
+    pub fn fill<T>(
+        &mut self,
+        loan: &Loan,
+        fill: impl FnOnce(&mut Packer) -> T,
+    ) -> Result<T, Error> {
+        self.driver.engine.fill(loan, fill)
+    }
+
+    /// Where a loan lies. It stays mapped until the loan is posted or given back, whatever becomes
+    /// of the peer. Fails with [`Error::Unsupported`] in Device memory.
+    pub fn loan_raw(&mut self, loan: &Loan) -> Result<NonNull<[u8]>, Error> {
+        let bytes = self.fill(loan, |packer| packer.take_all())?.ok_or(Error::Unsupported)?;
+        self.pin(loan.peer(), bytes, Pinned::Loan(loan.id()))
+    }
+
+    fn pin(
+        &mut self,
+        peer: PeerId,
+        bytes: NonNull<[u8]>,
+        by: Pinned,
+    ) -> Result<NonNull<[u8]>, Error> {
+        let driver = &mut *self.driver;
+        if !bytes.is_empty() && !driver.held.pins.contains_key(&by) {
+            let keep = driver.engine.link(peer)?.port().keep(bytes.addr().get());
+            driver.held.pins.insert(by, keep.ok_or(Error::Unsupported)?);
+        }
+        Ok(bytes)
+    }
+
+    /// Accepts a send of a loan, to the peer that it was lent for. It completes when the receiver
+    /// has copied or released it. A loan that is refused is given back.
+    pub fn post_loan(&mut self, to: impl Into<To>, loan: Loan) -> Result<OpId, Error> {
+        self.driver.tick();
+        self.driver.held.unpin(Pinned::Loan(loan.id()));
+        self.driver.engine.post_loan(to.into(), loan)
+    }
+
+    /// Returns a loan that will not be sent.
+    pub fn give_back(&mut self, loan: Loan) {
+        self.driver.held.unpin(Pinned::Loan(loan.id()));
+        self.driver.engine.give_back(loan);
+    }
+
+    /// Accepts a send of part of a segment, which the receiver may take as a view. It completes when
+    /// the receiver has copied or released it, or has gone. Until then it holds a clone of the `Arc`,
+    /// so [`Arc::get_mut`] says when all sends are over and the segment can be written again.
+    ///
+    /// ```
+    /// # use transom_linux::*;
+    /// # let mut endpoint = Endpoint::new()?;
+    /// # let peer = endpoint.loopback()?;
+    /// use std::sync::Arc;
+    ///
+    /// let mut frame = Arc::new(Segment::new(8 << 20)?);
+    /// Arc::get_mut(&mut frame).unwrap()[5_000_000] = 42;
+    /// let send = endpoint.post_segment(peer, &frame, ..)?;
+    ///
+    /// let view = endpoint.recv_from(Filter::UNTAGGED.view(), &mut [])?.view.unwrap();
+    /// assert_eq!(endpoint.view(view)?.read::<u8>(5_000_000), Some(42));
+    /// endpoint.release(view)?;
+    ///
+    /// endpoint.wait(send)?.result?;
+    /// assert!(Arc::get_mut(&mut frame).is_some());
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    #[inline]
+    pub fn post_segment<A: 'static>(
+        &mut self,
+        to: impl Into<To>,
+        segment: &Arc<Segment<A>>,
+        range: impl RangeBounds<usize>,
+    ) -> Result<OpId, Error> {
+        let (to, all) = (to.into(), segment.as_non_null());
+        let bound = |bound: Bound<&usize>, open, if_included: usize| match bound {
+            Bound::Included(at) => at.checked_add(if_included),
+            Bound::Excluded(at) => at.checked_add(1 - if_included),
+            Bound::Unbounded => Some(open),
+        };
+        let (start, end) =
+            (bound(range.start_bound(), 0, 0).zip(bound(range.end_bound(), all.len(), 1)))
+                .filter(|&(start, end)| start <= end && end <= all.len())
+                .ok_or(Error::OutOfBounds)?;
+        // SAFETY: the range is within the segment. `held` keeps that until the send has completed,
+        // and so from being borrowed mutably.
+        let message = || unsafe {
+            let first = all.cast::<u8>().add(start);
+            Spans::one(NonNull::slice_from_raw_parts(first, end - start).as_ptr())
+        };
+        // The offer goes before any `Arc` is cloned, since that waits for every earlier store.
+        let (driver, from) = (&mut *self.driver, &segment.backing);
+        let name =
+            driver.engine.link(to.peer()).ok().and_then(|it| it.port().local()?.passed_as(from));
+        let place = name.map(|segment| SegmentRef { segment, offset: start as u64 });
+        let (op, passed) = match place.and_then(|at| driver.engine.offer_short(to, message(), at)) {
+            Some(op) => (op, driver.pass(to.peer(), from)),
+            None => driver.post_from(from, copied(to), message(), true)?,
+        };
+        let hold = Hold { buffer: Vec::new(), segment: Some(segment.clone()), passed };
+        self.driver.held.keep(op, hold, to.is_silent());
+        self.driver.tick();
+        Ok(op)
+    }
+
+    /// The bytes of a message that a receive has taken as a [`view`](crate::Filter::view).
+    #[inline]
+    pub fn view(&mut self, view: View) -> Result<Bytes<'_>, Error> {
+        self.driver.engine.view(view)
+    }
+
+    /// Where they lie. They stay mapped until the view is released, whatever becomes of the peer,
+    /// but unchanged only if it keeps the protocol. Fails with [`Error::Unsupported`] in Device memory.
+    pub fn view_raw(&mut self, view: View) -> Result<NonNull<[u8]>, Error> {
+        let bytes = self.view(view)?.as_ptr().ok_or(Error::Unsupported)?;
+        self.pin(view.peer(), bytes, Pinned::View(view))
+    }
+
+    /// Ends a view, in any order. It fails, and the send with it, if the bytes may have changed while
+    /// they were being read: the sender has gone, or has aborted this send, or has just aborted
+    /// another or withdrawn a key and not yet said which.
+    #[inline]
+    pub fn release(&mut self, view: View) -> Result<(), Error> {
+        self.driver.held.unpin(Pinned::View(view));
+        let engine = &mut self.driver.engine;
+        if engine.release_short(view) { Ok(()) } else { engine.release(view) }
+    }
+}

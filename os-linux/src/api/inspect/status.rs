@@ -1,0 +1,155 @@
+//! What a status file says.
+
+#![allow(unsafe_code)]
+
+use std::os::fd::OwnedFd;
+use std::time::Duration;
+
+use transom_core::endpoint::Stage;
+use transom_core::link::Survey;
+use zerocopy::{FromBytes, IntoBytes};
+
+use super::region::{self, Region};
+use crate::driver::status::record::{self, Entry, Head, MAGIC, PATHS};
+use crate::sys::clock;
+use crate::sys::memfd;
+use crate::transport::local;
+use crate::transport::port::Memory;
+use crate::{Counters, Credentials, PeerCopy, PeerPath};
+
+/// More entries than any endpoint has.
+const MAX_ENTRIES: u32 = 1 << 20;
+
+/// A live endpoint. Its names may hold any characters.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Status {
+    /// The address that it is bound to, or nothing.
+    pub name: String,
+    /// Its process, unless that is in a PID namespace that this one cannot see.
+    pub pid: Option<u32>,
+    /// Whether a signal or a debugger has stopped that process.
+    pub stopped: bool,
+    /// Whether its owner had to be asked.
+    pub asked: bool,
+    /// How old the owner's last copy is. One that sleeps makes none.
+    pub age: Duration,
+    /// The receives that wait for a message from any peer.
+    pub receives: u32,
+    /// What has gone to and come from all peers, former ones included.
+    pub counters: Counters,
+    /// The peers whose sessions go on.
+    pub peers: Vec<Peer>,
+}
+
+/// One session of a live endpoint.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Peer {
+    /// Its [`PeerId::index`](crate::PeerId::index).
+    pub index: usize,
+    /// The address that it was called at, or else the name that it gave, if any.
+    pub name: String,
+    /// Who it is, if it is a process, as the endpoint's owner sees it.
+    pub credentials: Option<Credentials>,
+    /// What carries its messages.
+    pub path: PeerPath,
+    /// Whether the endpoint pulls its large messages, or why not.
+    pub peer_copy: PeerCopy,
+    /// What has gone to it and come from it.
+    pub counters: Counters,
+    /// The bytes of credit that the endpoint may still spend, if this peer asks for any.
+    pub credit: Option<u32>,
+    /// Those that the peer may still spend.
+    pub granted: u32,
+    /// Those that its messages tie up until they are received.
+    pub held: u32,
+    /// The receives that wait for a message from it alone.
+    pub receives: u32,
+    /// The sends and requests that wait for slots, buffers or credit.
+    pub queued: u32,
+    /// Those that wait for it to match or answer them.
+    pub offered: u32,
+    /// The operations whose bytes are on their way, in either direction.
+    pub moving: u32,
+    /// The region that the endpoint writes. A window's two come from [`window`](super::window).
+    pub outgoing: Option<Region>,
+    /// The one that the peer writes, once it has answered.
+    pub incoming: Option<Region>,
+}
+
+/// Opens the region with this inode in this process.
+pub(super) type Opener<'a> = dyn FnMut(u32, u64) -> Option<OwnedFd> + 'a;
+
+fn read_at<T: FromBytes + IntoBytes>(file: &OwnedFd, offset: usize) -> Option<T> {
+    let mut value = T::new_zeroed();
+    let len = rustix::io::pread(file, value.as_mut_bytes(), offset as u64).ok()?;
+    (len == size_of::<T>()).then_some(value)
+}
+
+/// The head of a status file, if that is what this is.
+pub(super) fn head(file: &OwnedFd) -> Option<Head> {
+    memfd::is_sealed(file, memfd::FIXED).ok().filter(|&sealed| sealed)?;
+    read_at(file, 0).filter(|head: &Head| head.magic == MAGIC && head.entries <= MAX_ENTRIES)
+}
+
+impl Status {
+    pub(super) fn read(file: &OwnedFd, head: &Head, pid: Option<u32>, open: &mut Opener) -> Self {
+        let (mut counters, mut peers) = (head.former, Vec::new());
+        let entries = (0..head.entries as usize).map_while(|it| read_at(file, record::offset(it)));
+        for (index, entry) in entries.enumerate() {
+            let entry: Entry = entry;
+            counters += entry.counters;
+            if entry.live != 0 {
+                let now = pid.and_then(|pid| regions_now(&entry, pid, open));
+                peers.push(Peer::new(index, &entry, now.unwrap_or(entry.regions)));
+            }
+        }
+        Self {
+            name: head.name.get(),
+            pid,
+            stopped: false,
+            asked: false,
+            age: Duration::from_nanos(clock::now().saturating_sub(head.published)),
+            receives: head.posted.saturating_add(head.receivers),
+            counters,
+            peers,
+        }
+    }
+}
+
+fn regions_now(entry: &Entry, owner: u32, open: &mut Opener) -> Option<[Survey; 2]> {
+    let mut map = |pid, inode| local::map_region(&open(pid, inode)?).ok();
+    let mappings = [map(owner, entry.inodes[0])?, map(entry.pid, entry.inodes[1])?];
+    // SAFETY: a mapping starts on a page. Both outlive these values, which are only read.
+    let regions = mappings.each_ref().map(|it| unsafe { Memory::local(it.base(), it.len()) });
+    let [own, theirs] = region::survey(&regions);
+    Some([own.ok()?, theirs.ok()?])
+}
+
+impl Peer {
+    fn new(index: usize, entry: &Entry, surveys: [Survey; 2]) -> Self {
+        let Entry { pid, uid, gid, counters, granted, held, .. } = *entry;
+        let credentials = Credentials { uid, gid, pid: Some(pid).filter(|&pid| pid != 0) };
+        let stage = |stage: Stage| entry.stages[stage as usize];
+        let there = surveys.map(|survey| survey.header.magic != 0);
+        let region = |i: usize| there[i].then(|| Region::new(&surveys[i], there[1 - i]));
+        Self {
+            index,
+            name: entry.name.get(),
+            credentials: (pid != u32::MAX).then_some(credentials),
+            path: PATHS.get(entry.path as usize).copied().unwrap_or(PeerPath::SharedMemory),
+            peer_copy: record::decode(entry.peer_copy),
+            counters,
+            credit: Some(entry.credit).filter(|&credit| credit != u32::MAX),
+            granted,
+            held,
+            receives: entry.receivers.saturating_add(stage(Stage::Posted)),
+            queued: stage(Stage::Queued),
+            offered: stage(Stage::Offered),
+            moving: stage(Stage::Moving),
+            outgoing: region(0),
+            incoming: region(1),
+        }
+    }
+}

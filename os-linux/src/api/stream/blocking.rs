@@ -1,0 +1,163 @@
+//! A listener and a stream for threads.
+
+use std::io::{self, ErrorKind, Read, Write};
+use std::net::Shutdown;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+use super::acceptor::Acceptor;
+use super::duplex::Duplex;
+use crate::api::endpoint::shared::{Attempt, State};
+use crate::sys::clock::{self, NEVER};
+use crate::{Config, Credentials, SharedEndpoint};
+
+/// Accepts byte streams, as `UnixListener` does.
+///
+/// Clients are answered while any thread waits in [`accept`](Self::accept) or on one of the
+/// listener's streams. Dropping the listener frees the name, and leaves those streams open.
+///
+/// ```
+/// use std::io::{Read, Write};
+/// use transom_linux::{Listener, Stream};
+///
+/// let listener = Listener::bind("stream-in-the-docs")?;
+/// std::thread::spawn(move || {
+///     let (stream, _) = listener.accept()?;
+///     std::io::copy(&mut &stream, &mut &stream)
+/// });
+///
+/// let mut stream = Stream::connect("stream-in-the-docs")?;
+/// stream.write_all(b"hello")?;
+/// stream.shutdown(std::net::Shutdown::Write)?;
+/// assert_eq!(std::io::read_to_string(stream)?, "hello");
+/// # Ok::<(), std::io::Error>(())
+/// ```
+pub struct Listener(Acceptor);
+
+impl Listener {
+    /// Listens at any address that [`Endpoint::bind`](crate::Endpoint::bind) takes.
+    pub fn bind(name: &str) -> io::Result<Self> {
+        Self::bind_with(Config::new(), name)
+    }
+
+    /// The same, with settings.
+    pub fn bind_with(config: Config, name: &str) -> io::Result<Self> {
+        Ok(Self(Acceptor::new(SharedEndpoint::new(super::endpoint(config, Some(name))?).hub)))
+    }
+
+    /// Waits for a client, and says who it is if it is a process on this host.
+    pub fn accept(&self) -> io::Result<(Stream, Option<Credentials>)> {
+        let duplex = self.0.hub.block_on(None, self.0.accept()).expect("there is no deadline")?;
+        let credentials = duplex.credentials;
+        Ok((Stream::new(duplex), credentials))
+    }
+}
+
+/// Bytes in both directions, as on a `UnixStream`. One thread may read through a shared reference
+/// while another writes.
+///
+/// What `write` has accepted arrives whatever the writer does next, so `flush` does nothing. A read
+/// gives 0 once the peer has shut its side down or dropped it, and fails with `ConnectionReset` if
+/// the peer's process has ended without doing either.
+pub struct Stream {
+    duplex: Duplex,
+    read_timeout: AtomicU64,
+    write_timeout: AtomicU64,
+}
+
+impl Stream {
+    fn new(duplex: Duplex) -> Self {
+        Self { duplex, read_timeout: NEVER.into(), write_timeout: NEVER.into() }
+    }
+
+    /// Waits until a listener has this name and has answered, for up to
+    /// [`connect_timeout`](Config::connect_timeout).
+    pub fn connect(name: &str) -> io::Result<Self> {
+        Self::connect_with(Config::new(), name)
+    }
+
+    /// The same, with settings.
+    pub fn connect_with(config: Config, name: &str) -> io::Result<Self> {
+        let mut endpoint = super::endpoint(config, None)?;
+        let peer = endpoint.connect(name)?;
+        Ok(Self::new(Duplex::new(SharedEndpoint::new(endpoint).hub, peer)))
+    }
+
+    /// Who the peer is, if it is a process on this host.
+    pub fn credentials(&self) -> Option<Credentials> {
+        self.duplex.credentials
+    }
+
+    /// Ends writing, so that the peer reads the end after all that was written, or reading, or both.
+    /// Only `Both` disconnects the peer, and so makes its writes fail.
+    pub fn shutdown(&self, how: Shutdown) -> io::Result<()> {
+        self.duplex.shutdown(how)
+    }
+
+    /// Has each later read fail with `TimedOut` after this long.
+    pub fn set_read_timeout(&self, timeout: Option<Duration>) {
+        self.read_timeout.store(timeout.map_or(NEVER, clock::nanos), Relaxed);
+    }
+
+    /// The same, for writes.
+    pub fn set_write_timeout(&self, timeout: Option<Duration>) {
+        self.write_timeout.store(timeout.map_or(NEVER, clock::nanos), Relaxed);
+    }
+
+    fn run(
+        &self,
+        timeout: &AtomicU64,
+        attempt: impl FnMut(&mut State) -> Attempt<io::Result<usize>>,
+    ) -> io::Result<usize> {
+        let hub = &self.duplex.hub;
+        let result = hub.block_on(Some(timeout.load(Relaxed)), hub.until(attempt));
+        result.unwrap_or_else(|| Err(ErrorKind::TimedOut.into()))
+    }
+}
+
+impl Read for &Stream {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.run(&self.read_timeout, |state| {
+            let most = buffer.len();
+            self.duplex.read(state, most, |bytes| buffer[..bytes.len()].copy_from_slice(bytes))
+        })
+    }
+}
+
+impl Write for &Stream {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.run(&self.write_timeout, |state| self.duplex.write(state, bytes))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl Read for Stream {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        (&*self).read(buffer)
+    }
+}
+
+impl Write for Stream {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        (&*self).write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl std::fmt::Debug for Listener {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Listener").finish_non_exhaustive()
+    }
+}
+
+impl std::fmt::Debug for Stream {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Stream").field("credentials", &self.credentials()).finish_non_exhaustive()
+    }
+}

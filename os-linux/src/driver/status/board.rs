@@ -1,0 +1,249 @@
+//! The owner's side of a status file.
+
+#![allow(unsafe_code)]
+
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::ptr::NonNull;
+
+use rustix::fs::SealFlags;
+use transom_core::link::{Counters, Survey};
+use zerocopy::FromZeros;
+
+use super::record::{self, Entry, FILE_NAME, Head, MAGIC, PATHS, Text, offset};
+use crate::driver::engine::Core;
+use crate::error::Doing;
+use crate::sys::clock::{self, MILLISECOND};
+use crate::sys::mapping::Mapping;
+use crate::sys::memfd;
+use crate::sys::poller::Poller;
+use crate::transport::local::{self, Identity};
+use crate::{Config, Credentials, PeerId, PeerPath, SetupError};
+
+/// How far the copy may lag behind an endpoint that is being called.
+const PERIOD: u64 = 100 * MILLISECOND;
+
+/// A link's way to its counters, which lie on the board.
+#[derive(Default)]
+pub(crate) struct Tally(Option<NonNull<Counters>>);
+
+// SAFETY: it moves with the endpoint that holds both the link and the board.
+unsafe impl Send for Tally {}
+// SAFETY: a shared reference gives no access.
+unsafe impl Sync for Tally {}
+
+impl Tally {
+    #[inline(always)]
+    pub fn counters(&mut self) -> Option<&mut Counters> {
+        // SAFETY: only the core counts, and only for a live peer, whose entry this is. The board
+        // outlives the core, and holds no reference to an entry while the core runs.
+        self.0.map(|mut counters| unsafe { counters.as_mut() })
+    }
+}
+
+pub(crate) struct Board {
+    mapping: Mapping,
+    /// `None` where the system gave no memfd. Then nobody else can look.
+    file: Option<OwnedFd>,
+    /// Who has or last had each index.
+    peers: Vec<Option<(PeerId, Option<Credentials>)>>,
+    /// Their names in full.
+    names: Vec<Box<str>>,
+    /// When the next copy is due while the endpoint is busy, and before it sleeps.
+    due_busy: u64,
+    due_asleep: u64,
+}
+
+impl Board {
+    /// `config.max_peers` has been checked.
+    pub fn new(config: &Config) -> Result<Self, SetupError> {
+        let (size, seals) = (offset(config.max_peers), memfd::FIXED | SealFlags::FUTURE_WRITE);
+        let (file, mapping) = match memfd::create(FILE_NAME, size, seals) {
+            Ok((file, mapping)) if memfd::commit(&file, 0, offset(0) as u64).is_ok() => {
+                (Some(file), mapping)
+            }
+            _ => (None, Mapping::lazy(size).doing("map the tables")?),
+        };
+        let mut board = Self {
+            mapping,
+            file,
+            peers: Vec::new(),
+            names: Vec::new(),
+            due_busy: 0,
+            due_asleep: 0,
+        };
+        let head = board.head();
+        (head.pid, head.published, head.magic) = (std::process::id(), clock::now(), MAGIC);
+        Ok(board)
+    }
+
+    fn head(&mut self) -> &mut Head {
+        // SAFETY: any bytes make a head, and the seals keep all others from writing them.
+        unsafe { self.mapping.base().cast().as_mut() }
+    }
+
+    /// The entry with this index, if it has memory.
+    fn place(&self, index: usize) -> Option<NonNull<Entry>> {
+        let base = self.mapping.base();
+        // SAFETY: as for the head, which never counts more entries than the mapping holds.
+        unsafe {
+            (index < base.cast::<Head>().as_ref().entries as usize)
+                .then(|| base.add(offset(index)).cast())
+        }
+    }
+
+    fn entry(&mut self, peer: PeerId) -> Option<&mut Entry> {
+        self.peers.get(peer.index())?.filter(|&(id, _)| id == peer)?;
+        // SAFETY: as for the head. The core does not run while this is borrowed.
+        self.place(peer.index()).map(|mut entry| unsafe { entry.as_mut() })
+    }
+
+    pub fn set_name(&mut self, name: &str, identity: Identity) {
+        (self.head().name, self.head().identity) = (Text::new(name), identity);
+    }
+
+    /// Gives a new peer its entry, or brings a known one's up to date.
+    pub fn enter(&mut self, core: &mut Core, peer: PeerId, name: &str) {
+        let (index, Ok(link)) = (peer.index(), core.link(peer)) else { return };
+        self.peers.resize(self.peers.len().max(index + 1), None);
+        if self.peers[index].is_none_or(|(id, _)| id != peer) {
+            let credentials = link.port().local().and_then(local::Local::credentials);
+            self.peers[index] = Some((peer, credentials));
+            self.names.resize(self.peers.len(), Box::default());
+            self.names[index] = name.into();
+            *link.port_mut().tally() = self.renew(peer, credentials, name);
+        }
+        if let Some(entry) = self.entry(peer) {
+            entry.inodes = link.port().local().map_or([0; 2], local::Local::inodes);
+        }
+        self.copy_link(core, peer);
+    }
+
+    fn renew(&mut self, peer: PeerId, credentials: Option<Credentials>, name: &str) -> Tally {
+        let (used, needed) = (self.head().entries as usize, peer.index() + 1);
+        let has_memory = |file: &OwnedFd| {
+            memfd::commit(file, offset(used) as u64, (offset(needed) - offset(used)) as u64).is_ok()
+        };
+        if used < needed && self.file.as_ref().is_none_or(has_memory) {
+            self.head().entries = needed as u32;
+        }
+        let Some(entry) = self.entry(peer) else { return Tally(None) };
+        let former = std::mem::replace(entry, Entry::new_zeroed()).counters;
+        (entry.pid, entry.uid, entry.gid) =
+            credentials.map_or((u32::MAX, 0, 0), |it| (it.pid.unwrap_or(0), it.uid, it.gid));
+        (entry.name, entry.live) = (Text::new(name), 1);
+        self.head().former += former;
+        // The counters are an entry's first field.
+        Tally(self.place(peer.index()).map(NonNull::cast))
+    }
+
+    pub fn leave(&mut self, peer: PeerId) {
+        if let Some(entry) = self.entry(peer) {
+            entry.live = 0;
+        }
+    }
+
+    /// Counts a call that begins or ceases to wait for a message from this peer, or from any.
+    #[inline]
+    pub fn count_receiver(&mut self, peer: Option<PeerId>, change: i32) {
+        let count = match peer {
+            Some(peer) => self.entry(peer).map(|entry| &mut entry.receivers),
+            None => Some(&mut self.head().receivers),
+        };
+        if let Some(count) = count {
+            *count = count.wrapping_add_signed(change);
+        }
+    }
+
+    /// For an inspector who asks. The seals let nobody write through it.
+    pub fn file(&self) -> Option<BorrowedFd<'_>> {
+        self.file.as_ref().map(AsFd::as_fd)
+    }
+
+    pub fn peers(&self) -> impl Iterator<Item = PeerId> {
+        self.peers.iter().flatten().map(|&(peer, _)| peer)
+    }
+
+    pub fn credentials(&self, peer: PeerId) -> Option<Credentials> {
+        self.peers.get(peer.index())?.filter(|&(id, _)| id == peer)?.1
+    }
+
+    pub fn name(&self, peer: PeerId) -> Option<&str> {
+        self.peers.get(peer.index())?.filter(|&(id, _)| id == peer)?;
+        Some(&*self.names[peer.index()]).filter(|name| !name.is_empty())
+    }
+
+    pub fn named(&self, name: &str) -> impl Iterator<Item = PeerId> {
+        let peers = self.peers.iter().flatten().map(|&(peer, _)| peer);
+        peers.filter(move |&peer| self.name(peer) == Some(name))
+    }
+
+    pub fn counters(&self) -> Counters {
+        // SAFETY: as for the head and the entries, and nothing writes them while this is borrowed.
+        unsafe {
+            let mut sum = self.mapping.base().cast::<Head>().as_ref().former;
+            (0..).map_while(|index| self.place(index)).for_each(|it| sum += it.as_ref().counters);
+            sum
+        }
+    }
+
+    fn copy_link(&mut self, core: &mut Core, peer: PeerId) {
+        let Some((link, credit)) = core.status(peer) else { return };
+        let Some(entry) = self.entry(peer) else { return };
+        (entry.credit, entry.granted, entry.held) =
+            (credit.own.unwrap_or(u32::MAX), credit.granted, credit.held);
+        entry.path = PATHS.iter().position(|&path| path == link.port().path()).unwrap_or(0) as u32;
+        entry.peer_copy = record::encode(link.port().peer_copy());
+        // A window's own region may lie across a bus, and is never read back.
+        if link.port().path() == PeerPath::Window {
+            return;
+        }
+        let regions = link.regions();
+        entry.regions = match (Survey::of(&regions.own), Survey::of(&regions.peer)) {
+            (Ok(mut own), Ok(mut theirs)) => {
+                own.count_frames(&regions.own, &theirs);
+                theirs.count_frames(&regions.peer, &own);
+                [own, theirs]
+            }
+            (own, _) => [own.unwrap_or(Survey::new_zeroed()), Survey::new_zeroed()],
+        };
+    }
+
+    /// Copies all that the core keeps privately.
+    pub fn publish(&mut self, core: &mut Core) {
+        for index in 0..self.peers.len() {
+            if let Some((peer, _)) = self.peers[index]
+                && let Some(entry) = self.entry(peer).filter(|entry| entry.live != 0)
+            {
+                entry.stages = [0; 4];
+                self.copy_link(core, peer);
+            }
+        }
+        self.head().posted = 0;
+        for (peer, stage) in core.stages() {
+            match peer.map(|peer| self.entry(peer)) {
+                None => self.head().posted += 1,
+                Some(Some(entry)) => entry.stages[stage as usize] += 1,
+                Some(None) => {}
+            }
+        }
+        self.head().published = clock::now();
+    }
+
+    pub fn publish_if_due(&mut self, core: &mut Core) {
+        let now = clock::coarse();
+        if now >= self.due_busy {
+            self.due_busy = now + PERIOD;
+            self.publish(core);
+        }
+    }
+
+    /// For an endpoint that goes to sleep. A copy before every sleep would cost too much, so one
+    /// that comes too soon after the last is put off, and the timer ends the sleep for it.
+    pub fn publish_soon(&mut self, core: &mut Core, poller: &Poller, now: u64) {
+        if now < self.due_asleep {
+            return poller.wake_by(self.due_asleep);
+        }
+        self.due_asleep = now + PERIOD;
+        self.publish(core);
+    }
+}

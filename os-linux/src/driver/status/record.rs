@@ -1,0 +1,98 @@
+//! The bytes of a status file: a [`Head`], and then an [`Entry`] for each index of a peer.
+
+use transom_core::link::{Counters, Survey};
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+use crate::transport::local::Identity;
+use crate::{PeerCopy, PeerPath};
+
+pub(crate) const FILE_NAME: &str = "transom-status";
+/// Changes with the layout. An inspector reads only its own.
+pub(crate) const MAGIC: u64 = u64::from_le_bytes(*b"TRSMst01");
+
+/// A name, cut to fit and ended by a zero.
+#[repr(C)]
+#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
+pub(crate) struct Text(pub [u8; 128]);
+
+impl Text {
+    pub fn new(text: &str) -> Self {
+        let (mut bytes, len) = ([0; 128], text.floor_char_boundary(128));
+        bytes[..len].copy_from_slice(&text.as_bytes()[..len]);
+        Self(bytes)
+    }
+
+    pub fn get(&self) -> String {
+        String::from_utf8_lossy(self.0.split(|&byte| byte == 0).next().unwrap_or_default()).into()
+    }
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
+pub(crate) struct Head {
+    pub magic: u64,
+    /// The monotonic time of the last copy.
+    pub published: u64,
+    /// The owner, in its own PID namespace. A forked child holds the file too.
+    pub pid: u32,
+    /// How many entries have been used.
+    pub entries: u32,
+    /// The receives that wait for any peer: posted ones, and calls in progress.
+    pub posted: u32,
+    pub receivers: u32,
+    pub name: Text,
+    pub identity: Identity,
+    /// The counters of peers whose entries have been reused.
+    pub former: Counters,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
+pub(crate) struct Entry {
+    pub counters: Counters,
+    /// The inodes of this side's region and the peer's, where they are memfds. Else 0.
+    pub inodes: [u64; 2],
+    pub live: u32,
+    /// An index into [`PATHS`].
+    pub path: u32,
+    /// See [`encode`].
+    pub peer_copy: i32,
+    /// `u32::MAX` unless the peer is a process, and then its pid or 0.
+    pub pid: u32,
+    pub uid: u32,
+    pub gid: u32,
+    /// `u32::MAX` if the peer asks for none.
+    pub credit: u32,
+    pub granted: u32,
+    pub held: u32,
+    /// The calls in progress that receive from this peer alone.
+    pub receivers: u32,
+    /// The open operations in each `Stage`.
+    pub stages: [u32; 4],
+    /// This side's region and the peer's, or zeros.
+    pub regions: [Survey; 2],
+    pub name: Text,
+}
+
+/// Where the entry with this index lies.
+pub(crate) fn offset(index: usize) -> usize {
+    size_of::<Head>() + index * size_of::<Entry>()
+}
+
+pub(crate) const PATHS: [PeerPath; 5] =
+    [PeerPath::SharedMemory, PeerPath::Window, PeerPath::Socket, PeerPath::Udp, PeerPath::Serial];
+
+pub(crate) fn encode(peer_copy: PeerCopy) -> i32 {
+    match peer_copy {
+        PeerCopy::On => 0,
+        PeerCopy::Off => -1,
+        PeerCopy::OtherUser => -2,
+        PeerCopy::Unidentified => -3,
+        PeerCopy::Denied(errno) => errno,
+    }
+}
+
+pub(crate) fn decode(code: i32) -> PeerCopy {
+    let plain = [PeerCopy::On, PeerCopy::Off, PeerCopy::OtherUser, PeerCopy::Unidentified];
+    plain.into_iter().find(|&it| encode(it) == code).unwrap_or(PeerCopy::Denied(code))
+}

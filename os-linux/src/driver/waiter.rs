@@ -1,0 +1,169 @@
+//! When to spin, when to sleep, and when to look at the descriptors without sleeping.
+
+use crate::Waiting;
+use crate::sys::clock::{self, MILLISECOND};
+
+/// How often a side that never sleeps looks for new peers and dead ones.
+const HOUSEKEEPING: u64 = 10 * MILLISECOND;
+/// The most calls between two looks at the coarse clock.
+const MAX_STRIDE: u32 = 64;
+/// How many idle polls go between two looks at the exact clock.
+const SPIN_STRIDE: u32 = 32;
+/// How often a receive looks at its one link before it looks at anything else: about 2 µs.
+const TIGHT_POLLS: u32 = 4096;
+/// Every so many waits spin in full, to find out whether that pays again.
+const PROBE_EVERY: u32 = 64;
+
+/// Says when housekeeping is due, for less than the cost of a clock reading per call.
+#[derive(Default)]
+pub(crate) struct Ticker {
+    countdown: u32,
+    stride: u32,
+    last: u64,
+    due: u64,
+    sweep: u64,
+}
+
+impl Ticker {
+    #[inline(always)]
+    pub fn is_due(&mut self) -> bool {
+        match self.countdown.checked_sub(1) {
+            Some(left) => {
+                self.countdown = left;
+                false
+            }
+            None => self.look(),
+        }
+    }
+
+    /// Calls that come fast share a reading, and slow ones each take their own.
+    #[inline(never)]
+    fn look(&mut self) -> bool {
+        let now = clock::coarse();
+        self.stride = if now == self.last { (self.stride * 2 + 1).min(MAX_STRIDE) } else { 0 };
+        (self.countdown, self.last) = (self.stride, now);
+        now >= self.due
+    }
+
+    /// Makes the next call read the clock. A program that polls may pause before it, and a long
+    /// transfer may have taken its time.
+    #[inline(always)]
+    pub fn hurry(&mut self) {
+        self.countdown = 0;
+    }
+
+    /// Notes that the descriptors have been served. Returns whether a sweep of the peers is due too.
+    pub fn done(&mut self) -> bool {
+        let now = clock::coarse();
+        self.due = now + HOUSEKEEPING;
+        let sweeps = now >= self.sweep;
+        if sweeps {
+            self.sweep = self.due;
+        }
+        sweeps
+    }
+}
+
+/// How long to spin. Spinning is wasted while the peer shares this core or answers slowly, so each
+/// spin that fails halves the next.
+pub(crate) struct Spinner {
+    full: u64,
+    current: u64,
+    failures: u32,
+    tight: u32,
+}
+
+/// One blocking call's state.
+pub(crate) struct Wait {
+    pub deadline: u64,
+    polls: u32,
+    /// When spinning ends, or 0 before the first look at the clock.
+    spin_until: u64,
+    slept: bool,
+}
+
+pub(crate) enum Next {
+    Poll,
+    /// The time is this.
+    Sleep(u64),
+    GiveUp,
+}
+
+impl Wait {
+    #[inline]
+    pub fn new(deadline: u64) -> Self {
+        Self { deadline, polls: 0, spin_until: 0, slept: false }
+    }
+
+    /// Says that polls are far apart, so that the next one looks at the clock.
+    #[cfg(feature = "tokio")]
+    pub fn took_long(&mut self) {
+        self.polls = SPIN_STRIDE;
+    }
+}
+
+impl Spinner {
+    pub fn new(waiting: Waiting) -> Self {
+        let full = match waiting {
+            Waiting::SpinThenSleep(spin) => clock::nanos(spin),
+            Waiting::BusyPoll => clock::NEVER,
+            Waiting::Sleep => 0,
+        };
+        Self { full, current: full, failures: 0, tight: TIGHT_POLLS }
+    }
+
+    /// [`TIGHT_POLLS`], or fewer while spinning does not pay. A poll takes under a nanosecond.
+    #[inline(always)]
+    pub fn tight_polls(&self) -> u32 {
+        self.current.min(self.tight.into()) as u32
+    }
+
+    /// A bridged link changes only when its carrier is served, so they would only delay that.
+    pub fn allow_tight_polls(&mut self, allowed: bool) {
+        self.tight = if allowed { TIGHT_POLLS } else { 0 };
+    }
+
+    /// What to do after a poll that did not end the call. `moved` says whether it did any work.
+    #[inline]
+    pub fn next(&mut self, wait: &mut Wait, moved: bool) -> Next {
+        if moved {
+            self.succeeded(wait);
+            *wait = Wait::new(wait.deadline);
+            let late = wait.deadline != clock::NEVER && clock::now() >= wait.deadline;
+            return if late { Next::GiveUp } else { Next::Poll };
+        }
+        wait.polls += 1;
+        if wait.polls < SPIN_STRIDE && self.full != 0 && !wait.slept {
+            return Next::Poll;
+        }
+        self.look(wait)
+    }
+
+    #[inline(never)]
+    fn look(&mut self, wait: &mut Wait) -> Next {
+        let now = clock::now();
+        wait.polls = 1;
+        if wait.spin_until == 0 {
+            let probe = self.failures.is_multiple_of(PROBE_EVERY);
+            wait.spin_until = now.saturating_add(if probe { self.full } else { self.current });
+        }
+        if now >= wait.deadline {
+            return Next::GiveUp;
+        } else if now < wait.spin_until {
+            std::hint::spin_loop();
+            return Next::Poll;
+        }
+        if !std::mem::replace(&mut wait.slept, true) {
+            (self.current, self.failures) = (self.current / 2, self.failures.wrapping_add(1));
+        }
+        Next::Sleep(now)
+    }
+
+    /// What the call waited for has come.
+    #[inline(always)]
+    pub fn succeeded(&mut self, wait: &Wait) {
+        if wait.polls != 0 && !wait.slept {
+            self.current = self.full;
+        }
+    }
+}

@@ -1,0 +1,161 @@
+//! Long copies to and from coherent memory, whose lines another core has just used.
+
+#![allow(unsafe_code)]
+
+use transom_core::transfer::Race;
+
+use crate::sys::clock;
+
+/// From this length on, the choice of routine pays for itself.
+pub const LONG: usize = 512;
+/// From this length on, stores that bypass the cache can pay for the fence after them.
+const STREAMED: usize = 4 << 10;
+/// Beyond this length, a copy keeps enough lines in flight by itself.
+const WARMED: usize = 4 << 10;
+
+/// Copies at least [`LONG`] bytes. The source may change meanwhile.
+///
+/// # Safety
+/// Both ranges are mapped and do not overlap.
+#[inline]
+pub unsafe fn copy(from: *const u8, to: *mut u8, len: usize, streaming: bool) {
+    // SAFETY: the caller vouches for the ranges, the processor has AVX if it is used, and the
+    // assembly is empty: it tells the optimiser that the source need not equal the copy any more.
+    unsafe {
+        match streaming {
+            #[cfg(target_arch = "x86_64")]
+            true if x86::has_avx() => x86::copy::<true>(from, to, len),
+            #[cfg(target_arch = "x86_64")]
+            _ if *x86::LOOP_WINS => x86::copy::<false>(from, to, len),
+            _ => from.copy_to_nonoverlapping(to, len),
+        }
+        std::arch::asm!("/* {} {} */", in(reg) from, in(reg) to, options(nostack, preserves_flags));
+    }
+}
+
+/// Chooses how one link fills its buffers.
+///
+/// Between cores that share no cache, taking each line from the reader can cost twice as much as
+/// sending it through main memory. Where they share one, the opposite holds.
+pub struct Filler([Race; 3]);
+
+impl Default for Filler {
+    fn default() -> Self {
+        // Only the writer's time is seen, and the reader is slower from main memory. So even
+        // a heat that looks close has a cost, and they are kept far apart.
+        Self([Race::new(6, 512); 3])
+    }
+}
+
+impl Filler {
+    /// Calls `copy`, and tells it whether to bypass the cache. Returns whether the next buffer's
+    /// lines are worth fetching ahead.
+    #[inline(always)]
+    pub fn fill(&mut self, len: usize, copy: impl FnOnce(bool)) -> bool {
+        let class = (len / STREAMED).checked_ilog2().filter(|_| cfg!(target_arch = "x86_64"));
+        let mut race = class.map(|class| &mut self.0[class.min(2) as usize]);
+        let streaming = race.as_mut().is_some_and(|race| race.pick());
+        let timed = race.filter(|race| race.is_heat()).map(|race| (race, after_stores()));
+        copy(streaming);
+        // Lines that are fetched ahead would hide their cost from a heat.
+        let Some((race, start)) = timed else { return len <= WARMED && !streaming };
+        race.note(streaming, after_stores() - start, len);
+        false
+    }
+}
+
+/// The time, once every store so far has landed. On AMD, neither the clock nor `sfence` waits for
+/// streaming stores, which then seem five times as fast as they are.
+fn after_stores() -> u64 {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 processor has the instruction.
+    unsafe {
+        std::arch::x86_64::_mm_mfence();
+    }
+    clock::now()
+}
+
+#[cfg(target_arch = "x86_64")]
+mod x86 {
+    use std::arch::x86_64::{
+        __cpuid, __m256i, _mm_sfence, _mm256_loadu_si256, _mm256_storeu_si256, _mm256_stream_si256,
+    };
+    use std::sync::LazyLock;
+
+    const LINE: usize = 64;
+
+    #[inline]
+    pub fn has_avx() -> bool {
+        is_x86_feature_detected!("avx")
+    }
+
+    /// On Zen 3, `memcpy` reads lines from another core's cache half as fast as a plain forward
+    /// loop does. On Zen 5 its `rep movsb` is far ahead. Zen 4 has the same family as Zen 3.
+    pub static LOOP_WINS: LazyLock<bool> = LazyLock::new(|| {
+        let (amd, model) = (__cpuid(0).ebx.to_le_bytes() == *b"Auth", __cpuid(1).eax);
+        amd && (model >> 8 & 0xf) + (model >> 20 & 0xff) < 0x1a && has_avx()
+    });
+
+    /// # Safety
+    /// As for [`super::copy`].
+    #[target_feature(enable = "avx")]
+    pub unsafe fn copy<const STREAMING: bool>(from: *const u8, to: *mut u8, len: usize) {
+        // SAFETY: each line lies within both ranges, and those that are streamed are aligned.
+        let line = |at: usize, streaming: bool| unsafe {
+            let (from, to) = (from.add(at).cast::<__m256i>(), to.add(at).cast::<__m256i>());
+            let halves = [_mm256_loadu_si256(from), _mm256_loadu_si256(from.add(1))];
+            for (index, half) in halves.into_iter().enumerate() {
+                match streaming {
+                    true => _mm256_stream_si256(to.add(index), half),
+                    false => _mm256_storeu_si256(to.add(index), half),
+                }
+            }
+            // Or else the optimiser makes the loop a call to `memcpy` again.
+            std::arch::asm!("", options(nostack, preserves_flags));
+        };
+        let mut at = to.addr().wrapping_neg() % LINE;
+        if at != 0 {
+            line(0, false);
+        }
+        while at + LINE <= len {
+            line(at, STREAMING);
+            at += LINE;
+        }
+        if STREAMING {
+            _mm_sfence();
+        }
+        if at != len {
+            line(len - LINE, false);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_routine_copies_exactly_its_bytes_at_every_alignment() {
+        type Routine = unsafe fn(*const u8, *mut u8, usize);
+        let routines: &[Routine] = &[
+            // SAFETY: as for the call below.
+            |from, to, len| unsafe { copy(from, to, len, true) },
+            // SAFETY: as for the call below.
+            |from, to, len| unsafe { copy(from, to, len, false) },
+            #[cfg(target_arch = "x86_64")]
+            x86::copy::<false>,
+        ];
+        #[cfg(target_arch = "x86_64")]
+        let routines = &routines[..2 + usize::from(x86::has_avx())];
+        let source: Vec<u8> = (0..700).map(|at| (at % 251 + 1) as u8).collect();
+        for (at, len) in (0..65).flat_map(|at| (LONG..LONG + 65).map(move |len| (at, len))) {
+            for routine in routines {
+                let (mut target, mut expected) = ([0; 700], [0; 700]);
+                expected[at..][..len].copy_from_slice(&source[3..][..len]);
+                // SAFETY: both ranges lie in their arrays, and AVX is there if it is needed.
+                unsafe { routine(source[3..].as_ptr(), target[at..].as_mut_ptr(), len) };
+                assert_eq!(target, expected, "{len} bytes at {at}");
+            }
+        }
+    }
+}

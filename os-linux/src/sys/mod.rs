@@ -1,0 +1,9 @@
+//! The shim proper: mapping, signalling, peer-memory copy, the clock and the poller.
+
+pub(crate) mod clock;
+pub(crate) mod copy;
+pub(crate) mod fork;
+pub(crate) mod mapping;
+pub(crate) mod memfd;
+pub(crate) mod panics;
+pub(crate) mod poller;

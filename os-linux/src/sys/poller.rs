@@ -1,0 +1,133 @@
+//! The one epoll set on which an endpoint sleeps.
+
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+use rustix::event::epoll::{self, CreateFlags, EventData, EventFlags};
+use rustix::io::retry_on_intr;
+use rustix::time::{self, Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec};
+
+use crate::SetupError;
+use crate::error::Doing;
+use crate::sys::clock::NEVER;
+
+/// What a descriptor in the set stands for. Each is only a hint to look, so a stale one is harmless.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Token {
+    Listener,
+    /// A client that has not become a peer.
+    Caller,
+    /// The socket of the peer with this index.
+    Socket(u32),
+    /// The process of the peer with this index.
+    Process(u32),
+    /// The doorbell of any window.
+    Window,
+    /// The wire of any carrier.
+    Carrier,
+    /// The bell of the thread that keeps the carriers going.
+    Keeper,
+}
+
+impl Token {
+    fn pack(self) -> u64 {
+        let (kind, index) = match self {
+            Self::Listener => (0, 0),
+            Self::Caller => (1, 0),
+            Self::Socket(index) => (2, index),
+            Self::Process(index) => (3, index),
+            Self::Window => (4, 0),
+            Self::Carrier => (5, 0),
+            Self::Keeper => (6, 0),
+        };
+        kind << 32 | u64::from(index)
+    }
+
+    fn unpack(bits: u64) -> Self {
+        match bits >> 32 {
+            0 => Self::Listener,
+            1 => Self::Caller,
+            2 => Self::Socket(bits as u32),
+            3 => Self::Process(bits as u32),
+            4 => Self::Window,
+            5 => Self::Carrier,
+            _ => Self::Keeper,
+        }
+    }
+}
+
+/// Stands for the timer, which is no token: it only ends a sleep.
+const TIMER: u64 = u64::MAX;
+
+pub(crate) struct Poller {
+    set: OwnedFd,
+    /// Lets the set stand for deadlines too, for those who wait on it from outside.
+    timer: OwnedFd,
+    alarm: AtomicU64,
+}
+
+impl AsFd for Poller {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.set.as_fd()
+    }
+}
+
+impl Poller {
+    pub fn new() -> Result<Self, SetupError> {
+        let set = epoll::create(CreateFlags::CLOEXEC).doing("create an epoll set")?;
+        // Later, a wait that a sandbox forbids would only spin.
+        let (mut events, now) = ([MaybeUninit::uninit()], Timespec::default());
+        retry_on_intr(|| epoll::wait(&set, &mut events, Some(&now)).map(drop))
+            .doing("wait on an epoll set")?;
+        let flags = TimerfdFlags::CLOEXEC | TimerfdFlags::NONBLOCK;
+        let timer =
+            time::timerfd_create(TimerfdClockId::Monotonic, flags).doing("create a timer")?;
+        epoll::add(&set, &timer, EventData::new_u64(TIMER), EventFlags::IN)
+            .doing("watch a timer")?;
+        Ok(Self { set, timer, alarm: NEVER.into() })
+    }
+
+    /// Makes the set ready at this time or sooner. An earlier alarm stays, which spares a system
+    /// call for most sleeps.
+    pub fn wake_by(&self, deadline: u64) {
+        if deadline < self.alarm.load(Relaxed) {
+            self.alarm.store(deadline, Relaxed);
+            // A time of 0 would stop the timer.
+            let it_value = Duration::from_nanos(deadline.max(1)).try_into().unwrap_or_default();
+            let once = Itimerspec { it_interval: Timespec::default(), it_value };
+            let _ = time::timerfd_settime(&self.timer, TimerfdTimerFlags::ABSTIME, &once);
+        }
+    }
+
+    pub fn add(&self, fd: impl AsFd, token: Token) -> Result<(), SetupError> {
+        epoll::add(&self.set, fd, EventData::new_u64(token.pack()), EventFlags::IN)
+            .doing("watch a descriptor")
+    }
+
+    /// Closing a descriptor is not enough: a forked child's copy would keep it in the set.
+    pub fn remove(&self, fd: impl AsFd) {
+        let _ = epoll::delete(&self.set, fd);
+    }
+
+    /// Waits for up to `timeout` nanoseconds. A signal ends the wait early, like any other wake-up.
+    pub fn wait(&self, timeout: u64, mut each: impl FnMut(Token)) {
+        // Older kernels take an `int` of milliseconds.
+        let timeout = Duration::from_nanos(timeout).min(Duration::from_secs(86_400));
+        let mut events = [MaybeUninit::uninit(); 256];
+        if let Ok((ready, _)) =
+            epoll::wait(&self.set, &mut events, timeout.try_into().ok().as_ref())
+        {
+            for event in ready {
+                match { event.data }.u64() {
+                    TIMER => {
+                        let _ = rustix::io::read(&self.timer, &mut [0; 8]);
+                        self.alarm.store(NEVER, Relaxed);
+                    }
+                    bits => each(Token::unpack(bits)),
+                }
+            }
+        }
+    }
+}

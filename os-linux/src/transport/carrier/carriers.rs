@@ -1,0 +1,295 @@
+//! The lines of one endpoint.
+
+use std::collections::HashMap;
+use std::net::SocketAddr;
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
+
+use transom_core::bridge::{Config, Outcome};
+
+use super::address::{self, MAX_MTU};
+use super::crossing::{Chore, Crossing, Stage, Store};
+use super::entry::{Answer, Entry, Role};
+use super::keeper::Keeper;
+use super::line::{Line, SharedLine};
+use super::stream::Stream;
+use super::udp::Remote;
+use super::wire::Wire;
+use super::{Address, Bridged, PeerPath};
+use crate::sys::clock::{self, MILLISECOND, NEVER};
+use crate::sys::mapping::Mapping;
+use crate::sys::poller::{Poller, Token};
+use crate::transport::local::Context;
+use crate::{End, Event, LinkError, PeerId, SetupError};
+
+/// How often a device that is away is tried, and how long a line rests after a refusal.
+const RETRY: u64 = 20 * MILLISECOND;
+const REST: u64 = 1000 * MILLISECOND;
+
+#[derive(Default)]
+pub(crate) struct Carriers {
+    entries: Vec<Entry>,
+    /// The latest answer at each address, until it is taken.
+    answers: HashMap<String, Answer>,
+    keeper: Option<Keeper>,
+    /// Whether any line is.
+    busy: bool,
+    /// Whether lines need tending, of which no descriptor will tell.
+    stale: bool,
+    /// Whether a link that this side closed has ended before the far side had all of it.
+    cut_short: bool,
+}
+
+impl Carriers {
+    /// Opens a line unless there is one for this address. A device that is away is waited for.
+    pub fn open(&mut self, cx: &Context, address: Address, role: Role) -> Result<(), SetupError> {
+        if let Some(entry) = self.entries.iter_mut().find(|entry| entry.is_for(&address.text)) {
+            if let (Role::Connect(old), Role::Connect(new)) = (&mut entry.role, role) {
+                *old = new.max(*old);
+            }
+            return Ok(());
+        }
+        // A tty can be open only once, and its last session may still be leaving.
+        let same = |it: &Address| it.text == address.text && !it.is_udp();
+        if let Some(entry) =
+            self.entries.iter_mut().find(|it| it.address.as_ref().is_some_and(same))
+        {
+            (entry.role, self.stale) = (role, true);
+            return Ok(());
+        }
+        let mut entry = Entry::new(Some(address), role);
+        self.connect(cx, &mut entry)?;
+        self.entries.push(entry);
+        Ok(())
+    }
+
+    fn connect(&mut self, cx: &Context, entry: &mut Entry) -> Result<(), SetupError> {
+        let Some(address) = &entry.address else { return Ok(()) };
+        let listens = entry.role == Role::Standby || (entry.role == Role::Bind && address.is_udp());
+        entry.retry_at = clock::now() + RETRY;
+        match Wire::open(address, listens) {
+            Ok((wire, config)) => entry.line = Some(self.watch(cx, wire, config)?),
+            Err(SetupError::Absent(_)) => {}
+            Err(error) => return Err(error),
+        }
+        entry.tend(clock::now()).map(drop)
+    }
+
+    fn watch(
+        &mut self,
+        cx: &Context,
+        wire: Wire,
+        config: Config,
+    ) -> Result<SharedLine, SetupError> {
+        let keeper = match &mut self.keeper {
+            Some(keeper) => keeper,
+            None => self.keeper.insert(Keeper::start(cx.poller)?),
+        };
+        cx.poller.add(&wire, Token::Carrier)?;
+        let line = SharedLine::new(Line::new(wire, config, cx.config));
+        keeper.lines().push(line.clone());
+        Ok(line)
+    }
+
+    fn unwatch(&mut self, poller: &Poller, line: &SharedLine) {
+        poller.remove(&line.get().wire);
+        self.keeper.iter().for_each(|keeper| keeper.lines().retain(|other| !other.is(line)));
+    }
+
+    /// Carries the link to a local peer over its socket from now on. `prepare` sees the port first.
+    pub fn adopt(
+        &mut self,
+        cx: &Context,
+        (peer, region, socket): (PeerId, Arc<Mapping>, Arc<OwnedFd>),
+        prepare: impl FnOnce(&Bridged),
+    ) -> Result<Bridged, SetupError> {
+        let store = Store::new(region)?;
+        // The socket loses nothing and tells of a death, so a peer may be stopped for any time.
+        let config =
+            Config { window: 8 * MAX_MTU, patience: NEVER, ..address::config(MAX_MTU, REST) };
+        let line =
+            self.watch(cx, Wire::Stream(Stream::new(socket, true, MAX_MTU as usize)), config)?;
+        let port = Bridged {
+            line: line.clone(),
+            index: 0,
+            store,
+            path: PeerPath::Socket,
+            tally: Default::default(),
+        };
+        prepare(&port);
+        line.get().crossings.insert(port.store.clone(), Remote::default(), Stage::Open(peer));
+        self.entries.push(Entry { line: Some(line), busy: true, ..Entry::new(None, Role::Spent) });
+        self.busy = true;
+        Ok(port)
+    }
+
+    /// The peer at this address or why there will be none, once either is known.
+    pub fn answer(&mut self, text: &str) -> Option<Answer> {
+        self.answers.remove(text).or_else(|| {
+            let line = self.entries.iter().find(|entry| entry.is_for(text))?.line.as_ref()?.get();
+            line.crossings.iter().find_map(|(_, crossing)| match crossing.stage {
+                Stage::Joined(peer) if !line.listens() => Some(Ok(peer)),
+                _ => None,
+            })
+        })
+    }
+
+    /// Drops an answer that nobody took, and that may be long out of date.
+    pub fn forget(&mut self, text: &str) {
+        self.answers.remove(text);
+    }
+
+    pub fn local_addr(&self) -> Option<SocketAddr> {
+        let lines = self.entries.iter().filter_map(|entry| Some(entry.line.as_ref()?.get()));
+        lines.filter(|line| line.listens()).find_map(|line| line.wire.local_addr())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+
+    /// Whether any line has a session, and so must be polled as the regions are.
+    #[inline(always)]
+    pub fn is_busy(&self) -> bool {
+        self.busy
+    }
+
+    /// Says that the keeper's bell has been heard. Serve the lines after this.
+    pub fn acknowledge(&self) {
+        self.keeper.iter().for_each(Keeper::acknowledge);
+    }
+
+    /// Pumps the lines that are busy, or `all`. Returns whether there is news.
+    pub fn serve(&mut self, cx: &mut Context, all: bool) -> bool {
+        if self.entries.is_empty() {
+            return false;
+        }
+        self.keeper.iter().for_each(Keeper::visit);
+        let (now, mut news, mut chores) = (clock::now(), false, Vec::new());
+        for entry in self.entries.iter().filter(|entry| all || entry.busy) {
+            let Some(shared) = &entry.line else { continue };
+            let mut line = shared.get();
+            if line.pump(now) {
+                line.count_poll(cx.poller);
+                news = true;
+            }
+            line.chores().for_each(|(index, chore)| chores.push((shared.clone(), index, chore)));
+        }
+        news |= !chores.is_empty();
+        if std::mem::take(&mut self.stale) || all || !chores.is_empty() {
+            chores.into_iter().for_each(|(line, index, chore)| self.work(cx, &line, index, chore));
+            self.tend(cx, now);
+        }
+        news
+    }
+
+    fn work(&mut self, cx: &mut Context, line: &SharedLine, index: usize, chore: Chore) {
+        let has_line = |entry: &&mut Entry| entry.line.as_ref().is_some_and(|it| it.is(line));
+        let Some(entry) = self.entries.iter_mut().find(has_line) else { return };
+        let leaving = line.get().crossings.get(index).is_some_and(|it| it.stage == Stage::Leaving);
+        // A peer that has closed or died wants no more, as over shared memory.
+        self.cut_short |=
+            leaving && matches!(chore, Chore::End(Some(Outcome::Failed(LinkError::Lost))));
+        let Some(answer) = entry.work(cx, (line, index), chore) else { return };
+        match (answer, &entry.address, entry.role) {
+            (Err(why), _, Role::Bind | Role::Standby) => {
+                line.get().rest(clock::now() + REST);
+                cx.notices.push(Event::Rejected(why));
+            }
+            (answer, Some(address), Role::Connect(_) | Role::Bind | Role::Standby) => {
+                if let Role::Connect(deadline) = &mut entry.role {
+                    *deadline = if answer.is_ok() { NEVER } else { 0 };
+                }
+                self.answers.insert(address.text.clone(), answer);
+            }
+            _ => {}
+        }
+    }
+
+    /// Opens, renews and drops lines as their roles say.
+    fn tend(&mut self, cx: &mut Context, now: u64) {
+        for mut entry in std::mem::take(&mut self.entries) {
+            let kept = match entry.line {
+                None if now >= entry.retry_at => self.connect(cx, &mut entry),
+                _ => Ok(()),
+            }
+            .and_then(|()| entry.tend(now));
+            if !matches!(kept, Ok(true)) {
+                entry.line.take().inspect(|line| self.unwatch(cx.poller, line));
+                (entry.busy, entry.retry_at) =
+                    (false, now + if kept.is_ok() { RETRY } else { REST });
+            }
+            match (kept, &entry.address, entry.role) {
+                (Err(why), Some(address), Role::Connect(_)) => {
+                    self.answers.insert(address.text.clone(), Err(why));
+                }
+                (_, _, Role::Spent) if entry.line.is_none() => {}
+                _ => self.entries.push(entry),
+            }
+        }
+        self.busy = self.entries.iter().any(|entry| entry.busy);
+    }
+
+    /// Prepares for a sleep that begins at `now`, and returns when [`serve`](Self::serve) must run.
+    pub fn arm(&self, poller: &Poller, now: u64) -> u64 {
+        let due = |entry: &Entry| {
+            let ends = if let Role::Connect(deadline) = entry.role { deadline } else { NEVER };
+            let Some(mut line) = entry.line.as_ref().map(SharedLine::get) else {
+                return entry.retry_at.min(ends);
+            };
+            line.arm(poller);
+            if line.chores().next().is_some() { now } else { line.deadline(now).min(ends) }
+        };
+        self.entries
+            .iter()
+            .map(|entry| if self.stale { now } else { due(entry) })
+            .min()
+            .unwrap_or(NEVER)
+    }
+
+    /// Lets go of a link whose session has ended, and which is closed if this side ended it. Returns
+    /// whether its user knows of the peer.
+    pub fn release(&mut self, port: &Bridged, end: End, attached: bool) -> bool {
+        let has_line = |entry: &&mut Entry| entry.line.as_ref().is_some_and(|it| it.is(&port.line));
+        if let Some(entry) = self.entries.iter_mut().find(has_line)
+            && entry.role == Role::Connect(NEVER)
+            && attached
+        {
+            entry.role = Role::Spent;
+        }
+        self.stale = true;
+        let (known, mut line) = (attached || port.path == PeerPath::Socket, port.line.get());
+        match line.crossings.get(port.index) {
+            Some(crossing) if end == End::Disconnected && known => {
+                crossing.stage = Stage::Leaving;
+                line.ring(port.index, clock::now());
+            }
+            _ => line.drop_crossing(port.index, false),
+        }
+        known
+    }
+
+    /// Takes no more sessions, on any line.
+    pub fn stop(&mut self) {
+        for entry in &mut self.entries {
+            (entry.role, self.stale) = (Role::Spent, true);
+            entry.line.iter().for_each(|line| line.get().close_door());
+        }
+    }
+
+    /// Drops every line, and returns whether each far side had all that was sent to it.
+    pub fn close(&mut self, poller: &Poller) -> bool {
+        for line in std::mem::take(&mut self.entries).into_iter().filter_map(|entry| entry.line) {
+            self.unwatch(poller, &line);
+            let mut line = line.get();
+            for index in line.crossings.iter().map(|(index, _)| index).collect::<Vec<_>>() {
+                let unflushed =
+                    |it: &mut Crossing| it.stage == Stage::Leaving && !it.bridge.is_idle();
+                self.cut_short |= line.crossings.get(index).is_some_and(unflushed);
+                line.drop_crossing(index, false);
+            }
+        }
+        self.busy = false;
+        !std::mem::take(&mut self.cut_short)
+    }
+}

@@ -1,0 +1,134 @@
+//! One bridge with its memory, and how far its link has come.
+//!
+//! ```text
+//!   Calling --the far side answers--> Open --its header has come--> Joined --> Leaving
+//!                                      ^
+//!        a local link that falls back -'
+//! ```
+//!
+//! The link is made only in `Open`, because its region must fit the far side's room.
+
+#![allow(unsafe_code)]
+
+use std::hash::{BuildHasher, RandomState};
+use std::sync::Arc;
+
+use transom_core::bridge::{Bridge, Config, Outcome};
+use transom_core::memory::Regions;
+
+use super::udp::Remote;
+use super::wire::Wire;
+use crate::error::Doing;
+use crate::sys::mapping::Mapping;
+use crate::transport::port::Memory;
+use crate::{PeerId, SetupError};
+
+/// A mirror holds a region of this size, or of this side's own if that is more. Only the pages that
+/// the far side uses cost memory.
+const ROOM: usize = 4 << 20;
+
+/// The memory of a bridged link: `own` is the region that the link writes, and `peer` the mirror.
+pub(super) struct Store(Regions<Arc<Mapping>>);
+
+impl Store {
+    pub fn new(region: Arc<Mapping>) -> Result<Arc<Self>, SetupError> {
+        let mirror = Mapping::lazy(ROOM.max(region.len())).doing("map a mirror")?;
+        Ok(Arc::new(Self(Regions { own: region, peer: mirror.into() })))
+    }
+
+    /// # Safety
+    /// The result is used only while the store lives.
+    pub unsafe fn regions(&self) -> Regions<Memory> {
+        // SAFETY: a mapping starts on a page, both are writable, and the caller vouches for the rest.
+        let memory = |mapping: &Mapping| unsafe { Memory::local(mapping.base(), mapping.len()) };
+        Regions { own: memory(&self.0.own), peer: memory(&self.0.peer) }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Stage {
+    /// Since this time.
+    Calling(u64),
+    Open(PeerId),
+    Joined(PeerId),
+    /// The endpoint has been told of the end, and has yet to let go of the link.
+    Ending(PeerId),
+    /// The link is closed, and the bridge delivers what it has left.
+    Leaving,
+}
+
+/// What the endpoint has to do for a crossing.
+#[derive(Clone, Copy)]
+pub(super) enum Chore {
+    /// Make a link whose region is at most this large.
+    Open(u32),
+    Attach(PeerId),
+    /// `None` if the other end of the wire has gone.
+    End(Option<Outcome>),
+}
+
+pub(super) struct Crossing {
+    pub bridge: Bridge<Memory>,
+    pub store: Arc<Store>,
+    pub remote: Remote,
+    pub stage: Stage,
+    /// Whether the bridge may have something to send before its deadline.
+    pub woken: bool,
+    pub gone: bool,
+}
+
+/// A session id that no earlier process is likely to have used.
+pub(super) fn random_id() -> u32 {
+    RandomState::new().hash_one(crate::sys::clock::now()) as u32
+}
+
+impl Crossing {
+    pub fn new(store: Arc<Store>, config: Config, remote: Remote, stage: Stage) -> Self {
+        // SAFETY: the crossing keeps the store for as long as the bridge.
+        let Regions { own, peer } = unsafe { store.regions() };
+        let bridge = Bridge::new(Regions { own: peer, peer: own }, config, random_id());
+        Self { bridge, store, remote, stage, woken: true, gone: false }
+    }
+
+    /// Whether the bridge would read a region that has no header yet.
+    fn lacks_link(&self) -> bool {
+        matches!(self.stage, Stage::Calling(_))
+            && self.bridge.room().is_some()
+            && self.bridge.outcome().is_none()
+    }
+
+    pub fn deadline(&self) -> u64 {
+        match self.woken {
+            _ if self.lacks_link() => u64::MAX,
+            true => 0,
+            false => self.bridge.deadline(),
+        }
+    }
+
+    pub fn transmit(&mut self, wire: &mut Wire, now: u64) {
+        if self.deadline() <= now {
+            let (bridge, mut spent) = (&mut self.bridge, false);
+            self.woken = wire.send(self.remote, |out| {
+                let len = if spent { None } else { bridge.transmit(out, now) };
+                spent = bridge.is_spent(now);
+                len
+            });
+        }
+    }
+
+    pub fn chore(&self) -> Option<Chore> {
+        let (bridge, outcome) = (&self.bridge, self.bridge.outcome());
+        let over = outcome.is_some() || self.gone;
+        match self.stage {
+            // A link that falls back may find its old frames reported as consumed, and must not
+            // reuse their slots while the bridge still needs them.
+            Stage::Open(peer) if bridge.is_mirrored() && (bridge.is_idle() || over) => {
+                Some(Chore::Attach(peer))
+            }
+            Stage::Ending(_) => None,
+            _ if over => Some(Chore::End(outcome)),
+            Stage::Calling(_) => bridge.room().map(Chore::Open),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,162 @@
+//! The segments of one link: those that this side has passed, and those that it has attached.
+//!
+//! A name is a place in a table of [`PLACES`], and a count that tells the place's tenants apart. The
+//! owner picks the place, so the two tables agree without an answer, and both are bounded.
+
+#![allow(unsafe_code)]
+
+use std::os::fd::{AsFd, OwnedFd};
+use std::sync::{Arc, Weak};
+
+use super::greeting::{self, Notice};
+use crate::segment::Backing;
+use crate::sys::mapping::Mapping;
+use crate::sys::memfd;
+use crate::transport::port::Memory;
+
+/// How many of a peer's segments stay attached.
+const PLACES: u64 = 64;
+/// The most address space that they take. A file without pages would cost a liar nothing.
+const MAX_ATTACHED: u64 = if usize::BITS == 64 { 64 << 30 } else { 512 << 20 };
+
+fn place(name: u64) -> usize {
+    (name % PLACES) as usize
+}
+
+/// A segment that the peer has been given. It keeps its place while an operation holds a copy.
+pub(crate) struct Passed {
+    pub name: u64,
+    segment: Weak<Backing>,
+}
+
+/// A peer that has a segment, as the segment knows it.
+pub(crate) struct Holder {
+    socket: Weak<OwnedFd>,
+    passed: Weak<Passed>,
+}
+
+impl Holder {
+    pub fn has_it(&self) -> bool {
+        self.passed.strong_count() != 0
+    }
+
+    /// If the socket is full, the peer keeps the segment until the next one takes its place.
+    pub fn tell_freed(&self) {
+        if let (Some(socket), Some(passed)) = (self.socket.upgrade(), self.passed.upgrade()) {
+            let _ = greeting::notify(&socket, Notice::FREED, passed.name, None);
+        }
+    }
+}
+
+struct Attachment {
+    name: u64,
+    memory: Memory,
+    writable: bool,
+    mapping: Arc<Mapping>,
+}
+
+#[derive(Default)]
+pub(super) struct Segments {
+    /// The one used last comes first.
+    passed: Vec<Arc<Passed>>,
+    count: u64,
+    attached: Vec<Attachment>,
+    /// The name for which the socket was last read in vain.
+    pub missing: u64,
+}
+
+impl Segments {
+    /// The peer's name for a segment, which is passed now if need be. Without a socket, the peer is
+    /// this side. Fails if every place is in use, or the socket takes nothing.
+    pub fn pass(
+        &mut self,
+        segment: &Arc<Backing>,
+        socket: Option<&Arc<OwnedFd>>,
+    ) -> Option<Arc<Passed>> {
+        let is_it = |passed: &Arc<Passed>| passed.segment.as_ptr() == Arc::as_ptr(segment);
+        let index = match self.passed.iter().position(is_it) {
+            Some(index) => index,
+            None => self.introduce(segment, socket)?,
+        };
+        self.passed[..=index].rotate_right(1);
+        Some(self.passed[0].clone())
+    }
+
+    /// Its name, if it has been passed.
+    #[inline]
+    pub fn name(&self, segment: &Arc<Backing>) -> Option<u64> {
+        Some(self.passed.iter().find(|it| it.segment.as_ptr() == Arc::as_ptr(segment))?.name)
+    }
+
+    fn introduce(
+        &mut self,
+        segment: &Arc<Backing>,
+        socket: Option<&Arc<OwnedFd>>,
+    ) -> Option<usize> {
+        let idle = |passed: &Arc<Passed>| Arc::strong_count(passed) == 1;
+        let freed = self.passed.iter().position(|it| idle(it) && it.segment.strong_count() == 0);
+        let unused = (self.passed.len() < PLACES as usize).then_some(self.passed.len());
+        let index = freed.or(unused).or_else(|| self.passed.iter().rposition(idle))?;
+        self.count += 1;
+        let place = self.passed.get(index).map_or(index, |former| place(former.name));
+        let name = self.count * PLACES + place as u64;
+        let passed = Arc::new(Passed { name, segment: Arc::downgrade(segment) });
+        if let Some(socket) = socket {
+            let kind = if segment.writable { Notice::WRITABLE } else { Notice::READ_ONLY };
+            greeting::notify(socket, kind, name, Some(segment.file.as_fd())).ok()?;
+            let (socket, passed) = (Arc::downgrade(socket), Arc::downgrade(&passed));
+            segment.add_holder(Holder { socket, passed });
+        } else {
+            // At an address of its own: a key or a view can outlast the borrow of the owner's slice.
+            self.forget(name);
+            self.attach(name, &segment.file, segment.writable);
+        }
+        match self.passed.get_mut(index) {
+            Some(former) => *former = passed,
+            None => self.passed.push(passed),
+        }
+        Some(index)
+    }
+
+    /// Unmaps the freed segments of a link to this side itself, which has no socket to tell of them.
+    pub fn sweep(&mut self) {
+        let lives =
+            |name| self.passed.iter().any(|it| it.name == name && it.segment.strong_count() != 0);
+        self.attached.retain(|it| lives(it.name));
+    }
+
+    pub fn on_notice(&mut self, notice: Notice, file: Option<OwnedFd>) {
+        self.forget(notice.name);
+        if let (Some(file), Notice::READ_ONLY | Notice::WRITABLE) = (file, notice.kind) {
+            self.attach(notice.name, &file, notice.kind == Notice::WRITABLE);
+        }
+    }
+
+    fn forget(&mut self, name: u64) {
+        self.attached.retain(|it| place(it.name) != place(name));
+    }
+
+    /// A segment that cannot be attached is no fault: its bytes then come by SAR.
+    fn attach(&mut self, name: u64, file: &OwnedFd, writable: bool) {
+        let used: u64 = self.attached.iter().map(|it| it.mapping.len() as u64).sum();
+        if let Some(len) = memfd::fixed_size(file)
+            && used + len as u64 <= MAX_ATTACHED
+            && let Ok(mapping) = Mapping::shared(file, 0, len, writable)
+        {
+            // SAFETY: the memory is lent out only by `find`, beside its mapping, and for writing
+            // only if that is writable.
+            let memory = unsafe { super::memory(&mapping) };
+            self.attached.push(Attachment { name, memory, writable, mapping: mapping.into() });
+        }
+    }
+
+    #[inline]
+    pub fn find(&self, name: u64, write: bool) -> Option<&Memory> {
+        let found = self.attached.iter().find(|it| it.name == name)?;
+        (found.writable || !write).then_some(&found.memory)
+    }
+
+    pub fn mappings(&self) -> impl Iterator<Item = &Arc<Mapping>> {
+        self.attached.iter().map(|it| &it.mapping)
+    }
+}
