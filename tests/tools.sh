@@ -8,6 +8,11 @@ as_root() {
     if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
 }
 
+# leave_out WHAT-AND-WHY: says what a step cannot check here. tests/run repeats it in its summary.
+leave_out() {
+    echo "left out: $1" | tee -a "${TRANSOM_LEFT_OUT:-/dev/null}" >&2
+}
+
 # Waits for other steps' installs, and holds them off until this subshell ends.
 take_turn() {
     mkdir -p "$TOOLS"
