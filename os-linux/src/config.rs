@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::{Endpoint, Geometry, SetupError};
+use crate::Geometry;
 
 /// What a blocking call does while it waits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -16,7 +16,7 @@ pub enum Waiting {
     Sleep,
 }
 
-/// The settings for an [`Endpoint`].
+/// The settings for an [`Endpoint`](crate::Endpoint).
 ///
 /// ```
 /// use transom_linux::{Config, Waiting};
@@ -141,7 +141,7 @@ impl Config {
         Self { geometry, ..self }
     }
 
-    /// How long [`Endpoint::connect`] waits for its peer: 10 s by default.
+    /// How long [`Endpoint::connect`](crate::Endpoint::connect) waits for its peer: 10 s by default.
     pub fn connect_timeout(self, connect_timeout: Duration) -> Self {
         Self { connect_timeout, ..self }
     }
@@ -149,15 +149,5 @@ impl Config {
     /// How long closing or dropping the endpoint goes on with accepted sends: 1 s by default.
     pub fn linger(self, linger: Duration) -> Self {
         Self { linger, ..self }
-    }
-
-    /// Makes an endpoint without a name. It can connect, but not be connected to.
-    pub fn open(self) -> Result<Endpoint, SetupError> {
-        Endpoint::with_config(self, None)
-    }
-
-    /// Makes an endpoint under a name. See [`Endpoint::bind`].
-    pub fn bind(self, name: &str) -> Result<Endpoint, SetupError> {
-        Endpoint::with_config(self, Some(name))
     }
 }

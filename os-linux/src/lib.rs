@@ -30,9 +30,7 @@ mod config;
 mod driver;
 mod error;
 mod event;
-#[cfg(feature = "log")]
-mod logging;
-mod segment;
+mod peer;
 mod sys;
 mod transport;
 
@@ -46,9 +44,10 @@ pub use api::stream::{AsyncListener, AsyncStream};
 pub use api::stream::{Listener, Stream};
 pub use config::{Config, Waiting};
 pub use driver::engine::MAX_HANDLERS;
-pub use error::{PostError, SetupError};
+pub use error::{PostError, SetupError, WindowError};
 pub use event::{Completion, Event};
-pub use segment::{ReadOnly, Segment, Writable};
+pub use peer::{Credentials, PeerCopy, PeerPath};
+pub use sys::memory::{Bytes, Packer};
 pub use transom_core::endpoint::{
     Accesses, Active, At, Atomic, Claim, End, Error, Filter, Key, Loan, Message, OpId, Options,
     PeerId, Rights, To, UnknownId, View, Written,
@@ -60,20 +59,16 @@ pub use transom_core::link::{
 pub use transom_core::transfer::Spans;
 pub use transom_core::transfer::atomic::{Number, NumberType, Operation};
 pub use transport::address::check_address;
-pub use transport::carrier::{PeerPath, Relay, RelayEvent};
-pub use transport::local::{Credentials, MAX_NAME, PeerCopy};
-pub use transport::window::{Attachment, Doorbell, WindowError};
+pub use transport::local::MAX_NAME;
+pub use transport::relay::{Relay, RelayEvent};
+pub use transport::segment::{ReadOnly, Segment, Writable};
+pub use transport::window::{Attachment, Doorbell};
 
 /// What a bridge tells of itself, for [`PeerInfo`] and [`RelayEvent`].
 pub mod bridge {
     #[doc(inline)]
     pub use transom_core::bridge::{Counts, Outcome};
 }
-
-/// A message that is read in place. The peer can still write it, so it is no slice.
-pub type Bytes<'a> = transom_core::memory::Bytes<'a, transport::port::Memory>;
-/// Appends a message's bytes to a buffer in shared memory.
-pub type Packer<'a> = transom_core::memory::Packer<'a, transport::port::Memory>;
 
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/operations.md")]

@@ -11,7 +11,7 @@ use transom_core::layout::{FIRST_CREDIT, MESSAGE_COST};
 
 use crate::error::Doing;
 use crate::sys::mapping::Mapping;
-use crate::transport::port::Port;
+use crate::transport::port::Core;
 use crate::{Config, Error, SetupError};
 
 /// Enough for a message of one default buffer, which therefore never has to be offered.
@@ -36,9 +36,6 @@ impl Drop for Lent {
         drop(unsafe { Box::from_raw(self.0.as_ptr()) });
     }
 }
-
-/// The `'static` is a fiction: the storage lives exactly as long as the [`Engine`].
-pub(crate) type Core = endpoint::Endpoint<'static, Port>;
 
 pub(crate) struct Engine {
     // Dropped first.

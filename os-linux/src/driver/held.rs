@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use transom_core::memory::prefetch;
 
-use crate::driver::engine::Core;
-use crate::transport::local::Passed;
+use crate::transport::port::Core;
+use crate::transport::segment::Passed;
 use crate::{OpId, PeerId, View};
 
 pub(crate) type Shared = Arc<dyn Send + Sync>;

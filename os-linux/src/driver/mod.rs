@@ -2,6 +2,7 @@
 
 pub(crate) mod engine;
 pub(crate) mod held;
+mod links;
 pub(crate) mod status;
 pub(crate) mod wait;
 pub(crate) mod waiter;
@@ -12,132 +13,110 @@ use crate::driver::engine::Engine;
 use crate::driver::held::Held;
 use crate::driver::status::Board;
 use crate::driver::waiter::{Spinner, Ticker};
-use crate::event::Notices;
-use crate::sys::clock::{self, NEVER};
+use crate::sys::clock::NEVER;
 use crate::sys::panics::Panics;
 use crate::sys::poller::{Poller, Token};
-use crate::transport::address::Address;
-use crate::transport::carrier::{Carriers, Role};
-use crate::transport::local::{Context, Local, Switchboard};
-use crate::transport::port::Port;
+use crate::transport::carrier::Carriers;
+use crate::transport::interface::{Context, Transport};
+use crate::transport::local::Connections;
+use crate::transport::notices::Notices;
+use crate::transport::roster::Roster;
 use crate::transport::window::Windows;
-use crate::{Config, End, Event, LinkError, SetupError};
+use crate::{Config, LinkError, SetupError};
 
 pub(crate) struct Driver {
     // Dropped before the buffers that its operations point to.
     pub engine: Engine,
     pub held: Held,
-    pub switchboard: Switchboard,
+    pub local: Connections,
     pub windows: Windows,
     pub carriers: Carriers,
     pub poller: Poller,
     pub config: Config,
     pub notices: Notices,
+    pub roster: Roster,
     pub board: Board,
     /// What had happened by the last `arm`.
     pub news: ([u32; 3], u32),
     pub ticker: Ticker,
     pub spinner: Spinner,
     pub panics: Panics,
+    /// What the poller found last.
+    ready: Vec<Token>,
 }
 
+/// The transports, borrowed beside their context.
+type Transports<'a> = (&'a mut Connections, &'a mut Windows, &'a mut Carriers);
+
 impl Driver {
-    pub fn new(config: Config, name: Option<&str>) -> Result<Self, SetupError> {
+    pub fn new(config: Config) -> Result<Self, SetupError> {
         config.geometry.check().map_err(LinkError::from)?;
-        let (engine, poller) = (Engine::new(&config)?, Poller::new()?);
-        let mut driver = Self {
-            engine,
+        Ok(Self {
+            engine: Engine::new(&config)?,
             held: Held::default(),
-            switchboard: Switchboard::default(),
+            local: Connections::default(),
             windows: Windows::default(),
             carriers: Carriers::default(),
-            poller,
+            poller: Poller::new()?,
             notices: Notices::default(),
+            roster: Roster::default(),
             board: Board::new(&config)?,
             news: Default::default(),
             ticker: Ticker::default(),
             spinner: Spinner::new(config.waiting),
             panics: Panics::default(),
+            ready: Vec::new(),
             config,
-        };
-        match name.map(Address::parse).transpose()? {
-            Some(Address::Local(name)) => {
-                driver.switchboard = Switchboard::bind(name, &driver.poller, &driver.config)?;
-            }
-            Some(Address::Socket(name)) => {
-                driver.switchboard = Switchboard::bind(name, &driver.poller, &driver.config)?;
-                driver.switchboard.shares_nothing = true;
-            }
-            Some(Address::Carrier(address)) => _ = driver.open_line(None, address, Role::Bind)?,
-            Some(Address::Either(window, line)) => {
-                driver.open_line(Some(*window), line, Role::Bind)?;
-            }
-            Some(Address::Window(address)) => driver.attach(*address, Default::default())?,
-            None => {}
-        }
-        driver.board.set_name(name.unwrap_or_default(), driver.switchboard.identity());
-        Ok(driver)
+        })
+    }
+
+    fn split(&mut self) -> (Transports<'_>, Context<'_>) {
+        let Self { engine, poller, notices, config, roster, board, .. } = self;
+        let cx = Context { core: engine, poller, notices, config, roster, monitor: board };
+        ((&mut self.local, &mut self.windows, &mut self.carriers), cx)
     }
 
     pub fn with_windows<T>(&mut self, call: impl FnOnce(&mut Windows, &mut Context) -> T) -> T {
-        let Self { engine, poller, notices, config, board, windows, .. } = self;
-        call(windows, &mut Context { core: engine, poller, notices, config, board })
+        let ((_, windows, _), mut cx) = self.split();
+        call(windows, &mut cx)
     }
 
     pub fn with_carriers<T>(&mut self, call: impl FnOnce(&mut Carriers, &mut Context) -> T) -> T {
-        let Self { engine, poller, notices, config, board, carriers, .. } = self;
-        call(carriers, &mut Context { core: engine, poller, notices, config, board })
+        let ((.., carriers), mut cx) = self.split();
+        call(carriers, &mut cx)
     }
 
-    pub fn with_switchboard<T>(
-        &mut self,
-        call: impl FnOnce(&mut Switchboard, &mut Context) -> T,
-    ) -> T {
-        let Self { engine, poller, notices, config, board, switchboard, carriers, .. } = self;
-        let cx = &mut Context { core: engine, poller, notices, config, board };
-        let result = call(switchboard, cx);
-        switchboard.fall_back(cx, carriers);
+    pub fn with_local<T>(&mut self, call: impl FnOnce(&mut Connections, &mut Context) -> T) -> T {
+        let ((local, _, carriers), mut cx) = self.split();
+        let result = call(local, &mut cx);
+        local.hand_over(&mut cx, |cx, handover| carriers.adopt(cx, handover));
         self.reap();
         result
+    }
+
+    #[inline(never)]
+    pub fn poll_carriers(&mut self) -> bool {
+        self.with_carriers(|carriers, cx| carriers.pump(cx, false))
     }
 
     /// Waits for up to `timeout` for a descriptor, and serves those that are ready. Returns whether
     /// there were any, or any peer has ended.
     pub fn serve(&mut self, timeout: u64) -> bool {
         let mut any = self.engine.has_ended();
-        let timeout = if any { 0 } else { timeout };
         self.reap();
-        let (mut rung, mut kept) = (false, false);
-        self.with_switchboard(|switchboard, cx| {
-            let (poller, mut callers) = (cx.poller, false);
-            poller.wait(timeout, |token| {
-                any = true;
-                match token {
-                    Token::Listener | Token::Caller => callers = true,
-                    Token::Socket(index) => switchboard.on_ready(cx, index, false),
-                    Token::Process(index) => switchboard.on_ready(cx, index, true),
-                    Token::Window => rung = true,
-                    Token::Carrier => {}
-                    Token::Keeper => kept = true,
-                }
-            });
-            let deadline = switchboard.deadline();
-            // Those who have just gone make room first.
-            if !cx.core.has_ended() && (callers || deadline != NEVER && clock::now() >= deadline) {
-                switchboard.serve_callers(cx);
-            }
-        });
-        any |= self.with_windows(|windows, cx| windows.serve(cx, rung));
-        if kept {
-            self.carriers.acknowledge();
-        }
-        any |= self.with_carriers(|carriers, cx| carriers.serve(cx, true));
+        let mut ready = std::mem::take(&mut self.ready);
+        ready.clear();
+        self.poller.wait(if any { 0 } else { timeout }, |token| ready.push(token));
+        any |= !ready.is_empty();
+        any |= self.with_local(|local, cx| local.serve(cx, &ready));
+        any |= self.with_windows(|windows, cx| windows.serve(cx, &ready));
+        any |= self.with_carriers(|carriers, cx| carriers.serve(cx, &ready));
+        self.ready = ready;
         self.spinner.allow_tight_polls(!self.carriers.is_busy());
         self.reap();
         self.held.sweep(&self.engine);
-        self.switchboard.sweep(&mut self.engine);
         if self.ticker.done() {
-            any |= self.engine.sweep(|port| port.local().is_some_and(Local::rings_by_name));
+            any |= self.engine.sweep(|port| port.medium.rings_by_name());
         }
         any
     }
@@ -146,19 +125,9 @@ impl Driver {
     pub fn reap(&mut self) {
         while let Some(ended) = self.engine.take_ended() {
             self.board.leave(ended.peer);
-            if let Port::Window(_) = ended.link.port() {
-                self.with_windows(|windows, cx| windows.take_back(cx, ended));
-                continue;
-            }
-            let endpoint::Ended { peer, end, mut link, .. } = ended;
-            if end == End::Disconnected {
-                link.close();
-            }
-            let (port, attached) = (link.port().bridged(), link.is_attached());
-            let known = port.is_none_or(|port| self.carriers.release(port, end, attached));
-            if self.switchboard.release(&self.poller, peer, &link) && known {
-                self.notices.push(Event::Left(peer, end));
-            }
+            let ((local, windows, carriers), mut cx) = self.split();
+            let all: [&mut dyn Transport; 3] = [local, windows, carriers];
+            all.into_iter().try_fold(ended, |ended, transport| transport.release(&mut cx, ended));
         }
     }
 
@@ -170,7 +139,7 @@ impl Driver {
             endpoint::Wait::Until(recheck) => recheck,
             endpoint::Wait::ForDoorbell => NEVER,
         };
-        let until = until.min(self.windows.deadline(now)).min(self.carriers.arm(&self.poller, now));
-        Some(until.min(self.switchboard.deadline()))
+        let all: [&dyn Transport; 3] = [&self.local, &self.windows, &self.carriers];
+        Some(all.iter().fold(until, |until, it| until.min(it.deadline(&self.poller, now))))
     }
 }

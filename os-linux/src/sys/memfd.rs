@@ -25,6 +25,7 @@ pub(crate) fn create(name: &str, size: usize, seals: SealFlags) -> Result<(Owned
         Err(Errno::INVAL) => fs::memfd_create(name, flags),
         result => result,
     }?;
+    let file = super::fd::raise(file)?;
     fs::ftruncate(&file, size as u64)?;
     let mapping = Mapping::shared(&file, 0, size, true)?;
     fs::fcntl_add_seals(&file, seals)?;

@@ -2,8 +2,12 @@
 
 pub(crate) mod clock;
 pub(crate) mod copy;
+pub(crate) mod device;
+pub(crate) mod fd;
 pub(crate) mod fork;
 pub(crate) mod mapping;
 pub(crate) mod memfd;
+pub(crate) mod memory;
 pub(crate) mod panics;
 pub(crate) mod poller;
+pub(crate) mod process;

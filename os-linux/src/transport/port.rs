@@ -1,20 +1,21 @@
-//! What Linux supplies for a link.
+//! What Linux supplies for a link: the core's port, over whichever medium a transport has put there.
 
 #![allow(unsafe_code)]
 
+use std::any::Any;
 use std::ptr::NonNull;
 use std::sync::Arc;
 
+use transom_core::bridge::Counts;
+use transom_core::endpoint;
 use transom_core::layout::Capabilities;
 use transom_core::link::{self, Counters, PoolEntry};
-use transom_core::memory::{self, Barrier, Coherent, Device};
 use transom_core::transfer::{CopyEngine, Copying, Job, Limits, Routes};
 
-use crate::driver::status::Tally;
-use crate::sys::copy;
-use crate::transport::carrier::{Bridged, PeerPath};
-use crate::transport::local::{Local, PeerCopy};
-use crate::transport::window::{self, Attached};
+use super::segment::{Backing, Passed};
+use crate::sys::copy::Filler;
+use crate::sys::memory::Memory;
+use crate::{PeerCopy, PeerPath};
 
 /// The most that one kernel copy moves, so that deadlines and other peers are served in between.
 const PULL_LIMIT: usize = 4 << 20;
@@ -24,197 +25,107 @@ pub(crate) const SERVICES: Capabilities =
     Capabilities::all().difference(Capabilities::MATCHING.union(Capabilities::PEER_COPY));
 
 pub(crate) type Link = link::Link<Port>;
+/// The `'static` is a fiction: the storage lives exactly as long as the engine that holds this.
+pub(crate) type Core = endpoint::Endpoint<'static, Port>;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Kind {
-    /// Shared with a process.
-    Local,
-    /// The same, and long writes bypass the cache.
-    Streaming,
-    /// Coherent, but shared with an observer that only a system barrier reaches.
-    Window,
-    /// The same, and it takes aligned words only.
-    Device,
-}
+/// A transport's half of one link. It owns the mappings of the link's regions. The defaults are
+/// those of a medium that can only ring.
+pub(crate) trait Medium: Any + Send {
+    /// Wakes the peer, and never blocks.
+    fn ring(&mut self);
 
-/// A region of any kind. Words are accessed alike in all, so between processes the choice costs
-/// one branch for each copy or barrier.
-#[derive(Clone, Copy, Debug)]
-pub struct Memory {
-    /// The `'static` is a fiction: the port owns the mappings, and the link owns the port.
-    region: Coherent<'static>,
-    kind: Kind,
-}
+    /// What keeps the bytes at `address` mapped when the link has gone.
+    fn keep(&self, address: usize) -> Option<Arc<dyn Send + Sync>>;
 
-impl Memory {
-    pub(crate) const EMPTY: Self = Self { region: Coherent::EMPTY, kind: Kind::Local };
+    /// Gets memory for a part of this side's region, before its first use.
+    fn commit(&mut self, _offset: usize, _len: usize) -> bool {
+        true
+    }
 
-    /// # Safety
-    /// As for [`Coherent::from_raw`], for as long as the result is used.
-    pub(crate) unsafe fn local(base: NonNull<u8>, size: usize) -> Self {
-        // SAFETY: the caller vouches for the memory.
-        Self { region: unsafe { Coherent::from_raw(base, size) }, kind: Kind::Local }
+    /// Whether the peer rings on a descriptor of its own, which tells who rang.
+    fn rings_by_name(&self) -> bool {
+        false
+    }
+
+    fn peer_copy(&self) -> PeerCopy {
+        PeerCopy::Off
+    }
+
+    /// Where the peer can pull these bytes from, if it can.
+    fn expose(&self, _bytes: *const [u8]) -> Option<u64> {
+        None
+    }
+
+    /// What chooses between peer copy and SAR, where both can be had.
+    fn routes(&mut self) -> Option<&mut Routes> {
+        None
+    }
+
+    /// The most that one [`pull`](Self::pull) moves.
+    fn pull_limit(&self) -> usize {
+        PULL_LIMIT
     }
 
     /// # Safety
-    /// As for [`local`](Self::local).
-    pub(crate) unsafe fn window(base: NonNull<u8>, size: usize, device: bool) -> Self {
-        let kind = if device { Kind::Device } else { Kind::Window };
-        // SAFETY: the caller vouches for the memory.
-        Self { kind, ..unsafe { Self::local(base, size) } }
+    /// `len` bytes at `to` are writable, and nothing else uses them.
+    unsafe fn pull(&mut self, _from: u64, _to: *mut u8, _len: usize) -> Copying {
+        Copying::Declined
     }
 
-    fn device(&self) -> Option<Device> {
-        // SAFETY: the constructors ask for all that a `Device` needs.
-        (self.kind == Kind::Device).then(|| unsafe {
-            Device::from_raw(self.region.base(), memory::Memory::size(&self.region))
-        })
+    /// A segment of the peer's.
+    fn segment(&mut self, _name: u64, _write: bool) -> Option<&Memory> {
+        None
     }
 
-    #[inline(always)]
-    fn is_plain(&self, len: usize) -> bool {
-        len < copy::LONG && self.kind != Kind::Device
+    /// The peer's name for a segment of this side's, if it can have one.
+    fn pass(&mut self, _segment: &Arc<Backing>) -> Option<Arc<Passed>> {
+        None
     }
 
-    #[inline(never)]
-    fn read_other(&self, at: usize, to: &mut [u8]) {
-        if let Some(device) = self.device() {
-            memory::Memory::read(&device, at, to);
-        } else if let Some(from) = self.region.range(at, to.len()) {
-            // SAFETY: the source is within the region, which no `&mut` slice overlaps.
-            unsafe { copy::copy(from.cast().as_ptr(), to.as_mut_ptr(), to.len(), false) }
-        }
+    /// The same, if it has one already.
+    fn passed_as(&self, _segment: &Arc<Backing>) -> Option<u64> {
+        None
     }
 
-    #[inline(never)]
-    fn write_other(&self, at: usize, from: &[u8]) {
-        let streaming = self.kind == Kind::Streaming;
-        if let Some(device) = self.device() {
-            memory::Memory::write(&device, at, from);
-        } else if let Some(to) = self.region.range(at, from.len()) {
-            // SAFETY: the target is within the region, which no slice of bytes overlaps.
-            unsafe { copy::copy(from.as_ptr(), to.cast().as_ptr(), from.len(), streaming) }
-        }
+    /// What the link's bridge has done, if it has one.
+    fn counts(&self) -> Option<Counts> {
+        None
+    }
+
+    /// The inodes of this side's region and the peer's, by which an inspector finds them. Else 0.
+    fn inodes(&self) -> [u64; 2] {
+        [0; 2]
     }
 }
 
-impl memory::Memory for Memory {
-    #[inline(always)]
-    fn size(&self) -> usize {
-        self.region.size()
-    }
+/// A link's way to its counters, which lie where an inspector can see them.
+#[derive(Default)]
+pub(crate) struct Tally(pub Option<NonNull<Counters>>);
 
-    #[inline(always)]
-    fn load(&self, at: usize) -> u32 {
-        self.region.load(at)
-    }
+// SAFETY: it moves with the endpoint that holds both the link and the counters.
+unsafe impl Send for Tally {}
 
-    #[inline(always)]
-    fn store(&self, at: usize, word: u32) {
-        self.region.store(at, word);
-    }
-
-    #[inline(always)]
-    fn barrier(&self, barrier: Barrier) {
-        if self.kind == Kind::Local || barrier == Barrier::Compiler {
-            barrier.between_cores();
-        } else {
-            std::hint::cold_path();
-            Barrier::system();
-        }
-    }
-
-    #[inline(always)]
-    fn read(&self, at: usize, to: &mut [u8]) {
-        if self.is_plain(to.len()) { self.region.read(at, to) } else { self.read_other(at, to) }
-    }
-
-    #[inline(always)]
-    fn write(&self, at: usize, from: &[u8]) {
-        match self.is_plain(from.len()) {
-            true => self.region.write(at, from),
-            false => self.write_other(at, from),
-        }
-    }
-
-    // Processors drop a prefetch of Device memory.
-    #[inline(always)]
-    fn prefetch(&self, at: usize, write: bool) {
-        self.region.prefetch(at, write);
-    }
-
-    #[inline(always)]
-    fn plain(&self) -> Option<Coherent<'_>> {
-        (self.kind == Kind::Local).then_some(self.region)
-    }
-
-    #[inline(always)]
-    fn coherent(&self) -> Option<Coherent<'_>> {
-        (self.kind != Kind::Device).then_some(self.region)
-    }
-}
-
-pub(crate) enum Port {
-    /// To a process on this host, which may be this one.
-    Local(Box<Local>),
-    /// To whatever is on the other side of a fixed window.
-    Window(Box<Attached>),
-    /// To the far side of a carrier.
-    Bridged(Box<Bridged>),
+pub(crate) struct Port {
+    pub medium: Box<dyn Medium>,
+    pub path: PeerPath,
+    pub tally: Tally,
+    /// Only between processes is there a choice of how to fill a buffer.
+    filler: Option<Box<Filler>>,
 }
 
 impl Port {
-    #[inline]
-    pub fn local(&self) -> Option<&Local> {
-        if let Self::Local(local) = self { Some(local) } else { None }
+    pub fn new(path: PeerPath, medium: impl Medium) -> Self {
+        let filler = (path == PeerPath::SharedMemory).then(Box::default);
+        Self { medium: Box::new(medium), path, tally: Tally::default(), filler }
     }
 
-    /// A local link has a bridge too, once it has fallen back to its socket.
-    pub fn bridged(&self) -> Option<&Bridged> {
-        match self {
-            Self::Local(local) => local.bridged.as_ref(),
-            Self::Window(_) => None,
-            Self::Bridged(bridged) => Some(bridged),
-        }
+    /// The medium, for the transport that has made it.
+    pub fn get<M: Medium>(&self) -> Option<&M> {
+        (&*self.medium as &dyn Any).downcast_ref()
     }
 
-    pub fn path(&self) -> PeerPath {
-        match (self.bridged(), self) {
-            (Some(bridged), _) => bridged.path,
-            (None, Self::Window(_)) => PeerPath::Window,
-            (None, _) => PeerPath::SharedMemory,
-        }
-    }
-
-    pub fn peer_copy(&self) -> PeerCopy {
-        match self {
-            Self::Local(local) => local.peer_copy,
-            Self::Window(window) => window.peer_copy(),
-            Self::Bridged(_) => PeerCopy::Off,
-        }
-    }
-
-    /// What keeps the bytes at `address` mapped when the link has gone.
-    pub fn keep(&self, address: usize) -> Option<Arc<dyn Send + Sync>> {
-        match (self.local().and_then(|local| local.mapping_at(address)), self) {
-            (Some(mapping), _) => Some(mapping),
-            (None, Self::Window(window)) => Some(window.keep()),
-            (None, _) => self.bridged().map(Bridged::keep),
-        }
-    }
-
-    #[inline(always)]
-    pub fn tally(&mut self) -> &mut Tally {
-        match self {
-            Self::Local(local) => &mut local.tally,
-            Self::Window(window) => &mut window.tally,
-            Self::Bridged(bridged) => &mut bridged.tally,
-        }
-    }
-
-    #[inline(always)]
-    pub fn local_mut(&mut self) -> Option<&mut Local> {
-        if let Self::Local(local) = self { Some(local) } else { None }
+    pub fn get_mut<M: Medium>(&mut self) -> Option<&mut M> {
+        (&mut *self.medium as &mut dyn Any).downcast_mut()
     }
 }
 
@@ -225,28 +136,24 @@ impl link::Port for Port {
     const SERVICES: Capabilities = SERVICES;
 
     fn ring(&mut self) {
-        match self {
-            Self::Local(local) => local.ring(),
-            Self::Window(window) => window.ring(),
-            Self::Bridged(bridged) => bridged.ring(),
-        }
+        self.medium.ring();
     }
 
     #[inline(always)]
     fn counters(&mut self) -> Option<&mut Counters> {
-        self.tally().counters()
+        // SAFETY: only the core counts, and only for a live peer, whose counters these are. They
+        // outlive the core, and no other reference to them is held while it runs.
+        self.tally.0.map(|mut counters| unsafe { counters.as_mut() })
     }
 
     fn commit(&mut self, offset: usize, len: usize) -> bool {
-        self.local().is_none_or(|local| local.commit(offset, len))
+        self.medium.commit(offset, len)
     }
 
     #[inline(always)]
     fn fill(&mut self, own: &Memory, len: usize, copy: impl FnOnce(&Memory)) -> bool {
-        match self.local_mut() {
-            Some(local) => local.filler.fill(len, |streaming| {
-                copy(&Memory { kind: if streaming { Kind::Streaming } else { own.kind }, ..*own })
-            }),
+        match &mut self.filler {
+            Some(filler) => filler.fill(len, |streaming| copy(&own.streaming(streaming))),
             None => {
                 copy(own);
                 false
@@ -255,19 +162,11 @@ impl link::Port for Port {
     }
 
     fn expose(&self, bytes: *const [u8]) -> Option<u64> {
-        match self {
-            Self::Local(local) => local.exposes.then(|| bytes.expose_provenance() as u64),
-            Self::Window(window) => window.expose(bytes),
-            Self::Bridged(_) => None,
-        }
+        self.medium.expose(bytes)
     }
 
     fn segment(&mut self, name: u64, write: bool) -> Option<&Memory> {
-        match self {
-            Self::Local(local) => local.segment(name, write),
-            Self::Window(window) if !write => window.segment(name),
-            Self::Window(_) | Self::Bridged(_) => None,
-        }
+        self.medium.segment(name, write)
     }
 }
 
@@ -277,23 +176,19 @@ unsafe impl CopyEngine for Port {
 
     #[inline]
     fn routes(&mut self) -> Option<&mut Routes> {
-        self.local_mut().filter(|local| local.peer_copy == PeerCopy::On).map(|it| &mut it.routes)
+        self.medium.routes()
     }
 
     #[inline]
     fn limits(&self, job: &Job) -> Option<Limits> {
-        let max = if self.local().is_some() { PULL_LIMIT } else { window::PULL_LIMIT };
-        matches!(job, Job::Pull { .. }).then_some(Limits { align: 1, min: 1, max })
+        let limits = || Limits { align: 1, min: 1, max: self.medium.pull_limit() };
+        matches!(job, Job::Pull { .. }).then(limits)
     }
 
     unsafe fn start(&mut self, job: Job, len: usize) -> Copying {
-        match (self, job) {
+        match job {
             // SAFETY: the caller vouches for `to`.
-            (Self::Local(local), Job::Pull { from, to }) => unsafe { local.pull(from, to, len) },
-            (Self::Window(window), Job::Pull { from, to }) => {
-                // SAFETY: as above.
-                window.pull(from, unsafe { std::slice::from_raw_parts_mut(to, len) })
-            }
+            Job::Pull { from, to } => unsafe { self.medium.pull(from, to, len) },
             _ => Copying::Declined,
         }
     }

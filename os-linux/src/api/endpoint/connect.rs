@@ -1,10 +1,8 @@
 //! Connecting and closing.
 
-use super::Timed;
-use crate::driver::Driver;
+use super::blocking::Timed;
 use crate::sys::clock::{self, MILLISECOND};
 use crate::transport::address::Address;
-use crate::transport::local;
 use crate::{End, Error, PeerId, SetupError};
 
 /// How often `connect` looks for a name that is not there yet.
@@ -24,10 +22,7 @@ impl Timed<'_> {
 
     fn connect_local(&mut self, name: &str, shares: bool) -> Result<PeerId, SetupError> {
         let peer = loop {
-            match self
-                .driver
-                .with_switchboard(|switchboard, cx| switchboard.connect(cx, name, shares))
-            {
+            match self.driver.with_local(|local, cx| local.connect(cx, name, shares)) {
                 Err(SetupError::Absent(_) | SetupError::Busy(_))
                     if clock::now() < self.deadline =>
                 {
@@ -36,9 +31,9 @@ impl Timed<'_> {
                 result => break result?,
             }
         };
-        self.driver.switchboard.awaited.insert(peer, None);
+        self.driver.local.awaited.insert(peer, None);
         let answer = self.driver.watch(self.deadline, |driver| driver.answer(peer));
-        self.driver.switchboard.awaited.remove(&peer);
+        self.driver.local.awaited.remove(&peer);
         answer.unwrap_or_else(|| {
             self.driver.engine.end(peer, End::Disconnected);
             self.driver.reap();
@@ -63,37 +58,5 @@ impl Timed<'_> {
         driver.panics = panics;
         driver.panics.resume();
         flushed.filter(|()| delivered).ok_or(Error::TimedOut)
-    }
-}
-
-impl Driver {
-    /// What has become of an awaited link, once the other side has answered.
-    pub(super) fn answer(&mut self, peer: PeerId) -> Option<Result<PeerId, SetupError>> {
-        match self.engine.link(peer) {
-            Ok(link) => link.is_attached().then_some(Ok(peer)),
-            // One that has come and gone meanwhile may have left messages.
-            Err(Error::PeerGone(_, End::Closed | End::Died)) => Some(Ok(peer)),
-            Err(_) => {
-                let why = self.switchboard.awaited.get_mut(&peer).and_then(Option::take);
-                Some(Err(why.unwrap_or(SetupError::Refused)))
-            }
-        }
-    }
-
-    /// Gives up the name, and takes no new sessions on any carrier.
-    pub(super) fn unbind(&mut self) {
-        self.switchboard.unbind(&self.poller);
-        self.board.set_name("", self.switchboard.identity());
-        self.carriers.stop();
-    }
-
-    /// Whether no accepted send would be lost if the links ended now.
-    pub(super) fn is_flushed(&self) -> bool {
-        self.engine.links().all(|(_, link)| !local::is_unsent(link)) && self.engine.is_flushed()
-    }
-
-    #[cfg(feature = "tokio")]
-    pub(super) fn can_close_at_once(&self) -> bool {
-        self.is_flushed() && self.windows.is_empty() && self.carriers.is_empty()
     }
 }

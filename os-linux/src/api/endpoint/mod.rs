@@ -7,6 +7,7 @@ mod carriers;
 mod connect;
 mod flush;
 mod lists;
+mod peer_info;
 mod peers;
 mod pollable;
 mod posted;
@@ -21,7 +22,7 @@ use std::mem::ManuallyDrop;
 use std::time::{Duration, Instant};
 
 pub use blocking::Timed;
-pub use peers::PeerInfo;
+pub use peer_info::PeerInfo;
 
 use crate::driver::Driver;
 use crate::sys::clock::{self, NEVER};
@@ -71,7 +72,9 @@ impl Endpoint {
     }
 
     pub(crate) fn with_config(config: Config, name: Option<&str>) -> Result<Self, SetupError> {
-        Ok(Self { driver: ManuallyDrop::new(Driver::new(config, name)?), maker: Maker::new() })
+        let mut driver = Driver::new(config)?;
+        name.map(|name| driver.bind(name)).transpose()?;
+        Ok(Self { driver: ManuallyDrop::new(driver), maker: Maker::new() })
     }
 
     /// The blocking calls, with a deadline this far from now.
@@ -258,6 +261,18 @@ impl Endpoint {
     }
 }
 
+impl Config {
+    /// Makes an endpoint without a name. It can connect, but not be connected to.
+    pub fn open(self) -> Result<Endpoint, SetupError> {
+        Endpoint::with_config(self, None)
+    }
+
+    /// Makes an endpoint under a name. See [`Endpoint::bind`].
+    pub fn bind(self, name: &str) -> Result<Endpoint, SetupError> {
+        Endpoint::with_config(self, Some(name))
+    }
+}
+
 impl std::fmt::Debug for Endpoint {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let peers: Vec<_> = self.peers().collect();
@@ -274,7 +289,7 @@ impl Drop for Endpoint {
             let _ =
                 Timed { deadline: clock::after(driver.config.linger), driver: &mut driver }.close();
         } else {
-            self.driver.switchboard.disown();
+            self.driver.local.disown();
         }
     }
 }

@@ -4,42 +4,9 @@ use transom_core::layout::Capabilities;
 use transom_core::link::Port as _;
 
 use super::Endpoint;
-use crate::bridge::Counts;
+use super::peer_info::PeerInfo;
 use crate::transport::address::Address;
-use crate::{Counters, Credentials, End, Error, PeerCopy, PeerId, PeerPath, Protocol, SetupError};
-
-/// What a link can do.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct PeerInfo {
-    /// The longest message that this side sends in a slot.
-    pub inline_limit: usize,
-    /// The longest that it sends in one frame, and so the limit for a try call.
-    pub inject_limit: usize,
-    /// The longest that it sends without waiting for a match.
-    pub eager_limit: usize,
-    /// Whether this side pulls the peer's large messages. The other direction is the peer's to probe.
-    pub peer_copy: PeerCopy,
-    /// What carries its messages.
-    pub path: PeerPath,
-    /// What its bridge has done, if it has one.
-    pub bridge: Option<Counts>,
-    /// What has gone to it and come from it.
-    pub counters: Counters,
-}
-
-impl PeerInfo {
-    /// The protocol for a message of this length, between two sides with the same settings and rights.
-    /// In place of peer copy, the receiver takes SAR whenever it measures that to be faster.
-    pub fn protocol(&self, len: usize) -> Protocol {
-        match len {
-            _ if len > self.eager_limit && self.peer_copy == PeerCopy::On => Protocol::PeerCopy,
-            _ if len > self.inject_limit => Protocol::Sar,
-            _ if len > self.inline_limit => Protocol::Inject,
-            _ => Protocol::Inline,
-        }
-    }
-}
+use crate::{Counters, Credentials, End, Error, PeerId, SetupError};
 
 impl Endpoint {
     /// Begins a link to an endpoint that is bound now, and returns without waiting for it to accept.
@@ -55,10 +22,10 @@ impl Endpoint {
     pub fn start_connect(&mut self, name: &str) -> Result<PeerId, SetupError> {
         match Address::parse(name)? {
             Address::Local(name) => {
-                self.driver.with_switchboard(|switchboard, cx| switchboard.connect(cx, name, true))
+                self.driver.with_local(|local, cx| local.connect(cx, name, true))
             }
             Address::Socket(name) => {
-                self.driver.with_switchboard(|switchboard, cx| switchboard.connect(cx, name, false))
+                self.driver.with_local(|local, cx| local.connect(cx, name, false))
             }
             Address::Carrier(address) => self.driver.start_call(None, address),
             Address::Either(window, line) => self.driver.start_call(Some(*window), line),
@@ -71,7 +38,7 @@ impl Endpoint {
 
     /// This endpoint as a peer of itself.
     pub fn loopback(&mut self) -> Result<PeerId, SetupError> {
-        self.driver.with_switchboard(|switchboard, cx| switchboard.loopback(cx))
+        self.driver.with_local(|local, cx| local.loopback(cx))
     }
 
     /// Ends the link to a peer now, and fails the operations that need it. Sends that have
@@ -89,13 +56,13 @@ impl Endpoint {
     /// Who a peer is, if it is a process on this host. The answer outlasts its session for as long
     /// as any of its messages do.
     pub fn credentials(&self, peer: PeerId) -> Option<Credentials> {
-        self.driver.board.credentials(peer)
+        self.driver.roster.credentials(peer)
     }
 
     /// The name by which a peer was reached, or the plain name that it says it has. It proves nothing,
     /// and lasts as long as its [`credentials`](Self::credentials).
     pub fn peer_name(&self, peer: PeerId) -> Option<&str> {
-        self.driver.board.name(peer)
+        self.driver.roster.name(peer)
     }
 
     /// The peers with this name, after accepting all that are waiting. Those that have gone are among
@@ -116,8 +83,8 @@ impl Endpoint {
     /// # Ok::<(), std::io::Error>(())
     /// ```
     pub fn peers_named(&mut self, name: &str) -> Vec<PeerId> {
-        self.driver.with_switchboard(|switchboard, cx| switchboard.serve_backlog(cx));
-        self.driver.board.named(name).collect()
+        self.driver.with_local(|local, cx| local.serve_backlog(cx));
+        self.driver.roster.named(name).collect()
     }
 
     /// What has gone to and come from all peers, former ones included, by protocol.
@@ -144,9 +111,9 @@ impl Endpoint {
             inline_limit: link.inline_limit().min(limit),
             inject_limit: link.frame_limit(0).min(limit),
             eager_limit: if stores { limit } else { link.frame_limit(0) },
-            peer_copy: link.port().peer_copy(),
-            path: link.port().path(),
-            bridge: link.port().bridged().and_then(|bridged| bridged.counts()),
+            peer_copy: link.port().medium.peer_copy(),
+            path: link.port().path,
+            bridge: link.port().medium.counts(),
             counters: link.port_mut().counters().copied().unwrap_or_default(),
         })
     }

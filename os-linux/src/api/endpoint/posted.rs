@@ -4,10 +4,10 @@
 
 use super::Endpoint;
 use super::blocking::copied;
-use crate::driver::engine::Core;
 use crate::driver::held::Hold;
-use crate::segment::Backing;
 use crate::sys::clock::NEVER;
+use crate::transport::port::Core;
+use crate::transport::segment::Backing;
 use crate::{Completion, Error, Filter, OpId, PostError, Spans, To};
 
 impl Endpoint {

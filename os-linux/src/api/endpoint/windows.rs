@@ -1,7 +1,6 @@
 //! The calls about fixed windows.
 
 use super::{Endpoint, Timed};
-use crate::driver::Driver;
 use crate::sys::clock::NEVER;
 use crate::transport::address::Address;
 use crate::transport::carrier::Role;
@@ -48,29 +47,6 @@ impl Endpoint {
     /// side has let go.
     pub fn close_window(&mut self, address: &str) -> Result<(), WindowError> {
         self.within(self.driver.config.linger).close_window(address)
-    }
-}
-
-impl Driver {
-    pub(crate) fn attach(
-        &mut self,
-        address: window::Address,
-        extras: Extras,
-    ) -> Result<(), SetupError> {
-        // The peer may have closed it, or have been replaced, since the last look.
-        self.serve(0);
-        let extras = extras.catching(&self.panics);
-        let result = self.with_windows(|windows, cx| windows.attach(cx, address, extras));
-        self.reap();
-        result
-    }
-
-    /// Leaves every window once the sessions have ended, and gives each peer until `deadline` to
-    /// take the last messages.
-    pub(super) fn leave_windows(&mut self, deadline: u64) {
-        self.with_windows(|windows, cx| windows.leave(cx));
-        self.watch(deadline, |driver| driver.windows.is_empty().then_some(()));
-        self.with_windows(|windows, cx| windows.detach_all(cx));
     }
 }
 

@@ -12,8 +12,7 @@ use super::Endpoint;
 use super::blocking::copied;
 use crate::driver::Driver;
 use crate::driver::held::{Hold, Pinned};
-use crate::segment::Backing;
-use crate::transport::local::Passed;
+use crate::transport::segment::{Backing, Passed};
 use crate::{Bytes, Error, Loan, OpId, Packer, PeerId, Segment, Spans, To, View};
 
 /// The segment in which the one buffer of `spans` lies.
@@ -32,7 +31,7 @@ impl Driver {
     pub fn pass(&mut self, peer: PeerId, segment: &Arc<Backing>) -> Option<Arc<Passed>> {
         let link = self.engine.link(peer).ok()?;
         let attaches = link.peer_capabilities().contains(Capabilities::SEGMENTS);
-        link.port_mut().local_mut().filter(|_| attaches)?.pass(segment)
+        attaches.then(|| link.port_mut().medium.pass(segment))?
     }
 
     /// Accepts a send, which goes from a segment if it lies in one.
@@ -108,7 +107,7 @@ impl Endpoint {
     ) -> Result<NonNull<[u8]>, Error> {
         let driver = &mut *self.driver;
         if !bytes.is_empty() && !driver.held.pins.contains_key(&by) {
-            let keep = driver.engine.link(peer)?.port().keep(bytes.addr().get());
+            let keep = driver.engine.link(peer)?.port().medium.keep(bytes.addr().get());
             driver.held.pins.insert(by, keep.ok_or(Error::Unsupported)?);
         }
         Ok(bytes)
@@ -176,7 +175,7 @@ impl Endpoint {
         // The offer goes before any `Arc` is cloned, since that waits for every earlier store.
         let (driver, from) = (&mut *self.driver, &segment.backing);
         let name =
-            driver.engine.link(to.peer()).ok().and_then(|it| it.port().local()?.passed_as(from));
+            driver.engine.link(to.peer()).ok().and_then(|it| it.port().medium.passed_as(from));
         let place = name.map(|segment| SegmentRef { segment, offset: start as u64 });
         let (op, passed) = match place.and_then(|at| driver.engine.offer_short(to, message(), at)) {
             Some(op) => (op, driver.pass(to.peer(), from)),

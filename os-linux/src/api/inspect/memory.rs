@@ -10,8 +10,8 @@ use transom_core::link::Survey;
 use transom_core::memory::Memory as _;
 
 use super::region::{self, Region};
+use crate::sys::memory::Memory;
 use crate::transport::address::Address;
-use crate::transport::port::Memory;
 use crate::transport::window::Onlooker;
 use crate::{LinkError, SetupError, WindowError};
 

@@ -6,7 +6,7 @@ use transom_core::layout::{
 };
 use transom_core::link::Survey;
 
-use crate::transport::port::Memory;
+use crate::sys::memory::Memory;
 use crate::{Geometry, LinkError};
 
 /// One direction of a link.

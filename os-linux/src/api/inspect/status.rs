@@ -13,8 +13,8 @@ use super::region::{self, Region};
 use crate::driver::status::record::{self, Entry, Head, MAGIC, PATHS};
 use crate::sys::clock;
 use crate::sys::memfd;
+use crate::sys::memory::Memory;
 use crate::transport::local;
-use crate::transport::port::Memory;
 use crate::{Counters, Credentials, PeerCopy, PeerPath};
 
 /// More entries than any endpoint has.

@@ -42,7 +42,9 @@ impl Listener {
 
     /// The same, with settings.
     pub fn bind_with(config: Config, name: &str) -> io::Result<Self> {
-        Ok(Self(Acceptor::new(SharedEndpoint::new(super::endpoint(config, Some(name))?).hub)))
+        Ok(Self(Acceptor::new(
+            SharedEndpoint::new(super::setup::endpoint(config, Some(name))?).hub,
+        )))
     }
 
     /// Waits for a client, and says who it is if it is a process on this host.
@@ -78,7 +80,7 @@ impl Stream {
 
     /// The same, with settings.
     pub fn connect_with(config: Config, name: &str) -> io::Result<Self> {
-        let mut endpoint = super::endpoint(config, None)?;
+        let mut endpoint = super::setup::endpoint(config, None)?;
         let peer = endpoint.connect(name)?;
         Ok(Self::new(Duplex::new(SharedEndpoint::new(endpoint).hub, peer)))
     }

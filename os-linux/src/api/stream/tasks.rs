@@ -31,7 +31,7 @@ impl AsyncListener {
 
     /// The same, with settings.
     pub fn bind_with(config: Config, name: &str) -> io::Result<Self> {
-        let endpoint = AsyncEndpoint::new(super::endpoint(config, Some(name))?)?;
+        let endpoint = AsyncEndpoint::new(super::setup::endpoint(config, Some(name))?)?;
         Ok(Self { acceptor: Acceptor::new(endpoint.hub().clone()), endpoint })
     }
 
@@ -65,7 +65,7 @@ impl AsyncStream {
 
     /// The same, with settings.
     pub async fn connect_with(config: Config, name: &str) -> io::Result<Self> {
-        let endpoint = AsyncEndpoint::new(super::endpoint(config, None)?)?;
+        let endpoint = AsyncEndpoint::new(super::setup::endpoint(config, None)?)?;
         let peer = endpoint.connect(name).await?;
         Ok(Self::new(Duplex::new(endpoint.hub().clone(), peer), endpoint))
     }

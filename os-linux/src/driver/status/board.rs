@@ -10,44 +10,26 @@ use transom_core::link::{Counters, Survey};
 use zerocopy::FromZeros;
 
 use super::record::{self, Entry, FILE_NAME, Head, MAGIC, PATHS, Text, offset};
-use crate::driver::engine::Core;
 use crate::error::Doing;
 use crate::sys::clock::{self, MILLISECOND};
 use crate::sys::mapping::Mapping;
 use crate::sys::memfd;
 use crate::sys::poller::Poller;
-use crate::transport::local::{self, Identity};
+use crate::transport::interface::Monitor;
+use crate::transport::local::Identity;
+use crate::transport::port::{Core, Tally};
+use crate::transport::roster::Roster;
 use crate::{Config, Credentials, PeerId, PeerPath, SetupError};
 
 /// How far the copy may lag behind an endpoint that is being called.
 const PERIOD: u64 = 100 * MILLISECOND;
-
-/// A link's way to its counters, which lie on the board.
-#[derive(Default)]
-pub(crate) struct Tally(Option<NonNull<Counters>>);
-
-// SAFETY: it moves with the endpoint that holds both the link and the board.
-unsafe impl Send for Tally {}
-// SAFETY: a shared reference gives no access.
-unsafe impl Sync for Tally {}
-
-impl Tally {
-    #[inline(always)]
-    pub fn counters(&mut self) -> Option<&mut Counters> {
-        // SAFETY: only the core counts, and only for a live peer, whose entry this is. The board
-        // outlives the core, and holds no reference to an entry while the core runs.
-        self.0.map(|mut counters| unsafe { counters.as_mut() })
-    }
-}
 
 pub(crate) struct Board {
     mapping: Mapping,
     /// `None` where the system gave no memfd. Then nobody else can look.
     file: Option<OwnedFd>,
     /// Who has or last had each index.
-    peers: Vec<Option<(PeerId, Option<Credentials>)>>,
-    /// Their names in full.
-    names: Vec<Box<str>>,
+    peers: Vec<Option<PeerId>>,
     /// When the next copy is due while the endpoint is busy, and before it sleeps.
     due_busy: u64,
     due_asleep: u64,
@@ -63,14 +45,7 @@ impl Board {
             }
             _ => (None, Mapping::lazy(size).doing("map the tables")?),
         };
-        let mut board = Self {
-            mapping,
-            file,
-            peers: Vec::new(),
-            names: Vec::new(),
-            due_busy: 0,
-            due_asleep: 0,
-        };
+        let mut board = Self { mapping, file, peers: Vec::new(), due_busy: 0, due_asleep: 0 };
         let head = board.head();
         (head.pid, head.published, head.magic) = (std::process::id(), clock::now(), MAGIC);
         Ok(board)
@@ -92,30 +67,13 @@ impl Board {
     }
 
     fn entry(&mut self, peer: PeerId) -> Option<&mut Entry> {
-        self.peers.get(peer.index())?.filter(|&(id, _)| id == peer)?;
+        self.peers.get(peer.index())?.filter(|&id| id == peer)?;
         // SAFETY: as for the head. The core does not run while this is borrowed.
         self.place(peer.index()).map(|mut entry| unsafe { entry.as_mut() })
     }
 
     pub fn set_name(&mut self, name: &str, identity: Identity) {
         (self.head().name, self.head().identity) = (Text::new(name), identity);
-    }
-
-    /// Gives a new peer its entry, or brings a known one's up to date.
-    pub fn enter(&mut self, core: &mut Core, peer: PeerId, name: &str) {
-        let (index, Ok(link)) = (peer.index(), core.link(peer)) else { return };
-        self.peers.resize(self.peers.len().max(index + 1), None);
-        if self.peers[index].is_none_or(|(id, _)| id != peer) {
-            let credentials = link.port().local().and_then(local::Local::credentials);
-            self.peers[index] = Some((peer, credentials));
-            self.names.resize(self.peers.len(), Box::default());
-            self.names[index] = name.into();
-            *link.port_mut().tally() = self.renew(peer, credentials, name);
-        }
-        if let Some(entry) = self.entry(peer) {
-            entry.inodes = link.port().local().map_or([0; 2], local::Local::inodes);
-        }
-        self.copy_link(core, peer);
     }
 
     fn renew(&mut self, peer: PeerId, credentials: Option<Credentials>, name: &str) -> Tally {
@@ -154,29 +112,6 @@ impl Board {
         }
     }
 
-    /// For an inspector who asks. The seals let nobody write through it.
-    pub fn file(&self) -> Option<BorrowedFd<'_>> {
-        self.file.as_ref().map(AsFd::as_fd)
-    }
-
-    pub fn peers(&self) -> impl Iterator<Item = PeerId> {
-        self.peers.iter().flatten().map(|&(peer, _)| peer)
-    }
-
-    pub fn credentials(&self, peer: PeerId) -> Option<Credentials> {
-        self.peers.get(peer.index())?.filter(|&(id, _)| id == peer)?.1
-    }
-
-    pub fn name(&self, peer: PeerId) -> Option<&str> {
-        self.peers.get(peer.index())?.filter(|&(id, _)| id == peer)?;
-        Some(&*self.names[peer.index()]).filter(|name| !name.is_empty())
-    }
-
-    pub fn named(&self, name: &str) -> impl Iterator<Item = PeerId> {
-        let peers = self.peers.iter().flatten().map(|&(peer, _)| peer);
-        peers.filter(move |&peer| self.name(peer) == Some(name))
-    }
-
     pub fn counters(&self) -> Counters {
         // SAFETY: as for the head and the entries, and nothing writes them while this is borrowed.
         unsafe {
@@ -191,10 +126,10 @@ impl Board {
         let Some(entry) = self.entry(peer) else { return };
         (entry.credit, entry.granted, entry.held) =
             (credit.own.unwrap_or(u32::MAX), credit.granted, credit.held);
-        entry.path = PATHS.iter().position(|&path| path == link.port().path()).unwrap_or(0) as u32;
-        entry.peer_copy = record::encode(link.port().peer_copy());
+        entry.path = PATHS.iter().position(|&path| path == link.port().path).unwrap_or(0) as u32;
+        entry.peer_copy = record::encode(link.port().medium.peer_copy());
         // A window's own region may lie across a bus, and is never read back.
-        if link.port().path() == PeerPath::Window {
+        if link.port().path == PeerPath::Window {
             return;
         }
         let regions = link.regions();
@@ -211,7 +146,7 @@ impl Board {
     /// Copies all that the core keeps privately.
     pub fn publish(&mut self, core: &mut Core) {
         for index in 0..self.peers.len() {
-            if let Some((peer, _)) = self.peers[index]
+            if let Some(peer) = self.peers[index]
                 && let Some(entry) = self.entry(peer).filter(|entry| entry.live != 0)
             {
                 entry.stages = [0; 4];
@@ -245,5 +180,26 @@ impl Board {
         }
         self.due_asleep = now + PERIOD;
         self.publish(core);
+    }
+}
+
+impl Monitor for Board {
+    fn enter(&mut self, core: &mut Core, roster: &Roster, peer: PeerId) {
+        let (index, Ok(link)) = (peer.index(), core.link(peer)) else { return };
+        self.peers.resize(self.peers.len().max(index + 1), None);
+        if self.peers[index].replace(peer) != Some(peer) {
+            let name = roster.name(peer).unwrap_or_default();
+            link.port_mut().tally = self.renew(peer, roster.credentials(peer), name);
+        }
+        if let Some(entry) = self.entry(peer) {
+            entry.inodes = link.port().medium.inodes();
+        }
+        self.copy_link(core, peer);
+    }
+
+    /// The seals let nobody write through it.
+    fn status(&mut self, core: &mut Core) -> Option<BorrowedFd<'_>> {
+        self.publish(core);
+        self.file.as_ref().map(AsFd::as_fd)
     }
 }

@@ -6,4 +6,4 @@
 mod board;
 pub(crate) mod record;
 
-pub(crate) use board::{Board, Tally};
+pub(crate) use board::Board;

@@ -2,25 +2,23 @@
 
 use std::collections::HashMap;
 use std::net::SocketAddr;
-use std::os::fd::OwnedFd;
-use std::sync::Arc;
+use std::os::fd::{AsFd, BorrowedFd};
 
 use transom_core::bridge::{Config, Outcome};
 
-use super::address::{self, MAX_MTU};
+use super::address::{self, Address, MAX_MTU};
 use super::crossing::{Chore, Crossing, Stage, Store};
 use super::entry::{Answer, Entry, Role};
 use super::keeper::Keeper;
 use super::line::{Line, SharedLine};
+use super::medium::Bridged;
 use super::stream::Stream;
 use super::udp::Remote;
 use super::wire::Wire;
-use super::{Address, Bridged, PeerPath};
 use crate::sys::clock::{self, MILLISECOND, NEVER};
-use crate::sys::mapping::Mapping;
 use crate::sys::poller::{Poller, Token};
-use crate::transport::local::Context;
-use crate::{End, Event, LinkError, PeerId, SetupError};
+use crate::transport::interface::{Context, Ended, Handover, Transport};
+use crate::{End, Event, LinkError, PeerPath, SetupError};
 
 /// How often a device that is away is tried, and how long a line rests after a refusal.
 const RETRY: u64 = 20 * MILLISECOND;
@@ -68,27 +66,27 @@ impl Carriers {
         let listens = entry.role == Role::Standby || (entry.role == Role::Bind && address.is_udp());
         entry.retry_at = clock::now() + RETRY;
         match Wire::open(address, listens) {
-            Ok((wire, config)) => entry.line = Some(self.watch(cx, wire, config)?),
+            Ok((wire, config)) => {
+                self.watch(cx, wire.as_fd())?;
+                entry.line = Some(self.add_line(cx, wire, config));
+            }
             Err(SetupError::Absent(_)) => {}
             Err(error) => return Err(error),
         }
         entry.tend(clock::now()).map(drop)
     }
 
-    fn watch(
-        &mut self,
-        cx: &Context,
-        wire: Wire,
-        config: Config,
-    ) -> Result<SharedLine, SetupError> {
-        let keeper = match &mut self.keeper {
-            Some(keeper) => keeper,
-            None => self.keeper.insert(Keeper::start(cx.poller)?),
-        };
-        cx.poller.add(&wire, Token::Carrier)?;
+    fn watch(&mut self, cx: &Context, wire: BorrowedFd) -> Result<(), SetupError> {
+        if self.keeper.is_none() {
+            self.keeper = Some(Keeper::start(cx.poller)?);
+        }
+        cx.poller.add(wire, Token::Carrier)
+    }
+
+    fn add_line(&mut self, cx: &Context, wire: Wire, config: Config) -> SharedLine {
         let line = SharedLine::new(Line::new(wire, config, cx.config));
-        keeper.lines().push(line.clone());
-        Ok(line)
+        self.keeper.iter().for_each(|keeper| keeper.lines().push(line.clone()));
+        line
     }
 
     fn unwatch(&mut self, poller: &Poller, line: &SharedLine) {
@@ -96,31 +94,26 @@ impl Carriers {
         self.keeper.iter().for_each(|keeper| keeper.lines().retain(|other| !other.is(line)));
     }
 
-    /// Carries the link to a local peer over its socket from now on. `prepare` sees the port first.
-    pub fn adopt(
-        &mut self,
-        cx: &Context,
-        (peer, region, socket): (PeerId, Arc<Mapping>, Arc<OwnedFd>),
-        prepare: impl FnOnce(&Bridged),
-    ) -> Result<Bridged, SetupError> {
-        let store = Store::new(region)?;
+    /// Carries a link to a local peer over its socket from now on.
+    pub fn adopt(&mut self, cx: &mut Context, handover: Handover) -> Result<(), SetupError> {
+        let Handover { peer, socket, region, room } = handover;
+        let store = Store::new(region, room)?;
         // The socket loses nothing and tells of a death, so a peer may be stopped for any time.
         let config =
             Config { window: 8 * MAX_MTU, patience: NEVER, ..address::config(MAX_MTU, REST) };
-        let line =
-            self.watch(cx, Wire::Stream(Stream::new(socket, true, MAX_MTU as usize)), config)?;
-        let port = Bridged {
-            line: line.clone(),
-            index: 0,
-            store,
-            path: PeerPath::Socket,
-            tally: Default::default(),
-        };
-        prepare(&port);
-        line.get().crossings.insert(port.store.clone(), Remote::default(), Stage::Open(peer));
+        // A stream hangs up when it is dropped, so it is made only once nothing else can fail.
+        self.watch(cx, socket.as_fd())?;
+        let stream = Stream::new(socket, true, MAX_MTU as usize);
+        let line = self.add_line(cx, Wire::Stream(stream), config);
+        let mut stage = Stage::Leaving;
+        if let Some((peer, Ok(link))) = peer.map(|peer| (peer, cx.core.link(peer))) {
+            Bridged { line: line.clone(), index: 0, store: store.clone() }.take_over(link);
+            stage = Stage::Open(peer);
+        }
+        line.get().crossings.insert(store, Remote::default(), stage);
         self.entries.push(Entry { line: Some(line), busy: true, ..Entry::new(None, Role::Spent) });
         self.busy = true;
-        Ok(port)
+        Ok(())
     }
 
     /// The peer at this address or why there will be none, once either is known.
@@ -154,13 +147,8 @@ impl Carriers {
         self.busy
     }
 
-    /// Says that the keeper's bell has been heard. Serve the lines after this.
-    pub fn acknowledge(&self) {
-        self.keeper.iter().for_each(Keeper::acknowledge);
-    }
-
     /// Pumps the lines that are busy, or `all`. Returns whether there is news.
-    pub fn serve(&mut self, cx: &mut Context, all: bool) -> bool {
+    pub fn pump(&mut self, cx: &mut Context, all: bool) -> bool {
         if self.entries.is_empty() {
             return false;
         }
@@ -230,45 +218,6 @@ impl Carriers {
         self.busy = self.entries.iter().any(|entry| entry.busy);
     }
 
-    /// Prepares for a sleep that begins at `now`, and returns when [`serve`](Self::serve) must run.
-    pub fn arm(&self, poller: &Poller, now: u64) -> u64 {
-        let due = |entry: &Entry| {
-            let ends = if let Role::Connect(deadline) = entry.role { deadline } else { NEVER };
-            let Some(mut line) = entry.line.as_ref().map(SharedLine::get) else {
-                return entry.retry_at.min(ends);
-            };
-            line.arm(poller);
-            if line.chores().next().is_some() { now } else { line.deadline(now).min(ends) }
-        };
-        self.entries
-            .iter()
-            .map(|entry| if self.stale { now } else { due(entry) })
-            .min()
-            .unwrap_or(NEVER)
-    }
-
-    /// Lets go of a link whose session has ended, and which is closed if this side ended it. Returns
-    /// whether its user knows of the peer.
-    pub fn release(&mut self, port: &Bridged, end: End, attached: bool) -> bool {
-        let has_line = |entry: &&mut Entry| entry.line.as_ref().is_some_and(|it| it.is(&port.line));
-        if let Some(entry) = self.entries.iter_mut().find(has_line)
-            && entry.role == Role::Connect(NEVER)
-            && attached
-        {
-            entry.role = Role::Spent;
-        }
-        self.stale = true;
-        let (known, mut line) = (attached || port.path == PeerPath::Socket, port.line.get());
-        match line.crossings.get(port.index) {
-            Some(crossing) if end == End::Disconnected && known => {
-                crossing.stage = Stage::Leaving;
-                line.ring(port.index, clock::now());
-            }
-            _ => line.drop_crossing(port.index, false),
-        }
-        known
-    }
-
     /// Takes no more sessions, on any line.
     pub fn stop(&mut self) {
         for entry in &mut self.entries {
@@ -291,5 +240,58 @@ impl Carriers {
         }
         self.busy = false;
         !std::mem::take(&mut self.cut_short)
+    }
+}
+
+impl Transport for Carriers {
+    fn serve(&mut self, cx: &mut Context, ready: &[Token]) -> bool {
+        if ready.contains(&Token::Keeper) {
+            self.keeper.iter().for_each(Keeper::acknowledge);
+        }
+        self.pump(cx, true)
+    }
+
+    fn deadline(&self, poller: &Poller, now: u64) -> u64 {
+        let due = |entry: &Entry| {
+            let ends = if let Role::Connect(deadline) = entry.role { deadline } else { NEVER };
+            let Some(mut line) = entry.line.as_ref().map(SharedLine::get) else {
+                return entry.retry_at.min(ends);
+            };
+            line.arm(poller);
+            if line.chores().next().is_some() { now } else { line.deadline(now).min(ends) }
+        };
+        self.entries
+            .iter()
+            .map(|entry| if self.stale { now } else { due(entry) })
+            .min()
+            .unwrap_or(NEVER)
+    }
+
+    fn release(&mut self, cx: &mut Context, mut ended: Ended) -> Option<Ended> {
+        if ended.end == End::Disconnected && ended.link.port().get::<Bridged>().is_some() {
+            ended.link.close();
+        }
+        let (attached, path) = (ended.link.is_attached(), ended.link.port().path);
+        let Some(port) = ended.link.port().get::<Bridged>() else { return Some(ended) };
+        let has_line = |entry: &&mut Entry| entry.line.as_ref().is_some_and(|it| it.is(&port.line));
+        if let Some(entry) = self.entries.iter_mut().find(has_line)
+            && entry.role == Role::Connect(NEVER)
+            && attached
+        {
+            entry.role = Role::Spent;
+        }
+        self.stale = true;
+        let (known, mut line) = (attached || path == PeerPath::Socket, port.line.get());
+        match line.crossings.get(port.index) {
+            Some(crossing) if ended.end == End::Disconnected && known => {
+                crossing.stage = Stage::Leaving;
+                line.ring(port.index, clock::now());
+            }
+            _ => line.drop_crossing(port.index, false),
+        }
+        if known {
+            cx.notices.push(Event::Left(ended.peer, ended.end));
+        }
+        None
     }
 }

@@ -20,7 +20,7 @@ use super::udp::Remote;
 use super::wire::Wire;
 use crate::error::Doing;
 use crate::sys::mapping::Mapping;
-use crate::transport::port::Memory;
+use crate::sys::memory::Memory;
 use crate::{PeerId, SetupError};
 
 /// A mirror holds a region of this size, or of this side's own if that is more. Only the pages that
@@ -31,17 +31,17 @@ const ROOM: usize = 4 << 20;
 pub(super) struct Store(Regions<Arc<Mapping>>);
 
 impl Store {
-    pub fn new(region: Arc<Mapping>) -> Result<Arc<Self>, SetupError> {
-        let mirror = Mapping::lazy(ROOM.max(region.len())).doing("map a mirror")?;
+    /// `room` is the size of the far side's region, if that is known.
+    pub fn new(region: Arc<Mapping>, room: usize) -> Result<Arc<Self>, SetupError> {
+        let mirror = Mapping::lazy(ROOM.max(region.len()).max(room)).doing("map a mirror")?;
         Ok(Arc::new(Self(Regions { own: region, peer: mirror.into() })))
     }
 
     /// # Safety
     /// The result is used only while the store lives.
     pub unsafe fn regions(&self) -> Regions<Memory> {
-        // SAFETY: a mapping starts on a page, both are writable, and the caller vouches for the rest.
-        let memory = |mapping: &Mapping| unsafe { Memory::local(mapping.base(), mapping.len()) };
-        Regions { own: memory(&self.0.own), peer: memory(&self.0.peer) }
+        // SAFETY: both mappings are writable, and the caller vouches for the rest.
+        unsafe { Regions { own: Memory::of(&self.0.own), peer: Memory::of(&self.0.peer) } }
     }
 }
 
@@ -78,7 +78,7 @@ pub(super) struct Crossing {
 }
 
 /// A session id that no earlier process is likely to have used.
-pub(super) fn random_id() -> u32 {
+pub(crate) fn random_id() -> u32 {
     RandomState::new().hash_one(crate::sys::clock::now()) as u32
 }
 

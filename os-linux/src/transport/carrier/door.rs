@@ -15,7 +15,7 @@ use crate::sys::clock::MILLISECOND;
 /// A cookie is good for the rest of the period in which it was made, and for the next.
 const PERIOD: u64 = 10_000 * MILLISECOND;
 
-pub(super) struct Door {
+pub(crate) struct Door {
     /// A secret key for a keyed hash.
     key: RandomState,
     checksum: Checksum,

@@ -5,15 +5,17 @@
 use transom_core::bridge::{CARRIED, Outcome};
 use transom_core::link::{self, PoolEntry, Sleep};
 
+use super::address::Address;
 use super::crossing::{Chore, Stage};
 use super::line::SharedLine;
+use super::medium::Bridged;
 use super::udp::Remote;
-use super::{Address, Bridged, PeerPath};
 use crate::sys::clock::NEVER;
-use crate::transport::local::Context;
-use crate::transport::port::{Link, Memory, Port};
-use crate::transport::window::fit::fit;
-use crate::{End, LinkError, PeerId, SetupError};
+use crate::sys::memory::Memory;
+use crate::transport::fit::fit;
+use crate::transport::interface::Context;
+use crate::transport::port::{Link, Port};
+use crate::{End, LinkError, PeerId, PeerPath, SetupError};
 
 /// What a line is for, and so how long it stays.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -76,7 +78,7 @@ impl Entry {
                 set_stage(Stage::Joined(peer));
                 let link = cx.core.link(peer).ok().filter(|link| !link.is_attached())?;
                 // SAFETY: the link's port keeps the store.
-                let mirror = unsafe { link.port().bridged()?.mirror() };
+                let mirror = unsafe { link.port().get::<Bridged>()?.store.regions().peer };
                 if let Err(error) = link.attach_to(mirror) {
                     cx.core.end(peer, End::Failed(error));
                     return Some(Err(error.into()));
@@ -111,13 +113,7 @@ impl Entry {
         regions.peer = Memory::EMPTY;
         let is_udp = self.address.as_ref().is_some_and(Address::is_udp);
         let path = if is_udp { PeerPath::Udp } else { PeerPath::Serial };
-        let port = Port::Bridged(Box::new(Bridged {
-            line: line.clone(),
-            index,
-            store,
-            path,
-            tally: Default::default(),
-        }));
+        let port = Port::new(path, Bridged { line: line.clone(), index, store });
         let pool = vec![PoolEntry::UNUSED; geometry.buffer_count as usize].into();
         // Whoever changes the mirror wakes the endpoint, without being asked.
         let config = link::Config { geometry, capabilities: CARRIED, sleep: Sleep::Never };

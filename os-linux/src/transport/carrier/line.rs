@@ -78,7 +78,7 @@ impl Crossings {
 
     /// Begins a session in fresh memory.
     pub fn call(&mut self, remote: Remote, now: u64) -> Result<usize, SetupError> {
-        let store = Store::new(Mapping::lazy(self.region_size).doing("map a region")?.into())?;
+        let store = Store::new(Mapping::lazy(self.region_size).doing("map a region")?.into(), 0)?;
         Ok(self.insert(store, remote, Stage::Calling(now)))
     }
 

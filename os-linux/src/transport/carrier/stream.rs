@@ -13,13 +13,13 @@ use transom_core::bridge::serial::{Decoder, encode, encoded_size};
 use super::address::Address;
 use crate::SetupError;
 use crate::error::Doing;
+use crate::sys::device::{connect, open_raw};
 use crate::sys::fork::Maker;
-use crate::transport::window::wire::{connect, open_raw};
 
 /// The most bytes that one system call moves.
 const BURST: usize = 64 << 10;
 
-pub(super) struct Stream {
+pub(crate) struct Stream {
     pub file: Arc<OwnedFd>,
     is_socket: bool,
     mtu: usize,

@@ -26,7 +26,7 @@ const SOCKET_BUFFER: usize = 1 << 20;
 
 /// Who sent a datagram, as the kernel wrote it: a `sockaddr_in6`, or a `sockaddr_in` and zeros.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
-pub(super) struct Remote([u32; size_of::<libc::sockaddr_in6>() / 4]);
+pub(crate) struct Remote([u32; size_of::<libc::sockaddr_in6>() / 4]);
 
 /// Room for a batch, and the kernel's description of it.
 struct Batch {
@@ -66,7 +66,7 @@ impl Batch {
     }
 }
 
-pub(super) struct Udp {
+pub(crate) struct Udp {
     pub socket: OwnedFd,
     inbound: Batch,
     outbound: Batch,

@@ -15,7 +15,7 @@ const SERIAL_WINDOW: usize = 2048;
 /// How often a stream that is full is tried.
 const RETRY: u64 = 5 * MILLISECOND;
 
-pub(super) enum Wire {
+pub(crate) enum Wire {
     Udp(Udp),
     Stream(Stream),
 }

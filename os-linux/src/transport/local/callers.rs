@@ -5,12 +5,12 @@ use std::os::fd::OwnedFd;
 
 use rustix::io::Errno;
 
-use super::Context;
 use super::greeting::{self, Greeting, Heard};
 use super::name::{FLAGS, Identity, Listener};
-use super::process::Process;
 use crate::sys::clock::{self, MILLISECOND, NEVER};
 use crate::sys::poller::{Poller, Token};
+use crate::sys::process::Process;
+use crate::transport::interface::Context;
 use crate::{Event, SetupError};
 
 /// How long a client may say nothing, and how many may do so at once.
@@ -31,6 +31,11 @@ pub(super) struct Callers {
     silent: VecDeque<(Caller, u64)>,
     /// The losing sockets of crossed connections, on which peers ring until they know.
     retiring: Vec<OwnedFd>,
+}
+
+pub(super) fn check_user(cx: &Context, process: Process) -> Result<Process, SetupError> {
+    let allowed = process.is_own_user() || cx.config.users.contains(&process.uid);
+    if allowed { Ok(process) } else { Err(SetupError::UserNotAllowed(process.uid)) }
 }
 
 impl Caller {
@@ -75,7 +80,7 @@ impl Callers {
         }
         for _ in 0..most {
             let Some(socket) = self.accept(cx, now) else { break };
-            match Process::of(&socket).and_then(|process| cx.check_user(process)) {
+            match Process::of(&socket).and_then(|process| check_user(cx, process)) {
                 Ok(process) => {
                     greeted.extend(self.listen_to(
                         cx,
@@ -125,8 +130,7 @@ impl Callers {
                 SetupError::UserNotAllowed(caller.process.uid)
             }
             Ok(Heard::Status(_)) => {
-                cx.board.publish(cx.core);
-                let _ = greeting::say_status(&caller.socket, cx.board.file());
+                let _ = greeting::say_status(&caller.socket, cx.monitor.status(cx.core));
                 return None;
             }
             Ok(Heard::Nothing) if now < deadline => {

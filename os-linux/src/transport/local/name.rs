@@ -14,9 +14,9 @@ use rustix::net::{self, AddressFamily, RecvFlags, SocketAddrUnix, SocketFlags, S
 use zerocopy::IntoBytes;
 
 use super::greeting::QUIETLY;
-use super::process::Process;
 use crate::SetupError;
 use crate::error::Doing;
+use crate::sys::process::Process;
 
 /// The most bytes in a plain name.
 pub const MAX_NAME: usize = 64;

@@ -9,10 +9,10 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::sync::{Arc, Weak};
 
 use super::greeting::{self, Notice};
-use crate::segment::Backing;
 use crate::sys::mapping::Mapping;
 use crate::sys::memfd;
-use crate::transport::port::Memory;
+use crate::sys::memory::Memory;
+use crate::transport::segment::{Backing, Holder, Passed};
 
 /// How many of a peer's segments stay attached.
 const PLACES: u64 = 64;
@@ -23,25 +23,19 @@ fn place(name: u64) -> usize {
     (name % PLACES) as usize
 }
 
-/// A segment that the peer has been given. It keeps its place while an operation holds a copy.
-pub(crate) struct Passed {
-    pub name: u64,
-    segment: Weak<Backing>,
-}
-
 /// A peer that has a segment, as the segment knows it.
-pub(crate) struct Holder {
+struct Recipient {
     socket: Weak<OwnedFd>,
     passed: Weak<Passed>,
 }
 
-impl Holder {
-    pub fn has_it(&self) -> bool {
+impl Holder for Recipient {
+    fn has_it(&self) -> bool {
         self.passed.strong_count() != 0
     }
 
     /// If the socket is full, the peer keeps the segment until the next one takes its place.
-    pub fn tell_freed(&self) {
+    fn tell_freed(&self) {
         if let (Some(socket), Some(passed)) = (self.socket.upgrade(), self.passed.upgrade()) {
             let _ = greeting::notify(&socket, Notice::FREED, passed.name, None);
         }
@@ -105,7 +99,7 @@ impl Segments {
             let kind = if segment.writable { Notice::WRITABLE } else { Notice::READ_ONLY };
             greeting::notify(socket, kind, name, Some(segment.file.as_fd())).ok()?;
             let (socket, passed) = (Arc::downgrade(socket), Arc::downgrade(&passed));
-            segment.add_holder(Holder { socket, passed });
+            segment.add_holder(Box::new(Recipient { socket, passed }));
         } else {
             // At an address of its own: a key or a view can outlast the borrow of the owner's slice.
             self.forget(name);
@@ -145,7 +139,7 @@ impl Segments {
         {
             // SAFETY: the memory is lent out only by `find`, beside its mapping, and for writing
             // only if that is writable.
-            let memory = unsafe { super::memory(&mapping) };
+            let memory = unsafe { Memory::of(&mapping) };
             self.attached.push(Attachment { name, memory, writable, mapping: mapping.into() });
         }
     }

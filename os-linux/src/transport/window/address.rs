@@ -8,19 +8,9 @@ use transom_core::link::Half;
 
 use super::mailbox::Plan;
 use super::options::{Options, duration, number, path};
+use super::place::Place;
 use super::wire::Role;
 use crate::sys::clock::{self, MILLISECOND};
-
-/// Some bytes of a file or device.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct Place {
-    pub path: PathBuf,
-    /// Which of a UIO device's maps.
-    pub map: Option<u8>,
-    pub offset: u64,
-    /// All that is left, by default.
-    pub size: Option<u64>,
-}
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Places {
@@ -49,25 +39,6 @@ pub(crate) struct Address {
     pub(super) poll: u64,
     pub(super) heartbeat: Option<u64>,
     pub(super) patience: Option<u64>,
-}
-
-impl Place {
-    /// Takes the options that start with `prefix`.
-    fn take(options: &mut Options, prefix: &str, path: PathBuf) -> Result<Self, String> {
-        let map = options.take(&format!("{prefix}map"), number)?;
-        let offset = options.take(&format!("{prefix}offset"), number)?.unwrap_or(0);
-        Ok(Self { path, map, offset, size: options.take(&format!("{prefix}size"), number)? })
-    }
-
-    /// Takes `name=PATH` and the options that start with `name-`.
-    pub fn take_named(options: &mut Options, name: &str) -> Result<Option<Self>, String> {
-        let prefix = format!("{name}-");
-        match options.take(name, path)? {
-            Some(path) => Self::take(options, &prefix, path).map(Some),
-            None if options.has_any(&prefix) => Err(format!("the {prefix} options need {name}")),
-            None => Ok(None),
-        }
-    }
 }
 
 impl Places {

@@ -7,13 +7,13 @@ use std::sync::Arc;
 use transom_core::memory::Memory as _;
 use transom_core::transfer::Copying;
 
-use super::WindowError;
-use super::address::Place;
+use super::place::Place;
 use super::source::{Mapped, Source};
-use crate::transport::port::Memory;
+use crate::WindowError;
+use crate::sys::memory::Memory;
 
 /// The most that one step pulls, because words from Device memory come slowly.
-pub(crate) const PULL_LIMIT: usize = 64 << 10;
+pub(super) const PULL_LIMIT: usize = 64 << 10;
 
 /// How far into `size` bytes at `start` the `len` bytes at `address` lie, if they all do.
 fn within(start: u64, size: usize, address: u64, len: usize) -> Option<usize> {

@@ -1,10 +1,13 @@
 //! A window's doorbell, made of whichever parts it was given: wires, a mailbox, and the user's own.
 
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
 use transom_core::memory::Barrier;
 
+use super::address::Address;
+use super::attachment::Doorbell;
 use super::mailbox::Mailbox;
 use super::wire::{Role, Wire};
-use super::{Address, Doorbell};
 use crate::SetupError;
 use crate::sys::poller::{Poller, Token};
 
@@ -86,5 +89,19 @@ impl Bell {
             .iter()
             .filter_map(|custom| custom.descriptor())
             .for_each(|it| poller.remove(it));
+    }
+}
+
+/// The link rings it and the endpoint serves it. Never both at once: the lock is only for `Send`.
+#[derive(Clone)]
+pub(super) struct SharedBell(Arc<Mutex<Bell>>);
+
+impl SharedBell {
+    pub fn new(bell: Bell) -> Self {
+        Self(Arc::new(Mutex::new(bell)))
+    }
+
+    pub fn get(&self) -> MutexGuard<'_, Bell> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -4,12 +4,14 @@ use transom_core::endpoint::{Ended, Wait, Window, WindowEvent};
 use transom_core::link::{Heartbeat, Port as _, Unanswered};
 use transom_core::memory::Barrier;
 
+use super::address::Address;
+use super::attachment::Extras;
+use super::bell::SharedBell;
 use super::site::{Site, SiteId};
-use super::{Address, Extras, SharedBell, WindowError};
 use crate::sys::clock::{self, NEVER};
-use crate::transport::local::Context;
+use crate::transport::interface::Context;
 use crate::transport::port::Port;
-use crate::{End, Event, LinkError, PeerId, SetupError};
+use crate::{End, Event, LinkError, PeerId, SetupError, WindowError};
 
 /// What this side's user wants of a window.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -4,10 +4,10 @@
 
 use transom_core::memory::{Barrier, Device, Memory};
 
-use super::WindowError;
-use super::address::Place;
 use super::options::{Options, number};
+use super::place::Place;
 use super::source::{Mapped, Source};
+use crate::WindowError;
 
 /// One access to the 32-bit register at an offset. `Set` and `Clear` read it first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

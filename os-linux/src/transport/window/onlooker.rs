@@ -7,10 +7,11 @@ use std::path::Path;
 use transom_core::layout::{Header, MAX_REGION_SIZE};
 use transom_core::link::{Area, Placement, PlacementError};
 
-use super::address::{Place, Places};
+use super::address::{Address, Places};
+use super::place::Place;
 use super::source::{Mapped, Source};
-use super::{Address, WindowError};
-use crate::transport::port::Memory;
+use crate::WindowError;
+use crate::sys::memory::Memory;
 
 pub(crate) struct Onlooker {
     mapped: Mapped,

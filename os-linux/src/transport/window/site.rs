@@ -6,15 +6,17 @@ use transom_core::layout::{Capabilities, MAX_REGION_SIZE};
 use transom_core::link::{self, Area, Placement, PoolEntry, Sleep};
 use transom_core::memory::Regions;
 
-use super::address::Places;
+use super::address::{Address, Places};
 use super::aperture::Borrowed;
-use super::bell::Bell;
-use super::fit::fit;
+use super::attachment::Extras;
+use super::bell::{Bell, SharedBell};
+use super::medium::Attached;
 use super::source::{Claim, Mapped, Source, SourceId};
-use super::{Address, Attached, Extras, SharedBell, WindowError};
-use crate::transport::local::Context;
-use crate::transport::port::{Link, Memory, Port, SERVICES};
-use crate::{Geometry, SetupError, Waiting};
+use crate::sys::memory::Memory;
+use crate::transport::fit::fit;
+use crate::transport::interface::Context;
+use crate::transport::port::{Link, Port, SERVICES};
+use crate::{Geometry, PeerPath, SetupError, Waiting, WindowError};
 
 /// The same for all addresses that lead to one region of this side's.
 pub(super) type SiteId = (SourceId, u64);
@@ -114,16 +116,10 @@ impl Site {
             false => Sleep::Never,
         };
         let bell = SharedBell::new(bell);
-        let port = Attached {
-            regions: mapped.into(),
-            _claim: claim,
-            bell: bell.clone(),
-            borrowed,
-            lent,
-            tally: Default::default(),
-        };
+        let port =
+            Attached { regions: mapped.into(), _claim: claim, bell: bell.clone(), borrowed, lent };
         let pool = vec![PoolEntry::UNUSED; geometry.buffer_count as usize].into();
         let config = link::Config { geometry, capabilities, sleep };
-        Ok((Link::new(regions, Port::Window(Box::new(port)), pool, config)?, bell))
+        Ok((Link::new(regions, Port::new(PeerPath::Window, port), pool, config)?, bell))
     }
 }

@@ -12,10 +12,10 @@ use rustix::param::page_size;
 use transom_core::layout::MAX_REGION_SIZE;
 use transom_core::link::Area;
 
-use super::WindowError;
-use super::address::Place;
-use super::error::On;
+use super::place::Place;
 use super::uio::Uio;
+use crate::WindowError;
+use crate::error::On;
 use crate::sys::fork::Maker;
 use crate::sys::mapping::Mapping;
 use crate::sys::memfd;

@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 
 use rustix::io::{self, Errno};
 
-use super::WindowError;
-use super::error::On;
 use super::options::number;
+use crate::WindowError;
+use crate::error::On;
 
 /// The byte of a PCI function's configuration that has Interrupt Disable, and that bit.
 const PCI_COMMAND_HIGH: u64 = 5;

@@ -4,13 +4,13 @@
 
 use transom_core::memory::Regions;
 
-use super::Address;
+use super::address::Address;
 use super::bell::Bell;
 use super::site::Site;
 use super::source::{Claim, Mapped};
 use crate::sys::clock::NEVER;
+use crate::sys::memory::Memory;
 use crate::sys::poller::Poller;
-use crate::transport::port::Memory;
 use crate::{Config, SetupError};
 
 pub(crate) struct Unlinked {

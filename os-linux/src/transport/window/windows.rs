@@ -1,14 +1,13 @@
 //! The windows of one endpoint.
 
-use transom_core::endpoint::Ended;
-
+use super::address::Address;
+use super::attachment::Extras;
 use super::entry::Entry;
 use super::site::Site;
-use super::{Address, Extras, WindowError};
 use crate::sys::clock::{self, NEVER};
-use crate::transport::local::Context;
-use crate::transport::port::Port;
-use crate::{Event, PeerId, SetupError};
+use crate::sys::poller::{Poller, Token};
+use crate::transport::interface::{Context, Ended, Transport};
+use crate::{Event, PeerId, PeerPath, SetupError, WindowError};
 
 /// Each is known by the text of its address.
 #[derive(Default)]
@@ -31,7 +30,7 @@ impl Windows {
             return Err(WindowError::Attached(entry.address.text.clone()).into());
         }
         self.0.push(Entry::new(cx, address, site, extras)?);
-        self.serve(cx, false);
+        self.serve(cx, &[]);
         Ok(())
     }
 
@@ -47,34 +46,6 @@ impl Windows {
 
     pub fn address_of(&self, peer: PeerId) -> Option<&str> {
         self.0.iter().find(|entry| entry.peer() == Some(peer)).map(|entry| &*entry.address.text)
-    }
-
-    /// When [`serve`](Self::serve) must run, for an endpoint that goes to sleep at `now`.
-    pub fn deadline(&self, now: u64) -> u64 {
-        self.0.iter().map(|entry| entry.deadline(now)).min().unwrap_or(NEVER)
-    }
-
-    /// Moves each session on. `ready` says whether any doorbell's descriptor is. Returns whether
-    /// there is news.
-    pub fn serve(&mut self, cx: &mut Context, ready: bool) -> bool {
-        if self.is_empty() {
-            return false;
-        }
-        let (now, mut news) = (clock::now(), false);
-        for entry in &mut self.0 {
-            news |= entry.serve(cx, ready, now) | entry.outcome().is_some();
-        }
-        let done = |entry: &mut Entry| entry.outcome().is_some() && !entry.is_closing();
-        self.0.extract_if(.., done).for_each(|entry| entry.detach(cx));
-        news || cx.core.has_ended()
-    }
-
-    /// Takes back a link whose session has ended.
-    pub fn take_back(&mut self, cx: &mut Context, ended: Ended<Port>) {
-        cx.notices.push(Event::Left(ended.peer, ended.end));
-        if let Some(entry) = self.0.iter_mut().find(|entry| entry.peer() == Some(ended.peer)) {
-            entry.take_back(cx, ended);
-        }
     }
 
     /// Begins the closing handshake, which [`take_closed`](Self::take_closed) finishes.
@@ -94,7 +65,7 @@ impl Windows {
     /// Leaves every window, none of which has a session. Each goes once its peer has seen that.
     pub fn leave(&mut self, cx: &mut Context) {
         self.0.iter_mut().for_each(|entry| entry.leave(cx));
-        self.serve(cx, false);
+        self.serve(cx, &[]);
     }
 
     pub fn is_empty(&self) -> bool {
@@ -103,5 +74,35 @@ impl Windows {
 
     pub fn detach_all(&mut self, cx: &Context) {
         self.0.drain(..).for_each(|entry| entry.detach(cx));
+    }
+}
+
+impl Transport for Windows {
+    fn serve(&mut self, cx: &mut Context, ready: &[Token]) -> bool {
+        if self.is_empty() {
+            return false;
+        }
+        let (now, rung, mut news) = (clock::now(), ready.contains(&Token::Window), false);
+        for entry in &mut self.0 {
+            news |= entry.serve(cx, rung, now) | entry.outcome().is_some();
+        }
+        let done = |entry: &mut Entry| entry.outcome().is_some() && !entry.is_closing();
+        self.0.extract_if(.., done).for_each(|entry| entry.detach(cx));
+        news || cx.core.has_ended()
+    }
+
+    fn deadline(&self, _poller: &Poller, now: u64) -> u64 {
+        self.0.iter().map(|entry| entry.deadline(now)).min().unwrap_or(NEVER)
+    }
+
+    fn release(&mut self, cx: &mut Context, ended: Ended) -> Option<Ended> {
+        if ended.link.port().path != PeerPath::Window {
+            return Some(ended);
+        }
+        cx.notices.push(Event::Left(ended.peer, ended.end));
+        if let Some(entry) = self.0.iter_mut().find(|entry| entry.peer() == Some(ended.peer)) {
+            entry.take_back(cx, ended);
+        }
+        None
     }
 }

@@ -7,15 +7,15 @@
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{self, FileType, Mode, OFlags};
+use rustix::fs::{self, FileType};
 use rustix::io::{self, Errno};
-use rustix::net::{self, AddressFamily, SendFlags, SocketAddrUnix, SocketFlags, SocketType};
-use rustix::termios::{self, ControlModes, OptionalActions};
+use rustix::net::{self, SendFlags};
 
-use super::WindowError;
-use super::error::On;
 use super::uio::{Interrupt, Uio};
+use crate::WindowError;
+use crate::error::On;
 use crate::sys::clock::MILLISECOND;
+use crate::sys::device::{connect, open_raw};
 use crate::sys::poller::{Poller, Token};
 
 /// How often a wire that is down is tried.
@@ -138,23 +138,4 @@ impl Wire {
 
 fn is_away(error: &std::io::Error) -> bool {
     matches!(Errno::from_io_error(error), Some(Errno::NOENT | Errno::CONNREFUSED | Errno::AGAIN))
-}
-
-pub(crate) fn connect(path: &Path) -> io::Result<OwnedFd> {
-    let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
-    let socket = net::socket_with(AddressFamily::UNIX, SocketType::STREAM, flags, None)?;
-    net::connect(&socket, &SocketAddrUnix::new(path)?).map(|()| socket)
-}
-
-pub(crate) fn open_raw(path: &Path) -> io::Result<OwnedFd> {
-    let flags = OFlags::RDWR | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
-    let file = fs::open(path, flags, Mode::empty())?;
-    // A tty would otherwise echo each ring, and hold it back for a newline or a modem line.
-    if let Ok(mut settings) = termios::tcgetattr(&file) {
-        settings.make_raw();
-        settings.control_modes |= ControlModes::CLOCAL | ControlModes::CREAD;
-        settings.control_modes -= ControlModes::CRTSCTS;
-        termios::tcsetattr(&file, OptionalActions::Now, &settings)?;
-    }
-    Ok(file)
 }

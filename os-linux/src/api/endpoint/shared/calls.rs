@@ -48,7 +48,7 @@ impl State {
         let engine = &mut self.driver().engine;
         let sent = engine.send_short(to, message) || engine.send_at_once(to, message)?;
         // No doorbell leads from an endpoint to itself.
-        if self.driver().switchboard.is_loopback(to.peer()) {
+        if self.driver().local.is_loopback(to.peer()) {
             self.stir();
         }
         Ok(sent)
@@ -79,7 +79,7 @@ impl State {
 
     /// The peers that have a session, or may have left messages.
     pub fn known_peers(&mut self) -> Vec<PeerId> {
-        self.driver().board.peers().collect()
+        self.driver().roster.peers().collect()
     }
 
     /// Why a peer will send no more, once all its untagged messages have been received.
@@ -121,7 +121,7 @@ struct Calling<'a>(&'a Hub, Option<PeerId>);
 
 impl Drop for Calling<'_> {
     fn drop(&mut self) {
-        self.1.inspect(|peer| _ = self.0.lock().driver().switchboard.awaited.remove(peer));
+        self.1.inspect(|peer| _ = self.0.lock().driver().local.awaited.remove(peer));
     }
 }
 
@@ -241,6 +241,6 @@ impl State {
     fn dial(&mut self, name: &str) -> Result<PeerId, SetupError> {
         let begun = self.endpoint.start_connect(name);
         self.stir();
-        begun.inspect(|&peer| _ = self.driver().switchboard.awaited.entry(peer).or_default())
+        begun.inspect(|&peer| _ = self.driver().local.awaited.entry(peer).or_default())
     }
 }

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError, TryLockError};
 use std::task::{Context, Poll, Waker};
 
-use super::state::{Attempt, Runner, State};
+use super::state::{Attempt, Runner, State, Ticket};
 use crate::sys::fork::Maker;
 use crate::{Endpoint, Error};
 
@@ -49,10 +49,6 @@ impl Drop for Guard<'_> {
         }
     }
 }
-
-/// A call's place among those who wait.
-#[derive(Default)]
-pub(crate) struct Ticket(pub(super) Option<u64>);
 
 /// Gives the place up if the call is dropped.
 struct Waiting<'a>(&'a Hub, Ticket);

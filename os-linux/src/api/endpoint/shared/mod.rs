@@ -20,9 +20,9 @@ mod tasks;
 mod threads;
 
 pub(crate) use hub::Hub;
-#[cfg(feature = "tokio")]
-pub(crate) use hub::Ticket;
 pub(crate) use receive::Target;
+#[cfg(feature = "tokio")]
+pub(crate) use state::Ticket;
 pub(crate) use state::{Attempt, State, Want};
 #[cfg(feature = "tokio")]
 pub use tasks::AsyncEndpoint;

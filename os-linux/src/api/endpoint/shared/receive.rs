@@ -10,18 +10,11 @@
 use transom_core::endpoint::Arrival;
 
 use super::hub::Hub;
-use super::state::{Attempt, State, Want};
-use crate::{Error, Filter, Message, OpId, PeerId, Spans};
+use super::state::{Attempt, Fetch, State, Want};
+use crate::{Error, Filter, Message, PeerId, Spans};
 
 /// How many peers' messages are fetched at a time for one filter. It bounds their memory.
 const MAX_FETCHES: usize = 8;
-
-pub(super) struct Fetch {
-    op: OpId,
-    /// The message, and the filter that matched it.
-    message: Message,
-    taker: Filter,
-}
 
 /// Where a message goes.
 pub(crate) enum Target<'a> {

@@ -6,12 +6,21 @@ use std::os::fd::{AsRawFd, RawFd};
 use std::task::Waker;
 use std::thread::Thread;
 
-use super::hub::Ticket;
-use super::receive::Fetch;
 use crate::driver::Driver;
 use crate::driver::waiter::{Next, Wait};
 use crate::sys::clock::{self, NEVER};
-use crate::{Completion, Endpoint, Error, Event, Filter, OpId, PeerId};
+use crate::{Completion, Endpoint, Error, Event, Filter, Message, OpId, PeerId};
+
+/// A call's place among those who wait.
+#[derive(Default)]
+pub(crate) struct Ticket(pub(super) Option<u64>);
+
+pub(super) struct Fetch {
+    pub op: OpId,
+    /// The message, and the filter that matched it.
+    pub message: Message,
+    pub taker: Filter,
+}
 
 /// What makes another attempt worthwhile.
 #[derive(Clone, Copy)]

@@ -18,7 +18,6 @@ use crate::error::Doing;
 use crate::sys::fork::Maker;
 use crate::sys::mapping::Mapping;
 use crate::sys::memfd;
-use crate::transport::local::Holder;
 
 /// This process's segments, by their address.
 static SEGMENTS: Mutex<BTreeMap<usize, Weak<Backing>>> = Mutex::new(BTreeMap::new());
@@ -68,7 +67,19 @@ pub(crate) struct Backing {
     pub writable: bool,
     maker: Maker,
     /// The peers that have it, and are told when it is freed.
-    holders: Mutex<Vec<Holder>>,
+    holders: Mutex<Vec<Box<dyn Holder>>>,
+}
+
+/// A segment that a peer has been given. It keeps its place while an operation holds a copy.
+pub(crate) struct Passed {
+    pub name: u64,
+    pub segment: Weak<Backing>,
+}
+
+/// A peer that has been given a segment, as the segment knows it.
+pub(crate) trait Holder: Send {
+    fn has_it(&self) -> bool;
+    fn tell_freed(&self);
 }
 
 impl<A> Segment<A> {
@@ -199,9 +210,9 @@ impl Backing {
         self.mapping.base().addr().get()
     }
 
-    pub fn add_holder(&self, holder: Holder) {
+    pub fn add_holder(&self, holder: Box<dyn Holder>) {
         let mut holders = lock(&self.holders);
-        holders.retain(Holder::has_it);
+        holders.retain(|holder| holder.has_it());
         holders.push(holder);
     }
 }
@@ -209,7 +220,7 @@ impl Backing {
 impl Drop for Backing {
     fn drop(&mut self) {
         if self.maker.is_here() {
-            lock(&self.holders).iter().for_each(Holder::tell_freed);
+            lock(&self.holders).iter().for_each(|holder| holder.tell_freed());
         }
         let mut all = lock(&SEGMENTS);
         all.remove(&self.start());

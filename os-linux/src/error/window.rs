@@ -5,8 +5,6 @@ use std::{fmt, io};
 
 use transom_core::link::{Area, PlacementError, Unanswered};
 
-use crate::SetupError;
-
 /// Why a window could not be attached or closed.
 #[derive(Debug)]
 #[non_exhaustive]
@@ -46,19 +44,13 @@ pub enum WindowError {
 }
 
 /// Says what a failed system call was for, and on which file.
-pub(super) trait On<T> {
+pub(crate) trait On<T> {
     fn on(self, doing: &'static str, path: &Path) -> Result<T, WindowError>;
 }
 
 impl<T, E: Into<io::Error>> On<T> for Result<T, E> {
     fn on(self, doing: &'static str, path: &Path) -> Result<T, WindowError> {
         self.map_err(|error| WindowError::File { doing, path: path.into(), error: error.into() })
-    }
-}
-
-impl From<WindowError> for SetupError {
-    fn from(error: WindowError) -> Self {
-        Self::Window(error)
     }
 }
 

@@ -1,14 +1,13 @@
 //! Peers that come, go or are turned away, as records for `log`. Messages are never logged.
 
-use crate::transport::port::Link;
+use super::port::Port;
 use crate::{Credentials, End, Event, PeerId};
 
 const TARGET: &str = "transom";
 
-pub(crate) fn joined(peer: PeerId, link: &Link) {
-    let (index, port) = (peer.index(), link.port());
-    let (path, peer_copy) = (port.path(), port.peer_copy());
-    let who = || match port.local().and_then(|local| local.credentials()) {
+pub(crate) fn joined(peer: PeerId, port: &Port, credentials: Option<Credentials>) {
+    let (index, path, peer_copy) = (peer.index(), port.path, port.medium.peer_copy());
+    let who = || match credentials {
         Some(Credentials { pid: Some(pid), uid, .. }) => format!(" (process {pid}, user {uid})"),
         Some(Credentials { uid, .. }) => format!(" (user {uid})"),
         None => String::new(),

@@ -1,21 +1,20 @@
 //! A window joined to a wire. The relay has no link and reads no message: it is the core's gateway,
 //! with the window's two regions as its source and its mirror.
 
+#![allow(unsafe_code)]
+
 use std::net::SocketAddr;
 use std::time::Duration;
 
 use transom_core::bridge::{Config, Gateway, Outcome};
 
-use super::crossing::random_id;
-use super::door::Door;
-use super::udp::Remote;
-use super::wire::Wire;
+use super::carrier::{Door, Remote, Wire, random_id};
 use crate::SetupError;
 use crate::sys::clock;
 use crate::sys::fork::Maker;
+use crate::sys::memory::Memory;
 use crate::sys::poller::{Poller, Token};
 use crate::transport::address::Address;
-use crate::transport::port::Memory;
 use crate::transport::window::Unlinked;
 
 /// What a [`Relay`] has to tell.

@@ -1,8 +1,13 @@
 //! Why an endpoint or a link could not be set up, or an operation not be posted.
 
+mod window;
+
 use std::{fmt, io};
 
-use crate::{Error, LinkError, WindowError};
+pub(crate) use window::On;
+pub use window::WindowError;
+
+use crate::{Error, LinkError};
 
 /// Why binding or connecting failed, or why a client was turned away.
 #[derive(Debug)]
@@ -78,6 +83,12 @@ pub(crate) trait Doing<T> {
 impl<T, E: Into<io::Error>> Doing<T> for Result<T, E> {
     fn doing(self, doing: &'static str) -> Result<T, SetupError> {
         self.map_err(|error| SetupError::Os { doing, error: error.into() })
+    }
+}
+
+impl From<WindowError> for SetupError {
+    fn from(error: WindowError) -> Self {
+        Self::Window(error)
     }
 }
 

@@ -16,90 +16,47 @@ use std::collections::BTreeMap;
 use rustix::io::Errno;
 use rustix::net::{Shutdown, shutdown};
 
-use super::callers::{Caller, Callers};
-use super::fallback;
+use super::callers::{Caller, Callers, check_user};
 use super::greeting::{self, Greeting, Heard};
+use super::medium::{Line, Local};
 use super::name::{Identity, Listener, NAMELESS, Name, plain_name};
-use super::process::Process;
-use super::{Line, Local};
-use crate::driver::engine::Core;
-use crate::driver::status::Board;
 use crate::error::Doing;
-use crate::event::Notices;
-use crate::sys::clock::NEVER;
+use crate::sys::clock::{self, NEVER};
 use crate::sys::poller::{Poller, Token};
-use crate::transport::port::Link;
-use crate::{Config, End, Event, PeerId, SetupError};
+use crate::sys::process::Process;
+use crate::transport::interface::{Context, Ended, Handover, Transport};
+use crate::transport::port::{Core, Link};
+use crate::{End, Event, PeerCopy, PeerId, PeerPath, SetupError};
 
 /// The most clients that one round accepts, and the most that can be waiting.
 const ACCEPT_BURST: usize = 32;
 const BACKLOG: usize = 1 << 16;
 
-/// The parts of an endpoint that setting up a link involves.
-pub(crate) struct Context<'a> {
-    pub core: &'a mut Core,
-    pub poller: &'a Poller,
-    pub notices: &'a mut Notices,
-    pub config: &'a Config,
-    pub board: &'a mut Board,
-}
-
 impl Context<'_> {
-    /// Tells the user, and any inspector, that a link is up.
-    pub fn joined(&mut self, peer: PeerId, name: &str) {
-        self.board.enter(self.core, peer, name);
-        #[cfg(feature = "log")]
-        if let Ok(link) = self.core.link(peer) {
-            crate::logging::joined(peer, link);
-        }
-        self.notices.push(Event::Joined(peer));
-    }
-
-    pub(super) fn check_user(&self, process: Process) -> Result<Process, SetupError> {
-        let allowed = process.is_own_user() || self.config.users.contains(&process.uid);
-        if allowed { Ok(process) } else { Err(SetupError::UserNotAllowed(process.uid)) }
-    }
-
-    pub fn check_room(&self) -> Result<(), SetupError> {
-        if self.core.is_full() {
-            Err(SetupError::TooManyPeers(self.config.max_peers))
-        } else {
-            Ok(())
-        }
-    }
-
     pub(super) fn line(&mut self, peer: PeerId) -> Option<&mut Line> {
         line_mut(self.core.link(peer).ok()?)
-    }
-
-    /// The live link to the endpoint that has this identity in this process.
-    fn find(&self, identity: &Identity, process: &Process, unattached: bool) -> Option<PeerId> {
-        let is_it = |link: &Link| {
-            line(link)
-                .is_some_and(|line| line.identity == *identity && line.process.is_same(process))
-                && (!unattached || awaits_region(link))
-        };
-        self.core.links().find(|(_, link)| is_it(link)).map(|(peer, _)| peer)
     }
 }
 
 fn awaits_region(link: &Link) -> bool {
-    !link.is_attached() && link.port().local().is_some_and(|local| !local.falls_back)
+    !link.is_attached() && link.port().get::<Local>().is_some_and(|local| !local.falls_back)
 }
 
 fn line(link: &Link) -> Option<&Line> {
-    link.port().local()?.line.as_ref()
+    link.port().get::<Local>()?.line.as_ref()
 }
 
 fn line_mut(link: &mut Link) -> Option<&mut Line> {
-    link.port_mut().local_mut()?.line.as_mut()
+    link.port_mut().get_mut::<Local>()?.line.as_mut()
 }
 
 #[derive(Default)]
-pub(crate) struct Switchboard {
+pub(crate) struct Connections {
     callers: Option<Callers>,
     /// The peers by their index, which is all that a token holds.
     peers: Vec<Option<PeerId>>,
+    /// The sockets of the links that have a bridge.
+    bridged: BTreeMap<PeerId, Line>,
     loopback: Option<PeerId>,
     /// Whether clients get a bridge over their socket even if they could share regions.
     pub shares_nothing: bool,
@@ -109,10 +66,11 @@ pub(crate) struct Switchboard {
     pub awaited: BTreeMap<PeerId, Option<SetupError>>,
 }
 
-impl Switchboard {
-    pub fn bind(name: &str, poller: &Poller, config: &Config) -> Result<Self, SetupError> {
-        let listener = Listener::bind(Name::parse(name)?, !config.users.is_empty())?;
-        Ok(Self { callers: Some(Callers::new(listener, poller)?), ..Self::default() })
+impl Connections {
+    pub fn bind(&mut self, cx: &Context, name: &str, shares: bool) -> Result<(), SetupError> {
+        let listener = Listener::bind(Name::parse(name)?, !cx.config.users.is_empty())?;
+        (self.callers, self.shares_nothing) = (Some(Callers::new(listener, cx.poller)?), !shares);
+        Ok(())
     }
 
     pub fn unbind(&mut self, poller: &Poller) {
@@ -130,11 +88,6 @@ impl Switchboard {
 
     pub fn identity(&self) -> Identity {
         self.callers.as_ref().map_or(NAMELESS, Callers::identity)
-    }
-
-    /// When [`serve_callers`](Self::serve_callers) must run even if no descriptor is ready.
-    pub fn deadline(&self) -> u64 {
-        self.callers.as_ref().map_or(NEVER, Callers::deadline)
     }
 
     #[inline]
@@ -165,17 +118,25 @@ impl Switchboard {
             return self.loopback(cx);
         }
         let (socket, process) = name.connect()?;
-        let process = cx.check_user(process)?;
-        while let Some(peer) = cx.find(&identity, &process, false) {
-            if cx.line(peer).is_some_and(|line| line.process.is_there(&line.socket)) {
+        let process = check_user(cx, process)?;
+        while let Some(peer) = self.find(cx, &identity, &process, false) {
+            let line = cx.line(peer).map(|line| &*line).or(self.bridged.get(&peer));
+            if line.is_some_and(|line| line.process.is_there(&line.socket)) {
                 return Ok(peer);
+            } else if self.bridged.contains_key(&peer) {
+                return Err(SetupError::Busy(text.into()));
             }
             self.hang_up(cx, peer);
         }
         cx.check_room()?;
         let mut link = Local::open(cx.config, Some(&process), shares)?;
-        Local::of(&mut link).line =
-            Some(Line { socket: socket.into(), process, identity, said: false, heard: false });
+        Local::of(&mut link).line = Some(Line {
+            socket: socket.into(),
+            process: process.into(),
+            identity,
+            said: false,
+            heard: false,
+        });
         self.add(cx, link, text).map_err(|error| match error {
             // Too many descriptors are in flight, until other peers have accepted theirs.
             SetupError::Os { error, .. }
@@ -191,7 +152,8 @@ impl Switchboard {
     /// its first credit there.
     fn add(&mut self, cx: &mut Context, link: Link, name: &str) -> Result<PeerId, SetupError> {
         let peer = cx.core.add(link).expect("the caller has checked for room");
-        cx.board.enter(cx.core, peer, name);
+        let credentials = cx.line(peer).map(|line| line.process.credentials());
+        cx.enter(peer, name, credentials);
         let local = Local::of(cx.core.link(peer).expect("it has just been added"));
         let (index, line) = (peer.index() as u32, local.line.as_ref().expect("it is no loopback"));
         let watch = |pidfd| cx.poller.add(pidfd, Token::Process(index));
@@ -207,17 +169,6 @@ impl Switchboard {
         Ok(peer)
     }
 
-    /// Lets go of this side's own freed segments.
-    pub fn sweep(&self, core: &mut Core) {
-        if let Some(Ok(link)) = self.loopback.map(|peer| core.link(peer)) {
-            Local::of(link).segments.sweep();
-        }
-    }
-
-    pub fn serve_callers(&mut self, cx: &mut Context) {
-        self.serve_up_to(cx, ACCEPT_BURST);
-    }
-
     pub fn serve_backlog(&mut self, cx: &mut Context) {
         self.serve_up_to(cx, BACKLOG);
     }
@@ -225,7 +176,7 @@ impl Switchboard {
     fn serve_up_to(&mut self, cx: &mut Context, most: usize) {
         let greeted = self.callers.as_mut().map(|callers| callers.serve(cx, most));
         for (caller, greeting) in greeted.into_iter().flatten() {
-            let begun = cx.find(&greeting.identity, &caller.process, true);
+            let begun = self.find(cx, &greeting.identity, &caller.process, true);
             // A peer that answered that link before it called has since left it: nothing crossed.
             begun.inspect(|&peer| _ = self.hear(cx, peer));
             match begun.filter(|&peer| cx.core.link(peer).is_ok_and(|link| awaits_region(link))) {
@@ -253,7 +204,7 @@ impl Switchboard {
         let Caller { socket, process } = caller;
         let line = Line {
             socket: socket.into(),
-            process,
+            process: process.into(),
             identity: greeting.identity,
             said: false,
             heard: true,
@@ -317,8 +268,9 @@ impl Switchboard {
 
     /// Reads what a peer's socket holds. Returns `false` if the peer has hung up.
     fn hear(&mut self, cx: &mut Context, peer: PeerId) -> bool {
-        let unbridged = cx.core.link(peer).ok().filter(|link| link.port().bridged().is_none());
-        let Some(local) = unbridged.and_then(|link| link.port_mut().local_mut()) else {
+        let Some(local) =
+            cx.core.link(peer).ok().and_then(|link| link.port_mut().get_mut::<Local>())
+        else {
             return true;
         };
         let heard = local.hear();
@@ -333,11 +285,13 @@ impl Switchboard {
         true
     }
 
-    pub fn on_ready(&mut self, cx: &mut Context, index: u32, process: bool) {
-        if let Some(&Some(peer)) = self.peers.get(index as usize)
-            && (!self.hear(cx, peer) || process)
-            && !fallback::end_with_socket(cx, peer)
-        {
+    fn on_ready(&mut self, cx: &mut Context, index: u32, process: bool) {
+        let Some(&Some(peer)) = self.peers.get(index as usize) else { return };
+        if let Some(line) = self.bridged.get(&peer).filter(|_| process) {
+            // The bridge reads the socket to its end first.
+            line.process.pidfd.iter().for_each(|pidfd| cx.poller.remove(pidfd));
+            let _ = shutdown(&line.socket, Shutdown::Read);
+        } else if !self.hear(cx, peer) || process {
             self.hang_up(cx, peer);
         }
     }
@@ -360,16 +314,108 @@ impl Switchboard {
         }
     }
 
-    /// Lets go of a link whose session has ended. Returns whether its user can know of the peer.
-    pub fn release(&mut self, poller: &Poller, peer: PeerId, link: &Link) -> bool {
-        let Some(line) = line(link) else { return true };
-        line.process.pidfd.iter().for_each(|pidfd| poller.remove(pidfd));
-        // A bridge goes on until it has delivered what is left.
-        if link.port().bridged().is_none() {
-            poller.remove(&line.socket);
+    /// The live link to the endpoint that has this identity in this process.
+    fn find(
+        &self,
+        cx: &Context,
+        identity: &Identity,
+        process: &Process,
+        unattached: bool,
+    ) -> Option<PeerId> {
+        let is_it = |peer: PeerId, link: &Link| {
+            (line(link).or(self.bridged.get(&peer)))
+                .is_some_and(|line| line.identity == *identity && line.process.is_same(process))
+                && (!unattached || awaits_region(link))
+        };
+        cx.core.links().find(|&(peer, link)| is_it(peer, link)).map(|(peer, _)| peer)
+    }
+
+    /// Whether nothing that has been sent would be lost with this process.
+    pub fn is_flushed(&self, core: &Core) -> bool {
+        let mut locals = core.links().filter_map(|(_, link)| link.port().get::<Local>());
+        locals.all(|local| local.own.file().is_some() || local.line.is_none())
+    }
+
+    fn give_up_sharing(&mut self, cx: &mut Context, peer: PeerId) {
+        let Ok(link) = cx.core.link(peer) else { return };
+        let local = Local::of(link);
+        (local.exposes, local.peer_copy) = (false, PeerCopy::Off);
+        if !std::mem::replace(&mut local.falls_back, true) {
+            self.falling.push(peer);
+        }
+    }
+
+    /// Gives `adopt` each link that needs a bridge, once it is known which socket stays.
+    pub fn hand_over(
+        &mut self,
+        cx: &mut Context,
+        mut adopt: impl FnMut(&mut Context, Handover) -> Result<(), SetupError>,
+    ) {
+        for peer in std::mem::take(&mut self.falling) {
+            let Some(line) = cx.line(peer).cloned() else { continue };
+            if !line.heard {
+                self.falling.push(peer);
+                continue;
+            }
+            let region = Local::of(cx.core.link(peer).expect("it has a line")).own.mapping.clone();
+            cx.poller.remove(&line.socket);
+            match adopt(
+                cx,
+                Handover { peer: Some(peer), socket: line.socket.clone(), region, room: 0 },
+            ) {
+                Ok(()) => _ = self.bridged.insert(peer, line),
+                Err(why) => self.fail(cx, peer, why),
+            }
+        }
+    }
+}
+
+impl Transport for Connections {
+    fn serve(&mut self, cx: &mut Context, ready: &[Token]) -> bool {
+        let deadline = self.callers.as_ref().map_or(NEVER, Callers::deadline);
+        let mut callers = deadline != NEVER && clock::now() >= deadline;
+        for &token in ready {
+            match token {
+                Token::Listener | Token::Caller => callers = true,
+                Token::Socket(index) => self.on_ready(cx, index, false),
+                Token::Process(index) => self.on_ready(cx, index, true),
+                _ => {}
+            }
+        }
+        // Those who have just gone make room first.
+        if callers && !cx.core.has_ended() {
+            self.serve_up_to(cx, ACCEPT_BURST);
+        }
+        if let Some(Ok(link)) = self.loopback.map(|peer| cx.core.link(peer)) {
+            Local::of(link).segments.sweep();
+        }
+        false
+    }
+
+    fn deadline(&self, _poller: &Poller, _now: u64) -> u64 {
+        self.callers.as_ref().map_or(NEVER, Callers::deadline)
+    }
+
+    fn release(&mut self, cx: &mut Context, mut ended: Ended) -> Option<Ended> {
+        let (peer, bridged) = (ended.peer, self.bridged.remove(&ended.peer));
+        let known = self.peers.get_mut(peer.index()).and_then(|it| it.take_if(|id| *id == peer));
+        if let Some(line) = line(&ended.link).or(bridged.as_ref()) {
+            line.process.pidfd.iter().for_each(|pidfd| cx.poller.remove(pidfd));
+        }
+        if ended.link.port().path != PeerPath::SharedMemory {
+            return Some(ended);
+        }
+        if ended.end == End::Disconnected {
+            ended.link.close();
+        }
+        if let Some(line) = line(&ended.link) {
+            cx.poller.remove(&line.socket);
             // Closing is not enough: a forked child may hold a copy.
             let _ = shutdown(&line.socket, Shutdown::Both);
         }
-        self.peers.get_mut(peer.index()).and_then(|entry| entry.take_if(|id| *id == peer)).is_some()
+        if known.is_some() || line(&ended.link).is_none() {
+            cx.notices.push(Event::Left(peer, ended.end));
+        }
+        None
     }
 }

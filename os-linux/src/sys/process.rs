@@ -15,61 +15,16 @@ use rustix::process::{Pid, PidfdFlags, geteuid, pidfd_open};
 use transom_core::layout::MAGIC;
 use transom_core::transfer::Copying;
 
-use crate::SetupError;
 use crate::error::Doing;
+use crate::{Credentials, PeerCopy, SetupError};
 
 /// Linux 6.5. Its number differs only on SPARC and PA-RISC, which are big-endian.
 const SO_PEERPIDFD: libc::c_int = 77;
 /// What a user namespace calls every user that it does not map, by default. It is `nobody` too.
 const UNMAPPED_USER: u32 = 65534;
 
-/// Whether this side pulls a peer's large messages straight from its memory, and why not.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum PeerCopy {
-    /// It does.
-    On,
-    /// One of the sides has turned it off, or the peer is no other process.
-    Off,
-    /// The peer runs as another user.
-    OtherUser,
-    /// The peer has not answered yet, or is in a PID namespace that this process cannot see, or the
-    /// kernel has no pidfds.
-    Unidentified,
-    /// `process_vm_readv` failed with this `errno`: seccomp or the ptrace rules forbid it.
-    Denied(i32),
-}
-
-impl std::fmt::Display for PeerCopy {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match *self {
-            Self::On => f.write_str("on"),
-            Self::Off => f.write_str("off: a side has turned it off, or the path has none"),
-            Self::OtherUser => f.write_str("off: the peer runs as another user"),
-            Self::Unidentified => {
-                f.write_str("off: the peer has not answered, or its process cannot be seen")
-            }
-            Self::Denied(errno) => {
-                write!(f, "off: process_vm_readv failed: {}", io::Error::from_raw_os_error(errno))
-            }
-        }
-    }
-}
-
-/// Who a peer was when its socket connected or began to listen. The kernel says so, not the peer.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub struct Credentials {
-    /// Its effective user.
-    pub uid: u32,
-    /// Its effective group.
-    pub gid: u32,
-    /// Its process, unless that is in a PID namespace that this one cannot see.
-    pub pid: Option<u32>,
-}
-
 /// Comes from the kernel, never from the peer.
-pub(super) struct Process {
+pub(crate) struct Process {
     /// 0 if it has none in this namespace.
     pub pid: i32,
     pub uid: u32,

@@ -1,0 +1,159 @@
+//! Mapped memory, as the core reads and writes it.
+
+#![allow(unsafe_code)]
+
+use std::ptr::NonNull;
+
+use transom_core::memory::{self, Barrier, Coherent, Device};
+
+use super::copy;
+use super::mapping::Mapping;
+
+/// A message that is read in place. The peer can still write it, so it is no slice.
+pub type Bytes<'a> = memory::Bytes<'a, Memory>;
+/// Appends a message's bytes to a buffer in shared memory.
+pub type Packer<'a> = memory::Packer<'a, Memory>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Kind {
+    /// Shared with a process.
+    Local,
+    /// The same, and long writes bypass the cache.
+    Streaming,
+    /// Coherent, but shared with an observer that only a system barrier reaches.
+    Window,
+    /// The same, and it takes aligned words only.
+    Device,
+}
+
+/// A region of any kind. Words are accessed alike in all, so between processes the choice costs
+/// one branch for each copy or barrier.
+#[derive(Clone, Copy, Debug)]
+pub struct Memory {
+    /// The `'static` is a fiction: the port owns the mappings, and the link owns the port.
+    region: Coherent<'static>,
+    kind: Kind,
+}
+
+impl Memory {
+    pub(crate) const EMPTY: Self = Self { region: Coherent::EMPTY, kind: Kind::Local };
+
+    /// # Safety
+    /// As for [`Coherent::from_raw`], for as long as the result is used.
+    pub(crate) unsafe fn local(base: NonNull<u8>, size: usize) -> Self {
+        // SAFETY: the caller vouches for the memory.
+        Self { region: unsafe { Coherent::from_raw(base, size) }, kind: Kind::Local }
+    }
+
+    /// # Safety
+    /// As for [`local`](Self::local).
+    pub(crate) unsafe fn window(base: NonNull<u8>, size: usize, device: bool) -> Self {
+        let kind = if device { Kind::Device } else { Kind::Window };
+        // SAFETY: the caller vouches for the memory.
+        Self { kind, ..unsafe { Self::local(base, size) } }
+    }
+
+    /// All of a mapping between processes.
+    ///
+    /// # Safety
+    /// The result is used only while the mapping lives, and is not written if that is read-only.
+    pub(crate) unsafe fn of(mapping: &Mapping) -> Self {
+        // SAFETY: a mapping starts on a page, and the caller vouches for the rest.
+        unsafe { Self::local(mapping.base(), mapping.len()) }
+    }
+
+    /// The same memory between processes, whose long writes bypass the cache if `streaming`.
+    #[inline(always)]
+    pub(crate) fn streaming(&self, streaming: bool) -> Self {
+        Self { kind: if streaming { Kind::Streaming } else { self.kind }, ..*self }
+    }
+
+    fn device(&self) -> Option<Device> {
+        // SAFETY: the constructors ask for all that a `Device` needs.
+        (self.kind == Kind::Device).then(|| unsafe {
+            Device::from_raw(self.region.base(), memory::Memory::size(&self.region))
+        })
+    }
+
+    #[inline(always)]
+    fn is_plain(&self, len: usize) -> bool {
+        len < copy::LONG && self.kind != Kind::Device
+    }
+
+    #[inline(never)]
+    fn read_other(&self, at: usize, to: &mut [u8]) {
+        if let Some(device) = self.device() {
+            memory::Memory::read(&device, at, to);
+        } else if let Some(from) = self.region.range(at, to.len()) {
+            // SAFETY: the source is within the region, which no `&mut` slice overlaps.
+            unsafe { copy::copy(from.cast().as_ptr(), to.as_mut_ptr(), to.len(), false) }
+        }
+    }
+
+    #[inline(never)]
+    fn write_other(&self, at: usize, from: &[u8]) {
+        let streaming = self.kind == Kind::Streaming;
+        if let Some(device) = self.device() {
+            memory::Memory::write(&device, at, from);
+        } else if let Some(to) = self.region.range(at, from.len()) {
+            // SAFETY: the target is within the region, which no slice of bytes overlaps.
+            unsafe { copy::copy(from.as_ptr(), to.cast().as_ptr(), from.len(), streaming) }
+        }
+    }
+}
+
+impl memory::Memory for Memory {
+    #[inline(always)]
+    fn size(&self) -> usize {
+        self.region.size()
+    }
+
+    #[inline(always)]
+    fn load(&self, at: usize) -> u32 {
+        self.region.load(at)
+    }
+
+    #[inline(always)]
+    fn store(&self, at: usize, word: u32) {
+        self.region.store(at, word);
+    }
+
+    #[inline(always)]
+    fn barrier(&self, barrier: Barrier) {
+        if self.kind == Kind::Local || barrier == Barrier::Compiler {
+            barrier.between_cores();
+        } else {
+            std::hint::cold_path();
+            Barrier::system();
+        }
+    }
+
+    #[inline(always)]
+    fn read(&self, at: usize, to: &mut [u8]) {
+        if self.is_plain(to.len()) { self.region.read(at, to) } else { self.read_other(at, to) }
+    }
+
+    #[inline(always)]
+    fn write(&self, at: usize, from: &[u8]) {
+        match self.is_plain(from.len()) {
+            true => self.region.write(at, from),
+            false => self.write_other(at, from),
+        }
+    }
+
+    // Processors drop a prefetch of Device memory.
+    #[inline(always)]
+    fn prefetch(&self, at: usize, write: bool) {
+        self.region.prefetch(at, write);
+    }
+
+    #[inline(always)]
+    fn plain(&self) -> Option<Coherent<'_>> {
+        (self.kind == Kind::Local).then_some(self.region)
+    }
+
+    #[inline(always)]
+    fn coherent(&self) -> Option<Coherent<'_>> {
+        (self.kind != Kind::Device).then_some(self.region)
+    }
+}
