@@ -79,6 +79,10 @@ impl Flow {
         reported && self.sender.is_acked()
     }
 
+    pub fn is_delivered(&self, region: &impl Memory) -> bool {
+        self.source.as_ref().is_some_and(|(source, _)| source.stops_at(region, &self.sender.acked))
+    }
+
     pub fn answer_now(&mut self) {
         self.receiver.due = 0;
     }

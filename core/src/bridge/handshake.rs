@@ -10,6 +10,10 @@
 //! Both may begin at once. A side is up once the other has named its id, which an old packet cannot.
 //! A side that is up sends no hello, so one that has restarted can join only a new session. It finds
 //! out as TCP does: the side that is up answers a hello with data, and that brings a reset.
+//!
+//! A hello with this side's own id is its own, on a line that returns what it is given. Or it is a
+//! twin's: two boards may start from one seed. Each hello says how many such its sender has heard,
+//! so one that says more than this side has heard is a twin's, and this side takes another id.
 
 use super::packet::Parsed;
 use super::{Config, Outcome};
@@ -34,6 +38,8 @@ pub(super) struct Handshake {
     pub far_id: u32,
     far: Option<Terms>,
     cookie: [u8; 8],
+    /// How many hellos with this side's id have come.
+    pub echoes: u16,
     /// When the next hello goes, and how long the one after it waits.
     pub due: u64,
     interval: u64,
@@ -43,11 +49,22 @@ impl Handshake {
     pub fn new(id: u32, config: &Config) -> Self {
         let due = if config.calls { 0 } else { u64::MAX };
         let interval = config.first_timeout;
-        Self { id: id.max(1), far_id: 0, far: None, cookie: [0; 8], due, interval }
+        Self { id: id.max(1), far_id: 0, far: None, cookie: [0; 8], echoes: 0, due, interval }
     }
 
-    pub fn hear(&mut self, packet: &Parsed) -> Heard {
+    pub fn hear(&mut self, packet: &Parsed, config: &Config, now: u64) -> Heard {
         let Packet { kind, from, to, detail, .. } = packet.head;
+        if kind == PACKET_HELLO && from == self.id {
+            // This side never names itself, and names nobody only if it calls.
+            if detail <= self.echoes && to != from && (to != 0 || config.calls) {
+                self.echoes = self.echoes.saturating_add(1);
+                // Twins whose hellos cross count alike. Up to 33 ms of jitter takes them out of step.
+                let jitter = (now as u32).wrapping_mul(0x9E37_79B9) >> 7;
+                self.due = self.due.saturating_add(jitter.into());
+                return Heard::Nothing;
+            }
+            self.id = (!from).max(1);
+        }
         let named = to == self.id;
         match (kind, packet.terms()) {
             (PACKET_HELLO, Some(terms)) if from != 0 => {

@@ -175,6 +175,11 @@ impl<M: Memory> Bridge<M> {
         self.flow.as_ref().is_some_and(Flow::is_idle)
     }
 
+    /// Whether the far side's mirror has every frame that the near side has published.
+    pub fn is_delivered(&self) -> bool {
+        self.flow.as_ref().is_some_and(|flow| flow.is_delivered(&self.regions.peer))
+    }
+
     /// `Some` once the session is over. There may be one last packet to transmit.
     pub fn outcome(&self) -> Option<Outcome> {
         self.outcome
@@ -192,12 +197,17 @@ impl<M: Memory> Bridge<M> {
 
     /// Takes a packet from the carrier.
     pub fn receive(&mut self, packet: &Parsed, now: u64) {
+        let Packet { kind, from, to, .. } = packet.head;
+        // A line may return what it is given, as two-wire RS-485 does.
+        if (kind, from, to) == (PACKET_DATA, self.handshake.id, self.handshake.far_id) {
+            return;
+        }
         if self.outcome.is_some() {
             self.owed = self.owed.or(packet.reset(RESET_UNKNOWN));
             return;
         }
         if self.flow.is_none() {
-            match self.handshake.hear(packet) {
+            match self.handshake.hear(packet, &self.config, now) {
                 Heard::Nothing => {}
                 Heard::Stranger => self.owed = packet.reset(RESET_UNKNOWN),
                 Heard::Up(terms) => self.flow = Some(Flow::new(terms, &self.config)),
@@ -205,7 +215,7 @@ impl<M: Memory> Bridge<M> {
             }
         }
         let Some(flow) = &mut self.flow else { return };
-        let result = match (packet.head.kind, self.handshake.owns(&packet.head)) {
+        let result = match (kind, self.handshake.owns(&packet.head)) {
             (PACKET_DATA, true) => {
                 flow.receive(&self.regions, packet, (&self.config, &mut self.counts), now)
             }
@@ -228,7 +238,7 @@ impl<M: Memory> Bridge<M> {
             _ if self.outcome.is_some() => None,
             (None, None) => {
                 let terms = self.handshake.hello(config, self.regions.own.size(), now)?;
-                let head = Packet { kind: PACKET_HELLO, ..head };
+                let head = Packet { kind: PACKET_HELLO, detail: self.handshake.echoes, ..head };
                 packet::write(head, terms.as_bytes(), out, config.checksum)
             }
             (None, Some(flow)) => {

@@ -136,8 +136,13 @@ impl Source {
     pub fn ends_at(&self, region: &impl Memory, cursor: &Cursor) -> bool {
         Self::is_closed(region) && {
             region.barrier(Barrier::Acquire);
-            matches!(self.pieces(region, cursor), Ok(None))
+            self.stops_at(region, cursor)
         }
+    }
+
+    /// Whether the region has no frame from `cursor` on, so far.
+    pub fn stops_at(&self, region: &impl Memory, cursor: &Cursor) -> bool {
+        matches!(self.pieces(region, cursor), Ok(None))
     }
 
     pub fn report(&self, region: &impl Memory) -> Report {

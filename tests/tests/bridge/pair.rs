@@ -49,6 +49,8 @@ pub struct Pair {
     pub carriers: [Carrier; 2],
     pub log: Vec<Sent>,
     pub tap: Tap,
+    /// Whether each board hears its own packets too, as on two-wire RS-485.
+    pub echoes: bool,
     pub now: u64,
     pub rng: Rng,
 }
@@ -81,7 +83,8 @@ impl Pair {
         let mut rng = Rng::with_seed(seed);
         let boards = [100, 200].map(|id| Board::usual(id, &mut rng));
         let carriers = [(); 2].map(|()| Carrier::new(faults, MILLISECOND / 2));
-        Self { boards, carriers, log: Vec::new(), tap: Box::new(|_, _| true), now: 0, rng }
+        let tap = Box::new(|_, _: &mut _| true);
+        Self { boards, carriers, log: Vec::new(), tap, echoes: false, now: 0, rng }
     }
 
     /// A pair on a faultless carrier that has measured its round trip, and fallen quiet.
@@ -116,6 +119,9 @@ impl Pair {
                     head: head(&bytes),
                     bytes: bytes.clone(),
                 });
+                if self.echoes {
+                    self.carriers[1 - from].send(&bytes, self.now, &mut self.rng);
+                }
                 if (self.tap)(from, &mut bytes) {
                     self.carriers[from].send(&bytes, self.now, &mut self.rng);
                 }

@@ -338,3 +338,39 @@ fn a_far_side_that_writes_nonsense_spoils_only_its_link() {
     }
     assert!(spoiled > 0 || sim::seeds(200).count() < 200);
 }
+
+#[test]
+fn a_line_that_hears_itself_reaches_only_a_real_peer() {
+    for seed in sim::seeds(10) {
+        let mut pair = Pair::new(seed, Faults::default());
+        let faults = Faults::with_loss([0, 10][seed as usize % 2], &mut pair.rng);
+        pair.carriers.iter_mut().for_each(|carrier| carrier.faults = faults);
+        pair.echoes = true;
+        pair.tap = Box::new(|_, _| false);
+        pair.until(|pair| {
+            assert!(pair.boards.iter_mut().all(|board| board.plain.join() == Ok(false)));
+            (pair.now > SECOND).then_some(())
+        });
+        assert!(pair.log.len() > 4 && pair.log.iter().all(|sent| sent.head.to == 0));
+        pair.tap = Box::new(|_, _| true);
+        pair.join();
+        (0..4).for_each(|round| pair.transfer(round % 2, &pattern(seed, 3000)));
+        assert!(pair.boards.iter().all(|board| board.outcomes.is_empty()));
+    }
+}
+
+#[test]
+fn two_boards_with_one_seed_do_not_take_each_other_for_an_echo() {
+    // The second starts so much later. Within half a millisecond, their hellos cross.
+    for (later, calls) in [(MILLISECOND / 10, true), (SECOND, true), (0, false)] {
+        let mut pair = Pair::new(0, Faults::default());
+        let mut board = |calls| Board::new(Config { calls, ..CONFIG }, 0, 1 << 14, &mut pair.rng);
+        pair.boards = [board(true), board(calls)];
+        pair.until(|pair| {
+            pair.boards[0].plain.join().unwrap();
+            (pair.now >= later).then_some(())
+        });
+        pair.join();
+        (0..2).for_each(|from| pair.transfer(from, b"twin"));
+    }
+}
