@@ -30,9 +30,12 @@ mod config;
 mod driver;
 mod error;
 mod event;
+mod options;
 mod peer;
 mod sys;
 mod transport;
+#[doc(hidden)]
+pub mod units;
 
 #[cfg(feature = "tokio")]
 pub use api::endpoint::shared::AsyncEndpoint;

@@ -5,6 +5,8 @@ use std::{fmt, io};
 
 use transom_core::link::{Area, PlacementError, Unanswered};
 
+use crate::options::{Options, path};
+
 /// Why a window could not be attached or closed.
 #[derive(Debug)]
 #[non_exhaustive]
@@ -54,6 +56,12 @@ impl<T, E: Into<io::Error>> On<T> for Result<T, E> {
     }
 }
 
+/// The file through which this address rings its peer.
+fn doorbell(address: &str) -> Option<PathBuf> {
+    let (_, mut options) = Options::split(address).ok()?;
+    ["bell", "ring", "mailbox"].into_iter().find_map(|key| options.take(key, path).ok()?)
+}
+
 impl fmt::Display for WindowError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -66,7 +74,16 @@ impl fmt::Display for WindowError {
             }
             Self::Unsuitable(path, why) => write!(f, "{path:?} {why}"),
             Self::File { doing, path, error } => write!(f, "cannot {doing} {path:?}: {error}"),
-            Self::NoAnswer(address) => write!(f, "no peer has answered at {address:?}"),
+            Self::NoAnswer(address) => {
+                write!(f, "no peer has answered at {address:?}: one that sleeps must be rung, ")?;
+                match doorbell(address) {
+                    None => {
+                        f.write_str("and the address names no doorbell (bell, ring or mailbox)")
+                    }
+                    Some(path) if path.exists() => write!(f, "so check the doorbell {path:?}"),
+                    Some(path) => write!(f, "and the doorbell {path:?} does not exist"),
+                }
+            }
             Self::Attached(address) => write!(f, "the window is attached already, as {address:?}"),
             Self::NotAttached(address) => write!(f, "no window is attached at {address:?}"),
             Self::CloseUnanswered => Unanswered.fmt(f),

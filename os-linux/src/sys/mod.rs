@@ -11,3 +11,4 @@ pub(crate) mod memory;
 pub(crate) mod panics;
 pub(crate) mod poller;
 pub(crate) mod process;
+pub(crate) mod tty;

@@ -14,21 +14,27 @@ fn a_malformed_address_names_its_fault_before_any_file_is_opened() {
         ("a,device", r#""device" is not key=value"#),
         ("a,sise=4K", r#""sise" is not an option"#),
         ("a,size=1,size=2", r#""size" is given twice"#),
-        ("a,size=", r#"size is "", but must be a number"#),
-        ("a,size=-1", r#"size is "-1", but must be a number"#),
-        ("a,size=+1", r#"size is "+1", but must be a number"#),
-        ("a,size=4KB", r#"size is "4KB", but must be a number"#),
-        ("a,offset=0x", r#"offset is "0x", but must be a number"#),
-        ("a,offset=99999999999G", "must be a number of up to 64 bits"),
-        ("a,map=256", "must be a number of up to 8 bits"),
-        ("a,line=4G", "must be a number of up to 32 bits"),
+        ("a,size=", r#"size is "", but a size is a whole number"#),
+        ("a,size=-1", r#"size is "-1", but a size is a whole number"#),
+        ("a,size=+1", r#"size is "+1", but a size is a whole number"#),
+        ("a,size=4KB", r#"size is "4KB", but the units are"#),
+        ("a,offset=0x", r#"offset is "0x", but a size is a whole number"#),
+        ("a,offset=99999999999G", "more than this field can hold"),
+        ("a,offset=08000000", r#"offset is "08000000", but that is ambiguous"#),
+        ("a,offset=b8000000", "hexadecimal starts with 0x"),
+        ("a,size=00010000", "ambiguous"),
+        ("a,peer-offset=0800_0000", "ambiguous"),
+        ("a,borrow=b,borrow-at=08000000", "ambiguous"),
+        ("a,mailbox=b,on-ring=write:0:00000010", "ambiguous"),
+        ("a,map=256", "more than this field can hold"),
+        ("a,line=4G", "more than this field can hold"),
         ("a,half=2", r#"half is "2", but must be first or second"#),
         ("a,half=first,peer=b", "half is for one window"),
         ("a,peer=", r#"peer is "", but must be a path"#),
         ("a,memory=cached", "must be coherent or device"),
         ("a,rings=never", "must be asked or always"),
         ("a,poll=5", r#"poll is "5", but must be a time"#),
-        ("a,heartbeat=0ms", "must be a time above zero"),
+        ("a,heartbeat=0ms", "must be above zero"),
         ("a,bell=b,wait=c", "bell stands for both wait and ring"),
         ("a,on-ring=write:0:1", "need mailbox"),
         ("a,mailbox=b", "mailbox needs on-ring or on-ack"),
@@ -112,7 +118,7 @@ fn another_version_is_refused_until_the_peer_is_replaced() {
     std::fs::write(&file, [0; 1024]).unwrap();
     let (address, mut endpoint) = (format!("window:{file}"), Endpoint::new().unwrap());
     let absent = endpoint.start_connect(&address).unwrap_err().to_string();
-    assert_eq!(absent, format!("no peer has answered at {address:?}"));
+    assert!(absent.starts_with(&format!("no peer has answered at {address:?}")), "{absent}");
 
     // A ready peer with id 1 that echoes id 1, and speaks version 7.
     poke(&file, 516, b"TRSM\x07\0\0\0");
@@ -123,4 +129,32 @@ fn another_version_is_refused_until_the_peer_is_replaced() {
     assert!(matches!(event, Some(Event::Rejected(SetupError::Link(LinkError::Version(7))))));
 
     exchange(endpoint, &address, bind(&format!("{address},half=second")));
+}
+
+#[test]
+fn an_address_takes_the_forms_that_flags_take() {
+    let folder = Folder::new();
+    let file = folder.file("a", 0x1_4000);
+    let options = "offset=0x1_0000,size=4 KiB,line=64B,poll=0.5s,heartbeat=10,patience=2m";
+    let _first = bind(&format!("window:{file},{options}"));
+    let told = refusal(&format!("window:{file},offset=65536,size=4096"));
+    assert!(told.starts_with("another endpoint writes") && told.contains("at 0x10000"), "{told}");
+}
+
+#[test]
+fn a_peer_that_does_not_answer_points_to_the_doorbell() {
+    let folder = Folder::new();
+    let (file, typo, bell) = (folder.file("a", 1024), folder.path("bel"), folder.path("bell"));
+    let _socket = std::os::unix::net::UnixListener::bind(&bell).unwrap();
+    for (options, why) in [
+        (String::new(), "the address names no doorbell".into()),
+        (format!(",wait={bell}"), "the address names no doorbell".into()),
+        (format!(",bell={typo}"), format!("the doorbell {typo:?} does not exist")),
+        (format!(",ring={typo}"), format!("the doorbell {typo:?} does not exist")),
+        (format!(",bell={bell}"), format!("check the doorbell {bell:?}")),
+    ] {
+        let mut endpoint = transom_linux::Config::new().linger(Default::default()).open().unwrap();
+        let told = endpoint.start_connect(&format!("window:{file}{options}")).unwrap_err();
+        assert!(told.to_string().contains(&why), "{told}");
+    }
 }

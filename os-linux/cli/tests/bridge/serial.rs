@@ -2,31 +2,40 @@
 
 use std::fs::File;
 use std::io::{Read, Write};
+use std::os::fd::OwnedFd;
 
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fs::{Mode, OFlags};
 use rustix::pty::{OpenptFlags, openpt, ptsname, unlockpt};
-use rustix::termios::{OptionalActions, tcgetattr, tcsetattr};
+use rustix::termios::{
+    Action, ControlModes, InputModes, OptionalActions, tcflow, tcgetattr, tcsetattr,
+};
 use transom_linux::{End, Endpoint, PeerPath, SetupError};
 
 use crate::support::*;
 
-/// The addresses of its two ends, and the thread that damages one byte in 20,000.
+/// A pseudo-terminal's master, the tty itself and its address.
+fn pty() -> (File, OwnedFd, String) {
+    let master = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap();
+    unlockpt(&master).unwrap();
+    rustix::io::ioctl_fionbio(&master, true).unwrap();
+    let path = ptsname(&master, Vec::new()).unwrap().into_string().unwrap();
+    // Held open, so that the cable outlives each user, and raw, so that it echoes nothing.
+    let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
+    let tty = rustix::fs::open(&path, flags, Mode::empty()).unwrap();
+    let mut settings = tcgetattr(&tty).unwrap();
+    settings.make_raw();
+    tcsetattr(&tty, OptionalActions::Now, &settings).unwrap();
+    (File::from(master), tty, format!("serial:{path}"))
+}
+
 fn cable() -> ([String; 2], Background) {
-    let ends = [(); 2].map(|()| {
-        let master =
-            openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap();
-        unlockpt(&master).unwrap();
-        rustix::io::ioctl_fionbio(&master, true).unwrap();
-        let path = ptsname(&master, Vec::new()).unwrap().into_string().unwrap();
-        // Held open, so that the cable outlives each user, and raw, so that it echoes nothing.
-        let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
-        let tty = rustix::fs::open(&path, flags, Mode::empty()).unwrap();
-        let mut settings = tcgetattr(&tty).unwrap();
-        settings.make_raw();
-        tcsetattr(&tty, OptionalActions::Now, &settings).unwrap();
-        (File::from(master), tty, format!("serial:{path}"))
-    });
+    cable_that(false)
+}
+
+/// The addresses of its two ends, and the thread that damages one byte in 20,000.
+fn cable_that(hears_itself: bool) -> ([String; 2], Background) {
+    let ends = [(); 2].map(|()| pty());
     let (addresses, mut rng) =
         (ends.each_ref().map(|end| end.2.clone()), fastrand::Rng::with_seed(4));
     let carry = move || {
@@ -37,6 +46,9 @@ fn cable() -> ([String; 2], Background) {
             let len = (&ends[from].0).read(&mut bytes).unwrap_or(0);
             bytes[..len].get_mut(rng.usize(..20_000)).into_iter().for_each(|byte| *byte ^= 0x55);
             let _ = (&ends[to].0).write(&bytes[..len]);
+            if hears_itself {
+                let _ = (&ends[from].0).write(&bytes[..len]);
+            }
         }
     };
     (addresses, Background::new(carry))
@@ -87,5 +99,58 @@ fn the_line_is_used_only_if_either_side_cannot_attach_the_window() {
         assert_eq!(endpoint.peer_info(peer).unwrap().path, path);
         endpoint.within(LONG).send(peer.tag(1), b"hello").unwrap();
         endpoint.within(LONG).recv_from(transom_linux::Filter::ANY_TAG, &mut [0; 5]).unwrap();
+    }
+}
+
+#[test]
+fn a_tty_that_hears_itself_is_not_its_own_peer_and_reaches_a_real_one() {
+    let ([near, far], _cable) = cable_that(true);
+    let alone = transom(&["ping", &near, "--timeout", "0.5s"]).output().unwrap();
+    assert!(String::from_utf8_lossy(&alone.stderr).contains("nothing answers"), "{alone:?}");
+    let _echo = start(&["echo", &far]);
+    ping(&near, "8");
+    ping(&near, "5000");
+}
+
+// A pseudo-terminal keeps every setting but the parity's switch.
+#[test]
+fn a_line_is_8n1_without_flow_control_however_it_was_left_unless_asked() {
+    use ControlModes as C;
+    let (_master, tty, line) = pty();
+    let (odd, software) =
+        (C::CSTOPB | C::PARODD | C::CRTSCTS, InputModes::IXON | InputModes::IXOFF);
+    let window = tempfile::NamedTempFile::new().unwrap();
+    window.as_file().set_len(4096).unwrap();
+    let bell = format!("window:{},bell={}", window.path().display(), &line["serial:".len()..]);
+    for (address, modes, baud) in [
+        (line.clone(), C::empty(), 9600),
+        (bell, C::empty(), 9600),
+        (format!("{line},baud=1M"), C::empty(), 1_000_000),
+        (format!("{line},baud=500k,format=8n2"), C::CSTOPB, 500_000),
+        (format!("{line},baud=115.2k,format=8-O-1,flow=rtscts"), C::PARODD | C::CRTSCTS, 115_200),
+    ] {
+        let mut left = tcgetattr(&tty).unwrap();
+        (left.control_modes, left.input_modes) = (left.control_modes | odd, software);
+        left.set_speed(9600).unwrap();
+        tcsetattr(&tty, OptionalActions::Now, &left).unwrap();
+        tcflow(&tty, Action::OOff).unwrap();
+
+        let endpoint = config().linger(MOMENT).bind(&address).unwrap();
+        if address.starts_with("serial:") {
+            let second = Endpoint::bind(&format!("{line},format=8O2"));
+            assert!(matches!(second, Err(SetupError::NameTaken(_))));
+        }
+        let now = tcgetattr(&tty).unwrap();
+        assert_eq!((now.control_modes & odd, now.output_speed()), (modes, baud), "{address}");
+        assert!(!now.input_modes.intersects(software), "{address}");
+        let mut room = [PollFd::new(&tty, PollFlags::OUT)];
+        assert_eq!(poll(&mut room, Some(&Default::default())), Ok(1), "{address} is suspended");
+        drop(endpoint);
+        let closed = tcgetattr(&tty).unwrap().control_modes;
+        assert!(!closed.contains(C::CRTSCTS), "closing {address} could wait for CTS");
+    }
+    for (options, why) in [("format=7E1", "8N1"), ("flow=xon", "rtscts"), ("baud=0", "1 or more")] {
+        let told = Endpoint::bind(&format!("{line},{options}")).unwrap_err().to_string();
+        assert!(told.contains(why), "{told}");
     }
 }

@@ -2,11 +2,14 @@
 
 use std::path::PathBuf;
 
+use rustix::termios::ControlModes;
 use transom_core::bridge::Config;
 use transom_core::layout::MIN_MTU;
 
+use crate::options::Options;
 use crate::sys::clock::{self, MILLISECOND};
-use crate::transport::window::options::{Options, duration, number};
+use crate::sys::tty;
+use crate::units;
 
 /// The longest packet that Linux sends or takes.
 pub(super) const MAX_MTU: u32 = 16384;
@@ -17,7 +20,7 @@ pub(super) enum Place {
     Udp(String),
     Serial {
         path: PathBuf,
-        baud: Option<u32>,
+        settings: tty::Settings,
     },
 }
 
@@ -33,6 +36,28 @@ pub(crate) struct Address {
 pub(super) fn config(mtu: u32, first_timeout: u64) -> Config {
     let (ack_delay, checksum) = (MILLISECOND / 10, crc32fast::hash);
     Config { ack_delay, first_timeout, checksum, ..Config::new(mtu) }
+}
+
+/// Parity and stop bits, in the usual notation.
+fn format(text: &str) -> Result<ControlModes, &'static str> {
+    use ControlModes as C;
+    const FORM: &str = "must be 8N1, 8E1, 8O1, 8N2, 8E2 or 8O2";
+    let text = text.to_ascii_uppercase().replace('-', "");
+    let [b'8', parity, stop @ (b'1' | b'2')] = *text.as_bytes() else { return Err(FORM) };
+    let parity = match parity {
+        b'N' => C::empty(),
+        b'E' => C::PARENB,
+        b'O' => C::PARENB | C::PARODD,
+        _ => return Err(FORM),
+    };
+    Ok(if stop == b'2' { parity | C::CSTOPB } else { parity })
+}
+
+fn take_settings(options: &mut Options) -> Result<tty::Settings, String> {
+    let flows = [("none", ControlModes::empty()), ("rtscts", ControlModes::CRTSCTS)];
+    let modes = [options.take("format", format)?, options.choice("flow", flows)?];
+    let baud = options.take("baud", units::count)?;
+    Ok(tty::Settings { baud, modes: modes.into_iter().flatten().collect() })
 }
 
 impl Address {
@@ -64,17 +89,15 @@ impl Address {
                 config(1452, 20 * MILLISECOND),
             )
         } else {
-            let baud = options.take("baud", number)?;
-            if baud == Some(0) {
-                return Err("baud is 0".into());
-            }
-            (Place::Serial { path, baud }, config(256, 200 * MILLISECOND))
+            let settings = take_settings(&mut options)?;
+            (Place::Serial { path, settings }, config(256, 200 * MILLISECOND))
         };
-        config.mtu = options.take("mtu", number)?.unwrap_or(config.mtu);
+        config.mtu = options.take("mtu", units::size)?.unwrap_or(config.mtu);
         if !(MIN_MTU..=MAX_MTU).contains(&config.mtu) {
             return Err(format!("mtu is {}, but must be from {MIN_MTU} to {MAX_MTU}", config.mtu));
         }
-        config.patience = options.take("patience", duration)?.map_or(config.patience, clock::nanos);
+        config.patience =
+            options.take("patience", units::time)?.map_or(config.patience, clock::nanos);
         options.finish().map(|()| Self { text: text.into(), place, config })
     }
 

@@ -7,14 +7,14 @@ use std::sync::Arc;
 use rustix::fs::{self, FileType, FlockOperation};
 use rustix::io::{self, Errno};
 use rustix::net::{self, SendFlags, Shutdown};
-use rustix::termios::{self, OptionalActions};
 use transom_core::bridge::serial::{Decoder, encode, encoded_size};
 
 use super::address::Address;
 use crate::SetupError;
 use crate::error::Doing;
-use crate::sys::device::{connect, open_raw};
+use crate::sys::device::{self, connect};
 use crate::sys::fork::Maker;
+use crate::sys::tty;
 
 /// The most bytes that one system call moves.
 const BURST: usize = 64 << 10;
@@ -39,11 +39,15 @@ impl Stream {
     }
 
     /// Opens a tty, or connects to a socket such as an emulator has in place of one.
-    pub fn open(address: &Address, path: &Path, baud: Option<u32>) -> Result<Self, SetupError> {
+    pub fn open(
+        address: &Address,
+        path: &Path,
+        settings: tty::Settings,
+    ) -> Result<Self, SetupError> {
         let text = || address.text.clone();
         let opened = fs::stat(path).and_then(|stat| match FileType::from_raw_mode(stat.st_mode) {
             FileType::Socket => connect(path).map(|file| Some((file, true))),
-            FileType::CharacterDevice => open_raw(path).map(|file| Some((file, false))),
+            FileType::CharacterDevice => device::open(path).map(|file| Some((file, false))),
             _ => Ok(None),
         });
         let (file, is_socket) = match opened {
@@ -55,17 +59,11 @@ impl Stream {
                 why: "the path is neither a device nor a socket".into(),
             }),
         }?;
-        // Two readers would each get some of the bytes.
+        // Two readers would each get some of the bytes. The first one's settings stay.
         if fs::flock(&file, FlockOperation::NonBlockingLockExclusive) == Err(Errno::WOULDBLOCK) {
             return Err(SetupError::NameTaken(text()));
         }
-        if let Some(baud) = baud {
-            let set = termios::tcgetattr(&file).and_then(|mut settings| {
-                settings.set_speed(baud)?;
-                termios::tcsetattr(&file, OptionalActions::Now, &settings)
-            });
-            set.doing("set the baud rate")?;
-        }
+        tty::set(&file, settings).doing("set up the serial line")?;
         Ok(Self::new(file.into(), is_socket, address.config.mtu as usize))
     }
 
@@ -123,6 +121,7 @@ impl Drop for Stream {
     /// Closing is not enough: a forked child may hold a copy.
     fn drop(&mut self) {
         if self.maker.is_here() {
+            tty::let_go(&self.file);
             let _ = net::shutdown(&self.file, Shutdown::Both);
             let _ = fs::flock(&self.file, FlockOperation::Unlock);
         }

@@ -28,8 +28,8 @@ impl Wire {
                 let udp = Udp::open(address, host, listens)?;
                 (udp.window(), Self::Udp(udp))
             }
-            Place::Serial { path, baud } => {
-                (SERIAL_WINDOW, Self::Stream(Stream::open(address, path, *baud)?))
+            Place::Serial { path, settings } => {
+                (SERIAL_WINDOW, Self::Stream(Stream::open(address, path, *settings)?))
             }
         };
         Ok((wire, Config { window: window as u32, calls: !listens, ..address.config }))

@@ -7,10 +7,11 @@ use std::path::PathBuf;
 use transom_core::link::Half;
 
 use super::mailbox::Plan;
-use super::options::{Options, duration, number, path};
 use super::place::Place;
 use super::wire::Role;
+use crate::options::{Options, path};
 use crate::sys::clock::{self, MILLISECOND};
+use crate::units::{self, address, size};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Places {
@@ -74,21 +75,29 @@ fn take_wires(options: &mut Options) -> Result<Vec<(PathBuf, Role)>, String> {
 
 fn take_borrowed(options: &mut Options) -> Result<Option<(Place, u64)>, String> {
     let place = Place::take_named(options, "borrow")?;
-    let shared = options.take("borrow-at", number)?;
+    let shared = options.take("borrow-at", address)?;
     let shared = shared.or(place.as_ref().map(|place| place.offset));
     Ok(place.zip(shared))
+}
+
+/// Its default is a millisecond, so whoever gives a bare number may not mean seconds.
+fn poll(text: &str) -> Result<u64, &'static str> {
+    let time = units::time(text)?;
+    let has_unit = text.trim_end().ends_with(char::is_alphabetic);
+    has_unit.then(|| clock::nanos(time)).ok_or("must be a time with a unit, such as 5ms")
 }
 
 impl Address {
     pub fn parse(text: &str) -> Result<Box<Self>, String> {
         let (file, mut options) = Options::split(text)?;
-        let mut time = |key| options.take(key, |text| duration(text).map(clock::nanos));
-        let (poll, heartbeat, patience) = (time("poll")?, time("heartbeat")?, time("patience")?);
+        let mut time = |key| options.take(key, |text| units::time(text).map(clock::nanos));
+        let (heartbeat, patience) = (time("heartbeat")?, time("patience")?);
+        let poll = options.take("poll", poll)?;
         let address = Self {
             text: format!("window:{text}"),
             places: Places::take(&mut options, file)?,
             device: options.choice("memory", [("coherent", false), ("device", true)])?,
-            line: options.take("line", number)?.unwrap_or(64),
+            line: options.take("line", size)?.unwrap_or(64),
             wires: take_wires(&mut options)?,
             mailbox: Plan::take(&mut options)?,
             always_ring: options.choice("rings", [("asked", false), ("always", true)])?,

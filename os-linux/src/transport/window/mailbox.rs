@@ -4,10 +4,10 @@
 
 use transom_core::memory::{Barrier, Device, Memory};
 
-use super::options::{Options, number};
 use super::place::Place;
 use super::source::{Mapped, Source};
-use crate::WindowError;
+use crate::options::Options;
+use crate::{WindowError, units};
 
 /// One access to the 32-bit register at an offset. `Set` and `Clear` read it first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,16 +19,17 @@ enum Step {
 }
 
 impl Step {
-    fn parse(text: &str) -> Option<Self> {
+    fn parse(text: &str) -> Result<Self, &'static str> {
         let mut parts = text.split(':');
-        let (verb, at) = (parts.next()?, number(parts.next()?).ok().filter(|at| at % 4 == 0)?);
-        let value = parts.next().map(number).transpose().ok()?;
-        match (verb, value, parts.next()) {
-            ("read", None, None) => Some(Self::Read(at)),
-            ("write", Some(value), None) => Some(Self::Write(at, value)),
-            ("set", Some(bits), None) => Some(Self::Set(at, bits)),
-            ("clear", Some(bits), None) => Some(Self::Clear(at, bits)),
-            _ => None,
+        let verb = parts.next();
+        let numbers = parts.map(units::address).collect::<Result<Vec<u32>, _>>()?;
+        match (verb, &numbers[..]) {
+            (_, [at, ..]) if at % 4 != 0 => Err("a register is misaligned"),
+            (Some("read"), &[at]) => Ok(Self::Read(at)),
+            (Some("write"), &[at, value]) => Ok(Self::Write(at, value)),
+            (Some("set"), &[at, bits]) => Ok(Self::Set(at, bits)),
+            (Some("clear"), &[at, bits]) => Ok(Self::Clear(at, bits)),
+            _ => Err("one is none of these"),
         }
     }
 
@@ -48,11 +49,13 @@ impl Step {
     }
 }
 
-fn steps(text: &str) -> Result<Vec<Step>, &'static str> {
-    text.split('+').map(Step::parse).collect::<Option<_>>().ok_or(
-        "steps joined by +, each read:AT, write:AT:VALUE, set:AT:BITS or clear:AT:BITS, \
-         with 32-bit numbers and AT a multiple of 4",
-    )
+fn steps(text: &str) -> Result<Vec<Step>, String> {
+    text.split('+').map(Step::parse).collect::<Result<_, _>>().map_err(|why| {
+        format!(
+            "must be steps joined by +, each read:AT, write:AT:VALUE, set:AT:BITS or \
+             clear:AT:BITS, with 32-bit numbers and AT a multiple of 4: {why}"
+        )
+    })
 }
 
 /// A mailbox as an address describes it.

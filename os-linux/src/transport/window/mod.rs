@@ -20,7 +20,6 @@ mod entry;
 mod mailbox;
 mod medium;
 mod onlooker;
-pub(crate) mod options;
 mod place;
 mod site;
 mod source;

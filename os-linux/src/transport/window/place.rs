@@ -2,7 +2,8 @@
 
 use std::path::PathBuf;
 
-use super::options::{Options, number, path};
+use crate::options::{Options, path};
+use crate::units::{address, size};
 
 /// Some bytes of a file or device.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -18,9 +19,9 @@ pub(super) struct Place {
 impl Place {
     /// Takes the options that start with `prefix`.
     pub fn take(options: &mut Options, prefix: &str, path: PathBuf) -> Result<Self, String> {
-        let map = options.take(&format!("{prefix}map"), number)?;
-        let offset = options.take(&format!("{prefix}offset"), number)?.unwrap_or(0);
-        Ok(Self { path, map, offset, size: options.take(&format!("{prefix}size"), number)? })
+        let map = options.take(&format!("{prefix}map"), size)?;
+        let offset = options.take(&format!("{prefix}offset"), address)?.unwrap_or(0);
+        Ok(Self { path, map, offset, size: options.take(&format!("{prefix}size"), address)? })
     }
 
     /// Takes `name=PATH` and the options that start with `name-`.

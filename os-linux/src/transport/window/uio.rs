@@ -7,9 +7,8 @@ use std::path::{Path, PathBuf};
 
 use rustix::io::{self, Errno};
 
-use super::options::number;
-use crate::WindowError;
 use crate::error::On;
+use crate::{WindowError, units};
 
 /// The byte of a PCI function's configuration that has Interrupt Disable, and that bit.
 const PCI_COMMAND_HIGH: u64 = 5;
@@ -38,7 +37,7 @@ impl Uio {
         let read = |name| {
             let path = self.0.join(format!("maps/map{index}/{name}"));
             let text = fs::read_to_string(&path).on("find the map in", &path)?;
-            number::<u64>(text.trim()).or(Err(WindowError::Unsuitable(path, "holds no number")))
+            units::size::<u64>(&text).or(Err(WindowError::Unsuitable(path, "holds no number")))
         };
         let (size, skip) = (read("size")?, read("offset")?);
         Ok(Map { skip, size: size.saturating_sub(skip) })

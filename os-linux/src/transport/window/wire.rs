@@ -16,7 +16,9 @@ use crate::WindowError;
 use crate::error::On;
 use crate::sys::clock::MILLISECOND;
 use crate::sys::device::{connect, open_raw};
+use crate::sys::fork::Maker;
 use crate::sys::poller::{Poller, Token};
+use crate::sys::tty;
 
 /// How often a wire that is down is tried.
 const RETRY: u64 = 10 * MILLISECOND;
@@ -34,6 +36,15 @@ struct Open {
     file: OwnedFd,
     is_socket: bool,
     interrupt: Option<Interrupt>,
+    maker: Maker,
+}
+
+impl Drop for Open {
+    fn drop(&mut self) {
+        if self.maker.is_here() {
+            tty::let_go(&self.file);
+        }
+    }
 }
 
 pub(super) struct Wire {
@@ -77,7 +88,8 @@ impl Wire {
         if self.role != Role::Ring && poller.add(&file, Token::Window).is_err() {
             return unsuitable("cannot be waited on");
         }
-        self.open = Some(Open { file, is_socket: kind.is_socket(), interrupt });
+        self.open =
+            Some(Open { file, is_socket: kind.is_socket(), interrupt, maker: Maker::new() });
         Ok(())
     }
 
@@ -131,7 +143,7 @@ impl Wire {
 
     pub fn close(&mut self, poller: &Poller) {
         if let Some(open) = self.open.take() {
-            poller.remove(open.file);
+            poller.remove(&open.file);
         }
     }
 }

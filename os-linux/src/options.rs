@@ -1,9 +1,8 @@
-//! A path with a list of `key=value` options, and the kinds of value.
+//! A path with a list of `key=value` options.
 //!
 //! Each error is a clause for the user, who is shown the whole address beside it.
 
 use std::path::PathBuf;
-use std::time::Duration;
 
 /// The options that have not been taken yet.
 pub(crate) struct Options<'a>(Vec<(&'a str, &'a str)>);
@@ -32,7 +31,7 @@ impl<'a> Options<'a> {
         self.0.iter().any(|(key, _)| key.starts_with(prefix))
     }
 
-    /// Takes an option. If `parse` fails, it says what the value should have been.
+    /// Takes an option. If `parse` fails, it says what form the value must have.
     pub fn take<T, E: std::fmt::Display>(
         &mut self,
         key: &str,
@@ -42,12 +41,12 @@ impl<'a> Options<'a> {
             return Ok(None);
         };
         let (_, value) = self.0.remove(index);
-        parse(value).map(Some).map_err(|wanted| format!("{key} is {value:?}, but must be {wanted}"))
+        parse(value).map(Some).map_err(|why| format!("{key} is {value:?}, but {why}"))
     }
 
     /// Takes an option that is one of two words.
     pub fn choice<T>(&mut self, key: &str, words: [(&str, T); 2]) -> Result<Option<T>, String> {
-        let wanted = format!("{} or {}", words[0].0, words[1].0);
+        let wanted = format!("must be {} or {}", words[0].0, words[1].0);
         self.take(key, |value| {
             words.into_iter().find(|(word, _)| *word == value).map(|(_, it)| it).ok_or(wanted)
         })
@@ -60,35 +59,5 @@ impl<'a> Options<'a> {
 }
 
 pub(crate) fn path(text: &str) -> Result<PathBuf, &'static str> {
-    if text.is_empty() { Err("a path") } else { Ok(text.into()) }
-}
-
-/// Decimal or `0x` hexadecimal, and perhaps `K`, `M` or `G` for a power of 1,024, in either case and
-/// with or without `iB`.
-pub(crate) fn number<T: TryFrom<u64>>(text: &str) -> Result<T, String> {
-    let (text, units) =
-        (text.to_ascii_lowercase(), [("k", 1 << 10), ("m", 1 << 20), ("g", 1 << 30)]);
-    let (digits, unit) =
-        with_unit(text.strip_suffix("ib").unwrap_or(&text), &units).unwrap_or((&text, 1));
-    let (digits, radix) = digits.strip_prefix("0x").map_or((digits, 10), |digits| (digits, 16));
-    let value = scaled(digits, radix, unit).and_then(|value| value.try_into().ok());
-    value.ok_or_else(|| {
-        format!("a number of up to {} bits, written as 16, 0x10 or 4K", size_of::<T>() * 8)
-    })
-}
-
-pub(crate) fn duration(text: &str) -> Result<Duration, &'static str> {
-    with_unit(text, &[("ms", 1), ("s", 1000)])
-        .and_then(|(digits, unit)| scaled(digits, 10, unit))
-        .filter(|&millis| millis != 0)
-        .map(Duration::from_millis)
-        .ok_or("a time above zero such as 10ms or 2s")
-}
-
-fn with_unit<'a>(text: &'a str, units: &[(&str, u64)]) -> Option<(&'a str, u64)> {
-    units.iter().find_map(|&(suffix, unit)| Some((text.strip_suffix(suffix)?, unit)))
-}
-
-fn scaled(digits: &str, radix: u32, unit: u64) -> Option<u64> {
-    u64::from_str_radix(digits, radix).ok().filter(|_| !digits.starts_with('+'))?.checked_mul(unit)
+    if text.is_empty() { Err("must be a path") } else { Ok(text.into()) }
 }
