@@ -248,3 +248,49 @@ fn send_moves_3_mb_through_5_percent_loss() {
 fn send_moves_100_mb_through_5_percent_loss() {
     send_through_a_lossy_proxy(100_000_000);
 }
+
+#[test]
+fn a_listener_on_every_address_answers_from_the_one_that_was_called() {
+    // In a network of its own, whose loopback interface is all that there is to listen on.
+    let script = r#"
+        ip link set lo up && ip address add fd00::2/128 dev lo nodad
+        ip route replace local fd00::2 dev lo table local src ::1 metric 0
+        ip route del local fd00::2 dev lo table local proto kernel
+        "$0" echo udp://0.0.0.0:7000 &
+        "$0" echo 'udp://[::]:7000' &
+        for host in 127.0.0.1 127.0.0.2 '[::1]' '[fd00::2]'; do
+            for size in 8 100k; do "$0" ping "udp://$host:7000" --size $size --timeout 60; done
+        done"#;
+    in_namespaces(script);
+}
+
+#[test]
+fn a_name_with_several_addresses_is_called_and_listened_to_at_each() {
+    let script = r#"
+        ip link set lo up
+        printf '%s several\n' ::1 127.0.0.1 127.0.0.2 192.0.2.1 >"$1/hosts"
+        echo 'multi on' >"$1/host.conf"
+        mount --bind "$1/hosts" /etc/hosts
+        export RESOLV_HOST_CONF="$1/host.conf"
+        "$0" echo udp://several:7000 &
+        port=7001
+        for host in '[::1]' 127.0.0.1 127.0.0.2; do
+            "$0" ping "udp://$host:7000" --timeout 60
+            "$0" echo "udp://$host:$port" &
+            "$0" ping "udp://several:$port" --size 100k --timeout 60
+            port=$((port + 1))
+        done
+        "$0" ping udp://several:7000 --timeout 60
+        timeout 60 "$0" echo udp://several:7002 2>&1 | grep 'is taken'"#;
+    in_namespaces(script);
+}
+
+/// Runs a script with the command as `$0` and a folder as `$1`. Its processes end with it.
+fn in_namespaces(script: &str) {
+    let folder = tempfile::tempdir().unwrap();
+    let mut command = std::process::Command::new("unshare");
+    command.args(["--map-root-user", "--net", "--mount", "--pid", "--kill-child"]);
+    command.args(["sh", "-euc", script, env!("CARGO_BIN_EXE_transom")]).arg(folder.path());
+    let output = command.output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+}

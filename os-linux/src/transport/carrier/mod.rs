@@ -4,6 +4,7 @@
 //! |---|---|
 //! | `address` | the text that names a carrier |
 //! | `wire`, `udp`, `stream` | packets through a descriptor |
+//! | `host`, `ancillary` | UDP with a name or a host that has several addresses |
 //! | `door` | a UDP listener's answers to strangers |
 //! | `crossing`, `line` | one bridge, and all the bridges on one wire |
 //! | `medium` | a bridge as its link sees it |
@@ -11,10 +12,12 @@
 //! | `keeper` | pumping the lines while the user is away |
 
 mod address;
+mod ancillary;
 mod carriers;
 mod crossing;
 mod door;
 mod entry;
+mod host;
 mod keeper;
 mod line;
 mod medium;

@@ -5,8 +5,9 @@ use std::os::fd::{AsFd, BorrowedFd};
 use transom_core::bridge::{Config, Parsed};
 
 use super::address::{Address, Place};
+use super::host::Host;
 use super::stream::Stream;
-use super::udp::{Remote, Udp};
+use super::udp::Remote;
 use crate::SetupError;
 use crate::sys::clock::MILLISECOND;
 
@@ -16,7 +17,7 @@ const SERIAL_WINDOW: usize = 2048;
 const RETRY: u64 = 5 * MILLISECOND;
 
 pub(crate) enum Wire {
-    Udp(Udp),
+    Udp(Host),
     Stream(Stream),
 }
 
@@ -25,7 +26,7 @@ impl Wire {
     pub fn open(address: &Address, listens: bool) -> Result<(Self, Config), SetupError> {
         let (window, wire) = match &address.place {
             Place::Udp(host) => {
-                let udp = Udp::open(address, host, listens)?;
+                let udp = Host::open(address, host, listens)?;
                 (udp.window(), Self::Udp(udp))
             }
             Place::Serial { path, settings } => {
@@ -38,11 +39,13 @@ impl Wire {
     /// Takes a bounded number of packets, and returns whether anything came.
     pub fn receive(&mut self, config: &Config, mut each: impl FnMut(&Parsed, Remote)) -> bool {
         let mut check = |datagram: &[u8], from| {
-            Parsed::new(datagram, config.checksum).inspect(|packet| each(packet, from));
+            Parsed::new(datagram, config.checksum).inspect(|packet| each(packet, from)).is_some()
         };
         match self {
             Self::Udp(udp) => udp.receive(check),
-            Self::Stream(stream) => stream.receive(|datagram| check(datagram, Remote::default())),
+            Self::Stream(stream) => {
+                stream.receive(|datagram| _ = check(datagram, Remote::default()))
+            }
         }
     }
 
@@ -57,7 +60,7 @@ impl Wire {
     /// Whether the other end has been found gone, since the last call. A stream stays so.
     pub fn take_gone(&mut self) -> bool {
         match self {
-            Self::Udp(udp) => std::mem::take(&mut udp.refused),
+            Self::Udp(udp) => udp.take_refused(),
             Self::Stream(stream) => stream.ended,
         }
     }
@@ -79,7 +82,7 @@ impl Wire {
 impl AsFd for Wire {
     fn as_fd(&self) -> BorrowedFd<'_> {
         match self {
-            Self::Udp(udp) => udp.socket.as_fd(),
+            Self::Udp(udp) => udp.as_fd(),
             Self::Stream(stream) => stream.file.as_fd(),
         }
     }

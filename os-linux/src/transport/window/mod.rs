@@ -5,7 +5,7 @@
 //!
 //! | Part | Job |
 //! |---|---|
-//! | `address`, `place`, `options` | the text that names a window |
+//! | `address`, `place` | the text that names a window |
 //! | `site`, `source`, `uio`, `medium` | from that text to a link in mapped memory |
 //! | `bell`, `wire`, `mailbox` | ringing, waiting and acknowledging |
 //! | `aperture` | peer copy |
