@@ -39,6 +39,7 @@ pub struct Config {
     pub(crate) reserve_per_peer: Option<usize>,
     pub(crate) geometry: Geometry,
     pub(crate) connect_timeout: Duration,
+    pub(crate) fail_fast: bool,
     pub(crate) linger: Duration,
 }
 
@@ -57,6 +58,7 @@ impl Default for Config {
             reserve_per_peer: None,
             geometry: Self::GEOMETRY,
             connect_timeout: Duration::from_secs(10),
+            fail_fast: false,
             linger: Duration::from_secs(1),
         }
     }
@@ -144,6 +146,15 @@ impl Config {
     /// How long [`Endpoint::connect`](crate::Endpoint::connect) waits for its peer: 10 s by default.
     pub fn connect_timeout(self, connect_timeout: Duration) -> Self {
         Self { connect_timeout, ..self }
+    }
+
+    /// Whether connecting fails at once, with [`SetupError::Absent`], if nobody listens: the name is
+    /// not bound, the UDP port is closed, or the serial device is not there. Off by default.
+    ///
+    /// A listener that is slow still gets [`connect_timeout`](Self::connect_timeout). So does a
+    /// window, a line or a host that is only silent.
+    pub fn fail_fast(self, fail_fast: bool) -> Self {
+        Self { fail_fast, ..self }
     }
 
     /// How long closing or dropping the endpoint goes on with accepted sends: 1 s by default.

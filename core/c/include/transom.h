@@ -466,6 +466,7 @@ typedef struct transom_setting {
 #define TRANSOM_SLOT_COUNT 12     /* 128 */
 #define TRANSOM_BUFFER_SIZE 13    /* 16 KiB */
 #define TRANSOM_BUFFER_COUNT 14   /* 64 */
+#define TRANSOM_FAIL_FAST 15      /* 0. With 1, connecting fails at once if nobody listens. */
 
 /* Handlers have ids below this. */
 #define TRANSOM_MAX_HANDLERS 256

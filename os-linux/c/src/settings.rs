@@ -23,6 +23,7 @@ pub const SLOT_SIZE: u32 = 11;
 pub const SLOT_COUNT: u32 = 12;
 pub const BUFFER_SIZE: u32 = 13;
 pub const BUFFER_COUNT: u32 = 14;
+pub const FAIL_FAST: u32 = 15;
 
 #[repr(C)]
 pub struct Setting {
@@ -59,6 +60,7 @@ pub fn parse(settings: &[Setting]) -> Result<Config, Failure> {
             SLOT_COUNT => geometry.slot_count = setting.get()?,
             BUFFER_SIZE => geometry.buffer_size = setting.get()?,
             BUFFER_COUNT => geometry.buffer_count = setting.get()?,
+            FAIL_FAST => config = config.fail_fast(value != 0),
             _ => return Err(setting.refuse("is unknown")),
         }
     }

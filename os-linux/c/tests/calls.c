@@ -281,6 +281,10 @@ static void links(void) {
   snprintf(name, sizeof name, "c-calls-%d", getpid());
   GIVES(TRANSOM_ABSENT, transom_connect(endpoint, name, TRANSOM_MILLISECOND, &to.peer));
   LAST_ERROR_HAS(name);
+  transom_endpoint *hasty;
+  OK(transom_open(&(transom_setting){TRANSOM_FAIL_FAST, 1}, 1, &hasty));
+  GIVES(TRANSOM_ABSENT, transom_connect(hasty, name, TRANSOM_FOREVER, &to.peer));
+  OK(transom_close(hasty));
   OK(transom_bind(name, settings, 2, &server));
   OK(transom_start_connect(endpoint, name, &to.peer));
   OK(transom_send(endpoint, &to, NULL, 0, PATIENCE));

@@ -215,7 +215,7 @@ static void wrong_values(void) {
   HOLDS(errno == EBADF);
 
   /* No setting's extremes take the process down. */
-  for (uint32_t name = TRANSOM_SPIN_THEN_SLEEP; name <= TRANSOM_BUFFER_COUNT; name++) {
+  for (uint32_t name = TRANSOM_SPIN_THEN_SLEEP; name <= TRANSOM_FAIL_FAST; name++) {
     const uint64_t values[] = {0, UINT32_MAX, UINT64_MAX};
     for (size_t i = 0; i < 3; i++) {
       transom_status status = transom_open(&(transom_setting){name, values[i]}, 1, &made);

@@ -59,6 +59,11 @@ impl Driver {
         }
     }
 
+    /// Whether a call that has found this name or address absent is to fail without waiting.
+    pub fn gives_up_on(&self, name: &str) -> bool {
+        self.config.fail_fast && !self.carriers.is_calling(name)
+    }
+
     /// Gives up the name, and takes no new sessions on any carrier.
     pub fn unbind(&mut self) {
         self.local.unbind(&self.poller);

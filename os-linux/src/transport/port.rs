@@ -87,6 +87,11 @@ pub(crate) trait Medium: Any + Send {
         None
     }
 
+    /// Whether every frame that the link has published is in memory that the peer reads.
+    fn is_delivered(&self) -> bool {
+        true
+    }
+
     /// What the link's bridge has done, if it has one.
     fn counts(&self) -> Option<Counts> {
         None

@@ -3,5 +3,6 @@
 mod fallback;
 mod relay;
 mod serial;
+mod streams;
 mod support;
 mod udp;

@@ -6,7 +6,9 @@ use std::time::Duration;
 use rustix::process::{getegid, geteuid};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::task::{JoinSet, spawn_blocking};
-use transom_linux::{AsyncListener, AsyncStream, Config, Geometry, Listener, Stream};
+use transom_linux::{
+    AsyncListener, AsyncStream, Config, Endpoint, Filter, Geometry, Listener, Stream,
+};
 
 use crate::support::{PATIENCE, Twin, configs, in_time, name, noise};
 
@@ -159,4 +161,53 @@ async fn a_listener_on_tokio_serves_many_of_either_kind_past_one_that_never_read
     });
     assert_eq!(blocking.await.unwrap(), b"hello");
     assert!(!flood.is_finished());
+}
+
+#[test]
+fn a_write_fails_once_the_peer_reads_no_more_and_the_other_direction_goes_on() {
+    for (scheme, waits_already) in [("", false), ("", true), ("unix:", false), ("unix:", true)] {
+        let name = format!("{scheme}{}", name());
+        let [mut deaf, mut writer] = accept(&Listener::bind(&name).unwrap(), &name, Config::new());
+        if !waits_already {
+            (deaf, writer) = (writer, deaf);
+            deaf.shutdown(Shutdown::Read).unwrap();
+        }
+        thread::scope(|scope| {
+            let written = scope.spawn(|| (&writer).write_all(&vec![0; 8 << 20]));
+            if waits_already {
+                deaf.read_exact(&mut [0]).unwrap();
+                thread::sleep(Duration::from_millis(20));
+                deaf.shutdown(Shutdown::Read).unwrap();
+            }
+            assert_eq!(written.join().unwrap().unwrap_err().kind(), ErrorKind::BrokenPipe);
+        });
+        deaf.write_all(b"still talking").and(deaf.shutdown(Shutdown::Write)).unwrap();
+        assert_eq!(read_all(&writer), b"still talking");
+    }
+}
+
+#[tokio::test]
+async fn a_task_that_writes_hears_too_that_its_peer_reads_no_more() {
+    let name = name();
+    let listener = AsyncListener::bind(&name).unwrap();
+    let connecting = spawn_blocking(move || Stream::connect(&name).unwrap());
+    let (mut writer, _) = in_time(listener.accept()).await.unwrap();
+    let deaf = connecting.await.unwrap();
+    deaf.shutdown(Shutdown::Read).unwrap();
+    let error = in_time(writer.write_all(&vec![0; 8 << 20])).await.unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::BrokenPipe);
+}
+
+#[test]
+fn a_peer_that_does_not_know_the_end_of_reading_gets_only_the_bytes() {
+    let name = name();
+    let mut plain = Endpoint::bind(&name).unwrap();
+    let client = thread::spawn(move || {
+        let mut stream = patient(Stream::connect(&name).unwrap());
+        stream.shutdown(Shutdown::Read).and(stream.write_all(b"hello")).unwrap();
+    });
+    assert_eq!(plain.within(PATIENCE).recv(&mut [0; 8]).unwrap().len, 5);
+    assert_eq!(plain.within(PATIENCE).recv(&mut [0; 8]).unwrap().len, 0);
+    assert_eq!(plain.peek(Filter::ANY_TAG), None);
+    client.join().unwrap();
 }

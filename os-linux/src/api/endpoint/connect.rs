@@ -23,6 +23,9 @@ impl Timed<'_> {
     fn connect_local(&mut self, name: &str, shares: bool) -> Result<PeerId, SetupError> {
         let peer = loop {
             match self.driver.with_local(|local, cx| local.connect(cx, name, shares)) {
+                Err(absent @ SetupError::Absent(_)) if self.driver.config.fail_fast => {
+                    return Err(absent);
+                }
                 Err(SetupError::Absent(_) | SetupError::Busy(_))
                     if clock::now() < self.deadline =>
                 {

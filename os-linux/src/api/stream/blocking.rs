@@ -42,9 +42,10 @@ impl Listener {
 
     /// The same, with settings.
     pub fn bind_with(config: Config, name: &str) -> io::Result<Self> {
-        Ok(Self(Acceptor::new(
-            SharedEndpoint::new(super::setup::endpoint(config, Some(name))?).hub,
-        )))
+        let (endpoint, deaf) = super::setup::endpoint(config, Some(name))?;
+        let hub = SharedEndpoint::new(endpoint).hub;
+        hub.lock().deaf = deaf;
+        Ok(Self(Acceptor::new(hub)))
     }
 
     /// Waits for a client, and says who it is if it is a process on this host.
@@ -58,9 +59,12 @@ impl Listener {
 /// Bytes in both directions, as on a `UnixStream`. One thread may read through a shared reference
 /// while another writes.
 ///
-/// What `write` has accepted arrives whatever the writer does next, so `flush` does nothing. A read
-/// gives 0 once the peer has shut its side down or dropped it, and fails with `ConnectionReset` if
-/// the peer's process has ended without doing either.
+/// After `flush`, all that was written arrives whatever the writer does next. Over shared memory
+/// that is so at once. Over a carrier, `flush` waits until the far side has it, but not until that
+/// reads it; a stream that is only dropped goes on delivering for [`linger`](Config::linger).
+///
+/// A read gives 0 once the peer has shut its side down or dropped it, and fails with
+/// `ConnectionReset` if the peer's process has ended without doing either.
 pub struct Stream {
     duplex: Duplex,
     read_timeout: AtomicU64,
@@ -73,16 +77,18 @@ impl Stream {
     }
 
     /// Waits until a listener has this name and has answered, for up to
-    /// [`connect_timeout`](Config::connect_timeout).
+    /// [`connect_timeout`](Config::connect_timeout). See also [`fail_fast`](Config::fail_fast).
     pub fn connect(name: &str) -> io::Result<Self> {
         Self::connect_with(Config::new(), name)
     }
 
     /// The same, with settings.
     pub fn connect_with(config: Config, name: &str) -> io::Result<Self> {
-        let mut endpoint = super::setup::endpoint(config, None)?;
+        let (mut endpoint, deaf) = super::setup::endpoint(config, None)?;
         let peer = endpoint.connect(name)?;
-        Ok(Self::new(Duplex::new(SharedEndpoint::new(endpoint).hub, peer)))
+        let hub = SharedEndpoint::new(endpoint).hub;
+        hub.lock().deaf = deaf;
+        Ok(Self::new(Duplex::new(hub, peer)))
     }
 
     /// Who the peer is, if it is a process on this host.
@@ -91,9 +97,22 @@ impl Stream {
     }
 
     /// Ends writing, so that the peer reads the end after all that was written, or reading, or both.
-    /// Only `Both` disconnects the peer, and so makes its writes fail.
+    /// Once the peer has heard that reading has ended, its writes fail with `BrokenPipe`.
+    ///
+    /// Ending writing flushes. `Both` gives that up after [`linger`](Config::linger), and
+    /// disconnects the peer either way.
     pub fn shutdown(&self, how: Shutdown) -> io::Result<()> {
-        self.duplex.shutdown(how)
+        let ended = self.duplex.shutdown(how);
+        match how {
+            Shutdown::Read => ended,
+            Shutdown::Write => ended.and_then(|()| (&*self).flush()),
+            Shutdown::Both => {
+                let linger = self.duplex.hub.lock().linger();
+                let flushed = self.run(linger, |state| self.duplex.flush(state));
+                self.duplex.disconnect();
+                ended.and(flushed)
+            }
+        }
     }
 
     /// Has each later read fail with `TimedOut` after this long.
@@ -101,25 +120,25 @@ impl Stream {
         self.read_timeout.store(timeout.map_or(NEVER, clock::nanos), Relaxed);
     }
 
-    /// The same, for writes.
+    /// The same, for writes and flushes.
     pub fn set_write_timeout(&self, timeout: Option<Duration>) {
         self.write_timeout.store(timeout.map_or(NEVER, clock::nanos), Relaxed);
     }
 
-    fn run(
+    fn run<T>(
         &self,
-        timeout: &AtomicU64,
-        attempt: impl FnMut(&mut State) -> Attempt<io::Result<usize>>,
-    ) -> io::Result<usize> {
+        timeout: u64,
+        attempt: impl FnMut(&mut State) -> Attempt<io::Result<T>>,
+    ) -> io::Result<T> {
         let hub = &self.duplex.hub;
-        let result = hub.block_on(Some(timeout.load(Relaxed)), hub.until(attempt));
+        let result = hub.block_on(Some(timeout), hub.until(attempt));
         result.unwrap_or_else(|| Err(ErrorKind::TimedOut.into()))
     }
 }
 
 impl Read for &Stream {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.run(&self.read_timeout, |state| {
+        self.run(self.read_timeout.load(Relaxed), |state| {
             let most = buffer.len();
             self.duplex.read(state, most, |bytes| buffer[..bytes.len()].copy_from_slice(bytes))
         })
@@ -128,11 +147,14 @@ impl Read for &Stream {
 
 impl Write for &Stream {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.run(&self.write_timeout, |state| self.duplex.write(state, bytes))
+        self.run(self.write_timeout.load(Relaxed), |state| self.duplex.write(state, bytes))
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        Ok(())
+        if !self.duplex.is_carried {
+            return Ok(());
+        }
+        self.run(self.write_timeout.load(Relaxed), |state| self.duplex.flush(state))
     }
 }
 
@@ -148,7 +170,7 @@ impl Write for Stream {
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        Ok(())
+        (&*self).flush()
     }
 }
 

@@ -5,6 +5,7 @@ use std::net::Shutdown;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use super::setup::DEAF;
 use crate::api::endpoint::shared::{Attempt, Hub, State, Target, Want};
 use crate::{Credentials, End, Error, PeerId};
 
@@ -15,6 +16,8 @@ pub(super) struct Duplex {
     pub hub: Arc<Hub>,
     peer: PeerId,
     pub credentials: Option<Credentials>,
+    /// Whether a carrier lies between what is written and the peer.
+    pub is_carried: bool,
     /// Taken only under the hub's lock.
     flow: Mutex<Flow>,
 }
@@ -26,7 +29,10 @@ struct Flow {
     unread: Range<usize>,
     /// What every read gives once `unread` is empty.
     ending: Option<Result<(), Error>>,
+    read_closed: bool,
     write_closed: bool,
+    /// Whether any bytes have been written since the last flush.
+    unflushed: bool,
 }
 
 /// A peer that closes has ended its stream. One that dies may have been cut short.
@@ -39,8 +45,12 @@ fn ending(error: Error) -> Result<(), Error> {
 
 impl Duplex {
     pub fn new(hub: Arc<Hub>, peer: PeerId) -> Self {
-        let credentials = hub.lock().endpoint.credentials(peer);
-        Self { hub, peer, credentials, flow: Mutex::default() }
+        let (credentials, info) = {
+            let endpoint = &mut hub.lock().endpoint;
+            (endpoint.credentials(peer), endpoint.peer_info(peer))
+        };
+        let is_carried = info.is_ok_and(|info| info.bridge.is_some());
+        Self { hub, peer, credentials, is_carried, flow: Mutex::default() }
     }
 
     fn flow(&self) -> MutexGuard<'_, Flow> {
@@ -76,7 +86,8 @@ impl Duplex {
     }
 
     pub fn write(&self, state: &mut State, bytes: &[u8]) -> Attempt<io::Result<usize>> {
-        if self.flow().write_closed {
+        let mut flow = self.flow();
+        if flow.write_closed || state.deaf.has(self.peer) {
             return Ok(Err(ErrorKind::BrokenPipe.into()));
         }
         let mut len = bytes.len().min(CHUNK);
@@ -90,27 +101,52 @@ impl Duplex {
                 Err(error) => return Ok(Err(error.into())),
             }
         }
+        flow.unflushed |= len != 0;
         Ok(Ok(len))
     }
 
-    pub fn shutdown(&self, how: Shutdown) -> io::Result<()> {
-        let (mut state, mut result) = (self.hub.lock(), Ok(()));
+    /// Ends once the far side has all that was written. Fails if that will never be known.
+    pub fn flush(&self, state: &mut State) -> Attempt<io::Result<()>> {
         let mut flow = self.flow();
-        if how != Shutdown::Write {
+        let result = match state.is_delivered(self.peer) {
+            Ok(false) => return Err(Want::Delivery(self.peer)),
+            // A peer that has closed wants no more, as over shared memory.
+            Err(error) if flow.unflushed && self.is_carried => match error {
+                Error::UnknownPeer => flow.ending.unwrap_or(Err(error)),
+                error => ending(error),
+            },
+            _ => Ok(()),
+        };
+        flow.unflushed = result.is_err();
+        Ok(result.map_err(Into::into))
+    }
+
+    /// Ends one direction or both, and tells the peer.
+    pub fn shutdown(&self, how: Shutdown) -> io::Result<()> {
+        let (mut state, mut told) = (self.hub.lock(), Ok(()));
+        let mut flow = self.flow();
+        if how != Shutdown::Write && !std::mem::replace(&mut flow.read_closed, true) {
             (flow.unread, flow.ending) = (0..0, Some(Ok(())));
+            if how == Shutdown::Read {
+                told = state.send_empty(self.peer.active(DEAF.0, DEAF.1));
+            }
         }
         if how != Shutdown::Read && !std::mem::replace(&mut flow.write_closed, true) {
-            result = match state.send_empty(self.peer) {
-                Ok(()) | Err(Error::PeerGone(..) | Error::UnknownPeer) => Ok(()),
-                Err(error) => Err(error.into()),
-            };
-        }
-        if how == Shutdown::Both {
-            state.forget(self.peer);
+            told = state.send_empty(self.peer);
         }
         drop(flow);
         state.wake_peer(self.peer);
-        result
+        match told {
+            Err(Error::PeerGone(..) | Error::UnknownPeer | Error::Unsupported) => Ok(()),
+            told => Ok(told?),
+        }
+    }
+
+    pub fn disconnect(&self) {
+        let mut state = self.hub.lock();
+        state.forget(self.peer);
+        state.deaf.set(self.peer, false);
+        state.wake_peer(self.peer);
     }
 }
 
@@ -118,6 +154,7 @@ impl Drop for Duplex {
     fn drop(&mut self) {
         if self.hub.maker.is_here() {
             let _ = self.shutdown(Shutdown::Both);
+            self.disconnect();
         }
     }
 }

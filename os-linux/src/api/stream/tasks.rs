@@ -13,6 +13,13 @@ use super::duplex::Duplex;
 use crate::api::endpoint::shared::{Attempt, Hub, State, Ticket};
 use crate::{AsyncEndpoint, Config, Credentials};
 
+fn endpoint(config: Config, name: Option<&str>) -> io::Result<AsyncEndpoint> {
+    let (endpoint, deaf) = super::setup::endpoint(config, name)?;
+    let endpoint = AsyncEndpoint::new(endpoint)?;
+    endpoint.hub().lock().deaf = deaf;
+    Ok(endpoint)
+}
+
 /// Accepts byte streams, as tokio's `UnixListener` does. Dropping it frees the name, and leaves its
 /// streams open.
 pub struct AsyncListener {
@@ -31,7 +38,7 @@ impl AsyncListener {
 
     /// The same, with settings.
     pub fn bind_with(config: Config, name: &str) -> io::Result<Self> {
-        let endpoint = AsyncEndpoint::new(super::setup::endpoint(config, Some(name))?)?;
+        let endpoint = endpoint(config, Some(name))?;
         Ok(Self { acceptor: Acceptor::new(endpoint.hub().clone()), endpoint })
     }
 
@@ -65,7 +72,7 @@ impl AsyncStream {
 
     /// The same, with settings.
     pub async fn connect_with(config: Config, name: &str) -> io::Result<Self> {
-        let endpoint = AsyncEndpoint::new(super::setup::endpoint(config, None)?)?;
+        let endpoint = endpoint(config, None)?;
         let peer = endpoint.connect(name).await?;
         Ok(Self::new(Duplex::new(endpoint.hub().clone(), peer), endpoint))
     }
@@ -77,11 +84,11 @@ impl AsyncStream {
 }
 
 /// Yields now and then, so that a stream that is always ready does not starve other tasks.
-fn poll(
+fn poll<T>(
     (hub, ticket): (&Hub, &mut Ticket),
     cx: &mut Context,
-    attempt: impl FnOnce(&mut State) -> Attempt<io::Result<usize>>,
-) -> Poll<io::Result<usize>> {
+    attempt: impl FnOnce(&mut State) -> Attempt<io::Result<T>>,
+) -> Poll<io::Result<T>> {
     let budget = ready!(poll_proceed(cx));
     let result = ready!(hub.poll(ticket, cx, attempt));
     budget.made_progress();
@@ -110,12 +117,17 @@ impl AsyncWrite for AsyncStream {
         poll((&duplex.hub, writer), cx, |state| duplex.write(state, bytes))
     }
 
-    fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Poll::Ready(Ok(()))
+    fn poll_flush(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        let Self { duplex, writer, .. } = self.get_mut();
+        if !duplex.is_carried {
+            return Poll::Ready(Ok(()));
+        }
+        poll((&duplex.hub, writer), cx, |state| duplex.flush(state))
     }
 
-    fn poll_shutdown(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Poll::Ready(self.duplex.shutdown(Shutdown::Write))
+    fn poll_shutdown(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.duplex.shutdown(Shutdown::Write)?;
+        self.poll_flush(cx)
     }
 }
 

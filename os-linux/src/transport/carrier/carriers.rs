@@ -57,6 +57,7 @@ impl Carriers {
         }
         let mut entry = Entry::new(Some(address), role);
         self.connect(cx, &mut entry)?;
+        self.stale |= cx.config.fail_fast;
         self.entries.push(entry);
         Ok(())
     }
@@ -125,6 +126,11 @@ impl Carriers {
                 _ => None,
             })
         })
+    }
+
+    /// Whether a call to this address goes on.
+    pub fn is_calling(&self, text: &str) -> bool {
+        self.entries.iter().any(|entry| entry.is_for(text))
     }
 
     /// Drops an answer that nobody took, and that may be long out of date.
@@ -201,6 +207,7 @@ impl Carriers {
                 None if now >= entry.retry_at => self.connect(cx, &mut entry),
                 _ => Ok(()),
             }
+            .and_then(|()| if cx.config.fail_fast { entry.check_listener() } else { Ok(()) })
             .and_then(|()| entry.tend(now));
             if !matches!(kept, Ok(true)) {
                 entry.line.take().inspect(|line| self.unwatch(cx.poller, line));

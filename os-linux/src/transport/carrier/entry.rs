@@ -53,6 +53,17 @@ impl Entry {
         self.role != Role::Spent && self.address.as_ref().is_some_and(|it| it.text == text)
     }
 
+    /// Fails if this is a call to a device that is not there, or to a port that is closed.
+    pub fn check_listener(&self) -> Result<(), SetupError> {
+        let calls = matches!(self.role, Role::Connect(_)) && !self.busy;
+        match &self.address {
+            Some(address) if calls && self.line.as_ref().is_none_or(|line| line.get().refused) => {
+                Err(SetupError::Absent(address.text.clone()))
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// Does one chore. Returns the answer to a call, if that has been decided.
     pub fn work(
         &mut self,

@@ -95,6 +95,8 @@ pub(super) struct Line {
     door: Option<Door>,
     pub crossings: Crossings,
     resting_until: u64,
+    /// Whether a call has found nobody at the other end of the wire.
+    pub refused: bool,
     /// How often the endpoint has found packets here since it last slept.
     run: u32,
 }
@@ -106,7 +108,7 @@ impl Line {
         let (region_size, limit) = (endpoint.geometry.region_size() as usize, endpoint.max_peers);
         let (slots, by_remote) = Default::default();
         let crossings = Crossings { slots, by_remote, recent: 0, config, region_size, limit };
-        Self { wire, door, crossings, resting_until: 0, run: 0 }
+        Self { wire, door, crossings, resting_until: 0, refused: false, run: 0 }
     }
 
     pub fn listens(&self) -> bool {
@@ -140,6 +142,7 @@ impl Line {
         });
         door.iter_mut().for_each(|door| door.answer(wire));
         let gone = !came && wire.take_gone();
+        self.refused |= gone;
         for crossing in crossings.slots.iter_mut().flatten() {
             match crossing.stage {
                 Stage::Calling(_) if door.is_none() && now < *resting_until && !gone => continue,

@@ -47,6 +47,10 @@ impl Medium for Bridged {
         Some(self.store.clone())
     }
 
+    fn is_delivered(&self) -> bool {
+        self.line.get().crossings.get(self.index).is_some_and(|it| it.bridge.is_delivered())
+    }
+
     fn counts(&self) -> Option<Counts> {
         self.line.get().crossings.get(self.index).map(|crossing| crossing.bridge.counts())
     }

@@ -64,8 +64,8 @@ impl State {
     }
 
     /// Queues an empty message, and drops its completion.
-    pub fn send_empty(&mut self, peer: PeerId) -> Result<(), Error> {
-        let op = self.lend(|endpoint| endpoint.post_send(peer, Vec::new()))?;
+    pub fn send_empty(&mut self, to: impl Into<To>) -> Result<(), Error> {
+        let op = self.lend(|endpoint| endpoint.post_send(to, Vec::new()))?;
         self.abandoned.insert(op);
         Ok(())
     }
@@ -85,6 +85,11 @@ impl State {
     /// Why a peer will send no more, once all its untagged messages have been received.
     pub fn ending(&mut self, peer: PeerId) -> Option<Error> {
         self.driver().engine.stored(&peer.into()).err()
+    }
+
+    /// In nanoseconds.
+    pub fn linger(&mut self) -> u64 {
+        clock::nanos(self.driver().config.linger)
     }
 
     pub fn unbind(&mut self) {
@@ -198,6 +203,9 @@ impl Hub {
         let mut attempt = |state: &mut State| {
             let late = clock::now() >= deadline;
             let peer = match calling.1.map_or_else(|| state.dial(name), Ok) {
+                Err(SetupError::Absent(name)) if state.driver().gives_up_on(&name) => {
+                    return Ok(Err(SetupError::Absent(name)));
+                }
                 Err(
                     SetupError::Absent(_)
                     | SetupError::Busy(_)

@@ -8,11 +8,13 @@
 //! |---|---|
 //! | `hub` | the lock, and attempts as futures |
 //! | `state` | who waits for what, and the runner's turn |
+//! | `marks` | peers that a handler has marked |
 //! | `calls`, `receive` | each call, once for both kinds of handle |
 //! | `threads`, `tasks` | the two runners, and their handles |
 
 mod calls;
 mod hub;
+mod marks;
 mod receive;
 mod state;
 #[cfg(feature = "tokio")]
@@ -20,6 +22,7 @@ mod tasks;
 mod threads;
 
 pub(crate) use hub::Hub;
+pub(crate) use marks::Marks;
 pub(crate) use receive::Target;
 #[cfg(feature = "tokio")]
 pub(crate) use state::Ticket;

@@ -3,9 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::io::Write;
 use std::os::fd::{AsRawFd, RawFd};
+use std::sync::Arc;
 use std::task::Waker;
 use std::thread::Thread;
 
+use super::marks::Marks;
 use crate::driver::Driver;
 use crate::driver::waiter::{Next, Wait};
 use crate::sys::clock::{self, NEVER};
@@ -29,6 +31,8 @@ pub(crate) enum Want {
     Completion(OpId),
     /// Room at this peer, or its end.
     Room(PeerId),
+    /// That [`State::is_delivered`] holds for this peer.
+    Delivery(PeerId),
     Event,
     /// A count of notices other than this one, or else this time.
     Notice(u32, u64),
@@ -77,6 +81,8 @@ pub(crate) struct State {
     unclaimed: VecDeque<Completion>,
     event: Option<Event>,
     pub(super) closed: bool,
+    /// The peers of streams that read no more, and so will never have room.
+    pub deaf: Arc<Marks>,
 }
 
 /// Checks, also after a panic, that a lent endpoint is still there.
@@ -113,6 +119,7 @@ impl State {
             unclaimed: VecDeque::new(),
             event: None,
             closed: false,
+            deaf: Arc::default(),
         }
     }
 
@@ -199,6 +206,11 @@ impl State {
         })
     }
 
+    /// Whether all that this peer's link has taken would arrive even if this process ended now.
+    pub fn is_delivered(&mut self, peer: PeerId) -> Result<bool, Error> {
+        Ok(self.driver().engine.link(peer)?.port().medium.is_delivered())
+    }
+
     /// Wakes those who wait for this peer alone, for a change that no want describes.
     pub fn wake_peer(&mut self, peer: PeerId) {
         self.wake(|_, want| match want {
@@ -242,8 +254,11 @@ impl State {
             Want::Room(peer) => {
                 let engine = &mut state.driver().engine;
                 let all = || std::iter::from_fn(|| engine.take_room()).collect::<Vec<_>>();
-                rooms.get_or_insert_with(all).contains(&peer) || engine.link(peer).is_err()
+                rooms.get_or_insert_with(all).contains(&peer)
+                    || engine.link(peer).is_err()
+                    || state.deaf.has(peer)
             }
+            Want::Delivery(peer) => state.is_delivered(peer) != Ok(false),
             Want::Event => {
                 state.event = state.take_event();
                 state.event.is_some()
