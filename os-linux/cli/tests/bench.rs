@@ -20,7 +20,7 @@ fn two_cpus() -> Option<MutexGuard<'static, ()>> {
 }
 
 fn bench(args: &[&str]) -> Vec<String> {
-    let output = start(&[&["bench"], args].concat()).succeeds_quietly();
+    let output = start(&[&["bench", "--time", "10ms"], args].concat()).succeeds_quietly();
     String::from_utf8(output).unwrap().lines().map(String::from).collect()
 }
 
@@ -75,7 +75,8 @@ fn the_table_has_a_row_for_an_empty_message_between_sleepers() {
 fn every_api_delivers_fresh_messages() {
     let Some(_cpus) = two_cpus() else { return };
     let apis = [("posted", "inject"), ("am", "SAR"), ("rma", "SAR"), ("atomic", "inject")];
-    for (api, protocol) in apis.into_iter().chain([("segment", "segment"), ("view", "view")]) {
+    let more = [("segment", "segment"), ("view", "view"), ("shared", "SAR")];
+    for (api, protocol) in apis.into_iter().chain(more) {
         let size = if protocol == "inject" { "4k" } else { "40k" };
         let lines = bench(&["--api", api, "--fresh", "--test", "stream", "--size", size, "--json"]);
         assert_eq!(member(&lines[0], "protocol"), format!("{protocol:?}"), "{api}");
@@ -95,6 +96,46 @@ fn one_core_is_compared_with_a_socket_and_a_crowd_with_none() {
     } else {
         start(&["bench", "--test", "crowd"]).fails("transom: ");
     }
+}
+
+#[test]
+fn each_case_that_is_asked_for_has_a_row_beside_its_floor() {
+    let Some(_cpus) = two_cpus() else { return };
+    let rows = |args: &[&str]| {
+        let lines = bench(&[args, &["--json"]].concat());
+        let row = |line: &String| {
+            assert!(
+                ["value", "floor"]
+                    .iter()
+                    .all(|key| member(line, key).parse::<f64>().unwrap() > 0.0),
+                "{line}"
+            );
+            ["test", "case", "floor_method"]
+                .map(|key| member(line, key).trim_matches('"'))
+                .join(" ")
+        };
+        lines.iter().map(row).collect::<Vec<_>>()
+    };
+    let situations = ["16-peers", "64-peers", "posted", "masked", "stored", "segment"];
+    assert_eq!(
+        rows(&["--test", "rate", "--size", "8", "--situation", &situations.join(",")]),
+        situations.map(|situation| format!("rate tagged/{situation} slot"))
+    );
+    assert_eq!(
+        rows(&["--test", "remote,wake,many-to-one,all-to-all"]),
+        [
+            "remote write slot",
+            "remote read slot",
+            "remote fetch slot",
+            "wake call unix-socket",
+            "wake epoll unix-socket",
+            "wake tokio unix-socket",
+            "many-to-one tagged slot",
+            "all-to-all tagged slot",
+        ]
+    );
+    let choice = rows(&["--test", "choice", "--size", "128k", "--fresh"]);
+    assert_eq!(choice[0], "choice over SAR forced-sar");
 }
 
 /// Starts a full run, and returns once it is measuring.
@@ -139,6 +180,7 @@ fn mistakes_are_named() {
     start(&["bench", "--test", "stream", "--size", "0"]).fails("at least 1 byte");
     start(&["bench", "--test", "speed"]).fails("latency, rate, stream");
     start(&["bench", "--cpus", "0,0"]).fails("two different CPU numbers");
+    start(&["bench", "--situation", "64-peers", "--api", "am"]).fails("needs `--api tagged`");
     if two_cpus().is_some() {
         start(&["bench", "--cpus", "99999,0"]).fails("CPU 99999 is not one");
     }

@@ -1,190 +1,115 @@
 //! The turns.
 //!
-//! A run visits every figure in each of several passes, so that it meets whatever placements the
-//! host deals out. In a round each contender has one turn, and the floor's 8-byte latency is probed
-//! before and after it.
+//! A stage visits every row in each of several passes, so that it meets whatever placements the
+//! host deals out, and opens all ports anew each time. In a round each contender has one turn, and
+//! the floor's 8-byte latency is probed before and after it.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::Path;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::ValueEnum;
-use transom_linux::{Config, Waiting};
+use transom_bench::figure::{Figure, Pattern};
+use transom_bench::floor::Method;
+use transom_bench::measure::{self, Samples};
+use transom_bench::team::{self, Team};
+use transom_bench::traffic::{Boxed, Part};
 
-use crate::contender::floor::Floor;
-use crate::contender::{Contender, Opener, Runner};
-use crate::pair::Pair;
+use crate::Args;
+use crate::contender::Opener;
+use crate::questions::{Question, Row, Who, name};
 use crate::samples::Turn;
-use crate::targets::{Choice, Figure, Group, TAGGED, Target, Test, Who};
-use crate::traffic::Traffic;
 
-/// A turn and a visit go on for this long, or for one batch and one round.
-const TURN: Duration = Duration::from_micros(1500);
-const VISIT: Duration = Duration::from_millis(40);
-/// A figure that has a row to itself gets this many visits in each pass.
-const ROW_VISITS: u32 = 5;
-/// No cache holds messages of this size, so a turn need not warm any.
-const COLD: usize = 32 << 20;
+/// How many round trips give one figure for the tail.
+const TAIL_TRIPS: usize = 10_000;
 
-#[derive(clap::Args)]
-pub struct Args {
-    #[command(flatten)]
-    choice: Choice,
-    #[arg(long, value_delimiter = ',')]
-    peers: Vec<Who>,
-    /// How often each figure is visited
-    #[arg(long)]
-    rounds: u32,
-    /// Let Transom wait as it does by default, and not poll without end
-    #[arg(long)]
-    spin: bool,
-    #[arg(long)]
-    part: Part,
-    #[arg(long)]
-    fresh: bool,
-    #[arg(long, value_parser = clap::value_parser!(u8).range(0..2))]
-    side: u8,
-    #[arg(long)]
-    cpu: usize,
-    /// An empty file, the same for both sides
-    #[arg(long)]
-    meeting: PathBuf,
-    /// The folder with the peers' drivers
-    #[arg(long)]
-    drivers: PathBuf,
-    #[arg(long)]
-    samples: PathBuf,
-}
-
-/// What needs a pair of processes to itself.
-#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-enum Part {
-    /// All that shares memory
-    Usual,
+/// What needs a team of processes to itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Stage {
+    Pair,
     /// Once more, for peers whose environment keeps them from `process_vm_readv`
     Copies,
-    /// The bridge, whose threads would disturb the others
-    Udp,
+    Cores,
 }
 
-/// Who runs in a figure, and for how many visits.
-type Plan = BTreeMap<Figure, (BTreeSet<Who>, u32)>;
-
-impl Args {
-    fn plan(&self) -> Result<Plan> {
-        let mut plan = Plan::new();
-        for target in self.choice.targets()? {
-            let Target { ours, rivals, .. } = target;
-            let mut others: Vec<_> = [&[rivals][..], &ours.equals()].concat().concat();
-            others.retain(|who| who.peer().is_none_or(|peer| self.peers.contains(&peer)));
-            others.retain(|who| self.part != Part::Copies || TAGGED.contains(who));
-            if others.is_empty() || (target.group == Group::Udp) != (self.part == Part::Udp) {
-                continue;
+impl Stage {
+    /// The rows that it visits, each with its question's name and who runs.
+    pub fn rows(self, questions: &[Question]) -> Vec<(String, &Row, Vec<Who>)> {
+        let rows = questions.iter().flat_map(|it| it.rows.iter().map(|row| (name(it.topic), row)));
+        let mut rows: Vec<_> = rows.map(|(name, row)| (name, row, row.field.clone())).collect();
+        rows.retain_mut(|(_, Row { figure, .. }, field)| match self {
+            Self::Copies => {
+                field.retain(|&who| who == Who::Transom || who.has_tags());
+                figure.size >= 4 << 10 && field.len() > 1
             }
-            let least = if self.part == Part::Copies { 4096 } else { 0 };
-            for &figure in &target.figures {
-                if figure.fresh == self.fresh && figure.size >= least {
-                    let (runners, visits) = plan.entry(figure).or_default();
-                    runners.extend(others.iter().chain([&ours]));
-                    *visits = if target.figures.len() == 1 { ROW_VISITS } else { 1.max(*visits) };
-                }
-            }
-        }
-        Ok(plan)
+            _ => figure.is_collective() == (self == Self::Cores),
+        });
+        rows
     }
 }
 
-struct Bench {
-    pair: &'static Pair,
-    traffic: Traffic,
-    probe: (Contender, Traffic),
+/// The floor's latency at this moment. Its ring has to come back into the caches first.
+fn probe(floor: &mut Option<Boxed>) -> Result<f64> {
+    let Some(floor) = floor else { return Ok(0.0) };
+    (0..2).try_for_each(|_| floor.batch(&mut Samples::default()))?;
+    let mut samples = Samples::default();
+    floor.batch(&mut samples)?;
+    Ok(samples.quantile(0.5))
 }
 
-impl Bench {
-    /// The floor's latency at this moment.
-    fn probe(&mut self) -> f64 {
-        let (floor, traffic) = &mut self.probe;
-        floor.runner.batch(traffic);
-        traffic.sum_up()
-    }
-
-    /// The first turn at a figure also checks every byte.
-    fn turn(&mut self, runner: &mut dyn Runner, first: bool) -> f64 {
-        let Self { pair, traffic, .. } = self;
-        if first {
-            traffic.inbound.wipe();
-        }
-        if first || traffic.figure.size < COLD {
-            runner.batch(traffic);
-            pair.agree(true, || runner.progress());
-            traffic.times.clear();
-        }
-        if first && runner.copies() {
-            traffic.inbound.audit();
-            pair.agree(true, || {});
-        }
-        let start = Instant::now();
-        loop {
-            runner.batch(traffic);
-            if !pair.agree(start.elapsed() < TURN, || runner.progress()) {
-                return traffic.sum_up();
-            }
-        }
-    }
-}
-
-pub fn run(args: Args) -> Result<()> {
-    let (plan, leads) = (args.plan()?, args.side == 0);
-    if plan.is_empty() {
-        return Ok(());
-    }
-    let pair = Pair::join(&args.meeting, leads, args.cpu)?;
-    let config = if args.spin { Config::new() } else { Config::new().waiting(Waiting::BusyPoll) };
-    let (mut opener, mut all) = (Opener::new(pair, config, &args.drivers), Vec::new());
-    for who in plan.values().flat_map(|(runners, _)| runners).collect::<BTreeSet<_>>() {
-        all.extend(opener.open(*who)?);
-    }
-    let small = Figure { fresh: false, test: Test::Latency, size: 8 };
-    let probe =
-        (Contender::waiting(Who::Floor, Floor::new(pair, None)), Traffic::new(small, leads));
-    let mut bench = Bench { pair, traffic: Traffic::new(small, leads), probe };
-    let mut samples = File::options().append(true).create(true).open(&args.samples)?;
+pub fn run(
+    team: &Team,
+    args: &Args,
+    stage: Stage,
+    questions: &[Question],
+    samples: &Path,
+) -> Result<()> {
+    let small = || Method::TwoCopies.open(&Part::new(team, Figure::new(Pattern::PingPong, 8))?);
+    let mut floor = (stage != Stage::Cores).then(small).transpose()?;
+    let mut file = File::options().append(true).open(samples)?;
+    let (mut opener, mut order) =
+        (Opener::new(args.spin, stage == Stage::Copies), fastrand::Rng::with_seed(0));
     // Rounds of different runs must not be paired.
-    let mut round = u64::from(std::process::id()) << 32;
-    let mut order = fastrand::Rng::with_seed(0);
-
-    for pass in 0..args.rounds {
-        for (&figure, (runners, visits)) in &plan {
-            let mut field: Vec<_> =
-                all.iter_mut().filter(|it| runners.contains(&it.who) && it.runs(figure)).collect();
-            bench.traffic.begin(figure);
-            field.iter_mut().for_each(|it| it.runner.prepare(&mut bench.traffic));
-            let (start, mut first, mut lines) = (Instant::now(), pass == 0, String::new());
-            while pair.agree(lines.is_empty() || start.elapsed() < VISIT * *visits, || {}) {
-                // Nobody always follows the same one.
-                order.shuffle(&mut field);
-                let mut before = bench.probe();
-                for Contender { who, style, runner } in &mut field {
-                    let (time, after) = (bench.turn(&mut **runner, first), bench.probe());
-                    let copies = args.part == Part::Copies && TAGGED.contains(who);
-                    let variant = [*style, if copies { "no kernel copy" } else { "" }];
-                    let variant = variant.join(", ").trim_matches([',', ' ']).to_owned();
-                    let turn = Turn { figure, round, who: *who, variant, time, before, after };
-                    lines += &format!("{turn}\n");
-                    before = after;
-                }
-                (round, first) = (round + 1, false);
-            }
-            if leads {
-                samples.write_all(lines.as_bytes())?;
+    let mut round = u64::from(fastrand::u32(..)) << 32;
+    let rows = stage.rows(questions);
+    for (question, Row { label, figure, quantile, .. }, field) in
+        rows.iter().cycle().take(rows.len() * args.rounds as usize)
+    {
+        let (part, mut contenders) = (Part::new(team, *figure)?, Vec::new());
+        let failed = |who: Who| format!("{} in {question}, {label}", who.column());
+        for &who in field {
+            for (variant, mut subject) in opener.open(who, &part).with_context(|| failed(who))? {
+                measure::prove(team, &mut *subject).with_context(|| failed(who))?;
+                contenders.push((who, variant, subject));
             }
         }
+        let (start, mut lines) = (Instant::now(), String::new());
+        let time = Duration::from_millis(args.time);
+        while team.agree(lines.is_empty() || start.elapsed() < time, || {}) {
+            // Nobody always follows the same one.
+            order.shuffle(&mut contenders);
+            let mut before = probe(&mut floor)?;
+            for (who, variant, subject) in &mut contenders {
+                let mut turn = || measure::turn(team, &mut **subject).with_context(|| failed(*who));
+                let mut times = turn()?;
+                while *quantile > 0.5 && team.agree(times.0.len() < TAIL_TRIPS, || {}) {
+                    times.0.extend(turn()?.0);
+                }
+                let (time, after) = (times.quantile(*quantile), probe(&mut floor)?);
+                let column = who.column();
+                let turn =
+                    Turn { question, row: label, column, variant, round, time, before, after };
+                (lines, before) = (format!("{lines}{turn}\n"), after);
+            }
+            round += 1;
+        }
+        if team.leads() {
+            file.write_all(lines.as_bytes())?;
+        }
     }
-    pair.agree(true, || {});
-    drop(all);
+    team.meet(team::doze);
     opener.close();
     Ok(())
 }

@@ -3,9 +3,8 @@
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
+use transom_bench::measure::{Samples, Subject};
 use transom_linux::{Endpoint, Filter, OpId, PeerId};
-
-use super::measure::{Samples, Subject};
 
 const BATCH: usize = 1000;
 /// A prime, so that the tags come in an order that no cache foresees.
@@ -57,10 +56,6 @@ impl Subject for Matching {
             ensure!(bytes == tag.to_le_bytes(), "tag {tag} matched another's message");
         }
         samples.add(start.elapsed(), BATCH);
-        Ok(())
-    }
-
-    fn audit(&mut self) -> Result<()> {
         Ok(())
     }
 }

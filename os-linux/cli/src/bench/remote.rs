@@ -1,30 +1,34 @@
-//! Writes and atomics. Each process changes the other's registered memory, and watches its own.
+//! Writes, reads and atomics on the other process's registered memory.
 
 #![allow(unsafe_code)]
 
+use std::time::Instant;
+
 use anyhow::{Result, anyhow, bail, ensure};
+use transom_bench::measure::{Samples, Subject};
+use transom_bench::payload::{self, Payload};
+use transom_bench::traffic::{Channel, Part};
+use transom_bench::transom::Link;
 use transom_linux::{
     At, Atomic, Endpoint, Event, Key, NumberType, Operation, Options, PeerId, Rights, Spans,
 };
 
-use super::payload::{self, Outbox};
-use super::traffic::{Channel, Part};
-
 /// This side's registered memory, and the other's.
-struct Ends<'a> {
-    endpoint: &'a mut Endpoint,
+struct Ends {
+    endpoint: Endpoint,
     peer: PeerId,
     own: Key,
     theirs: At,
 }
 
-impl<'a> Ends<'a> {
-    fn new(endpoint: &'a mut Endpoint, peer: PeerId, len: usize) -> Result<Self> {
+impl Ends {
+    fn new(Link { mut endpoint, peers, .. }: Link, len: usize) -> Result<Self> {
+        let peer = peers[0];
         let own = endpoint.register(crate::buffer::zeroed(len)?, Rights::all(), Some(peer))?;
         let mut theirs = [0; 16];
         endpoint.send(peer, &own.to_bytes())?;
         endpoint.recv_from(peer, &mut theirs)?;
-        let theirs = peer.at(Key::from_bytes(theirs), 0).options(Options::SILENT);
+        let theirs = peer.at(Key::from_bytes(theirs), 0);
         Ok(Self { endpoint, peer, own, theirs })
     }
 
@@ -37,39 +41,32 @@ impl<'a> Ends<'a> {
     }
 }
 
-impl Drop for Ends<'_> {
-    fn drop(&mut self) {
-        let _ = self.endpoint.withdraw(self.own);
-    }
-}
-
 /// The writes of one window have the same bytes, and the last raises an event at the target.
-pub struct Writes<'a> {
-    ends: Ends<'a>,
-    outbox: Outbox,
+pub struct Writes {
+    ends: Ends,
+    outbox: Payload,
     windows: u64,
     fresh: bool,
 }
 
-impl<'a> Writes<'a> {
-    pub fn new(endpoint: &'a mut Endpoint, peer: PeerId, part: Part) -> Result<Self> {
-        let (ends, fresh) = (Ends::new(endpoint, peer, part.receives)?, part.fresh);
-        Ok(Self { ends, outbox: Outbox::new(part.sends, fresh)?, windows: 0, fresh })
+impl Writes {
+    pub fn new(link: Link, part: &Part) -> Result<Self> {
+        let (ends, fresh) = (Ends::new(link, part.receives)?, part.figure.fresh);
+        Ok(Self { ends, outbox: part.outbox.clone(), windows: 0, fresh })
     }
 }
 
-impl Channel for Writes<'_> {
+impl Channel for Writes {
     fn send(&mut self, count: usize) -> Result<()> {
         let Ends { endpoint, theirs, .. } = &mut self.ends;
-        self.outbox.send(1, |bytes| {
-            for left in (0..count).rev() {
-                let at = if left == 0 { theirs.data(0) } else { *theirs };
-                // SAFETY: the outbox changes only after the other side has answered the last write,
-                // and is dropped only after `settle`, or with the process.
-                endpoint.post_write_raw(at, unsafe { Spans::one(bytes) })?;
-            }
-            Ok(())
-        })
+        let (bytes, at) = (self.outbox.write(0), theirs.options(Options::SILENT));
+        for left in (0..count).rev() {
+            // SAFETY: the outbox changes only after the other side has answered the last write,
+            // and is dropped only after `settle`, or after the endpoint.
+            let bytes = unsafe { Spans::one(bytes) };
+            endpoint.post_write_raw(if left == 0 { at.data(0) } else { at }, bytes)?;
+        }
+        Ok(())
     }
 
     fn recv(&mut self, _: usize) -> Result<()> {
@@ -91,36 +88,41 @@ impl Channel for Writes<'_> {
 
     fn audit(&mut self) -> Result<()> {
         let written = self.ends.endpoint.registered(self.ends.own)?;
-        payload::audit(written, self.windows, self.fresh)
+        payload::audit(written, self.fresh)
     }
 }
 
 /// Each atomic adds 1 to every number of an array.
-pub struct Sums<'a> {
-    ends: Ends<'a>,
+pub struct Sums {
+    ends: Ends,
     ones: Vec<u8>,
     awaited: u64,
 }
 
-impl<'a> Sums<'a> {
+impl Sums {
     const SUM: Atomic = Atomic { operation: Operation::Sum, number: NumberType::U64, fetch: false };
 
-    pub fn new(endpoint: &'a mut Endpoint, peer: PeerId, part: Part) -> Result<Self> {
-        let (size, limit) = (part.figure.size, 8 * endpoint.atomic_limit(peer, Self::SUM)?);
+    pub fn new(mut link: Link, part: &Part) -> Result<Self> {
+        let (size, limit) =
+            (part.figure.size, 8 * link.endpoint.atomic_limit(link.peers[0], Self::SUM)?);
         let fits = size.is_multiple_of(8) && (8..=limit).contains(&size);
         ensure!(fits, "an atomic's size is a multiple of 8, from 8 to {limit}");
         let ones = 1u64.to_le_bytes().repeat(part.sends / 8);
-        Ok(Self { ends: Ends::new(endpoint, peer, part.receives)?, ones, awaited: 0 })
+        Ok(Self { ends: Ends::new(link, part.receives)?, ones, awaited: 0 })
     }
 }
 
-impl Channel for Sums<'_> {
+impl Channel for Sums {
     fn send(&mut self, count: usize) -> Result<()> {
         for _ in 0..count {
             // SAFETY: the operands never change, and are dropped only after `settle`, or with the
             // process.
             let ones = unsafe { Spans::one(self.ones.as_slice()) };
-            self.ends.endpoint.post_atomic_raw(self.ends.theirs, Self::SUM, ones)?;
+            self.ends.endpoint.post_atomic_raw(
+                self.ends.theirs.options(Options::SILENT),
+                Self::SUM,
+                ones,
+            )?;
         }
         Ok(())
     }
@@ -143,5 +145,66 @@ impl Channel for Sums<'_> {
     fn audit(&mut self) -> Result<()> {
         payload::check(self.ends.endpoint.registered(self.ends.own)?, self.awaited, true)
             .map_err(|_| anyhow!("the sums differ from the number of atomics"))
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Access {
+    Write,
+    Read,
+    Fetch,
+}
+
+/// The leader's blocking calls on 8 bytes, while the follower waits for the end of the batch.
+pub struct Trips {
+    ends: Ends,
+    access: Access,
+    leads: bool,
+    /// What the follower's memory holds.
+    number: u64,
+}
+
+impl Trips {
+    const COUNT: usize = 32;
+
+    pub fn new(link: Link, access: Access, leads: bool) -> Result<Self> {
+        Ok(Self { ends: Ends::new(link, 8)?, access, leads, number: 0 })
+    }
+
+    #[inline(always)]
+    fn trip(&mut self) -> Result<()> {
+        let (Ends { endpoint, theirs, .. }, mut seen) = (&mut self.ends, [!self.number]);
+        match self.access {
+            Access::Write => {
+                self.number += 1;
+                return Ok(endpoint.write(*theirs, &self.number.to_ne_bytes())?);
+            }
+            Access::Read => {
+                let mut bytes = seen[0].to_ne_bytes();
+                endpoint.read(*theirs, &mut bytes)?;
+                seen[0] = u64::from_ne_bytes(bytes);
+            }
+            Access::Fetch => endpoint.atomic(*theirs, Operation::Sum, &[1], &mut seen)?,
+        }
+        ensure!(seen == [self.number], "{} came back instead of {}", seen[0], self.number);
+        self.number += u64::from(self.access == Access::Fetch);
+        Ok(())
+    }
+}
+
+impl Subject for Trips {
+    fn batch(&mut self, samples: &mut Samples) -> Result<()> {
+        if !self.leads {
+            let (Ends { endpoint, peer, own, .. }, mut due) = (&mut self.ends, [0; 8]);
+            endpoint.recv_from(*peer, &mut due)?;
+            ensure!(*endpoint.registered(*own)? == due, "the memory lacks the last change");
+            return Ok(());
+        }
+        for _ in 0..4 {
+            let start = Instant::now();
+            (0..Self::COUNT).try_for_each(|_| self.trip())?;
+            samples.add(start.elapsed(), 2 * Self::COUNT);
+        }
+        Ok(self.ends.endpoint.send(self.ends.peer, &self.number.to_ne_bytes())?)
     }
 }

@@ -3,84 +3,75 @@
 use std::io::{self, Write};
 
 use anyhow::{Context, Result};
+use clap::ValueEnum;
+use transom_bench::figure::Figure;
+use transom_bench::measure::{Outcome, digits};
 
-use super::measure::Outcome;
-use super::pair::Cpus;
-use super::{Figure, Test};
+use super::plan::{Case, Test};
 use crate::units::Size;
 
+#[derive(Clone)]
 pub struct Row {
-    pub figure: Figure,
-    pub protocol: &'static str,
+    /// The calls, and the situation.
+    pub case: String,
+    pub protocol: String,
     /// How the floor moved the same messages.
     pub method: &'static str,
     pub outcome: Outcome,
+    pub floor: f64,
 }
 
-impl Test {
-    pub(super) fn name(self) -> &'static str {
-        match self {
-            Self::Latency => "latency",
-            Self::Rate => "rate",
-            Self::Stream => "stream",
-            Self::Match => "match",
-            Self::Crowd => "crowd",
-            Self::OneCore => "one-core",
-            Self::Echo => "echo",
-        }
-    }
+/// An option's value, as it is typed.
+pub fn name(value: impl ValueEnum) -> String {
+    value.to_possible_value().map(|it| it.get_name().into()).unwrap_or_default()
 }
 
-pub struct Report {
+pub fn heading(cpus: &[usize]) -> Result<()> {
+    let build = if cfg!(debug_assertions) { ", in a debug build" } else { "" };
+    print(&match cpus {
+        [first, second] => format!("Between CPUs {first} and {second}{build}\n"),
+        _ => format!("Among {} CPUs{build}\n", cpus.len()),
+    })?;
+    let names =
+        ["test", "size", "protocol", "median", "p99", "floor", "unit", "/ floor", "p99.9", "case"];
+    print(&columns(names))
+}
+
+pub fn row(
+    &Case { test, figure: Figure { size, fresh, .. }, .. }: &Case,
+    row: &Row,
     json: bool,
+) -> Result<()> {
+    let Row { case, protocol, method, outcome, floor } = row;
+    let convert = |ns: f64| match test {
+        Test::Rate | Test::Echo | Test::ManyToOne | Test::AllToAll => (1e3 / ns, "Mmsg/s"),
+        Test::Stream | Test::Choice => (size as f64 / ns, "GB/s"),
+        _ => (ns, "ns"),
+    };
+    let ((value, unit), (floor, _)) = (convert(outcome.time), convert(*floor));
+    let tail = matches!(test, Test::Latency | Test::Crowd | Test::OneCore | Test::Wake)
+        .then(|| [outcome.p99, outcome.p999].map(digits));
+    let (test, ratio) = (name(test), format!("{:.2}", value / floor));
+    let (value, floor) = (digits(value), digits(floor));
+    print(&if json {
+        let tail =
+            tail.map(|[p99, p999]| format!(r#","p99":{p99},"p999":{p999}"#)).unwrap_or_default();
+        format!(
+            r#"{{"test":"{test}","size":{size},"value":{value},"unit":"{unit}"{tail},"floor":{floor},"protocol":"{protocol}","floor_method":"{method}","case":"{case}","fresh":{fresh}}}"#
+        )
+    } else {
+        let (size, [p99, p999]) = (Size(size).to_string(), tail.unwrap_or_default());
+        let case = if fresh { &format!("{case}, fresh") } else { case };
+        columns([&test, &size, protocol, &value, &p99, &floor, unit, &ratio, &p999, case])
+    })
 }
 
-impl Report {
-    pub fn start(json: bool, Cpus([first, second]): Cpus) -> Result<Self> {
-        if !json {
-            let build = if cfg!(debug_assertions) { ", in a debug build" } else { "" };
-            print(&format!("Between CPUs {first} and {second}{build}\n"))?;
-            print(&columns([
-                "test", "size", "protocol", "median", "p99", "floor", "unit", "/ floor",
-            ]))?;
-        }
-        Ok(Self { json })
-    }
-
-    pub fn row(&self, row: &Row) -> Result<()> {
-        let Row { figure: Figure { test, size }, protocol, method, outcome } = row;
-        let convert = |ns: f64| match test {
-            Test::Latency | Test::Match | Test::Crowd | Test::OneCore => (ns, "ns"),
-            Test::Rate | Test::Echo => (1e3 / ns, "Mmsg/s"),
-            Test::Stream => (*size as f64 / ns, "GB/s"),
-        };
-        let ((value, unit), (floor, _)) = (convert(outcome.time), convert(outcome.floor));
-        let p99 = matches!(test, Test::Latency | Test::Crowd | Test::OneCore)
-            .then(|| number(outcome.p99));
-        let (test, ratio) = (test.name(), format!("{:.2}", value / floor));
-        let (value, floor) = (number(value), number(floor));
-        print(&if self.json {
-            let p99 = p99
-                .map(|p99| format!(r#","p99":{p99},"p999":{}"#, number(outcome.p999)))
-                .unwrap_or_default();
-            format!(
-                r#"{{"test":"{test}","size":{size},"value":{value},"unit":"{unit}"{p99},"floor":{floor},"protocol":"{protocol}","floor_method":"{method}"}}"#
-            )
-        } else {
-            let (size, p99) = (Size(*size).to_string(), p99.unwrap_or_default());
-            columns([test, &size, protocol, &value, &p99, &floor, unit, &ratio])
-        })
-    }
-}
-
-fn columns([test, size, protocol, value, p99, floor, unit, ratio]: [&str; 8]) -> String {
-    format!("{test:<8}{size:>9}  {protocol:<10}{value:>9} {p99:>9} {floor:>9}  {unit:<7}{ratio:>8}")
-}
-
-/// At least three significant digits, and no exponent.
-fn number(value: f64) -> String {
-    let decimals = (2.0 - value.log10().floor()).clamp(0.0, 12.0) as usize;
-    format!("{value:.decimals$}")
+fn columns(
+    [test, size, protocol, value, p99, floor, unit, ratio, p999, case]: [&str; 10],
+) -> String {
+    format!(
+        "{test:<11}{size:>8}  {protocol:<10}{value:>9} {p99:>9} {floor:>9}  {unit:<7}{ratio:>8} {p999:>9}  {case}"
+    )
 }
 
 fn print(line: &str) -> Result<()> {

@@ -5,132 +5,186 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+use transom_bench::figure::Situation;
+use transom_bench::pipe::{Pipe, Port, Posted};
+use transom_bench::team::SPEECH;
+use transom_bench::traffic::Part;
 
-use super::{Channel, Posted};
-use crate::pair::{Pair, SWAP_SIZE, doze};
-use crate::targets::Figure;
+type Handle = *mut c_void;
+type Move = unsafe extern "C" fn(Handle, usize, *const u8, usize);
 
-type Swap = unsafe extern "C" fn(*const u8, usize, *mut u8);
-type Move = unsafe extern "C" fn(*const u8, usize);
-type Post = unsafe extern "C" fn(usize, *const u8, usize);
+#[repr(C)]
+struct Plan {
+    size: usize,
+    sends: usize,
+    links: usize,
+    backlog: usize,
+    rank: usize,
+}
 
-/// `P` is the calls for posting, if the driver has them.
 #[derive(Clone, Copy)]
-pub struct Driver<P = (), const VIEWS: bool = false> {
-    library: Library,
+pub struct Driver {
+    library: Handle,
+    open: unsafe extern "C" fn(&Plan, *mut u8) -> Handle,
+    link: unsafe extern "C" fn(Handle, *const u8),
+    close: unsafe extern "C" fn(Handle),
+    progress: unsafe extern "C" fn(Handle),
     send: Move,
-    recv: Move,
-    progress: extern "C" fn(),
-    posting: P,
+    recv: unsafe extern "C" fn(Handle, *mut u8, usize),
+    post_send: Option<Move>,
+    post_recv: Option<Move>,
+    wait: Option<unsafe extern "C" fn(Handle, usize)>,
+    burden: Option<unsafe extern "C" fn(Handle, c_int)>,
+    end: Option<extern "C" fn()>,
 }
 
-#[derive(Clone, Copy)]
-pub struct Posting {
-    send: Post,
-    recv: Post,
-    wait: extern "C" fn(usize),
-}
-
-#[derive(Clone, Copy)]
-struct Library(*mut c_void);
-
-impl Library {
-    /// # Safety
-    /// `F` is the type that `peer.h` gives the function.
-    unsafe fn find<F>(self, name: &CStr) -> Result<F> {
-        // SAFETY: the library is never unloaded, and a null pointer is a `None` of any function type.
-        let found: Option<F> =
-            unsafe { std::mem::transmute_copy(&libc::dlsym(self.0, name.as_ptr())) };
-        found.with_context(|| format!("the driver lacks {name:?}"))
-    }
-}
-
-unsafe extern "C" fn swap(own: *const u8, len: usize, other: *mut u8) {
-    use std::slice::{from_raw_parts, from_raw_parts_mut};
-    // SAFETY: `peer.h` gives both lengths.
-    let (said, heard) = unsafe { (from_raw_parts(own, len), from_raw_parts_mut(other, SWAP_SIZE)) };
-    Pair::get().swap(said, heard, doze);
+/// # Safety
+/// `F` is the type that `peer.h` gives the function.
+unsafe fn find<F>(library: Handle, name: &CStr) -> Result<F> {
+    // SAFETY: the library is never unloaded, and a null pointer is a `None` of any function type.
+    let found: Option<F> =
+        unsafe { std::mem::transmute_copy(&libc::dlsym(library, name.as_ptr())) };
+    found.with_context(|| format!("the driver lacks {name:?}"))
 }
 
 impl Driver {
-    pub fn open(path: &Path, pair: &Pair) -> Result<Self> {
+    pub fn load(path: &Path) -> Result<Self> {
         let name = CString::new(path.as_os_str().as_bytes())?;
-        // SAFETY: the library is one of the drivers, which keep to `peer.h`.
+        // SAFETY: the library is one of the drivers, and the fields have the types of `peer.h`.
         unsafe {
-            let library = Library(libc::dlopen(name.as_ptr(), libc::RTLD_NOW));
-            ensure!(!library.0.is_null(), "{}", CStr::from_ptr(libc::dlerror()).to_string_lossy());
-            library.find::<extern "C" fn(c_int, Swap)>(c"peer_open")?((!pair.leads).into(), swap);
-            let (send, recv) = (library.find(c"peer_send")?, library.find(c"peer_recv")?);
-            Ok(Self { library, send, recv, progress: library.find(c"peer_progress")?, posting: () })
+            let library = libc::dlopen(name.as_ptr(), libc::RTLD_NOW);
+            ensure!(!library.is_null(), "{}", CStr::from_ptr(libc::dlerror()).to_string_lossy());
+            Ok(Self {
+                library,
+                open: find(library, c"peer_open")?,
+                link: find(library, c"peer_link")?,
+                close: find(library, c"peer_close")?,
+                progress: find(library, c"peer_progress")?,
+                send: find(library, c"peer_send")?,
+                recv: find(library, c"peer_recv")?,
+                post_send: find(library, c"peer_post_send").ok(),
+                post_recv: find(library, c"peer_post_recv").ok(),
+                wait: find(library, c"peer_wait").ok(),
+                burden: find(library, c"peer_burden").ok(),
+                end: find(library, c"peer_end").ok(),
+            })
         }
     }
 
-    pub fn with_posting(self) -> Result<Driver<Posting>> {
-        let Self { library, send, recv, progress, .. } = self;
+    pub fn views(self) -> Result<Self> {
         // SAFETY: the types are those of `peer.h`.
-        let posting = unsafe {
-            let (send, recv) = (library.find(c"peer_post_send")?, library.find(c"peer_post_recv")?);
-            Posting { send, recv, wait: library.find(c"peer_wait")? }
+        let (send, recv) = unsafe {
+            (find(self.library, c"peer_send_view")?, find(self.library, c"peer_recv_view")?)
         };
-        Ok(Driver { library, send, recv, progress, posting })
+        Ok(Self { send, recv, ..self })
     }
 
-    pub fn views(self) -> Result<Driver<(), true>> {
-        let Self { library, progress, posting, .. } = self;
-        // SAFETY: the types are those of `peer.h`.
-        let [send, recv] =
-            [c"peer_send_view", c"peer_recv_view"].map(|it| unsafe { library.find(it) });
-        Ok(Driver { library, send: send?, recv: recv?, progress, posting })
+    pub fn open(self, &Part { team, figure, sends, .. }: &Part) -> Result<Foreign> {
+        let (links, backlog) =
+            (figure.situation.peers().max(team.cpus.len() - 1), figure.backlog());
+        let (plan, mut address) =
+            (Plan { size: figure.size, sends, links, backlog, rank: team.rank }, vec![0; SPEECH]);
+        // SAFETY: that is an address's size.
+        let handle = unsafe { (self.open)(&plan, address.as_mut_ptr()) };
+        Ok(Foreign { driver: self, handle, address })
     }
 
-    pub fn close(&self) {
-        // SAFETY: the type is that of `peer.h`.
-        unsafe { self.library.find::<extern "C" fn()>(c"peer_close") }.expect("it has been opened")(
-        );
+    pub fn end(&self) {
+        self.end.inspect(|end| end());
     }
 }
 
-impl<P, const VIEWS: bool> Channel for Driver<P, VIEWS> {
-    const VIEWS: bool = VIEWS;
+/// A driver's port. An error ends the process, with its cause.
+pub struct Foreign {
+    driver: Driver,
+    handle: Handle,
+    address: Vec<u8>,
+}
 
+impl Drop for Foreign {
+    fn drop(&mut self) {
+        // SAFETY: this is the port's last use.
+        unsafe { (self.driver.close)(self.handle) }
+    }
+}
+
+impl Port for Foreign {
+    fn address(&self) -> Vec<u8> {
+        self.address.clone()
+    }
+
+    fn link(&mut self, address: &[u8], _: bool) -> Result<()> {
+        // SAFETY: it is the whole address of another of this driver's ports.
+        unsafe { (self.driver.link)(self.handle, address.as_ptr()) };
+        Ok(())
+    }
+
+    fn burden(&mut self, situation: Situation) -> Result<()> {
+        let burdens = [Situation::Posted, Situation::Masked, Situation::Stored];
+        if let Some(burden) = burdens.iter().position(|&it| it == situation) {
+            // SAFETY: they are in the order of `enum burden`.
+            unsafe { self.driver.burden.context("it has no tags")?(self.handle, burden as c_int) };
+        }
+        Ok(())
+    }
+}
+
+impl Pipe for Foreign {
     #[inline(always)]
-    fn send(&mut self, message: &[u8]) {
+    fn send(&mut self, link: usize, message: &[u8]) -> Result<()> {
         // SAFETY: the driver reads only these bytes, and only during the call.
-        unsafe { (self.send)(message.as_ptr(), message.len()) }
+        unsafe { (self.driver.send)(self.handle, link, message.as_ptr(), message.len()) };
+        Ok(())
     }
 
     #[inline(always)]
-    fn recv(&mut self, buffer: &mut [u8]) {
+    fn recv(&mut self, buffer: &mut [u8]) -> Result<()> {
         // SAFETY: the driver writes only these bytes, and only during the call.
-        unsafe { (self.recv)(buffer.as_mut_ptr(), buffer.len()) }
+        unsafe { (self.driver.recv)(self.handle, buffer.as_mut_ptr(), buffer.len()) };
+        Ok(())
     }
 
     fn progress(&mut self) {
-        (self.progress)();
-    }
-
-    fn prepare(&mut self, figure: Figure) {
-        // SAFETY: the type is that of `peer.h`.
-        let prepare = unsafe { self.library.find::<extern "C" fn(usize, usize)>(c"peer_prepare") };
-        prepare.iter().for_each(|prepare| prepare(figure.size, figure.window()));
+        // SAFETY: the port is open.
+        unsafe { (self.driver.progress)(self.handle) }
     }
 }
 
-impl Posted for Driver<Posting> {
+const NO_POSTING: &str = "it cannot post operations";
+
+impl Posted for Foreign {
     #[inline(always)]
-    unsafe fn post_send(&mut self, slot: usize, message: *const [u8]) {
+    unsafe fn post_send(&mut self, slot: usize, message: *const [u8]) -> Result<()> {
         // SAFETY: the caller's promise.
-        unsafe { (self.posting.send)(slot, message.cast(), message.len()) }
+        unsafe {
+            self.driver.post_send.context(NO_POSTING)?(
+                self.handle,
+                slot,
+                message.cast(),
+                message.len(),
+            )
+        };
+        Ok(())
     }
 
     #[inline(always)]
-    unsafe fn post_recv(&mut self, slot: usize, buffer: *mut [u8]) {
+    unsafe fn post_recv(&mut self, slot: usize, buffer: *mut [u8]) -> Result<()> {
         // SAFETY: the caller's promise.
-        unsafe { (self.posting.recv)(slot, buffer.cast(), buffer.len()) }
+        unsafe {
+            self.driver.post_recv.context(NO_POSTING)?(
+                self.handle,
+                slot,
+                buffer.cast(),
+                buffer.len(),
+            )
+        };
+        Ok(())
     }
 
     #[inline(always)]
-    fn wait(&mut self, slot: usize) {
-        (self.posting.wait)(slot);
+    fn wait(&mut self, slot: usize) -> Result<()> {
+        // SAFETY: the traffic waits once for each slot that it has posted.
+        unsafe { self.driver.wait.context(NO_POSTING)?(self.handle, slot) };
+        Ok(())
     }
 }

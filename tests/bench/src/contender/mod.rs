@@ -1,201 +1,99 @@
-//! Each transport behind the same few calls. An error ends the process, with its cause.
+//! Opens each transport for a figure, as the other processes do.
 
 mod driver;
-pub mod floor;
-mod socket;
-mod transom;
 mod udp;
 
-use std::path::Path;
+use std::collections::BTreeMap;
 
 use anyhow::Result;
-use transom_linux::Config;
+use transom_bench::figure::Pattern;
+use transom_bench::floor::Method;
+use transom_bench::pipe::{Awaited, wire_one};
+use transom_bench::socket::{Sleep, Socket};
+use transom_bench::traffic::{Boxed, Part};
+use transom_bench::transom::{self, Active, Link, Threaded, Views};
+use transom_linux::{Config, Waiting};
 
-use crate::pair::Pair;
-use crate::payload::Arena;
-use crate::targets::{Figure, Test, Who};
-use crate::traffic::Traffic;
+use crate::questions::Who;
 use driver::Driver;
-use floor::Floor;
-use transom::{Active, Link, Views};
 
-/// Moves messages between the two processes, in order.
-pub trait Channel {
-    /// Whether only the two ends of a message are written and read, in place.
-    const VIEWS: bool = false;
-
-    /// Returns once `message` may be changed.
-    fn send(&mut self, message: &[u8]);
-
-    /// Receives a message that fills `buffer` exactly.
-    fn recv(&mut self, buffer: &mut [u8]);
-
-    /// Finishes what the other side may still wait for.
-    fn progress(&mut self) {}
-
-    /// Both processes call it before a figure.
-    fn prepare(&mut self, _: Figure) {}
-
-    /// Where its messages must lie, if not in the common buffers.
-    fn source(&self) -> Option<Arena> {
-        None
-    }
-}
-
-/// A channel that can have several operations under way, each in a slot below the window.
-pub trait Posted: Channel {
-    /// # Safety
-    /// The message stays as it is until the [`wait`](Self::wait) for this slot.
-    unsafe fn post_send(&mut self, slot: usize, message: *const [u8]);
-
-    /// # Safety
-    /// The buffer is left alone until the [`wait`](Self::wait) for this slot.
-    unsafe fn post_recv(&mut self, slot: usize, buffer: *mut [u8]);
-
-    fn wait(&mut self, slot: usize);
-}
-
-/// A channel with its traffic, whatever its type.
-pub trait Runner {
-    fn prepare(&mut self, traffic: &mut Traffic);
-    fn batch(&mut self, traffic: &mut Traffic);
-    fn progress(&mut self);
-    fn copies(&self) -> bool;
-}
-
-struct Running<C> {
-    channel: C,
-    batch: fn(&mut Traffic, &mut C),
-}
-
-impl<C: Channel> Running<C> {
-    fn with_source(&mut self, traffic: &mut Traffic, work: impl FnOnce(&mut Traffic, &mut C)) {
-        let common = traffic.outbound.arena;
-        traffic.outbound.arena = self.channel.source().unwrap_or(common);
-        work(traffic, &mut self.channel);
-        traffic.outbound.arena = common;
-    }
-}
-
-impl<C: Channel> Runner for Running<C> {
-    fn prepare(&mut self, traffic: &mut Traffic) {
-        self.channel.prepare(traffic.figure);
-        if self.channel.source().is_some() {
-            self.with_source(traffic, |traffic, _| traffic.begin(traffic.figure));
-        }
-    }
-
-    fn batch(&mut self, traffic: &mut Traffic) {
-        self.with_source(traffic, self.batch);
-    }
-
-    fn progress(&mut self) {
-        self.channel.progress();
-    }
-
-    fn copies(&self) -> bool {
-        !C::VIEWS
-    }
-}
-
-pub struct Contender {
-    pub who: Who,
-    /// How it is called.
-    pub style: &'static str,
-    pub runner: Box<dyn Runner>,
-}
-
-impl Contender {
-    pub fn waiting<C: Channel + 'static>(who: Who, channel: C) -> Self {
-        let style = match who {
-            Who::Floor => "two copies",
-            Who::KernelFloor => "kernel copy",
-            Who::SegmentFloor => "one copy",
-            _ => "",
-        };
-        Self { who, style, runner: Box::new(Running { channel, batch: Traffic::waiting }) }
-    }
-
-    fn posted<C: Posted + 'static>(who: Who, channel: C) -> Self {
-        Self { who, style: "posted", runner: Box::new(Running { channel, batch: Traffic::posted }) }
-    }
-
-    fn both<C: Posted + 'static>(who: Who, [first, second]: [C; 2]) -> Vec<Self> {
-        vec![Self::waiting(who, first), Self::posted(who, second)]
-    }
-
-    /// Whether this variant can be the best at a figure.
-    pub fn runs(&self, figure: Figure) -> bool {
-        match self.style {
-            "posted" => figure.test == Test::Stream,
-            "kernel copy" => figure.size >= 4 << 10,
-            "loan" => figure.size <= 16 << 10,
-            _ => true,
-        }
-    }
-}
-
-/// Opens each contender in turn, as the other process does.
-pub struct Opener<'a> {
-    pair: &'static Pair,
+pub struct Opener {
     config: Config,
-    folder: &'a Path,
-    drivers: Vec<(&'static str, Driver)>,
+    /// Whether the environment keeps the peers from their kernel copy.
+    copies: bool,
+    drivers: BTreeMap<&'static str, Driver>,
 }
 
-impl<'a> Opener<'a> {
-    /// `config` is Transom's, and `folder` has the peers' drivers.
-    pub fn new(pair: &'static Pair, config: Config, folder: &'a Path) -> Self {
-        Self { pair, config, folder, drivers: Vec::new() }
+impl Opener {
+    pub fn new(spins: bool, copies: bool) -> Self {
+        let config = if spins { Config::new() } else { Config::new().waiting(Waiting::BusyPoll) };
+        Self { config, copies, drivers: BTreeMap::new() }
     }
 
     fn driver(&mut self, name: &'static str) -> Result<Driver> {
-        if let Some(&(_, driver)) = self.drivers.iter().find(|(other, _)| *other == name) {
-            return Ok(driver);
-        }
-        let driver = Driver::open(&self.folder.join(format!("{name}.so")), self.pair)?;
-        self.drivers.push((name, driver));
-        Ok(driver)
+        let driver = Driver::load(&crate::beside(&format!("{name}.so"))?)?;
+        Ok(*self.drivers.entry(name).or_insert(driver))
     }
 
-    pub fn open(&mut self, who: Who) -> Result<Vec<Contender>> {
-        let (pair, config) = (self.pair, self.config.clone());
-        let local = || Link::local(pair, config.clone());
-        let one = |contender| vec![contender];
-        Ok(match who {
-            Who::Transom => Contender::both(who, [local()?, local()?]),
-            Who::TransomSar => {
-                let sar = || Link::local(pair, config.clone().peer_copy(false));
-                Contender::both(who, [sar()?, sar()?])
+    /// Each of its variants, with a name. The plain one has none.
+    pub fn open<'a>(
+        &mut self,
+        who: Who,
+        part: &Part<'a>,
+    ) -> Result<Vec<(&'static str, Boxed<'a>)>> {
+        let (team, figure, config) = (part.team, part.figure, self.config.clone());
+        let link = || wire_one(team, figure, || Link::open(&config));
+        let queues = figure.pattern == Pattern::Stream && figure.situation.peers() == 1;
+        let mut posted = None;
+        let mut peer = |name| {
+            let driver = self.driver(name)?;
+            if queues && who.has_tags() {
+                posted = Some(part.queued(wire_one(team, figure, || driver.open(part))?));
             }
-            Who::TransomActive => one(Contender::waiting(who, Active::new(local()?)?)),
-            Who::TransomSegment => {
-                let sharing = || local()?.with_segment(1 << 20);
-                Contender::both(who, [sharing()?, sharing()?])
+            part.between(|| driver.open(part))
+        };
+        let waiting = match who {
+            Who::Ucx => peer("ucx")?,
+            Who::Uct => peer("uct")?,
+            Who::Mpi => peer("mpi")?,
+            Who::Libfabric => peer("libfabric")?,
+            Who::Iceoryx2 => peer("iceoryx2")?,
+            Who::Aeron => peer("aeron")?,
+            Who::Iceoryx2Views => {
+                let driver = self.driver("iceoryx2")?.views()?;
+                Part { inbox: part.inbox.clone().ends_only(), ..part.clone() }
+                    .between(|| driver.open(part))?
             }
-            Who::TransomView => [("loan", local()?), ("segment", local()?.with_segment(16 << 20)?)]
-                .map(|(style, link)| Contender {
-                    style,
-                    ..Contender::waiting(who, Views::new(link))
-                })
-                .into(),
-            Who::TransomUdp => one(Contender::waiting(who, udp::bridged(pair, config, 0)?)),
-            Who::TransomLossy => one(Contender::waiting(who, udp::bridged(pair, config, 1)?)),
-            Who::RawUdp => one(Contender::waiting(who, udp::Raw::open(pair)?)),
-            Who::Ucx => Contender::both(who, [self.driver("ucx")?.with_posting()?; 2]),
-            Who::Mpi => Contender::both(who, [self.driver("mpi")?.with_posting()?; 2]),
-            Who::Libfabric => Contender::both(who, [self.driver("libfabric")?.with_posting()?; 2]),
-            Who::Uct => one(Contender::waiting(who, self.driver("uct")?)),
-            Who::Iceoryx2 => one(Contender::waiting(who, self.driver("iceoryx2")?)),
-            Who::Iceoryx2View => one(Contender::waiting(who, self.driver("iceoryx2")?.views()?)),
-            Who::Socket => one(Contender::waiting(who, socket::open(pair)?)),
-            Who::Floor | Who::KernelFloor | Who::SegmentFloor => {
-                one(Contender::waiting(who, Floor::new(pair, Some(who))))
+            Who::Transom => {
+                // Beside the peers' second run, one variant is enough to pair with.
+                posted = (queues && !self.copies).then(link).transpose()?.map(|it| part.queued(it));
+                part.between(|| Link::open(&config))?
             }
-        })
+            Who::FromSegment => {
+                let part = transom::in_segment(part)?;
+                posted = Some(part.queued(link()?));
+                part.through(link()?)
+            }
+            Who::Active => part.over(Active::new(link()?, part)?),
+            Who::Awaited => part.through(Awaited(link()?)),
+            Who::Threaded => part.through(Threaded::from(link()?)),
+            Who::Views => part.over(Views::new(link()?, part)?),
+            Who::Asleep(sleeper) => sleeper.transom(part, &Config::new())?,
+            Who::Bridged(loss) => part.through(udp::bridged(part, &config, loss)?),
+            Who::Socket => part.between(|| Socket::open(Sleep::Never))?,
+            Who::SocketAsleep(sleeper) => sleeper.socket(part)?,
+            Who::RawUdp => part.through(udp::Raw::open(team)?),
+            Who::Floor(method) => method.open(part)?,
+        };
+        let names = match who {
+            Who::Floor(Method::Kernel) => ["kernel copy", ""],
+            _ if self.copies && who.has_tags() => ["no kernel copy", "posted, no kernel copy"],
+            _ => ["", "posted"],
+        };
+        Ok(names.into_iter().zip([waiting].into_iter().chain(posted)).collect())
     }
 
     pub fn close(self) {
-        self.drivers.iter().rev().for_each(|(_, driver)| driver.close());
+        self.drivers.values().for_each(Driver::end);
     }
 }

@@ -5,13 +5,15 @@ use std::net::{Ipv4Addr, SocketAddr, UdpSocket};
 use std::os::fd::{AsRawFd, BorrowedFd};
 
 use anyhow::{Context, Result, ensure};
-use rustix::net::{self, SocketType, sockopt};
+use rustix::io::Errno;
+use rustix::net::{self, RecvFlags, SendFlags, SocketType, sockopt};
+use transom_bench::memory::Counter;
+use transom_bench::pipe::{Pipe, wire_one};
+use transom_bench::socket::moved;
+use transom_bench::team::{Shared, Team, doze};
+use transom_bench::traffic::Part;
+use transom_bench::transom::Link;
 use transom_linux::Config;
-
-use super::Channel;
-use super::socket::moved;
-use super::transom::Link;
-use crate::pair::Pair;
 
 /// The bridge's default packet size and batch.
 const PACKET: usize = 1452;
@@ -20,7 +22,9 @@ const BATCH: usize = 32;
 /// Datagrams that hold nothing but payload, sent from and received into the user's buffers. A count
 /// in shared memory keeps them from overflowing the socket, so none is lost and none acknowledged.
 pub struct Raw {
-    pair: &'static Pair,
+    /// How many datagrams each has taken.
+    taken: Shared<Counter>,
+    rank: usize,
     socket: UdpSocket,
     /// How many datagrams the socket holds.
     room: u32,
@@ -30,9 +34,9 @@ pub struct Raw {
 }
 
 impl Raw {
-    pub fn open(pair: &'static Pair) -> Result<Self> {
+    pub fn open(team: &Team) -> Result<Self> {
         let socket = UdpSocket::bind((Ipv4Addr::LOCALHOST, 0))?;
-        let port = pair.swap_number(socket.local_addr()?.port().into());
+        let port = team.swap(socket.local_addr()?.port().into());
         socket.connect((Ipv4Addr::LOCALHOST, port as u16))?;
         socket.set_nonblocking(true)?;
         sockopt::set_socket_recv_buffer_size(&socket, 1 << 20)?;
@@ -40,7 +44,9 @@ impl Raw {
         ensure!(room as usize >= BATCH, "a UDP socket cannot hold a batch");
         // SAFETY: they are integers and pointers, which may all be zero.
         let (pieces, headers) = unsafe { std::mem::zeroed() };
-        Ok(Self { pair, socket, room, sent: 0, pieces, headers })
+        // SAFETY: a counter is an atomic.
+        let taken = unsafe { team.share(0) }?;
+        Ok(Self { taken, rank: team.rank, socket, room, sent: 0, pieces, headers })
     }
 
     /// Points the headers at the first batch of these bytes, and returns its count.
@@ -57,53 +63,66 @@ impl Raw {
     }
 }
 
-fn counted(result: i32) -> u32 {
-    moved(result.try_into().map_err(|_| io::Error::last_os_error())) as u32
+fn counted(result: i32) -> Result<u32> {
+    let error = || Errno::from_io_error(&io::Error::last_os_error()).unwrap_or(Errno::IO);
+    Ok(moved(result.try_into().map_err(|_| error()))? as u32)
 }
 
-impl Channel for Raw {
-    fn send(&mut self, message: &[u8]) {
+impl Pipe for Raw {
+    fn send(&mut self, _: usize, message: &[u8]) -> Result<()> {
         if message.len() <= PACKET {
-            while moved(self.socket.send(message)) == 0 {}
-            return;
+            while moved(net::send(&self.socket, message, SendFlags::empty()))? == 0 {}
+            return Ok(());
         }
         let mut done = 0;
         while done < message.len() {
             let count = self.cut(message[done..].as_ptr(), message.len() - done);
-            while self.sent.wrapping_sub(self.pair.other.datagrams.get()) + count > self.room {}
+            while self.sent.wrapping_sub(self.taken.of(1 - self.rank).get()) + count > self.room {}
             let (socket, headers) = (self.socket.as_raw_fd(), self.headers.as_mut_ptr());
             // SAFETY: that many headers point into the message.
-            let sent = counted(unsafe { libc::sendmmsg(socket, headers, count, 0) });
+            let sent = counted(unsafe { libc::sendmmsg(socket, headers, count, 0) })?;
             (self.sent, done) = (self.sent.wrapping_add(sent), done + sent as usize * PACKET);
         }
+        Ok(())
     }
 
-    fn recv(&mut self, buffer: &mut [u8]) {
+    fn recv(&mut self, buffer: &mut [u8]) -> Result<()> {
         if buffer.len() <= PACKET {
-            while moved(self.socket.recv(buffer)) == 0 {}
-            return;
+            while moved(net::recv(&self.socket, &mut *buffer, RecvFlags::empty()).map(|it| it.0))?
+                == 0
+            {}
+            return Ok(());
         }
-        let (mut done, taken) = (0, &self.pair.own.datagrams);
+        let mut done = 0;
         while done < buffer.len() {
             let count = self.cut(buffer[done..].as_mut_ptr(), buffer.len() - done);
             let (socket, headers) = (self.socket.as_raw_fd(), self.headers.as_mut_ptr());
             // SAFETY: that many headers point into the buffer.
-            let came =
-                counted(unsafe { libc::recvmmsg(socket, headers, count, 0, std::ptr::null_mut()) });
+            let came = counted(unsafe {
+                libc::recvmmsg(socket, headers, count, 0, std::ptr::null_mut())
+            })?;
             if came != 0 {
+                let taken = self.taken.of(self.rank);
                 taken.set(taken.get().wrapping_add(came));
                 done += came as usize * PACKET;
             }
         }
+        Ok(())
     }
 }
 
 /// A bridged link on which the kernel drops this many datagrams in a hundred, each way.
-pub fn bridged(pair: &Pair, config: Config, loss: u32) -> Result<Link> {
-    let server = pair.leads.then(|| config.clone().bind("udp://127.0.0.1:0")).transpose()?;
-    let port = server.as_ref().and_then(|it| it.local_addr()).map_or(0, |it| it.port());
-    let place = SocketAddr::from((Ipv4Addr::LOCALHOST, pair.leaders(port.into()) as u16));
-    let link = Link::join(server, config, &format!("udp://{place}"))?;
+pub fn bridged(&Part { team, figure, .. }: &Part, config: &Config, loss: u32) -> Result<Link> {
+    let link = wire_one(team, figure, || {
+        if team.leads() {
+            return Link::open(config);
+        }
+        let mut link = Link::bind(config, "udp://127.0.0.1:0".into())?;
+        link.name = format!("udp://{}", link.endpoint.local_addr().context("it has no address")?);
+        Ok(link)
+    })?;
+    let port = team.hear(1, link.endpoint.local_addr().map_or(0, |it| it.port().into()), doze);
+    let place = SocketAddr::from((Ipv4Addr::LOCALHOST, port as u16));
     if loss != 0 {
         drop_at_random(find_socket(place).context("cannot find the endpoint's socket")?, loss)?;
     }

@@ -1,164 +1,134 @@
-//! The targets with their verdicts, a table of every size, and a plot, for each placement.
+//! A table and a plot for each question.
 
 mod plot;
 
-use std::fmt::Write;
 use std::fs;
-use std::path::PathBuf;
+use std::path::Path;
 
 use anyhow::{Context, Result};
+use transom_bench::figure::{Figure, Pattern};
+use transom_bench::measure::{digits, median};
 
-use crate::samples::{Duel, Samples, Side, Turn, quartiles};
-use crate::targets::{Choice, Figure, Group, PEERS, Target, Test, Who};
+use crate::Args;
+use crate::questions::{COLUMNS, Question, name};
+use crate::samples::{Cell, Samples, Turn};
 
-#[derive(clap::Args)]
-pub struct Args {
-    #[command(flatten)]
-    choice: Choice,
-    /// The floor's latency in nanoseconds up to which a placement counts as near
-    #[arg(long, default_value = "160")]
-    near: f64,
-    #[arg(long)]
-    samples: PathBuf,
-    /// The folder for summary.md, sizes.md and the plots
-    #[arg(long)]
-    out: PathBuf,
+const PAGE: &str = "docs/performance.md";
+
+/// A question's figures: for each row, a cell for each of [`COLUMNS`].
+struct Table<'a> {
+    question: &'a Question,
+    cells: Vec<[Option<Cell<'a>>; COLUMNS.len()]>,
 }
 
-pub fn run(args: Args) -> Result<()> {
-    let text = fs::read_to_string(&args.samples).context("cannot read the samples")?;
-    let parse = |line: &str| line.parse().with_context(|| format!("a bad sample: {line:?}"));
-    let turns: Vec<Turn> = text.lines().map(parse).collect::<Result<_>>()?;
-    let (mut summary, mut sizes) = (String::new(), String::new());
-    for (placement, near) in [("near", true), ("far", false)] {
-        let (is_in, plot) =
-            (|probe| (probe <= args.near) == near, format!("comparison-{placement}.svg"));
-        let _ = fs::remove_file(args.out.join(&plot));
-        let probes: Vec<_> = turns.iter().map(|it| it.before).filter(|&it| is_in(it)).collect();
-        // A few slow probes are interruptions, and no placement.
-        if probes.len() * 100 <= turns.len() {
-            let (count, all) = (probes.len(), turns.len());
-            writeln!(summary, "Only {count} of {all} turns ran in {placement} placement.\n")?;
-            continue;
-        }
-        let (count, floor) = (probes.len(), quartiles(probes.into_iter())[1]);
-        let heading = format!("In **{placement}** placement ({count} turns, floor {floor:.0} ns):");
-        let (samples, mut targets) = (Samples::new(&turns, is_in), args.choice.targets()?);
-        let sweeps: Vec<_> =
-            targets.iter().filter(|it| it.group == Group::Sweep).cloned().collect();
-        if !near {
-            targets.dedup_by_key(|target| target.title);
-            targets = targets.iter().flat_map(Target::when_far).collect();
-        }
-        writeln!(summary, "{heading}\n\n{}", verdicts(&samples, &targets)?)?;
-        writeln!(sizes, "{heading}\n\n{}", every_size(&samples, &sweeps)?)?;
-        if let Some(drawing) = plot::draw(&samples, &sweeps, placement)? {
-            fs::write(args.out.join(&plot), drawing)?;
-            writeln!(summary, "![Each peer's speed over Transom's, {placement}]({plot})\n")?;
-        }
+impl Table<'_> {
+    /// Those that have a figure.
+    fn columns(&self) -> impl Iterator<Item = usize> + Clone {
+        (0..COLUMNS.len()).filter(|&column| self.cells.iter().any(|row| row[column].is_some()))
     }
-    fs::write(args.out.join("sizes.md"), sizes)?;
-    fs::write(args.out.join("summary.md"), &summary)?;
-    print!("{summary}");
+
+    /// As Markdown that also lines up on a terminal. `ratios` adds Transom's figure over others'.
+    fn text(&self, ratios: bool) -> String {
+        let mut lines = vec![vec![self.question.heading.to_owned()]];
+        lines[0].extend(self.columns().map(|column| COLUMNS[column].into()));
+        lines[0]
+            .extend(["/ floor", "/ best peer"].map(String::from).into_iter().filter(|_| ratios));
+        for (row, cells) in self.question.rows.iter().zip(&self.cells) {
+            let show =
+                |cell: Option<Cell>| cell.map(|it| value(row.figure, it.time)).unwrap_or_default();
+            let mut line = vec![row.label.clone()];
+            line.extend(self.columns().map(|column| show(cells[column])));
+            let [ours, peers @ .., floor] = cells;
+            let peers = peers
+                .iter()
+                .zip(&COLUMNS[1..])
+                .filter_map(|(cell, who)| Some((cell.as_ref()?, who)));
+            let best = peers.min_by(|a, b| a.0.time.total_cmp(&b.0.time));
+            let ratio = |theirs: &Cell, who: &str| {
+                let ratio = ours.as_ref()?.time / theirs.time;
+                let ratio = if is_time(row.figure) { ratio } else { 1.0 / ratio };
+                Some(format!("{ratio:.2} {who}{}", theirs.variant))
+            };
+            let both = [
+                floor.and_then(|it| ratio(&it, "")),
+                best.and_then(|(it, who)| ratio(it, &format!("{who} "))),
+            ];
+            line.extend(both.map(Option::unwrap_or_default).into_iter().filter(|_| ratios));
+            lines.push(line);
+        }
+        let width = |column: usize| lines.iter().map(|line| line[column].chars().count()).max();
+        let widths: Vec<_> = (0..lines[0].len()).filter_map(width).collect();
+        lines.insert(1, widths.iter().map(|&width| "-".repeat(width)).collect());
+        let line = |cells: &Vec<String>| {
+            let cells = cells.iter().zip(&widths).map(|(cell, &width)| format!("| {cell:width$} "));
+            cells.collect::<String>() + "|\n"
+        };
+        lines.iter().map(line).collect()
+    }
+}
+
+/// Whether it is given as a time, and not as a speed.
+fn is_time(figure: Figure) -> bool {
+    matches!(figure.pattern, Pattern::PingPong | Pattern::Wake)
+}
+
+fn value(figure: Figure, time: f64) -> String {
+    let (value, unit) = match is_time(figure) {
+        false if figure.size <= 1 << 10 => (1e3 / time, "M/s"),
+        false => (figure.size as f64 / time, "GB/s"),
+        true if time >= 1e6 => (time / 1e6, "ms"),
+        true if time >= 1e3 => (time / 1e3, "µs"),
+        true => (time, "ns"),
+    };
+    format!("{} {unit}", digits(value))
+}
+
+/// Replaces what lies between a part's two marks.
+fn replace(page: &mut String, part: &str, text: &str) -> Result<()> {
+    let mark = format!("<!-- {part} -->\n");
+    let start = page.find(&mark).with_context(|| format!("{PAGE} lacks {mark:?}"))? + mark.len();
+    let len = page[start..].find("<!-- end -->").context("a part of the page has no end")?;
+    page.replace_range(start..start + len, text);
     Ok(())
 }
 
-/// A target with several sizes shows its worst, and its losses follow the table.
-fn verdicts(samples: &Samples, targets: &[Target]) -> Result<String> {
-    let mut table = String::from(
-        "| Figure | Transom | Against | Ratio (quartiles) | Pairs | Must be | Verdict |\n\
-         |---|---|---|---|---|---|---|\n",
-    );
-    let mut losses = String::new();
-    for Target { title, figures, ours, rivals, speed, .. } in targets {
-        let duels: Vec<_> =
-            figures.iter().filter_map(|&it| samples.duel(it, *ours, rivals)).collect();
-        let bound = if figures[0].test == Test::Stream { "≥" } else { "≤" };
-        let demand = format!("{bound} {:.2}", ratio(figures[0], *speed));
-        let Some(worst) = duels.iter().min_by(|a, b| a.speed[1].total_cmp(&b.speed[1])) else {
-            writeln!(table, "| {title} | | | | | {demand} | not measured |")?;
-            continue;
-        };
-        let lost: Vec<_> = duels.iter().filter(|duel| duel.speed[1] < *speed).collect();
-        let (mut title, mut verdict) = (title.to_string(), String::from("met"));
-        if !lost.is_empty() {
-            verdict = "**missed**".into();
-        }
-        if figures.len() > 1 {
-            let count = if lost.is_empty() { duels.len() } else { lost.len() };
-            write!(verdict, " at {count} of {} sizes", figures.len())?;
-            if duels.len() < figures.len() {
-                write!(verdict, "; {} not measured", figures.len() - duels.len())?;
+pub fn run(args: &Args, questions: &[Question], samples: &Path) -> Result<()> {
+    let text = fs::read_to_string(samples).with_context(|| format!("cannot read {samples:?}"))?;
+    let (machine, lines) = text.split_once('\n').context("there are no samples")?;
+    let parse = |line| Turn::parse(line).with_context(|| format!("a bad sample: {line:?}"));
+    let turns: Vec<_> = lines.lines().map(parse).collect::<Result<_>>()?;
+    let probes = turns.iter().map(|turn| turn.before).filter(|&probe| probe != 0.0);
+    let floor = args.floor.unwrap_or_else(|| median(probes));
+    let names: Vec<_> = questions.iter().map(|question| name(question.topic)).collect();
+    let samples = Samples::new(&turns, floor);
+
+    let mut page = args.publish.then(|| fs::read_to_string(PAGE).context(PAGE)).transpose()?;
+    println!("On {machine}.");
+    for (question, name) in questions.iter().zip(&names) {
+        let rows = question.rows.iter();
+        let cells = rows.map(|row| COLUMNS.map(|it| samples.cell(name, &row.label, it))).collect();
+        let table = Table { question, cells };
+        println!("\n{name}\n{}", table.text(true).trim_end());
+        for (row, cells) in question.rows.iter().zip(&table.cells) {
+            let has = |column| {
+                COLUMNS.iter().zip(cells).any(|(&it, cell)| it == column && cell.is_some())
+            };
+            if !row.field.iter().all(|who| has(who.column())) {
+                println!("{} has too few turns in this placement: --add collects more.", row.label);
             }
-            if !lost.is_empty() {
-                let each = lost.iter().map(|Duel { figure, theirs, speed, .. }| {
-                    let (size, who) = (size(figure.size), theirs.who.title());
-                    format!("{size} {:.2} ({who})", ratio(*figure, speed[1]))
-                });
-                writeln!(
-                    losses,
-                    "- {title}, not {demand}: {}.",
-                    each.collect::<Vec<_>>().join(", ")
-                )?;
-            }
-            write!(title, ", worst at {}", size(worst.figure.size))?;
         }
-        let Duel { figure, ours, theirs, speed, pairs } = *worst;
-        let [one, median, other] = speed.map(|speed| ratio(figure, speed));
-        let (low, high, rival) = (one.min(other), one.max(other), theirs.who.title());
-        let (ours, theirs) = (cell(figure, ours), cell(figure, theirs));
-        writeln!(
-            table,
-            "| {title} | {ours} | {rival} {theirs} | {median:.2} ({low:.2}–{high:.2}) | {pairs} | {demand} | {verdict} |"
-        )?;
+        if let Some(page) = page.as_mut().filter(|_| table.columns().count() != 0) {
+            let plot = format!("performance/{name}.svg");
+            fs::create_dir_all(Path::new(PAGE).with_extension(""))?;
+            fs::write(Path::new(PAGE).with_file_name(&plot), plot::draw(&table)?)?;
+            let text =
+                format!("{}\n![Each one's speed over Transom's]({plot})\n", table.text(false));
+            replace(page, name, &text)?;
+        }
     }
-    Ok(if losses.is_empty() { table } else { format!("{table}\n{losses}") })
-}
-
-/// Each contender's figure at each size, with Transom's ratio to it.
-fn every_size(samples: &Samples, sweeps: &[Target]) -> Result<String> {
-    let (mut text, floors) = (String::new(), Who::Transom.equals()[1]);
-    let columns: Vec<_> = PEERS.chunks(1).chain([floors]).collect();
-    for Target { title, figures, ours, .. } in sweeps {
-        let names: Vec<_> = columns.iter().map(|rivals| rivals[0].title()).collect();
-        writeln!(text, "| {title} | Transom | {} |", names.join(" | "))?;
-        writeln!(text, "|---|---|{}", "---|".repeat(columns.len()))?;
-        for &figure in figures {
-            let duels: Vec<_> = columns.iter().map(|it| samples.duel(figure, *ours, it)).collect();
-            let Some(surest) = duels.iter().flatten().max_by_key(|it| it.pairs) else { continue };
-            write!(text, "| {} | {} |", size(figure.size), cell(figure, surest.ours))?;
-            for duel in &duels {
-                if let Some(Duel { theirs, speed, .. }) = *duel {
-                    write!(text, " {}: {:.2}", cell(figure, theirs), ratio(figure, speed[1]))?;
-                }
-                text += " |";
-            }
-            text += "\n";
-        }
-        text += "\n";
+    if let Some(mut page) = page {
+        replace(&mut page, "machine", &format!("All figures are from {machine}.\n"))?;
+        fs::write(PAGE, page)?;
     }
-    Ok(text)
-}
-
-/// Transom's figure over the other's: times for a latency, and speeds for a stream.
-fn ratio(figure: Figure, speed: f64) -> f64 {
-    if figure.test == Test::Stream { speed } else { 1.0 / speed }
-}
-
-fn cell(figure: Figure, Side { variant, time, .. }: Side) -> String {
-    let (value, unit) = match figure.test {
-        Test::Stream if figure.size <= 64 => (1e3 / time, "M/s"),
-        Test::Stream => (figure.size as f64 / time, "GB/s"),
-        _ if time >= 1e6 => (time / 1e6, "ms"),
-        _ if time >= 1e3 => (time / 1e3, "µs"),
-        _ => (time, "ns"),
-    };
-    let decimals = (2.0 - value.log10().floor()).clamp(0.0, 9.0) as usize;
-    let variant = if variant.is_empty() { String::new() } else { format!(" ({variant})") };
-    format!("{value:.decimals$} {unit}{variant}")
-}
-
-fn size(bytes: usize) -> String {
-    let step = bytes.ilog2() as usize / 10;
-    format!("{} {}", bytes >> (10 * step), ["B", "KiB", "MiB"][step])
+    Ok(())
 }

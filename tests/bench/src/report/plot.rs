@@ -1,89 +1,62 @@
-//! Each peer's speed over Transom's at every size, as SVG. A point above the line at 1 is a loss.
+//! Each one's speed over Transom's in each row, as SVG. A point above the line at 1 is a loss.
 
 use std::fmt::{Error, Write};
 
-use super::size;
-use crate::samples::Samples;
-use crate::targets::{MAX_SIZE, PEERS, Target, Who};
+use super::Table;
+use crate::questions::COLUMNS;
 
-/// The size of a panel's frame, and the room for one panel with its labels.
-const FRAME: (f64, f64) = (390.0, 220.0);
-const CELL: (f64, f64) = (460.0, 290.0);
-/// The axes, as powers of two.
-const SIZES: (f64, f64) = (3.0, MAX_SIZE.ilog2() as f64);
-const SPEEDS: (f64, f64) = (-4.0, 2.0);
-/// For the peers and then the floor. They stay apart for colour-blind readers.
-const COLOURS: [&str; 6] = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#777777"];
+const WIDTH: f64 = 760.0;
+const HEIGHT: f64 = 180.0;
+/// The vertical axis, as powers of two.
+const LOWEST: i32 = -4;
+const LABELS: [&str; 7] = ["≤ 1/16", "1/8", "1/4", "1/2", "1", "2", "≥ 4"];
+/// For each column. They stay apart for colour-blind readers.
+const COLOURS: [&str; COLUMNS.len()] = [
+    "black", "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#56b4e9", "#e69f00", "#e69f00", "#777777",
+];
 
-fn x(size: f64) -> f64 {
-    (size.log2() - SIZES.0) / (SIZES.1 - SIZES.0) * FRAME.0
+fn y(power: f64) -> f64 {
+    HEIGHT * (1.0 - ((power - f64::from(LOWEST)) / (LABELS.len() - 1) as f64).clamp(0.0, 1.0))
 }
 
-fn y(speed: f64) -> f64 {
-    (SPEEDS.1 - speed.log2().clamp(SPEEDS.0, SPEEDS.1)) / (SPEEDS.1 - SPEEDS.0) * FRAME.1
-}
-
-/// `None` if there is nothing to draw.
-pub fn draw(
-    samples: &Samples,
-    sweeps: &[Target],
-    placement: &str,
-) -> Result<Option<String>, Error> {
-    let rivals = || PEERS.chunks(1).chain([Who::Transom.equals()[1]]).zip(COLOURS);
-    let (width, height) = (2.0 * CELL.0, 60.0 + sweeps.len().div_ceil(2) as f64 * CELL.1);
-    let (mut svg, mut any) = (String::new(), false);
+pub fn draw(table: &Table) -> Result<String, Error> {
+    let (rows, mut svg) = (&table.question.rows, String::new());
+    let x = |row: usize| WIDTH * (row as f64 + 0.5) / rows.len() as f64;
+    let (width, height) = (WIDTH + 80.0, HEIGHT + 90.0);
     writeln!(
         svg,
         r#"<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}" font-family="sans-serif" font-size="12">
-<rect width="{width}" height="{height}" fill="white"/>
-<text x="50" y="22" font-size="15">Speed over Transom's, in {placement} placement. Above 1, the other is faster.</text>"#
+<rect width="{width}" height="{height}" fill="white"/><g transform="translate(60 60)">
+<text y="-40" font-size="14">Speed over Transom's. Above 1, the other is faster.</text>"#
     )?;
-    for (index, (rivals, colour)) in rivals().enumerate() {
-        let (left, name) = (50 + 120 * index, rivals[0].title());
-        writeln!(svg, r#"<path d="M{left} 42h20" stroke="{colour}" stroke-width="3"/>"#)?;
-        writeln!(svg, r#"<text x="{}" y="46">{name}</text>"#, left + 26)?;
+    for (power, label) in (LOWEST..).zip(LABELS) {
+        let (y, colour) = (y(power.into()), if power == 0 { COLOURS[0] } else { "#dddddd" });
+        write!(svg, r#"<path d="M0 {y:.0}h{WIDTH}" stroke="{colour}"/>"#)?;
+        writeln!(svg, r#"<text x="-6" y="{y:.0}" dy="4" text-anchor="end">{label}</text>"#)?;
     }
-    for (index, Target { title, figures, ours, .. }) in sweeps.iter().enumerate() {
-        let (left, top) = (50.0 + (index % 2) as f64 * CELL.0, 90.0 + (index / 2) as f64 * CELL.1);
-        writeln!(svg, r#"<g transform="translate({left} {top})">"#)?;
-        axes(&mut svg, title)?;
-        for (rivals, colour) in rivals() {
-            let (mut line, mut bars) = (String::new(), String::new());
-            for duel in figures.iter().filter_map(|&it| samples.duel(it, *ours, rivals)) {
-                let (x, [low, median, high]) =
-                    (x(duel.figure.size as f64), duel.speed.map(|speed| y(1.0 / speed)));
-                write!(line, "{x:.0},{median:.0} ")?;
-                write!(bars, "M{x:.0} {low:.0}V{high:.0}")?;
-                any = true;
-            }
-            writeln!(svg, r#"<g fill="none" stroke="{colour}" stroke-linecap="round">"#)?;
-            writeln!(
-                svg,
-                r#"<polyline points="{line}" stroke-width="1.8"/><path d="{bars}"/></g>"#
-            )?;
+    for (index, row) in rows.iter().enumerate() {
+        let (x, label) = (x(index), &row.label);
+        writeln!(
+            svg,
+            r#"<text x="{x:.0}" y="{HEIGHT}" dy="20" text-anchor="middle">{label}</text>"#
+        )?;
+    }
+    for (place, column) in table.columns().skip(1).enumerate() {
+        let (left, name, colour) = (105 * place, COLUMNS[column], COLOURS[column]);
+        write!(svg, r#"<g fill="{colour}"><circle cx="{left}" cy="-22" r="4"/>"#)?;
+        write!(svg, r#"<text x="{left}" dx="9" y="-18" fill="black">{name}</text>"#)?;
+        let mut line = String::new();
+        for (index, cells) in table.cells.iter().enumerate() {
+            let Some((ours, theirs)) = cells[0].zip(cells[column]) else { continue };
+            let (x, y) = (x(index), y((ours.time / theirs.time).log2()));
+            write!(svg, r#"<circle cx="{x:.0}" cy="{y:.0}" r="4"/>"#)?;
+            write!(line, "{x:.0},{y:.0} ")?;
+        }
+        // Only sizes have something between them.
+        if table.question.heading == "Size" {
+            write!(svg, r#"<polyline points="{line}" fill="none" stroke="{colour}"/>"#)?;
         }
         svg += "</g>\n";
     }
-    Ok(any.then(|| svg + "</svg>\n"))
-}
-
-fn axes(svg: &mut String, title: &str) -> Result<(), Error> {
-    let (width, height) = FRAME;
-    writeln!(svg, r#"<text y="-8" font-weight="bold">{title}</text>"#)?;
-    for (speed, label) in (SPEEDS.0 as i32..).zip(["≤ 1/16", "1/8", "1/4", "1/2", "1", "2", "≥ 4"])
-    {
-        let (y, colour) = (y(2f64.powi(speed)), if speed == 0 { "black" } else { "#dddddd" });
-        writeln!(svg, r#"<path d="M0 {y:.0}h{width}" stroke="{colour}"/>"#)?;
-        writeln!(svg, r#"<text x="-6" y="{:.0}" text-anchor="end">{label}</text>"#, y + 4.0)?;
-    }
-    for bytes in [8, 128, 4 << 10, 64 << 10, 1 << 20, MAX_SIZE] {
-        let (x, label) = (x(bytes as f64), size(bytes));
-        writeln!(svg, r##"<path d="M{x:.0} 0v{height}" stroke="#dddddd"/>"##)?;
-        writeln!(
-            svg,
-            r#"<text x="{x:.0}" y="{}" text-anchor="middle">{label}</text>"#,
-            height + 18.0
-        )?;
-    }
-    Ok(())
+    Ok(svg + "</g></svg>\n")
 }

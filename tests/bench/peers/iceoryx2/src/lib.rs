@@ -2,125 +2,107 @@
 
 #![allow(clippy::missing_safety_doc)]
 
-use std::cell::UnsafeCell;
-use std::collections::HashMap;
-use std::ffi::c_int;
+use std::cell::Cell;
+use std::ffi::{CStr, c_char};
 use std::ptr::copy_nonoverlapping;
 
 use iceoryx2::port::publisher::Publisher;
 use iceoryx2::port::subscriber::Subscriber;
 use iceoryx2::prelude::*;
+use iceoryx2::service::port_factory::{PortFactory as _, publish_subscribe::PortFactory};
 
-const SWAP_SIZE: usize = 4096;
+thread_local! {
+    /// All ports share a node. Beside it is how many there have been.
+    static NODE: Cell<(Option<Node<ipc::Service>>, usize)> = const { Cell::new((None, 0)) };
+}
 
-type Swap = unsafe extern "C" fn(*const u8, usize, *mut u8);
-
-/// A service for each direction, with samples of one size.
-struct Ports {
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Plan {
     size: usize,
-    publisher: Publisher<ipc::Service, [u8], ()>,
+    sends: usize,
+    links: usize,
+    backlog: usize,
+    rank: usize,
+}
+
+/// It subscribes to a service of its own, and publishes to each linked port's.
+pub struct Port {
+    plan: Plan,
     subscriber: Subscriber<ipc::Service, [u8], ()>,
+    publishers: Vec<Publisher<ipc::Service, [u8], ()>>,
 }
 
-struct Driver {
-    current: Option<Ports>,
-    others: HashMap<usize, Ports>,
-    node: Node<ipc::Service>,
-    /// This process's id and the other's, which name the services.
-    ids: [u32; 2],
-    swap: Swap,
+/// The service with this name, or a new one.
+fn service(name: Option<&str>, plan: Plan) -> PortFactory<ipc::Service, [u8], ()> {
+    let (node, count) = NODE.take();
+    let node = node.unwrap_or_else(|| {
+        set_log_level(LogLevel::Error);
+        NodeBuilder::new().signal_handling_mode(SignalHandlingMode::Disabled).create().unwrap()
+    });
+    let new = format!("transom-compare/{}/{count}", std::process::id());
+    // All that can be under way fits, so a publisher never enters its wait, which sleeps.
+    let service = node
+        .service_builder(&name.unwrap_or(&new).try_into().unwrap())
+        .publish_subscribe::<[u8]>()
+        .payload_alignment(Alignment::new(if plan.size < 256 { 8 } else { 64 }).unwrap())
+        .subscriber_max_buffer_size(plan.backlog)
+        .subscriber_max_borrowed_samples(1)
+        .enable_safe_overflow(false)
+        .history_size(0)
+        .max_nodes(plan.links + 1)
+        .max_publishers(plan.links)
+        .max_subscribers(1)
+        .open_or_create();
+    NODE.set((Some(node), count + 1));
+    service.unwrap()
 }
 
-struct Global(UnsafeCell<Option<Driver>>);
-
-// SAFETY: only one thread calls the driver.
-unsafe impl Sync for Global {}
-
-static DRIVER: Global = Global(UnsafeCell::new(None));
-
-fn global() -> &'static mut Option<Driver> {
-    // SAFETY: each function takes this once, and none calls another.
-    unsafe { &mut *DRIVER.0.get() }
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn peer_open(plan: &Plan, address: *mut u8) -> Box<Port> {
+    let service = service(None, *plan);
+    let name = service.name().as_str();
+    // SAFETY: an address has room for any service's name.
+    unsafe { copy_nonoverlapping(name.as_ptr(), address, name.len()) };
+    let subscriber = service.subscriber_builder().create().unwrap();
+    Box::new(Port { plan: *plan, subscriber, publishers: Vec::new() })
 }
 
-fn ports() -> &'static Ports {
-    global().as_ref().and_then(|driver| driver.current.as_ref()).expect("no size is prepared")
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn peer_link(port: &mut Port, address: *const c_char) {
+    // SAFETY: zeros follow the name.
+    let service = service(unsafe { CStr::from_ptr(address) }.to_str().ok(), port.plan);
+    let publisher = service.publisher_builder().initial_max_slice_len(port.plan.sends);
+    port.publishers.push(publisher.max_loaned_samples(1).create().unwrap());
 }
 
-/// Meets the other process, and returns its id.
-fn meet(swap: Swap) -> u32 {
-    let (own, mut other) = (std::process::id().to_ne_bytes(), [0; SWAP_SIZE]);
-    // SAFETY: both buffers are as long as they must be.
-    unsafe { swap(own.as_ptr(), own.len(), other.as_mut_ptr()) };
-    u32::from_ne_bytes(*other.first_chunk().unwrap())
+#[unsafe(no_mangle)]
+pub extern "C" fn peer_close(_: Box<Port>) {}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn peer_end() {
+    NODE.take();
 }
 
-impl Driver {
-    fn create(&self, size: usize, window: usize) -> Ports {
-        let [outbound, inbound] = self.ids.map(|id| {
-            let name = format!("transom-compare/{id}/{size}");
-            let service = self.node.service_builder(&name.as_str().try_into().unwrap());
-            // A whole window fits, so a publisher never enters its wait, which sleeps.
-            service
-                .publish_subscribe::<[u8]>()
-                .payload_alignment(Alignment::new(if size < 256 { 8 } else { 64 }).unwrap())
-                .subscriber_max_buffer_size(window)
-                .subscriber_max_borrowed_samples(1)
-                .enable_safe_overflow(false)
-                .history_size(0)
-                .max_publishers(1)
-                .max_subscribers(1)
-                .open_or_create()
-                .unwrap()
-        });
-        let subscriber = inbound.subscriber_builder().create().unwrap();
-        meet(self.swap);
-        let publisher =
-            outbound.publisher_builder().initial_max_slice_len(size).max_loaned_samples(1);
-        let ports = Ports { size, publisher: publisher.create().unwrap(), subscriber };
-        meet(self.swap);
-        ports
+#[unsafe(no_mangle)]
+pub extern "C" fn peer_progress(_: &Port) {}
+
+impl Port {
+    #[inline(always)]
+    fn send(&self, link: usize, len: usize, fill: impl FnOnce(*mut u8)) {
+        let mut sample = self.publishers[link].loan_slice_uninit(len).unwrap();
+        fill(sample.payload_mut().as_mut_ptr().cast());
+        // SAFETY: shared memory is never uninitialised, whatever `fill` left out.
+        assert_eq!(unsafe { sample.assume_init() }.send().unwrap(), 1);
     }
-}
 
-#[unsafe(no_mangle)]
-pub extern "C" fn peer_open(_side: c_int, swap: Swap) {
-    set_log_level(LogLevel::Error);
-    let node = NodeBuilder::new().signal_handling_mode(SignalHandlingMode::Disabled);
-    let (node, ids) = (node.create().unwrap(), [std::process::id(), meet(swap)]);
-    *global() = Some(Driver { current: None, others: HashMap::new(), node, ids, swap });
-}
-
-#[unsafe(no_mangle)]
-pub extern "C" fn peer_close() {
-    *global() = None;
-}
-
-#[unsafe(no_mangle)]
-pub extern "C" fn peer_progress() {}
-
-#[unsafe(no_mangle)]
-pub extern "C" fn peer_prepare(size: usize, window: usize) {
-    let driver = global().as_mut().expect("the driver is not open");
-    driver.others.extend(driver.current.take().map(|ports| (ports.size, ports)));
-    driver.current = driver.others.remove(&size).or_else(|| Some(driver.create(size, window)));
-}
-
-#[inline(always)]
-fn send(len: usize, fill: impl FnOnce(*mut u8)) {
-    let mut sample = ports().publisher.loan_slice_uninit(len).unwrap();
-    fill(sample.payload_mut().as_mut_ptr().cast());
-    // SAFETY: shared memory is never uninitialised, whatever `fill` left out.
-    assert_eq!(unsafe { sample.assume_init() }.send().unwrap(), 1);
-}
-
-#[inline(always)]
-fn recv(len: usize, read: impl FnOnce(*const u8)) {
-    let subscriber = &ports().subscriber;
-    loop {
-        if let Some(sample) = subscriber.receive().unwrap() {
-            assert_eq!(sample.len(), len);
-            return read(sample.as_ptr());
+    #[inline(always)]
+    fn recv(&self, len: usize, read: impl FnOnce(*const u8)) {
+        loop {
+            if let Some(sample) = self.subscriber.receive().unwrap() {
+                assert_eq!(sample.len(), len);
+                return read(sample.as_ptr());
+            }
         }
     }
 }
@@ -134,25 +116,25 @@ unsafe fn copy_ends(from: *const u8, to: *mut u8, len: usize) {
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn peer_send(message: *const u8, len: usize) {
+pub unsafe extern "C" fn peer_send(port: &Port, link: usize, message: *const u8, len: usize) {
     // SAFETY: the sample and the message have `len` bytes.
-    send(len, |sample| unsafe { copy_nonoverlapping(message, sample, len) });
+    port.send(link, len, |sample| unsafe { copy_nonoverlapping(message, sample, len) });
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn peer_recv(buffer: *mut u8, len: usize) {
+pub unsafe extern "C" fn peer_recv(port: &Port, buffer: *mut u8, len: usize) {
     // SAFETY: the sample and the buffer have `len` bytes.
-    recv(len, |sample| unsafe { copy_nonoverlapping(sample, buffer, len) });
+    port.recv(len, |sample| unsafe { copy_nonoverlapping(sample, buffer, len) });
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn peer_send_view(message: *const u8, len: usize) {
+pub unsafe extern "C" fn peer_send_view(port: &Port, link: usize, message: *const u8, len: usize) {
     // SAFETY: as in `peer_send`.
-    send(len, |sample| unsafe { copy_ends(message, sample, len) });
+    port.send(link, len, |sample| unsafe { copy_ends(message, sample, len) });
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn peer_recv_view(buffer: *mut u8, len: usize) {
+pub unsafe extern "C" fn peer_recv_view(port: &Port, buffer: *mut u8, len: usize) {
     // SAFETY: as in `peer_recv`.
-    recv(len, |sample| unsafe { copy_ends(sample, buffer, len) });
+    port.recv(len, |sample| unsafe { copy_ends(sample, buffer, len) });
 }
