@@ -85,7 +85,7 @@ fn every_record_is_described() {
         declared.extend(lines.find_map(item).and_then(|(_, rest)| first_word(rest)));
     }
     let described = RECORDS.iter().map(|record| record.name).collect();
-    assert_eq!(declared, described, "list every repr(C) type in layout/src/describe.rs");
+    assert_eq!(declared, described, "list every repr(C) type in layout/src/describe");
 }
 
 #[test]
@@ -95,7 +95,7 @@ fn every_constant_is_described() {
     let declared: BTreeSet<_> = constants.filter_map(first_word).filter(|&w| w != "fn").collect();
     let described = CONSTANTS.iter().map(|constant| constant.name).collect();
     let missing: Vec<_> = declared.symmetric_difference(&described).collect();
-    assert!(missing.is_empty(), "not in layout/src/describe.rs: {missing:?}");
+    assert!(missing.is_empty(), "not in layout/src/describe: {missing:?}");
 
     // cbindgen skips a constant that it cannot translate, and gives the prefix only to a described one.
     let header = generate();

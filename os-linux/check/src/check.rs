@@ -128,7 +128,7 @@ impl<'a> Run<'a> {
                 self.report.left_out.push(record.name.into());
                 continue;
             };
-            for field in record.fields {
+            for field in record.fields.iter().filter(|field| names::array_of(field).is_none()) {
                 match self.spelling.field(record, field) {
                     Some(_) => self.report.fields += 1,
                     None => self.report.left_out.push(format!("{}.{}", record.name, field.name)),
@@ -160,7 +160,7 @@ impl<'a> Run<'a> {
         let mut compared = Vec::new();
         while !twins.is_empty() {
             let fields: Vec<_> = twins.iter().map(|twin| self.fields(twin.record)).collect();
-            let members = fields.iter().map(|fields| fields.iter().map(|f| &*f.1).collect());
+            let members = fields.iter().map(Vec::as_slice);
             let types: Vec<_> = twins.iter().map(|twin| &*twin.c_type).zip(members).collect();
             let shapes = measure::shapes(&self.compiler, &types)?;
 

@@ -37,8 +37,16 @@ fn is_float(field: &Field) -> Option<bool> {
 pub(crate) fn field(record: &Record, field: &Field, shape: &Shape, member: Member) -> Vec<Finding> {
     let our_offset = field.offset as u64;
     let (offset, size, align, float) = match member {
+        Member::Missing if field.is_bits() => return vec![MISSING],
         Member::Missing => return vec![(Problem::Missing, Some(our_offset.into()), None)],
         Member::BitField => return vec![(Problem::BitField, None, None)],
+        Member::Bits { first, width } => {
+            let moved = unequal(Problem::BitsMoved, our_offset, first);
+            return moved
+                .into_iter()
+                .chain(unequal(Problem::Width, field.size as u64, width))
+                .collect();
+        }
         Member::At { offset, size, align, float } => (offset, size, align, float),
     };
     // Rust may pack a struct too, and then asks for no more of C.
@@ -56,7 +64,7 @@ pub(crate) fn field(record: &Record, field: &Field, shape: &Shape, member: Membe
 pub(crate) fn constant(constant: &Constant, theirs: Option<i128>) -> Option<Finding> {
     let Some(value) = theirs else { return Some((Problem::Missing, Some(constant.value), None)) };
     // C's `1 << 31` is negative, and still the same 32 bits.
-    let half = 1i128 << (8 * constant.size.min(8) - 1);
+    let half = 1i128 << (8 * constant.size.clamp(1, 8) - 1);
     let same_bits = (-half..0).contains(&value) && value + 2 * half == constant.value;
     (value != constant.value && !same_bits).then_some((
         Problem::Value,

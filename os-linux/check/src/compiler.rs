@@ -3,7 +3,8 @@
 //! Each expression initialises an array of characters: a marker, the expression's number and its
 //! value, one letter for four bits. Those bytes stand in the object file as they are, whatever its
 //! format and byte order. An expression that names something absent does not compile, and that is
-//! how absence is found.
+//! how absence is found. Where a bit-field lies is no expression, so a struct with that field set
+//! follows the letters.
 
 use std::collections::HashMap;
 use std::ffi::OsString;
@@ -21,6 +22,9 @@ const MARKER: &[u8] = b"TRSM?";
 /// With a number, the file name under which the compiler complains of that expression.
 const PLACE: &str = "transom-probe-";
 
+const PROBE: &str = "TRANSOM_PROBE";
+const IMAGE: &str = "TRANSOM_IMAGE";
+
 const PRELUDE: &str = "\
 #if !defined __cplusplus
 #define TRANSOM_ALIGNOF(type) (__extension__ _Alignof(type))
@@ -29,12 +33,23 @@ const PRELUDE: &str = "\
 #else
 #define TRANSOM_ALIGNOF(type) __alignof__(type)
 #endif
+#if defined __cplusplus
+#define TRANSOM_ONES(member) ((__typeof__(member))~0ull)
+#else
+#define TRANSOM_ONES(member) (~0ull)
+#endif
 #define TRANSOM_4(v, s) (char)(97 + (((unsigned long long)(v) >> (s)) & 15))
 #define TRANSOM_16(v, s) \\
     TRANSOM_4(v, s + 12), TRANSOM_4(v, s + 8), TRANSOM_4(v, s + 4), TRANSOM_4(v, s)
 #define TRANSOM_64(v) TRANSOM_16(v, 48), TRANSOM_16(v, 32), TRANSOM_16(v, 16), TRANSOM_16(v, 0)
-#define TRANSOM_PROBE(n, v) static const char transom_probe_##n[] __attribute__((used)) = \\
-    {84, 82, 83, 77, 63, TRANSOM_64(n), TRANSOM_64(v)};
+#define TRANSOM_LETTERS(n, v) {84, 82, 83, 77, 63, TRANSOM_64(n), TRANSOM_64(v)}
+#define TRANSOM_PROBE(n, v) \\
+    static const char transom_probe_##n[] __attribute__((used)) = TRANSOM_LETTERS(n, (v));
+#define TRANSOM_IMAGE(n, type, contents) \\
+    struct transom_image_##n { char letters[37]; type image; }; \\
+    static const struct transom_image_##n transom_probe_##n __attribute__((used)) = { \\
+        TRANSOM_LETTERS(n, ((unsigned long long)sizeof(type) << 32 \\
+                            | __builtin_offsetof(struct transom_image_##n, image))), contents};
 struct transom_canary { char first, second; };
 ";
 
@@ -51,8 +66,8 @@ const FALLBACKS: [&[&str]; 2] = [
     &["-ffreestanding", "-include", "stddef.h", "-include", "stdint.h", "-include", "stdbool.h"],
 ];
 
-/// The values of the expressions, or what the compiler said.
-type Outcome = Result<HashMap<u64, u64>, String>;
+/// The object file, or what the compiler said.
+type Outcome = Result<Vec<u8>, String>;
 
 pub(crate) struct Compiler {
     program: String,
@@ -77,10 +92,10 @@ impl Compiler {
             header: locate(header)?,
             folder: TempDir::new().map_err(|error| Error::File(std::env::temp_dir(), error))?,
         };
-        let Err(said) = compiler.compile(&[])? else { return Ok(compiler) };
+        let Err(said) = compiler.compile(PROBE, &[])? else { return Ok(compiler) };
         for fallback in FALLBACKS {
             compiler.fallback = fallback;
-            if compiler.compile(&[])?.is_ok() {
+            if compiler.compile(PROBE, &[])?.is_ok() {
                 return Ok(compiler);
             }
         }
@@ -89,17 +104,38 @@ impl Compiler {
 
     /// The value of each expression that is an integer constant, by its text.
     pub fn evaluate(&self, expressions: &[String]) -> Result<HashMap<String, u64>, Error> {
+        self.ask(PROBE, expressions, |value, _| Some(value))
+    }
+
+    /// The bytes of each `TYPE, INITIALISER` that compiles, by its text.
+    pub fn images(&self, values: &[String]) -> Result<HashMap<String, Vec<u8>>, Error> {
+        self.ask(IMAGE, values, |place, bytes| {
+            let (offset, size) = (place as u32 as usize, (place >> 32) as usize);
+            Some(bytes.get(offset..)?.get(..size)?.to_vec())
+        })
+    }
+
+    /// Gives each question to a macro of the prelude, and `read` what that has left in the object.
+    fn ask<T>(
+        &self,
+        asker: &str,
+        questions: &[String],
+        read: fn(u64, &[u8]) -> Option<T>,
+    ) -> Result<HashMap<String, T>, Error> {
         let mut values = HashMap::new();
-        let mut batches =
-            vec![(1..).zip(expressions.iter().map(String::as_str)).collect::<Vec<_>>()];
+        let mut batches = vec![(1..).zip(questions.iter().map(String::as_str)).collect::<Vec<_>>()];
         while let Some(mut batch) = batches.pop() {
             if batch.is_empty() {
                 continue;
             }
-            match self.compile(&batch)? {
-                Ok(found) => values.extend(
-                    batch.iter().filter_map(|&(n, text)| Some((text.into(), *found.get(&n)?))),
-                ),
+            match self.compile(asker, &batch)? {
+                Ok(object) => {
+                    let found = read_probes(&object);
+                    values.extend(batch.iter().filter_map(|&(n, text)| {
+                        let &(value, bytes) = found.get(&n)?;
+                        Some((text.into(), read(value, bytes)?))
+                    }));
+                }
                 Err(said) => {
                     let before = batch.len();
                     batch.retain(|(n, _)| !said.contains(&format!("{PLACE}{n}.")));
@@ -121,10 +157,10 @@ impl Compiler {
         Ok(path)
     }
 
-    fn compile(&self, batch: &[(u64, &str)]) -> Result<Outcome, Error> {
-        let mut text = format!("TRANSOM_PROBE(0, ({CANARY}))\n");
-        for (n, expression) in batch {
-            let _ = writeln!(text, "#line 1 \"{PLACE}{n}.\"\nTRANSOM_PROBE({n}, ({expression}))");
+    fn compile(&self, asker: &str, batch: &[(u64, &str)]) -> Result<Outcome, Error> {
+        let mut text = format!("{PROBE}(0, {CANARY})\n");
+        for (n, question) in batch {
+            let _ = writeln!(text, "#line 1 \"{PLACE}{n}.\"\n{asker}({n}, {question})");
         }
         // An unclosed bracket draws a complaint at the end of the file, which is no expression's.
         text += "#line 1 \"transom-end\"\nstruct transom_canary;\n";
@@ -156,11 +192,11 @@ impl Compiler {
             }
             None => return Err(cannot_run(io::Error::other(output.status.to_string()))),
         }
-        let values = read_values(&fs::read(&object).unwrap_or_default());
-        if values.get(&0) != Some(&CANARY_VALUE) {
+        let object = fs::read(&object).unwrap_or_default();
+        if !matches!(read_probes(&object).get(&0), Some((CANARY_VALUE, _))) {
             return Err(Error::NoObject(self.program.clone()));
         }
-        Ok(Ok(values))
+        Ok(Ok(object))
     }
 }
 
@@ -186,13 +222,19 @@ fn locate(header: &Path) -> Result<PathBuf, Error> {
     Ok(path)
 }
 
+/// Each probe's value, and the bytes from its marker on, by its number.
+///
 /// C++ fills an array at run time if its value is no constant, and the letters are then absent.
-fn read_values(object: &[u8]) -> HashMap<u64, u64> {
+fn read_probes(object: &[u8]) -> HashMap<u64, (u64, &[u8])> {
     let number = |letters: &[u8]| {
         letters.iter().try_fold(0, |value, letter| {
             (b'a'..=b'p').contains(letter).then(|| value << 4 | u64::from(letter - b'a'))
         })
     };
-    let probes = object.windows(MARKER.len() + 32).filter_map(|bytes| bytes.strip_prefix(MARKER));
-    probes.filter_map(|letters| Some((number(&letters[..16])?, number(&letters[16..])?))).collect()
+    let probe = |at| {
+        let bytes: &[u8] = &object[at..];
+        let letters = bytes.strip_prefix(MARKER)?.get(..32)?;
+        Some((number(&letters[..16])?, (number(&letters[16..])?, bytes)))
+    };
+    (0..object.len()).filter_map(probe).collect()
 }

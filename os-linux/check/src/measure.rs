@@ -1,7 +1,7 @@
 //! What to ask the compiler about a header.
 
-use crate::Error;
 use crate::compiler::Compiler;
+use crate::{Error, Field};
 
 /// What `__builtin_classify_type` gives for `float` and `double`.
 const REAL_CLASS: u64 = 8;
@@ -17,7 +17,13 @@ pub(crate) struct Shape {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Member {
     Missing,
+    /// A bit-field, where a whole field was asked for.
     BitField,
+    /// Where a bit-field was asked for. `first` counts from the struct's lowest bit.
+    Bits {
+        first: u64,
+        width: u64,
+    },
     /// `align` is that of its type, which it has unless it is packed.
     At {
         offset: u64,
@@ -76,10 +82,23 @@ pub(crate) fn constants(compiler: &Compiler, names: &[&str]) -> Result<Vec<Optio
     Ok(names.iter().map(ask).map(value).collect())
 }
 
-/// Measures each type and these members of it.
+/// A type, and an initialiser that sets each bit of one member and no other.
+fn with_ones(c_type: &str, member: &str) -> String {
+    let ones = format!("TRANSOM_ONES({})", access(c_type, member));
+    let contents = member.rsplit('.').fold(ones, |inner, name| format!("{{ .{name} = {inner} }}"));
+    format!("{c_type}, {contents}")
+}
+
+fn bits_set_in(image: &[u8]) -> Option<Member> {
+    let is_set = |bit: &u64| image[*bit as usize / 8] >> (bit % 8) & 1 == 1;
+    let mut set = (0..8 * image.len() as u64).filter(is_set);
+    Some(Member::Bits { first: set.next()?, width: 1 + set.count() as u64 })
+}
+
+/// Measures each type, and the members that stand for these fields.
 pub(crate) fn shapes(
     compiler: &Compiler,
-    types: &[(&str, Vec<&str>)],
+    types: &[(&str, &[(&Field, String)])],
 ) -> Result<Vec<Option<Shape>>, Error> {
     let ask_type = |c_type: &str| [size_of(c_type), format!("TRANSOM_ALIGNOF({c_type})")];
     let ask_member = |c_type: &str, member: &str| {
@@ -91,15 +110,24 @@ pub(crate) fn shapes(
             format!("__builtin_classify_type({} + 0)", access(c_type, member)),
         ]
     };
-    let mut questions = Vec::new();
-    for (c_type, members) in types {
+    let (mut questions, mut bit_fields) = (Vec::new(), Vec::new());
+    for &(c_type, members) in types {
         questions.extend(ask_type(c_type));
-        questions.extend(members.iter().flat_map(|member| ask_member(c_type, member)));
+        for (field, member) in members {
+            match field.is_bits() {
+                true => bit_fields.push(with_ones(c_type, member)),
+                false => questions.extend(ask_member(c_type, member)),
+            }
+        }
     }
-    let values = compiler.evaluate(&questions)?;
+    let (values, images) = (compiler.evaluate(&questions)?, compiler.images(&bit_fields)?);
     let value = |question: String| values.get(&question).copied();
 
-    let member = |c_type, member| match ask_member(c_type, member).map(value) {
+    let bits = |c_type, member| {
+        let image = images.get(&with_ones(c_type, member));
+        image.and_then(|image| bits_set_in(image)).unwrap_or(Member::Missing)
+    };
+    let whole = |c_type, member| match ask_member(c_type, member).map(value) {
         // A flexible array has an offset and no size.
         [Some(offset), size, align, class] => Member::At {
             offset,
@@ -112,8 +140,11 @@ pub(crate) fn shapes(
     };
     let shapes = types.iter().map(|(c_type, members)| {
         let [size, align] = ask_type(c_type).map(value);
-        let members = members.iter().map(|name| member(c_type, name)).collect();
-        Some(Shape { size: size?, align: align?, members })
+        let members = members.iter().map(|(field, name)| match field.is_bits() {
+            true => bits(c_type, name),
+            false => whole(c_type, name),
+        });
+        Some(Shape { size: size?, align: align?, members: members.collect() })
     });
     Ok(shapes.collect())
 }

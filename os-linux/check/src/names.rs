@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::str::FromStr;
 
-use heck::ToSnakeCase;
+use heck::{ToShoutySnakeCase, ToSnakeCase};
 
 use crate::{Constant, Error, Field, Record};
 
@@ -93,7 +93,15 @@ pub(crate) fn record_name(prefix: &str, record: &Record) -> String {
 }
 
 pub(crate) fn constant_name(prefix: &str, constant: &Constant) -> String {
-    format!("{}{}", prefix.to_uppercase(), constant.name)
+    match constant.name.contains("::") {
+        true => format!("{}{}", prefix.to_uppercase(), constant.name.to_shouty_snake_case()),
+        false => format!("{}{}", prefix.to_uppercase(), constant.name),
+    }
+}
+
+/// The name of the flexible array whose element this is.
+pub(crate) fn array_of(field: &Field) -> Option<&'static str> {
+    field.name.strip_suffix("[0]")
 }
 
 /// A record, a field or a constant, by its names in Rust.
@@ -113,7 +121,7 @@ impl Item {
         };
         if let Some((name, field)) = name.split_once('.') {
             let record = record(name)?;
-            let field = record.fields.iter().find(|f| f.name == field)?;
+            let field = record.fields.iter().find(|f| f.name == field && array_of(f).is_none())?;
             return Some(Self::Field(record.name, field.name));
         }
         let constant =
@@ -171,7 +179,11 @@ impl<'a> Spelling<'a> {
 
     /// The types that the record may be, the likeliest first.
     pub fn record(&self, record: &Record) -> Option<Vec<String>> {
-        let tag_or_typedef = |name: &str| vec![format!("struct {name}"), name.into()];
+        let may_be_union = record.fields.iter().all(|field| field.offset == 0 || field.is_bits());
+        let tag_or_typedef = |name: &str| {
+            let union = may_be_union.then(|| format!("union {name}"));
+            [format!("struct {name}"), name.into()].into_iter().chain(union).collect::<Vec<_>>()
+        };
         if let Some(entry) = self.entry(Item::Record(record.name)) {
             let name = entry.theirs.as_ref()?;
             return Some(if name.contains(' ') {
@@ -186,8 +198,14 @@ impl<'a> Spelling<'a> {
     }
 
     pub fn field(&self, record: &Record, field: &Field) -> Option<String> {
-        let entry = self.entry(Item::Field(record.name, field.name));
-        entry.map_or_else(|| Some(field.name.into()), |entry| entry.theirs.clone())
+        let (name, index) = array_of(field).map_or((field.name, ""), |array| (array, "[0]"));
+        let theirs = match self.entry(Item::Field(record.name, name)) {
+            Some(entry) => entry.theirs.clone()?,
+            // A tuple's field, as cbindgen names it.
+            None if name.starts_with(|c: char| c.is_ascii_digit()) => format!("_{name}"),
+            None => name.into(),
+        };
+        Some(theirs + index)
     }
 
     pub fn constant(&self, constant: &Constant) -> Option<String> {

@@ -51,7 +51,7 @@ pub enum Problem {
     Packed,
     /// A record has another alignment.
     Alignment,
-    /// A field is a bit-field, whose place C does not tell.
+    /// A field is a bit-field only in the header.
     BitField,
     /// A field is floating-point, and an integer in Rust.
     Float,
@@ -61,6 +61,10 @@ pub enum Problem {
     Value,
     /// The compiler's target is big-endian.
     ByteOrder,
+    /// A bit-field starts at another bit of its record.
+    BitsMoved,
+    /// A bit-field has another number of bits.
+    Width,
 }
 
 impl Problem {
@@ -76,6 +80,8 @@ impl Problem {
             Self::NotFloat => "not-float",
             Self::Value => "value",
             Self::ByteOrder => "byte-order",
+            Self::BitsMoved => "bits-moved",
+            Self::Width => "width",
         }
     }
 }
@@ -159,6 +165,8 @@ impl fmt::Display for Difference {
             Problem::Packed => write!(f, "packed: alignment {both}"),
             Problem::Alignment => write!(f, "alignment {both}"),
             Problem::BitField => f.write_str("a bit-field in the header, a whole field in Rust"),
+            Problem::BitsMoved => write!(f, "moved: bit {both}"),
+            Problem::Width => write!(f, "resized: width {both}"),
             Problem::Float => f.write_str("floating-point in the header, an integer in Rust"),
             Problem::NotFloat => f.write_str("floating-point in Rust, but not in the header"),
             Problem::Value => {

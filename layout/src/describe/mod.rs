@@ -5,10 +5,13 @@
 
 use core::any::TypeId;
 
+#[doc(hidden)]
+pub mod macros;
+
 /// One `repr(C)` record. [`record!`](crate::record) makes it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Record {
-    /// Its name in Rust.
+    /// Its name in Rust, without a path or generic arguments.
     pub name: &'static str,
     /// Its size in bytes.
     pub size: usize,
@@ -16,7 +19,8 @@ pub struct Record {
     pub align: usize,
     /// Its type.
     pub type_id: TypeId,
-    /// All its fields.
+    /// All its fields. A flexible array `ring` is followed by its element, `ring[0]`, and
+    /// [bit-fields](Field::is_bits) stand in place of the field that holds them.
     pub fields: &'static [Field],
 }
 
@@ -36,7 +40,7 @@ pub struct Field {
 /// One integer constant. [`constant!`](crate::constant) makes it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Constant {
-    /// Its name in Rust.
+    /// Its name in Rust, with its type if it belongs to one, as in `Kind::Data`.
     pub name: &'static str,
     /// The size of its type in bytes.
     pub size: usize,
@@ -45,77 +49,10 @@ pub struct Constant {
 }
 
 impl Field {
-    /// The function is never called: it only lets the compiler infer the field's type.
-    #[doc(hidden)]
-    pub const fn new<R, F: 'static>(
-        name: &'static str,
-        offset: usize,
-        _: fn(&R) -> *const F,
-    ) -> Self {
-        let name = if let [b'r', b'#', ..] = name.as_bytes() { name.split_at(2).1 } else { name };
-        Self { name, offset, size: size_of::<F>(), type_id: TypeId::of::<F>() }
+    /// Whether it is a bit-field, whose offset and size count bits.
+    pub fn is_bits(&self) -> bool {
+        self.type_id == TypeId::of::<macros::Bits>()
     }
-}
-
-/// Describes a struct as a [`Record`].
-///
-/// ```
-/// #[repr(C)]
-/// struct Sample {
-///     channel: u8,
-///     value: u32,
-/// }
-///
-/// let sample = transom_layout::record!(Sample { channel, value });
-/// assert_eq!((sample.size, sample.fields[1].offset), (8, 4));
-/// ```
-///
-/// A field that is not listed does not compile:
-///
-/// ```compile_fail
-/// # #[repr(C)]
-/// # struct Sample {
-/// #     channel: u8,
-/// #     value: u32,
-/// # }
-/// let sample = transom_layout::record!(Sample { channel });
-/// ```
-#[macro_export]
-macro_rules! record {
-    ($name:ident { $($field:ident),* $(,)? }) => {
-        const {
-            // The pattern has no `..`, so it must name every field.
-            let _: fn(&$name) = |$name { $($field: _),* }| ();
-            $crate::describe::Record {
-                name: stringify!($name),
-                size: size_of::<$name>(),
-                align: align_of::<$name>(),
-                type_id: ::core::any::TypeId::of::<$name>(),
-                fields: const {
-                    &[$($crate::describe::Field::new(
-                        stringify!($field),
-                        ::core::mem::offset_of!($name, $field),
-                        |record: &$name| &raw const record.$field,
-                    )),*]
-                },
-            }
-        }
-    };
-}
-
-/// Describes an integer constant as a [`Constant`].
-#[macro_export]
-macro_rules! constant {
-    ($name:ident) => {
-        const {
-            $crate::describe::Constant {
-                name: stringify!($name),
-                size: size_of_val(&$name),
-                // Only an integer can be shifted. A cast alone would cut a fraction off.
-                value: ($name << 0) as i128,
-            }
-        }
-    };
 }
 
 /// Pins each record's size, alignment and offsets at compile time, and lists it in `RECORDS`.
@@ -130,20 +67,14 @@ macro_rules! records {
         )*
 
         /// Every record of the format.
-        pub const RECORDS: &[Record] = &[$({
-            use crate::$name;
-            record!($name { $($field),* })
-        }),*];
+        pub const RECORDS: &[Record] = &[$(crate::record!(crate::$name { $($field),* })),*];
     };
 }
 
 macro_rules! constants {
     ($($name:ident)*) => {
         /// Every constant of the format.
-        pub const CONSTANTS: &[Constant] = &[$({
-            use crate::$name;
-            constant!($name)
-        }),*];
+        pub const CONSTANTS: &[Constant] = &[$(crate::constant!(crate::$name)),*];
     };
 }
 
