@@ -86,11 +86,10 @@ fn the_linker_places_the_window_or_says_that_it_does_not_fit() {
     for (memory, window) in [(String::new(), window()), (region(2560), unplaced)] {
         assert_eq!(stderr(&link(&memory, window)), "");
         let symbols = String::from_utf8(run(&folder, "nm a.out").stdout).unwrap();
-        // `B` says that the file holds no bytes for it.
         for symbol in [
-            "20000000 B __transom_window\n",
-            "20000500 B __transom_window_half\n",
-            "20000a00 B __transom_window_end\n",
+            "20000000 A __transom_window\n",
+            "20000500 A __transom_window_half\n",
+            "20000a00 A __transom_window_end\n",
         ] {
             assert!(symbols.contains(symbol), "{symbols}");
         }

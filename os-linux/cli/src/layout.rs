@@ -38,7 +38,7 @@ enum Format {
     Json,
     /// _Static_assert lines, for C11 or C++11
     Asserts,
-    /// A linker-script fragment that reserves the window
+    /// A linker-script fragment with symbols for the window
     Linker,
 }
 

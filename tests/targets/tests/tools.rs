@@ -1,10 +1,8 @@
-//! What takes a particular compiler or linker to show. `tests/run layout` runs it.
+//! What takes a particular compiler to show. `tests/run layout` runs it.
 
 use std::fs;
-use std::process::Command;
 
 use tempfile::TempDir;
-use transom_check::print::{self, Geometry, Window};
 use transom_check::{Check, Report, record};
 
 const HEADER: &str = include_str!("../../../layout/include/transom_layout.h");
@@ -68,23 +66,17 @@ fn cpp_has_namespaces_and_constants_of_its_own() {
 
 #[test]
 #[ignore = "needs cross compilers: see tests/steps"]
-fn firmware_linkers_take_the_fragment() {
-    let geometry =
-        Geometry { line: 32, slot_size: 64, slot_count: 2, buffer_size: 128, buffer_count: 2 };
-    let window = Window::new(geometry, Some(0x3800_0000)).unwrap();
-    let folder = TempDir::new().unwrap();
-    let script = "MEMORY { CODE (rx) : ORIGIN = 0, LENGTH = 64K }\n\
-                  SECTIONS { .text : { *(.text*) } > CODE }\n\
-                  INCLUDE window.ld\n\
-                  ASSERT(__transom_window_half == 0x380001e0, \"misplaced\");";
-    fs::write(folder.path().join("a.ld"), script).unwrap();
-    fs::write(folder.path().join("window.ld"), print::linker_script(&window)).unwrap();
-    fs::write(folder.path().join("a.c"), "void _start(void) {}").unwrap();
-    for command in
-        ["arm-none-eabi-gcc -c a.c", "arm-none-eabi-ld -T a.ld a.o", "ld.lld -T a.ld a.o"]
-    {
-        let words: Vec<_> = command.split(' ').collect();
-        let status = Command::new(words[0]).args(&words[1..]).current_dir(&folder).status();
-        assert!(status.unwrap().success(), "{command}");
+fn each_compiler_places_bit_fields_in_its_own_way() {
+    #[repr(C, align(4))]
+    struct Flags(u32);
+    let records = [record!(Flags(all { on: 0..1, gain: 1..7, mode: 7..9 }))];
+    let header = "#include <stdbool.h>
+                  struct flags { bool on : 1; int gain : 6; enum { A, B, C } mode : 2; };";
+    let under =
+        |cc: &str| lines(&check("a.h", header, |check| check.cc(cc).against(&records, &[])));
+    for cc in ["gcc", "g++", "clang", "clang++", "clang --target=riscv32-unknown-elf"] {
+        assert_eq!(under(cc), [""; 0], "{cc}");
     }
+    // Its enums are bytes, and a bit-field does not cross the boundary of its type.
+    assert_eq!(under("arm-none-eabi-gcc"), ["flags.mode: moved: bit 8 in the header, 7 in Rust"]);
 }

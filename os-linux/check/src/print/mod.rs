@@ -146,12 +146,13 @@ pub fn static_asserts(window: Option<&Window>) -> String {
     text(lines)
 }
 
-/// A fragment for GNU ld or lld that reserves the window in the memory region `TRANSOM`. It defines
-/// that region too, if the window has an origin.
+/// A fragment for GNU ld or lld that names the window at the start of the memory region `TRANSOM`.
+/// It defines that region too, if the window has an origin.
 pub fn linker_script(window: &Window) -> String {
     let (line, region, size) = (window.geometry.line, window.geometry.region_size(), window.size());
+    // With attributes, the region would attract sections that the script does not place.
     let memory = match window.origin {
-        Some(at) => format!("MEMORY\n{{\n  TRANSOM (rw) : ORIGIN = {at:#x}, LENGTH = {size}\n}}"),
+        Some(at) => format!("MEMORY\n{{\n  TRANSOM : ORIGIN = {at:#x}, LENGTH = {size}\n}}"),
         None => format!("/* Needs a memory region TRANSOM of at least {size} bytes. */"),
     };
     format!(
@@ -161,18 +162,12 @@ pub fn linker_script(window: &Window) -> String {
 
 {memory}
 
-SECTIONS
-{{
-  /* No loader or start-up code may clear it: the other side may be using it. */
-  .transom (NOLOAD) : ALIGN({line})
-  {{
-    __transom_window = .;
-    . += {region};
-    __transom_window_half = .;
-    . += {region};
-    __transom_window_end = .;
-  }} > TRANSOM
-}}
+/* Put no section there. Even with NOLOAD it makes a segment, which a loader refuses or clears. */
+__transom_window = ABSOLUTE(ALIGN(ORIGIN(TRANSOM), {line}));
+__transom_window_half = __transom_window + {region};
+__transom_window_end = __transom_window + {size};
+ASSERT(__transom_window_end <= ORIGIN(TRANSOM) + LENGTH(TRANSOM),
+       \"Transom's window of {size} bytes will not fit in the region TRANSOM\");
 "
     )
 }
