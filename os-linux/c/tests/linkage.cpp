@@ -2,8 +2,13 @@
 
 #include <transom.h>
 
-#include <cassert>
+#include <err.h>
+
 #include <cstdio>
+
+static void check(transom_status status) {
+  if (status < 0) errx(1, "%s", transom_last_error());
+}
 
 int main() {
   transom_endpoint *endpoint;
@@ -14,11 +19,11 @@ int main() {
     *static_cast<bool *>(flag) = true;
   };
   auto look = [](void *flag) { return *static_cast<bool *>(flag); };
-  assert(transom_open(nullptr, 0, &endpoint) == TRANSOM_OK);
-  assert(transom_loopback(endpoint, &to.peer) == TRANSOM_OK);
-  assert(transom_set_handler(endpoint, 0, handler, &ran) == TRANSOM_OK);
-  assert(transom_send(endpoint, &to, nullptr, 0, TRANSOM_FOREVER) == TRANSOM_OK);
-  assert(transom_run_until(endpoint, look, &ran, TRANSOM_FOREVER) == TRANSOM_OK);
+  check(transom_open(nullptr, 0, &endpoint));
+  check(transom_loopback(endpoint, &to.peer));
+  check(transom_set_handler(endpoint, 0, handler, &ran));
+  check(transom_send(endpoint, &to, nullptr, 0, TRANSOM_FOREVER));
+  check(transom_run_until(endpoint, look, &ran, TRANSOM_FOREVER));
   std::puts(transom_version());
   return transom_close(endpoint);
 }
