@@ -13,6 +13,9 @@ leave_out() {
     echo "left out: $1" | tee -a "${TRANSOM_LEFT_OUT:-/dev/null}" >&2
 }
 
+# The status of a step that has called leave_out and cannot go on.
+LEFT_OUT=77
+
 # Waits for other steps' installs, and holds them off until this subshell ends.
 take_turn() {
     mkdir -p "$TOOLS"
@@ -34,6 +37,14 @@ need_packages() (
         -o Dpkg::Options::=--force-unsafe-io "${missing[@]}" >/dev/null
 )
 
+# from_conda FOLDER ARGUMENT...: installs conda-forge's packages there. Its status is $LEFT_OUT without
+# micromamba, whose set-up for a shell puts it in MAMBA_EXE and not on the PATH.
+from_conda() {
+    local micromamba
+    micromamba=$(command -v "${MAMBA_EXE:-micromamba}") || return $LEFT_OUT
+    "$micromamba" create -q -y -p "$1" -c conda-forge "${@:2}" >&2
+}
+
 # need_program PACKAGE: builds its program in target/debug.
 need_program() {
     local scope=(-p "$1")
@@ -42,23 +53,30 @@ need_program() {
     cargo build --quiet --locked "${scope[@]}"
 }
 
+# Gets the source from which the standard crates can be built.
+need_rust_source() (
+    sysroot=$(rustc --print sysroot)
+    exec 9<"$sysroot" && flock 9
+    if [ -d "$sysroot/lib/rustlib/src" ] || rustup component add rust-src >&2; then return; fi
+    from_conda "$TOOLS/rust-src" --no-deps "rust-src=$(rustc -V | cut -d ' ' -f 2)" || return
+    ln -s "$TOOLS/rust-src/lib/rustlib/src" "$sysroot/lib/rustlib/src"
+)
+
 # need_target TARGET
-# Fails if rustup cannot add it, and then provides the source from which to build the standard crates.
-need_target() (
+# Fails if rustup cannot add it, and then provides the source. Ends the script if that cannot be had.
+need_target() {
+    local sysroot status=0
     sysroot=$(rustc --print sysroot)
     # A target's folder appears before it is whole.
-    exec 9<"$sysroot" && flock 9
     if [ -z "${TRANSOM_BUILD_STD:-}" ] &&
-        { [ -d "$sysroot/lib/rustlib/$1" ] || rustup target add "$1" >&2; }; then
+        { flock 9 && { [ -d "$sysroot/lib/rustlib/$1" ] || rustup target add "$1" >&2; }; } 9<"$sysroot"; then
         return 0
     fi
-    if [ ! -d "$sysroot/lib/rustlib/src" ] && ! rustup component add rust-src >&2; then
-        version=$(rustc -V | cut -d ' ' -f 2)
-        micromamba create -q -y -p "$TOOLS/rust-src" -c conda-forge --no-deps "rust-src=$version" >&2
-        ln -s "$TOOLS/rust-src/lib/rustlib/src" "$sysroot/lib/rustlib/src"
-    fi
+    need_rust_source || status=$?
+    [ $status != $LEFT_OUT ] || leave_out "all from $1 on: it needs rustup's downloads, or micromamba"
+    [ $status = 0 ] || exit $status
     return 1
-)
+}
 
 # cargo_for TARGET SUBCOMMAND [ARGUMENT...]
 # Runs cargo for another target.

@@ -7,12 +7,15 @@ CFLAGS=(-std=gnu11 -O2 -Wall -Wextra -Werror)
 # conda-forge's MPICH, which brings libfabric 2.
 MPICH=$TOOLS/mpich
 
+has_mpich() {
+    [ -x "$MPICH/bin/mpiexec" ]
+}
+
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 
 need_packages libfabric-dev
-[ -x "$MPICH/bin/mpiexec" ] ||
-    micromamba create -q -y -p "$MPICH" -c conda-forge 'mpich=5' 'libfabric>=2' >&2
+has_mpich || from_conda "$MPICH" 'mpich=5' 'libfabric>=2' || [ $? = "$LEFT_OUT" ]
 os-linux/ofi/install "$scratch/provider"
 export FI_PROVIDER_PATH=$scratch/provider
 
