@@ -50,6 +50,8 @@ pub use driver::engine::MAX_HANDLERS;
 pub use error::{PostError, SetupError, WindowError};
 pub use event::{Completion, Event};
 pub use peer::{Credentials, PeerCopy, PeerPath};
+#[doc(hidden)]
+pub use sys::cancel::NoCancel;
 pub use sys::memory::{Bytes, Packer};
 pub use transom_core::endpoint::{
     Accesses, Active, At, Atomic, Claim, End, Error, Filter, Key, Loan, Message, OpId, Options,

@@ -10,6 +10,9 @@
  * - Start each struct that you fill from zero. A later release adds a field to one only at its end,
  *   and reads it only if a new flag is set. Structs that the library fills keep their size.
  * - Nothing moves between calls. A call that waits, or a try call that fails, makes progress.
+ * - No call is a cancellation point, nor is anything in a callback. A deferred pthread_cancel acts
+ *   at the thread's next one after the call has returned, so wait with a timeout. No call is safe
+ *   from an asynchronous cancel.
  */
 
 #ifndef TRANSOM_H

@@ -8,8 +8,8 @@ use transom_c_core::records::{self, FOREVER};
 use transom_c_core::table::{self, Entry};
 use transom_c_core::{Backend, Done, Failure, Status, status};
 use transom_linux::{
-    At, Atomic, Claim, Completion, Endpoint, Error, Event, Filter, Key, Loan, Message, OpId,
-    PeerId, Rights, Spans, To, View,
+    At, Atomic, Claim, Completion, Endpoint, Error, Event, Filter, Key, Loan, Message, NoCancel,
+    OpId, PeerId, Rights, Spans, To, View,
 };
 
 use crate::failure;
@@ -157,6 +157,7 @@ impl Backend for Linux {
         let Some(callback) = callback else { return self.endpoint.clear_handler(id) };
         let handle = self.handle;
         self.endpoint.set_handler(id, move |active| {
+            let _no_cancel = NoCancel::enter();
             callback.call(handle.as_ptr(), handle.handling(), active);
         })
     }
@@ -237,6 +238,7 @@ impl Backend for Linux {
     }
 
     fn run_until(&mut self, mut look: impl FnMut() -> bool, timeout: u64) -> Result<(), Error> {
+        let _no_cancel = NoCancel::enter();
         self.endpoint.within(duration(timeout)).run_until(|| look().then_some(()))
     }
 

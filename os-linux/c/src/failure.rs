@@ -8,7 +8,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use transom_c_core::calls::Outcome;
 use transom_c_core::{Failure, Status, status};
-use transom_linux::{SetupError, WindowError};
+use transom_linux::{NoCancel, SetupError, WindowError};
 
 thread_local! {
     /// Try calls fail all the time, so it is put in words only on request.
@@ -23,6 +23,12 @@ thread_local! {
 #[inline(always)]
 pub fn guard(call: impl FnOnce() -> Outcome) -> Status {
     catch_unwind(AssertUnwindSafe(|| call().unwrap_or_else(failed))).unwrap_or_else(panicked)
+}
+
+/// The same, for one that is off the data path, and so may open and close files.
+pub fn guard_setup(call: impl FnOnce() -> Outcome) -> Status {
+    let _no_cancel = NoCancel::enter();
+    guard(call)
 }
 
 #[inline(never)]

@@ -13,7 +13,7 @@ use transom_c_core::{Failure, Status, status};
 use transom_linux::{self as linux, SetupError};
 
 use crate::backend::keep;
-use crate::failure::{guard, setup};
+use crate::failure::{guard_setup, setup};
 
 #[repr(C)]
 pub struct Segment {
@@ -34,7 +34,7 @@ fn make<A: 'static>(
     segment: Out<Segment>,
     make: impl FnOnce() -> Result<linux::Segment<A>, SetupError>,
 ) -> Status {
-    guard(|| {
+    guard_setup(|| {
         let segment = segment.required()?;
         let made = make().map_err(setup)?;
         let bytes = made.as_non_null();
@@ -75,7 +75,7 @@ extern "C" fn transom_segment_from_fd(fd: i32, segment: Out<Segment>) -> Status 
 
 #[unsafe(no_mangle)]
 extern "C" fn transom_segment_free(segment: In<Segment>) -> Status {
-    guard(|| {
+    guard_setup(|| {
         let id = segment.get().ok_or(Failure::argument("`segment` is null"))?.id;
         let taken = table::find(&mut segments(), id).and_then(Option::take);
         done(taken.map(drop).ok_or(status::UNKNOWN_SEGMENT))

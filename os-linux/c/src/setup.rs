@@ -10,7 +10,7 @@ use transom_c_core::{Failure, Status, status};
 use transom_linux::{self as linux, Config, PeerCopy, SetupError};
 
 use crate::backend::duration;
-use crate::failure::{guard, setup};
+use crate::failure::{guard_setup, setup};
 use crate::handles::Handle;
 use crate::settings::{self, Setting};
 
@@ -42,7 +42,7 @@ impl Name {
 }
 
 fn with(endpoint: *mut Endpoint, call: impl FnOnce(&mut linux::Endpoint) -> Outcome) -> Status {
-    guard(|| Handle::find(endpoint)?.enter(|this| call(&mut this.endpoint)))
+    guard_setup(|| Handle::find(endpoint)?.enter(|this| call(&mut this.endpoint)))
 }
 
 /// # Safety
@@ -52,7 +52,7 @@ unsafe fn make(
     endpoint: Out<*mut Endpoint>,
     make: impl FnOnce(Config) -> Result<linux::Endpoint, Failure>,
 ) -> Status {
-    guard(|| {
+    guard_setup(|| {
         let endpoint = endpoint.required()?;
         endpoint.put(std::ptr::null_mut());
         // SAFETY: the caller vouches for them.
@@ -84,7 +84,7 @@ unsafe extern "C" fn transom_bind(
 
 #[unsafe(no_mangle)]
 pub extern "C" fn transom_close(endpoint: *mut Endpoint) -> Status {
-    guard(|| done(Handle::find(endpoint)?.close()))
+    guard_setup(|| done(Handle::find(endpoint)?.close()))
 }
 
 fn link(

@@ -245,6 +245,7 @@ pub unsafe extern "C" fn getinfo(
     hints: *const fi_info,
     info: *mut *mut fi_info,
 ) -> c_int {
+    let _no_cancel = transom_linux::NoCancel::enter();
     // SAFETY: these are the arguments of `fi_getinfo`.
     unsafe {
         match offer(api, (text(node).as_deref(), text(service).as_deref()), flags, hints) {

@@ -125,6 +125,7 @@ pub fn new_info() -> *mut fi_info {
 #[cold]
 #[track_caller]
 pub fn log(level: fi_log_level, text: impl Display) {
+    let _no_cancel = transom_linux::NoCancel::enter();
     let (Library { log_enabled, log, .. }, place) = (library(), Location::caller());
     let (file, line) = (place.file_as_c_str().as_ptr(), place.line() as c_int);
     // SAFETY: the format takes one string.

@@ -13,6 +13,7 @@ use crate::driver::engine::Engine;
 use crate::driver::held::Held;
 use crate::driver::status::Board;
 use crate::driver::waiter::{Spinner, Ticker};
+use crate::sys::cancel::NoCancel;
 use crate::sys::clock::NEVER;
 use crate::sys::panics::Panics;
 use crate::sys::poller::{Poller, Token};
@@ -87,6 +88,7 @@ impl Driver {
     }
 
     pub fn with_local<T>(&mut self, call: impl FnOnce(&mut Connections, &mut Context) -> T) -> T {
+        let _no_cancel = NoCancel::enter();
         let ((local, _, carriers), mut cx) = self.split();
         let result = call(local, &mut cx);
         local.hand_over(&mut cx, |cx, handover| carriers.adopt(cx, handover));
@@ -102,6 +104,7 @@ impl Driver {
     /// Waits for up to `timeout` for a descriptor, and serves those that are ready. Returns whether
     /// there were any, or any peer has ended.
     pub fn serve(&mut self, timeout: u64) -> bool {
+        let _no_cancel = NoCancel::enter();
         let mut any = self.engine.has_ended();
         self.reap();
         let mut ready = std::mem::take(&mut self.ready);
@@ -124,6 +127,7 @@ impl Driver {
     /// Lets go of the links whose sessions have ended.
     pub fn reap(&mut self) {
         while let Some(ended) = self.engine.take_ended() {
+            let _no_cancel = NoCancel::enter();
             self.board.leave(ended.peer);
             let ((local, windows, carriers), mut cx) = self.split();
             let all: [&mut dyn Transport; 3] = [local, windows, carriers];

@@ -1,5 +1,6 @@
 //! The shim proper: mapping, signalling, peer-memory copy, the clock and the poller.
 
+pub(crate) mod cancel;
 pub(crate) mod clock;
 pub(crate) mod copy;
 pub(crate) mod device;

@@ -15,6 +15,7 @@ use rustix::process::{Pid, PidfdFlags, geteuid, pidfd_open};
 use transom_core::layout::MAGIC;
 use transom_core::transfer::Copying;
 
+use super::cancel::NoCancel;
 use crate::error::Doing;
 use crate::{Credentials, PeerCopy, SetupError};
 
@@ -184,6 +185,7 @@ impl Process {
     /// Whether `/proc` shows that the peer itself can read all of these bytes.
     #[cold]
     fn can_read(&self, from: u64, len: usize) -> bool {
+        let _no_cancel = NoCancel::enter();
         let Ok(maps) = File::open(format!("/proc/{}/maps", self.pid)) else { return false };
         let lines = BufReader::new(maps).split(b'\n').map_while(Result::ok);
         let mut next = from;

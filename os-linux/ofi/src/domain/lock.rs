@@ -55,6 +55,7 @@ impl Lock {
             self.wanted.store(true, Relaxed);
             membarrier(MembarrierCommand::PrivateExpedited).expect("the process has registered");
             while self.busy.load(Acquire) {
+                let _no_cancel = transom_linux::NoCancel::enter();
                 // Unlike a yield, this also lets a thread of lower priority finish.
                 std::thread::sleep(std::time::Duration::from_micros(1));
             }

@@ -178,3 +178,31 @@ TEST(control_calls_may_overlap_the_data_calls_of_a_serial_domain)
     }
     join(other);
 }
+
+static bool survived;
+
+/* With a cancel pending, any cancellation point in the provider would end the process. */
+static void *work_while_cancelled(void *unused)
+{
+    OK(pthread_cancel(pthread_self()));
+    open_pair(&a, &b, (struct options){.wait = FI_WAIT_UNSPEC});
+    char *sent = pattern(1 << 20, 1), *got = malloc(1 << 20);
+    POST(fi_recv(b->ep, got, 1 << 20, NULL, FI_ADDR_UNSPEC, NULL));
+    POST(fi_send(a->ep, sent, 1 << 20, NULL, 0, NULL));
+    success(b, NULL);
+    success(a, NULL);
+    close_node(a);
+    EQ(fi_cq_sread(b->cq, &entry, 1, NULL, 20), -FI_EAGAIN);
+    close_node(b);
+    survived = true;
+    pthread_testcancel();
+    return unused;
+}
+
+TEST(a_cancel_acts_only_after_the_call)
+{
+    /* libfabric itself reads files when it starts. */
+    close_node(open_node((struct options){0}));
+    EQ(join(start(work_while_cancelled, NULL)), (intptr_t)PTHREAD_CANCELED);
+    CHECK(survived);
+}

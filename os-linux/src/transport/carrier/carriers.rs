@@ -15,6 +15,7 @@ use super::medium::Bridged;
 use super::stream::Stream;
 use super::udp::Remote;
 use super::wire::Wire;
+use crate::sys::cancel::NoCancel;
 use crate::sys::clock::{self, MILLISECOND, NEVER};
 use crate::sys::poller::{Poller, Token};
 use crate::transport::interface::{Context, Ended, Handover, Transport};
@@ -171,6 +172,7 @@ impl Carriers {
         }
         news |= !chores.is_empty();
         if std::mem::take(&mut self.stale) || all || !chores.is_empty() {
+            let _no_cancel = NoCancel::enter();
             chores.into_iter().for_each(|(line, index, chore)| self.work(cx, &line, index, chore));
             self.tend(cx, now);
         }

@@ -14,6 +14,7 @@ use super::greeting::{self, Greeting, Heard};
 use super::name::Identity;
 use super::region::{self, OwnRegion};
 use super::segments::Segments;
+use crate::sys::cancel::NoCancel;
 use crate::sys::clock;
 use crate::sys::mapping::Mapping;
 use crate::sys::memory::Memory;
@@ -171,6 +172,7 @@ impl Medium for Local {
         const READS: usize = 1024;
         let known = |segments: &Segments| segments.find(name, false).is_some();
         if !known(&self.segments) && !self.falls_back && self.segments.missing != name {
+            let _no_cancel = NoCancel::enter();
             let mut more = || {
                 matches!(self.hear(), Ok(Heard::Rings | Heard::Crossed)) && !known(&self.segments)
             };

@@ -14,6 +14,7 @@ use rustix::net::{self, SendFlags};
 use super::uio::{Interrupt, Uio};
 use crate::WindowError;
 use crate::error::On;
+use crate::sys::cancel::NoCancel;
 use crate::sys::clock::MILLISECOND;
 use crate::sys::device::{connect, open_raw};
 use crate::sys::fork::Maker;
@@ -113,6 +114,7 @@ impl Wire {
         let sent = if *is_socket { net::send(file, &[1], flags) } else { io::write(file, &[1]) };
         // One that is waited on shows its fault to `drain`, which has the poller.
         if self.role == Role::Ring && !matches!(sent, Ok(_) | Err(Errno::AGAIN | Errno::INTR)) {
+            let _no_cancel = NoCancel::enter();
             self.open = None;
         }
         sent.is_ok()
