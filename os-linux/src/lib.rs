@@ -66,7 +66,7 @@ pub use transom_core::transfer::atomic::{Number, NumberType, Operation};
 pub use transport::address::check_address;
 pub use transport::local::MAX_NAME;
 pub use transport::relay::{Relay, RelayEvent};
-pub use transport::segment::{ReadOnly, Segment, Writable};
+pub use transport::segment::{Imported, ReadOnly, Segment, Writable};
 pub use transport::window::{Attachment, Doorbell};
 
 /// What a bridge tells of itself, for [`PeerInfo`] and [`RelayEvent`].

@@ -32,7 +32,7 @@ extern "C" {
 #endif
 
 /* Goes up with each release that adds to this header. None changes or removes anything. */
-#define TRANSOM_API_VERSION 1
+#define TRANSOM_API_VERSION 2
 
 /* The library's release, such as "0.1.0". */
 const char *transom_version(void);
@@ -544,8 +544,14 @@ transom_status transom_segment_new(size_t len, transom_segment *segment);
  * writes need no progress here, whatever the rights. */
 transom_status transom_segment_writable(size_t len, transom_segment *segment);
 
-/* All of a dma-buf, or of a memfd that is sealed against shrinking. `fd` stays yours. */
+/* All of a dma-buf, or of a memfd that is sealed against shrinking. `fd` stays yours.
+ * DMA_BUF_IOCTL_SYNC brackets a send of more than one frame from a dma-buf, and a peer's copies,
+ * views and direct reads and writes. Any other use of `start` is yours to bracket. */
 transom_status transom_segment_from_fd(int32_t fd, transom_segment *segment);
+
+/* The same, for reading only, here and at peers: never write to `start` or receive into it. `fd` may
+ * be read-only or sealed against writing. Only a seal or a dma-buf's mode stops a hostile peer. */
+transom_status transom_segment_from_fd_read_only(int32_t fd, transom_segment *segment);
 
 /* Frees a segment that no operation or key uses any more. */
 transom_status transom_segment_free(const transom_segment *segment);

@@ -59,18 +59,25 @@ extern "C" fn transom_segment_writable(len: usize, segment: Out<Segment>) -> Sta
     make(segment, || linux::Segment::writable(len))
 }
 
+fn duplicate(fd: i32) -> Result<OwnedFd, SetupError> {
+    // SAFETY: this takes any number, and touches no memory.
+    let copy = unsafe { libc::fcntl(fd, libc::F_DUPFD_CLOEXEC, libc::STDERR_FILENO + 1) };
+    if copy < 0 {
+        let error = io::Error::last_os_error();
+        return Err(SetupError::Os { doing: "duplicate the descriptor", error });
+    }
+    // SAFETY: it is new, and nothing else owns it.
+    Ok(unsafe { OwnedFd::from_raw_fd(copy) })
+}
+
 #[unsafe(no_mangle)]
 extern "C" fn transom_segment_from_fd(fd: i32, segment: Out<Segment>) -> Status {
-    make(segment, || {
-        // SAFETY: this takes any number, and touches no memory.
-        let copy = unsafe { libc::fcntl(fd, libc::F_DUPFD_CLOEXEC, 0) };
-        if copy < 0 {
-            let error = io::Error::last_os_error();
-            return Err(SetupError::Os { doing: "duplicate the descriptor", error });
-        }
-        // SAFETY: it is new, and nothing else owns it.
-        linux::Segment::from_fd(unsafe { OwnedFd::from_raw_fd(copy) })
-    })
+    make(segment, || linux::Segment::from_fd(duplicate(fd)?))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn transom_segment_from_fd_read_only(fd: i32, segment: Out<Segment>) -> Status {
+    make(segment, || linux::Segment::from_fd_read_only(duplicate(fd)?))
 }
 
 #[unsafe(no_mangle)]

@@ -262,6 +262,19 @@ static void segments(void) {
   OK(transom_segment_from_fd(fd, &segment));
   HOLDS(segment.len == 8192 && strcmp((char *)segment.start + 100, "file") == 0);
   OK(transom_segment_free(&segment));
+
+  char seen[5];
+  HOLDS(fcntl(fd, F_ADD_SEALS, F_SEAL_WRITE) == 0);
+  GIVES(TRANSOM_OS_ERROR, transom_segment_from_fd(fd, &segment));
+  LAST_ERROR_HAS("read-only import");
+  OK(transom_segment_from_fd_read_only(fd, &segment));
+  GIVES(TRANSOM_NOT_PERMITTED,
+        transom_register(endpoint, segment.start, 200, TRANSOM_WRITE, itself, &at.key));
+  OK(transom_register(endpoint, segment.start, segment.len, TRANSOM_READ, itself, &at.key));
+  OK(transom_read(endpoint, &at, seen, 5, PATIENCE));
+  HOLDS(strcmp(seen, "file") == 0);
+  OK(transom_withdraw(endpoint, at.key));
+  OK(transom_segment_free(&segment));
   HOLDS(close(fd) == 0);
 
   OK(transom_segment_writable(4096, &segment));

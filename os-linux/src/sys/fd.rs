@@ -9,5 +9,9 @@ const FIRST: i32 = 3;
 /// Every descriptor that is made, received or taken over goes through here. In a program that has
 /// closed 0, 1 or 2, it may have that number, and the next `printf` would write to it.
 pub(crate) fn raise(fd: OwnedFd) -> Result<OwnedFd> {
-    if fd.as_raw_fd() >= FIRST { Ok(fd) } else { fcntl_dupfd_cloexec(&fd, FIRST) }
+    if fd.as_raw_fd() >= FIRST { Ok(fd) } else { duplicate(&fd) }
+}
+
+pub(crate) fn duplicate(fd: &OwnedFd) -> Result<OwnedFd> {
+    fcntl_dupfd_cloexec(fd, FIRST)
 }

@@ -20,12 +20,22 @@ unsafe impl Send for Mapping {}
 // SAFETY: a shared reference gives out only the address and the length.
 unsafe impl Sync for Mapping {}
 
+fn is_frozen(file: impl AsFd) -> bool {
+    rustix::fs::fcntl_get_seals(file)
+        .is_ok_and(|seals| seals.contains(rustix::fs::SealFlags::WRITE))
+}
+
 impl Mapping {
     /// Maps `len` bytes of a file from `offset`, a multiple of the page size.
     pub fn shared(file: impl AsFd, offset: u64, len: usize, writable: bool) -> Result<Self> {
         let access = if writable { ProtFlags::READ | ProtFlags::WRITE } else { ProtFlags::READ };
         // SAFETY: the kernel picks an unused address.
-        let base = unsafe { mm::mmap(null_mut(), len, access, MapFlags::SHARED, file, offset) }?;
+        let map = |flags| unsafe { mm::mmap(null_mut(), len, access, flags, &file, offset) };
+        let base = match map(MapFlags::SHARED) {
+            // Before Linux 6.7, a file that is sealed against all writes can be mapped only so.
+            Err(Errno::PERM) if !writable && is_frozen(&file) => map(MapFlags::PRIVATE),
+            result => result,
+        }?;
         Ok(Self { base: NonNull::new(base.cast()).ok_or(Errno::NOMEM)?, len })
     }
 

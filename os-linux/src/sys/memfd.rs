@@ -32,7 +32,8 @@ pub(crate) fn create(name: &str, size: usize, seals: SealFlags) -> Result<(Owned
     Ok((file, mapping))
 }
 
-/// Gets pages now, when their lack is an error and not a SIGBUS.
+/// Gets pages now, when their lack is an error and not a SIGBUS. At a cgroup's memory limit, or
+/// when the machine has none left, the kernel calls its OOM killer instead, as for any other page.
 pub(crate) fn commit(file: &OwnedFd, offset: u64, len: u64) -> Result<()> {
     in_steps(offset, len, |at, len| fs::fallocate(file, FallocateFlags::empty(), at, len))
 }
@@ -64,12 +65,16 @@ pub(crate) fn is_sealed(file: &OwnedFd, seals: SealFlags) -> Result<bool> {
         && is_on(file, libc::TMPFS_MAGIC as u32)?)
 }
 
+pub(crate) fn is_dma_buf(file: &OwnedFd) -> bool {
+    is_on(file, DMA_BUF_MAGIC) == Ok(true)
+}
+
 /// The size of a dma-buf, or of a memfd that cannot shrink, unless it is empty.
 pub(crate) fn fixed_size(file: &OwnedFd) -> Option<usize> {
     let size = if is_sealed(file, SealFlags::SHRINK).ok()? {
         fs::fstat(file).ok()?.st_size as u64
     } else {
-        is_on(file, DMA_BUF_MAGIC).ok()?.then(|| fs::seek(file, SeekFrom::End(0)).ok())??
+        is_dma_buf(file).then(|| fs::seek(file, SeekFrom::End(0)).ok())??
     };
     isize::try_from(size).ok().filter(|&size| size != 0).map(isize::cast_unsigned)
 }

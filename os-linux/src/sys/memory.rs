@@ -3,10 +3,12 @@
 #![allow(unsafe_code)]
 
 use std::ptr::NonNull;
+use std::sync::Arc;
 
 use transom_core::memory::{self, Barrier, Coherent, Device};
 
 use super::copy;
+use super::dma_buf::DmaBuf;
 use super::mapping::Mapping;
 
 /// A message that is read in place. The peer can still write it, so it is no slice.
@@ -24,6 +26,8 @@ enum Kind {
     Window,
     /// The same, and it takes aligned words only.
     Device,
+    /// A peer's dma-buf. Each read is bracketed, and a barrier ends the bracket around writes.
+    DmaBuf,
 }
 
 /// A region of any kind. Words are accessed alike in all, so between processes the choice costs
@@ -62,6 +66,21 @@ impl Memory {
         unsafe { Self::local(mapping.base(), mapping.len()) }
     }
 
+    /// The same memory, which is that of a [`DmaBuf`].
+    pub(crate) fn in_dma_buf(self) -> Self {
+        Self { kind: Kind::DmaBuf, ..self }
+    }
+
+    fn dma_buf(&self) -> Option<Arc<DmaBuf>> {
+        (self.kind == Kind::DmaBuf).then(|| DmaBuf::around(self.region.base().addr().get()))?
+    }
+
+    #[inline(never)]
+    fn system_barrier(&self) {
+        self.dma_buf().inspect(|buffer| buffer.end_writing());
+        Barrier::system();
+    }
+
     /// The same memory between processes, whose long writes bypass the cache if `streaming`.
     #[inline(always)]
     pub(crate) fn streaming(&self, streaming: bool) -> Self {
@@ -77,7 +96,7 @@ impl Memory {
 
     #[inline(always)]
     fn is_plain(&self, len: usize) -> bool {
-        len < copy::LONG && self.kind != Kind::Device
+        len < copy::LONG && !matches!(self.kind, Kind::Device | Kind::DmaBuf)
     }
 
     #[inline(never)]
@@ -85,6 +104,8 @@ impl Memory {
         if let Some(device) = self.device() {
             memory::Memory::read(&device, at, to);
         } else if let Some(from) = self.region.range(at, to.len()) {
+            let (buffer, start) = (self.dma_buf(), from.addr().get());
+            let _access = buffer.as_ref().map(|buffer| buffer.read(start..start + to.len()));
             // SAFETY: the source is within the region, which no `&mut` slice overlaps.
             unsafe { copy::copy(from.cast().as_ptr(), to.as_mut_ptr(), to.len(), false) }
         }
@@ -124,7 +145,7 @@ impl memory::Memory for Memory {
             barrier.between_cores();
         } else {
             std::hint::cold_path();
-            Barrier::system();
+            self.system_barrier();
         }
     }
 

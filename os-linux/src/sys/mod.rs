@@ -4,6 +4,7 @@ pub(crate) mod cancel;
 pub(crate) mod clock;
 pub(crate) mod copy;
 pub(crate) mod device;
+pub(crate) mod dma_buf;
 pub(crate) mod fd;
 pub(crate) mod fork;
 pub(crate) mod mapping;

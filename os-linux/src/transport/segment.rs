@@ -11,13 +11,15 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use rustix::fs::SealFlags;
+use rustix::io::Errno;
 use transom_core::memory::{Coherent, Memory as _};
 
 use crate::SetupError;
 use crate::error::Doing;
+use crate::sys::dma_buf::Access;
 use crate::sys::fork::Maker;
 use crate::sys::mapping::Mapping;
-use crate::sys::memfd;
+use crate::sys::{fd, memfd};
 
 /// This process's segments, by their address.
 static SEGMENTS: Mutex<BTreeMap<usize, Weak<Backing>>> = Mutex::new(BTreeMap::new());
@@ -61,10 +63,17 @@ pub enum ReadOnly {}
 #[derive(Debug)]
 pub enum Writable {}
 
+/// Marks a [`Segment`] that only its exporter writes, at any time. Its owner here copies out.
+#[derive(Debug)]
+pub enum Imported {}
+
 pub(crate) struct Backing {
     pub file: OwnedFd,
     pub mapping: Mapping,
+    /// Whether peers may write it, and whether this process may.
     pub writable: bool,
+    pub mapped_writable: bool,
+    is_dma_buf: bool,
     maker: Maker,
     /// The peers that have it, and are told when it is freed.
     holders: Mutex<Vec<Box<dyn Holder>>>,
@@ -74,6 +83,19 @@ pub(crate) struct Backing {
 pub(crate) struct Passed {
     pub name: u64,
     pub segment: Weak<Backing>,
+    _access: Option<Access<Arc<Backing>>>,
+}
+
+impl Passed {
+    pub fn new(name: u64, segment: &Arc<Backing>) -> Self {
+        Self { name, segment: Arc::downgrade(segment), _access: None }
+    }
+
+    /// What a send holds in its place if the peer cannot be given a dma-buf, so that this side reads it.
+    pub fn instead(segment: &Arc<Backing>) -> Option<Arc<Self>> {
+        let access = segment.is_dma_buf.then(|| Access::begin(segment.clone(), false))?;
+        Some(Arc::new(Self { _access: Some(access), ..Self::new(0, segment) }))
+    }
 }
 
 /// A peer that has been given a segment, as the segment knows it.
@@ -83,9 +105,18 @@ pub(crate) trait Holder: Send {
 }
 
 impl<A> Segment<A> {
-    fn wrap(file: OwnedFd, mapping: Mapping, writable: bool) -> Self {
+    fn wrap(file: OwnedFd, mapping: Mapping, writable: bool, mapped_writable: bool) -> Self {
+        let is_dma_buf = memfd::is_dma_buf(&file);
         let (maker, holders) = (Maker::new(), Mutex::default());
-        let backing = Arc::new(Backing { file, mapping, writable, maker, holders });
+        let backing = Arc::new(Backing {
+            file,
+            mapping,
+            writable,
+            mapped_writable,
+            is_dma_buf,
+            maker,
+            holders,
+        });
         let mut all = lock(&SEGMENTS);
         all.insert(backing.start(), Arc::downgrade(&backing));
         ANY.store(true, Relaxed);
@@ -101,7 +132,34 @@ impl<A> Segment<A> {
         let (file, mapping) =
             memfd::create("transom-segment", len, seals).doing("create a segment")?;
         memfd::commit(&file, 0, len as u64).doing("get memory for a segment")?;
-        Ok(Self::wrap(file, mapping, writable))
+        Ok(Self::wrap(file, mapping, writable, true))
+    }
+
+    fn import(file: OwnedFd, writable: bool) -> Result<Self, SetupError> {
+        let file = fd::raise(file).doing("move a descriptor")?;
+        let len = memfd::fixed_size(&file).ok_or(SetupError::NotShareable)?;
+        let mapping = match Mapping::shared(&file, 0, len, writable) {
+            result @ Err(Errno::ACCESS | Errno::PERM) if writable => {
+                result.doing("map a segment for writing, which a read-only import does not need")
+            }
+            result => result.doing("map a segment"),
+        }?;
+        Ok(Self::wrap(file, mapping, writable, writable))
+    }
+
+    /// Runs a copy of `len` bytes at `offset`.
+    fn copy(&self, offset: usize, len: usize, writes: bool, copy: impl FnOnce(Coherent)) {
+        let Backing { file, mapping, is_dma_buf, .. } = &*self.backing;
+        let within = offset.checked_add(len).is_some_and(|end| end <= mapping.len());
+        assert!(within, "{len} bytes at {offset} are not within {}", mapping.len());
+        let _access = is_dma_buf.then(|| Access::begin(file, writes));
+        // SAFETY: the mapping lives as long as `self`, and only shared references to it can exist.
+        copy(unsafe { Coherent::from_raw(mapping.base(), mapping.len()) });
+    }
+
+    /// Fills `to` from `offset` on. Panics if the segment is too short.
+    pub fn read(&self, offset: usize, to: &mut [u8]) {
+        self.copy(offset, to.len(), false, |memory| memory.read(offset, to));
     }
 
     /// Where its bytes lie, for the raw calls.
@@ -111,7 +169,8 @@ impl<A> Segment<A> {
 }
 
 impl Segment {
-    /// `len` zero bytes, which peers can only read. All its memory is taken now.
+    /// `len` zero bytes, which peers can only read. All its memory is taken now: at a cgroup's
+    /// memory limit that calls the OOM killer, as touching any other memory would.
     pub fn new(len: usize) -> Result<Self, SetupError> {
         Self::allocate(len, false)
     }
@@ -123,30 +182,31 @@ impl Segment<Writable> {
         Self::allocate(len, true)
     }
 
-    /// All of a dma-buf, or of a memfd that is sealed against shrinking. Where a dma-buf needs
-    /// `DMA_BUF_IOCTL_SYNC` around the CPU's accesses, that is left to its users.
+    /// All of a dma-buf, or of a memfd that is sealed against shrinking. Peers that get it can write
+    /// it. If they should not, or the file allows no writing, use [`Segment::from_fd_read_only`].
+    ///
+    /// For a dma-buf, `DMA_BUF_IOCTL_SYNC` brackets [`read`](Self::read), [`write`](Self::write),
+    /// [`post_segment`](crate::Endpoint::post_segment), and a peer's copies, views and direct reads
+    /// and writes. Your own accesses by address are yours to bracket, and so is a time in which this
+    /// endpoint receives into it or serves requests on it.
     pub fn from_fd(file: OwnedFd) -> Result<Self, SetupError> {
-        let len = memfd::fixed_size(&file).ok_or(SetupError::NotShareable)?;
-        let mapping = Mapping::shared(&file, 0, len, true).doing("map a segment")?;
-        Ok(Self::wrap(file, mapping, true))
-    }
-
-    fn memory(&self, offset: usize, len: usize) -> Coherent<'_> {
-        let mapping = &self.backing.mapping;
-        let within = offset.checked_add(len).is_some_and(|end| end <= mapping.len());
-        assert!(within, "{len} bytes at {offset} are not within {}", mapping.len());
-        // SAFETY: the mapping lives as long as `self`, and no reference to it is handed out.
-        unsafe { Coherent::from_raw(mapping.base(), mapping.len()) }
-    }
-
-    /// Fills `to` from `offset` on. Panics if the segment is too short.
-    pub fn read(&self, offset: usize, to: &mut [u8]) {
-        self.memory(offset, to.len()).read(offset, to);
+        Self::import(file, true)
     }
 
     /// Copies `from` to `offset` and on. Panics if the segment is too short.
     pub fn write(&self, offset: usize, from: &[u8]) {
-        self.memory(offset, from.len()).write(offset, from);
+        self.copy(offset, from.len(), true, |memory| memory.write(offset, from));
+    }
+}
+
+impl Segment<Imported> {
+    /// [`Segment::from_fd`], for reading only, here and at peers. The descriptor may be read-only,
+    /// and the memfd sealed against writing.
+    ///
+    /// A peer gets the descriptor as it is. So only a seal, or a dma-buf's mode, stops one that
+    /// breaks the protocol from writing.
+    pub fn from_fd_read_only(file: OwnedFd) -> Result<Self, SetupError> {
+        Self::import(file, false)
     }
 }
 
@@ -181,6 +241,18 @@ impl AsMut<[u8]> for Segment {
 impl AsFd for Segment<Writable> {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.backing.file.as_fd()
+    }
+}
+
+impl AsFd for Segment<Imported> {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.backing.as_fd()
+    }
+}
+
+impl AsFd for Backing {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.file.as_fd()
     }
 }
 

@@ -1,5 +1,6 @@
 //! Threads, tasks and streams, on real endpoints.
 
+mod imports;
 mod logs;
 mod streams;
 mod support;

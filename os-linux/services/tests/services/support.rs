@@ -67,10 +67,16 @@ impl Twin {
     }
 
     pub fn start(argument: &str) -> Self {
-        let mut command = Command::new(env::current_exe().unwrap());
+        Self(Self::under(Command::new("env"), argument).spawn().unwrap())
+    }
+
+    /// The command that has a program such as `env` run the twin.
+    pub fn under(mut command: Command, argument: &str) -> Command {
+        command.arg(env::current_exe().unwrap());
         command.args([thread::current().name().unwrap(), "--exact", "--nocapture"]);
         command.env(Self::VARIABLE, argument).stdin(Stdio::piped()).stdout(Stdio::null());
-        Self(command.stderr(Stdio::piped()).spawn().unwrap())
+        command.stderr(Stdio::piped());
+        command
     }
 
     /// Waits for the first line on its standard error.

@@ -55,7 +55,8 @@ impl Endpoint {
     /// withdrawn. The caller may use it between the endpoint's calls.
     ///
     /// If it is all of a [`Segment`] and for one peer, that peer gets the segment, and then reads it
-    /// without any progress here. It writes a writable one likewise, whatever the rights.
+    /// without any progress here. It writes a writable one likewise, whatever the rights. A read-only
+    /// import takes no right but to read.
     pub fn register_raw(
         &mut self,
         memory: Spans,
@@ -63,8 +64,14 @@ impl Endpoint {
         peer: Option<PeerId>,
     ) -> Result<Key, Error> {
         let driver = &mut *self.driver;
-        let segment = super::zero_copy::segment_of(&memory)
-            .filter(|(segment, bytes)| bytes.len() == segment.mapping.len());
+        let segment = super::zero_copy::segment_of(&memory);
+        if segment
+            .as_ref()
+            .is_some_and(|(it, _)| !it.mapped_writable && !Rights::READ.contains(rights))
+        {
+            return Err(Error::NotPermitted);
+        }
+        let segment = segment.filter(|(segment, bytes)| bytes.len() == segment.mapping.len());
         let key = driver.engine.register(memory, rights, peer)?;
         let passed = peer.zip(segment).and_then(|(peer, (it, _))| driver.pass(peer, &it));
         let keys = &mut driver.held.keys;

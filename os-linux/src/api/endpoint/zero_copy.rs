@@ -12,6 +12,7 @@ use super::Endpoint;
 use super::blocking::copied;
 use crate::driver::Driver;
 use crate::driver::held::{Hold, Pinned};
+use crate::sys::dma_buf::DmaBuf;
 use crate::transport::segment::{Backing, Passed};
 use crate::{Bytes, Error, Loan, OpId, Packer, PeerId, Segment, Spans, To, View};
 
@@ -51,7 +52,8 @@ impl Driver {
         viewable: bool,
     ) -> Accepted {
         let Some(passed) = self.pass(to.peer(), from) else {
-            return Ok((self.engine.post_send(to, message)?, None));
+            let held = Passed::instead(from);
+            return Ok((self.engine.post_send(to, message)?, held));
         };
         let offset = (message.parts()[0].addr() - from.start()) as u64;
         let place = SegmentRef { segment: passed.name, offset };
@@ -190,7 +192,22 @@ impl Endpoint {
     /// The bytes of a message that a receive has taken as a [`view`](crate::Filter::view).
     #[inline]
     pub fn view(&mut self, view: View) -> Result<Bytes<'_>, Error> {
+        if DmaBuf::any() {
+            self.bracket(view);
+        }
         self.driver.engine.view(view)
+    }
+
+    /// Holds a view of a dma-buf open for the CPU, until it is released.
+    #[cold]
+    fn bracket(&mut self, view: View) {
+        let Driver { engine, held, .. } = &mut *self.driver;
+        if let Some(bytes) = engine.view(view).ok().and_then(|bytes| bytes.as_ptr())
+            && let Some(buffer) = DmaBuf::around(bytes.addr().get())
+        {
+            let range = bytes.addr().get()..bytes.addr().get() + bytes.len();
+            held.pins.entry(Pinned::View(view)).or_insert_with(|| Arc::new(buffer.view(range)));
+        }
     }
 
     /// Where they lie. They stay mapped until the view is released, whatever becomes of the peer,

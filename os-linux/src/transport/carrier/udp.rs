@@ -93,6 +93,7 @@ impl Udp {
         let family = if place.is_ipv6() { AddressFamily::INET6 } else { AddressFamily::INET };
         let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
         let socket = net::socket_with(family, SocketType::DGRAM, flags, None)
+            .and_then(crate::sys::fd::raise)
             .doing("create a UDP socket")?;
         if place.is_ipv6() {
             sockopt::set_ipv6_v6only(&socket, true).doing("keep a socket to IPv6")?;

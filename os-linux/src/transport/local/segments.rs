@@ -9,9 +9,10 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::sync::{Arc, Weak};
 
 use super::greeting::{self, Notice};
+use crate::sys::dma_buf::DmaBuf;
 use crate::sys::mapping::Mapping;
-use crate::sys::memfd;
 use crate::sys::memory::Memory;
+use crate::sys::{fd, memfd};
 use crate::transport::segment::{Backing, Holder, Passed};
 
 /// How many of a peer's segments stay attached.
@@ -47,6 +48,7 @@ struct Attachment {
     memory: Memory,
     writable: bool,
     mapping: Arc<Mapping>,
+    dma_buf: Option<Arc<DmaBuf>>,
 }
 
 #[derive(Default)]
@@ -94,7 +96,7 @@ impl Segments {
         self.count += 1;
         let place = self.passed.get(index).map_or(index, |former| place(former.name));
         let name = self.count * PLACES + place as u64;
-        let passed = Arc::new(Passed { name, segment: Arc::downgrade(segment) });
+        let passed = Arc::new(Passed::new(name, segment));
         if let Some(socket) = socket {
             let kind = if segment.writable { Notice::WRITABLE } else { Notice::READ_ONLY };
             greeting::notify(socket, kind, name, Some(segment.file.as_fd())).ok()?;
@@ -139,15 +141,25 @@ impl Segments {
         {
             // SAFETY: the memory is lent out only by `find`, beside its mapping, and for writing
             // only if that is writable.
-            let memory = unsafe { Memory::of(&mapping) };
-            self.attached.push(Attachment { name, memory, writable, mapping: mapping.into() });
+            let (mut memory, mapping) = (unsafe { Memory::of(&mapping) }, Arc::new(mapping));
+            let mut dma_buf = None;
+            if memfd::is_dma_buf(file) {
+                let Ok(file) = fd::duplicate(file) else { return };
+                (memory, dma_buf) = (memory.in_dma_buf(), Some(DmaBuf::new(file, mapping.clone())));
+            }
+            self.attached.push(Attachment { name, memory, writable, mapping, dma_buf });
         }
     }
 
+    /// If it is for writing, a full barrier must follow the writes.
     #[inline]
     pub fn find(&self, name: u64, write: bool) -> Option<&Memory> {
         let found = self.attached.iter().find(|it| it.name == name)?;
-        (found.writable || !write).then_some(&found.memory)
+        if write {
+            found.writable.then_some(())?;
+            found.dma_buf.iter().for_each(|buffer| buffer.begin_writing());
+        }
+        Some(&found.memory)
     }
 
     pub fn mappings(&self) -> impl Iterator<Item = &Arc<Mapping>> {
