@@ -2,6 +2,7 @@
 
 mod imports;
 mod logs;
+mod stalls;
 mod streams;
 mod support;
 mod tasks;

@@ -130,8 +130,7 @@ impl Stream {
         timeout: u64,
         attempt: impl FnMut(&mut State) -> Attempt<io::Result<T>>,
     ) -> io::Result<T> {
-        let hub = &self.duplex.hub;
-        let result = hub.block_on(Some(timeout), hub.until(attempt));
+        let result = self.duplex.hub.block(Some(timeout), attempt);
         result.unwrap_or_else(|| Err(ErrorKind::TimedOut.into()))
     }
 }

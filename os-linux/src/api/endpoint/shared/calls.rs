@@ -42,8 +42,8 @@ impl State {
         self.stir();
     }
 
-    #[inline(always)]
-    fn send_at_once(&mut self, to: To, message: &[u8]) -> Result<bool, Error> {
+    #[inline]
+    pub(super) fn send_at_once(&mut self, to: To, message: &[u8]) -> Result<bool, Error> {
         self.keep_house();
         let engine = &mut self.driver().engine;
         let sent = engine.send_short(to, message) || engine.send_at_once(to, message)?;
@@ -171,13 +171,11 @@ impl Hub {
         sent(self.submit(|endpoint| endpoint.post_send(to, copy)).await)
     }
 
+    /// Sends a message that could not go at once.
+    ///
     /// # Safety
     /// The future is not leaked.
-    #[inline]
     pub async unsafe fn send_in_place(&self, to: To, message: &[u8]) -> Result<(), Error> {
-        if self.lock().send_at_once(to, message)? {
-            return Ok(());
-        }
         let mut passed = None;
         let op = self.lock().post(|endpoint| {
             // SAFETY: `finish` aborts the send if it is dropped, and the caller drops it.

@@ -86,6 +86,7 @@ impl Hub {
         state
     }
 
+    #[inline]
     pub(super) fn is_wanted(&self) -> bool {
         self.queued.load(Relaxed) != 0
     }

@@ -3,6 +3,7 @@
 //! The endpoint lies behind a lock. A call is an *attempt*, which either ends under the lock or says
 //! what it wants. One *runner* at a time makes progress, spins, sleeps on the descriptor, and wakes
 //! those whose wants are met: a task of its own on tokio, and else one of the waiting threads.
+//! A thread whose receive is the only call needs no runner for as long as it spins.
 //!
 //! | Part | Job |
 //! |---|---|

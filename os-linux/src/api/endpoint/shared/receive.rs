@@ -9,12 +9,15 @@
 
 use transom_core::endpoint::Arrival;
 
-use super::hub::Hub;
 use super::state::{Attempt, Fetch, State, Want};
-use crate::{Error, Filter, Message, PeerId, Spans};
+use crate::sys::clock::{self, MILLISECOND};
+use crate::{Error, Filter, Message, OpId, PeerId, Spans};
 
-/// How many peers' messages are fetched at a time for one filter. It bounds their memory.
+/// How many fetches for one filter hold back that of another large message, which bounds their
+/// memory. Those that have stalled do not count, and take no more memory while they do.
 const MAX_FETCHES: usize = 8;
+/// A fetch has stalled if its sender has been silent for this long.
+const STALL: u64 = 10 * MILLISECOND;
 
 /// Where a message goes.
 pub(crate) enum Target<'a> {
@@ -42,6 +45,13 @@ impl Target<'_> {
     }
 }
 
+/// How a receive into a borrowed buffer has begun.
+pub(super) enum Begun {
+    Done(Message),
+    /// The buffer is in use until this has completed.
+    Posted(OpId),
+}
+
 /// The next message for a receive.
 enum Next {
     Stored(Message),
@@ -50,10 +60,9 @@ enum Next {
 }
 
 impl State {
-    #[inline]
     fn next(&mut self, filter: &Filter) -> Result<Option<Next>, Error> {
         let (engine, mut busy) = (&mut self.endpoint.driver.engine, Vec::new());
-        for (index, Fetch { op, message, taker }) in self.fetches.iter().enumerate() {
+        for (index, Fetch { op, message, taker, .. }) in self.fetches.iter().enumerate() {
             if filter.takes(message, taker) && !busy.contains(&message.peer) {
                 if engine.is_over(*op) {
                     return Ok(Some(Next::Fetched(index)));
@@ -64,9 +73,26 @@ impl State {
         let stored = match busy.len() {
             0 => engine.stored(filter)?,
             1..MAX_FETCHES => engine.stored_except(filter, &busy),
-            _ => None,
+            _ => engine.stored_except(filter, &busy).filter(|next| {
+                next.len <= self.driver().config.eager_limit || self.moving(filter) < MAX_FETCHES
+            }),
         };
         Ok(stored.map(Next::Stored))
+    }
+
+    /// How many fetches for this filter have not stalled. The runner looks again when one may have.
+    fn moving(&mut self, filter: &Filter) -> usize {
+        let (engine, now, mut count) = (&mut self.endpoint.driver.engine, clock::now(), 0);
+        for Fetch { message, taker, heard, .. } in &mut self.fetches {
+            let frames = engine.link(message.peer).map_or(0, |link| link.front_count());
+            let since = heard.filter(|&(before, _)| before == frames).map_or(now, |it| it.1);
+            *heard = Some((frames, since));
+            count += usize::from(filter.takes(message, taker) && now < since + STALL);
+        }
+        if count >= MAX_FETCHES {
+            self.set_alarm(now + STALL);
+        }
+        count
     }
 
     /// Whether a receive would get further now, if only to an error.
@@ -82,12 +108,84 @@ impl State {
         filter: Filter,
         target: &mut Target,
     ) -> Attempt<Result<Message, Error>> {
-        if let (true, Target::Slice(buffer)) = (self.fetches.is_empty(), &mut *target)
-            && let Some(message) = self.driver().engine.recv_short(filter, buffer, 0)
-        {
-            return Ok(Ok(message));
+        let whole = match target {
+            Target::Slice(buffer) => self.receive_whole(filter, buffer),
+            Target::Vec(..) => None,
+        };
+        whole.unwrap_or_else(|| self.receive_next(filter, target))
+    }
+
+    /// [`receive`](Self::receive), but a large message from the one peer that `filter` names goes
+    /// straight to `buffer`.
+    ///
+    /// # Safety
+    /// A receive that is posted ends before the borrow of `buffer` does.
+    #[inline]
+    pub(super) unsafe fn receive_in_place(
+        &mut self,
+        filter: Filter,
+        buffer: &mut [u8],
+    ) -> Attempt<Result<Begun, Error>> {
+        let received = match self.receive_whole(filter, buffer) {
+            Some(attempt) => attempt?,
+            None if self.is_large_and_next(&filter) => {
+                // SAFETY: the caller's promise.
+                let buffer = unsafe { Spans::one(&raw mut *buffer) };
+                let op = self.post(|it| it.driver.engine.post_recv(filter, buffer));
+                return Ok(op.map(Begun::Posted));
+            }
+            None => self.receive_next(filter, &mut Target::Slice(buffer))?,
+        };
+        Ok(received.map(Begun::Done))
+    }
+
+    fn is_large_and_next(&mut self, filter: &Filter) -> bool {
+        let (alone, driver) = (self.fetches.is_empty() && filter.source().is_some(), self.driver());
+        let large = |next: Message| next.len > driver.config.eager_limit;
+        alone && driver.engine.stored(filter).is_ok_and(|next| next.is_some_and(large))
+    }
+
+    /// The endpoint's own receive, which makes progress. `None` if that does not settle it.
+    #[inline]
+    fn receive_whole(
+        &mut self,
+        filter: Filter,
+        buffer: &mut [u8],
+    ) -> Option<Attempt<Result<Message, Error>>> {
+        if !self.fetches.is_empty() {
+            return None;
         }
+        if let Some(message) = self.driver().engine.recv_short(filter, buffer, 0) {
+            return Some(Ok(Ok(message)));
+        }
+        if !self.may_poll() {
+            return None;
+        }
+        let (attempt, moved) = match self.driver().engine.recv_at_once(filter, buffer) {
+            Arrival::Done(result) => (Some(Ok(result)), true),
+            Arrival::Nothing { moved } => (Some(Err(Want::Message(filter))), moved),
+            _ => (None, true),
+        };
+        if moved {
+            self.stir();
+        }
+        attempt
+    }
+
+    /// Takes what has been stored or fetched, or else makes progress for the next attempt.
+    fn receive_next(
+        &mut self,
+        filter: Filter,
+        target: &mut Target,
+    ) -> Attempt<Result<Message, Error>> {
         let received = match self.next(&filter) {
+            Ok(None) if self.may_poll() => {
+                if self.driver().engine.progress() {
+                    self.stir();
+                }
+                self.collect();
+                Ok(None)
+            }
             Ok(None) => Ok(None),
             Ok(Some(Next::Stored(next))) => self.take_stored(filter, next, target),
             Ok(Some(Next::Fetched(index))) => {
@@ -103,7 +201,6 @@ impl State {
     }
 
     /// Receives the stored message `next` if it is whole, and else begins to fetch it.
-    #[inline]
     fn take_stored(
         &mut self,
         taker: Filter,
@@ -122,7 +219,7 @@ impl State {
             return target.accept(result?, room).map(Some);
         }
         let op = self.post(|endpoint| endpoint.post_recv(filter, room))?;
-        self.fetches.push(Fetch { op, message: next, taker });
+        self.fetches.push(Fetch { op, message: next, taker, heard: None });
         Ok(None)
     }
 
@@ -133,42 +230,5 @@ impl State {
         let fetches: Vec<_> = self.fetches.extract_if(.., |it| it.message.peer == peer).collect();
         fetches.iter().for_each(|fetch| self.abandon(fetch.op));
         self.stir();
-    }
-}
-
-impl Hub {
-    #[inline]
-    pub async fn receive(&self, filter: Filter, mut target: Target<'_>) -> Result<Message, Error> {
-        self.until(|state| state.receive(filter, &mut target)).await
-    }
-
-    /// [`receive`](Self::receive), but a large message from the one peer that `filter` names goes
-    /// straight to `buffer`. If the future is dropped meanwhile, that transfer fails on both sides.
-    ///
-    /// # Safety
-    /// The future is not leaked.
-    #[inline]
-    pub async unsafe fn receive_in_place(
-        &self,
-        filter: Filter,
-        buffer: &mut [u8],
-    ) -> Result<Message, Error> {
-        let begin = |state: &mut State| {
-            let (alone, driver) = (state.fetches.is_empty(), state.driver());
-            let large = |next: Message| next.len > driver.config.eager_limit;
-            if alone
-                && filter.source().is_some()
-                && driver.engine.stored(&filter).is_ok_and(|next| next.is_some_and(large))
-            {
-                // SAFETY: `finish` aborts the receive if it is dropped, and the caller drops it.
-                let buffer = unsafe { Spans::one(&raw mut *buffer) };
-                return Ok(state.post(|it| it.driver.engine.post_recv(filter, buffer)).map(Err));
-            }
-            state.receive(filter, &mut Target::Slice(buffer)).map(|result| result.map(Ok))
-        };
-        match self.until(begin).await? {
-            Ok(message) => Ok(message),
-            Err(op) => self.finish(op, true).await?.result,
-        }
     }
 }

@@ -22,7 +22,12 @@ pub(super) struct Fetch {
     /// The message, and the filter that matched it.
     pub message: Message,
     pub taker: Filter,
+    /// How many frames had come from its sender, and when that was first seen.
+    pub heard: Option<(u32, u64)>,
 }
+
+/// From this many waiting calls on, only the runner polls the links.
+const CROWD: usize = 8;
 
 /// What makes another attempt worthwhile.
 #[derive(Clone, Copy)]
@@ -140,12 +145,40 @@ impl State {
         self.waiters.insert(self.tickets, (want, waker.clone()));
         match want {
             Want::Message(filter) => self.driver().board.count_receiver(filter.source(), 1),
-            Want::Notice(_, time) if time < self.alarm => {
-                self.alarm = time;
-                self.stir();
-            }
+            Want::Notice(_, time) => self.set_alarm(time),
             _ => {}
         }
+    }
+
+    /// Has the runner look at all wants by this time.
+    pub(super) fn set_alarm(&mut self, time: u64) {
+        if time < self.alarm {
+            self.alarm = time;
+            self.stir();
+        }
+    }
+
+    /// Whether a receive may make progress itself. That would disarm a runner that sleeps, which
+    /// the next message wakes anyway. Where many wait, one turn serves them all for less.
+    #[inline]
+    pub(super) fn may_poll(&self) -> bool {
+        matches!(self.runner, Runner::Nobody | Runner::Awake) && self.waiters.len() < CROWD
+    }
+
+    /// What a thread does between two attempts at a receive while no other call waits. Returns
+    /// whether to try again, and not to wait as a runner.
+    #[inline]
+    pub(super) fn spin(&mut self, wait: &mut Wait) -> bool {
+        if !matches!(self.runner, Runner::Nobody) || !self.waiters.is_empty() || self.closed {
+            return false;
+        }
+        // The next runner begins with a dispatch, so nothing is lost with the flag.
+        let (moved, driver) = (std::mem::take(&mut self.stirred), self.driver());
+        driver.panics.resume();
+        if moved {
+            driver.ticker.hurry();
+        }
+        matches!(driver.spinner.next(wait, moved), Next::Poll)
     }
 
     #[inline]
@@ -158,6 +191,7 @@ impl State {
 
     /// Call it after anything but a whole message has been sent or received: a runner that sleeps
     /// must arm again, and a call that serves the descriptors may have taken its wake-up.
+    #[inline]
     pub(super) fn stir(&mut self) {
         self.stirred = true;
         match &mut self.runner {
@@ -172,8 +206,8 @@ impl State {
     /// Lets calls that never wait serve the other links now and then, as a runner would.
     #[inline]
     pub(super) fn keep_house(&mut self) {
-        if matches!(self.runner, Runner::Nobody) {
-            self.driver().tick();
+        if matches!(self.runner, Runner::Nobody) && self.driver().tick() {
+            self.stirred = true;
         }
     }
 
@@ -242,12 +276,13 @@ impl State {
     }
 
     /// Wakes those whose wants are met.
-    fn dispatch(&mut self) {
+    pub(super) fn dispatch(&mut self) {
         self.collect();
         let engine = &self.endpoint.driver.engine;
         self.abandoned.retain(|&op| !engine.is_over(op));
         let now = if self.alarm == NEVER { 0 } else { clock::now() };
-        let (mut rooms, mut alarm) = (None, NEVER);
+        let mut rooms = None;
+        self.alarm = NEVER;
         self.wake(|state, want| match want {
             Want::Message(filter) => state.has_message(&filter),
             Want::Completion(op) => state.driver().engine.is_over(op),
@@ -264,11 +299,11 @@ impl State {
                 state.event.is_some()
             }
             Want::Notice(count, time) => {
-                alarm = if now < time { alarm.min(time) } else { alarm };
+                state.alarm = if now < time { state.alarm.min(time) } else { state.alarm };
                 now >= time || state.driver().notices.count() != count
             }
         });
-        (self.stirred, self.alarm) = (false, alarm);
+        self.stirred = false;
     }
 
     /// Makes progress once, and arms if spinning is over.

@@ -191,6 +191,11 @@ impl AsyncEndpoint {
         cooperative(self.hub().send(to.into(), message)).await
     }
 
+    #[inline]
+    async fn receive(&self, filter: Filter, mut target: Target<'_>) -> Result<Message, Error> {
+        cooperative(self.hub().until(|state| state.receive(filter, &mut target))).await
+    }
+
     /// See [`Endpoint::recv`].
     #[inline]
     pub async fn recv(&self, buffer: &mut [u8]) -> Result<Message, Error> {
@@ -208,7 +213,7 @@ impl AsyncEndpoint {
         filter: impl Into<Filter>,
         buffer: &mut [u8],
     ) -> Result<Message, Error> {
-        cooperative(self.hub().receive(copying(filter)?, Target::Slice(buffer))).await
+        self.receive(copying(filter)?, Target::Slice(buffer)).await
     }
 
     /// See [`Endpoint::recv_vec`].
@@ -218,8 +223,7 @@ impl AsyncEndpoint {
         limit: usize,
     ) -> Result<(Vec<u8>, Message), Error> {
         let mut bytes = Vec::new();
-        let receive = self.hub().receive(copying(filter)?, Target::Vec(&mut bytes, limit));
-        let message = cooperative(receive).await?;
+        let message = self.receive(copying(filter)?, Target::Vec(&mut bytes, limit)).await?;
         Ok((bytes, message))
     }
 

@@ -14,8 +14,8 @@ use rustix::event::{PollFd, PollFlags, poll};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::hub::Hub;
-use super::receive::Target;
-use super::state::{Runner, Turn};
+use super::receive::{Begun, Target};
+use super::state::{Attempt, Runner, State, Turn, Want};
 use crate::api::endpoint::values::{copying, whole};
 use crate::driver::waiter::Wait;
 use crate::sys::clock::{self, NEVER};
@@ -65,13 +65,72 @@ fn left(deadline: u64) -> Duration {
     Duration::from_nanos(deadline.saturating_sub(clock::now())).min(Duration::from_secs(86_400))
 }
 
+/// Counts a receive as waiting, for those who inspect the endpoint, until it is dropped.
+struct Listening<'a>(&'a mut State, Option<PeerId>);
+
+impl Drop for Listening<'_> {
+    fn drop(&mut self) {
+        self.0.driver().board.count_receiver(self.1, -1);
+    }
+}
+
+/// The deadline for a timeout in nanoseconds.
+#[inline]
+fn after(timeout: Option<u64>) -> u64 {
+    timeout.filter(|&timeout| timeout != NEVER).map_or(NEVER, |it| clock::now().saturating_add(it))
+}
+
 impl Hub {
-    /// Runs one of this hub's futures to its end, or drops it after `timeout` nanoseconds.
+    /// Repeats an attempt until it ends, or for `timeout` nanoseconds.
     #[inline]
+    pub fn block<T, E: From<Error>>(
+        &self,
+        timeout: Option<u64>,
+        attempt: impl FnMut(&mut State) -> Attempt<Result<T, E>>,
+    ) -> Option<Result<T, E>> {
+        self.block_until(after(timeout), attempt)
+    }
+
+    /// A receive that is the only call keeps the lock while it spins, and so takes its message
+    /// straight from the link. It lets go as soon as another thread wants the lock.
+    #[inline]
+    fn block_until<T, E: From<Error>>(
+        &self,
+        deadline: u64,
+        mut attempt: impl FnMut(&mut State) -> Attempt<Result<T, E>>,
+    ) -> Option<Result<T, E>> {
+        let mut state = self.lock();
+        state.keep_house();
+        let (want, mut wait) = match attempt(&mut state) {
+            Ok(result) => return Some(result),
+            Err(want) => (want, Wait::new(deadline)),
+        };
+        if let Want::Message(filter) = want {
+            state.driver().board.count_receiver(filter.source(), 1);
+            let Listening(state, _) = &mut Listening(&mut state, filter.source());
+            while !self.is_wanted() && state.spin(&mut wait) {
+                if let Ok(result) = attempt(state) {
+                    state.driver().spinner.succeeded(&wait);
+                    return Some(result);
+                }
+                state.keep_house();
+            }
+        }
+        drop(state);
+        self.drive(wait, self.until(attempt))
+    }
+
+    /// Runs one of this hub's futures to its end, or drops it after `timeout` nanoseconds.
     pub fn block_on<T>(&self, timeout: Option<u64>, future: impl Future<Output = T>) -> Option<T> {
+        self.drive(Wait::new(after(timeout)), future)
+    }
+
+    /// The same, for a call that may have spun already.
+    #[inline(never)]
+    fn drive<T>(&self, mut wait: Wait, future: impl Future<Output = T>) -> Option<T> {
         let signal = SIGNAL.try_with(Arc::clone).unwrap_or_else(|_| signal());
         let (waker, mut future) = (Waker::from(signal.clone()), pin!(future));
-        let (mut deadline, mut late) = (None, false);
+        let (deadline, mut late) = (wait.deadline, false);
         loop {
             signal.raised.store(false, Relaxed);
             match future.as_mut().poll(&mut Context::from_waker(&waker)) {
@@ -79,16 +138,14 @@ impl Hub {
                 Poll::Pending if late => return None,
                 Poll::Pending => {}
             }
-            let after = || timeout.map_or(NEVER, |timeout| clock::now().saturating_add(timeout));
-            let deadline = *deadline.get_or_insert_with(after);
-            self.wait(&signal, deadline);
+            self.wait(&signal, std::mem::replace(&mut wait, Wait::new(deadline)));
             late = deadline != NEVER && clock::now() >= deadline;
         }
     }
 
     /// Returns once the signal is raised or the deadline has passed.
-    fn wait(&self, signal: &Signal, deadline: u64) {
-        let mut shift = Shift { hub: self, runs: false };
+    fn wait(&self, signal: &Signal, mut wait: Wait) {
+        let (mut shift, deadline) = (Shift { hub: self, runs: false }, wait.deadline);
         let mut state = self.lock();
         while !matches!(state.runner, Runner::Nobody) {
             if signal.raised.load(Relaxed) || clock::now() >= deadline {
@@ -100,10 +157,9 @@ impl Hub {
             state = self.lock();
             state.followers.retain(|thread| thread.id() != signal.thread.id());
         }
-        shift.runs = true;
-        // Calls have kept house meanwhile.
-        state.stir();
-        let mut wait = Wait::new(deadline);
+        (shift.runs, state.runner) = (true, Runner::Awake);
+        // Calls have made progress meanwhile.
+        state.dispatch();
         loop {
             let turn = state.turn(&mut wait);
             if turn == Turn::Sleep {
@@ -159,7 +215,6 @@ impl SharedEndpoint {
         Self { hub: self.hub.clone(), timeout: Some(clock::nanos(timeout)) }
     }
 
-    #[inline]
     fn run<T>(&self, call: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
         self.hub.block_on(self.timeout, call).unwrap_or(Err(Error::TimedOut))
     }
@@ -183,8 +238,12 @@ impl SharedEndpoint {
     /// See [`Endpoint::send`].
     #[inline]
     pub fn send(&self, to: impl Into<To>, message: &[u8]) -> Result<(), Error> {
+        let to = to.into();
+        if self.hub.lock().send_at_once(to, message)? {
+            return Ok(());
+        }
         // SAFETY: `run` drops the future.
-        self.run(unsafe { self.hub.send_in_place(to.into(), message) })
+        self.run(unsafe { self.hub.send_in_place(to, message) })
     }
 
     /// See [`Endpoint::recv`].
@@ -204,8 +263,16 @@ impl SharedEndpoint {
         filter: impl Into<Filter>,
         buffer: &mut [u8],
     ) -> Result<Message, Error> {
-        // SAFETY: `run` drops the future.
-        self.run(unsafe { self.hub.receive_in_place(copying(filter)?, buffer) })
+        let (filter, deadline) = (copying(filter)?, after(self.timeout));
+        // SAFETY: `finish` aborts the receive if it is dropped, and `drive` drops it.
+        let begin = |state: &mut State| unsafe { state.receive_in_place(filter, buffer) };
+        match self.hub.block_until(deadline, begin).ok_or(Error::TimedOut)?? {
+            Begun::Done(message) => Ok(message),
+            Begun::Posted(op) => {
+                let done = self.hub.drive(Wait::new(deadline), self.hub.finish(op, true));
+                done.ok_or(Error::TimedOut)??.result
+            }
+        }
     }
 
     /// See [`Endpoint::recv_vec`].
@@ -214,9 +281,10 @@ impl SharedEndpoint {
         filter: impl Into<Filter>,
         limit: usize,
     ) -> Result<(Vec<u8>, Message), Error> {
-        let mut bytes = Vec::new();
-        let message =
-            self.run(self.hub.receive(copying(filter)?, Target::Vec(&mut bytes, limit)))?;
+        let (filter, mut bytes) = (copying(filter)?, Vec::new());
+        let receive =
+            |state: &mut State| state.receive(filter, &mut Target::Vec(&mut bytes, limit));
+        let message = self.hub.block(self.timeout, receive).ok_or(Error::TimedOut)??;
         Ok((bytes, message))
     }
 
