@@ -22,6 +22,8 @@ use crate::contender::Opener;
 use crate::questions::{Question, Row, Who, name};
 use crate::samples::Turn;
 
+/// The fewest rounds of a row, in all its visits.
+const MIN_ROUNDS: u32 = 3;
 /// How many round trips give one figure for the tail.
 const TAIL_TRIPS: usize = 10_000;
 
@@ -86,8 +88,9 @@ pub fn run(
             }
         }
         let (start, mut lines) = (Instant::now(), String::new());
-        let time = Duration::from_millis(args.time);
-        while team.agree(lines.is_empty() || start.elapsed() < time, || {}) {
+        let (time, least) = (Duration::from_millis(args.time), MIN_ROUNDS.div_ceil(args.rounds));
+        let enough = round + u64::from(least);
+        while team.agree(round < enough || start.elapsed() < time, || {}) {
             // Nobody always follows the same one.
             order.shuffle(&mut contenders);
             let mut before = probe(&mut floor)?;
