@@ -3,7 +3,7 @@ use std::thread;
 use std::time::Duration;
 
 use rustix::process::{Resource, Rlimit, Signal, setrlimit};
-use transom_linux::{Config, End, Endpoint, Error, Filter, PeerId, SharedEndpoint, To};
+use transom_linux::{Config, End, Endpoint, Error, Filter, PeerId, SharedEndpoint, To, Waiting};
 
 use crate::support::{PATIENCE, SIZES, Twin, configs, noise, pair};
 
@@ -113,4 +113,18 @@ fn taking_the_endpoint_out_of_its_handle_aborts() {
     let mut twin = Twin::start("");
     assert_eq!(twin.says(), "transom: a shared endpoint was replaced");
     assert_eq!(twin.0.wait().unwrap().signal(), Some(Signal::ABORT.as_raw()));
+}
+
+#[test]
+fn a_receive_that_polls_for_ever_lets_other_threads_in() {
+    let [(near, far_id), (mut far, near_id)] = pair(&Config::new().waiting(Waiting::BusyPoll));
+    let near = SharedEndpoint::new(near).within(PATIENCE);
+    thread::scope(|scope| {
+        let polling = scope.spawn(|| near.recv_value::<u64>(far_id).unwrap().0);
+        thread::sleep(Duration::from_millis(20));
+        near.send_value(far_id, &6u64).unwrap();
+        let asked = far.within(PATIENCE).recv_value::<u64>(near_id).unwrap().0;
+        far.send_value(near_id, &(asked + 1)).unwrap();
+        assert_eq!(polling.join().unwrap(), 7);
+    });
 }
