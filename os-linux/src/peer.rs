@@ -43,7 +43,8 @@ pub enum PeerCopy {
     /// The peer has not answered yet, or is in a PID namespace that this process cannot see, or the
     /// kernel has no pidfds.
     Unidentified,
-    /// `process_vm_readv` failed with this `errno`: seccomp or the ptrace rules forbid it.
+    /// `process_vm_readv` fails with this `errno`: Yama, seccomp or the ptrace rules forbid it. Once
+    /// Yama or seccomp has, later links that it would forbid too say so without another try.
     Denied(i32),
 }
 
@@ -56,6 +57,10 @@ impl std::fmt::Display for PeerCopy {
             Self::Unidentified => {
                 f.write_str("off: the peer has not answered, or its process cannot be seen")
             }
+            Self::Denied(libc::EPERM) => f.write_str(
+                "off: process_vm_readv is not permitted, \
+                 by Yama (kernel.yama.ptrace_scope), seccomp or the ptrace rules",
+            ),
             Self::Denied(errno) => {
                 write!(f, "off: process_vm_readv failed: {}", io::Error::from_raw_os_error(errno))
             }

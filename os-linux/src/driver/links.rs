@@ -46,6 +46,16 @@ impl Driver {
         Ok(())
     }
 
+    /// Returns the link to a process, which it begins if there is none.
+    pub fn start_local(&mut self, name: &str, shares: bool) -> Result<PeerId, SetupError> {
+        let begun = self.with_local(|local, cx| local.connect(cx, name, shares));
+        // The calls that wait here may be what keeps this one from going.
+        if let Err(SetupError::Busy(_)) = begun {
+            self.serve(0);
+        }
+        begun
+    }
+
     /// What has become of an awaited link, once the other side has answered.
     pub fn answer(&mut self, peer: PeerId) -> Option<Result<PeerId, SetupError>> {
         match self.engine.link(peer) {
@@ -73,7 +83,7 @@ impl Driver {
 
     /// Whether no accepted send would be lost if the links ended now.
     pub fn is_flushed(&self) -> bool {
-        self.local.is_flushed(&self.engine) && self.engine.is_flushed()
+        self.local.is_flushed() && self.engine.is_flushed()
     }
 
     #[cfg(feature = "tokio")]

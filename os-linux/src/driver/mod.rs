@@ -130,8 +130,9 @@ impl Driver {
             let _no_cancel = NoCancel::enter();
             self.board.leave(ended.peer);
             let ((local, windows, carriers), mut cx) = self.split();
-            let all: [&mut dyn Transport; 3] = [local, windows, carriers];
+            let all: [&mut dyn Transport; 3] = [&mut *local, windows, &mut *carriers];
             all.into_iter().try_fold(ended, |ended, transport| transport.release(&mut cx, ended));
+            local.hand_over(&mut cx, |cx, handover| carriers.adopt(cx, handover));
         }
     }
 

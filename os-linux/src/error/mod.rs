@@ -4,6 +4,7 @@ mod window;
 
 use std::{fmt, io};
 
+use rustix::io::Errno;
 pub(crate) use window::On;
 pub use window::WindowError;
 
@@ -73,6 +74,12 @@ pub enum SetupError {
         /// How it failed.
         error: io::Error,
     },
+}
+
+impl SetupError {
+    pub(crate) fn errno(&self) -> Option<Errno> {
+        if let Self::Os { error, .. } = self { Errno::from_io_error(error) } else { None }
+    }
 }
 
 /// Says what a failed system call was for.

@@ -5,14 +5,12 @@ use std::path::Path;
 
 use rustix::fs::{self, Mode, OFlags};
 use rustix::io;
-use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
+use rustix::net::{self, SocketAddrUnix, SocketType};
 
-use super::{fd, tty};
+use super::{fd, socket, tty};
 
 pub(crate) fn connect(path: &Path) -> io::Result<OwnedFd> {
-    let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
-    let socket =
-        fd::raise(net::socket_with(AddressFamily::UNIX, SocketType::STREAM, flags, None)?)?;
+    let socket = socket::create(SocketType::STREAM)?;
     net::connect(&socket, &SocketAddrUnix::new(path)?).map(|()| socket)
 }
 

@@ -7,7 +7,6 @@ use std::ptr::{NonNull, null_mut};
 
 use rustix::io::{Errno, Result};
 use rustix::mm::{self, MapFlags, ProtFlags};
-use rustix::param::page_size;
 
 #[derive(Debug)]
 pub(crate) struct Mapping {
@@ -60,22 +59,6 @@ impl Mapping {
             // SAFETY: the range is within the mapping, and this advice changes no contents.
             let _ = unsafe {
                 mm::madvise(self.base.add(SMALL).as_ptr().cast(), rest, mm::Advice::LinuxHugepage)
-            };
-        }
-    }
-
-    /// Makes committed pages ready for writing, where the kernel can (5.14). A peer's first read then
-    /// maps its neighbours too.
-    pub fn populate(&self, offset: usize, len: usize) {
-        let start = offset - offset % page_size();
-        if let Some(len) = (offset + len).min(self.len).checked_sub(start) {
-            // SAFETY: the range is within the mapping, and this advice changes no contents.
-            let _ = unsafe {
-                mm::madvise(
-                    self.base.add(start).as_ptr().cast(),
-                    len,
-                    mm::Advice::LinuxPopulateWrite,
-                )
             };
         }
     }

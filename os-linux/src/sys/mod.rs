@@ -1,10 +1,19 @@
 //! The shim proper: mapping, signalling, peer-memory copy, the clock and the poller.
+//!
+//! | Job | Parts |
+//! |---|---|
+//! | Mapping | `mapping`, `memfd`, `region`; `memory`, `copy` and `dma_buf` for the accesses |
+//! | Signalling | `doorbell` rings, and `poller` waits |
+//! | Peer copy | `process`, `ptrace` |
+//! | Descriptors | `fd`, `socket`, `device`, `tty` |
+//! | The rest | `cancel`, `clock`, `fork`, `panics` |
 
 pub(crate) mod cancel;
 pub(crate) mod clock;
 pub(crate) mod copy;
 pub(crate) mod device;
 pub(crate) mod dma_buf;
+pub(crate) mod doorbell;
 pub(crate) mod fd;
 pub(crate) mod fork;
 pub(crate) mod mapping;
@@ -13,4 +22,7 @@ pub(crate) mod memory;
 pub(crate) mod panics;
 pub(crate) mod poller;
 pub(crate) mod process;
+pub(crate) mod ptrace;
+pub(crate) mod region;
+pub(crate) mod socket;
 pub(crate) mod tty;

@@ -12,6 +12,7 @@ use rustix::time::{self, Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerF
 use crate::SetupError;
 use crate::error::Doing;
 use crate::sys::clock::NEVER;
+use crate::sys::fd;
 
 /// What a descriptor in the set stands for. Each is only a hint to look, so a stale one is harmless.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,9 +20,9 @@ pub(crate) enum Token {
     Listener,
     /// A client that has not become a peer.
     Caller,
-    /// The socket of the peer with this index.
+    /// The socket of the session with this id.
     Socket(u32),
-    /// The process of the peer with this index.
+    /// The process at the other end of that.
     Process(u32),
     /// The doorbell of any window.
     Window,
@@ -76,14 +77,16 @@ impl AsFd for Poller {
 
 impl Poller {
     pub fn new() -> Result<Self, SetupError> {
-        let set = epoll::create(CreateFlags::CLOEXEC).doing("create an epoll set")?;
+        let set =
+            epoll::create(CreateFlags::CLOEXEC).and_then(fd::raise).doing("create an epoll set")?;
         // Later, a wait that a sandbox forbids would only spin.
         let (mut events, now) = ([MaybeUninit::uninit()], Timespec::default());
         retry_on_intr(|| epoll::wait(&set, &mut events, Some(&now)).map(drop))
             .doing("wait on an epoll set")?;
         let flags = TimerfdFlags::CLOEXEC | TimerfdFlags::NONBLOCK;
-        let timer =
-            time::timerfd_create(TimerfdClockId::Monotonic, flags).doing("create a timer")?;
+        let timer = time::timerfd_create(TimerfdClockId::Monotonic, flags)
+            .and_then(fd::raise)
+            .doing("create a timer")?;
         epoll::add(&set, &timer, EventData::new_u64(TIMER), EventFlags::IN)
             .doing("watch a timer")?;
         Ok(Self { set, timer, alarm: NEVER.into() })

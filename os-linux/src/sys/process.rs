@@ -16,6 +16,7 @@ use transom_core::layout::MAGIC;
 use transom_core::transfer::Copying;
 
 use super::cancel::NoCancel;
+use super::fd;
 use crate::error::Doing;
 use crate::{Credentials, PeerCopy, SetupError};
 
@@ -89,7 +90,7 @@ impl Process {
             // A child may keep the other end open. Now the socket ends after what it holds.
             let _ = shutdown(socket, Shutdown::Read);
         }
-        Ok(Self { pid, uid, gid, pidfd: pidfd.ok(), reaped })
+        Ok(Self { pid, uid, gid, pidfd: pidfd.and_then(fd::raise).ok(), reaped })
     }
 
     pub fn has_exited(&self) -> bool {
@@ -119,10 +120,6 @@ impl Process {
         self.pidfd.as_ref().is_some_and(|pidfd| test(pidfd.as_raw_fd()) == 0)
     }
 
-    pub fn is_same(&self, other: &Self) -> bool {
-        (self.pid, self.uid) == (other.pid, other.uid)
-    }
-
     /// Whether it has neither exited nor let go of the socket, as `exec` does. Until then its pid
     /// cannot have passed to another process.
     pub fn is_there(&self, socket: &OwnedFd) -> bool {
@@ -134,16 +131,19 @@ impl Process {
         is_quiet(&mut fds)
     }
 
-    /// Tries to read the magic number of the region that the peer has mapped at `address`.
-    pub fn probe(&self, address: u64) -> PeerCopy {
+    /// Tries to read the magic number of the region that the peer has mapped at `address`, unless it
+    /// is known how that would fail.
+    pub fn probe(&self, address: u64, denied: Option<i32>) -> PeerCopy {
         let mut words = [0u32; 2];
         if address == 0 {
             PeerCopy::Off
         } else if self.pid == 0 || self.pidfd.is_none() {
             PeerCopy::Unidentified
+        } else if let Some(errno) = denied {
+            PeerCopy::Denied(errno)
         } else {
             // SAFETY: the target is these 8 bytes.
-            match unsafe { self.read(address, words.as_mut_ptr().cast(), 8) } {
+            match unsafe { read(self.pid, address, words.as_mut_ptr().cast(), 8) } {
                 Ok(()) if words[1] == MAGIC => PeerCopy::On,
                 Ok(()) => PeerCopy::Unidentified,
                 Err(errno) => PeerCopy::Denied(errno),
@@ -163,7 +163,7 @@ impl Process {
         len: usize,
     ) -> Copying {
         // SAFETY: the caller vouches for `to`.
-        match unsafe { self.read(from, to, len) } {
+        match unsafe { read(self.pid, from, to, len) } {
             _ if !self.is_there(socket) => {
                 // They may be another process's bytes, which must not stay in the user's buffer.
                 // SAFETY: as above.
@@ -199,28 +199,36 @@ impl Process {
         }
         next - from >= len as u64
     }
+}
 
-    /// # Safety
-    /// As for [`pull`](Self::pull).
-    unsafe fn read(&self, from: u64, to: *mut u8, len: usize) -> Result<(), i32> {
-        // A 32-bit process cannot name all of a 64-bit one's memory.
-        let from = usize::try_from(from).or(Err(libc::EOVERFLOW))?;
-        from.checked_add(len).ok_or(libc::EOVERFLOW)?;
-        let mut done = 0;
-        while done < len {
-            let iovec = |base: *mut u8| libc::iovec {
-                iov_base: base.wrapping_add(done).cast(),
-                iov_len: len - done,
-            };
-            let (local, remote) = (iovec(to), iovec(std::ptr::without_provenance_mut(from)));
-            // SAFETY: the kernel writes only within `local`, for which the caller vouches.
-            match unsafe { libc::process_vm_readv(self.pid, &local, 1, &remote, 1, 0) } {
-                // A short copy stopped at a bad page, or at the kernel's limit. The next one tells.
-                copied @ 1.. => done += copied as usize,
-                0 => return Err(libc::EFAULT),
-                _ => return Err(io::Error::last_os_error().raw_os_error().unwrap_or(libc::EPERM)),
-            }
+/// Reads a byte of this process's own, which only a filter on the call forbids.
+pub(super) fn probe_self() -> Result<(), i32> {
+    let (from, mut to) = (0u8, 0u8);
+    let address = (&raw const from).expose_provenance() as u64;
+    // SAFETY: the target is this one byte.
+    unsafe { read(std::process::id() as i32, address, &raw mut to, 1) }
+}
+
+/// # Safety
+/// As for [`pull`](Process::pull).
+unsafe fn read(pid: i32, from: u64, to: *mut u8, len: usize) -> Result<(), i32> {
+    // A 32-bit process cannot name all of a 64-bit one's memory.
+    let from = usize::try_from(from).or(Err(libc::EOVERFLOW))?;
+    from.checked_add(len).ok_or(libc::EOVERFLOW)?;
+    let mut done = 0;
+    while done < len {
+        let iovec = |base: *mut u8| libc::iovec {
+            iov_base: base.wrapping_add(done).cast(),
+            iov_len: len - done,
+        };
+        let (local, remote) = (iovec(to), iovec(std::ptr::without_provenance_mut(from)));
+        // SAFETY: the kernel writes only within `local`, for which the caller vouches.
+        match unsafe { libc::process_vm_readv(pid, &local, 1, &remote, 1, 0) } {
+            // A short copy stopped at a bad page, or at the kernel's limit. The next one tells.
+            copied @ 1.. => done += copied as usize,
+            0 => return Err(libc::EFAULT),
+            _ => return Err(io::Error::last_os_error().raw_os_error().unwrap_or(libc::EPERM)),
         }
-        Ok(())
     }
+    Ok(())
 }

@@ -96,11 +96,6 @@ pub(crate) trait Medium: Any + Send {
     fn counts(&self) -> Option<Counts> {
         None
     }
-
-    /// The inodes of this side's region and the peer's, by which an inspector finds them. Else 0.
-    fn inodes(&self) -> [u64; 2] {
-        [0; 2]
-    }
 }
 
 /// A link's way to its counters, which lie where an inspector can see them.

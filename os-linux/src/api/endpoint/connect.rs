@@ -22,7 +22,7 @@ impl Timed<'_> {
 
     fn connect_local(&mut self, name: &str, shares: bool) -> Result<PeerId, SetupError> {
         let peer = loop {
-            match self.driver.with_local(|local, cx| local.connect(cx, name, shares)) {
+            match self.driver.start_local(name, shares) {
                 Err(absent @ SetupError::Absent(_)) if self.driver.config.fail_fast => {
                     return Err(absent);
                 }
@@ -50,12 +50,15 @@ impl Timed<'_> {
         // No panic may leave the links half closed.
         let panics = std::mem::take(&mut driver.panics);
         driver.unbind();
+        // A link that cannot pass its region needs time for its fallback too.
+        driver.local.hurry = Some(clock::now().midpoint(self.deadline));
         let flushed = driver.watch(self.deadline, |driver| driver.is_flushed().then_some(()));
         for peer in driver.engine.links().map(|(peer, _)| peer).collect::<Vec<_>>() {
             driver.engine.end(peer, End::Disconnected);
         }
         driver.engine.cancel_receives();
         driver.reap();
+        driver.with_local(|local, cx| local.close(cx.poller));
         driver.leave_windows(self.deadline);
         let delivered = driver.leave_carriers(self.deadline);
         driver.panics = panics;

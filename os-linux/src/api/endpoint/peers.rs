@@ -14,6 +14,10 @@ impl Endpoint {
     /// Sends may follow at once. The first 16 KiB of credit complete without the peer doing anything,
     /// and arrive even if this process then exits, unless the peer turns it away. An
     /// [`Event::Joined`](crate::Event::Joined) or [`Event::Left`](crate::Event::Left) gives its answer.
+    /// A link without shared memory needs this process until they have arrived.
+    ///
+    /// It fails with [`SetupError::Busy`] while the peer has too many calls waiting, or this user as
+    /// many as `ulimit -n`. Nothing has been sent then, so call it again.
     ///
     /// A window has no peer before the other side has answered. Until then this fails with
     /// [`WindowError::NoAnswer`](crate::WindowError::NoAnswer), and the window stays attached.
@@ -21,12 +25,8 @@ impl Endpoint {
     /// [`connect_timeout`](crate::Config::connect_timeout).
     pub fn start_connect(&mut self, name: &str) -> Result<PeerId, SetupError> {
         match Address::parse(name)? {
-            Address::Local(name) => {
-                self.driver.with_local(|local, cx| local.connect(cx, name, true))
-            }
-            Address::Socket(name) => {
-                self.driver.with_local(|local, cx| local.connect(cx, name, false))
-            }
+            Address::Local(name) => self.driver.start_local(name, true),
+            Address::Socket(name) => self.driver.start_local(name, false),
             Address::Carrier(address) => self.driver.start_call(None, address),
             Address::Either(window, line) => self.driver.start_call(Some(*window), line),
             Address::Window(address) => {
@@ -42,7 +42,7 @@ impl Endpoint {
     }
 
     /// Ends the link to a peer now, and fails the operations that need it. Sends that have
-    /// completed are still delivered. A window stays attached, for its next session.
+    /// completed are still delivered: without shared memory, during later calls or the close. A window stays attached, for its next session.
     pub fn disconnect(&mut self, peer: PeerId) {
         self.driver.engine.hang_up(peer, End::Disconnected);
         self.driver.reap();
@@ -83,7 +83,7 @@ impl Endpoint {
     /// # Ok::<(), std::io::Error>(())
     /// ```
     pub fn peers_named(&mut self, name: &str) -> Vec<PeerId> {
-        self.driver.with_local(|local, cx| local.serve_backlog(cx));
+        while !self.driver.with_local(|local, cx| local.accept_all(cx)) {}
         self.driver.roster.named(name).collect()
     }
 

@@ -2,7 +2,8 @@
 //!
 //! Each endpoint keeps a status file, which an inspector opens through `/proc`, so its owner may be
 //! stuck or stopped. Counts of messages are exact. Credit and operations are as of the owner's last
-//! copy, which it makes within 100 ms of a change while it runs. Regions are read as they are now.
+//! copy, which it makes within 100 ms of a change while it runs. Regions are read as they are now
+//! where the ptrace rules allow it, and are otherwise as of that copy too.
 //!
 //! ```
 //! use std::time::Duration;
@@ -65,5 +66,5 @@ fn ask(name: &str, timeout: Duration) -> Result<Status, SetupError> {
     let (file, pid) = local::ask_for_status(name, timeout)?;
     let unreadable = SetupError::Handshake("its status is not one that this build can read");
     let head = status::head(&file).ok_or(unreadable)?;
-    Ok(Status { asked: true, ..Status::read(&file, &head, pid, &mut |_, _| None) })
+    Ok(Status { asked: true, ..Status::read(&file, &head, pid, &|| None) })
 }

@@ -1,5 +1,6 @@
-//! Finding status files and regions among the descriptors in `/proc`.
+//! Finding status files among the descriptors in `/proc`.
 
+use std::cell::LazyCell;
 use std::collections::BTreeMap;
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::MetadataExt;
@@ -13,6 +14,7 @@ use super::status::{self, Status};
 use crate::SetupError;
 use crate::driver::status::record::{FILE_NAME, Head};
 use crate::error::Doing;
+use crate::sys::fd;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Process(pub u32);
@@ -29,12 +31,16 @@ pub(super) fn all() -> Result<Vec<Process>, SetupError> {
 
 /// The descriptor may have become any other since it was listed, so callers check what they get.
 fn open(path: &Path) -> Option<OwnedFd> {
-    let flags = OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NONBLOCK | OFlags::NOCTTY;
     // Opening a device can have effects. This holds the file without opening it.
     let held = rustix::fs::open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty()).ok()?;
     let again = format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(&held));
     fs::metadata(&again).ok().filter(fs::Metadata::is_file)?;
-    rustix::fs::open(again, flags, Mode::empty()).ok()
+    open_file(again.as_ref())
+}
+
+fn open_file(path: &Path) -> Option<OwnedFd> {
+    let flags = OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NONBLOCK | OFlags::NOCTTY;
+    rustix::fs::open(path, flags, Mode::empty()).and_then(fd::raise).ok()
 }
 
 impl Process {
@@ -80,19 +86,12 @@ impl Process {
     /// The endpoints that it has made and `wanted` approves. A forked child holds its parent's too.
     pub fn endpoints(&self, wanted: impl Fn(&Head) -> bool) -> Result<Vec<Status>, SetupError> {
         let files = self.memfds(FILE_NAME).doing("look at the process's descriptors")?;
-        let mut listed = BTreeMap::new();
-        // Each region is held open by its writer alone.
-        let mut region = |pid, inode| {
-            let list =
-                || Process(pid).memfds(crate::transport::local::REGION_NAME).unwrap_or_default();
-            let file = open(listed.entry(pid).or_insert_with(list).get(&inode)?)?;
-            rustix::fs::fstat(&file).is_ok_and(|stat| stat.st_ino == inode).then_some(file)
-        };
+        let memory = LazyCell::new(|| open_file(&self.path("mem")));
         let read = |path: &PathBuf| {
             let file = open(path)?;
             let head = status::head(&file).filter(&wanted)?;
             let (inner, stopped) = self.state();
-            let status = || Status::read(&file, &head, Some(self.0), &mut region);
+            let status = || Status::read(&file, &head, Some(self.0), &|| memory.as_ref());
             (head.pid == inner).then(status).map(|status| Status { stopped, ..status })
         };
         Ok(files.values().filter_map(read).collect())

@@ -6,15 +6,16 @@ use std::os::fd::OwnedFd;
 use std::time::Duration;
 
 use transom_core::endpoint::Stage;
+use transom_core::layout::MAX_REGION_SIZE;
 use transom_core::link::Survey;
 use zerocopy::{FromBytes, IntoBytes};
 
 use super::region::{self, Region};
 use crate::driver::status::record::{self, Entry, Head, MAGIC, PATHS};
 use crate::sys::clock;
+use crate::sys::mapping::Mapping;
 use crate::sys::memfd;
 use crate::sys::memory::Memory;
-use crate::transport::local;
 use crate::{Counters, Credentials, PeerCopy, PeerPath};
 
 /// More entries than any endpoint has.
@@ -78,8 +79,8 @@ pub struct Peer {
     pub incoming: Option<Region>,
 }
 
-/// Opens the region with this inode in this process.
-pub(super) type Opener<'a> = dyn FnMut(u32, u64) -> Option<OwnedFd> + 'a;
+/// Opens the owner's memory, where the ptrace rules allow that.
+pub(super) type Opener<'a> = dyn Fn() -> Option<&'a OwnedFd> + 'a;
 
 fn read_at<T: FromBytes + IntoBytes>(file: &OwnedFd, offset: usize) -> Option<T> {
     let mut value = T::new_zeroed();
@@ -94,14 +95,14 @@ pub(super) fn head(file: &OwnedFd) -> Option<Head> {
 }
 
 impl Status {
-    pub(super) fn read(file: &OwnedFd, head: &Head, pid: Option<u32>, open: &mut Opener) -> Self {
+    pub(super) fn read(file: &OwnedFd, head: &Head, pid: Option<u32>, open: &Opener) -> Self {
         let (mut counters, mut peers) = (head.former, Vec::new());
         let entries = (0..head.entries as usize).map_while(|it| read_at(file, record::offset(it)));
         for (index, entry) in entries.enumerate() {
             let entry: Entry = entry;
             counters += entry.counters;
             if entry.live != 0 {
-                let now = pid.and_then(|pid| regions_now(&entry, pid, open));
+                let now = regions_now(&entry, open);
                 peers.push(Peer::new(index, &entry, now.unwrap_or(entry.regions)));
             }
         }
@@ -118,12 +119,20 @@ impl Status {
     }
 }
 
-fn regions_now(entry: &Entry, owner: u32, open: &mut Opener) -> Option<[Survey; 2]> {
-    let mut map = |pid, inode| local::map_region(&open(pid, inode)?).ok();
-    let mappings = [map(owner, entry.inodes[0])?, map(entry.pid, entry.inodes[1])?];
-    // SAFETY: a mapping starts on a page. Both outlive these values, which are only read.
-    let regions = mappings.each_ref().map(|it| unsafe { Memory::local(it.base(), it.len()) });
-    let [own, theirs] = region::survey(&regions);
+/// Surveys copies of a link's regions, each as far as its pool.
+fn regions_now(entry: &Entry, open: &Opener) -> Option<[Survey; 2]> {
+    let copy = |side: usize| {
+        let (address, header) = (entry.addresses[side], entry.regions[side].header);
+        let memory = (address != 0 && header.size <= MAX_REGION_SIZE).then(open)??;
+        let copy = Mapping::lazy(header.size as usize).ok()?;
+        let len = header.pool_offset.min(header.size) as usize;
+        // SAFETY: the mapping is new, and at least that long.
+        let bytes = unsafe { std::slice::from_raw_parts_mut(copy.base().as_ptr(), len) };
+        (rustix::io::pread(memory, bytes, address) == Ok(len)).then_some(copy)
+    };
+    let copies = [copy(0)?, copy(1)?];
+    // SAFETY: the copies outlive these values.
+    let [own, theirs] = region::survey(&copies.each_ref().map(|it| unsafe { Memory::of(it) }));
     Some([own.ok()?, theirs.ok()?])
 }
 

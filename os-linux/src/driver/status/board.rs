@@ -7,6 +7,7 @@ use std::ptr::NonNull;
 
 use rustix::fs::SealFlags;
 use transom_core::link::{Counters, Survey};
+use transom_core::memory::Memory as _;
 use zerocopy::FromZeros;
 
 use super::record::{self, Entry, FILE_NAME, Head, MAGIC, PATHS, Text, offset};
@@ -14,6 +15,7 @@ use crate::error::Doing;
 use crate::sys::clock::{self, MILLISECOND};
 use crate::sys::mapping::Mapping;
 use crate::sys::memfd;
+use crate::sys::memory::Memory;
 use crate::sys::poller::Poller;
 use crate::transport::interface::Monitor;
 use crate::transport::local::Identity;
@@ -133,6 +135,10 @@ impl Board {
             return;
         }
         let regions = link.regions();
+        let is_shared = link.port().path == PeerPath::SharedMemory && link.is_attached();
+        let address = |memory: &Memory| memory.coherent().map(|it| it.base().addr().get() as u64);
+        entry.addresses =
+            [&regions.own, &regions.peer].map(|it| address(it).filter(|_| is_shared).unwrap_or(0));
         entry.regions = match (Survey::of(&regions.own), Survey::of(&regions.peer)) {
             (Ok(mut own), Ok(mut theirs)) => {
                 own.count_frames(&regions.own, &theirs);
@@ -190,9 +196,6 @@ impl Monitor for Board {
         if self.peers[index].replace(peer) != Some(peer) {
             let name = roster.name(peer).unwrap_or_default();
             link.port_mut().tally = self.renew(peer, roster.credentials(peer), name);
-        }
-        if let Some(entry) = self.entry(peer) {
-            entry.inodes = link.port().medium.inodes();
         }
         self.copy_link(core, peer);
     }

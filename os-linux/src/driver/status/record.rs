@@ -50,8 +50,8 @@ pub(crate) struct Head {
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
 pub(crate) struct Entry {
     pub counters: Counters,
-    /// The inodes of this side's region and the peer's, where they are memfds. Else 0.
-    pub inodes: [u64; 2],
+    /// Where the owner has mapped its region and the peer's, if two processes share them. Else 0.
+    pub addresses: [u64; 2],
     pub live: u32,
     /// An index into [`PATHS`].
     pub path: u32,

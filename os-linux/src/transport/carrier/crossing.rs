@@ -37,6 +37,10 @@ impl Store {
         Ok(Arc::new(Self(Regions { own: region, peer: mirror.into() })))
     }
 
+    pub fn own(&self) -> &Mapping {
+        &self.0.own
+    }
+
     /// # Safety
     /// The result is used only while the store lives.
     pub unsafe fn regions(&self) -> Regions<Memory> {

@@ -101,7 +101,8 @@ impl Entry {
                 let stage = line.get().crossings.get(index)?.stage;
                 if let Stage::Open(peer) | Stage::Joined(peer) = stage {
                     set_stage(Stage::Ending(peer));
-                    cx.core.hang_up(peer, end_of(outcome, stage == Stage::Joined(peer)));
+                    let joined = cx.core.link(peer).is_ok_and(|link| link.is_attached());
+                    cx.core.hang_up(peer, end_of(outcome, joined));
                 } else {
                     line.get().drop_crossing(index, false);
                 }

@@ -20,6 +20,7 @@ use super::line::SharedLine;
 use crate::SetupError;
 use crate::error::Doing;
 use crate::sys::clock::{self, MILLISECOND};
+use crate::sys::fd;
 use crate::sys::poller::{Poller, Token};
 
 /// How long the user must have been away.
@@ -46,7 +47,7 @@ pub(super) struct Keeper {
 impl Keeper {
     pub fn start(poller: &Poller) -> Result<Self, SetupError> {
         let flags = EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK;
-        let bell = eventfd(0, flags).doing("create an eventfd")?;
+        let bell = eventfd(0, flags).and_then(fd::raise).doing("create an eventfd")?;
         let (lines, visited, dozing, stopped) = Default::default();
         let shared = Arc::new(Shared { lines, bell, visited, dozing, stopped });
         let (theirs, builder) =

@@ -11,7 +11,7 @@ use transom_core::memory::Memory as _;
 use super::crossing::Store;
 use super::line::SharedLine;
 use crate::PeerPath;
-use crate::sys::clock;
+use crate::sys::{clock, region};
 use crate::transport::port::{Link, Medium};
 
 pub(super) struct Bridged {
@@ -45,6 +45,11 @@ impl Medium for Bridged {
 
     fn keep(&self, _address: usize) -> Option<Arc<dyn Send + Sync>> {
         Some(self.store.clone())
+    }
+
+    /// A link that has fallen back may have its region in a memfd.
+    fn commit(&mut self, offset: usize, len: usize) -> bool {
+        region::commit(self.store.own(), offset, len)
     }
 
     fn is_delivered(&self) -> bool {

@@ -1,67 +1,56 @@
-//! Turns sockets into links, and their hang-ups into ends.
-//!
-//! ```text
-//!   connector                                   acceptor
-//!   greeting + its region  ------------------>  checks the user, maps the region
-//!   (may send, on its first credit)
-//!   maps the region  <------------------------  greeting + its region, or a refusal
-//! ```
-//!
-//! When two sides connect to each other at once, each finds the other's greeting while it waits for
-//! an answer. Both regions may hold messages by then, so each side attaches the region that it has
-//! found to the link that it has begun. The socket of the side with the lower identity stays.
+//! An endpoint's sockets to processes: tells the handshake what happens, and does what it says.
 
 use std::collections::BTreeMap;
 
 use rustix::io::Errno;
-use rustix::net::{Shutdown, shutdown};
+use transom_core::link::Port as _;
 
-use super::callers::{Caller, Callers, check_user};
-use super::greeting::{self, Greeting, Heard};
-use super::medium::{Line, Local};
+use super::callers::{self, Caller, Callers, Found};
+use super::connection::{self, Connection};
+use super::greeting::{self, Stamp};
+use super::handshake::{Action, Handshakes, Id, Outcome, Rank};
+use super::medium::Local;
 use super::name::{Identity, Listener, NAMELESS, Name, plain_name};
-use crate::error::Doing;
-use crate::sys::clock::{self, NEVER};
+use crate::sys::clock::{self, MILLISECOND, NEVER};
 use crate::sys::poller::{Poller, Token};
 use crate::sys::process::Process;
+use crate::sys::ptrace::Prober;
 use crate::transport::interface::{Context, Ended, Handover, Transport};
-use crate::transport::port::{Core, Link};
-use crate::{End, Event, PeerCopy, PeerId, PeerPath, SetupError};
+use crate::{End, Event, PeerId, SetupError};
 
 /// The most clients that one round accepts, and the most that can be waiting.
 const ACCEPT_BURST: usize = 32;
 const BACKLOG: usize = 1 << 16;
+/// The pause before stalled steps are tried again, and what each of them adds to it.
+const RETRY: u64 = 2 * MILLISECOND;
+const RETRY_EACH: u64 = MILLISECOND / 2;
+/// How long calls fail for lack of room to pass a region, before they do without.
+const PATIENCE: u64 = 3000 * MILLISECOND;
 
-impl Context<'_> {
-    pub(super) fn line(&mut self, peer: PeerId) -> Option<&mut Line> {
-        line_mut(self.core.link(peer).ok()?)
-    }
-}
-
-fn awaits_region(link: &Link) -> bool {
-    !link.is_attached() && link.port().get::<Local>().is_some_and(|local| !local.falls_back)
-}
-
-fn line(link: &Link) -> Option<&Line> {
-    link.port().get::<Local>()?.line.as_ref()
-}
-
-fn line_mut(link: &mut Link) -> Option<&mut Line> {
-    link.port_mut().get_mut::<Local>()?.line.as_mut()
-}
+/// An endpoint: its process and user, and its identity.
+type Remote = (i32, u32, Identity);
 
 #[derive(Default)]
 pub(crate) struct Connections {
     callers: Option<Callers>,
-    /// The peers by their index, which is all that a token holds.
-    peers: Vec<Option<PeerId>>,
-    /// The sockets of the links that have a bridge.
-    bridged: BTreeMap<PeerId, Line>,
+    /// Whether clients get a region if they pass one.
+    shares: bool,
+    handshakes: Handshakes<Remote>,
+    /// By their sessions' ids.
+    all: Vec<Option<Connection>>,
+    /// The sessions of links, by their peers' indices.
+    sessions: Vec<Option<Id>>,
     loopback: Option<PeerId>,
-    /// Whether clients get a bridge over their socket even if they could share regions.
-    pub shares_nothing: bool,
-    /// The links that fall back, and have no bridge yet.
-    pub(super) falling: Vec<PeerId>,
+    prober: Prober,
+    /// How many greetings there have been.
+    serial: u32,
+    /// The links for which [`hand_over`](Self::hand_over) is due.
+    handovers: Vec<(Id, Handover)>,
+    retry_at: Option<u64>,
+    /// When stalled steps take their fallback, because the endpoint is closing.
+    pub hurry: Option<u64>,
+    /// The times of the first and the last call in a row that could not pass its region.
+    unpassed: Option<(u64, u64)>,
     /// The links that calls to `connect` wait for, each with the reason if it has failed.
     pub awaited: BTreeMap<PeerId, Option<SetupError>>,
 }
@@ -69,7 +58,7 @@ pub(crate) struct Connections {
 impl Connections {
     pub fn bind(&mut self, cx: &Context, name: &str, shares: bool) -> Result<(), SetupError> {
         let listener = Listener::bind(Name::parse(name)?, !cx.config.users.is_empty())?;
-        (self.callers, self.shares_nothing) = (Some(Callers::new(listener, cx.poller)?), !shares);
+        (self.callers, self.shares) = (Some(Callers::new(listener, cx.poller)?), shares);
         Ok(())
     }
 
@@ -100,7 +89,7 @@ impl Connections {
             return Ok(peer);
         }
         cx.check_room()?;
-        let peer = cx.core.add(Local::open(cx.config, None, true)?).expect("there is room");
+        let peer = cx.core.add(Local::open(cx.config, None, true)?.0).expect("there is room");
         cx.joined(peer, "(itself)");
         Ok(*self.loopback.insert(peer))
     }
@@ -118,304 +107,315 @@ impl Connections {
             return self.loopback(cx);
         }
         let (socket, process) = name.connect()?;
-        let process = check_user(cx, process)?;
-        while let Some(peer) = self.find(cx, &identity, &process, false) {
-            let line = cx.line(peer).map(|line| &*line).or(self.bridged.get(&peer));
-            if line.is_some_and(|line| line.process.is_there(&line.socket)) {
-                return Ok(peer);
-            } else if self.bridged.contains_key(&peer) {
-                return Err(SetupError::Busy(text.into()));
+        let process = callers::check_user(cx, process)?;
+        let (remote, rank) = self.place(&process, identity);
+        for id in self.handshakes.links_to(remote).collect::<Vec<_>>() {
+            let known = self.get(id);
+            match known.peer.filter(|&peer| cx.core.link(peer).is_ok()) {
+                Some(peer) if !known.is_over(cx.core) => return Ok(peer),
+                _ => self.handshakes.readable(id),
             }
-            self.hang_up(cx, peer);
         }
-        cx.check_room()?;
-        let mut link = Local::open(cx.config, Some(&process), shares)?;
-        Local::of(&mut link).line = Some(Line {
-            socket: socket.into(),
-            process: process.into(),
-            identity,
-            said: false,
-            heard: false,
-        });
-        self.add(cx, link, text).map_err(|error| match error {
-            // Too many descriptors are in flight, until other peers have accepted theirs.
-            SetupError::Os { error, .. }
-                if Errno::from_io_error(&error) == Some(Errno::TOOMANYREFS) =>
-            {
-                SetupError::Busy(text.into())
-            }
-            error => error,
-        })
-    }
-
-    /// Hands a link to the core, and its region to the peer. In that order, so that the peer finds
-    /// its first credit there.
-    fn add(&mut self, cx: &mut Context, link: Link, name: &str) -> Result<PeerId, SetupError> {
-        let peer = cx.core.add(link).expect("the caller has checked for room");
-        let credentials = cx.line(peer).map(|line| line.process.credentials());
-        cx.enter(peer, name, credentials);
-        let local = Local::of(cx.core.link(peer).expect("it has just been added"));
-        let (index, line) = (peer.index() as u32, local.line.as_ref().expect("it is no loopback"));
-        let watch = |pidfd| cx.poller.add(pidfd, Token::Process(index));
-        let result = (cx.poller.add(&line.socket, Token::Socket(index)))
-            .and(line.process.pidfd.as_ref().map_or(Ok(()), watch))
-            .and_then(|()| local.greet(self.identity()).doing("pass a region"));
-        if let Err(error) = result {
+        self.run(cx);
+        if !self.handshakes.may_call(remote) {
+            return Err(SetupError::Busy(text.into()));
+        }
+        let mut connection = Connection::new(socket, process, self.stamp(cx), None);
+        let shares = connection.open(cx, &mut self.prober, shares)?;
+        let peer = connection.peer.expect("it has a link");
+        let passed = self.call(cx, &mut connection, shares).map_err(|why| {
             cx.core.end(peer, End::Refused);
-            return Err(error);
-        }
-        self.peers.resize(self.peers.len().max(peer.index() + 1), None);
-        self.peers[peer.index()] = Some(peer);
+            if connection::is_shortage(&why) { SetupError::Busy(text.into()) } else { why }
+        })?;
+        let id = self.handshakes.call(remote, rank, passed);
+        self.insert(cx, id, connection);
+        self.enter(cx, id, text);
+        self.run(cx);
         Ok(peer)
     }
 
-    pub fn serve_backlog(&mut self, cx: &mut Context) {
-        self.serve_up_to(cx, BACKLOG);
-    }
-
-    fn serve_up_to(&mut self, cx: &mut Context, most: usize) {
-        let greeted = self.callers.as_mut().map(|callers| callers.serve(cx, most));
-        for (caller, greeting) in greeted.into_iter().flatten() {
-            let begun = self.find(cx, &greeting.identity, &caller.process, true);
-            // A peer that answered that link before it called has since left it: nothing crossed.
-            begun.inspect(|&peer| _ = self.hear(cx, peer));
-            match begun.filter(|&peer| cx.core.link(peer).is_ok_and(|link| awaits_region(link))) {
-                Some(peer) => self.merge(cx, peer, caller, &greeting),
-                None => self.welcome(cx, caller, &greeting),
+    /// Greets, and returns whether the region went. A user may have only so many descriptors in
+    /// flight, until other peers have accepted theirs, and one that is stopped never will.
+    fn call(
+        &mut self,
+        cx: &mut Context,
+        to: &mut Connection,
+        shares: bool,
+    ) -> Result<bool, SetupError> {
+        let (identity, former) = (self.identity(), self.unpassed.take());
+        match to.greet(cx.core, identity, shares) {
+            Err(why) if why.errno() == Some(Errno::TOOMANYREFS) => {
+                let now = clock::now();
+                let first = former.filter(|it| now - it.1 < PATIENCE).map_or(now, |it| it.0);
+                self.unpassed = Some((first, now));
+                if now - first < PATIENCE {
+                    return Err(why);
+                }
+                to.greet(cx.core, identity, false).map(|()| false)
             }
+            result => result.map(|()| shares),
         }
     }
 
-    fn welcome(&mut self, cx: &mut Context, caller: Caller, greeting: &Greeting) {
-        let open = |shares| Local::open(cx.config, Some(&caller.process), shares);
-        let link = cx.check_room().and_then(|()| {
-            let mut link = open(greeting.region.is_some() && !self.shares_nothing)?;
-            if Local::attach(&mut link, greeting)? {
-                return Ok(link);
-            }
-            drop(link);
-            open(false)
-        });
-        let mut link = match link {
-            Ok(link) => link,
-            Err(why) => return caller.reject(cx, why),
-        };
-        let attached = link.is_attached();
-        let Caller { socket, process } = caller;
-        let line = Line {
-            socket: socket.into(),
-            process: process.into(),
-            identity: greeting.identity,
-            said: false,
-            heard: true,
-        };
-        Local::of(&mut link).line = Some(line);
-        Local::of(&mut link).probe(greeting);
-        match self.add(cx, link, &plain_name(&greeting.identity)) {
-            Ok(peer) if attached => cx.joined(peer, ""),
-            Ok(peer) => self.give_up_sharing(cx, peer),
-            Err(why) => cx.notices.push(Event::Rejected(why)),
-        }
+    /// Accepts all that are waiting. Returns `false` if it stopped for a link that has ended.
+    pub fn accept_all(&mut self, cx: &mut Context) -> bool {
+        self.accept_up_to(cx, BACKLOG);
+        !cx.core.has_ended()
     }
 
-    fn merge(&mut self, cx: &mut Context, peer: PeerId, caller: Caller, greeting: &Greeting) {
-        if !self.attach(cx, peer, greeting) {
-            return;
-        }
-        if let Some(callers) = self.callers.as_mut().filter(|c| c.identity() < greeting.identity) {
-            return callers.retire(cx, caller.socket);
-        }
-        greeting::say_crossed(&caller.socket);
-        if let Err(error) = cx.poller.add(&caller.socket, Token::Socket(peer.index() as u32)) {
-            return self.fail(cx, peer, error);
-        }
-        let poller = cx.poller;
-        if let Some(line) = cx.line(peer) {
-            let old = std::mem::replace(&mut line.socket, caller.socket.into());
-            line.heard = true;
-            poller.remove(&old);
-            let _ = shutdown(old, Shutdown::Both);
-        }
+    /// Whether the peers can get all that has been sent without this process.
+    pub fn is_flushed(&self) -> bool {
+        self.handshakes.is_flushed()
     }
 
-    fn attach(&mut self, cx: &mut Context, peer: PeerId, greeting: &Greeting) -> bool {
-        let Some(link) = cx.core.link(peer).ok().filter(|link| awaits_region(link)) else {
-            return false;
-        };
-        match Local::attach(link, greeting) {
-            Ok(true) => {
-                Local::of(link).probe(greeting);
-                cx.joined(peer, "");
-            }
-            Ok(false) => self.give_up_sharing(cx, peer),
-            Err(error) => {
-                self.fail(cx, peer, error);
-                return false;
-            }
+    /// Hangs up on all that are left once the links have ended.
+    pub fn close(&mut self, poller: &Poller) {
+        for connection in self.all.drain(..).flatten() {
+            poller.remove(&connection.socket);
+            connection.hang_up(poller);
         }
-        true
+        (self.handshakes, self.retry_at, self.hurry) = Default::default();
     }
 
-    pub(super) fn fail(&mut self, cx: &mut Context, peer: PeerId, error: SetupError) {
-        cx.core.end(
-            peer,
-            if let SetupError::Link(error) = error { End::Failed(error) } else { End::Refused },
-        );
-        if let Some(why) = self.awaited.get_mut(&peer) {
-            *why = Some(error);
-        }
-    }
-
-    /// Reads what a peer's socket holds. Returns `false` if the peer has hung up.
-    fn hear(&mut self, cx: &mut Context, peer: PeerId) -> bool {
-        let Some(local) =
-            cx.core.link(peer).ok().and_then(|link| link.port_mut().get_mut::<Local>())
-        else {
-            return true;
-        };
-        let heard = local.hear();
-        match heard {
-            Ok(Heard::HangUp) => return false,
-            Ok(Heard::Nothing | Heard::Rings | Heard::Crossed) => {}
-            Ok(Heard::Status(_)) => self.fail(cx, peer, SetupError::Handshake("it sent no region")),
-            Ok(Heard::Packets) => self.give_up_sharing(cx, peer),
-            Ok(Heard::Greeting(greeting)) => _ = self.attach(cx, peer, &greeting),
-            Err(error) => self.fail(cx, peer, error),
-        }
-        true
-    }
-
-    fn on_ready(&mut self, cx: &mut Context, index: u32, process: bool) {
-        let Some(&Some(peer)) = self.peers.get(index as usize) else { return };
-        if let Some(line) = self.bridged.get(&peer).filter(|_| process) {
-            // The bridge reads the socket to its end first.
-            line.process.pidfd.iter().for_each(|pidfd| cx.poller.remove(pidfd));
-            let _ = shutdown(&line.socket, Shutdown::Read);
-        } else if !self.hear(cx, peer) || process {
-            self.hang_up(cx, peer);
-        }
-    }
-
-    /// Ends a peer's session if it has indeed gone.
-    fn hang_up(&mut self, cx: &mut Context, peer: PeerId) {
-        self.hear(cx, peer);
-        if cx.core.link(peer).is_ok_and(|link| awaits_region(link)) {
-            // It may have called at the same time, and left its region and messages in the backlog.
-            self.serve_backlog(cx);
-        }
-        let Ok(link) = cx.core.link(peer) else { return };
-        if line(link).is_some_and(|line| !line.process.is_there(&line.socket)) {
-            let end = match (link.is_attached(), link.peer_closed()) {
-                (false, _) => End::Refused,
-                (true, true) => End::Closed,
-                (true, false) => End::Died,
-            };
-            cx.core.hang_up(peer, end);
-        }
-    }
-
-    /// The live link to the endpoint that has this identity in this process.
-    fn find(
-        &self,
-        cx: &Context,
-        identity: &Identity,
-        process: &Process,
-        unattached: bool,
-    ) -> Option<PeerId> {
-        let is_it = |peer: PeerId, link: &Link| {
-            (line(link).or(self.bridged.get(&peer)))
-                .is_some_and(|line| line.identity == *identity && line.process.is_same(process))
-                && (!unattached || awaits_region(link))
-        };
-        cx.core.links().find(|&(peer, link)| is_it(peer, link)).map(|(peer, _)| peer)
-    }
-
-    /// Whether nothing that has been sent would be lost with this process.
-    pub fn is_flushed(&self, core: &Core) -> bool {
-        let mut locals = core.links().filter_map(|(_, link)| link.port().get::<Local>());
-        locals.all(|local| local.own.file().is_some() || local.line.is_none())
-    }
-
-    fn give_up_sharing(&mut self, cx: &mut Context, peer: PeerId) {
-        let Ok(link) = cx.core.link(peer) else { return };
-        let local = Local::of(link);
-        (local.exposes, local.peer_copy) = (false, PeerCopy::Off);
-        if !std::mem::replace(&mut local.falls_back, true) {
-            self.falling.push(peer);
-        }
-    }
-
-    /// Gives `adopt` each link that needs a bridge, once it is known which socket stays.
+    /// Gives `adopt` each link that goes on over its socket. Call it after any other method.
     pub fn hand_over(
         &mut self,
         cx: &mut Context,
         mut adopt: impl FnMut(&mut Context, Handover) -> Result<(), SetupError>,
     ) {
-        for peer in std::mem::take(&mut self.falling) {
-            let Some(line) = cx.line(peer).cloned() else { continue };
-            if !line.heard {
-                self.falling.push(peer);
-                continue;
-            }
-            let region = Local::of(cx.core.link(peer).expect("it has a line")).own.mapping.clone();
-            cx.poller.remove(&line.socket);
-            match adopt(
-                cx,
-                Handover { peer: Some(peer), socket: line.socket.clone(), region, room: 0 },
-            ) {
-                Ok(()) => _ = self.bridged.insert(peer, line),
-                Err(why) => self.fail(cx, peer, why),
-            }
+        while let Some((id, handover)) = self.handovers.pop() {
+            let connection = self.get(id);
+            let outcome = connection.outcome(adopt(cx, handover));
+            connection.is_bridged = outcome == Outcome::Done;
+            connection.peer.inspect(|&peer| cx.enter(peer, "", None));
+            self.handshakes.done(id, outcome);
+            self.run(cx);
         }
+    }
+
+    fn get(&mut self, id: Id) -> &mut Connection {
+        self.all[id].as_mut().expect("each session has its connection")
+    }
+
+    fn place(&self, process: &Process, identity: Identity) -> (Remote, Rank) {
+        let rank = match self.identity() {
+            own if own == NAMELESS || identity == NAMELESS => Rank::Unnamed,
+            own if own < identity => Rank::Lower,
+            _ => Rank::Higher,
+        };
+        ((process.pid, process.uid, identity), rank)
+    }
+
+    fn stamp(&mut self, cx: &Context) -> Stamp {
+        self.serial = self.serial.wrapping_add(1);
+        Stamp::new(self.serial, cx.config.geometry.region_size())
+    }
+
+    fn insert(&mut self, cx: &Context, id: Id, connection: Connection) {
+        connection.watch_process(cx.poller, id);
+        self.all.resize_with(self.all.len().max(id + 1), || None);
+        self.all[id] = Some(connection);
+    }
+
+    /// Notes the peer of a session that has just got its link.
+    fn enter(&mut self, cx: &mut Context, id: Id, name: &str) {
+        let Connection { peer: Some(peer), ref process, .. } = *self.get(id) else { return };
+        cx.enter(peer, name, Some(process.credentials()));
+        self.sessions.resize(self.sessions.len().max(peer.index() + 1), None);
+        self.sessions[peer.index()] = Some(id);
+    }
+
+    fn accept_up_to(&mut self, cx: &mut Context, most: usize) {
+        self.callers.iter_mut().for_each(|callers| callers.review(cx));
+        for _ in 0..most {
+            // Those who have just gone make room first.
+            if cx.core.has_ended() || self.accept(cx) != Outcome::Done {
+                break;
+            }
+            self.run(cx);
+        }
+    }
+
+    fn accept(&mut self, cx: &mut Context) -> Outcome {
+        match self.callers.as_mut().map_or(Found::Nobody, |callers| callers.next(cx)) {
+            Found::Call(Caller { socket, process }, greeting) => {
+                let (remote, rank) = self.place(&process, greeting.identity);
+                let id =
+                    self.handshakes.called(remote, rank, greeting.has_region, greeting.stamp.0);
+                let connection = Connection::new(socket, process, self.stamp(cx), Some(greeting));
+                self.insert(cx, id, connection);
+                Outcome::Done
+            }
+            Found::Other => Outcome::Done,
+            Found::Nobody => Outcome::Nothing,
+            Found::Resting => Outcome::Short,
+        }
+    }
+
+    /// Does what the handshake says, until that is all or a link has ended. [`Transport::release`]
+    /// then goes on, so that no action meets a link that has ended.
+    fn run(&mut self, cx: &mut Context) {
+        let mut accepts = 0..BACKLOG;
+        while !cx.core.has_ended()
+            && let Some((id, action)) = self.handshakes.next()
+        {
+            let outcome = match action {
+                // A flood of calls must not keep the endpoint here.
+                Action::Accept if accepts.next().is_none() => Some(Outcome::Unable),
+                action => self.perform(cx, id, action),
+            };
+            outcome.inspect(|&outcome| self.handshakes.done(id, outcome));
+        }
+        let stalled = self.handshakes.stalled() as u64;
+        if stalled != 0 && self.retry_at.is_none() {
+            self.retry_at = Some(clock::now() + RETRY + stalled * RETRY_EACH);
+        }
+    }
+
+    /// Returns the outcome, unless that must wait for [`hand_over`](Self::hand_over).
+    fn perform(&mut self, cx: &mut Context, id: Id, action: Action) -> Option<Outcome> {
+        let connection = self.all[id].as_mut().expect("each session has its connection");
+        Some(match action {
+            Action::ReadRings => connection.read_rings(cx.core),
+            Action::ReadRecord => connection.read_record(cx.core),
+            Action::Watch(watched) => connection.watch(cx.poller, id, watched),
+            Action::Map => {
+                let (outcome, why) = (connection.map(), &connection.why);
+                // New clients would take each descriptor that comes free.
+                if why.as_ref().and_then(SetupError::errno) == Some(Errno::MFILE) {
+                    self.callers.iter_mut().for_each(|callers| callers.rest(cx.poller));
+                }
+                outcome
+            }
+            Action::Probe if connection.is_over(cx.core) => Outcome::Gone,
+            Action::Probe => Outcome::Done,
+            Action::Open => self.welcome(cx, id),
+            Action::Attach(call) => self.attach(cx, id, call),
+            Action::Answer { region } => {
+                let identity = self.callers.as_ref().map_or(NAMELESS, Callers::identity);
+                let result = connection.greet(cx.core, identity, region);
+                connection.outcome(result)
+            }
+            Action::Refuse => {
+                match connection.why.take() {
+                    Some(why) => callers::reject(cx, &connection.socket, why),
+                    None => greeting::refuse(&connection.socket, &SetupError::Refused),
+                }
+                Outcome::Done
+            }
+            Action::Cross(call) => {
+                let Ok([Some(own), Some(call)]) = self.all.get_disjoint_mut([id, call]) else {
+                    unreachable!("each session has its connection")
+                };
+                let result = own.cross(cx.core, call);
+                own.outcome(result)
+            }
+            Action::Accept => match self.accept(cx) {
+                Outcome::Nothing => {
+                    self.callers.iter_mut().for_each(|callers| callers.review(cx));
+                    self.accept(cx)
+                }
+                outcome => outcome,
+            },
+            Action::Bridge => {
+                let Some(handover) = connection.handover(cx.core) else {
+                    return Some(Outcome::Gone);
+                };
+                self.handovers.push((id, handover));
+                return None;
+            }
+            Action::End => {
+                let why = connection.end(cx.core);
+                let awaited = connection.peer.and_then(|peer| self.awaited.get_mut(&peer));
+                awaited.into_iter().zip([why]).for_each(|(reason, why)| *reason = why);
+                Outcome::Done
+            }
+            Action::HangUp => {
+                self.all[id].take()?.hang_up(cx.poller);
+                Outcome::Done
+            }
+        })
+    }
+
+    /// Makes the link for a call.
+    fn welcome(&mut self, cx: &mut Context, id: Id) -> Outcome {
+        let connection = self.all[id].as_mut().expect("each session has its connection");
+        connection.skip_greeting();
+        let attaches = connection.region.is_some();
+        let shares = match connection.open(cx, &mut self.prober, attaches && self.shares) {
+            Ok(shares) => shares,
+            Err(why) => return connection.outcome(Err(why)),
+        };
+        let (peer, name) = (connection.peer, plain_name(&connection.greeting.identity));
+        self.enter(cx, id, &name);
+        peer.filter(|_| attaches).inspect(|&peer| cx.joined(peer, ""));
+        if shares { Outcome::Done } else { Outcome::Private }
+    }
+
+    fn attach(&mut self, cx: &mut Context, id: Id, call: Id) -> Outcome {
+        let region = self.get(call).region.take().expect("it has been mapped");
+        let connection = self.all[id].as_mut().expect("each session has its connection");
+        let link = connection.link(cx.core).expect("its link is open");
+        let result = Local::attach(link, region, &mut self.prober);
+        connection.peer.filter(|_| result.is_ok()).inspect(|&peer| cx.joined(peer, ""));
+        connection.outcome(result)
     }
 }
 
 impl Transport for Connections {
     fn serve(&mut self, cx: &mut Context, ready: &[Token]) -> bool {
-        let deadline = self.callers.as_ref().map_or(NEVER, Callers::deadline);
-        let mut callers = deadline != NEVER && clock::now() >= deadline;
+        let is_due = |deadline| deadline != NEVER && clock::now() >= deadline;
+        let mut callers = is_due(self.callers.as_ref().map_or(NEVER, Callers::deadline));
         for &token in ready {
             match token {
                 Token::Listener | Token::Caller => callers = true,
-                Token::Socket(index) => self.on_ready(cx, index, false),
-                Token::Process(index) => self.on_ready(cx, index, true),
+                Token::Socket(id) => self.handshakes.readable(id as Id),
+                Token::Process(id) if let Some(Some(it)) = self.all.get_mut(id as Id) => {
+                    it.check_process(cx.poller);
+                    self.handshakes.readable(id as Id);
+                }
                 _ => {}
             }
         }
-        // Those who have just gone make room first.
-        if callers && !cx.core.has_ended() {
-            self.serve_up_to(cx, ACCEPT_BURST);
+        let retries = self.retry_at.take_if(|at| is_due(*at)).is_some();
+        if retries {
+            self.handshakes.retry(clock::now(), self.hurry.unwrap_or(NEVER));
+        }
+        self.run(cx);
+        if callers {
+            self.accept_up_to(cx, ACCEPT_BURST);
         }
         if let Some(Ok(link)) = self.loopback.map(|peer| cx.core.link(peer)) {
-            Local::of(link).segments.sweep();
+            Local::of(link).sweep();
         }
-        false
+        retries || callers
     }
 
     fn deadline(&self, _poller: &Poller, _now: u64) -> u64 {
-        self.callers.as_ref().map_or(NEVER, Callers::deadline)
+        self.callers.as_ref().map_or(NEVER, Callers::deadline).min(self.retry_at.unwrap_or(NEVER))
     }
 
     fn release(&mut self, cx: &mut Context, mut ended: Ended) -> Option<Ended> {
-        let (peer, bridged) = (ended.peer, self.bridged.remove(&ended.peer));
-        let known = self.peers.get_mut(peer.index()).and_then(|it| it.take_if(|id| *id == peer));
-        if let Some(line) = line(&ended.link).or(bridged.as_ref()) {
-            line.process.pidfd.iter().for_each(|pidfd| cx.poller.remove(pidfd));
-        }
-        if ended.link.port().path != PeerPath::SharedMemory {
-            return Some(ended);
-        }
-        if ended.end == End::Disconnected {
+        let (peer, is_local) = (ended.peer, ended.link.port().get::<Local>().is_some());
+        let session = self.sessions.get_mut(peer.index()).and_then(Option::take);
+        let closes = is_local && ended.end == End::Disconnected;
+        if closes {
             ended.link.close();
         }
-        if let Some(line) = line(&ended.link) {
-            cx.poller.remove(&line.socket);
-            // Closing is not enough: a forked child may hold a copy.
-            let _ = shutdown(&line.socket, Shutdown::Both);
+        if let Some(id) = session {
+            let owed = closes && connection::is_owed(&mut ended.link);
+            let lingers = owed && self.handshakes.lingering() < cx.config.max_peers;
+            if lingers {
+                ended.link.port_mut().ring();
+            }
+            self.get(id).peer = None;
+            self.handshakes.ended(id, lingers);
         }
-        if known.is_some() || line(&ended.link).is_none() {
+        // The user never learns of a link whose greeting could not be sent.
+        if is_local && (session.is_some() || self.is_loopback(peer)) {
             cx.notices.push(Event::Left(peer, ended.end));
         }
-        None
+        self.run(cx);
+        (!is_local).then_some(ended)
     }
 }

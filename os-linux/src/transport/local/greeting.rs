@@ -2,23 +2,16 @@
 //! the doorbell, the magic number begins a notice about a segment, and any other byte begins the
 //! packets of a bridge.
 
-use std::io::{IoSlice, IoSliceMut};
-use std::mem::MaybeUninit;
 use std::os::fd::{BorrowedFd, OwnedFd};
 
 use rustix::io::Errno;
-use rustix::net::{
-    self, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, RecvMsg, ReturnFlags,
-    SendAncillaryBuffer, SendAncillaryMessage, SendFlags,
-};
-use transom_core::layout::{MAGIC, VERSION};
+use transom_core::layout::{MAGIC, MAX_REGION_SIZE, VERSION};
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
 
 use super::name::{Identity, NAMELESS};
 use crate::error::Doing;
+use crate::sys::socket::{self, Read, Received, send};
 use crate::{LinkError, SetupError};
-
-pub(super) const QUIETLY: SendFlags = SendFlags::DONTWAIT.union(SendFlags::NOSIGNAL);
 
 /// The sender's region comes with this record.
 const REGION: u32 = 0;
@@ -38,7 +31,7 @@ struct Record {
     magic: u32,
     version: u32,
     kind: u32,
-    /// The limit, for `REFUSED_FULL`.
+    /// The limit for `REFUSED_FULL`, and a [`Stamp`] for a greeting and for `CROSSED`.
     detail: u32,
     /// Where the sender has mapped its region, if it lets the other side pull. Else 0.
     probe: u64,
@@ -60,37 +53,52 @@ impl Notice {
     pub const FREED: u32 = 8;
 }
 
-/// A peer's region, and what it said about itself.
+/// Tells an endpoint's greetings apart, and roughly how large its region is. 0 says neither.
+#[derive(Clone, Copy)]
+pub(super) struct Stamp(pub u32);
+
+impl Stamp {
+    pub fn new(serial: u32, region_size: u32) -> Self {
+        Self(serial << 8 | region_size.next_power_of_two().ilog2())
+    }
+
+    pub fn region_size(self) -> usize {
+        1 << (self.0 & 0xff).min(MAX_REGION_SIZE.ilog2())
+    }
+}
+
+/// What a peer has said about itself.
+#[derive(Clone, Copy)]
 pub(super) struct Greeting {
-    /// `None` if it has none, or if this process has no descriptor left for it.
-    pub region: Option<OwnedFd>,
+    pub has_region: bool,
+    pub stamp: Stamp,
     pub probe: u64,
     pub identity: Identity,
 }
 
-pub(super) enum Heard {
-    Nothing,
-    Rings,
-    HangUp,
-    Greeting(Greeting),
-    Crossed,
-    /// The peer has fallen back to the socket.
-    Packets,
-    /// A request for the status file, or the answer with it.
-    Status(Option<OwnedFd>),
+impl Greeting {
+    pub const NONE: Self =
+        Self { has_region: false, stamp: Stamp(0), probe: 0, identity: NAMELESS };
 }
 
-fn send(socket: &OwnedFd, record: &[u8], files: &[BorrowedFd]) -> rustix::io::Result<()> {
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-    let mut control = SendAncillaryBuffer::new(&mut space);
-    if !files.is_empty() {
-        control.push(SendAncillaryMessage::ScmRights(files));
-    }
-    match net::sendmsg(socket, &[IoSlice::new(record)], &mut control, QUIETLY) {
-        // A peer that has hung up may have left a reason, or messages. Reading finds out.
-        Ok(_) | Err(Errno::PIPE | Errno::CONNRESET) => Ok(()),
-        Err(errno) => Err(errno),
-    }
+/// What comes first on a socket.
+pub(super) enum Heard {
+    Nothing,
+    HangUp,
+    Greeting(Greeting),
+    Crossed(Stamp),
+    /// A request for the status file, or the answer with it.
+    Status,
+}
+
+/// What comes after that.
+#[derive(PartialEq, Eq)]
+pub(super) enum Rings {
+    None,
+    Some,
+    HangUp,
+    /// The peer has fallen back to the socket.
+    Packets,
 }
 
 fn record(kind: u32) -> Record {
@@ -102,9 +110,10 @@ pub(super) fn greet(
     region: Option<BorrowedFd>,
     probe: u64,
     identity: Identity,
+    Stamp(detail): Stamp,
 ) -> rustix::io::Result<()> {
     let kind = if region.is_some() { REGION } else { NO_REGION };
-    send(socket, Record { probe, identity, ..record(kind) }.as_bytes(), region.as_slice())
+    send(socket, Record { detail, probe, identity, ..record(kind) }.as_bytes(), region)
 }
 
 pub(super) fn notify(
@@ -113,15 +122,16 @@ pub(super) fn notify(
     name: u64,
     file: Option<BorrowedFd>,
 ) -> rustix::io::Result<()> {
-    send(socket, Notice { magic: MAGIC, kind, name }.as_bytes(), file.as_slice())
+    send(socket, Notice { magic: MAGIC, kind, name }.as_bytes(), file)
 }
 
 pub(super) fn say_status(socket: &OwnedFd, file: Option<BorrowedFd>) -> rustix::io::Result<()> {
-    send(socket, record(STATUS).as_bytes(), file.as_slice())
+    send(socket, record(STATUS).as_bytes(), file)
 }
 
-pub(super) fn say_crossed(socket: &OwnedFd) {
-    let _ = send(socket, record(CROSSED).as_bytes(), &[]);
+/// The stamp is that of this side's own call.
+pub(super) fn say_crossed(socket: &OwnedFd, Stamp(detail): Stamp) -> rustix::io::Result<()> {
+    send(socket, Record { detail, ..record(CROSSED) }.as_bytes(), None)
 }
 
 /// Tells a client why it is turned away. One of another version learns this side's from the record.
@@ -131,55 +141,52 @@ pub(super) fn refuse(socket: &OwnedFd, why: &SetupError) {
         SetupError::TooManyPeers(limit) => Record { detail: limit as u32, ..record(REFUSED_FULL) },
         _ => record(REFUSED),
     };
-    let _ = send(socket, record.as_bytes(), &[]);
+    let _ = send(socket, record.as_bytes(), None);
 }
 
-/// Reads bytes and up to two descriptors. A read ends with the bytes that carry any.
-fn receive(socket: &OwnedFd, bytes: &mut [u8]) -> rustix::io::Result<(RecvMsg, Vec<OwnedFd>)> {
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
-    let mut control = RecvAncillaryBuffer::new(&mut space);
-    let flags = RecvFlags::DONTWAIT | RecvFlags::CMSG_CLOEXEC;
-    let received = net::recvmsg(socket, &mut [IoSliceMut::new(bytes)], &mut control, flags)?;
-    let mut files = Vec::new();
-    for message in control.drain() {
-        if let RecvAncillaryMessage::ScmRights(passed) = message {
-            files.extend(passed);
-        }
+/// Takes a record that has been looked at off the socket.
+pub(super) fn skip(socket: &OwnedFd) {
+    let _ = rustix::io::read(socket, &mut [0; size_of::<Record>()]);
+}
+
+/// The descriptor that comes with the record in the socket.
+pub(super) fn peek_file(socket: &OwnedFd) -> Result<OwnedFd, SetupError> {
+    const DOING: &str = "receive a descriptor";
+    let Received { mut files, has_more, .. } =
+        socket::receive(socket, &mut [0; size_of::<Record>()], Read::PeekFiles).doing(DOING)?;
+    match (files.pop(), has_more) {
+        (Some(file), false) if files.is_empty() => Ok(file),
+        (None, true) => Err(Errno::MFILE).doing(DOING),
+        _ => Err(SetupError::Handshake("it did not pass exactly one descriptor")),
     }
-    Ok((received, files))
 }
 
-/// Reads the peer's record, if it has come. A refusal is an error.
-pub(super) fn hear(socket: &OwnedFd) -> Result<Heard, SetupError> {
+/// Looks at the peer's record, if it has come, and leaves it in the socket. A refusal is an error.
+pub(super) fn peek(socket: &OwnedFd) -> Result<Heard, SetupError> {
     let mut record = Record::new_zeroed();
-    let (received, mut files) = match receive(socket, record.as_mut_bytes()) {
+    let received = match socket::receive(socket, record.as_mut_bytes(), Read::Peek) {
         Err(Errno::AGAIN | Errno::INTR) => return Ok(Heard::Nothing),
         Err(Errno::CONNRESET) => return Ok(Heard::HangUp),
         result => result.doing("read a greeting")?,
     };
-    if received.bytes == 0 {
+    if received.len == 0 {
         return Ok(Heard::HangUp);
     } else if record.magic != MAGIC {
         return Err(SetupError::Handshake("it does not speak Transom"));
     } else if record.version != VERSION {
         return Err(LinkError::Version(record.version).into());
-    } else if received.bytes != size_of::<Record>() {
+    } else if received.len != size_of::<Record>() {
         return Err(SetupError::Handshake("its greeting is cut short"));
     }
     let Record { kind, detail, probe, identity, .. } = record;
-    match (kind, files.pop()) {
-        (REGION, Some(region)) if files.is_empty() => {
-            Ok(Heard::Greeting(Greeting { region: Some(region), probe, identity }))
+    let (has_region, stamp) = (kind == REGION, Stamp(detail));
+    match (kind, received.has_more) {
+        (REGION, _) | (NO_REGION, false) => {
+            Ok(Heard::Greeting(Greeting { has_region, stamp, probe, identity }))
         }
-        (REGION | NO_REGION, None)
-            if kind == NO_REGION || received.flags.contains(ReturnFlags::CTRUNC) =>
-        {
-            Ok(Heard::Greeting(Greeting { region: None, probe, identity }))
-        }
-        (NO_REGION, _) => Err(SetupError::Handshake("it passed a descriptor but no region")),
-        (REGION, _) => Err(SetupError::Handshake("it did not pass exactly one descriptor")),
-        (STATUS, file) => Ok(Heard::Status(file)),
-        (CROSSED, _) => Ok(Heard::Crossed),
+        (NO_REGION, true) => Err(SetupError::Handshake("it passed a descriptor but no region")),
+        (STATUS, _) => Ok(Heard::Status),
+        (CROSSED, _) => Ok(Heard::Crossed(stamp)),
         (REFUSED_USER, _) => Err(SetupError::NotAllowedByPeer),
         (REFUSED_FULL, _) => Err(SetupError::PeerIsFull(Some(detail as usize))),
         (REFUSED, _) => Err(SetupError::Refused),
@@ -188,13 +195,13 @@ pub(super) fn hear(socket: &OwnedFd) -> Result<Heard, SetupError> {
 }
 
 /// Takes rings and notices off a socket, with one read.
-pub(super) fn take_rings(socket: &OwnedFd, mut each: impl FnMut(Notice, Option<OwnedFd>)) -> Heard {
+pub(super) fn take_rings(socket: &OwnedFd, mut each: impl FnMut(Notice, Option<OwnedFd>)) -> Rings {
     const READ: usize = 512;
     let mut bytes = [0; READ + size_of::<Notice>()];
-    let (mut len, mut files) = match receive(socket, &mut bytes[..READ]) {
-        Ok((received, files)) if received.bytes != 0 => (received.bytes, files),
-        Err(Errno::AGAIN | Errno::INTR) => return Heard::Nothing,
-        _ => return Heard::HangUp,
+    let (mut len, mut files) = match socket::receive(socket, &mut bytes[..READ], Read::Take) {
+        Ok(Received { len: len @ 1.., files, .. }) => (len, files),
+        Err(Errno::AGAIN | Errno::INTR) => return Rings::None,
+        _ => return Rings::HangUp,
     };
     let mut end = 0;
     while let Some(rings) = bytes[end..len].iter().position(|&byte| byte != 0) {
@@ -202,14 +209,14 @@ pub(super) fn take_rings(socket: &OwnedFd, mut each: impl FnMut(Notice, Option<O
         end = start + size_of::<Notice>();
         if len == READ && end > len {
             // A notice is sent in one piece, so its rest is there.
-            len += receive(socket, &mut bytes[len..end]).map_or(0, |(rest, _)| rest.bytes);
+            len += socket::receive(socket, &mut bytes[len..end], Read::Take).map_or(0, |it| it.len);
         }
         match bytes[..len].get(start..end).map(Notice::read_from_bytes) {
             Some(Ok(notice)) if notice.magic == MAGIC => {
                 each(notice, if end == len { files.pop() } else { None });
             }
-            _ => return Heard::Packets,
+            _ => return Rings::Packets,
         }
     }
-    Heard::Rings
+    Rings::Some
 }

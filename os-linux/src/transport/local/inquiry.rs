@@ -23,8 +23,8 @@ pub(crate) fn ask_for_status(
     greeting::say_status(&socket, None).doing("ask for a status")?;
     loop {
         let left = deadline.saturating_sub(clock::now());
-        match greeting::hear(&socket)? {
-            Heard::Status(Some(file)) => return Ok((file, owner.credentials().pid)),
+        match greeting::peek(&socket)? {
+            Heard::Status => return Ok((greeting::peek_file(&socket)?, owner.credentials().pid)),
             Heard::Nothing if left == 0 => return Err(SetupError::Busy(name.into())),
             Heard::Nothing => {}
             _ => return Err(SetupError::Handshake("it passed no status")),

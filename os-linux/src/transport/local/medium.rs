@@ -2,208 +2,203 @@
 
 #![allow(unsafe_code)]
 
+use std::mem::offset_of;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
-use transom_core::layout::Capabilities;
+use transom_core::layout::{Capabilities, Header};
 use transom_core::link::{self, PoolEntry, Sleep};
-use transom_core::memory::Regions;
+use transom_core::memory::{Barrier, Memory as _, Regions};
 use transom_core::transfer::{Copying, Routes};
 
-use super::greeting::{self, Greeting, Heard};
-use super::name::Identity;
-use super::region::{self, OwnRegion};
+use super::greeting::{self, Rings};
 use super::segments::Segments;
 use crate::sys::cancel::NoCancel;
-use crate::sys::clock;
 use crate::sys::mapping::Mapping;
 use crate::sys::memory::Memory;
 use crate::sys::process::Process;
+use crate::sys::ptrace::Prober;
+use crate::sys::{clock, doorbell, region};
 use crate::transport::port::{Link, Medium, Port, SERVICES};
 use crate::transport::segment::{Backing, Passed};
-use crate::{Config, LinkError, PeerCopy, PeerPath, SetupError, Waiting};
+use crate::{Config, PeerCopy, PeerPath, SetupError, Waiting};
 
-/// The Linux half of a link to a process.
-pub(super) struct Local {
-    pub own: OwnRegion,
-    theirs: Option<Arc<Mapping>>,
-    pub segments: Segments,
-    /// `None` on an endpoint's link to itself.
-    pub line: Option<Line>,
-    /// Whether the peer is told where this side's buffers are.
-    pub exposes: bool,
-    pub peer_copy: PeerCopy,
-    pub routes: Routes,
-    /// Whether either side has found that the regions cannot be shared, and the bridge that follows.
-    pub falls_back: bool,
-    /// The inode of the peer's region, or 0.
-    their_inode: u64,
+/// The region that a peer has passed.
+pub(super) struct PeerRegion {
+    mapping: Mapping,
+    /// Where the peer has it, if it may be pulled from.
+    probe: u64,
+}
+
+impl PeerRegion {
+    pub fn map(file: &OwnedFd, probe: u64) -> Result<Self, SetupError> {
+        region::map_peer(file).map(|mapping| Self { mapping, probe })
+    }
+
+    pub fn is_closed(&self) -> bool {
+        // SAFETY: the mapping outlives this call, and is only read.
+        let memory = unsafe { Memory::of(&self.mapping) };
+        let closed =
+            memory.size() >= size_of::<Header>() && memory.load(offset_of!(Header, closed)) != 0;
+        memory.barrier(Barrier::Acquire);
+        closed
+    }
 }
 
 /// The socket to a peer, and who is at its other end.
-#[derive(Clone)]
 pub(super) struct Line {
-    pub socket: Arc<OwnedFd>,
-    pub process: Arc<Process>,
-    pub identity: Identity,
-    /// Whether this side's record has gone, and the peer's has come. Rings may follow each.
-    pub said: bool,
-    pub heard: bool,
+    socket: Arc<OwnedFd>,
+    process: Arc<Process>,
+    /// Once this side has greeted, whether it passed its region. Rings may follow the greeting.
+    passed: Option<bool>,
+    /// Whether all that comes now is rings and notices.
+    is_settled: bool,
+}
+
+impl Line {
+    pub fn new(socket: Arc<OwnedFd>, process: Arc<Process>) -> Self {
+        Self { socket, process, passed: None, is_settled: false }
+    }
+}
+
+pub(super) struct Local {
+    pub own: Arc<Mapping>,
+    theirs: Option<Arc<Mapping>>,
+    segments: Segments,
+    /// `None` on an endpoint's link to itself.
+    line: Option<Line>,
+    /// Whether the peer is told where this side's buffers are.
+    exposes: bool,
+    peer_copy: PeerCopy,
+    routes: Routes,
 }
 
 impl Local {
-    /// A link with a fresh region, to `process`. Without one, it leads back to that same region.
-    /// The region is private unless it `shares` and the system allows it.
+    /// A link with a fresh region. Without a line, it leads back to that same region. Returns the
+    /// region's descriptor too, if it `shares` and the system allows that.
     pub fn open(
         config: &Config,
-        process: Option<&Process>,
+        line: Option<Line>,
         shares: bool,
-    ) -> Result<Link, SetupError> {
-        let geometry = config.geometry;
-        geometry.check().map_err(LinkError::from)?;
-        let own = match shares.then(|| OwnRegion::new(&geometry)) {
-            Some(Ok(shared)) => shared,
-            _ => OwnRegion::private(&geometry)?,
+    ) -> Result<(Link, Option<OwnedFd>), SetupError> {
+        let (geometry, looped) = (config.geometry, line.is_none());
+        let (file, own) = match shares.then(|| region::shared(&geometry)) {
+            Some(Ok((file, mapping))) => (Some(file), mapping),
+            _ => (None, region::private(&geometry)?),
         };
         // SAFETY: the link holds both the memory and, in its port, the mapping.
-        let (memory, looped) = (unsafe { Memory::of(&own.mapping) }, process.is_none());
+        let memory = unsafe { Memory::of(&own) };
         let regions = Regions { own: memory, peer: if looped { memory } else { Memory::EMPTY } };
-        let peer_copy = match process.filter(|_| config.peer_copy && own.file().is_some()) {
+        let peer_copy = match line.as_ref().filter(|_| config.peer_copy && file.is_some()) {
             None => PeerCopy::Off,
             // Root could, but a peer could then have it read a setuid program's memory.
-            Some(process) if !process.is_own_user() => PeerCopy::OtherUser,
+            Some(line) if !line.process.is_own_user() => PeerCopy::OtherUser,
             Some(_) => PeerCopy::Unidentified,
         };
-        let mut capabilities = SERVICES | Capabilities::MATCHING;
-        capabilities.set(Capabilities::PEER_COPY, peer_copy == PeerCopy::Unidentified);
+        let (exposes, mut capabilities) =
+            (peer_copy == PeerCopy::Unidentified, SERVICES | Capabilities::MATCHING);
+        capabilities.set(Capabilities::PEER_COPY, exposes);
         let polls = looped || config.waiting == Waiting::BusyPoll;
         let sleep = if polls { Sleep::Never } else { Sleep::WithTimer };
-        let exposes = capabilities.contains(Capabilities::PEER_COPY);
-        let port = Port::new(
-            PeerPath::SharedMemory,
-            Self {
-                own,
-                theirs: None,
-                segments: Segments::default(),
-                line: None,
-                exposes,
-                peer_copy,
-                routes: Routes::new(clock::now),
-                falls_back: false,
-                their_inode: 0,
-            },
-        );
+        let path = if looped || file.is_some() { PeerPath::SharedMemory } else { PeerPath::Socket };
+        let (segments, routes) = (Segments::default(), Routes::new(clock::now));
+        let local =
+            Self { own: own.into(), theirs: None, segments, line, exposes, peer_copy, routes };
         let pool = vec![PoolEntry::UNUSED; geometry.buffer_count as usize].into();
-        let mut link =
-            Link::new(regions, port, pool, link::Config { geometry, capabilities, sleep })?;
+        let config = link::Config { geometry, capabilities, sleep };
+        let mut link = Link::new(regions, Port::new(path, local), pool, config)?;
         link.open_fresh();
         if looped {
             link.attach()?;
         }
-        Ok(link)
+        Ok((link, file))
     }
 
-    /// Gives a link the region that its peer has passed. Returns `false` if the link must fall back.
-    pub fn attach(link: &mut Link, greeting: &Greeting) -> Result<bool, SetupError> {
-        let region = greeting.region.as_ref().filter(|_| Self::of(link).own.file().is_some());
-        let mapping = match region.map(region::map_peer) {
-            None | Some(Err(SetupError::Os { .. })) => return Ok(false),
-            Some(result) => result?,
-        };
+    /// Gives a link its peer's region, and finds out whether it can pull.
+    pub fn attach(
+        link: &mut Link,
+        region: PeerRegion,
+        prober: &mut Prober,
+    ) -> Result<(), SetupError> {
         // SAFETY: on success the link's port keeps the mapping, and on failure the link does not
         // keep the memory. A link never writes to the peer's region.
-        link.attach_to(unsafe { Memory::of(&mapping) })?;
-        Self::of(link).theirs = Some(mapping.into());
-        Self::of(link).their_inode = region.map_or(0, region::inode);
-        Ok(true)
+        link.attach_to(unsafe { Memory::of(&region.mapping) })?;
+        let local = Self::of(link);
+        local.theirs = Some(region.mapping.into());
+        if let Some(line) = local.line.as_ref().filter(|_| local.exposes) {
+            local.peer_copy = prober.probe(&line.process, region.probe);
+        }
+        Ok(())
     }
 
     pub fn of(link: &mut Link) -> &mut Self {
         link.port_mut().get_mut().expect("each transport handles only its own links")
     }
 
-    /// Finds out whether this side can pull, from the address in the peer's greeting.
-    pub fn probe(&mut self, greeting: &Greeting) {
-        if let Some(line) = self.line.as_ref().filter(|_| self.exposes) {
-            self.peer_copy = line.process.probe(greeting.probe);
+    /// Where the peer can try peer copy, or 0.
+    pub fn probe_address(&self) -> u64 {
+        if self.exposes { self.own.base().as_ptr().expose_provenance() as u64 } else { 0 }
+    }
+
+    pub fn peer_size(&self) -> usize {
+        self.theirs.as_ref().map_or(0, |mapping| mapping.len())
+    }
+
+    pub fn greeted(&mut self, passed: bool) {
+        self.line.iter_mut().for_each(|line| line.passed = Some(passed));
+        if !passed {
+            (self.exposes, self.peer_copy) = (false, PeerCopy::Off);
         }
     }
 
-    /// Passes this side's region.
-    pub fn greet(&mut self, identity: Identity) -> rustix::io::Result<()> {
-        let address = self.own.mapping.base().as_ptr().expose_provenance() as u64;
-        let probe = if self.exposes { address } else { 0 };
-        let Some(line) = &mut self.line else { return Ok(()) };
-        greeting::greet(&line.socket, self.own.file(), probe, identity)?;
-        line.said = true;
-        Ok(())
+    pub fn move_to(&mut self, socket: &Arc<OwnedFd>) {
+        self.line.iter_mut().for_each(|line| line.socket = socket.clone());
     }
 
-    /// Reads what the socket holds.
-    pub fn hear(&mut self) -> Result<Heard, SetupError> {
-        let Some(line) = &mut self.line else { return Ok(Heard::Nothing) };
-        if line.heard {
-            let each = |notice, file| self.segments.on_notice(notice, file);
-            return Ok(greeting::take_rings(&line.socket, each));
-        }
-        let heard = greeting::hear(&line.socket)?;
-        line.heard = matches!(heard, Heard::Greeting(_) | Heard::Crossed);
-        Ok(heard)
+    /// The handshake calls this first, once the peer's record is off the socket.
+    pub fn take_rings(&mut self) -> Rings {
+        let Some(line) = &mut self.line else { return Rings::None };
+        line.is_settled = true;
+        greeting::take_rings(&line.socket, |notice, file| self.segments.on_notice(notice, file))
+    }
+
+    /// Unmaps the freed segments of a link to this side itself.
+    pub fn sweep(&mut self) {
+        self.segments.sweep();
+    }
+
+    fn is_settled(&self) -> bool {
+        self.line.as_ref().is_some_and(|line| line.is_settled)
+    }
+
+    fn is_shared(&self) -> bool {
+        self.line.as_ref().is_none_or(|line| line.passed == Some(true))
     }
 }
 
 impl Medium for Local {
-    /// The peer's name for a segment of this side's, if it can have one.
-    fn pass(&mut self, segment: &Arc<Backing>) -> Option<Arc<Passed>> {
-        let socket = self.line.as_ref().map(|line| &line.socket);
-        (!self.falls_back).then(|| self.segments.pass(segment, socket))?
-    }
-
-    /// The same, if it has one already.
-    #[inline]
-    fn passed_as(&self, segment: &Arc<Backing>) -> Option<u64> {
-        self.segments.name(segment).filter(|_| !self.falls_back)
-    }
-
-    /// A segment of the peer's. Its notice went before any frame that names it, so it is attached
-    /// already or waits in the socket.
-    fn segment(&mut self, name: u64, write: bool) -> Option<&Memory> {
-        /// More reads than an honest peer can have queued.
-        const READS: usize = 1024;
-        let known = |segments: &Segments| segments.find(name, false).is_some();
-        if !known(&self.segments) && !self.falls_back && self.segments.missing != name {
-            let _no_cancel = NoCancel::enter();
-            let mut more = || {
-                matches!(self.hear(), Ok(Heard::Rings | Heard::Crossed)) && !known(&self.segments)
-            };
-            (0..READS).all(|_| more());
-            self.segments.missing = name;
-        }
-        self.segments.find(name, write)
-    }
-
-    /// The region or attached segment in which `address` lies.
-    fn keep(&self, address: usize) -> Option<Arc<dyn Send + Sync>> {
-        let mut all = self.segments.mappings().chain(&self.theirs).chain([&self.own.mapping]);
-        all.find(|it| address.wrapping_sub(it.base().addr().get()) < it.len())
-            .map(|it| it.clone() as _)
-    }
-
-    /// The inodes of this side's region and the peer's, by which an inspector finds them.
-    fn inodes(&self) -> [u64; 2] {
-        [self.own.file().map_or(0, region::inode), self.their_inode]
-    }
-
-    /// Whether the peer rings on a socket of its own, which tells who rang.
-    fn rings_by_name(&self) -> bool {
-        !self.falls_back && self.theirs.is_some() && self.line.as_ref().is_some_and(|it| it.heard)
-    }
-
-    /// Never blocks: if the socket is full, the peer has rings enough.
     fn ring(&mut self) {
-        if let Some(line) = self.line.as_ref().filter(|line| line.said) {
-            let _ = rustix::net::send(&line.socket, &[0], greeting::QUIETLY);
+        if let Some(line) = self.line.as_ref().filter(|line| line.passed.is_some()) {
+            doorbell::ring_process(&line.socket);
         }
+    }
+
+    fn rings_by_name(&self) -> bool {
+        self.is_settled() && self.is_shared()
+    }
+
+    fn is_delivered(&self) -> bool {
+        self.is_shared()
+    }
+
+    fn keep(&self, address: usize) -> Option<Arc<dyn Send + Sync>> {
+        let mut all = self.segments.mappings().chain(&self.theirs).chain([&self.own]);
+        let found = all.find(|it| address.wrapping_sub(it.base().addr().get()) < it.len());
+        found.map(|mapping| mapping.clone() as _)
+    }
+
+    fn commit(&mut self, offset: usize, len: usize) -> bool {
+        region::commit(&self.own, offset, len)
     }
 
     fn peer_copy(&self) -> PeerCopy {
@@ -218,13 +213,6 @@ impl Medium for Local {
         (self.peer_copy == PeerCopy::On).then_some(&mut self.routes)
     }
 
-    fn commit(&mut self, offset: usize, len: usize) -> bool {
-        // Page faults in each new buffer would make SAR lose its first races against peer copy.
-        self.own.commit(offset, len).inspect(|()| self.own.mapping.populate(offset, len)).is_ok()
-    }
-
-    /// # Safety
-    /// `len` bytes at `to` are writable, and nothing else uses them.
     unsafe fn pull(&mut self, from: u64, to: *mut u8, len: usize) -> Copying {
         match &self.line {
             Some(Line { socket, process, .. }) if self.peer_copy == PeerCopy::On => {
@@ -233,5 +221,28 @@ impl Medium for Local {
             }
             _ => Copying::Declined,
         }
+    }
+
+    /// Its notice went before any frame that names it, so it is attached already or waits in the
+    /// socket.
+    fn segment(&mut self, name: u64, write: bool) -> Option<&Memory> {
+        /// More reads than an honest peer can have queued.
+        const READS: usize = 1024;
+        let known = |segments: &Segments| segments.find(name, false).is_some();
+        if !known(&self.segments) && self.is_settled() && self.segments.missing != name {
+            let _no_cancel = NoCancel::enter();
+            (0..READS).all(|_| self.take_rings() == Rings::Some && !known(&self.segments));
+            self.segments.missing = name;
+        }
+        self.segments.find(name, write)
+    }
+
+    fn pass(&mut self, segment: &Arc<Backing>) -> Option<Arc<Passed>> {
+        let socket = self.line.as_ref().map(|line| &line.socket);
+        self.is_shared().then(|| self.segments.pass(segment, socket))?
+    }
+
+    fn passed_as(&self, segment: &Arc<Backing>) -> Option<u64> {
+        self.segments.name(segment)
     }
 }

@@ -1,17 +1,26 @@
 //! Links to processes on this host: two memfds, passed over a Unix socket that then serves as the
-//! doorbell. A link takes three descriptors: the socket, this side's memfd and the peer's pidfd.
+//! doorbell. A link keeps two descriptors: the socket, and the peer's pidfd.
+//!
+//! | Part | Job |
+//! |---|---|
+//! | `name`, `callers` | names, and clients until they have said who they are |
+//! | `greeting` | the bytes on a socket |
+//! | `handshake` | what to do next, without I/O |
+//! | `connection`, `connections` | doing that, on one socket and on all of an endpoint's |
+//! | `medium`, `segments` | a link that is up |
+//! | `inquiry` | an inspector's call |
 
 mod callers;
+mod connection;
 mod connections;
 mod greeting;
+mod handshake;
 mod inquiry;
 mod medium;
 mod name;
-mod region;
 mod segments;
 
 pub(crate) use connections::Connections;
 pub(crate) use inquiry::ask_for_status;
 pub use name::MAX_NAME;
 pub(crate) use name::{Identity, Name};
-pub(crate) use region::{NAME as REGION_NAME, map_peer as map_region};

@@ -10,20 +10,20 @@ use std::time::Duration;
 use rustix::event::{Timespec, poll};
 use rustix::fs::{self, FileType, FlockOperation, Mode, OFlags};
 use rustix::io::Errno;
-use rustix::net::{self, AddressFamily, RecvFlags, SocketAddrUnix, SocketFlags, SocketType};
+use rustix::net::{self, RecvFlags, SocketAddrUnix, SocketType};
 use zerocopy::IntoBytes;
 
-use super::greeting::QUIETLY;
 use crate::SetupError;
 use crate::error::Doing;
+use crate::sys::fd;
 use crate::sys::process::Process;
+use crate::sys::socket::{self, QUIETLY};
 
 /// The most bytes in a plain name.
 pub const MAX_NAME: usize = 64;
 /// What `sockaddr_un` holds.
 const MAX_PATH: usize = 107;
 const PREFIX: &str = "transom/";
-pub(super) const FLAGS: SocketFlags = SocketFlags::CLOEXEC.union(SocketFlags::NONBLOCK);
 
 /// Identifies a bound endpoint, however its name is spelled and wherever its folder is mounted.
 pub(crate) type Identity = [u8; 72];
@@ -48,8 +48,7 @@ fn file_identity(stat: &fs::Stat) -> Identity {
 
 /// Also tries the calls whose failure could not be reported later, when it would lose a wake-up.
 fn socket() -> Result<OwnedFd, SetupError> {
-    let socket = net::socket_with(AddressFamily::UNIX, SocketType::STREAM, FLAGS, None)
-        .doing("create a socket")?;
+    let socket = socket::create(SocketType::STREAM).doing("create a socket")?;
     let attempts = [
         ("send to a socket", net::send(&socket, &[], QUIETLY).err()),
         ("receive from a socket", net::recv(&socket, &mut [0], RecvFlags::DONTWAIT).err()),
@@ -125,12 +124,14 @@ impl<'a> Name<'a> {
     /// Whether a live process has bound the socket file, even if it does not listen yet.
     fn is_held(self) -> Result<bool, SetupError> {
         // A socket of the wrong type is refused in one way by a bound one, and in another by none.
-        let probe = net::socket_with(AddressFamily::UNIX, SocketType::DGRAM, FLAGS, None)
-            .doing("create a socket")?;
+        let probe = socket::create(SocketType::DGRAM).doing("create a socket")?;
         match net::connect(&probe, &self.address()?) {
             Err(Errno::CONNREFUSED | Errno::NOENT) => return Ok(false),
             Ok(()) | Err(Errno::PROTOTYPE) => {}
-            Err(errno) => return Err(errno).doing("connect"),
+            Err(errno @ Errno::ACCESS) => {
+                return Err(errno).doing("replace another user's socket, which may be in use");
+            }
+            Err(errno) => return Err(errno).doing("tell whether the socket is in use"),
         }
         let caller = socket()?;
         Ok(net::connect(&caller, &self.address()?).is_err() || !Process::of(&caller)?.has_exited())
@@ -142,6 +143,7 @@ impl<'a> Name<'a> {
         let folder = Path::new(self.0).parent().filter(|folder| *folder != Path::new(""));
         let flags = OFlags::DIRECTORY | OFlags::CLOEXEC;
         let folder = fs::open(folder.unwrap_or(Path::new(".")), flags, Mode::empty())
+            .and_then(fd::raise)
             .doing("open the socket's folder")?;
         for _ in 0..1000 {
             match fs::flock(&folder, FlockOperation::NonBlockingLockExclusive) {
@@ -166,7 +168,13 @@ impl<'a> Name<'a> {
         if check()? {
             let lock = self.lock_folder()?;
             let removed = check().and_then(|stale| match stale {
-                true => fs::unlink(self.0).doing("remove a stale socket"),
+                true => match fs::unlink(self.0) {
+                    // The folder is sticky, as /tmp is.
+                    Err(errno @ Errno::PERM) => {
+                        Err(errno).doing("remove another user's stale socket")
+                    }
+                    result => result.doing("remove a stale socket"),
+                },
                 false => Ok(()),
             });
             // By hand, because a child that another thread has just forked shares the lock.

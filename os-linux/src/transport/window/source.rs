@@ -18,7 +18,7 @@ use crate::WindowError;
 use crate::error::On;
 use crate::sys::fork::Maker;
 use crate::sys::mapping::Mapping;
-use crate::sys::memfd;
+use crate::sys::{fd, memfd};
 
 /// Tells one file or UIO map from another, whatever path leads to it.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -111,7 +111,7 @@ impl Source {
         flags |= if writable { OFlags::RDWR } else { OFlags::RDONLY };
         // Without it, RAM that the kernel knows would be cached, behind the peer's back.
         flags.set(OFlags::SYNC, is_device && kind == Kind::Physical);
-        let file = fs::open(&path, flags, Mode::empty()).on("open", &path)?;
+        let file = fs::open(&path, flags, Mode::empty()).and_then(fd::raise).on("open", &path)?;
         let stat = fs::fstat(&file).on("look at", &path)?;
         let id = SourceId { file: (stat.st_dev, stat.st_ino), map: place.map.unwrap_or(0) };
         Ok(Self { file, path, kind, id, area, is_device })

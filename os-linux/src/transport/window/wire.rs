@@ -9,7 +9,6 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{self, FileType};
 use rustix::io::{self, Errno};
-use rustix::net::{self, SendFlags};
 
 use super::uio::{Interrupt, Uio};
 use crate::WindowError;
@@ -17,6 +16,7 @@ use crate::error::On;
 use crate::sys::cancel::NoCancel;
 use crate::sys::clock::MILLISECOND;
 use crate::sys::device::{connect, open_raw};
+use crate::sys::doorbell;
 use crate::sys::fork::Maker;
 use crate::sys::poller::{Poller, Token};
 use crate::sys::tty;
@@ -110,8 +110,7 @@ impl Wire {
     /// Never blocks. Returns whether the byte went.
     pub fn ring(&mut self) -> bool {
         let Some(Open { file, is_socket, .. }) = &self.open else { return false };
-        let flags = SendFlags::DONTWAIT | SendFlags::NOSIGNAL;
-        let sent = if *is_socket { net::send(file, &[1], flags) } else { io::write(file, &[1]) };
+        let sent = doorbell::ring_device(file, *is_socket);
         // One that is waited on shows its fault to `drain`, which has the poller.
         if self.role == Role::Ring && !matches!(sent, Ok(_) | Err(Errno::AGAIN | Errno::INTR)) {
             let _no_cancel = NoCancel::enter();

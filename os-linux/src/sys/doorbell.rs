@@ -1,0 +1,17 @@
+//! Signalling: how this side wakes a peer that sleeps. Ringing never blocks.
+
+use std::os::fd::OwnedFd;
+
+use rustix::{io, net};
+
+use super::socket::QUIETLY;
+
+/// Rings a process, with a zero on the link's socket. If that is full, the peer has rings enough.
+pub(crate) fn ring_process(socket: &OwnedFd) {
+    let _ = net::send(socket, &[0], QUIETLY);
+}
+
+/// Rings the other side of a window, with a byte on a socket, tty, FIFO or RPMsg endpoint.
+pub(crate) fn ring_device(file: &OwnedFd, is_socket: bool) -> io::Result<usize> {
+    if is_socket { net::send(file, &[1], QUIETLY) } else { io::write(file, &[1]) }
+}
