@@ -81,7 +81,7 @@ impl Relay {
         // SAFETY: the gateway is dropped before the window, and writes only the mirror.
         let (window, regions) = unsafe { Unlinked::open(&window, &poller) }?;
         let gateway = Gateway::new(regions, config, random_id());
-        let door = listens.then(|| Door::new(config.checksum));
+        let door = Door::of(&wire, &config);
         let (far, maker) = (Remote::default(), Maker::new());
         Ok(Self { gateway, window, wire, config, door, far, poller, up: false, maker })
     }

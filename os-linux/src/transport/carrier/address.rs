@@ -2,13 +2,11 @@
 
 use std::path::PathBuf;
 
-use rustix::termios::ControlModes;
 use transom_core::bridge::Config;
 use transom_core::layout::MIN_MTU;
 
 use crate::options::Options;
 use crate::sys::clock::{self, MILLISECOND};
-use crate::sys::tty;
 use crate::units;
 
 /// The longest packet that Linux sends or takes.
@@ -17,11 +15,10 @@ pub(super) const MAX_MTU: u32 = 16384;
 #[derive(Clone)]
 pub(super) enum Place {
     /// A host and a port.
+    #[cfg(feature = "udp")]
     Udp(String),
-    Serial {
-        path: PathBuf,
-        settings: tty::Settings,
-    },
+    #[cfg(feature = "serial")]
+    Serial { path: PathBuf, settings: crate::sys::tty::Settings },
 }
 
 #[derive(Clone)]
@@ -38,60 +35,48 @@ pub(super) fn config(mtu: u32, first_timeout: u64) -> Config {
     Config { ack_delay, first_timeout, checksum, ..Config::new(mtu) }
 }
 
-/// Parity and stop bits, in the usual notation.
-fn format(text: &str) -> Result<ControlModes, &'static str> {
-    use ControlModes as C;
-    const FORM: &str = "must be 8N1, 8E1, 8O1, 8N2, 8E2 or 8O2";
-    let text = text.to_ascii_uppercase().replace('-', "");
-    let [b'8', parity, stop @ (b'1' | b'2')] = *text.as_bytes() else { return Err(FORM) };
-    let parity = match parity {
-        b'N' => C::empty(),
-        b'E' => C::PARENB,
-        b'O' => C::PARENB | C::PARODD,
-        _ => return Err(FORM),
+/// Takes what only one scheme has.
+type Parser = fn(PathBuf, &mut Options) -> Result<(Place, Config), String>;
+
+#[cfg(feature = "udp")]
+fn udp(path: PathBuf, _options: &mut Options) -> Result<(Place, Config), String> {
+    let has_port = |host: &&str| {
+        host.rsplit_once(':')
+            .is_some_and(|(name, port)| !name.is_empty() && port.parse::<u16>().is_ok())
     };
-    Ok(if stop == b'2' { parity | C::CSTOPB } else { parity })
+    let host = path.to_str().and_then(|it| it.strip_prefix("//")).filter(has_port);
+    // What an Ethernet frame holds after the headers of IPv6 and UDP.
+    Ok((
+        Place::Udp(host.ok_or("it is not udp://HOST:PORT")?.into()),
+        config(1452, 20 * MILLISECOND),
+    ))
 }
 
-fn take_settings(options: &mut Options) -> Result<tty::Settings, String> {
-    let flows = [("none", ControlModes::empty()), ("rtscts", ControlModes::CRTSCTS)];
-    let modes = [options.take("format", format)?, options.choice("flow", flows)?];
-    let baud = options.take("baud", units::count)?;
-    Ok(tty::Settings { baud, modes: modes.into_iter().flatten().collect() })
+#[cfg(feature = "serial")]
+fn serial(path: PathBuf, options: &mut Options) -> Result<(Place, Config), String> {
+    let settings = super::serial::take_settings(options)?;
+    Ok((Place::Serial { path, settings }, config(256, 200 * MILLISECOND)))
 }
 
 impl Address {
     /// `None` if the scheme is not a carrier's.
     pub fn parse(text: &str) -> Option<Result<Self, String>> {
         let (scheme, rest) = text.split_once(':')?;
-        let built = match scheme {
-            "udp" => cfg!(feature = "udp"),
-            "serial" => cfg!(feature = "serial"),
+        let place: Option<Parser> = match scheme {
+            #[cfg(feature = "udp")]
+            "udp" => Some(udp),
+            #[cfg(feature = "serial")]
+            "serial" => Some(serial),
+            other if ["udp", "serial"].contains(&other) => None,
             _ => return None,
         };
-        Some(match built {
-            true => Self::parse_rest(text, scheme, rest),
-            false => Err(format!("this program was built without the feature {scheme:?}")),
-        })
+        let missing = || format!("this program was built without the feature {scheme:?}");
+        Some(place.ok_or_else(missing).and_then(|place| Self::parse_rest(text, rest, place)))
     }
 
-    fn parse_rest(text: &str, scheme: &str, rest: &str) -> Result<Self, String> {
+    fn parse_rest(text: &str, rest: &str, place: Parser) -> Result<Self, String> {
         let (path, mut options) = Options::split(rest)?;
-        let (place, mut config) = if scheme == "udp" {
-            let has_port = |host: &&str| {
-                host.rsplit_once(':')
-                    .is_some_and(|(name, port)| !name.is_empty() && port.parse::<u16>().is_ok())
-            };
-            let host = path.to_str().and_then(|it| it.strip_prefix("//")).filter(has_port);
-            // What an Ethernet frame holds after the headers of IPv6 and UDP.
-            (
-                Place::Udp(host.ok_or("it is not udp://HOST:PORT")?.into()),
-                config(1452, 20 * MILLISECOND),
-            )
-        } else {
-            let settings = take_settings(&mut options)?;
-            (Place::Serial { path, settings }, config(256, 200 * MILLISECOND))
-        };
+        let (place, mut config) = place(path, &mut options)?;
         config.mtu = options.take("mtu", units::size)?.unwrap_or(config.mtu);
         if !(MIN_MTU..=MAX_MTU).contains(&config.mtu) {
             return Err(format!("mtu is {}, but must be from {MIN_MTU} to {MAX_MTU}", config.mtu));
@@ -102,6 +87,6 @@ impl Address {
     }
 
     pub fn is_udp(&self) -> bool {
-        matches!(self.place, Place::Udp(_))
+        self.text.starts_with("udp:")
     }
 }

@@ -16,8 +16,7 @@ use std::sync::Arc;
 use transom_core::bridge::{Bridge, Config, Outcome};
 use transom_core::memory::Regions;
 
-use super::udp::Remote;
-use super::wire::Wire;
+use super::wire::{Remote, Wire};
 use crate::error::Doing;
 use crate::sys::mapping::Mapping;
 use crate::sys::memory::Memory;

@@ -5,7 +5,7 @@
 
 use std::hash::{BuildHasher, RandomState};
 
-use transom_core::bridge::{Checksum, Parsed};
+use transom_core::bridge::{Checksum, Config, Parsed};
 use transom_core::layout::{MIN_MTU, RESET_FULL, RESET_UNKNOWN};
 
 use super::udp::Remote;
@@ -24,8 +24,11 @@ pub(crate) struct Door {
 }
 
 impl Door {
-    pub fn new(checksum: Checksum) -> Self {
-        Self { key: RandomState::new(), checksum, answers: Vec::new() }
+    /// Only a UDP listener has one.
+    pub fn of(wire: &Wire, config: &Config) -> Option<Self> {
+        let door =
+            || Self { key: RandomState::new(), checksum: config.checksum, answers: Vec::new() };
+        (matches!(wire, Wire::Udp(_)) && !config.calls).then(door)
     }
 
     /// Whether a stranger's packet may begin a session. If not, it is answered.

@@ -9,7 +9,7 @@ use super::address::Address;
 use super::crossing::{Chore, Stage};
 use super::line::SharedLine;
 use super::medium::Bridged;
-use super::udp::Remote;
+use super::wire::Remote;
 use crate::sys::clock::NEVER;
 use crate::sys::memory::Memory;
 use crate::transport::fit::fit;

@@ -6,9 +6,11 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use transom_core::bridge::Config;
 
 use super::crossing::{Chore, Crossing, Stage, Store};
-use super::door::Door;
-use super::udp::Remote;
-use super::wire::Wire;
+#[cfg(feature = "udp")]
+pub(crate) use super::door::Door;
+#[cfg(not(feature = "udp"))]
+pub(crate) use super::no_udp::Door;
+use super::wire::{Remote, Wire};
 use crate::SetupError;
 use crate::error::Doing;
 use crate::sys::clock::NEVER;
@@ -103,8 +105,7 @@ pub(super) struct Line {
 
 impl Line {
     pub fn new(wire: Wire, config: Config, endpoint: &crate::Config) -> Self {
-        let door =
-            (matches!(wire, Wire::Udp(_)) && !config.calls).then(|| Door::new(config.checksum));
+        let door = Door::of(&wire, &config);
         let (region_size, limit) = (endpoint.geometry.region_size() as usize, endpoint.max_peers);
         let (slots, by_remote) = Default::default();
         let crossings = Crossings { slots, by_remote, recent: 0, config, region_size, limit };

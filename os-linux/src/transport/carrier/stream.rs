@@ -1,18 +1,13 @@
 //! Packets on a byte stream: a tty, or a Unix socket.
 
 use std::os::fd::OwnedFd;
-use std::path::Path;
 use std::sync::Arc;
 
-use rustix::fs::{self, FileType, FlockOperation};
+use rustix::fs::{self, FlockOperation};
 use rustix::io::{self, Errno};
 use rustix::net::{self, SendFlags, Shutdown};
 use transom_core::bridge::serial::{Decoder, encode, encoded_size};
 
-use super::address::Address;
-use crate::SetupError;
-use crate::error::Doing;
-use crate::sys::device::{self, connect};
 use crate::sys::fork::Maker;
 use crate::sys::tty;
 
@@ -36,35 +31,6 @@ impl Stream {
         let (decoder, scratch) = (Decoder::new(vec![0; encoded_size(mtu)]), vec![0; BURST]);
         let (unsent, maker) = (Vec::new(), Maker::new());
         Self { file, is_socket, mtu, decoder, scratch, unsent, ended: false, maker }
-    }
-
-    /// Opens a tty, or connects to a socket such as an emulator has in place of one.
-    pub fn open(
-        address: &Address,
-        path: &Path,
-        settings: tty::Settings,
-    ) -> Result<Self, SetupError> {
-        let text = || address.text.clone();
-        let opened = fs::stat(path).and_then(|stat| match FileType::from_raw_mode(stat.st_mode) {
-            FileType::Socket => connect(path).map(|file| Some((file, true))),
-            FileType::CharacterDevice => device::open(path).map(|file| Some((file, false))),
-            _ => Ok(None),
-        });
-        let (file, is_socket) = match opened {
-            Err(Errno::NOENT | Errno::CONNREFUSED | Errno::AGAIN) => {
-                Err(SetupError::Absent(text()))
-            }
-            result => result.doing("open a serial line")?.ok_or_else(|| SetupError::BadAddress {
-                address: text(),
-                why: "the path is neither a device nor a socket".into(),
-            }),
-        }?;
-        // Two readers would each get some of the bytes. The first one's settings stay.
-        if fs::flock(&file, FlockOperation::NonBlockingLockExclusive) == Err(Errno::WOULDBLOCK) {
-            return Err(SetupError::NameTaken(text()));
-        }
-        tty::set(&file, settings).doing("set up the serial line")?;
-        Ok(Self::new(file.into(), is_socket, address.config.mtu as usize))
     }
 
     /// Reads once, and returns whether anything came.

@@ -4,19 +4,26 @@ use std::os::fd::{AsFd, BorrowedFd};
 
 use transom_core::bridge::{Config, Parsed};
 
-use super::address::{Address, Place};
+use super::address::Address;
+#[cfg(any(feature = "udp", feature = "serial"))]
+use super::address::Place;
+#[cfg(feature = "udp")]
 use super::host::Host;
+#[cfg(not(feature = "udp"))]
+pub(crate) use super::no_udp::Remote;
+#[cfg(feature = "serial")]
+use super::serial;
 use super::stream::Stream;
-use super::udp::Remote;
+#[cfg(feature = "udp")]
+pub(crate) use super::udp::Remote;
 use crate::SetupError;
 use crate::sys::clock::MILLISECOND;
 
-/// Half of what a tty holds unread.
-const SERIAL_WINDOW: usize = 2048;
 /// How often a stream that is full is tried.
 const RETRY: u64 = 5 * MILLISECOND;
 
 pub(crate) enum Wire {
+    #[cfg(feature = "udp")]
     Udp(Host),
     Stream(Stream),
 }
@@ -24,16 +31,22 @@ pub(crate) enum Wire {
 impl Wire {
     /// Returns the settings for its bridges too.
     pub fn open(address: &Address, listens: bool) -> Result<(Self, Config), SetupError> {
-        let (window, wire) = match &address.place {
-            Place::Udp(host) => {
+        let config = Config { calls: !listens, ..address.config };
+        match (&address.place, config) {
+            #[cfg(feature = "udp")]
+            (Place::Udp(host), config) => {
                 let udp = Host::open(address, host, listens)?;
-                (udp.window(), Self::Udp(udp))
+                let window = udp.window() as u32;
+                Ok((Self::Udp(udp), Config { window, ..config }))
             }
-            Place::Serial { path, settings } => {
-                (SERIAL_WINDOW, Self::Stream(Stream::open(address, path, *settings)?))
+            #[cfg(feature = "serial")]
+            (Place::Serial { path, settings }, config) => {
+                let stream = serial::open((&address.text, config.mtu), path, *settings)?;
+                Ok((Self::Stream(stream), Config { window: serial::WINDOW as u32, ..config }))
             }
-        };
-        Ok((wire, Config { window: window as u32, calls: !listens, ..address.config }))
+            #[cfg(not(any(feature = "udp", feature = "serial")))]
+            (place, _) => match *place {},
+        }
     }
 
     /// Takes a bounded number of packets, and returns whether anything came.
@@ -42,6 +55,7 @@ impl Wire {
             Parsed::new(datagram, config.checksum).inspect(|packet| each(packet, from)).is_some()
         };
         match self {
+            #[cfg(feature = "udp")]
             Self::Udp(udp) => udp.receive(check),
             Self::Stream(stream) => {
                 stream.receive(|datagram| _ = check(datagram, Remote::default()))
@@ -50,8 +64,10 @@ impl Wire {
     }
 
     /// Sends a bounded number of the packets that `next` writes. Returns whether there may be more.
+    #[cfg_attr(not(feature = "udp"), expect(unused_variables))]
     pub fn send(&mut self, to: Remote, next: impl FnMut(&mut [u8]) -> Option<usize>) -> bool {
         match self {
+            #[cfg(feature = "udp")]
             Self::Udp(udp) => udp.send(to, next),
             Self::Stream(stream) => stream.send(next),
         }
@@ -60,13 +76,18 @@ impl Wire {
     /// Whether the other end has been found gone, since the last call. A stream stays so.
     pub fn take_gone(&mut self) -> bool {
         match self {
+            #[cfg(feature = "udp")]
             Self::Udp(udp) => udp.take_refused(),
             Self::Stream(stream) => stream.ended,
         }
     }
 
     pub fn local_addr(&self) -> Option<std::net::SocketAddr> {
-        if let Self::Udp(udp) = self { udp.local_addr() } else { None }
+        match self {
+            #[cfg(feature = "udp")]
+            Self::Udp(udp) => udp.local_addr(),
+            Self::Stream(_) => None,
+        }
     }
 
     pub fn is_broken(&self) -> bool {
@@ -82,6 +103,7 @@ impl Wire {
 impl AsFd for Wire {
     fn as_fd(&self) -> BorrowedFd<'_> {
         match self {
+            #[cfg(feature = "udp")]
             Self::Udp(udp) => udp.as_fd(),
             Self::Stream(stream) => stream.file.as_fd(),
         }
