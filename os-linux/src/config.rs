@@ -40,6 +40,7 @@ pub struct Config {
     pub(crate) geometry: Geometry,
     pub(crate) connect_timeout: Duration,
     pub(crate) fail_fast: bool,
+    pub(crate) reopen_windows: bool,
     pub(crate) linger: Duration,
 }
 
@@ -59,6 +60,7 @@ impl Default for Config {
             geometry: Self::GEOMETRY,
             connect_timeout: Duration::from_secs(10),
             fail_fast: false,
+            reopen_windows: false,
             linger: Duration::from_secs(1),
         }
     }
@@ -155,6 +157,12 @@ impl Config {
     /// window, a line or a host that is only silent.
     pub fn fail_fast(self, fail_fast: bool) -> Self {
         Self { fail_fast, ..self }
+    }
+
+    /// Whether a window that its peer has closed is attached again when a peer calls there. Until
+    /// then two of its words are read, and nothing is written. Off by default: it is then unmapped.
+    pub fn reopen_windows(self, reopen_windows: bool) -> Self {
+        Self { reopen_windows, ..self }
     }
 
     /// How long closing or dropping the endpoint goes on with accepted sends: 1 s by default.

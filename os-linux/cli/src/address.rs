@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result};
-use transom_linux::{Config, Endpoint, PeerId, SetupError};
+use anyhow::{Result, anyhow};
+use transom_linux::{Config, Endpoint, PeerId, SetupError, WindowError};
 
 /// The arguments that say where and how to meet a peer.
 #[derive(clap::Args)]
@@ -28,17 +28,27 @@ impl Address {
     /// An endpoint with a link to the one that listens here, which has `timeout` to appear.
     pub fn connect(&self, timeout: Duration) -> Result<(Endpoint, PeerId)> {
         let mut endpoint = self.config().open()?;
-        let peer = endpoint.within(timeout).connect(&self.name).context("cannot connect")?;
+        let peer = endpoint.within(timeout).connect(&self.name);
+        let peer = peer.map_err(|error| cannot("connect", "to", &self.name, error))?;
         Ok((endpoint, peer))
     }
 }
 
 pub fn listen(config: Config, name: &str) -> Result<Endpoint> {
-    match config.bind(name) {
+    config.reopen_windows(true).bind(name).map_err(|error| cannot("listen", "on", name, error))
+}
+
+/// Says what could not be done and why, with no phrase twice.
+pub fn cannot(verb: &str, at: &str, name: &str, error: SetupError) -> anyhow::Error {
+    match error {
         // Only this kind of error does not say what it is about.
-        Err(error @ SetupError::Os { .. }) => {
-            Err(error).context(format!("cannot listen on {name:?}"))
+        SetupError::Os { doing, error } if doing == verb => {
+            anyhow!("cannot {verb} {at} {name:?}: {error}")
         }
-        result => result.context("cannot listen"),
+        SetupError::Os { doing, error } => {
+            anyhow!("cannot {verb} {at} {name:?}: failed to {doing}: {error}")
+        }
+        SetupError::Window(error @ WindowError::File { .. }) => error.into(),
+        error => anyhow!("cannot {verb}: {error}"),
     }
 }

@@ -35,7 +35,7 @@ pub fn run(args: Args) -> Result<()> {
 }
 
 fn mirror(Args { a, b, .. }: &Args) -> Result<()> {
-    let mut relay = Relay::new(a, b).context("cannot relay")?;
+    let mut relay = Relay::new(a, b).map_err(|error| address::cannot("relay", "from", a, error))?;
     loop {
         match relay.run(Duration::MAX) {
             Some(RelayEvent::Left(Outcome::Failed(why))) => warn(format_args!("{why}")),
@@ -75,7 +75,8 @@ fn forward(args: &Args) -> Result<()> {
         endpoint.disconnect(client);
         // A client that closes the window unmaps it.
         if args.b.starts_with("window:") {
-            endpoint.attach(args.b.as_str()).context("cannot listen")?;
+            let attached = endpoint.attach(args.b.as_str());
+            attached.map_err(|error| address::cannot("listen", "on", &args.b, error))?;
         }
     }
 }

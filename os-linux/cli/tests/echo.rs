@@ -109,3 +109,23 @@ fn a_relay_refuses_a_malformed_address_before_any_client_comes() {
     start(&["relay", "window:a,sise=4K", &name()]).fails("is not an option");
     start(&["relay", "", &name()]).fails("the name is empty");
 }
+
+#[test]
+fn no_error_says_a_phrase_twice() {
+    let cases: [(&[&str], &str); _] = [
+        (&["echo", "/no/such/folder"], r#"cannot listen on "/no/such/folder": failed to bind: "#),
+        (
+            &["ping", "/dev/null/x"],
+            r#"cannot connect to "/dev/null/x": failed to look at the path: "#,
+        ),
+        (&["echo", "window:/no/such/file"], r#"cannot open "/no/such/file": "#),
+        (&["ping", "window:/no/such/file"], r#"cannot open "/no/such/file": "#),
+        (
+            &["relay", "window:/no/such/file", "udp://127.0.0.1:0"],
+            r#"cannot open "/no/such/file": "#,
+        ),
+    ];
+    for (args, start_of_error) in cases {
+        start(args).fails(&format!("transom: {start_of_error}"));
+    }
+}

@@ -134,3 +134,21 @@ fn a_bad_address_is_one_clear_line() {
     assert_eq!(String::from_utf8(output.stderr).unwrap().trim_end(), wanted);
     assert_eq!(output.status.code(), Some(1));
 }
+
+#[test]
+fn an_echo_leaves_a_closed_window_alone_and_answers_the_next_call() {
+    let window = Window::new("closed");
+    let (_echo, address) = (window.start("echo", &[]), format!("window:{}", window.0.display()));
+    for reuse in [None, Some(vec![0; 1 << 16]), Some(noise(1 << 16))] {
+        let (mut client, patience) =
+            (transom_linux::Endpoint::new().unwrap(), Duration::from_secs(60));
+        client.within(patience).connect(&address).unwrap();
+        client.within(patience).close_window(&address).unwrap();
+        let mut file = std::fs::File::options().write(true).open(&window.0).unwrap();
+        file.write_all(&reuse.unwrap_or_default()).unwrap();
+        let before = std::fs::read(&window.0).unwrap();
+        std::thread::sleep(Duration::from_millis(30));
+        assert!(std::fs::read(&window.0).unwrap() == before);
+        window.ping("8");
+    }
+}

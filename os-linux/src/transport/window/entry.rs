@@ -1,8 +1,11 @@
 //! One attached window, session after session.
 
+use std::mem::offset_of;
+
 use transom_core::endpoint::{Ended, Wait, Window, WindowEvent};
+use transom_core::layout::{HELLO_ECHO_SHIFT, HELLO_ID_MASK, Header};
 use transom_core::link::{Heartbeat, Port as _, Unanswered};
-use transom_core::memory::Barrier;
+use transom_core::memory::{Barrier, Memory, Regions};
 
 use super::address::Address;
 use super::attachment::Extras;
@@ -36,6 +39,15 @@ pub(super) struct Entry {
     lingers_until: Option<u64>,
     /// When it must be served even if the doorbell is sound and silent.
     due: u64,
+}
+
+/// Whether the peer's `hello` is a first one, in answer to whatever lies in the place of this side's.
+/// The memory of a closed window may hold anything else.
+fn is_called(regions: &Regions<impl Memory>) -> bool {
+    let [own, peer] = [&regions.own, &regions.peer].map(|it| it.load(offset_of!(Header, hello)));
+    // It takes the next id after the echoed one, but neither 0 nor its last.
+    let ids = (1..=3).map(|step| ((own >> HELLO_ECHO_SHIFT) + step) & HELLO_ID_MASK);
+    ids.filter(|&id| id != 0).any(|id| peer == id | (own & HELLO_ID_MASK) << HELLO_ECHO_SHIFT)
 }
 
 impl Entry {
@@ -80,6 +92,9 @@ impl Entry {
         if let Some(link) = self.window.link() {
             self.refusal.take_if(|_| !link.is_same_session());
             self.lingers_until.take_if(|until| now >= *until || link.is_farewell_taken());
+        }
+        if self.is_dormant(cx) && self.window.link().is_some_and(|link| is_called(link.regions())) {
+            self.window.reopen();
         }
         if self.lingers_until.is_some() || self.aim == Aim::Leave {
             self.due = self.lingers_until.map_or(now, |until| until.min(soon));
@@ -131,6 +146,11 @@ impl Entry {
     /// `Some` once this side is done with the window, whichever side wanted that.
     pub fn outcome(&self) -> Option<Result<(), Unanswered>> {
         self.window.closed().filter(|_| self.peer().is_none() && self.lingers_until.is_none())
+    }
+
+    /// Whether the peer has closed the window, and this side waits for it to call again.
+    pub fn is_dormant(&self, cx: &Context) -> bool {
+        cx.config.reopen_windows && self.aim == Aim::Sessions && self.outcome().is_some()
     }
 
     /// Whether a call waits for the [`outcome`](Self::outcome).

@@ -21,6 +21,9 @@ impl Windows {
         address: Address,
         extras: Extras,
     ) -> Result<(), SetupError> {
+        let is_dormant =
+            |entry: &mut Entry| entry.address.text == address.text && entry.is_dormant(cx);
+        self.0.extract_if(.., is_dormant).for_each(|entry| entry.detach(cx));
         if self.find(&address.text).is_ok() && extras.is_empty() {
             return Ok(());
         }
@@ -84,9 +87,12 @@ impl Transport for Windows {
         }
         let (now, rung, mut news) = (clock::now(), ready.contains(&Token::Window), false);
         for entry in &mut self.0 {
-            news |= entry.serve(cx, rung, now) | entry.outcome().is_some();
+            news |=
+                entry.serve(cx, rung, now) | (entry.outcome().is_some() && !entry.is_dormant(cx));
         }
-        let done = |entry: &mut Entry| entry.outcome().is_some() && !entry.is_closing();
+        let done = |entry: &mut Entry| {
+            entry.outcome().is_some() && !entry.is_closing() && !entry.is_dormant(cx)
+        };
         self.0.extract_if(.., done).for_each(|entry| entry.detach(cx));
         news || cx.core.has_ended()
     }
