@@ -1,7 +1,6 @@
 //! What a process holds, as `/proc` tells it.
 
 use std::fs;
-use std::os::unix::fs::MetadataExt;
 
 /// What a process holds. Sizes are in bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -10,7 +9,7 @@ pub struct Usage {
     pub descriptors: usize,
     /// Its mappings of regions and segments, its own and its peers'.
     pub mappings: usize,
-    /// The memory behind the memfds that it has open.
+    /// The memory behind the memfds that it has mapped for writing.
     pub shared: u64,
     /// Its private memory that has been touched, and its page tables.
     pub private: u64,
@@ -21,11 +20,18 @@ impl Usage {
     pub fn of(pid: u32) -> Self {
         let read = |file| fs::read_to_string(format!("/proc/{pid}/{file}")).unwrap();
         let open = fs::read_dir(format!("/proc/{pid}/fd")).unwrap();
-        let open: Vec<_> = open.map(|entry| entry.unwrap().path()).collect();
         let is_memfd = |text: &str| text.contains("/memfd:");
-        let memfds = open
-            .iter()
-            .filter(|path| path.read_link().is_ok_and(|to| is_memfd(&to.to_string_lossy())));
+        let (mut shared, mut is_own) = (0, false);
+        for line in read("smaps").lines() {
+            let fields: Vec<_> = line.split_whitespace().collect();
+            match fields[..] {
+                ["Rss:", kib, _] if is_own => shared += kib.parse::<u64>().unwrap() << 10,
+                [first, access, ..] if !first.ends_with(':') => {
+                    is_own = access == "rw-s" && is_memfd(line)
+                }
+                _ => {}
+            }
+        }
         // `status` gives only an estimate of the first.
         let kib = |file, field| -> u64 {
             let text = read(file);
@@ -33,9 +39,9 @@ impl Usage {
             value.trim_end_matches("kB").trim().parse().unwrap()
         };
         Self {
-            descriptors: open.len(),
+            descriptors: open.count(),
             mappings: read("maps").lines().filter(|line| is_memfd(line)).count(),
-            shared: memfds.flat_map(fs::metadata).map(|file| file.blocks() * 512).sum(),
+            shared,
             private: (kib("smaps_rollup", "Anonymous:") + kib("status", "VmPTE:")) << 10,
         }
     }

@@ -6,6 +6,8 @@ mod containers;
 mod counters;
 mod deaths;
 mod forks;
+mod handshakes;
+mod limits;
 mod machines;
 mod names;
 mod operations;

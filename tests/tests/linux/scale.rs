@@ -23,7 +23,7 @@ fn one_endpoint_serves_1024_peers_at_64_kib_a_link() {
     let before = Usage::of(server.child.id());
     let crowd = Actor::spawn("crowd", &name, &[&files, &format!("room={PEERS}")]).after("served");
     let (near, far) = (Usage::of(server.child.id()), Usage::of(crowd.child.id()));
-    assert_eq!(near.descriptors, before.descriptors + 3 * PEERS as usize);
+    assert_eq!(near.descriptors, before.descriptors + 2 * PEERS as usize);
     // The crowd's private memory is mostly its endpoints', so the server's stands for both ends.
     let (regions, private) =
         ((near.shared + far.shared) / PEERS, (near.private - before.private) / PEERS);

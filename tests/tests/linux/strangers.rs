@@ -135,7 +135,7 @@ fn silent_clients_keep_nobody_out_and_are_dropped() {
     let silent: Vec<_> = (0..140).map(|_| UnixStream::connect(genuine.name()).unwrap()).collect();
     let (mut healthy, peer) = connected(&genuine.name());
     echo_all(&mut healthy, peer);
-    assert!(Usage::of(server.child.id()).descriptors <= before + 3 + 2 * 128);
+    assert!(Usage::of(server.child.id()).descriptors <= before + 2 + 2 * 128);
     for socket in silent {
         assert_eq!(server.line(), SILENT);
         assert_dropped(socket);

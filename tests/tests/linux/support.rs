@@ -9,11 +9,15 @@ use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
 use transom_linux::{Endpoint, Event, PeerId};
 use transom_tests::payload::{SIZES, assert_same, pattern};
 
-const ACTOR: &str = env!("CARGO_BIN_EXE_actor");
 /// Long enough for anything that does not hang, on a busy machine.
 pub const PATIENCE: Duration = Duration::from_secs(60);
 /// For a deadline that is meant to pass.
 pub const BRIEFLY: Duration = Duration::from_millis(30);
+
+/// It is elsewhere for a user who cannot reach the build.
+fn actor() -> String {
+    std::env::var("TRANSOM_ACTOR").unwrap_or(env!("CARGO_BIN_EXE_actor").into())
+}
 
 /// A plain name that no other test has.
 pub fn name() -> String {
@@ -77,13 +81,13 @@ pub struct Actor {
 
 impl Actor {
     pub fn spawn(role: &str, name: &str, options: &[&str]) -> Self {
-        Self::start(transom_tests::command(ACTOR).args([role, name]).args(options))
+        Self::start(transom_tests::command(&actor()).args([role, name]).args(options))
     }
 
     /// Runs it as the last arguments of another command.
     pub fn under(command: &[&str], role: &str, name: &str, options: &[&str]) -> Self {
         Self::start(
-            Command::new(command[0]).args(&command[1..]).args([ACTOR, role, name]).args(options),
+            Command::new(command[0]).args(&command[1..]).args([&actor(), role, name]).args(options),
         )
     }
 

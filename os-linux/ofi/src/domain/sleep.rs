@@ -28,11 +28,17 @@ pub enum Source {
     Counter(usize),
 }
 
+/// Moves a descriptor off the standard three, which a program that has closed them may still write to.
+fn raise(fd: OwnedFd) -> Result<OwnedFd> {
+    let is_standard = std::os::fd::AsRawFd::as_raw_fd(&fd) < 3;
+    Ok(if is_standard { rustix::io::fcntl_dupfd_cloexec(&fd, 3)? } else { fd })
+}
+
 pub struct Bell(OwnedFd);
 
 impl Bell {
     pub fn new() -> Result<Self> {
-        Ok(Self(eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?))
+        Ok(Self(raise(eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?)?))
     }
 
     pub fn ring(&self) {
@@ -62,7 +68,7 @@ impl Waiter {
         let set = match kind {
             FI_WAIT_NONE | FI_WAIT_YIELD => None,
             FI_WAIT_UNSPEC | FI_WAIT_FD => {
-                Some((epoll::create(epoll::CreateFlags::CLOEXEC)?, Arc::new(Bell::new()?)))
+                Some((raise(epoll::create(epoll::CreateFlags::CLOEXEC)?)?, Arc::new(Bell::new()?)))
             }
             _ => return Err(Code(FI_ENOSYS)),
         };

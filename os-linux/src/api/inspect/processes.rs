@@ -32,7 +32,9 @@ pub(super) fn all() -> Result<Vec<Process>, SetupError> {
 /// The descriptor may have become any other since it was listed, so callers check what they get.
 fn open(path: &Path) -> Option<OwnedFd> {
     // Opening a device can have effects. This holds the file without opening it.
-    let held = rustix::fs::open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty()).ok()?;
+    let held = rustix::fs::open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())
+        .and_then(fd::raise)
+        .ok()?;
     let again = format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(&held));
     fs::metadata(&again).ok().filter(fs::Metadata::is_file)?;
     open_file(again.as_ref())

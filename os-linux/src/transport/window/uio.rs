@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use rustix::io::{self, Errno};
 
 use crate::error::On;
+use crate::sys::device;
 use crate::{WindowError, units};
 
 /// The byte of a PCI function's configuration that has Interrupt Disable, and that bit.
@@ -49,7 +50,7 @@ impl Uio {
             return Ok(Interrupt::Device);
         }
         let path = self.0.join("device/config");
-        File::options().read(true).write(true).open(&path).on("open", &path).map(Interrupt::Pci)
+        device::open(&path).on("open", &path).map(|file| Interrupt::Pci(file.into()))
     }
 }
 

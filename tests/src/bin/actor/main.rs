@@ -6,6 +6,7 @@
 
 mod heap;
 mod kills;
+mod limits;
 mod load;
 mod roles;
 mod segments;
@@ -75,6 +76,9 @@ fn run() -> Result {
         "offer" => roles::offer(stage),
         "crowd" => roles::crowd(stage),
         "fork" => roles::fork(stage),
+        "all" => limits::all(stage),
+        "clog" => limits::clog(),
+        "mute" => limits::mute(stage),
         "victim" => kills::victim(stage),
         "host" => kills::host(stage),
         "survivor" => kills::survivor(stage),

@@ -64,7 +64,7 @@ pub fn call(Stage { name, config, no_pool, .. }: Stage) -> Result {
     let mut endpoint = config.open()?;
     let peer = endpoint.connect(&name)?;
     if no_pool {
-        transom_tests::seccomp::deny(libc::SYS_fallocate, libc::ENOSPC);
+        transom_tests::seccomp::deny(libc::SYS_madvise, libc::ENOMEM);
     }
     check_echo(&mut endpoint, peer)?;
     let info = endpoint.peer_info(peer)?;
