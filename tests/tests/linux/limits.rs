@@ -65,7 +65,7 @@ fn a_server_that_has_no_descriptor_for_a_region_takes_it_later() {
     eventually(|| !(0..most).any(|fd| is_free(&fd)));
     std::thread::sleep(BRIEFLY);
     prlimit(Some(pid), Resource::Nofile, usual).unwrap();
-    assert_eq!(server.line(), "viewed");
+    assert_eq!(server.line(), "copied");
 }
 
 #[test]
