@@ -108,3 +108,8 @@ impl Figure {
         ((512 << 10) / self.size.max(1)).clamp(2, WINDOW).min(self.shape().1)
     }
 }
+
+/// An option's value, as it is typed.
+pub fn name(value: impl ValueEnum) -> String {
+    value.to_possible_value().map(|it| it.get_name().into()).unwrap_or_default()
+}

@@ -10,9 +10,8 @@ use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use transom_bench::team::{self, Cpus, Team};
 
-use crate::measure::Stage;
+use crate::options::{Args, Stage, beside};
 use crate::questions::{Peer, Question};
-use crate::{Args, beside};
 
 /// The peers' settings, where their defaults are not their best.
 const SETTINGS: [(&str, &str); 10] = [

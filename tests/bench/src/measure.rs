@@ -10,47 +10,21 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use clap::ValueEnum;
 use transom_bench::figure::{Figure, Pattern};
 use transom_bench::floor::Method;
 use transom_bench::measure::{self, Samples};
 use transom_bench::team::{self, Team};
 use transom_bench::traffic::{Boxed, Part};
 
-use crate::Args;
 use crate::contender::Opener;
-use crate::questions::{Question, Row, Who, name};
+use crate::options::{Args, Stage};
+use crate::questions::{Question, Row, Who};
 use crate::samples::Turn;
 
 /// The fewest rounds of a row, in all its visits.
 const MIN_ROUNDS: u32 = 3;
 /// How many round trips give one figure for the tail.
 const TAIL_TRIPS: usize = 10_000;
-
-/// What needs a team of processes to itself.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-pub enum Stage {
-    Pair,
-    /// Once more, for peers whose environment keeps them from `process_vm_readv`
-    Copies,
-    Cores,
-}
-
-impl Stage {
-    /// The rows that it visits, each with its question's name and who runs.
-    pub fn rows(self, questions: &[Question]) -> Vec<(String, &Row, Vec<Who>)> {
-        let rows = questions.iter().flat_map(|it| it.rows.iter().map(|row| (name(it.topic), row)));
-        let mut rows: Vec<_> = rows.map(|(name, row)| (name, row, row.field.clone())).collect();
-        rows.retain_mut(|(_, Row { figure, .. }, field)| match self {
-            Self::Copies => {
-                field.retain(|&who| who == Who::Transom || who.has_tags());
-                figure.size >= 4 << 10 && field.len() > 1
-            }
-            _ => figure.is_collective() == (self == Self::Cores),
-        });
-        rows
-    }
-}
 
 /// The floor's latency at this moment. Its ring has to come back into the caches first.
 fn probe(floor: &mut Option<Boxed>) -> Result<f64> {

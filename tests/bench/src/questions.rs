@@ -135,10 +135,6 @@ pub enum Topic {
     Udp,
 }
 
-pub fn name(value: impl ValueEnum) -> String {
-    value.to_possible_value().map(|it| it.get_name().into()).unwrap_or_default()
-}
-
 fn size(bytes: usize) -> String {
     let step = (bytes.trailing_zeros() as usize / 10).min(2);
     format!("{} {}", bytes >> (10 * step), ["B", "KiB", "MiB"][step])

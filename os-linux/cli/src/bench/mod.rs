@@ -17,6 +17,7 @@ mod scale;
 
 use anyhow::{Context, Result};
 pub use plan::Args;
+use transom_bench::figure::name;
 use transom_bench::team::{Cpus, Team};
 
 use crate::units::Size;
@@ -32,8 +33,8 @@ pub fn run(args: Args) -> Result<()> {
                 report::heading(&team.cpus)?;
             }
             for case in cases.iter().filter(|case| ranks(case) == size) {
-                let name = || format!("{} at {}", report::name(case.test), Size(case.figure.size));
-                let rows = rows::measure(team, &args, case).with_context(name)?;
+                let failed = || format!("{} at {}", name(case.test), Size(case.figure.size));
+                let rows = rows::measure(team, &args, case).with_context(failed)?;
                 rows.iter().try_for_each(|row| report::row(case, row, args.json))?;
             }
             Ok(())

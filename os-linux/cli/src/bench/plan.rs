@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
-use transom_bench::figure::{Figure, Pattern, Situation};
+use transom_bench::figure::{Figure, Pattern, Situation, name};
 use transom_bench::team::Cpus;
 
-use super::{echo, report};
+use super::echo;
 use crate::units::{self, Size};
 
 /// Each side holds several messages, and a figure must not take long.
@@ -190,11 +190,7 @@ impl Args {
                 Size(*size)
             );
             let fits = situation.peers() == 1 || (*api == Api::Tagged && *size >= 8);
-            ensure!(
-                fits,
-                "{} needs `--api tagged`, and at least 8 bytes",
-                report::name(*situation)
-            );
+            ensure!(fits, "{} needs `--api tagged`, and at least 8 bytes", name(*situation));
         }
         Ok(cases)
     }

@@ -3,8 +3,7 @@
 use std::io::{self, Write};
 
 use anyhow::{Context, Result};
-use clap::ValueEnum;
-use transom_bench::figure::Figure;
+use transom_bench::figure::{Figure, name};
 use transom_bench::measure::{Outcome, digits};
 
 use super::plan::{Case, Test};
@@ -19,11 +18,6 @@ pub struct Row {
     pub method: &'static str,
     pub outcome: Outcome,
     pub floor: f64,
-}
-
-/// An option's value, as it is typed.
-pub fn name(value: impl ValueEnum) -> String {
-    value.to_possible_value().map(|it| it.get_name().into()).unwrap_or_default()
 }
 
 pub fn heading(cpus: &[usize]) -> Result<()> {

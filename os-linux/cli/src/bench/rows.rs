@@ -1,7 +1,7 @@
 //! What takes turns with which floor, for each test.
 
 use anyhow::Result;
-use transom_bench::figure::{Figure, Situation};
+use transom_bench::figure::{Figure, Situation, name};
 use transom_bench::floor::Method;
 use transom_bench::measure::{self, Outcome, Subject};
 use transom_bench::pipe::{Awaited, InTurn, wire, wire_one};
@@ -17,7 +17,7 @@ use super::echo::{self, Echo};
 use super::matching::Matching;
 use super::plan::{Api, Args, Case, Test, Wait};
 use super::remote::{Access, Sums, Trips, Writes};
-use super::report::{Row, name};
+use super::report::Row;
 use super::scale::{self, Together};
 
 struct Bench<'a> {

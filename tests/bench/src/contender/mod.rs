@@ -14,6 +14,7 @@ use transom_bench::traffic::{Boxed, Part};
 use transom_bench::transom::{self, Active, Link, Threaded, Views};
 use transom_linux::{Config, Waiting};
 
+use crate::options::beside;
 use crate::questions::Who;
 use driver::Driver;
 
@@ -31,7 +32,7 @@ impl Opener {
     }
 
     fn driver(&mut self, name: &'static str) -> Result<Driver> {
-        let driver = Driver::load(&crate::beside(&format!("{name}.so"))?)?;
+        let driver = Driver::load(&beside(&format!("{name}.so"))?)?;
         Ok(*self.drivers.entry(name).or_insert(driver))
     }
 

@@ -2,7 +2,7 @@
 
 use std::fmt::{Error, Write};
 
-use super::Table;
+use super::table::Table;
 use crate::questions::COLUMNS;
 
 const WIDTH: f64 = 760.0;
