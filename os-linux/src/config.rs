@@ -150,8 +150,9 @@ impl Config {
         Self { connect_timeout, ..self }
     }
 
-    /// Whether connecting fails at once, with [`SetupError::Absent`], if nobody listens: the name is
-    /// not bound, the UDP port is closed, or the serial device is not there. Off by default.
+    /// Whether connecting fails at once, with [`Absent`](crate::SetupError::Absent), if nobody
+    /// listens: the name is not bound, the UDP port is closed, or the serial device is not there.
+    /// Off by default.
     ///
     /// A listener that is slow still gets [`connect_timeout`](Self::connect_timeout). So does a
     /// window, a line or a host that is only silent.
