@@ -465,8 +465,11 @@ impl World {
     }
 }
 
+/// A side's step, and the action that it had to do then.
+type Taken = (usize, Step, Option<(Id, Action)>);
+
 /// Names the steps that led to a failure.
-struct Trail(Vec<(usize, Step, Option<(Id, Action)>)>);
+struct Trail(Vec<Taken>);
 
 impl Drop for Trail {
     fn drop(&mut self) {
