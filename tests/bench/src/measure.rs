@@ -21,6 +21,8 @@ use crate::options::{Args, Stage};
 use crate::questions::{Question, Row, Who};
 use crate::samples::Turn;
 
+/// From this size on, a row has one visit: bringing its ports up to pace takes seconds.
+const HUGE: usize = 64 << 20;
 /// The fewest rounds of a row, in all its visits.
 const MIN_ROUNDS: u32 = 3;
 /// How many round trips give one figure for the tail.
@@ -50,9 +52,13 @@ pub fn run(
     // Rounds of different runs must not be paired.
     let mut round = u64::from(fastrand::u32(..)) << 32;
     let rows = stage.rows(questions);
-    for (question, Row { label, figure, quantile, .. }, field) in
-        rows.iter().cycle().take(rows.len() * args.rounds as usize)
+    for (pass, (question, Row { label, figure, quantile, .. }, field)) in
+        (0..args.rounds).flat_map(|pass| rows.iter().map(move |row| (pass, row)))
     {
+        let visits = if figure.size >= HUGE { 1 } else { args.rounds };
+        if pass >= visits {
+            continue;
+        }
         let (part, mut contenders) = (Part::new(team, *figure)?, Vec::new());
         let failed = |who: Who| format!("{} in {question}, {label}", who.column());
         for &who in field {
@@ -62,7 +68,7 @@ pub fn run(
             }
         }
         let (start, mut lines) = (Instant::now(), String::new());
-        let (time, least) = (Duration::from_millis(args.time), MIN_ROUNDS.div_ceil(args.rounds));
+        let (time, least) = (Duration::from_millis(args.time), MIN_ROUNDS.div_ceil(visits));
         let enough = round + u64::from(least);
         while team.agree(round < enough || start.elapsed() < time, || {}) {
             // Nobody always follows the same one.
