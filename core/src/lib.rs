@@ -24,7 +24,7 @@
     deny(clippy::indexing_slicing, clippy::panic, clippy::unwrap_used, clippy::expect_used)
 )]
 
-#[cfg(feature = "std")]
+#[cfg(any(feature = "std", test))]
 extern crate std;
 
 #[doc(hidden)]
@@ -34,6 +34,8 @@ pub mod fifo;
 pub mod freestack;
 pub mod link;
 pub mod memory;
+mod profile;
+mod trace;
 pub mod transfer;
 
 pub use transom_layout as layout;

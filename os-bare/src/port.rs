@@ -5,7 +5,7 @@
 use core::ptr::{NonNull, with_exposed_provenance_mut};
 
 use transom_core::layout::{Capabilities, SegmentRef};
-use transom_core::link::{self, PoolEntry, Sleep};
+use transom_core::link::{self, PoolEntry, Profile};
 
 use crate::copy::{CopyEngine, Copying, Engine, Job, Limits, NoEngine, Ticket};
 use crate::memory::{Device, Kind};
@@ -27,11 +27,13 @@ impl<const BUFFERS: usize, K: Kind, D: Doorbell, E: Engine, const S: u32> link::
 {
     type Memory = K::Memory;
     type Pool = [PoolEntry; BUFFERS];
-    const COMMITS: bool = false;
-    const TELLS_ROOM: bool = S & services::ROOM != 0;
-    const COPIES: bool = E::COPIES;
-    const SLEEP: Option<Sleep> = Some(D::SLEEP);
-    const SERVICES: Capabilities = Capabilities::from_bits_retain(S & !services::ROOM);
+    const PROFILE: Profile = Profile {
+        services: Capabilities::from_bits_retain(S & !services::ROOM),
+        copies: E::COPIES,
+        tells_room: S & services::ROOM != 0,
+        sleep: Some(D::SLEEP),
+        ..Profile::FIRMWARE
+    };
 
     #[inline]
     fn ring(&mut self) {

@@ -103,11 +103,11 @@ impl<'s> Services<'s> {
         core: &mut endpoint::Endpoint<'s, P>,
     ) -> Result<(), SetupError> {
         let Self { handlers, buffers, largest, keys, targets } = self;
-        if P::SERVICES.bits() & ACTIVE != 0 {
+        if P::PROFILE.services.bits() & ACTIVE != 0 {
             let error = SetupError::Active { largest, buffers: buffers.len() };
             core.serve_active(handlers, buffers, largest).or(Err(error))?;
         }
-        if P::SERVICES.bits() & RMA != 0 {
+        if P::PROFILE.services.bits() & RMA != 0 {
             let error = SetupError::Targets(targets.len());
             core.serve_memory(keys, targets).or(Err(error))?;
         }

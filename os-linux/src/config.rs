@@ -37,6 +37,7 @@ pub struct Config {
     pub(crate) active_limit: usize,
     pub(crate) reserve: usize,
     pub(crate) reserve_per_peer: Option<usize>,
+    pub(crate) preallocate: bool,
     pub(crate) geometry: Geometry,
     pub(crate) connect_timeout: Duration,
     pub(crate) fail_fast: bool,
@@ -57,6 +58,7 @@ impl Default for Config {
             active_limit: 1 << 20,
             reserve: 64 << 20,
             reserve_per_peer: None,
+            preallocate: false,
             geometry: Self::GEOMETRY,
             connect_timeout: Duration::from_secs(10),
             fail_fast: false,
@@ -121,7 +123,7 @@ impl Config {
     }
 
     /// The longest active message that peers may send here: 1 MiB by default, and at most 64 MiB.
-    /// Up to eight buffers of this size come into use.
+    /// Each peer's long message takes a buffer of its length while it is fetched.
     pub fn active_limit(self, active_limit: usize) -> Self {
         Self { active_limit, ..self }
     }
@@ -137,6 +139,13 @@ impl Config {
     /// default that is all of it, and 256 KiB for a byte stream.
     pub fn reserve_per_peer(self, bytes: usize) -> Self {
         Self { reserve_per_peer: Some(bytes), ..self }
+    }
+
+    /// Whether the tables get all the memory for these limits and for a full reserve at once, and
+    /// keep it, as a real-time program wants. By default they grow on demand, and shrink a second
+    /// after a burst.
+    pub fn preallocate(self, preallocate: bool) -> Self {
+        Self { preallocate, ..self }
     }
 
     /// The region that this side writes for each peer. By default it has 128 slots of 128 bytes,

@@ -86,11 +86,7 @@ fn storage<T>(len: usize) -> &'static mut [MaybeUninit<T>] {
 fn endpoint(setup: Setup) -> Endpoint<'static, Bell> {
     let config = Config::new().eager_limit(4096).share(setup.share);
     let store = storage(config.store_entries(1, setup.reserve));
-    Endpoint::new(
-        Storage { peers: storage(1), ops: storage(1024), store, buckets: &mut [] },
-        config,
-    )
-    .unwrap()
+    Endpoint::new(Storage { peers: storage(1), ops: storage(1024), store }, config).unwrap()
 }
 
 impl Setup {

@@ -1,9 +1,11 @@
-//! A steady exchange between two endpoints in one thread, so that nothing ever waits.
+//! A steady exchange between endpoints in one thread, so that nothing ever waits.
 //!
 //! Each function in `path` is what one side does for one message. `tests/steps/70-counts` counts
 //! their instructions, and the system calls between the two lines that this prints.
 
 #![allow(unsafe_code)]
+
+mod path;
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::error::Error;
@@ -11,13 +13,16 @@ use std::hint::black_box;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use transom_linux::{Config, Endpoint, Filter, OpId, PeerId, Segment, Spans, Waiting};
+use path::{HANDLED, Side};
+use transom_linux::{Config, Endpoint, Filter, Key, PeerId, Rights, Segment, Spans, Waiting};
 
 /// The rounds before the exchange is steady. A link's pool has all its memory soon after 1,024 frames.
 const WARM_UP: usize = 400;
+/// How many receives or messages stand beside the exchange.
+const UNRELATED: u64 = 1000;
+const USAGE: &str = "usage: transom-counts copies|views|remote SIZE ROUNDS alone|peers|posted|masked|stored|segment";
 
 static ALLOCATIONS: AtomicUsize = AtomicUsize::new(0);
-static HANDLED: AtomicUsize = AtomicUsize::new(0);
 
 struct Counting;
 
@@ -38,77 +43,18 @@ unsafe impl GlobalAlloc for Counting {
 #[global_allocator]
 static ALLOCATOR: Counting = Counting;
 
-struct Side {
-    endpoint: Endpoint,
-    peer: PeerId,
-}
-
-mod path {
-    use super::*;
-
-    #[inline(never)]
-    pub fn send(side: &mut Side, message: &[u8]) {
-        side.endpoint.send(side.peer.tag(1), message).unwrap();
-    }
-
-    #[inline(never)]
-    pub fn recv(side: &mut Side, buffer: &mut [u8]) -> usize {
-        side.endpoint.recv_from(Filter::tag(1).peer(side.peer), buffer).unwrap().len
-    }
-
-    #[inline(never)]
-    pub fn send_active(side: &mut Side, message: &[u8]) {
-        side.endpoint.send(side.peer.active(0, 1), message).unwrap();
-    }
-
-    #[inline(never)]
-    pub fn handle(side: &mut Side) {
-        let before = HANDLED.load(Relaxed);
-        side.endpoint.run_until(|| (HANDLED.load(Relaxed) != before).then_some(()));
-    }
-
-    #[inline(never)]
-    pub fn post_send(side: &mut Side, message: Spans) -> OpId {
-        side.endpoint.post_send_raw(side.peer.tag(1), message).unwrap()
-    }
-
-    #[inline(never)]
-    pub fn post_recv(side: &mut Side, buffer: Spans) -> OpId {
-        side.endpoint.post_recv_raw(Filter::tag(1).peer(side.peer), buffer).unwrap()
-    }
-
-    /// For a send and a receive together.
-    #[inline(never)]
-    pub fn wait(side: &mut Side, op: OpId) -> usize {
-        side.endpoint.wait(op).unwrap().result.unwrap().len
-    }
-
-    #[inline(never)]
-    pub fn post_segment(side: &mut Side, segment: &Arc<Segment>) -> OpId {
-        side.endpoint.post_segment(side.peer.tag(1), segment, ..).unwrap()
-    }
-
-    #[inline(never)]
-    pub fn view(side: &mut Side) -> Option<u8> {
-        let message = side.endpoint.recv_from(Filter::tag(1).view(), &mut []).unwrap();
-        let first = side.endpoint.view(message.view?).unwrap().read(0);
-        side.endpoint.release(message.view?).unwrap();
-        first
-    }
-
-    #[inline(never)]
-    pub fn wait_for_release(side: &mut Side, op: OpId) {
-        side.endpoint.wait(op).unwrap().result.unwrap();
-    }
-}
-
-fn exchange(sender: &mut Side, receiver: &mut Side, message: &[u8], buffer: &mut [u8]) {
+fn copies<const ANY: bool>(
+    sender: &mut Side,
+    receiver: &mut Side,
+    message: &[u8],
+    buffer: &mut [u8],
+) {
     path::send(sender, message);
-    assert_eq!(path::recv(receiver, buffer), message.len());
+    assert_eq!(path::recv::<ANY>(receiver, buffer), message.len());
 
     // SAFETY: both operations are waited for below.
     let (from, to) = unsafe { (Spans::one(message), Spans::one(&raw mut *buffer)) };
-    let (receive, send) = (path::post_recv(receiver, to), path::post_send(sender, from));
+    let (receive, send) = (path::post_recv::<ANY>(receiver, to), path::post_send(sender, from));
     assert_eq!(path::wait(sender, send), path::wait(receiver, receive));
 
     if message.len() <= 16_000 {
@@ -117,41 +63,88 @@ fn exchange(sender: &mut Side, receiver: &mut Side, message: &[u8], buffer: &mut
     }
 }
 
+fn views<const ANY: bool>(sender: &mut Side, receiver: &mut Side, segment: &Arc<Segment>) {
+    let send = path::post_segment(sender, segment);
+    assert_eq!(path::view::<ANY>(receiver), Some(0));
+    path::wait_for_release(sender, send);
+}
+
+fn remote(sender: &mut Side, receiver: &mut Side, key: Key) {
+    let (at, mut numbers) = (sender.peer.at(key, 0), [1u64, 0]);
+    path::write(sender, receiver, at, &mut numbers);
+    path::read(sender, receiver, at, &mut numbers);
+    path::fetch_add(sender, receiver, at, &mut numbers);
+    assert_eq!(numbers, [1, 1]);
+}
+
+/// A new client, and the server's id for it.
+fn join(
+    server: &mut Endpoint,
+    config: Config,
+    name: &str,
+    message: &[u8],
+) -> Result<(Side, PeerId), Box<dyn Error>> {
+    let (mut endpoint, mut buffer) = (config.open()?, vec![0; message.len()]);
+    // In two threads, as long as credit still has to be asked for.
+    std::thread::scope(|scope| {
+        let far = scope.spawn(|| server.recv(&mut buffer).map(|message| message.peer));
+        let peer = endpoint.connect(name)?;
+        endpoint.send(peer, message)?;
+        Ok((Side { endpoint, peer }, far.join().expect("it does not panic")?))
+    })
+}
+
 fn main() -> Result<(), Box<dyn Error>> {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
-    let [kind, size, rounds] = &arguments[..] else {
-        return Err("usage: transom-counts copies|views SIZE ROUNDS".into());
-    };
+    let [kind, size, rounds, situation] = &arguments[..] else { return Err(USAGE.into()) };
     let (size, rounds): (usize, usize) = (size.parse()?, rounds.parse()?);
     let (config, name) =
         (Config::new().waiting(Waiting::BusyPoll), format!("counts-{}", std::process::id()));
-    let (mut server, mut client) = (config.clone().bind(&name)?, config.open()?);
+    let (mut server, message, mut buffer) =
+        (config.clone().bind(&name)?, vec![7; size], vec![0; size]);
     server.set_handler(0, |_| HANDLED.store(HANDLED.load(Relaxed) + 1, Relaxed))?;
-    let (message, mut buffer) = (vec![7; size], vec![0; size]);
-
-    // In two threads, as long as credit still has to be asked for.
-    let (near, far) = std::thread::scope(|scope| {
-        let far = scope.spawn(|| server.recv(&mut buffer).map(|message| message.peer));
-        let near = client.connect(&name)?;
-        client.send(near, &message)?;
-        Ok::<_, Box<dyn Error>>((near, far.join().expect("it does not panic")?))
-    })?;
-    let mut sender = Side { endpoint: client, peer: near };
-    let mut receiver = Side { endpoint: server, peer: far };
-
-    let segment = (kind == "views").then(|| Segment::new(size)).transpose()?.map(Arc::new);
-    let mut round = || match &segment {
-        Some(segment) => {
-            let send = path::post_segment(&mut sender, segment);
-            assert_eq!(path::view(&mut receiver), Some(0));
-            path::wait_for_release(&mut sender, send);
+    let key = server.register(vec![0; 8], Rights::all(), None)?;
+    let first = if kind == "copies" { &message[..] } else { &[] };
+    let mut client = || join(&mut server, config.clone(), &name, first);
+    let any = situation == "peers";
+    let mut clients: Vec<_> =
+        (0..if any { 16 } else { 1 }).map(|_| client()).collect::<Result<_, _>>()?;
+    let other = (situation == "masked").then(client).transpose()?;
+    let _live = (situation == "segment").then(|| Segment::new(1)).transpose()?;
+    let (near, far) = &mut clients[0];
+    for tag in 2..2 + UNRELATED {
+        match (situation.as_str(), &other) {
+            ("posted", _) => _ = server.post_recv(Filter::tag(tag).peer(*far), Vec::new())?,
+            (_, Some((_, other))) => {
+                _ = server.post_recv(Filter::ANY_TAG.peer(*other), Vec::new())?
+            }
+            ("stored", _) => {
+                let send = near.endpoint.post_send(near.peer.tag(tag), vec![0; 8])?;
+                while near.endpoint.progress() | server.progress() {}
+                near.endpoint.wait(send)?.result?;
+            }
+            ("alone" | "peers" | "segment", _) => {}
+            _ => return Err(USAGE.into()),
         }
-        None => exchange(&mut sender, &mut receiver, black_box(&message), &mut buffer),
+    }
+
+    let mut receiver = Side { endpoint: server, peer: *far };
+    let segment = (kind == "views").then(|| Segment::new(size)).transpose()?.map(Arc::new);
+    let count = clients.len();
+    let mut round = |round: usize| {
+        let (sender, message) = (&mut clients[round % count].0, black_box(&message));
+        match (&segment, any) {
+            _ if kind == "remote" => remote(sender, &mut receiver, key),
+            (Some(segment), true) => views::<true>(sender, &mut receiver, segment),
+            (Some(segment), false) => views::<false>(sender, &mut receiver, segment),
+            (None, true) => copies::<true>(sender, &mut receiver, message, &mut buffer),
+            (None, false) => copies::<false>(sender, &mut receiver, message, &mut buffer),
+        }
     };
-    (0..WARM_UP).for_each(|_| round());
-    println!("steady");
+    (0..WARM_UP).for_each(&mut round);
+    path::steady();
     let before = ALLOCATIONS.load(Relaxed);
-    (WARM_UP..rounds).for_each(|_| round());
+    (0..rounds).for_each(round);
     let allocations = ALLOCATIONS.load(Relaxed) - before;
     println!("over");
     if allocations == 0 { Ok(()) } else { Err(format!("{allocations} allocations").into()) }

@@ -7,14 +7,30 @@ use transom_tests::{cases, processes, sim};
 
 #[test]
 fn in_the_simulator() {
-    cases::for_each(|case| sim::seeds(40).for_each(|seed| sim::run(case, seed, sim::Shared)));
+    cases::for_each(|case| {
+        sim::seeds(40).for_each(|seed| match seed % 3 {
+            0 => sim::run(case, seed, sim::Shared::<false>),
+            _ => sim::run(case, seed, sim::Shared::<true>),
+        });
+    });
+}
+
+#[test]
+fn no_call_does_more_work_for_what_another_peer_has_left() {
+    sim::work::run();
 }
 
 #[test]
 fn with_crashes_in_the_simulator() {
     let (seeds, mut tally) = (sim::seeds(400), Tally::default());
-    let fails =
-        |&seed: &u64| catch_unwind(|| sim::crashes::run(seed)).map(|it| tally += it).is_err();
+    let run = |seed| {
+        if seed % 3 == 0 {
+            sim::crashes::run::<false>(seed)
+        } else {
+            sim::crashes::run::<true>(seed)
+        }
+    };
+    let fails = |&seed: &u64| catch_unwind(|| run(seed)).map(|it| tally += it).is_err();
     assert_eq!(seeds.clone().filter(fails).take(5).collect::<Vec<_>>(), [], "these seeds failed");
     println!("{tally:?}");
     let least = (seeds.end - seeds.start) / 10;

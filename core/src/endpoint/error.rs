@@ -2,7 +2,7 @@
 
 use core::fmt;
 
-use super::PeerId;
+use super::ids::PeerId;
 use crate::link::LinkError;
 
 /// Why an operation was refused or failed.
@@ -100,6 +100,9 @@ pub enum End {
     Disconnected,
     /// The link failed.
     Failed(LinkError),
+    /// The session was over already. A new one needed its place, so the messages that it had left
+    /// unreceived have been dropped.
+    Evicted,
 }
 
 impl fmt::Display for Error {
@@ -152,6 +155,9 @@ impl fmt::Display for End {
             Self::Refused => f.write_str("the peer did not accept the link"),
             Self::Disconnected => f.write_str("this side closed the link"),
             Self::Failed(error) => error.fmt(f),
+            Self::Evicted => f.write_str(
+                "the peer has gone, and its unreceived messages made way for a new session",
+            ),
         }
     }
 }
@@ -172,7 +178,7 @@ impl From<Error> for std::io::Error {
             Error::PeerGone(_, End::Closed) => Kind::BrokenPipe,
             Error::PeerGone(_, End::Died | End::Failed(_)) => Kind::ConnectionReset,
             Error::PeerGone(_, End::Refused) => Kind::ConnectionRefused,
-            Error::PeerGone(_, End::Disconnected) => Kind::ConnectionAborted,
+            Error::PeerGone(_, End::Disconnected | End::Evicted) => Kind::ConnectionAborted,
             Error::UnknownPeer => Kind::NotConnected,
             // Not `Interrupted`, on which callers try again without a word.
             Error::Cancelled | Error::Aborted(_) | Error::BadAddress(_) => Kind::Other,

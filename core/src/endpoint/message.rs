@@ -1,21 +1,11 @@
-//! The values that name peers, operations and messages.
+//! Where a message goes, which ones a receive takes, and what becomes of both.
 
-use super::slab::Key;
-use super::{Error, View};
+use super::error::Error;
+use super::ids::{Key, OpId, PeerId, View};
+use crate::layout::{FLAG_ACTIVE, FLAG_TAGGED};
 use crate::transfer::eager::Label;
 
-/// Names a peer for one session. The id of a peer that has gone never names another.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-#[cfg_attr(feature = "defmt", derive(defmt::Format))]
-pub struct PeerId(pub(super) Key);
-
 impl PeerId {
-    /// A small number that no other present peer has, for use as an index.
-    #[inline]
-    pub const fn index(self) -> usize {
-        self.0.index as usize
-    }
-
     /// The address of a tagged message to this peer.
     #[inline]
     pub const fn tag(self, tag: u64) -> To {
@@ -26,19 +16,6 @@ impl PeerId {
     #[inline]
     pub const fn active(self, id: u32, header: u64) -> To {
         To { label: Label::active(id, header), ..To::new(self) }
-    }
-}
-
-/// Names an operation until its completion has been taken.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-#[cfg_attr(feature = "defmt", derive(defmt::Format))]
-pub struct OpId(pub(super) Key);
-
-impl OpId {
-    /// A small number that no other present operation has, for use as an index.
-    #[inline]
-    pub const fn index(self) -> usize {
-        self.0.index as usize
     }
 }
 
@@ -128,90 +105,135 @@ impl From<PeerId> for To {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct Filter {
-    pub(super) peer: Option<PeerId>,
-    pub(super) tag: Option<u64>,
-    pub(super) ignore: u64,
-    pub(super) view: bool,
-    pub(super) packed: bool,
-    /// The one stored message that it takes.
-    pub(super) claim: Option<Key>,
+    /// Each is 0 unless a flag says otherwise.
+    peer: PeerId,
+    tag: u64,
+    ignore: u64,
+    flags: u32,
 }
+
+const TAGGED: u32 = FLAG_TAGGED as u32;
+const ACTIVE: u32 = FLAG_ACTIVE as u32;
+const FROM_PEER: u32 = 1 << 8;
+const VIEW: u32 = 1 << 9;
+const PACKED: u32 = 1 << 10;
+/// It takes one stored message, whose key is in `tag`.
+const CLAIM: u32 = 1 << 11;
 
 impl Filter {
     /// Untagged messages from any peer.
     pub const UNTAGGED: Self =
-        Self { peer: None, tag: None, ignore: 0, view: false, packed: false, claim: None };
+        Self { peer: PeerId(Key::from_bits(0)), tag: 0, ignore: 0, flags: 0 };
     /// Tagged messages from any peer, whatever their tag.
     pub const ANY_TAG: Self = Self::tag(0).ignore(u64::MAX);
 
     /// Messages with this tag from any peer.
     #[inline]
     pub const fn tag(tag: u64) -> Self {
-        Self { tag: Some(tag), ..Self::UNTAGGED }
+        Self { tag, flags: TAGGED, ..Self::UNTAGGED }
     }
 
     /// Leaves these bits of the tag out of the comparison.
     #[inline]
-    pub const fn ignore(mut self, bits: u64) -> Self {
-        self.ignore = bits;
-        self
+    pub const fn ignore(self, bits: u64) -> Self {
+        Self { ignore: bits, ..self }
     }
 
     /// Takes only this peer's messages.
     #[inline]
-    pub const fn peer(mut self, peer: PeerId) -> Self {
-        self.peer = Some(peer);
-        self
+    pub const fn peer(self, peer: PeerId) -> Self {
+        Self { peer, flags: self.flags | FROM_PEER, ..self }
     }
 
     /// Has a blocking or posted receive take a loan, or a message in a segment, as a
     /// [`Message::view`] without copying it. Any other message goes to its buffer as usual.
     #[inline]
-    pub const fn view(mut self) -> Self {
-        self.view = true;
-        self
+    pub const fn view(self) -> Self {
+        Self { flags: self.flags | VIEW, ..self }
     }
 
     /// Has a buffer for many messages place them without gaps, and not at multiples of 8.
     #[inline]
-    pub const fn packed(mut self) -> Self {
-        self.packed = true;
-        self
+    pub const fn packed(self) -> Self {
+        Self { flags: self.flags | PACKED, ..self }
     }
 
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    /// The filter for the [`Claim`] that gave this peer and number.
+    #[inline]
+    #[doc(hidden)]
+    pub fn from_claim_bits(peer: PeerId, bits: u64) -> Self {
+        Self { tag: bits, flags: CLAIM, ..Self::UNTAGGED }.peer(peer)
+    }
+
+    #[inline]
     pub(super) fn matches(&self, peer: PeerId, label: Label) -> bool {
-        (!label.is_active() && self.claim.is_none())
-            && self.peer.is_none_or(|wanted| wanted == peer)
-            && self.tag.is_some() == label.tag().is_some()
-            && self.tag.is_none_or(|wanted| (wanted ^ label.tag_or_zero()) & !self.ignore == 0)
+        label.flags() & (TAGGED | ACTIVE) == self.flags & (TAGGED | CLAIM)
+            && (self.tag ^ label.tag_or_zero()) & !self.ignore == 0
+            && self.source().is_none_or(|wanted| wanted == peer)
     }
 
     /// Whether it asks for a [`view`](Self::view).
     #[inline]
     #[doc(hidden)]
     pub const fn takes_views(&self) -> bool {
-        self.view
+        self.flags & VIEW != 0
     }
 
     /// The one peer whose messages it takes, if it names one.
     #[inline]
     pub const fn source(&self) -> Option<PeerId> {
-        self.peer
+        if self.flags & FROM_PEER != 0 { Some(self.peer) } else { None }
     }
 
     /// Whether it takes a message that the filter `taker` has taken.
     #[doc(hidden)]
     pub fn takes(&self, message: &Message, taker: &Self) -> bool {
-        let tag = taker.tag.map(|_| message.tag);
-        let label = tag.map_or(Label::NONE, |tag| Label::NONE.with_tag(tag));
-        self == taker || taker.claim.is_none() && self.matches(message.peer, label)
+        let label = if taker.is_tagged() { Label::NONE.with_tag(message.tag) } else { Label::NONE };
+        self == taker || taker.claim().is_none() && self.matches(message.peer, label)
     }
 
-    /// Whether it takes one tag only, or none.
     #[inline]
-    pub(super) fn is_exact(&self) -> bool {
-        self.ignore == 0 || self.tag.is_none()
+    pub(super) fn is_tagged(&self) -> bool {
+        self.flags & TAGGED != 0
+    }
+
+    pub(super) fn is_packed(&self) -> bool {
+        self.flags & PACKED != 0
+    }
+
+    #[inline]
+    pub(super) fn claim(&self) -> Option<Key> {
+        (self.flags & CLAIM != 0).then_some(Key::from_bits(self.tag))
+    }
+
+    /// The one tag that it takes, or the lack of one, unless it takes several.
+    #[inline]
+    pub(super) fn exact_tag(&self) -> Option<Option<u64>> {
+        if self.is_tagged() { (self.ignore == 0).then_some(Some(self.tag)) } else { Some(None) }
+    }
+}
+
+/// A message that only a receive with this as its filter can get.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+pub struct Claim {
+    /// What it is.
+    pub message: Message,
+    pub(super) key: Key,
+}
+
+impl Claim {
+    /// What names the claim beside its message's peer.
+    #[inline]
+    #[doc(hidden)]
+    pub fn to_bits(self) -> u64 {
+        self.key.to_bits()
+    }
+}
+
+impl From<Claim> for Filter {
+    fn from(claim: Claim) -> Self {
+        Self::from_claim_bits(claim.message.peer, claim.to_bits())
     }
 }
 
@@ -239,6 +261,17 @@ pub struct Message {
     pub view: Option<View>,
 }
 
+impl Message {
+    /// The message with these fields.
+    #[inline]
+    #[doc(hidden)]
+    pub fn from_parts(
+        (peer, len, tag, data, view): (PeerId, usize, u64, Option<u64>, Option<View>),
+    ) -> Self {
+        Self { peer, len, tag, data, view }
+    }
+}
+
 /// The end of a posted operation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
@@ -258,7 +291,7 @@ pub struct Completion {
 
 /// All that matching knows of a message.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Envelope {
+pub struct Envelope {
     pub peer: PeerId,
     pub label: Label,
     pub len: u64,
@@ -266,16 +299,17 @@ pub(super) struct Envelope {
 
 impl Envelope {
     /// The result of moving this message through a buffer of `capacity` bytes.
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[inline]
     pub fn result(&self, capacity: usize) -> Result<Message, Error> {
-        let (peer, tag) = (self.peer, self.label.tag_or_zero());
-        if self.len > capacity as u64 {
-            return Err(Error::Truncated { peer, tag, len: self.len });
-        }
-        Ok(self.message())
+        if self.len > capacity as u64 { Err(self.truncated()) } else { Ok(self.message()) }
     }
 
-    #[inline(always)]
+    #[inline]
+    pub fn truncated(&self) -> Error {
+        Error::Truncated { peer: self.peer, tag: self.label.tag_or_zero(), len: self.len }
+    }
+
+    #[inline]
     pub fn message(&self) -> Message {
         let Self { peer, label, len } = *self;
         Message {
@@ -288,7 +322,7 @@ impl Envelope {
     }
 
     /// How many of its bytes go in a buffer of `capacity` bytes.
-    #[inline(always)]
+    #[inline]
     pub fn fitting(&self, capacity: usize) -> usize {
         self.len.min(capacity as u64) as usize
     }

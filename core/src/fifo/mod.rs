@@ -45,7 +45,7 @@ pub struct Ring {
 }
 
 impl Ring {
-    #[inline(always)]
+    #[inline]
     pub(crate) fn slot(&self, count: u32) -> usize {
         let index = count & self.slot_count.wrapping_sub(1);
         self.offset.wrapping_add(index.wrapping_mul(self.slot_size)) as usize
@@ -53,7 +53,7 @@ impl Ring {
 }
 
 /// The stamp that publishes the slot with this count.
-#[inline(always)]
+#[inline]
 pub const fn stamp(count: u32) -> u32 {
     count | STAMP_BIT
 }
@@ -68,13 +68,14 @@ pub struct BadCount(pub u32);
 pub struct Sender {
     ring: Ring,
     sent: u32,
-    consumed: u32,
+    /// The count that it may reach before any more slots are consumed.
+    limit: u32,
 }
 
 impl Sender {
     /// A sender on slots whose stamps are 0. See [`clear`](Self::clear).
     pub const fn new(ring: Ring) -> Self {
-        Self { ring, sent: COUNT_START, consumed: COUNT_START }
+        Self { ring, sent: COUNT_START, limit: COUNT_START.wrapping_add(ring.slot_count) }
     }
 
     /// Starts afresh, with every stamp cleared. No receiver may be reading.
@@ -86,27 +87,32 @@ impl Sender {
     }
 
     /// Where the slots lie.
-    #[inline(always)]
+    #[inline]
     pub const fn ring(&self) -> &Ring {
         &self.ring
     }
 
     /// The count of the next slot.
-    #[inline(always)]
+    #[inline]
     pub const fn count(&self) -> u32 {
         self.sent
     }
 
     /// How many slots were free at the last [`refresh`](Self::refresh), less those used since.
-    #[inline(always)]
+    #[inline]
     pub const fn free(&self) -> u32 {
-        self.ring.slot_count.wrapping_sub(self.sent.wrapping_sub(self.consumed))
+        self.limit.wrapping_sub(self.sent)
+    }
+
+    #[inline]
+    const fn consumed(&self) -> u32 {
+        self.limit.wrapping_sub(self.ring.slot_count)
     }
 
     /// Whether the published slot with this count was consumed at the last refresh.
-    #[inline(always)]
+    #[inline]
     pub const fn is_consumed(&self, count: u32) -> bool {
-        count.wrapping_sub(self.consumed) >= self.sent.wrapping_sub(self.consumed)
+        count.wrapping_sub(self.consumed()) >= self.sent.wrapping_sub(self.consumed())
     }
 
     /// Reads the count that the receiver reports at `at`.
@@ -114,34 +120,33 @@ impl Sender {
     pub fn refresh(&mut self, report: &impl Memory, at: usize) -> Result<(), BadCount> {
         let consumed = report.load(at);
         report.barrier(Barrier::Acquire);
-        if consumed.wrapping_sub(self.consumed) > self.sent.wrapping_sub(self.consumed) {
+        if consumed.wrapping_sub(self.consumed()) > self.sent.wrapping_sub(self.consumed()) {
             return Err(BadCount(consumed));
         }
-        self.consumed = consumed;
+        self.limit = consumed.wrapping_add(self.ring.slot_count);
         Ok(())
     }
 
     /// The offset of the slot to fill next, if it is free.
-    #[inline(always)]
+    #[inline]
     pub fn slot(&self) -> Option<usize> {
         if self.free() != 0 { Some(self.ring.slot(self.sent)) } else { None }
     }
 
     /// Publishes the slot that [`slot`](Self::slot) gave, and returns its count.
-    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn publish(&mut self, slots: &impl Memory) -> u32 {
-        self.stamp(slots, self.ring.slot(self.sent))
+        let count = self.sent;
+        slots.barrier(Barrier::Release);
+        slots.store(self.ring.slot(count), stamp(count));
+        self.advance();
+        count
     }
 
-    /// Stamps the next slot, which lies at `at` in this memory. Returns its count.
-    #[inline(always)]
-    pub(crate) fn stamp(&mut self, memory: &impl Memory, at: usize) -> u32 {
+    /// Moves past a slot that has been stamped.
+    #[inline]
+    pub(crate) fn advance(&mut self) {
         debug_assert!(self.free() != 0);
-        let count = self.sent;
-        self.sent = count.wrapping_add(1);
-        memory.barrier(Barrier::Release);
-        memory.store(at, stamp(count));
-        count
+        self.sent = self.sent.wrapping_add(1);
     }
 }
 
@@ -161,13 +166,13 @@ impl Receiver {
     }
 
     /// Where the slots lie.
-    #[inline(always)]
+    #[inline]
     pub const fn ring(&self) -> &Ring {
         &self.ring
     }
 
     /// The count of the next slot.
-    #[inline(always)]
+    #[inline]
     pub const fn count(&self) -> u32 {
         self.next
     }
@@ -180,7 +185,7 @@ impl Receiver {
     }
 
     /// Whether the next slot, which lies at `at` in this memory, has been published.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn is_stamped(&self, memory: &impl Memory, at: usize) -> bool {
         let stamped = memory.load(at) == stamp(self.next);
         if stamped {
@@ -190,13 +195,13 @@ impl Receiver {
     }
 
     /// Moves past the slot that [`peek`](Self::peek) gave.
-    #[inline(always)]
+    #[inline]
     pub fn advance(&mut self) {
         self.next = self.next.wrapping_add(1);
     }
 
     /// How many consumed slots the sender has not been told of.
-    #[inline(always)]
+    #[inline]
     pub const fn unreported(&self) -> u32 {
         self.next.wrapping_sub(self.reported)
     }

@@ -18,7 +18,7 @@ impl<P: Port> Link<P> {
     #[doc(hidden)]
     pub fn take_buffer(&mut self) -> Option<Buffer> {
         // Firmware has more use for the flash than for a spared look at the report.
-        if cfg!(not(target_os = "none")) {
+        if !P::PROFILE.compact {
             self.pool.reclaim(&self.tx);
         }
         if self.pool.is_dry() {
@@ -28,9 +28,10 @@ impl<P: Port> Link<P> {
     }
 
     /// The same, for a payload of this length.
-    #[inline(always)]
+    #[inline]
     pub(super) fn take_buffer_for(&mut self, len: usize) -> Option<Buffer> {
-        if P::COMMITS && len >= SPREAD && self.tx.count().wrapping_sub(COUNT_START) >= BUSY {
+        if !P::PROFILE.compact && len >= SPREAD && self.tx.count().wrapping_sub(COUNT_START) >= BUSY
+        {
             self.grow_pool();
         }
         self.take_buffer()
@@ -39,7 +40,7 @@ impl<P: Port> Link<P> {
     fn find_buffer(&mut self) {
         self.refresh();
         self.pool.reclaim(&self.tx);
-        if P::COMMITS && self.pool.is_dry() {
+        if !P::PROFILE.compact && self.pool.is_dry() {
             self.grow_pool();
         }
     }

@@ -69,7 +69,7 @@ pub struct Count {
 
 // A peer chooses the lengths, so the sums wrap.
 impl AddAssign for Count {
-    #[inline(always)]
+    #[inline]
     fn add_assign(&mut self, other: Self) {
         self.messages = self.messages.wrapping_add(other.messages);
         self.bytes = self.bytes.wrapping_add(other.bytes);
@@ -95,10 +95,13 @@ impl Traffic {
         total
     }
 
-    #[inline(always)]
+    #[inline]
     fn add(&mut self, protocol: Protocol, bytes: u64) {
         if let Some(count) = self.0.get_mut(protocol as usize) {
-            *count += Count { messages: 1, bytes };
+            count.messages = count.messages.wrapping_add(1);
+            // Or else two instructions become six, in vector registers.
+            core::sync::atomic::compiler_fence(core::sync::atomic::Ordering::Release);
+            count.bytes = count.bytes.wrapping_add(bytes);
         }
     }
 }
@@ -134,14 +137,14 @@ impl AddAssign for Counters {
 }
 
 impl<P: Port> Link<P> {
-    #[inline(always)]
+    #[inline]
     pub(crate) fn count_sent(&mut self, protocol: Protocol, len: u64) {
         if let Some(counters) = self.port.counters() {
             counters.sent.add(protocol, len);
         }
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn count_received(&mut self, protocol: Protocol, len: u64) {
         if let Some(counters) = self.port.counters() {
             counters.received.add(protocol, len);
@@ -149,7 +152,7 @@ impl<P: Port> Link<P> {
     }
 
     /// Counts a frame that has just been published, if it is a whole message.
-    #[inline(always)]
+    #[inline]
     pub(super) fn count_sent_frame(&mut self, head: Head, protocol: Protocol, len: usize) {
         if matches!(head.kind, KIND_MESSAGE | KIND_REPLY) {
             self.count_sent(protocol, len as u64);
@@ -157,7 +160,7 @@ impl<P: Port> Link<P> {
     }
 
     /// Counts a whole message.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn count_received_frame(&mut self, frame: &Incoming) {
         let in_buffer = frame.head.flags.contains(Flags::BUFFER);
         let protocol = if in_buffer { Protocol::Inject } else { Protocol::Inline };

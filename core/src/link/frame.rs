@@ -62,35 +62,37 @@ pub struct Incoming {
 }
 
 impl Incoming {
-    /// Reads a frame, but for any buffer that it names.
-    #[inline(always)]
-    pub(super) fn read_slot(
-        peer: &impl Memory,
+    /// Reads the words of a frame that follow its stamp: the control word, and the tag.
+    #[inline]
+    pub(super) fn read_head(peer: &impl Memory, slot: usize) -> (u32, u64) {
+        let mut tag = 0u64;
+        peer.read(slot + TAG, tag.as_mut_bytes());
+        (peer.load(slot + CONTROL), tag)
+    }
+
+    /// Whether a control word has no flag that is unknown or names a buffer.
+    #[inline]
+    pub(super) fn is_inline(control: u32) -> bool {
+        (control >> 8) as u8 & !(Flags::all() - Flags::BUFFER).bits() == 0
+    }
+
+    /// Checks those words, and reads the place of any buffer.
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    pub(super) fn parse(
+        (control, tag): (u32, u64),
+        (peer, layout): (&impl Memory, &PeerLayout),
         slot: usize,
         slot_size: usize,
     ) -> Result<Self, LinkError> {
-        let control = peer.load(slot + CONTROL);
-        let mut tag = 0u64;
-        peer.read(slot + TAG, tag.as_mut_bytes());
         let (kind, flags, size) = (control as u8, (control >> 8) as u8, control >> 16);
         let flags =
             Flags::from_bits(flags).ok_or(LinkError::Protocol(Violation::Flags, flags.into()))?;
-        let body = Extent { at: slot + BODY, len: size as usize };
+        let (head, mut body) =
+            (Head { kind, flags, tag }, Extent { at: slot + BODY, len: size as usize });
         if BODY + body.len > slot_size {
             return Err(LinkError::Protocol(Violation::BodySize, size));
         }
-        let head = Head { kind, flags, tag };
-        Ok(Self { head, body, buffer: Extent { at: 0, len: 0 } })
-    }
-
-    #[cfg_attr(not(target_os = "none"), inline(always))]
-    pub(super) fn read(
-        peer: &impl Memory,
-        slot: usize,
-        slot_size: usize,
-        layout: &PeerLayout,
-    ) -> Result<Self, LinkError> {
-        let Self { head, mut body, mut buffer } = Self::read_slot(peer, slot, slot_size)?;
+        let mut buffer = Extent { at: 0, len: 0 };
         if head.flags.contains(Flags::BUFFER) {
             let bad_size = LinkError::Protocol(Violation::BodySize, body.len as u32);
             body.len = body.len.checked_sub(size_of::<BufferRef>()).ok_or(bad_size)?;
@@ -105,7 +107,7 @@ impl Incoming {
     }
 
     /// Copies the next record out of the body.
-    #[inline(always)]
+    #[inline]
     pub fn record<R: FromBytes + IntoBytes>(&mut self, peer: &impl Memory) -> Result<R, LinkError> {
         let mut record = R::new_zeroed();
         if self.read_record(peer, record.as_mut_bytes()) {
@@ -125,7 +127,7 @@ impl Incoming {
     }
 
     /// The frame's buffer, or else what follows the records that have been read.
-    #[inline(always)]
+    #[inline]
     pub fn payload(&self) -> Extent {
         if self.head.flags.contains(Flags::BUFFER) { self.buffer } else { self.body }
     }

@@ -22,7 +22,6 @@ mod pool;
 mod receive;
 mod send;
 pub(crate) mod session;
-mod short;
 mod survey;
 mod wake;
 
@@ -44,7 +43,10 @@ pub use session::Session;
 pub use survey::Survey;
 #[doc(hidden)]
 pub use wake::Recheck;
-pub use wake::Sleep;
+
+#[doc(hidden)]
+pub use crate::profile::Profile;
+pub use crate::profile::Sleep;
 
 use crate::fifo::{self, Ring};
 use crate::layout::{
@@ -52,6 +54,7 @@ use crate::layout::{
     HELLO_READY, Header,
 };
 use crate::memory::{Barrier, Memory, Regions};
+use crate::trace::trace;
 use header::{OwnLayout, PeerLayout};
 use pool::Pool;
 use wake::Wake;
@@ -70,35 +73,23 @@ pub const CARRIED: Capabilities = Capabilities::MATCHING
     .union(Capabilities::FLOAT_ATOMICS)
     .union(Capabilities::LOANS);
 
+/// Keeps the code for a rare case out of a caller that is inlined. Firmware inlines no such caller.
+#[cfg_attr(not(target_os = "none"), cold, inline(never))]
+#[cfg_attr(target_os = "none", inline(always))]
+#[doc(hidden)]
+pub fn out_of_line<T>(run: impl FnOnce() -> T) -> T {
+    run()
+}
+
 /// What a platform supplies for one link.
 pub trait Port {
     /// The kind of memory that holds the regions.
     type Memory: Memory;
     /// An array or slice with an entry for each buffer of the pool.
     type Pool: AsMut<[PoolEntry]>;
-    /// Whether the pool needs [`commit`](Self::commit). If not, the code for it is left out.
+    /// Which variant of the code serves this port.
     #[doc(hidden)]
-    const COMMITS: bool = true;
-    /// Whether its copy engine takes any job. If not, the code for peer copy and DMA is left out.
-    #[doc(hidden)]
-    const COPIES: bool = true;
-    /// Whether its user asks which peer has room again. If not, the code to tell is left out.
-    #[doc(hidden)]
-    const TELLS_ROOM: bool = true;
-    /// How every link of this type waits, in place of [`Config::sleep`]. The code for the other
-    /// ways is then left out.
-    #[doc(hidden)]
-    const SLEEP: Option<Sleep> = None;
-
-    /// Which of `ACTIVE`, `RMA`, `ATOMICS`, `FLOAT_ATOMICS`, `LOANS` and `SEGMENTS` an endpoint
-    /// on this port has, as initiator and as target. The code of the others is not in the program.
-    #[doc(hidden)]
-    const SERVICES: Capabilities = Capabilities::empty();
-
-    /// Whether an endpoint on this port may have many peers. If not, the code that lets idle ones
-    /// rest is left out.
-    #[doc(hidden)]
-    const CROWDS: bool = false;
+    const PROFILE: Profile = Profile { compact: cfg!(target_os = "none"), ..Profile::FIRMWARE };
 
     /// Rings the peer's doorbell. It must not block.
     fn ring(&mut self);
@@ -141,6 +132,11 @@ pub trait Port {
     fn counters(&mut self) -> Option<&mut Counters> {
         None
     }
+
+    /// Is called for each visit to an entry of an endpoint's tables, so that a test can bound them.
+    #[inline]
+    #[doc(hidden)]
+    fn count_visit() {}
 }
 
 /// The port for two sides that poll, on any memory, with up to `BUFFERS` buffers.
@@ -183,8 +179,8 @@ pub struct Link<P: Port> {
     tx: fifo::Sender,
     rx: fifo::Receiver,
     pool: Pool<P::Pool>,
-    /// The count of credit spent, and the count up to which it may go.
-    spent: u32,
+    /// The credit that is left, and the count up to which that goes.
+    unspent: u32,
     credit: u32,
     wake: Wake<P>,
     fault: Option<LinkError>,
@@ -227,7 +223,7 @@ impl<P: Port> Link<P> {
             tx: fifo::Sender::new(ring),
             rx: fifo::Receiver::new(ring),
             pool: Pool::new(pool),
-            spent: COUNT_START,
+            unspent: 0,
             credit: COUNT_START,
             wake: Wake::new(sleep),
             fault: None,
@@ -238,7 +234,7 @@ impl<P: Port> Link<P> {
     /// link may send at once, up to [`FIRST_CREDIT`].
     pub fn open_fresh(&mut self) {
         self.format();
-        self.credit = COUNT_START.wrapping_add(FIRST_CREDIT);
+        (self.unspent, self.credit) = (FIRST_CREDIT, COUNT_START.wrapping_add(FIRST_CREDIT));
         self.regions.own.barrier(Barrier::Release);
         self.regions.own.store(HELLO, HELLO_READY | 1 << HELLO_ECHO_SHIFT | 1);
     }
@@ -248,10 +244,10 @@ impl<P: Port> Link<P> {
         let own = &self.regions.own;
         header::write(own, &self.own, self.tx.ring());
         self.tx.clear(own);
-        self.pool.reset(self.own.buffer_count, P::COMMITS);
+        self.pool.reset(self.own.buffer_count, !P::PROFILE.compact);
         self.wake.reset(own, fifo::stamp(COUNT_START));
         (self.peer, self.session, self.fault) = (ABSENT, 0, None);
-        (self.spent, self.credit) = (COUNT_START, COUNT_START);
+        (self.unspent, self.credit) = (0, COUNT_START);
     }
 
     /// Checks the header of the peer's region, and starts to read its frames.
@@ -259,7 +255,7 @@ impl<P: Port> Link<P> {
         let (layout, ring) = header::read(&self.regions.peer)?;
         (self.peer, self.rx) = (layout, fifo::Receiver::new(ring));
         // From here on, only what the peer has granted counts.
-        self.credit = self.spent;
+        self.credit = self.credit.wrapping_sub(core::mem::take(&mut self.unspent));
         Ok(())
     }
 
@@ -275,6 +271,13 @@ impl<P: Port> Link<P> {
     /// mirror must have the report, and will get every slot that has not been consumed.
     #[doc(hidden)]
     pub fn move_to_mirror(&mut self, mirror: P::Memory) {
+        if mirror.size() < self.peer.size as usize {
+            self.fail(LinkError::TooSmall {
+                needed: self.peer.size,
+                available: mirror.size() as u32,
+            });
+            return;
+        }
         self.regions.peer = mirror;
         self.peer.capabilities &= CARRIED;
     }
@@ -315,7 +318,7 @@ impl<P: Port> Link<P> {
     #[cfg_attr(not(target_os = "none"), inline(always))]
     fn notify(&mut self, stamp: Option<u32>) {
         // Firmware has no cheaper barrier for the first look, and goes straight to the second.
-        if cfg!(target_os = "none") || self.wake.peer_may_sleep(&self.regions) {
+        if P::PROFILE.compact || self.wake.peer_may_sleep(&self.regions) {
             self.ring_if_awaited(stamp);
         }
     }
@@ -345,6 +348,7 @@ impl<P: Port> Link<P> {
     #[cold]
     fn record(&mut self, error: LinkError) {
         if self.fault.is_none() {
+            trace!("the link has failed: {:?}", error);
             self.fault = Some(if self.is_same_session() { error } else { LinkError::Reset });
         }
     }

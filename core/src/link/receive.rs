@@ -1,21 +1,28 @@
 //! The way into a link: reading frames, and reporting on them.
 
-use core::mem::offset_of;
+#![allow(unsafe_code)]
 
+use core::mem::offset_of;
+use core::ptr::NonNull;
+
+use super::frame::BODY;
 use super::{Incoming, Link, LinkError, Port};
 use crate::fifo;
 use crate::layout::Report;
-use crate::memory::{Barrier, Memory};
+use crate::memory::{Barrier, Coherent, Memory};
+
+/// How many slots ahead a receiver fetches lines.
+const READ_AHEAD: u32 = 2;
 
 impl<P: Port> Link<P> {
     /// Whether a frame waits.
-    #[inline(always)]
+    #[inline]
     pub fn has_frame(&self) -> bool {
         self.rx.peek(&self.regions.peer).is_some()
     }
 
     /// Fetches the slot after the front one, while that one's buffer is being copied.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn read_next(&self) {
         self.regions.peer.prefetch(self.rx.ring().slot(self.rx.count().wrapping_add(1)), false);
     }
@@ -24,8 +31,52 @@ impl<P: Port> Link<P> {
     #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn peek(&self) -> Result<Option<Incoming>, LinkError> {
         let Some(slot) = self.rx.peek(&self.regions.peer) else { return Ok(None) };
-        let slot_size = self.rx.ring().slot_size as usize;
-        Incoming::read(&self.regions.peer, slot, slot_size, &self.peer).map(Some)
+        let (peer, slot_size) = (&self.regions.peer, self.rx.ring().slot_size as usize);
+        if !P::PROFILE.compact {
+            self.read_ahead();
+        }
+        Incoming::parse(Incoming::read_head(peer, slot), (peer, &self.peer), slot, slot_size)
+            .map(Some)
+    }
+
+    /// [`peek`](Self::peek) by address, for a sound frame that names no buffer. With it comes the
+    /// peer's region up to its end, against which no further read needs a check.
+    ///
+    /// # Safety
+    /// That is not used after the link has been dropped, or has been given another region.
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    pub(crate) unsafe fn peek_inline(&self) -> Option<(Incoming, Coherent<'static>)> {
+        let (ring, base) =
+            (self.rx.ring(), self.regions.peer.plain().filter(|_| self.is_attached())?.base());
+        let at = ring.slot(self.rx.count());
+        // SAFETY: attaching has checked that the slots are aligned, and lie within the region.
+        let (slot, up_to) = unsafe {
+            (Coherent::from_raw(base.add(at), BODY), |end| Coherent::from_raw(base, end))
+        };
+        self.rx.is_stamped(&slot, 0).then_some(())?;
+        self.read_ahead();
+        let head @ (control, _) = Incoming::read_head(&slot, 0);
+        Incoming::is_inline(control).then_some(())?;
+        let frame = Incoming::parse(head, (&slot, &self.peer), at, ring.slot_size as usize).ok()?;
+        Some((frame, up_to(at + BODY + frame.payload().len)))
+    }
+
+    /// A frame has come, so this side may be behind.
+    #[inline]
+    fn read_ahead(&self) {
+        self.regions
+            .peer
+            .prefetch(self.rx.ring().slot(self.rx.count().wrapping_add(READ_AHEAD)), false);
+    }
+
+    /// The word that changes with the next frame, and what it holds until then. `None` if that
+    /// frame has come, or the word cannot be reached by its address.
+    #[inline]
+    pub(crate) fn next_stamp(&self) -> Option<(NonNull<u32>, u32)> {
+        let at = self.rx.ring().slot(self.rx.count());
+        let word = self.regions.peer.plain()?.part(at as u32, 4)?;
+        let seen = word.load(0);
+        (seen != fifo::stamp(self.rx.count())).then(|| (word.base().cast(), seen))
     }
 
     /// The count of the frame at the front.
@@ -42,7 +93,7 @@ impl<P: Port> Link<P> {
 
     /// Moves past the frame at the front. What was copied from it may be delivered only if this
     /// succeeds: otherwise the region was reused during the copy.
-    #[inline(always)]
+    #[inline]
     pub fn consume(&mut self) -> Result<(), LinkError> {
         if self.advance() { Ok(()) } else { Err(LinkError::Reset) }
     }
@@ -58,7 +109,7 @@ impl<P: Port> Link<P> {
     }
 
     /// How many consumed frames the peer has not been told of.
-    #[inline(always)]
+    #[inline]
     #[doc(hidden)]
     pub fn unreported(&self) -> u32 {
         self.rx.unreported()
@@ -103,7 +154,7 @@ impl<P: Port> Link<P> {
     }
 
     /// Fetches what [`offers_stand`](Self::offers_stand) will read.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn read_revoked_ahead(&self) {
         self.regions.peer.prefetch(self.peer.report as usize + offset_of!(Report, revoked), false);
     }

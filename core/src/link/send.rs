@@ -3,15 +3,18 @@
 //! Each check for room answers from private state while it can, and reads the peer's report only
 //! before it says no.
 
+#![allow(unsafe_code)]
+
 use core::mem::offset_of;
 
 use zerocopy::IntoBytes;
 
 use super::frame::BODY;
-use super::{Buffer, Head, Link, LinkError, Port, Protocol, Violation};
+use super::{Buffer, Head, LINE, Link, LinkError, Port, Protocol, Violation, out_of_line};
 use crate::fifo;
 use crate::layout::{BufferRef, Capabilities, Flags, MAX_CREDIT, Report};
-use crate::memory::{Barrier, Memory, Packer};
+use crate::memory::{Barrier, Coherent, Memory, Packer};
+use crate::trace::trace;
 
 /// Bytes to send, in one piece or several.
 pub trait Source {
@@ -23,7 +26,7 @@ pub trait Source {
 }
 
 impl Source for [u8] {
-    #[inline(always)]
+    #[inline]
     fn size(&self) -> usize {
         self.len()
     }
@@ -36,15 +39,46 @@ impl Source for [u8] {
     }
 }
 
+/// Bytes that lie in the slot already.
+struct InPlace;
+
+impl Source for InPlace {
+    fn size(&self) -> usize {
+        0
+    }
+
+    fn copy_to(&self, _: usize, _: usize, _: &impl Memory, _: usize) {}
+}
+
+/// How many slots ahead a sender fetches lines.
+const WRITE_AHEAD: u32 = 4;
+
+/// Fills the slot at `at` with `records` and then a range of `source`, and stamps it.
+#[cfg_attr(not(target_os = "none"), inline(always))]
+fn write_frame<S: Source + ?Sized>(
+    (memory, at): (&impl Memory, usize),
+    (head, records): (Head, &[u8]),
+    (source, offset, len): (&S, usize, usize),
+    stamp: u32,
+) {
+    // The peer polls the slot's first line and takes it away after each write to it. So the payload
+    // goes first, and the small writes follow each other closely.
+    source.copy_to(offset, len, memory, at + BODY + records.len());
+    memory.write(at + BODY, records);
+    head.write(memory, at, records.len() + len);
+    memory.barrier(Barrier::Release);
+    memory.store(at, stamp);
+}
+
 impl<P: Port> Link<P> {
     /// The longest body that a slot holds.
-    #[inline(always)]
+    #[inline]
     pub fn inline_limit(&self) -> usize {
         self.tx.ring().slot_size as usize - BODY
     }
 
     /// The size of a pool buffer, or 0 if there are none.
-    #[inline(always)]
+    #[inline]
     pub fn buffer_limit(&self) -> usize {
         if self.pool.is_usable() { self.own.buffer_size as usize } else { 0 }
     }
@@ -67,8 +101,9 @@ impl<P: Port> Link<P> {
         }
         // A count that is not ahead is the one from before the peer's first grant.
         let credit = self.peer_report(offset_of!(Report, credit));
-        if credit.wrapping_sub(self.spent) <= MAX_CREDIT {
-            self.credit = credit;
+        let unspent = credit.wrapping_sub(self.credit).wrapping_add(self.unspent);
+        if unspent <= MAX_CREDIT {
+            (self.credit, self.unspent) = (credit, unspent);
         }
     }
 
@@ -107,19 +142,13 @@ impl<P: Port> Link<P> {
     #[cfg_attr(not(target_os = "none"), inline(always))]
     #[doc(hidden)]
     pub fn credit(&mut self, wanted: usize) -> usize {
-        if (self.credit.wrapping_sub(self.spent) as usize) < wanted {
+        if (self.unspent as usize) < wanted {
             if !self.peer.capabilities.contains(Capabilities::MATCHING) {
                 return wanted;
             }
             self.refresh();
         }
-        wanted.min(self.credit.wrapping_sub(self.spent) as usize)
-    }
-
-    /// Whether this much credit is known to be there, without a look at the peer's report.
-    #[inline(always)]
-    pub(crate) fn has_credit(&self, cost: usize) -> bool {
-        cost <= self.credit.wrapping_sub(self.spent) as usize
+        wanted.min(self.unspent as usize)
     }
 
     /// Whether the peer will grant this much, at the latest once it has received what was sent.
@@ -144,10 +173,10 @@ impl<P: Port> Link<P> {
     }
 
     /// Pays credit that [`credit`](Self::credit) has shown to be there.
-    #[inline(always)]
+    #[inline]
     #[doc(hidden)]
     pub fn spend(&mut self, cost: usize) {
-        self.spent = self.spent.wrapping_add(cost as u32);
+        self.unspent = self.unspent.wrapping_sub(cost as u32);
     }
 
     /// Whether a frame with this many bytes of records and of payload could be sent now.
@@ -159,12 +188,12 @@ impl<P: Port> Link<P> {
     }
 
     /// Sends a frame of records only, if a slot is free. `records` must fit a slot's body.
+    #[inline]
     #[doc(hidden)]
     pub fn send_records(&mut self, head: Head, records: &[u8]) -> bool {
-        debug_assert!(records.len() <= self.inline_limit());
-        let room = self.has_slot();
+        let room = records.len() <= self.inline_limit() && self.has_slot();
         if room {
-            self.publish(head, records, 0, |_, _| {});
+            self.emit(head, &[], records, 0, records.len());
         }
         room
     }
@@ -183,18 +212,26 @@ impl<P: Port> Link<P> {
         if !self.has_slot() {
             return false;
         }
-        if records.len() + len <= self.inline_limit() {
-            self.publish(
-                head,
-                records,
-                len,
-                #[inline(always)]
-                |own, at| source.copy_to(offset, len, own, at),
-            );
-            self.count_sent_frame(head, Protocol::Inline, len);
-            return true;
+        if (BODY + records.len()).saturating_add(len) > self.tx.ring().slot_size as usize {
+            let mut inject = move || self.inject(head, records, source, offset, len);
+            return if P::PROFILE.compact { inject() } else { out_of_line(inject) };
         }
-        if len > self.buffer_limit() {
+        self.emit(head, records, source, offset, len);
+        self.count_sent_frame(head, Protocol::Inline, len);
+        true
+    }
+
+    #[inline]
+    fn inject<S: Source + ?Sized>(
+        &mut self,
+        head: Head,
+        records: &[u8],
+        source: &S,
+        offset: usize,
+        len: usize,
+    ) -> bool {
+        if len > self.buffer_limit() || records.len() + size_of::<BufferRef>() > self.inline_limit()
+        {
             return false;
         }
         let Some(buffer) = self.take_buffer_for(len) else { return false };
@@ -229,7 +266,7 @@ impl<P: Port> Link<P> {
         match buffer.and_then(|_| self.pool.take(&self.own)) {
             Some(buffer) => self.send_buffer(head, records, buffer, len),
             None => {
-                self.publish(head, records, len, |_, _| {});
+                self.emit(head, records, &InPlace, 0, len);
                 self.count_sent_frame(head, Protocol::Inline, len);
             }
         }
@@ -256,36 +293,50 @@ impl<P: Port> Link<P> {
     ) {
         let named = BufferRef { offset: buffer.offset() as u32, size: len as u32 };
         head.flags |= Flags::BUFFER;
-        self.publish(head, records, size_of_val(&named), |own, at| own.write(at, named.as_bytes()));
+        self.emit(head, records, named.as_bytes(), 0, size_of_val(&named));
     }
 
-    /// Fills the next slot, which is free, with `records` and the `len` bytes that `fill` writes,
-    /// and publishes it.
+    /// Publishes a frame in the next slot, which is free and holds it. Every frame leaves here.
     #[cfg_attr(not(target_os = "none"), inline(always))]
-    fn publish(
+    fn emit<S: Source + ?Sized>(
         &mut self,
         head: Head,
         records: &[u8],
+        source: &S,
+        offset: usize,
         len: usize,
-        fill: impl FnOnce(&P::Memory, usize),
     ) {
-        let slot = self.tx.ring().slot(self.tx.count());
-        self.write_ahead(BODY + records.len() + len);
-        // The peer polls the slot's first line and takes it away after each write to it. So the
-        // payload goes first, and the small writes follow each other closely.
-        fill(&self.regions.own, slot + BODY + records.len());
-        self.seal(slot, head, records, len);
-    }
-
-    #[cfg_attr(not(target_os = "none"), inline(always))]
-    fn seal(&mut self, slot: usize, head: Head, records: &[u8], len: usize) {
-        let own = &self.regions.own;
-        if !records.is_empty() {
-            own.write(slot + BODY, records);
+        trace!("frame {} out: kind {}, tag {}", self.tx.count(), head.kind, head.tag);
+        let (ring, count, size) = (*self.tx.ring(), self.tx.count(), BODY + records.len() + len);
+        let (own, at, stamp) = (&self.regions.own, ring.slot(count), fifo::stamp(count));
+        // SAFETY: `new` has checked that the slots are aligned, and lie within the region.
+        // A slot ends with a whole word, so rounding up stays within it.
+        let slot = |own: Coherent| unsafe {
+            let words = size.next_multiple_of(4);
+            core::hint::assert_unchecked(size <= words);
+            Coherent::from_raw(own.base().add(at), words)
+        };
+        match own.plain().filter(|_| !P::PROFILE.compact).map(slot) {
+            _ if P::PROFILE.compact => {
+                write_frame((own, at), (head, records), (source, offset, len), stamp);
+            }
+            Some(slot) => {
+                // Stores leave in order, so in a run of sends each would wait for its own line.
+                if self.tx.free() > WRITE_AHEAD {
+                    let ahead = ring.slot(count.wrapping_add(WRITE_AHEAD));
+                    own.prefetch(ahead, true);
+                    if size > LINE {
+                        own.prefetch(ahead + LINE, true);
+                    }
+                }
+                write_frame((&slot, 0), (head, records), (source, offset, len), stamp);
+            }
+            None => out_of_line(move || {
+                write_frame((own, at), (head, records), (source, offset, len), stamp)
+            }),
         }
-        head.write(own, slot, records.len() + len);
-        let count = self.tx.publish(own);
-        self.notify(Some(fifo::stamp(count)));
+        self.tx.advance();
+        self.notify(Some(stamp));
     }
 
     /// Says that this side has now revoked `total` offers. A pull that the peer finishes after this

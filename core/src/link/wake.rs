@@ -14,7 +14,7 @@
 use core::marker::PhantomData;
 use core::mem::offset_of;
 
-use super::Port;
+use super::{Port, Sleep};
 use crate::layout::{Header, WAKE_ALWAYS, WAKE_POLLING};
 use crate::memory::{Barrier, Memory, Regions};
 
@@ -22,21 +22,6 @@ const WAKE: usize = offset_of!(Header, wake);
 const ROOM: usize = offset_of!(Header, room);
 /// How many frames must come without a sleep before a side says that it polls.
 const POLLING_RUN: u8 = 16;
-
-/// How this side waits, and so what it asks of the peer.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[cfg_attr(feature = "defmt", derive(defmt::Format))]
-#[non_exhaustive]
-pub enum Sleep {
-    /// It only ever polls, and is never rung.
-    Never,
-    /// It sleeps until it is rung, and has no timer. The peer always fences.
-    UntilRung,
-    /// It sleeps with a timer for a second look, and spares the peer its fences while it is busy.
-    WithTimer,
-    /// Both sides ring for every frame and report. For PCIe, where a fence flushes nothing.
-    AlwaysRing,
-}
 
 pub(super) struct Wake<P> {
     sleep: Sleep,
@@ -54,13 +39,13 @@ impl<P: Port> Wake<P> {
         Self { sleep, run: 0, polling: false, room: 0, rung_room: 0, port: PhantomData }
     }
 
-    #[inline(always)]
+    #[inline]
     fn sleep(&self) -> Sleep {
-        P::SLEEP.unwrap_or(self.sleep)
+        P::PROFILE.sleep.unwrap_or(self.sleep)
     }
 
     /// Whether this side can ever come to say that it polls, as far as the compiler knows.
-    pub const MAY_POLL: bool = matches!(P::SLEEP, None | Some(Sleep::WithTimer));
+    pub const MAY_POLL: bool = matches!(P::PROFILE.sleep, None | Some(Sleep::WithTimer));
 
     /// Begins a session, in which the slot with the stamp `awaited` comes first.
     pub fn reset(&mut self, own: &impl Memory, awaited: u32) {

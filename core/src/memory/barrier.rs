@@ -21,7 +21,7 @@ pub enum Barrier {
 
 impl Barrier {
     /// The language's ordering for this barrier, or `None` if it needs no fence.
-    #[inline(always)]
+    #[inline]
     pub const fn ordering(self) -> Option<Ordering> {
         match self {
             Self::Acquire => Some(Ordering::Acquire),
@@ -32,7 +32,7 @@ impl Barrier {
     }
 
     /// Issues the barrier for cores that one operating system runs.
-    #[inline(always)]
+    #[inline]
     pub fn between_cores(self) {
         match self.ordering() {
             Some(ordering) => fence(ordering),
@@ -42,7 +42,7 @@ impl Barrier {
 
     /// Issues a full barrier that also reaches devices and cores outside this one's cluster, which
     /// the language's fences (`dmb ish`, `fence rw,rw`) do not.
-    #[inline(always)]
+    #[inline]
     pub fn system() {
         // SAFETY: a barrier instruction changes no register and no memory.
         #[cfg(target_arch = "aarch64")]

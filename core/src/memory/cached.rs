@@ -64,16 +64,30 @@ impl<M: Memory, C: Cache> Memory for Cached<M, C> {
 
     #[inline]
     fn read(&self, at: usize, to: &mut [u8]) {
-        if self.holds(at, to.len()) {
-            self.cache.invalidate(at, to.len());
-            self.memory.read(at, to);
-        }
+        // SAFETY: it is borrowed exclusively, and so no part of the region.
+        unsafe { self.read_raw(at, to) }
     }
 
     #[inline]
     fn write(&self, at: usize, from: &[u8]) {
+        // SAFETY: no slice of bytes overlaps the region.
+        unsafe { self.write_raw(at, from) }
+    }
+
+    #[inline]
+    unsafe fn read_raw(&self, at: usize, to: *mut [u8]) {
+        if self.holds(at, to.len()) {
+            self.cache.invalidate(at, to.len());
+            // SAFETY: the caller makes the same promise.
+            unsafe { self.memory.read_raw(at, to) }
+        }
+    }
+
+    #[inline]
+    unsafe fn write_raw(&self, at: usize, from: *const [u8]) {
         if self.holds(at, from.len()) {
-            self.memory.write(at, from);
+            // SAFETY: as above.
+            unsafe { self.memory.write_raw(at, from) }
             self.cache.clean(at, from.len());
         }
     }

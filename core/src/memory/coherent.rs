@@ -9,6 +9,9 @@ use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use super::{Barrier, Memory, fits};
 
+/// Whether the processor moves any 8 bytes at once.
+const WIDE: bool = usize::BITS == 64;
+
 /// A region in ordinary coherent memory. Payloads move by the platform's fastest copy, and a write
 /// may start anywhere and touches only its own bytes.
 #[derive(Clone, Copy, Debug)]
@@ -51,15 +54,16 @@ impl<'a> Coherent<'a> {
     }
 
     /// Where `len` bytes at `at` lie, if they are within the region.
-    #[inline(always)]
+    #[inline]
     pub fn range(&self, at: usize, len: usize) -> Option<NonNull<[u8]>> {
         // SAFETY: the range is within the region.
         fits(at, len, self.size)
             .then(|| NonNull::slice_from_raw_parts(unsafe { self.base.add(at) }, len))
     }
 
-    /// The `len` bytes at `at`, a multiple of 4, as a region of their own.
-    #[inline(always)]
+    /// The `len` bytes at `at`, a multiple of 4, as a region of their own. Where `len` is known,
+    /// this one check of bounds stands for all later ones.
+    #[inline]
     pub(crate) fn part(&self, at: u32, len: usize) -> Option<Self> {
         let at = at as usize & !3;
         // SAFETY: the part is within the region.
@@ -67,72 +71,89 @@ impl<'a> Coherent<'a> {
         (at.checked_add(len)? <= self.size).then(part)
     }
 
-    #[inline(always)]
-    fn word(&self, at: usize) -> Option<&AtomicU32> {
+    #[inline]
+    fn with_word<T: Default>(&self, at: usize, access: impl FnOnce(&AtomicU32) -> T) -> T {
         // SAFETY: the word is aligned, and within the memory that the constructor was promised.
-        (at < self.size & !3).then(|| unsafe { self.base.add(at & !3).cast().as_ref() })
+        if at | 3 < self.size {
+            access(unsafe { self.base.add(at & !3).cast().as_ref() })
+        } else {
+            T::default()
+        }
     }
 }
 
 impl Memory for Coherent<'_> {
-    #[inline(always)]
+    #[inline]
     fn plain(&self) -> Option<Coherent<'_>> {
-        // Firmware has more use for the flash.
-        cfg!(not(target_os = "none")).then_some(*self)
+        Some(*self)
     }
 
     fn coherent(&self) -> Option<Coherent<'_>> {
         Some(*self)
     }
 
-    #[inline(always)]
+    #[inline]
     fn size(&self) -> usize {
         self.size
     }
 
     // Relaxed, with fences apart: no other atomic load is allowed on a read-only mapping.
-    #[inline(always)]
+    #[inline]
     fn load(&self, at: usize) -> u32 {
-        self.word(at).map_or(0, |word| word.load(Relaxed))
+        self.with_word(at, |word| word.load(Relaxed))
     }
 
-    #[inline(always)]
+    #[inline]
     fn store(&self, at: usize, value: u32) {
-        if let Some(word) = self.word(at) {
-            word.store(value, Relaxed);
-        }
+        self.with_word(at, |word| word.store(value, Relaxed));
     }
 
-    #[inline(always)]
+    #[inline]
     fn barrier(&self, barrier: Barrier) {
         // Firmware's peer is outside its cluster.
         if cfg!(target_os = "none") { Barrier::system() } else { barrier.between_cores() }
     }
 
-    #[inline(always)]
+    #[inline]
     fn read(&self, at: usize, to: &mut [u8]) {
         if fits(at, to.len(), self.size) {
             // SAFETY: the source is within the region, which no `&mut` slice overlaps.
-            unsafe { copy(self.base.add(at).as_ptr(), to.as_mut_ptr(), to.len()) }
+            unsafe { copy_as::<true, false>(self.base.add(at).as_ptr(), to.as_mut_ptr(), to.len()) }
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn write(&self, at: usize, from: &[u8]) {
         if fits(at, from.len(), self.size) {
             // SAFETY: the target is within the region, which no slice of bytes overlaps.
-            unsafe { copy(from.as_ptr(), self.base.add(at).as_ptr(), from.len()) }
+            unsafe { copy_as::<false, true>(from.as_ptr(), self.base.add(at).as_ptr(), from.len()) }
         }
     }
 
-    #[inline(always)]
+    #[inline]
+    unsafe fn read_raw(&self, at: usize, to: *mut [u8]) {
+        if fits(at, to.len(), self.size) {
+            // SAFETY: the source is within the region, and the caller vouches for the target.
+            unsafe { copy(self.base.add(at).as_ptr(), to.cast(), to.len()) }
+        }
+    }
+
+    #[inline]
+    unsafe fn write_raw(&self, at: usize, from: *const [u8]) {
+        if fits(at, from.len(), self.size) {
+            // SAFETY: the target is within the region, and the caller vouches for the source.
+            unsafe { copy(from.cast(), self.base.add(at).as_ptr(), from.len()) }
+        }
+    }
+
+    #[inline]
     fn prefetch(&self, at: usize, write: bool) {
         prefetch(self.base.addr().get().wrapping_add(at), write);
     }
 }
 
 /// Hints that the cache line at any address will soon be read, or else written.
-#[inline(always)]
+#[inline]
 #[allow(unused_variables)]
 pub fn prefetch(address: usize, write: bool) {
     macro_rules! hint {
@@ -153,31 +174,48 @@ pub fn prefetch(address: usize, write: bool) {
     }
 }
 
-/// Copies a payload.
+/// Copies bytes that a peer or another thread may be writing meanwhile.
 ///
-/// A lying peer may write while this reads. The optimiser must then not replace a later use of the
-/// copy by a second read of the source, so it is told that both may have changed afterwards.
+/// That would be a data race if the optimiser knew of the copy, and it could replace a later use of
+/// the result by a second read of the source. So it sees only volatile accesses, or a call
+/// whose target it does not know.
 ///
 /// # Safety
 /// Both ranges are mapped and do not overlap.
-#[inline(always)]
-unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
+#[inline]
+pub unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
+    // SAFETY: the caller makes the same promise.
+    unsafe { copy_as::<true, true>(from, to, len) }
+}
+
+/// The same, where only the source or only the target may be shared. The other can stay in a register.
+#[cfg_attr(not(target_os = "none"), inline(always))]
+unsafe fn copy_as<const FROM: bool, const TO: bool>(from: *const u8, to: *mut u8, len: usize) {
+    #[repr(C, packed)]
+    #[derive(Clone, Copy)]
+    struct Unaligned(u64);
+
     // SAFETY: each branch stays within `len` bytes of both pointers, and the assembly is empty.
     unsafe {
-        // A call to `memcpy` would cost more than the small copies that decide latency.
-        if cfg!(not(target_os = "none")) && (8..=16).contains(&len) {
-            // No optimiser repeats a volatile read, so the copy need not pass through memory.
-            let word = |at| from.add(at).cast::<Unaligned>().read_volatile();
-            let (head, tail) = (word(0), if len == 8 { None } else { Some(word(len - 8)) });
-            to.cast::<Unaligned>().write(head);
-            tail.inspect(|&tail| to.add(len - 8).cast::<Unaligned>().write(tail));
-        } else {
-            from.copy_to_nonoverlapping(to, len);
-            asm!("/* {} {} */", in(reg) from, in(reg) to, options(nostack, preserves_flags));
+        let word = |at| {
+            let (from, to) = (from.add(at).cast::<Unaligned>(), to.add(at).cast::<Unaligned>());
+            let word = if FROM { from.read_volatile() } else { from.read() };
+            if TO { to.write_volatile(word) } else { to.write(word) }
+        };
+        // A call would cost more than the small copies that decide latency.
+        if WIDE && len == 8 {
+            return word(0);
+        }
+        core::hint::cold_path();
+        match len {
+            9..=16 if WIDE => [0, len - 8].into_iter().for_each(word),
+            17..=32 if WIDE => [0, 8, len - 16, len - 8].into_iter().for_each(word),
+            0 => {}
+            _ => {
+                let mut routine = core::ptr::copy_nonoverlapping as unsafe fn(*const u8, _, _);
+                asm!("/* {} */", inout(reg) routine, options(pure, nomem, nostack, preserves_flags));
+                routine(from, to, len);
+            }
         }
     }
 }
-
-#[repr(C, packed)]
-#[derive(Clone, Copy)]
-struct Unaligned(u64);

@@ -4,7 +4,7 @@
 
 use core::ptr::NonNull;
 
-use super::{Barrier, Memory};
+use super::{Barrier, Memory, words};
 
 /// A region that is only ever accessed in aligned 32-bit words, as Device memory demands.
 #[derive(Clone, Copy, Debug)]
@@ -54,5 +54,15 @@ impl Memory for Device {
     #[inline]
     fn barrier(&self, _: Barrier) {
         Barrier::system();
+    }
+
+    unsafe fn read_raw(&self, at: usize, to: *mut [u8]) {
+        // SAFETY: the caller makes the same promise.
+        unsafe { words::read(self, at, to) }
+    }
+
+    unsafe fn write_raw(&self, at: usize, from: *const [u8]) {
+        // SAFETY: as above.
+        unsafe { words::write(self, at, from) }
     }
 }

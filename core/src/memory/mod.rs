@@ -3,6 +3,8 @@
 //! Nothing here hands out a reference into a region: the peer may change any byte at any time, so
 //! the layers above work on copies.
 
+#![allow(unsafe_code)]
+
 mod barrier;
 mod cached;
 mod coherent;
@@ -14,9 +16,13 @@ pub use barrier::Barrier;
 pub use cached::{Cache, Cached};
 pub use coherent::Coherent;
 #[doc(hidden)]
-pub use coherent::prefetch;
+pub use coherent::copy;
+pub(crate) use coherent::prefetch;
 pub use device::Device;
 pub use views::{Bytes, Packer};
+
+/// The buffer through which a raw copy goes, for memory that has no routine of its own.
+const BOUNCE: usize = 64;
 
 /// One region, addressed by offsets.
 ///
@@ -37,24 +43,56 @@ pub trait Memory {
 
     /// Copies out from any offset. By default it goes through [`load`](Self::load).
     fn read(&self, at: usize, to: &mut [u8]) {
-        words::read(self, at, to);
+        // SAFETY: it is borrowed exclusively.
+        unsafe { words::read(self, at, to) }
     }
 
     /// Copies in at a multiple of 4, and may clear the rest of the last word. By default it goes
     /// through [`store`](Self::store).
     fn write(&self, at: usize, from: &[u8]) {
-        words::write(self, at, from);
+        // SAFETY: it is borrowed.
+        unsafe { words::write(self, at, from) }
+    }
+
+    /// [`read`](Self::read), to bytes that a peer or another thread may be using too.
+    ///
+    /// # Safety
+    /// `to` is writable, and apart from the bytes that are read.
+    #[doc(hidden)]
+    unsafe fn read_raw(&self, at: usize, to: *mut [u8]) {
+        let mut bounce = [0; BOUNCE];
+        for done in (0..to.len()).step_by(BOUNCE) {
+            let piece = bounce.get_mut(..BOUNCE.min(to.len() - done)).unwrap_or_default();
+            self.read(at + done, piece);
+            // SAFETY: the piece ends within `to`, for which the caller vouches.
+            unsafe { copy(piece.as_ptr(), to.cast::<u8>().add(done), piece.len()) }
+        }
+    }
+
+    /// [`write`](Self::write), from bytes that a peer or another thread may be changing.
+    ///
+    /// # Safety
+    /// `from` is readable, and apart from the bytes that are written.
+    #[doc(hidden)]
+    unsafe fn write_raw(&self, at: usize, from: *const [u8]) {
+        let mut bounce = [0; BOUNCE];
+        for done in (0..from.len()).step_by(BOUNCE) {
+            let piece = bounce.get_mut(..BOUNCE.min(from.len() - done)).unwrap_or_default();
+            // SAFETY: the piece ends within `from`, for which the caller vouches.
+            unsafe { copy(from.cast::<u8>().add(done), piece.as_mut_ptr(), piece.len()) }
+            self.write(at + done, piece);
+        }
     }
 
     /// Hints that the cache line at `at` will soon be read, or else written.
-    #[inline(always)]
+    #[inline]
     fn prefetch(&self, at: usize, write: bool) {
         let _ = (at, write);
     }
 
-    /// The same bytes, if a [`Coherent`] would treat them exactly so, barriers included. Short
-    /// messages then take a path with fewer checks, whose code is otherwise left out.
-    #[inline(always)]
+    /// The same bytes, if a [`Coherent`] would treat them exactly so, barriers included, and they
+    /// stay where they are for as long as this value lives. Slots are then reached by their address.
+    #[inline]
     #[doc(hidden)]
     fn plain(&self) -> Option<Coherent<'_>> {
         None
@@ -76,7 +114,7 @@ pub struct Regions<M> {
 }
 
 /// Whether `len` bytes at `at` lie within `size`.
-#[inline(always)]
+#[inline]
 pub(crate) const fn fits(at: usize, len: usize, size: usize) -> bool {
     len <= size && at <= size - len
 }

@@ -1,6 +1,6 @@
 //! What users get in place of a reference into shared memory.
 
-use core::ptr::NonNull;
+use core::ptr::{NonNull, slice_from_raw_parts};
 
 use zerocopy::{FromBytes, IntoBytes};
 
@@ -21,7 +21,7 @@ impl<'a, M: Memory> Bytes<'a, M> {
     }
 
     /// Fetches the two ends, where a reader is likeliest to start.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn prefetch(&self) {
         self.memory.prefetch(self.at, false);
         self.memory.prefetch(self.at + self.len.saturating_sub(1), false);
@@ -88,24 +88,34 @@ impl<'a, M: Memory> Packer<'a, M> {
 
     /// Appends `bytes`. Returns `false`, with nothing appended, if they do not fit.
     #[inline]
-    pub fn push(&mut self, mut bytes: &[u8]) -> bool {
+    pub fn push(&mut self, bytes: &[u8]) -> bool {
+        // SAFETY: they are borrowed, and so no part of the region.
+        unsafe { self.push_raw(bytes) }
+    }
+
+    /// # Safety
+    /// As for [`Memory::write_raw`].
+    #[inline]
+    pub(crate) unsafe fn push_raw(&mut self, bytes: *const [u8]) -> bool {
         if !fits(self.len, bytes.len(), self.capacity) {
             return false;
         }
-        while let Some((&byte, rest)) = bytes.split_first() {
-            let (at, last) = (self.at + self.len, self.len + bytes.len() == self.capacity);
-            let whole = if last { bytes.len() } else { bytes.len() & !3 };
-            if let Some((words, rest)) =
-                bytes.split_at_checked(whole).filter(|_| at.is_multiple_of(4) && whole != 0)
-            {
-                self.memory.write(at, words);
-                (self.len, bytes) = (self.len + whole, rest);
-                continue;
+        let (end, mut from) = (self.len + bytes.len(), bytes.cast::<u8>());
+        while self.len != end {
+            let (at, left) = (self.at + self.len, end - self.len);
+            let mut step = if end == self.capacity { left } else { left & !3 };
+            // SAFETY: `left` bytes at `from` are within `bytes`, for which the caller vouches.
+            unsafe {
+                if at.is_multiple_of(4) && step != 0 {
+                    self.memory.write_raw(at, slice_from_raw_parts(from, step));
+                } else {
+                    let before = if at.is_multiple_of(4) { 0 } else { self.word };
+                    (self.word, step) =
+                        (before | u32::from(from.read_volatile()) << (at % 4 * 8), 1);
+                    self.memory.store(at & !3, self.word);
+                }
+                (self.len, from) = (self.len + step, from.add(step));
             }
-            self.word =
-                if at.is_multiple_of(4) { 0 } else { self.word } | u32::from(byte) << (at % 4 * 8);
-            self.memory.store(at & !3, self.word);
-            (self.len, bytes) = (self.len + 1, rest);
         }
         true
     }

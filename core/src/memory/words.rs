@@ -23,35 +23,40 @@ impl Memory for &[AtomicU32] {
     }
 }
 
-pub(super) fn read<M: Memory + ?Sized>(memory: &M, mut at: usize, mut to: &mut [u8]) {
-    while !to.is_empty() {
-        let skip = at % 4;
-        let mut word = memory.load(at - skip) >> (8 * skip);
-        if skip == 0 && to.len() >= 4 {
-            let Some((whole, rest)) = to.split_first_chunk_mut() else { return };
-            *whole = word.to_le_bytes();
-            (at, to) = (at + 4, rest);
-        } else {
-            let Some((part, rest)) = to.split_at_mut_checked(to.len().min(4 - skip)) else {
-                return;
-            };
-            at += part.len();
-            for byte in part {
-                *byte = word as u8;
-                word >>= 8;
+/// # Safety
+/// `to` is writable.
+pub(super) unsafe fn read<M: Memory + ?Sized>(memory: &M, mut at: usize, to: *mut [u8]) {
+    let (end, mut to) = (at + to.len(), to.cast::<u8>());
+    while at != end {
+        let mut word = memory.load(at & !3) >> (at % 4 * 8);
+        // SAFETY: `to` moves on with `at`, and so stays within what the caller vouches for.
+        unsafe {
+            if at.is_multiple_of(4) && end - at >= 4 {
+                to.cast::<u32>().write_unaligned(word.to_le());
+                (at, to) = (at + 4, to.add(4));
+            } else {
+                for _ in 0..(end - at).min(4 - at % 4) {
+                    to.write(word as u8);
+                    (at, to, word) = (at + 1, to.add(1), word >> 8);
+                }
             }
-            to = rest;
         }
     }
 }
 
-pub(super) fn write<M: Memory + ?Sized>(memory: &M, mut at: usize, from: &[u8]) {
-    let (words, tail) = from.as_chunks();
-    for word in words {
-        memory.store(at, u32::from_le_bytes(*word));
-        at += 4;
-    }
-    if !tail.is_empty() {
-        memory.store(at, tail.iter().rev().fold(0, |word, &byte| word << 8 | u32::from(byte)));
+/// # Safety
+/// `from` is readable.
+pub(super) unsafe fn write<M: Memory + ?Sized>(memory: &M, mut at: usize, from: *const [u8]) {
+    let (mut left, mut from) = (from.len(), from.cast::<u8>());
+    // SAFETY: `left` bytes at `from` are always within what the caller vouches for.
+    unsafe {
+        while left >= 4 {
+            memory.store(at, u32::from_le(from.cast::<u32>().read_unaligned()));
+            (at, from, left) = (at + 4, from.add(4), left - 4);
+        }
+        if left != 0 {
+            let byte = |index| u32::from(from.add(index).read());
+            memory.store(at, (0..left).rev().fold(0, |word, index| word << 8 | byte(index)));
+        }
     }
 }

@@ -7,7 +7,6 @@ use core::cmp::Ordering;
 
 use zerocopy::{FromBytes, Immutable, IntoBytes, TryFromBytes};
 
-use super::copy_start;
 use crate::layout::{self, Capabilities, TYPE_COMPLEX, TYPE_FLOAT, TYPE_SIGNED, TYPE_UNSIGNED};
 
 /// What an atomic makes of each target number. A comparison has the comparand on its left.
@@ -262,7 +261,7 @@ pub(crate) fn float(operation: Operation, number: NumberType, inputs: [Bits; 3])
     fn typed<T: Arithmetic + Number>(operation: Operation, inputs: [Bits; 3]) -> Bits {
         let read = |bits: Bits| T::read_from_prefix(&bits).map_or(T::new_zeroed(), |(it, _)| it);
         let mut bits = [0; 16];
-        copy_start(&mut bits, combine(operation, inputs.map(read)).as_bytes());
+        let _ = combine(operation, inputs.map(read)).write_to_prefix(&mut bits);
         bits
     }
     match number {

@@ -49,13 +49,13 @@ impl Label {
     }
 
     /// The same label, with a tag.
-    #[inline(always)]
+    #[inline]
     pub const fn with_tag(self, tag: u64) -> Self {
         Self { tag, flags: self.flags | FLAG_TAGGED as u32, ..self }
     }
 
     /// The same label, with or without 64 bits for the receiver's completion.
-    #[inline(always)]
+    #[inline]
     pub const fn with_data(self, data: Option<u64>) -> Self {
         match data {
             Some(data) => Self { data, flags: self.flags | FLAG_REMOTE_DATA as u32, ..self },
@@ -63,37 +63,37 @@ impl Label {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     const fn has(&self, flag: u8) -> bool {
         self.flags & flag as u32 != 0
     }
 
     /// Whether it has no tag and no data.
-    #[inline(always)]
+    #[inline]
     pub const fn is_bare(&self) -> bool {
         self.flags == 0
     }
 
     /// Whether it is for a handler.
-    #[inline(always)]
+    #[inline]
     pub const fn is_active(&self) -> bool {
         self.has(FLAG_ACTIVE)
     }
 
     /// Its tag, if it is tagged.
-    #[inline(always)]
+    #[inline]
     pub const fn tag(&self) -> Option<u64> {
         if self.has(FLAG_TAGGED) { Some(self.tag) } else { None }
     }
 
     /// Its tag, or 0 if it has none.
-    #[inline(always)]
+    #[inline]
     pub const fn tag_or_zero(&self) -> u64 {
         self.tag
     }
 
     /// Its 64 bits for the receiver's completion, if it has any.
-    #[inline(always)]
+    #[inline]
     pub const fn data(&self) -> Option<u64> {
         if self.has(FLAG_REMOTE_DATA) { Some(self.data) } else { None }
     }
@@ -107,13 +107,19 @@ impl Label {
         Ok(Self { tag, data, flags: flags.into() })
     }
 
+    /// `TAGGED`, `REMOTE_DATA` and `ACTIVE`, as in a frame.
+    #[inline]
+    pub(crate) const fn flags(&self) -> u32 {
+        self.flags
+    }
+
     /// The head of a frame with this label. Its body must start with [`records`](Self::records).
-    #[inline(always)]
+    #[inline]
     pub(crate) fn head(&self, kind: u8) -> Head {
         Head { kind, flags: Flags::from_bits_retain(self.flags as u8), tag: self.tag }
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn records(&self) -> &[u8] {
         if self.has(FLAG_REMOTE_DATA) { self.data.as_bytes() } else { &[] }
     }
@@ -126,7 +132,7 @@ impl Label {
 }
 
 /// The credit that a message costs when `len` bytes of it travel unasked.
-#[inline(always)]
+#[inline]
 pub const fn cost(len: usize) -> usize {
     len.saturating_add(MESSAGE_COST as usize)
 }
@@ -176,7 +182,7 @@ pub struct Sender {
 
 impl Sender {
     /// A sender that pays for the whole message before it starts, or else as it goes.
-    #[inline(always)]
+    #[inline]
     pub const fn new(prepaid: bool) -> Self {
         Self { state: State::New, prepaid, first: 0, last: 0, sent: 0 }
     }
@@ -212,7 +218,7 @@ impl Sender {
 
     /// [`pump`](Self::pump), for a caller that knows `prepaid` at compile time, and sends any
     /// `STOP` itself.
-    #[inline(always)]
+    #[inline]
     pub(super) fn pump_as<P: Port, S: Source + ?Sized>(
         &mut self,
         link: &mut Link<P>,
@@ -228,7 +234,7 @@ impl Sender {
                 return Poll::Ready(Ok(()));
             }
             // The pool may just have turned out to have no memory.
-            let whole = whole && (!P::COMMITS || len <= label.frame_limit(link));
+            let whole = whole && (P::PROFILE.compact || len <= label.frame_limit(link));
             if whole || !self.start(link, label, len, prepaid) {
                 return Poll::Pending;
             }

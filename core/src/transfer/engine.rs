@@ -85,10 +85,6 @@ pub enum Copying {
 /// An engine touches only the bytes of the jobs that it is given, and none of a job's bytes once it
 /// has said that the copy has ended or [`finish`](Self::finish) has returned.
 pub unsafe trait CopyEngine {
-    /// Whether there can be [`routes`](Self::routes). If not, the code for them is left out.
-    #[doc(hidden)]
-    const RACES: bool = false;
-
     /// Where to keep the times by which a link chooses between a pull and SAR, for an engine whose
     /// pulls are over when `start` returns. Without any, what can be pulled is pulled.
     #[doc(hidden)]

@@ -73,7 +73,7 @@ impl Routes {
 }
 
 #[derive(Debug)]
-pub(crate) struct Hedge {
+pub struct Hedge {
     pub sar: sar::Receiver,
     pull: Pull,
     /// Everything from here on has been pulled.

@@ -29,5 +29,4 @@ pub use engine::{CopyEngine, Copying, Job, Limits, Ticket};
 pub use hedge::Routes;
 #[doc(hidden)]
 pub use race::Race;
-pub(crate) use spans::copy_start;
 pub use spans::{Sink, Spans};

@@ -7,7 +7,7 @@ use crate::link::{Buffer, Extent, Link, LinkError, Port, Source};
 
 /// A [`sar::Sender`] with at most one buffer that the engine is filling.
 #[derive(Debug)]
-pub(crate) struct Sender {
+pub struct Sender {
     sar: sar::Sender,
     filling: Option<Filling>,
 }
@@ -38,7 +38,7 @@ impl Sender {
     /// # Safety
     /// `from` stays valid until this sender is done or is stopped.
     pub unsafe fn pump<P: Port + CopyEngine>(&mut self, link: &mut Link<P>, from: &Spans) -> bool {
-        if !P::COPIES {
+        if !P::PROFILE.copies {
             return self.sar.pump(link, from);
         }
         let offset = self.sar.left.start;
@@ -100,7 +100,7 @@ impl Sender {
 
 /// A [`sar::Receiver`] with at most one segment that the engine is draining.
 #[derive(Debug)]
-pub(crate) struct Receiver {
+pub struct Receiver {
     sar: sar::Receiver,
     /// The segment is kept as first seen: the peer may rewrite its frame during the copy.
     draining: Option<(Ticket, Extent)>,
@@ -126,7 +126,7 @@ impl Receiver {
         segment: Extent,
         to: &mut Spans,
     ) -> Result<bool, LinkError> {
-        if !P::COPIES {
+        if !P::PROFILE.copies {
             return self.sar.take(&link.regions().peer, segment, to).map(|()| true);
         }
         let engine = link.port_mut();

@@ -19,12 +19,12 @@ pub(crate) const SEGMENT_BURST: usize = 4 << 20;
 
 /// Whether a receiver on this port ever takes bytes from where an offer says that they lie.
 pub(crate) const fn can_pull<P: Port>() -> bool {
-    P::COPIES || P::SERVICES.intersects(Capabilities::LOANS.union(Capabilities::SEGMENTS))
+    P::PROFILE.copies || P::PROFILE.has(Capabilities::LOANS.union(Capabilities::SEGMENTS))
 }
 
 /// Where an offered message lies.
 #[derive(Clone, Debug)]
-pub(crate) enum Remote {
+pub enum Remote {
     /// In the sender's private memory. Without spans, it cannot be pulled.
     Private(heapless::Vec<Span, { Spans::MAX }, u8>),
     /// In memory that this side can map: the segment with this name, or else the sender's region.
@@ -54,7 +54,7 @@ impl Remote {
     #[inline]
     fn locate<'l, P: Port>(&self, link: &'l mut Link<P>) -> Option<(&'l P::Memory, u64)> {
         match *self {
-            _ if !P::SERVICES.intersects(Capabilities::LOANS | Capabilities::SEGMENTS) => None,
+            _ if !P::PROFILE.has(Capabilities::LOANS | Capabilities::SEGMENTS) => None,
             Self::Shared { segment: Some(name), offset, .. } => {
                 Some((link.port_mut().segment(name, false)?, offset))
             }
@@ -75,7 +75,7 @@ impl Remote {
     }
 }
 
-pub(crate) enum Pulled {
+pub enum Pulled {
     /// A piece is in flight, or has come and others are left.
     Busy,
     Done,
@@ -87,7 +87,7 @@ pub(crate) enum Pulled {
 }
 
 #[derive(Debug)]
-pub(crate) struct Pull {
+pub struct Pull {
     from: Remote,
     left: Range<usize>,
     running: Option<(Ticket, usize)>,
@@ -136,7 +136,7 @@ impl Pull {
             }
             Copying::BadAddress if link.offers_stand(revocations) => Pulled::BadAddress,
             Copying::Done
-                if P::SERVICES.contains(Capabilities::LOANS)
+                if P::PROFILE.has(Capabilities::LOANS)
                     && self.from.protocol() == Protocol::Loan =>
             {
                 Pulled::Void

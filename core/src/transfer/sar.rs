@@ -82,7 +82,7 @@ impl Sender {
             if len != 0 && link.send(self.head, &[], source, self.left.start, len) {
                 link.spend(if self.metered { len } else { 0 });
                 self.left.start += len;
-            } else if !P::COMMITS || len <= link.frame_limit(0) {
+            } else if P::PROFILE.compact || len <= link.frame_limit(0) {
                 // Otherwise the pool has just turned out to have no memory, and slots must do.
                 break;
             }

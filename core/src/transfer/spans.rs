@@ -6,7 +6,7 @@ use core::ptr::slice_from_raw_parts_mut;
 
 use crate::layout::MAX_SPANS;
 use crate::link::Source;
-use crate::memory::{Memory, Packer};
+use crate::memory::{self, Memory, Packer};
 
 /// Room for bytes that arrive, in one piece or several.
 pub trait Sink {
@@ -18,7 +18,7 @@ pub trait Sink {
 }
 
 impl Sink for [u8] {
-    #[inline(always)]
+    #[inline]
     fn capacity(&self) -> usize {
         self.len()
     }
@@ -31,21 +31,25 @@ impl Sink for [u8] {
     }
 }
 
-/// Copies as many bytes as both slices have.
+/// Copies as many bytes as both have.
+///
+/// # Safety
+/// `to` is writable, `from` is readable, and they do not overlap.
 #[inline]
-pub(crate) fn copy_start(to: &mut [u8], from: &[u8]) {
-    // SAFETY: both have that many, and one is borrowed exclusively. `copy_from_slice` can panic.
-    unsafe { to.as_mut_ptr().copy_from_nonoverlapping(from.as_ptr(), to.len().min(from.len())) }
+unsafe fn copy_start(to: *mut [u8], from: *const [u8]) {
+    // SAFETY: the caller vouches for both, and both have that many.
+    unsafe { memory::copy(from.cast(), to.cast(), to.len().min(from.len())) }
 }
 
-/// Part of a buffer. No more is ever borrowed: the rest of registered memory may be in use or unmapped.
-#[inline(always)]
+/// Part of a buffer.
+#[inline]
 fn within(buffer: *mut [u8], offset: usize, len: usize) -> Option<*mut [u8]> {
     let start = buffer.cast::<u8>().wrapping_add(offset);
     (len <= buffer.len().checked_sub(offset)?).then(|| slice_from_raw_parts_mut(start, len))
 }
 
 /// Up to [`Spans::MAX`] buffers that an operation treats as one. It does not own or borrow them.
+// They may lie in a segment that a peer writes, so no reference to them is ever made.
 #[derive(Debug, Default)]
 pub struct Spans {
     parts: heapless::Vec<*mut [u8], { Self::MAX }>,
@@ -65,7 +69,7 @@ impl Spans {
     /// Until the operation that takes this value completes, the buffer stays allocated and nothing
     /// else writes it. If that fills it, as a receive or a read does, or if the value is used as a
     /// [`Sink`], it is writable and nothing else reads it.
-    #[inline(always)]
+    #[inline]
     pub unsafe fn one(buffer: *const [u8]) -> Self {
         let mut spans = Self { parts: heapless::Vec::new(), len: buffer.len() };
         let _ = spans.parts.push(buffer.cast_mut());
@@ -109,9 +113,24 @@ impl Spans {
 
     /// Copies `bytes` to `offset` and on, as far as they fit.
     pub(crate) fn write(&mut self, offset: usize, bytes: &[u8]) {
-        self.fill(offset, bytes.len(), |done, piece| {
-            copy_start(piece, bytes.get(done..).unwrap_or_default());
+        self.each(offset, bytes.len(), |done, piece| {
+            // SAFETY: the constructor was promised this buffer for writing.
+            unsafe { copy_start(piece, bytes.get(done..).unwrap_or_default()) }
         });
+    }
+
+    /// Fills `to` from `offset` on, as far as there are bytes.
+    pub(crate) fn read(&self, offset: usize, to: &mut [u8]) {
+        self.each(offset, to.len(), |done, piece| {
+            // SAFETY: the constructor was promised this buffer.
+            unsafe { copy_start(to.get_mut(done..).unwrap_or_default(), piece) }
+        });
+    }
+
+    /// The buffer, if there is just one.
+    #[inline]
+    pub(crate) fn only(&self) -> Option<Raw> {
+        if let [bytes] = self.parts[..] { Some(Raw(bytes)) } else { None }
     }
 
     /// The buffers.
@@ -136,29 +155,54 @@ impl Spans {
 
     /// Calls `each` with the pieces of `len` bytes from `offset` on, and how far in each starts.
     #[inline]
-    pub(crate) fn read(&self, offset: usize, len: usize, mut each: impl FnMut(usize, &[u8])) {
+    pub(crate) fn each(&self, offset: usize, len: usize, mut each: impl FnMut(usize, *mut [u8])) {
         let mut done = 0;
         while let Some(piece) = self.piece(offset + done, len - done) {
-            // SAFETY: the piece is within a buffer that the constructor was promised.
-            each(done, unsafe { &*piece });
+            each(done, piece);
             done += piece.len();
         }
     }
 
-    /// As [`read`](Self::read), for the buffers of a receive.
+    /// These bytes, if the first buffer has them all. Small processors do without this look.
     #[inline]
-    pub(crate) fn fill(
-        &mut self,
-        offset: usize,
-        len: usize,
-        mut each: impl FnMut(usize, &mut [u8]),
-    ) {
-        let mut done = 0;
-        while let Some(piece) = self.piece(offset + done, len - done) {
-            // SAFETY: the piece is within a buffer that the constructor was promised for writing.
-            each(done, unsafe { &mut *piece });
-            done += piece.len();
-        }
+    fn in_first(&self, offset: usize, len: usize) -> Option<*mut [u8]> {
+        within(*self.parts.first().filter(|_| usize::BITS == 64)?, offset, len)
+    }
+
+    fn gather(&self, offset: usize, len: usize, region: &impl Memory, at: usize) {
+        let mut packer = Packer::new(region, at, len);
+        // SAFETY: the constructor was promised each buffer.
+        self.each(offset, len, |_, piece| _ = unsafe { packer.push_raw(piece) });
+    }
+
+    fn scatter(&mut self, offset: usize, len: usize, region: &impl Memory, at: usize) {
+        // SAFETY: the constructor was promised each buffer for writing.
+        self.each(offset, len, |done, piece| unsafe { region.read_raw(at + done, piece) });
+    }
+}
+
+/// One buffer of a list, for as long as the list's promise holds.
+#[derive(Clone, Copy)]
+pub(crate) struct Raw(*mut [u8]);
+
+impl From<Raw> for Spans {
+    #[inline]
+    fn from(Raw(bytes): Raw) -> Self {
+        // SAFETY: it was promised to a list already.
+        unsafe { Self::one(bytes) }
+    }
+}
+
+impl Source for Raw {
+    #[inline]
+    fn size(&self) -> usize {
+        self.0.len()
+    }
+
+    #[inline]
+    fn copy_to(&self, offset: usize, len: usize, region: &impl Memory, at: usize) {
+        // SAFETY: the list's constructor was promised this buffer.
+        within(self.0, offset, len).inspect(|&bytes| unsafe { region.write_raw(at, bytes) });
     }
 }
 
@@ -168,19 +212,13 @@ impl Source for Spans {
         self.len
     }
 
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     fn copy_to(&self, offset: usize, len: usize, region: &impl Memory, at: usize) {
-        if cfg!(not(target_os = "none"))
-            && let [part] = self.parts[..]
-        {
-            if let Some(bytes) = within(part, offset, len) {
-                // SAFETY: the constructor was promised this buffer.
-                region.write(at, unsafe { &*bytes });
-            }
-            return;
+        match self.in_first(offset, len) {
+            // SAFETY: the constructor was promised this buffer.
+            Some(bytes) => unsafe { region.write_raw(at, bytes) },
+            None => self.gather(offset, len, region, at),
         }
-        let mut packer = Packer::new(region, at, len);
-        self.read(offset, len, |_, piece| _ = packer.push(piece));
     }
 }
 
@@ -192,16 +230,11 @@ impl Sink for Spans {
 
     #[cfg_attr(not(target_os = "none"), inline(always))]
     fn copy_from(&mut self, offset: usize, len: usize, region: &impl Memory, at: usize) {
-        if cfg!(not(target_os = "none"))
-            && let [part] = self.parts[..]
-        {
-            if let Some(room) = within(part, offset, len.min(part.len().saturating_sub(offset))) {
-                // SAFETY: the constructor was promised this buffer for writing.
-                region.read(at, unsafe { &mut *room });
-            }
-            return;
+        match self.in_first(offset, len) {
+            // SAFETY: the constructor was promised this buffer for writing.
+            Some(room) => unsafe { region.read_raw(at, room) },
+            None => self.scatter(offset, len, region, at),
         }
-        self.fill(offset, len, |done, piece| region.read(at + done, piece));
     }
 }
 

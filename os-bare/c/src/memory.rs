@@ -73,16 +73,32 @@ impl Memory for Region {
     }
 
     fn read(&self, at: usize, to: &mut [u8]) {
-        match self.window.is_normal_memory() {
-            true => Cached::new(self.bytes, self).read(at, to),
-            false => self.words().read(at, to),
-        }
+        // SAFETY: it is borrowed exclusively, and so no part of the region.
+        unsafe { self.read_raw(at, to) }
     }
 
     fn write(&self, at: usize, from: &[u8]) {
-        match self.window.is_normal_memory() {
-            true => Cached::new(self.bytes, self).write(at, from),
-            false => self.words().write(at, from),
+        // SAFETY: no slice of bytes overlaps the region.
+        unsafe { self.write_raw(at, from) }
+    }
+
+    unsafe fn read_raw(&self, at: usize, to: *mut [u8]) {
+        // SAFETY: the caller makes the same promise.
+        unsafe {
+            match self.window.is_normal_memory() {
+                true => Cached::new(self.bytes, self).read_raw(at, to),
+                false => self.words().read_raw(at, to),
+            }
+        }
+    }
+
+    unsafe fn write_raw(&self, at: usize, from: *const [u8]) {
+        // SAFETY: as above.
+        unsafe {
+            match self.window.is_normal_memory() {
+                true => Cached::new(self.bytes, self).write_raw(at, from),
+                false => self.words().write_raw(at, from),
+            }
         }
     }
 

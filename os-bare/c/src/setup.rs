@@ -32,7 +32,7 @@ unsafe fn init(window: Described, config: &Config, plan: Plan) -> Result<*mut Sh
     unsafe {
         let link = window.builder()?.services::<SERVICES>();
         let (peers, ops, store) = (&mut *plan.peers, &mut *plan.ops, &mut *plan.store);
-        let storage = Storage { peers, ops, store, buckets: &mut [] };
+        let storage = Storage { peers, ops, store };
         let services = Services::new()
             .active(fill(plan.handlers, || None), fill(plan.buffers, || 0), config.active_limit())
             .memory(&mut *plan.keys, &mut *plan.targets);

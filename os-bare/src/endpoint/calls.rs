@@ -182,7 +182,7 @@ impl<'s, P: AnyPort, L: Lock, const LINKS: usize> Endpoint<'s, P, L, LINKS> {
     /// A peer's write or active message may be waiting for the entry of an operation that is over.
     #[inline(always)]
     fn on_free_entry(&self) {
-        if P::SERVICES.bits() & (ACTIVE | RMA) != 0 {
+        if P::PROFILE.services.bits() & (ACTIVE | RMA) != 0 {
             self.doorbell.wake();
         }
     }

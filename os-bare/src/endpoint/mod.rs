@@ -95,7 +95,7 @@ where
         services: Services<'s>,
     ) -> Result<Self, SetupError> {
         let Storage { peers, ops, store } = storage;
-        let storage = endpoint::Storage { peers, ops, store, buckets: &mut [] };
+        let storage = endpoint::Storage { peers, ops, store };
         Self::with_slices(links, storage, config, services)
     }
 
@@ -198,7 +198,8 @@ impl<'s, P: AnyPort, L: Lock, const LINKS: usize> Endpoint<'s, P, L, LINKS> {
         self.with(|state| state.status(link))?
     }
 
-    /// The peer whose session ended last, and why. Each is given once.
+    /// The peer whose session ended last, and why. Each is given once, and once more with
+    /// [`End::Evicted`] if it had left messages that a new session could not wait for.
     pub fn take_ended(&self) -> Option<(PeerId, End)> {
         self.with(|state| state.ended.take())?
     }

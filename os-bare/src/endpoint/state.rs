@@ -50,6 +50,10 @@ impl<'s, P: AnyPort, const LINKS: usize> State<'s, P, LINKS> {
                     log!(error, "refused the peer: {}", error);
                     *refused = Some(error);
                 }
+                Some(WindowEvent::Evicted(peer)) => {
+                    log!(warn, "dropped the unreceived messages of {}", peer);
+                    self.ended = Some((peer, End::Evicted));
+                }
                 None => {}
             }
             stale |= window.is_stale();

@@ -3,8 +3,6 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use transom_core::memory::prefetch;
-
 use crate::transport::port::Core;
 use crate::transport::segment::Passed;
 use crate::{OpId, PeerId, View};
@@ -61,14 +59,6 @@ impl Held {
         if !self.pins.is_empty() {
             self.pins.remove(&pinned);
         }
-    }
-
-    /// Hints that an operation's entry will soon be taken.
-    #[inline(always)]
-    pub fn expect(&self, op: OpId) {
-        let start = self.ops.as_ptr().wrapping_add(op.index());
-        prefetch(start.addr(), true);
-        prefetch(start.wrapping_add(1).addr() - 1, true);
     }
 
     pub fn buffer(&self, op: OpId) -> Option<&[u8]> {

@@ -25,6 +25,9 @@ use crate::transport::roster::Roster;
 use crate::transport::window::Windows;
 use crate::{Config, LinkError, SetupError};
 
+/// With up to this many peers none is left idle, and so each poll finds all that has come.
+const FEW: usize = 8;
+
 pub(crate) struct Driver {
     // Dropped before the buffers that its operations point to.
     pub engine: Engine,
@@ -72,6 +75,8 @@ impl Driver {
     }
 
     fn split(&mut self) -> (Transports<'_>, Context<'_>) {
+        // A carrier may come into use, which each call must then serve.
+        self.ticker.hurry();
         let Self { engine, poller, notices, config, roster, board, .. } = self;
         let cx = Context { core: engine, poller, notices, config, roster, monitor: board };
         ((&mut self.local, &mut self.windows, &mut self.carriers), cx)
@@ -118,8 +123,9 @@ impl Driver {
         self.spinner.allow_tight_polls(!self.carriers.is_busy());
         self.reap();
         self.held.sweep(&self.engine);
+        self.engine.trim();
         if self.ticker.done() {
-            any |= self.engine.sweep(|port| port.medium.rings_by_name());
+            any |= self.engine.sweep(FEW, |port| port.medium.rings_by_name());
         }
         any
     }
@@ -145,6 +151,8 @@ impl Driver {
             endpoint::Wait::ForDoorbell => NEVER,
         };
         let all: [&dyn Transport; 3] = [&self.local, &self.windows, &self.carriers];
-        Some(all.iter().fold(until, |until, it| until.min(it.deadline(&self.poller, now))))
+        Some(all.iter().fold(until.min(self.engine.trim_due()), |until, it| {
+            until.min(it.deadline(&self.poller, now))
+        }))
     }
 }

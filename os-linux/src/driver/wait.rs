@@ -6,8 +6,8 @@ use super::Driver;
 use super::waiter::{Next, Wait};
 use crate::{Completion, Event};
 
-/// How often a wait takes the shortcut, before it looks at its deadline.
-const SHORTCUTS: u32 = 8;
+/// How many frames a wait takes one by one, before it looks at its deadline and makes full progress.
+const STEPS: u32 = 8;
 
 /// What one try at a blocking call gave.
 pub(crate) enum Attempt<T> {
@@ -18,16 +18,22 @@ pub(crate) enum Attempt<T> {
 
 impl Driver {
     /// Serves the descriptors and the other links if that is due. Every call passes through here.
-    #[inline(always)]
+    #[inline]
     pub fn tick(&mut self) -> bool {
-        if self.ticker.is_due() || self.engine.has_ended() {
-            return self.keep_house();
-        }
-        self.carriers.is_busy() && self.poll_carriers()
+        self.ticker.may_be_due() && self.keep_house()
     }
 
-    #[inline(never)]
+    /// The same, after progress that may have ended a link.
+    #[inline]
+    pub fn tick_and_reap(&mut self) -> bool {
+        if self.engine.has_ended() { self.keep_house() } else { self.tick() }
+    }
+
+    #[cold]
     fn keep_house(&mut self) -> bool {
+        if !self.ticker.is_due() && !self.engine.has_ended() {
+            return self.carriers.is_busy() && self.poll_carriers();
+        }
         let moved = self.serve(0) | self.engine.progress();
         self.board.publish_if_due(&mut self.engine);
         moved
@@ -50,11 +56,8 @@ impl Driver {
                 Attempt::Again(moved) => moved,
             };
             self.panics.resume();
-            if moved {
-                self.ticker.hurry();
-            }
             // News from housekeeping needs another attempt before any sleep.
-            let moved = self.tick() | moved;
+            let moved = self.tick_and_reap() | moved;
             match self.spinner.next(&mut wait, moved) {
                 Next::Poll => {}
                 Next::Sleep(now) => self.sleep(now, deadline),
@@ -77,23 +80,31 @@ impl Driver {
         deadline: u64,
         mut look: impl FnMut(&mut Self) -> Option<T>,
     ) -> Option<T> {
-        for _ in 0..SHORTCUTS {
-            if let Some(found) = look(self) {
-                return Some(found);
-            }
-            if !self.engine.serve_short(self.spinner.tight_polls()) {
-                break;
-            }
+        if let Some(found) = look(self) {
+            return Some(found);
         }
-        self.watch_slowly(deadline, look)
+        if self.engine.step()
+            && let Some(found) = look(self)
+        {
+            return Some(found);
+        }
+        self.keep_watching(deadline, look)
     }
 
+    /// The same, after a look that has found nothing.
     #[inline(never)]
-    fn watch_slowly<T>(
+    pub fn keep_watching<T>(
         &mut self,
         deadline: u64,
         mut look: impl FnMut(&mut Self) -> Option<T>,
     ) -> Option<T> {
+        for _ in 0..STEPS {
+            if !(self.engine.await_frame(self.spinner.tight_polls()) && self.engine.step()) {
+                break;
+            } else if let Some(found) = look(self) {
+                return Some(found);
+            }
+        }
         let found = look(self).or_else(|| {
             self.block(deadline, |driver| {
                 let moved = driver.engine.progress();
@@ -112,7 +123,7 @@ impl Driver {
 
     #[inline]
     pub fn event(&mut self) -> Option<Event> {
-        self.tick();
+        self.tick_and_reap();
         self.queued_event()
     }
 

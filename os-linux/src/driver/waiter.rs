@@ -5,51 +5,38 @@ use crate::sys::clock::{self, MILLISECOND};
 
 /// How often a side that never sleeps looks for new peers and dead ones.
 const HOUSEKEEPING: u64 = 10 * MILLISECOND;
-/// The most calls between two looks at the coarse clock.
-const MAX_STRIDE: u32 = 64;
 /// How many idle polls go between two looks at the exact clock.
 const SPIN_STRIDE: u32 = 32;
-/// How often a receive looks at its one link before it looks at anything else: about 2 µs.
+/// How often a receive looks at its links before it looks at anything else: about 2 µs.
 const TIGHT_POLLS: u32 = 4096;
 /// Every so many waits spin in full, to find out whether that pays again.
 const PROBE_EVERY: u32 = 64;
 
-/// Says when housekeeping is due, for less than the cost of a clock reading per call.
+/// Says when housekeeping is due. Each call asks it, since any may be the first after a long pause.
 #[derive(Default)]
 pub(crate) struct Ticker {
-    countdown: u32,
-    stride: u32,
-    last: u64,
+    /// The epoch in which the clock was last read, or an earlier one.
+    epoch: u32,
     due: u64,
     sweep: u64,
 }
 
 impl Ticker {
-    #[inline(always)]
+    /// Whether [`is_due`](Self::is_due) is worth asking.
+    #[inline]
+    pub fn may_be_due(&self) -> bool {
+        clock::epoch() != self.epoch
+    }
+
     pub fn is_due(&mut self) -> bool {
-        match self.countdown.checked_sub(1) {
-            Some(left) => {
-                self.countdown = left;
-                false
-            }
-            None => self.look(),
-        }
+        self.epoch = clock::epoch();
+        clock::coarse() >= self.due
     }
 
-    /// Calls that come fast share a reading, and slow ones each take their own.
-    #[inline(never)]
-    fn look(&mut self) -> bool {
-        let now = clock::coarse();
-        self.stride = if now == self.last { (self.stride * 2 + 1).min(MAX_STRIDE) } else { 0 };
-        (self.countdown, self.last) = (self.stride, now);
-        now >= self.due
-    }
-
-    /// Makes the next call read the clock. A program that polls may pause before it, and a long
-    /// transfer may have taken its time.
-    #[inline(always)]
+    /// Makes the next call ask.
+    #[inline]
     pub fn hurry(&mut self) {
-        self.countdown = 0;
+        self.epoch = self.epoch.wrapping_sub(1);
     }
 
     /// Notes that the descriptors have been served. Returns whether a sweep of the peers is due too.

@@ -27,7 +27,7 @@ pub unsafe fn copy(from: *const u8, to: *mut u8, len: usize, streaming: bool) {
             true if x86::has_avx() => x86::copy::<true>(from, to, len),
             #[cfg(target_arch = "x86_64")]
             _ if *x86::LOOP_WINS => x86::copy::<false>(from, to, len),
-            _ => from.copy_to_nonoverlapping(to, len),
+            _ => transom_core::memory::copy(from, to, len),
         }
         std::arch::asm!("/* {} {} */", in(reg) from, in(reg) to, options(nostack, preserves_flags));
     }

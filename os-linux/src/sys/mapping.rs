@@ -51,18 +51,6 @@ impl Mapping {
         Ok(Self { base: NonNull::new(base.cast()).ok_or(Errno::NOMEM)?, len })
     }
 
-    /// Asks for huge pages beyond the first 2 MiB of a lazy mapping that is used from its start.
-    /// They at most double its cost, and spare a large table the misses in the TLB.
-    pub fn grow_by_huge_pages(&self) {
-        const SMALL: usize = 2 << 20;
-        if let Some(rest) = self.len.checked_sub(SMALL) {
-            // SAFETY: the range is within the mapping, and this advice changes no contents.
-            let _ = unsafe {
-                mm::madvise(self.base.add(SMALL).as_ptr().cast(), rest, mm::Advice::LinuxHugepage)
-            };
-        }
-    }
-
     pub fn base(&self) -> NonNull<u8> {
         self.base
     }

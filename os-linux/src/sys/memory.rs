@@ -99,26 +99,38 @@ impl Memory {
         len < copy::LONG && !matches!(self.kind, Kind::Device | Kind::DmaBuf)
     }
 
+    /// # Safety
+    /// As for [`memory::Memory::read_raw`].
     #[inline(never)]
-    fn read_other(&self, at: usize, to: &mut [u8]) {
-        if let Some(device) = self.device() {
-            memory::Memory::read(&device, at, to);
-        } else if let Some(from) = self.region.range(at, to.len()) {
-            let (buffer, start) = (self.dma_buf(), from.addr().get());
-            let _access = buffer.as_ref().map(|buffer| buffer.read(start..start + to.len()));
-            // SAFETY: the source is within the region, which no `&mut` slice overlaps.
-            unsafe { copy::copy(from.cast().as_ptr(), to.as_mut_ptr(), to.len(), false) }
+    unsafe fn read_other(&self, at: usize, to: *mut [u8]) {
+        // SAFETY: the source is within the region, and the caller vouches for the target.
+        unsafe {
+            if let Some(device) = self.device() {
+                memory::Memory::read_raw(&device, at, to);
+            } else if let Some(from) = self.region.range(at, to.len()) {
+                let (buffer, start) = (self.dma_buf(), from.addr().get());
+                let _access = buffer.as_ref().map(|buffer| buffer.read(start..start + to.len()));
+                copy::copy(from.cast().as_ptr(), to.cast(), to.len(), false);
+            }
         }
     }
 
+    /// # Safety
+    /// As for [`memory::Memory::write_raw`].
     #[inline(never)]
-    fn write_other(&self, at: usize, from: &[u8]) {
-        let streaming = self.kind == Kind::Streaming;
-        if let Some(device) = self.device() {
-            memory::Memory::write(&device, at, from);
-        } else if let Some(to) = self.region.range(at, from.len()) {
-            // SAFETY: the target is within the region, which no slice of bytes overlaps.
-            unsafe { copy::copy(from.as_ptr(), to.cast().as_ptr(), from.len(), streaming) }
+    unsafe fn write_other(&self, at: usize, from: *const [u8]) {
+        // SAFETY: the target is within the region, and the caller vouches for the source.
+        unsafe {
+            if let Some(device) = self.device() {
+                memory::Memory::write_raw(&device, at, from);
+            } else if let Some(to) = self.region.range(at, from.len()) {
+                copy::copy(
+                    from.cast(),
+                    to.cast().as_ptr(),
+                    from.len(),
+                    self.kind == Kind::Streaming,
+                );
+            }
         }
     }
 }
@@ -151,14 +163,45 @@ impl memory::Memory for Memory {
 
     #[inline(always)]
     fn read(&self, at: usize, to: &mut [u8]) {
-        if self.is_plain(to.len()) { self.region.read(at, to) } else { self.read_other(at, to) }
+        // SAFETY: it is borrowed exclusively, and so no part of the region.
+        if self.is_plain(to.len()) {
+            self.region.read(at, to)
+        } else {
+            unsafe { self.read_other(at, to) }
+        }
     }
 
     #[inline(always)]
     fn write(&self, at: usize, from: &[u8]) {
-        match self.is_plain(from.len()) {
-            true => self.region.write(at, from),
-            false => self.write_other(at, from),
+        // SAFETY: no slice of bytes overlaps the region.
+        if self.is_plain(from.len()) {
+            self.region.write(at, from)
+        } else {
+            unsafe { self.write_other(at, from) }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn read_raw(&self, at: usize, to: *mut [u8]) {
+        // SAFETY: the caller makes the same promise.
+        unsafe {
+            if self.is_plain(to.len()) {
+                self.region.read_raw(at, to)
+            } else {
+                self.read_other(at, to)
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn write_raw(&self, at: usize, from: *const [u8]) {
+        // SAFETY: as above.
+        unsafe {
+            if self.is_plain(from.len()) {
+                self.region.write_raw(at, from)
+            } else {
+                self.write_other(at, from)
+            }
         }
     }
 

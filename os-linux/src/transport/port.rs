@@ -9,7 +9,7 @@ use std::sync::Arc;
 use transom_core::bridge::Counts;
 use transom_core::endpoint;
 use transom_core::layout::Capabilities;
-use transom_core::link::{self, Counters, PoolEntry};
+use transom_core::link::{self, Counters, PoolEntry, Profile};
 use transom_core::transfer::{CopyEngine, Copying, Job, Limits, Routes};
 
 use super::segment::{Backing, Passed};
@@ -21,11 +21,10 @@ use crate::{PeerCopy, PeerPath};
 const PULL_LIMIT: usize = 4 << 20;
 
 /// All that the core offers beside messages.
-pub(crate) const SERVICES: Capabilities =
-    Capabilities::all().difference(Capabilities::MATCHING.union(Capabilities::PEER_COPY));
+pub(crate) const SERVICES: Capabilities = <Port as link::Port>::PROFILE.services;
 
 pub(crate) type Link = link::Link<Port>;
-/// The `'static` is a fiction: the storage lives exactly as long as the engine that holds this.
+/// The `'static` is a fiction: the handlers live exactly as long as the engine that holds this.
 pub(crate) type Core = endpoint::Endpoint<'static, Port>;
 
 /// A transport's half of one link. It owns the mappings of the link's regions. The defaults are
@@ -82,11 +81,6 @@ pub(crate) trait Medium: Any + Send {
         None
     }
 
-    /// The same, if it has one already.
-    fn passed_as(&self, _segment: &Arc<Backing>) -> Option<u64> {
-        None
-    }
-
     /// Whether every frame that the link has published is in memory that the peer reads.
     fn is_delivered(&self) -> bool {
         true
@@ -132,8 +126,7 @@ impl Port {
 impl link::Port for Port {
     type Memory = Memory;
     type Pool = Box<[PoolEntry]>;
-    const CROWDS: bool = true;
-    const SERVICES: Capabilities = SERVICES;
+    const PROFILE: Profile = Profile::host(&std::alloc::System);
 
     fn ring(&mut self) {
         self.medium.ring();
@@ -172,8 +165,6 @@ impl link::Port for Port {
 
 // SAFETY: each copy stays within its job, and is over when `start` returns.
 unsafe impl CopyEngine for Port {
-    const RACES: bool = true;
-
     #[inline]
     fn routes(&mut self) -> Option<&mut Routes> {
         self.medium.routes()

@@ -4,7 +4,7 @@
 
 use std::mem::MaybeUninit;
 
-use transom_core::endpoint::{self, Active, Bucket, End, Endpoint, PeerId, Storage};
+use transom_core::endpoint::{self, Active, End, Endpoint, Limits, PeerId, Storage};
 use transom_core::layout::{Capabilities, Flags, Frame, Geometry};
 use transom_core::link::{self, Head, Link, PoolEntry, Sleep};
 use transom_core::memory::Regions;
@@ -17,11 +17,14 @@ use crate::side::{OPEN, Port, Side, spans};
 const ACTIVE_LIMIT: usize = 600;
 
 /// Calls `then` with an endpoint for two peers.
-fn with_endpoint(config: endpoint::Config, then: impl FnOnce(Endpoint<Port>)) {
+fn with_endpoint<const HOST: bool>(
+    config: endpoint::Config,
+    then: impl FnOnce(Endpoint<Port<HOST>>),
+) {
     let (mut peers, mut targets) = (Box::new_uninit_slice(2), Box::new_uninit_slice(2));
     let (mut ops, mut keys) = (Box::new_uninit_slice(8 * OPEN), [const { MaybeUninit::uninit() }]);
     let mut store = Box::new_uninit_slice(config.store_entries(2, 1500));
-    let (mut buckets, mut buffers) = ([Bucket::UNUSED; 4], [0; 3 * ACTIVE_LIMIT]);
+    let mut buffers = [0; 3 * ACTIVE_LIMIT];
     let mut echo = |message: &mut Active| _ = message.reply(1, 0, message.payload);
     let mut busy = false;
     let mut dither = |message: &mut Active| {
@@ -31,15 +34,26 @@ fn with_endpoint(config: endpoint::Config, then: impl FnOnce(Endpoint<Port>)) {
         }
     };
     let mut handlers = [Some(&mut echo as endpoint::Handler), Some(&mut dither)];
-    let storage =
-        Storage { peers: &mut peers, ops: &mut ops, store: &mut store, buckets: &mut buckets };
-    let mut endpoint = Endpoint::new(storage, config).unwrap();
+    let mut endpoint = if HOST {
+        let limits =
+            Limits { peers: 2, ops: ops.len(), keys: 1, reserve: 1500, reserve_per_peer: 1500 };
+        Endpoint::on_heap(limits, config, 0).unwrap()
+    } else {
+        let storage = Storage { peers: &mut peers, ops: &mut ops, store: &mut store };
+        let mut endpoint = Endpoint::new(storage, config).unwrap();
+        endpoint.serve_memory(&mut keys, &mut targets).unwrap();
+        endpoint
+    };
     endpoint.serve_active(&mut handlers, &mut buffers, ACTIVE_LIMIT).unwrap();
-    endpoint.serve_memory(&mut keys, &mut targets).unwrap();
     then(endpoint);
 }
 
-fn open(geometry: Geometry, own: &Region, peer: &Region, pulls: bool) -> Link<Port> {
+fn open<const HOST: bool>(
+    geometry: Geometry,
+    own: &Region,
+    peer: &Region,
+    pulls: bool,
+) -> Link<Port<HOST>> {
     let mut capabilities = Capabilities::all();
     capabilities.set(Capabilities::PEER_COPY, pulls);
     let config = link::Config { geometry, capabilities, sleep: Sleep::WithTimer };
@@ -50,7 +64,7 @@ fn open(geometry: Geometry, own: &Region, peer: &Region, pulls: bool) -> Link<Po
 }
 
 /// Sends a frame that the liar's endpoint knows nothing of.
-fn forge(link: &mut Link<Port>, script: &mut Script) {
+fn forge<const HOST: bool>(link: &mut Link<Port<HOST>>, script: &mut Script) {
     let (kind, flags) = (script.below(20) as u8, Flags::from_bits_truncate(script.byte()));
     let head = Head { kind, flags, tag: script.number() };
     let room = (64 - size_of::<Frame>()) / 8;
@@ -59,7 +73,7 @@ fn forge(link: &mut Link<Port>, script: &mut Script) {
 }
 
 /// Passes a message that needs credit, SAR and an operation on each side.
-fn check_link(side: &mut Side, itself: PeerId) {
+fn check_link<const HOST: bool>(side: &mut Side<HOST>, itself: PeerId) {
     let (mut message, mut copy) = ([9; 400], [0; 400]);
     // SAFETY: both operations have completed before their buffers are used again.
     let ops = unsafe {
@@ -74,7 +88,12 @@ fn check_link(side: &mut Side, itself: PeerId) {
     assert_eq!(copy, message);
 }
 
-fn play(script: &mut Script, victim: &mut Side, liar: &mut Side, region: &Region) {
+fn play<const HOST: bool>(
+    script: &mut Script,
+    victim: &mut Side<HOST>,
+    liar: &mut Side<HOST>,
+    region: &Region,
+) {
     while script.goes_on() {
         match script.below(16) {
             0..3 => victim.act(script, liar.key()),
@@ -91,11 +110,15 @@ fn play(script: &mut Script, victim: &mut Side, liar: &mut Side, region: &Region
 }
 
 pub fn run(mut script: Script) {
+    if script.flag() { run_as::<true>(script) } else { run_as::<false>(script) }
+}
+
+fn run_as<const HOST: bool>(mut script: Script) {
     let geometries = [(); 2].map(|()| geometry(&mut script));
     let [own, lying] = geometries.map(|geometry| Region::new(geometry.region_size()));
     let looped = Region::new(geometries[0].region_size());
     let mut links = [
-        open(geometries[0], &own, &lying, script.flag()),
+        open::<HOST>(geometries[0], &own, &lying, script.flag()),
         open(geometries[1], &lying, &own, script.flag()),
         open(geometries[0], &looped, &looped, false),
     ];
@@ -111,11 +134,10 @@ pub fn run(mut script: Script) {
     with_endpoint(config, |mut victim| {
         with_endpoint(config, |mut liar| {
             let peer = victim.add(to_liar).unwrap();
+            let itself = victim.add(to_itself).unwrap();
             let back = liar.add(to_victim).unwrap();
             let (mut victim, mut liar) = (Side::new(victim, peer), Side::new(liar, back));
             play(&mut script, &mut victim, &mut liar, &lying);
-            // Only now, since some shortcuts are for an endpoint with one peer.
-            let itself = victim.endpoint.add(to_itself).unwrap();
             check_link(&mut victim, itself);
             victim.endpoint.hang_up(peer, End::Died);
             victim.endpoint.end(itself, End::Disconnected);

@@ -100,7 +100,7 @@ impl Memory for Region {
         self.checked(at, from.len()).write(at, from);
     }
 
-    /// The path for short frames reads this directly, so it gets no lies but those that have lasted.
+    /// Slots are then read by their address, and so get no lies but those that have lasted.
     fn plain(&self) -> Option<Coherent<'_>> {
         self.coherent().filter(|_| self.lies.borrow().is_empty())
     }

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use transom_core::endpoint::{
     Atomic, Endpoint, Error, Filter, Key, OpId, Options, PeerId, Rights, To, View,
 };
-use transom_core::layout::{Capabilities, SegmentRef};
+use transom_core::layout::SegmentRef;
 use transom_core::link::{self, PoolEntry};
 use transom_core::transfer::atomic::{NumberType, Operation};
 use transom_core::transfer::{CopyEngine, Copying, Job, Limits, Spans};
@@ -21,18 +21,21 @@ pub const OPEN: usize = 12;
 const SEGMENT: u64 = 1;
 
 /// A platform with every service. The peer has one segment, and its private memory is all sevens.
-pub struct Port(Region);
+pub struct Port<const HOST: bool>(Region);
 
-impl Port {
+impl<const HOST: bool> Port<HOST> {
     pub fn new() -> Self {
         Self(Region::new(512))
     }
 }
 
-impl link::Port for Port {
+impl<const HOST: bool> link::Port for Port<HOST> {
     type Memory = Region;
     type Pool = [PoolEntry; 4];
-    const SERVICES: Capabilities = Capabilities::all();
+    const PROFILE: link::Profile = match link::Profile::host(&std::alloc::System) {
+        host if HOST => host,
+        host => link::Profile { compact: true, heap: None, ..host },
+    };
 
     fn ring(&mut self) {}
 
@@ -47,7 +50,7 @@ impl link::Port for Port {
 }
 
 // SAFETY: it writes only within its job, and has ended when `start` returns.
-unsafe impl CopyEngine for Port {
+unsafe impl<const HOST: bool> CopyEngine for Port<HOST> {
     fn limits(&self, job: &Job) -> Option<Limits> {
         matches!(job, Job::Pull { .. }).then_some(Limits { align: 1, min: 1, max: 300 })
     }
@@ -65,9 +68,9 @@ unsafe impl CopyEngine for Port {
 }
 
 /// Each buffer is freed as soon as it may be, so that AddressSanitizer sees any later use.
-pub struct Side<'s> {
+pub struct Side<'s, const HOST: bool> {
     // Dropped before the buffers.
-    pub endpoint: Endpoint<'s, Port>,
+    pub endpoint: Endpoint<'s, Port<HOST>>,
     pub peer: PeerId,
     open: BTreeMap<usize, (OpId, Vec<u8>)>,
     views: Vec<View>,
@@ -81,8 +84,8 @@ pub unsafe fn spans(buffer: &mut [u8]) -> Spans {
     unsafe { Spans::one(&raw mut *buffer) }
 }
 
-impl<'s> Side<'s> {
-    pub fn new(endpoint: Endpoint<'s, Port>, peer: PeerId) -> Self {
+impl<'s, const HOST: bool> Side<'s, HOST> {
+    pub fn new(endpoint: Endpoint<'s, Port<HOST>>, peer: PeerId) -> Self {
         let (open, views) = Default::default();
         let mut side = Self { endpoint, peer, open, views, registered: None };
         side.register(Rights::all());
@@ -122,7 +125,7 @@ impl<'s> Side<'s> {
     fn post(
         &mut self,
         len: usize,
-        post: impl FnOnce(&mut Endpoint<'s, Port>, Spans) -> Result<OpId, Error>,
+        post: impl FnOnce(&mut Endpoint<'s, Port<HOST>>, Spans) -> Result<OpId, Error>,
     ) {
         let mut buffer = vec![1; len];
         if self.open.len() + self.views.len() < OPEN
@@ -168,7 +171,9 @@ impl<'s> Side<'s> {
                 self.post(len, |it, spans| it.post_from_segment(to, spans, place, script.flag()));
             }
             12 => self.post(0, |it, _| it.post_flush(peer)),
-            13 if script.flag() => _ = self.endpoint.send_short(self.to(script), &vec![1; len / 8]),
+            13 if script.flag() => {
+                _ = self.endpoint.send_at_once(self.to(script), &*vec![1; len / 8])
+            }
             13 => _ = self.endpoint.try_send(self.to(script), &*vec![1; len]),
             14 => {
                 let (filter, buffer) = (self.filter(script), &mut vec![0; len]);
@@ -176,13 +181,14 @@ impl<'s> Side<'s> {
                     0 => _ = self.endpoint.try_recv(filter, buffer),
                     1 => _ = self.endpoint.discard(filter),
                     2 => _ = self.endpoint.recv_at_once(Filter::ANY_TAG, buffer),
-                    _ => _ = self.endpoint.recv_short(Filter::ANY_TAG.peer(peer), buffer, 1),
+                    _ => _ = self.endpoint.recv_next(Filter::ANY_TAG.peer(peer), buffer),
                 }
             }
             15 => match (self.open.values().nth(script.below(OPEN / 2)), script.flag()) {
                 (Some(&(op, _)), true) => self.endpoint.cancel(op),
                 (Some(&(op, _)), false) => self.endpoint.abort(op, Error::TimedOut),
-                (None, _) => _ = self.endpoint.arm(0),
+                (None, true) => _ = self.endpoint.arm(0),
+                (None, false) => _ = self.endpoint.sweep(0, |_| true),
             },
             16 => _ = self.views.pop().map(|view| self.release(view)),
             _ => self.register(Rights::from_bits_truncate(script.byte())),
@@ -198,7 +204,7 @@ impl<'s> Side<'s> {
     }
 
     pub fn progress(&mut self) {
-        let _ = self.endpoint.serve_short(1) || self.endpoint.progress();
+        let _ = self.endpoint.await_frame(1) && self.endpoint.step() || self.endpoint.progress();
         self.collect();
     }
 

@@ -145,6 +145,10 @@ impl WriteBack {
     pub const SOUND: Self = Self { lines: [32, 16], without: None };
 }
 
+impl crate::sim::Profiled for Cached<View<Side>, Hooks> {
+    const HOST: bool = false;
+}
+
 impl Medium for WriteBack {
     type Memory = Cached<View<Side>, Hooks>;
 

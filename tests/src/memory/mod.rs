@@ -12,9 +12,9 @@ pub use cache::{Hook, WriteBack};
 use fastrand::Rng;
 pub use strict::{Bus, Ram, Strict, View};
 use transom_core::link::{Link, Session};
-use transom_core::memory::{Memory, Regions};
+use transom_core::memory::Regions;
 
-use crate::sim::{Half, Port};
+use crate::sim::{Half, Port, Profiled};
 
 /// Where a region lies in its window.
 pub type Span = std::ops::Range<usize>;
@@ -27,7 +27,7 @@ pub fn place(halves: &[Half; 2]) -> (usize, [Regions<Span>; 2]) {
 }
 
 /// Takes two links through the handshake. The sides run in any order, and at first are reset too.
-pub fn shake_hands<M: Memory + Clone>(
+pub fn shake_hands<M: Profiled + Clone>(
     [a, b]: [Half; 2],
     [near, far]: [Regions<M>; 2],
     rng: &mut Rng,

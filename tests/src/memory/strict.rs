@@ -86,6 +86,11 @@ impl<B: Bus> Memory for View<B> {
 /// Windows of Device memory.
 pub struct Strict;
 
+/// As Linux on a window in Device memory.
+impl crate::sim::Profiled for View<Ram> {
+    const HOST: bool = true;
+}
+
 impl Medium for Strict {
     type Memory = View<Ram>;
 

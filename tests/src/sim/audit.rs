@@ -3,11 +3,11 @@
 use std::iter::from_fn;
 
 use transom_core::endpoint::{Credit, End, PeerId};
-use transom_core::memory::Memory;
 
+use super::Profiled;
 use super::setup::Engine;
 
-impl<M: Memory + 'static> Engine<M> {
+impl<M: Profiled> Engine<M> {
     /// Checks both sides of a link at rest, whose messages have all been received. `peers` is this
     /// side's id for the other, and the reverse.
     pub fn audit(&mut self, other: &mut Self, peers: [PeerId; 2]) {
@@ -16,7 +16,8 @@ impl<M: Memory + 'static> Engine<M> {
     }
 
     fn audit_own(&mut self, peer: PeerId) -> Credit {
-        let pool = self.setup.link.geometry.buffer_count.min(self.setup.commits) as usize;
+        let commits = if M::HOST { self.setup.commits } else { u32::MAX };
+        let pool = self.setup.link.geometry.buffer_count.min(commits) as usize;
         let link = self.link(peer).expect("a link has ended");
         assert!(!link.has_frame(), "a frame was never read");
         assert!(link.is_consumed(link.next_count().wrapping_sub(1)), "a slot has leaked");

@@ -8,7 +8,7 @@ use transom_core::endpoint::Wait;
 use transom_core::link::{self, Link, PoolEntry};
 use transom_core::memory::{Barrier, Coherent, Memory, Regions};
 
-use super::{Bell, Platform, Port, Tapped};
+use super::{Bell, Platform, Port, Profiled, Tapped};
 
 /// One side of a link that is yet to be made.
 pub struct Half {
@@ -26,7 +26,7 @@ pub struct Half {
 
 impl Half {
     /// The link on these regions, not opened yet.
-    pub fn link<M: Memory + Clone>(self, regions: Regions<M>) -> Link<Port<M>> {
+    pub fn link<M: Profiled + Clone>(self, regions: Regions<M>) -> Link<Port<M>> {
         let tapped = |memory: &M| Tapped::Region(memory.clone(), self.platform.tap.clone());
         let [regions, copy] =
             [(); 2].map(|()| Regions { own: tapped(&regions.own), peer: tapped(&regions.peer) });
@@ -39,7 +39,7 @@ impl Half {
 /// Makes the links of a run, and does whatever has to happen between the ranks' steps.
 pub trait Medium {
     /// What the links' regions are made of.
-    type Memory: Memory + Clone + 'static;
+    type Memory: Profiled + Clone;
 
     /// Two links that are attached to each other.
     fn join(&mut self, halves: [Half; 2], rng: &mut Rng) -> [Link<Port<Self::Memory>>; 2];
@@ -59,25 +59,36 @@ pub trait Medium {
 
 /// A region on the heap, reached through the product's [`Coherent`].
 #[derive(Clone)]
-pub struct Words(Rc<[AtomicU32]>);
+pub struct Words<const HOST: bool = true> {
+    words: Rc<[AtomicU32]>,
+    /// Whether a host reaches its slots by their address, which no tap can interrupt.
+    plain: bool,
+}
 
-impl Words {
+impl<const HOST: bool> Profiled for Words<HOST> {
+    const HOST: bool = HOST;
+}
+
+impl<const HOST: bool> Words<HOST> {
     /// A region of `size` bytes of garbage.
     pub fn new(size: u32, rng: &mut Rng) -> Self {
-        Self((0..size / 4).map(|_| AtomicU32::new(rng.u32(..))).collect())
+        Self {
+            words: (0..size / 4).map(|_| AtomicU32::new(rng.u32(..))).collect(),
+            plain: rng.bool(),
+        }
     }
 
     /// All of it, without the checks.
     #[allow(unsafe_code)]
     pub fn whole(&self) -> Coherent<'_> {
         // SAFETY: the simulator has one thread.
-        unsafe { Coherent::new(&self.0) }
+        unsafe { Coherent::new(&self.words) }
     }
 }
 
-impl Memory for Words {
+impl<const HOST: bool> Memory for Words<HOST> {
     fn size(&self) -> usize {
-        self.0.len() * 4
+        self.words.len() * 4
     }
 
     fn load(&self, at: usize) -> u32 {
@@ -93,7 +104,7 @@ impl Memory for Words {
     fn barrier(&self, _: Barrier) {}
 
     fn plain(&self) -> Option<Coherent<'_>> {
-        Some(self.whole())
+        self.plain.then(|| self.whole())
     }
 
     fn read(&self, at: usize, to: &mut [u8]) {
@@ -107,13 +118,13 @@ impl Memory for Words {
     }
 }
 
-/// Coherent shared memory, as between two processes.
-pub struct Shared;
+/// Coherent shared memory, between two hosts or two pieces of firmware.
+pub struct Shared<const HOST: bool>;
 
-impl Medium for Shared {
-    type Memory = Words;
+impl<const HOST: bool> Medium for Shared<HOST> {
+    type Memory = Words<HOST>;
 
-    fn join(&mut self, [a, b]: [Half; 2], rng: &mut Rng) -> [Link<Port<Words>>; 2] {
+    fn join(&mut self, [a, b]: [Half; 2], rng: &mut Rng) -> [Link<Port<Words<HOST>>>; 2] {
         let [near, far] = [&a, &b].map(|half| Words::new(half.config.geometry.region_size(), rng));
         let a = a.link(Regions { own: near.clone(), peer: far.clone() });
         let mut links = [a, b.link(Regions { own: far, peer: near })];

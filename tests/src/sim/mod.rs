@@ -15,6 +15,7 @@ mod rank;
 mod scheduler;
 mod setup;
 mod tap;
+pub mod work;
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -23,7 +24,7 @@ pub use bridged::Bridged;
 pub use carrier::{Carrier, Faults};
 use fastrand::Rng;
 pub use medium::{Half, Medium, Shared, Words};
-pub use port::{Bell, Platform, Port};
+pub use port::{Bell, Platform, Port, Profiled};
 pub use tap::{Tap, Tapped};
 use transom_core::layout::Capabilities;
 

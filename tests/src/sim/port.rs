@@ -8,8 +8,8 @@ use std::ptr::NonNull;
 use std::rc::Rc;
 
 use fastrand::Rng;
-use transom_core::layout::{Capabilities, SegmentRef};
-use transom_core::link::{self, PoolEntry};
+use transom_core::layout::SegmentRef;
+use transom_core::link::{self, PoolEntry, Profile};
 use transom_core::memory::{Memory, Regions};
 use transom_core::transfer::{CopyEngine, Copying, Job, Limits, Routes, Ticket};
 
@@ -43,7 +43,7 @@ pub(super) struct Shelf(Rc<RefCell<Vec<(Words, bool)>>>);
 
 impl Shelf {
     pub fn add(&self, len: usize, writable: bool, rng: &mut Rng) -> NonNull<[u8]> {
-        let words = Words::new(len as u32, rng);
+        let words = <Words>::new(len as u32, rng);
         let memory = NonNull::slice_from_raw_parts(words.whole().base(), words.size());
         self.0.borrow_mut().push((words, writable));
         memory
@@ -57,6 +57,24 @@ impl Shelf {
             (offset < words.size()).then_some((place, bytes.len() == words.size()))
         })
     }
+}
+
+/// A kind of memory, which decides whether a side on it runs a host's code or firmware's.
+pub trait Profiled: Memory + 'static {
+    /// Whether it is a host's.
+    const HOST: bool;
+}
+
+impl Profiled for transom_core::memory::Device {
+    const HOST: bool = false;
+}
+
+thread_local!(static VISITS: Cell<usize> = const { Cell::new(0) });
+
+/// Also says how many entries of the endpoints' tables `run` has visited.
+pub(super) fn visits<T>(run: impl FnOnce() -> T) -> (T, usize) {
+    let before = VISITS.get();
+    (run(), VISITS.get() - before)
 }
 
 /// What all the links of one side have in common.
@@ -145,11 +163,17 @@ impl<M: Memory> Port<M> {
     }
 }
 
-impl<M: Memory> link::Port for Port<M> {
+impl<M: Profiled> link::Port for Port<M> {
     type Memory = Tapped<M>;
     type Pool = Vec<PoolEntry>;
-    const SERVICES: Capabilities =
-        Capabilities::all().difference(Capabilities::MATCHING.union(Capabilities::PEER_COPY));
+    const PROFILE: Profile = match Profile::host(&std::alloc::System) {
+        host if M::HOST => host,
+        host => Profile { compact: true, heap: None, ..host },
+    };
+
+    fn count_visit() {
+        VISITS.set(VISITS.get() + 1);
+    }
 
     fn ring(&mut self) {
         if self.platform.tap.lets_out() {
@@ -174,9 +198,7 @@ impl<M: Memory> link::Port for Port<M> {
 }
 
 // SAFETY: a copy is made in one go, within its job, and not at all once it has been finished.
-unsafe impl<M: Memory> CopyEngine for Port<M> {
-    const RACES: bool = true;
-
+unsafe impl<M: Profiled> CopyEngine for Port<M> {
     fn routes(&mut self) -> Option<&mut Routes> {
         (!self.is_dma).then_some(&mut self.routes)
     }

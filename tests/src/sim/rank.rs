@@ -12,11 +12,10 @@ use transom_core::endpoint::{
     View, Wait,
 };
 use transom_core::link::Link;
-use transom_core::memory::Memory;
 use transom_core::transfer::Spans;
 
 use super::setup::Engine;
-use super::{Bell, Port};
+use super::{Bell, Port, Profiled};
 use crate::node::GONE;
 use crate::payload::{copy_of, pack};
 use crate::side::{Call, Handler, News, Patience, Side};
@@ -48,7 +47,7 @@ impl Board {
     }
 }
 
-pub(super) struct Rank<M: Memory + 'static> {
+pub(super) struct Rank<M: Profiled> {
     endpoint: Engine<M>,
     pub peers: Vec<Option<PeerId>>,
     rank: usize,
@@ -56,7 +55,7 @@ pub(super) struct Rank<M: Memory + 'static> {
     rng: Rng,
 }
 
-impl<M: Memory + 'static> Rank<M> {
+impl<M: Profiled> Rank<M> {
     pub fn new(rank: usize, endpoint: Engine<M>, board: &Rc<Board>, rng: Rng) -> Self {
         Self { endpoint, peers: vec![None; board.bells.len()], rank, board: board.clone(), rng }
     }
@@ -73,7 +72,7 @@ impl<M: Memory + 'static> Rank<M> {
     }
 
     pub fn progress(&mut self) -> bool {
-        self.endpoint.progress()
+        self.endpoint.sweep(usize::MAX, |_| false) | self.endpoint.progress()
     }
 
     /// Audits the link to `other`, unless the case has ended it.
@@ -101,20 +100,20 @@ impl<M: Memory + 'static> Rank<M> {
         }
         let moved = self.endpoint.has_ended() | self.endpoint.progress_somehow(&mut self.rng);
         // One thread has no store buffers, so the timer must never be needed.
-        if sleeps && (moved || self.endpoint.arm(self.board.now.get()) == Wait::No) {
+        if sleeps && (moved || self.endpoint.doze(self.board.now.get()) == Wait::No) {
             bell.ring();
         }
     }
 }
 
-impl<M: Memory + 'static> Side for Rc<RefCell<Rank<M>>> {
+impl<M: Profiled> Side for Rc<RefCell<Rank<M>>> {
     fn post(&mut self, call: Call, buffers: Spans) -> Result<OpId, Error> {
         self.borrow_mut().endpoint.post(call, buffers)
     }
 
     fn try_send(&mut self, to: To, pieces: &[&[u8]]) -> Result<(), Error> {
-        if matches!(pieces, [message] if self.borrow_mut().endpoint.send_short(to, message)) {
-            return Ok(());
+        if let [message] = pieces {
+            return self.borrow_mut().endpoint.try_send(to, *message);
         }
         // SAFETY: the pieces have been copied when the call returns.
         let list = unsafe { Spans::list(pieces.iter().map(|&piece| &raw const *piece)) };

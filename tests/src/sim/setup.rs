@@ -8,21 +8,21 @@ use std::ops::{Deref, DerefMut};
 
 use fastrand::Rng;
 use transom_core::endpoint::{
-    self, Bucket, Endpoint, Error, Filter, Key, Message, OpId, PeerId, Rights, Storage,
+    self, Endpoint, Error, Filter, Key, Message, OpId, PeerId, Rights, Storage, Wait,
 };
 use transom_core::layout::{Capabilities, Frame, Geometry, SegmentRef};
 use transom_core::link::{self, Sleep};
-use transom_core::memory::Memory;
 use transom_core::transfer::Spans;
 
 use super::port::Shelf;
-use super::{Bell, Half, Platform, Port, Tap};
+use super::{Bell, Half, Platform, Port, Profiled, Tap};
 use crate::cases::Store;
 use crate::side::{Call, Handler, Limits, Reach};
 
 const LARGE: usize = 7001;
 const ACTIVE_LIMIT: usize = LARGE + 9;
 const HANDLERS: usize = 16;
+const KEYS: usize = 16;
 
 /// A side's choices.
 #[derive(Clone)]
@@ -32,7 +32,7 @@ pub(super) struct Setup {
     pub reserve: usize,
     pub reach: Reach,
     pub commits: u32,
-    /// How many long active messages it fetches at a time.
+    /// How many long active messages firmware fetches at a time.
     pub fetches: usize,
     pub ops: usize,
 }
@@ -99,7 +99,7 @@ impl Setup {
 }
 
 /// The core's endpoint, and what a shim would add for handlers and segments.
-pub(super) struct Engine<M: Memory + 'static> {
+pub(super) struct Engine<M: Profiled> {
     // Dropped before its storage.
     endpoint: ManuallyDrop<Endpoint<'static, Port<M>>>,
     keep: Vec<Box<dyn Any>>,
@@ -117,23 +117,37 @@ unsafe fn lend<T: 'static>(keep: &mut Vec<Box<dyn Any>>, table: Box<[T]>) -> &'s
     unsafe { &mut *slice }
 }
 
-impl<M: Memory + 'static> Engine<M> {
+impl<M: Profiled> Engine<M> {
     pub fn new(setup: &Setup, peers: usize, shelf: &Shelf, rng: &mut Rng) -> Self {
-        let (mut keep, cells) = (Vec::new(), setup.endpoint.store_entries(peers, setup.reserve));
+        let (mut keep, config, reserve) = (Vec::new(), setup.endpoint, setup.reserve as u32);
         // SAFETY: only the endpoint gets the slices, and it is dropped first.
         let endpoint = unsafe {
-            let storage = Storage {
-                peers: lend(&mut keep, Box::new_uninit_slice(peers)),
-                ops: lend(&mut keep, Box::new_uninit_slice(setup.ops)),
-                store: lend(&mut keep, Box::new_uninit_slice(cells)),
-                buckets: lend(&mut keep, vec![Bucket::UNUSED; rng.usize(..12)].into()),
+            let mut endpoint = if M::HOST {
+                let limits = endpoint::Limits {
+                    peers,
+                    ops: setup.ops,
+                    keys: KEYS,
+                    reserve,
+                    reserve_per_peer: reserve,
+                };
+                Endpoint::on_heap(limits, config, rng.u64(..)).unwrap()
+            } else {
+                let storage = Storage {
+                    peers: lend(&mut keep, Box::new_uninit_slice(peers)),
+                    ops: lend(&mut keep, Box::new_uninit_slice(setup.ops)),
+                    store: lend(
+                        &mut keep,
+                        Box::new_uninit_slice(config.store_entries(peers, setup.reserve)),
+                    ),
+                };
+                let mut endpoint = Endpoint::new(storage, config).unwrap();
+                let keys = lend(&mut keep, Box::new_uninit_slice(KEYS));
+                endpoint.serve_memory(keys, lend(&mut keep, Box::new_uninit_slice(peers))).unwrap();
+                endpoint
             };
-            let mut endpoint = Endpoint::new(storage, setup.endpoint).unwrap();
             let handlers = lend(&mut keep, (0..HANDLERS).map(|_| None).collect());
             let buffers = lend(&mut keep, vec![0; (1 + setup.fetches) * ACTIVE_LIMIT].into());
             endpoint.serve_active(handlers, buffers, ACTIVE_LIMIT).unwrap();
-            let keys = lend(&mut keep, Box::new_uninit_slice(16));
-            endpoint.serve_memory(keys, lend(&mut keep, Box::new_uninit_slice(peers))).unwrap();
             endpoint
         };
         Self {
@@ -163,9 +177,7 @@ impl<M: Memory + 'static> Engine<M> {
         match call {
             Call::Send(to) => match self.place(to.peer(), &buffers) {
                 Some((place, _)) => self.post_from_segment(to, buffers, place, true),
-                None => {
-                    self.post_short(to, &buffers).map_or_else(|| self.post_send(to, buffers), Ok)
-                }
+                None => self.post_send(to, buffers),
             },
             Call::Recv(filter) => self.post_recv(filter, buffers),
             Call::MultiRecv { filter, min_free } => self.post_multi_recv(filter, buffers, min_free),
@@ -176,24 +188,31 @@ impl<M: Memory + 'static> Engine<M> {
         }
     }
 
-    /// Half of the time, it first takes the shortcut of a blocking receive.
+    /// Half of the time, it first tries the next frame alone, as a blocking receive does.
     pub fn try_recv_somehow(
         &mut self,
         filter: Filter,
         buffer: &mut [u8],
         rng: &mut Rng,
     ) -> Result<Message, Error> {
-        let next = rng.bool().then(|| self.recv_short(filter, buffer, rng.u32(..3))).flatten();
-        next.map_or_else(|| self.try_recv(filter, buffer), Ok)
+        let next = rng.bool().then(|| self.recv_next(filter, buffer)).flatten();
+        next.unwrap_or_else(|| self.try_recv(filter, buffer))
     }
 
-    /// Makes progress in full, or by the shortcut, or not at all.
+    /// Makes progress in full, or by one frame, or not at all, and now and then lets peers idle.
     pub fn progress_somehow(&mut self, rng: &mut Rng) -> bool {
-        match rng.u8(..4) {
+        match rng.u8(..9) {
             0 => false,
-            1 => self.serve_short(rng.u32(..3)),
+            1 => self.sweep(0, |_| true),
+            2 => self.step(),
+            3 => self.await_frame(rng.u32(..3)) && self.step(),
             _ => self.progress(),
         }
+    }
+
+    /// Prepares for a sleep. All peers ring one bell, so it must look at the idle ones too.
+    pub fn doze(&mut self, now: u64) -> Wait {
+        if self.sweep(0, |_| true) { Wait::No } else { self.arm(now) }
     }
 
     pub fn grant(
@@ -208,7 +227,7 @@ impl<M: Memory + 'static> Engine<M> {
     }
 }
 
-impl<M: Memory + 'static> Deref for Engine<M> {
+impl<M: Profiled> Deref for Engine<M> {
     type Target = Endpoint<'static, Port<M>>;
 
     fn deref(&self) -> &Self::Target {
@@ -216,13 +235,13 @@ impl<M: Memory + 'static> Deref for Engine<M> {
     }
 }
 
-impl<M: Memory + 'static> DerefMut for Engine<M> {
+impl<M: Profiled> DerefMut for Engine<M> {
     fn deref_mut(&mut self) -> &mut Self::Target {
         &mut self.endpoint
     }
 }
 
-impl<M: Memory + 'static> Drop for Engine<M> {
+impl<M: Profiled> Drop for Engine<M> {
     fn drop(&mut self) {
         // One rank's panic unwinds through those that are paused in the middle of a call.
         if !std::thread::panicking() {

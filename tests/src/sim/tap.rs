@@ -161,7 +161,7 @@ impl<M: Memory> Memory for Tapped<M> {
         }
     }
 
-    /// The shortcuts go past the tap, so each counts as one access.
+    /// A slot that is reached by its address goes past the tap, and so counts as one access.
     fn plain(&self) -> Option<Coherent<'_>> {
         let Self::Region(memory, tap) = self else { return None };
         memory.plain().filter(|_| tap.lets_out())

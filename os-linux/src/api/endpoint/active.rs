@@ -97,6 +97,6 @@ impl Timed<'_> {
     #[inline]
     pub fn run_until<T>(&mut self, mut look: impl FnMut() -> Option<T>) -> Result<T, Error> {
         self.driver.tick();
-        self.driver.watch(self.deadline, |_| look()).ok_or(Error::TimedOut)
+        self.driver.watch(self.deadline, move |_| look()).ok_or(Error::TimedOut)
     }
 }

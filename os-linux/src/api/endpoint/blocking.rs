@@ -1,18 +1,23 @@
 //! The calls that wait.
 //!
-//! Each first tries the shortcuts for a message of one frame. Failing those, it posts a raw operation
-//! on the borrowed buffer, and does not return before that has completed or been aborted.
+//! A message of one frame needs no operation. For any other, a call posts a raw one on the borrowed
+//! buffer, and does not return before that has completed or been aborted.
 //!
-//! The shortcuts are always inlined. Passed through memory, a `To` is read with wider loads than
-//! wrote it, and such a load waits until the last message's slot has been fetched from the peer.
+//! The first try is inlined. Passed through memory, a `To` is read with wider loads than wrote it,
+//! and such a load waits until the last message's slot has been fetched from the peer.
 
 #![allow(unsafe_code)]
 
 use transom_core::endpoint::Arrival;
+use transom_core::link::out_of_line;
 
 use crate::driver::Driver;
 use crate::driver::wait::Attempt;
+use crate::sys::clock::{self, MILLISECOND};
 use crate::{Completion, Error, Event, Filter, Message, OpId, Spans, To};
+
+/// How long a sender may be silent half-way, while a receive could have another peer's message.
+const PATIENCE: u64 = 2 * MILLISECOND;
 
 /// An endpoint's blocking calls, with a deadline. See [`Endpoint::within`](crate::Endpoint::within).
 ///
@@ -36,25 +41,43 @@ struct Borrowed<'a> {
     op: OpId,
 }
 
-impl Drop for Borrowed<'_> {
-    fn drop(&mut self) {
-        self.driver.engine.abort(self.op, Error::TimedOut);
-        self.driver.engine.take_result(self.op);
+impl Borrowed<'_> {
+    #[inline]
+    fn wait(&mut self, deadline: u64) -> bool {
+        let op = self.op;
+        self.driver
+            .watch(
+                deadline,
+                #[inline(always)]
+                move |it| it.engine.is_done(op).then_some(()),
+            )
+            .is_some()
+    }
+
+    /// Its result, or else it is aborted.
+    #[inline]
+    fn result(self) -> Result<Message, Error> {
+        self.driver.engine.confirm_if_done(self.op);
+        let result = self.driver.engine.take_result(self.op).ok_or(Error::TimedOut)?;
+        std::mem::forget(self);
+        result
     }
 }
 
-/// An argument for the slow way, which is put in memory only now that the shortcut has failed.
-#[inline(always)]
-pub(super) fn copied<T: Copy>(value: T) -> T {
-    std::hint::black_box(value)
+impl Drop for Borrowed<'_> {
+    fn drop(&mut self) {
+        self.driver.engine.abort(self.op, Error::TimedOut);
+        self.driver.engine.confirm_if_done(self.op);
+        self.driver.engine.take_result(self.op);
+    }
 }
 
 impl Timed<'_> {
     /// Waits for an operation on borrowed buffers. However this is left, it has ended by then.
     pub(super) fn finish(&mut self, op: OpId) -> Result<Message, Error> {
-        let borrowed = Borrowed { driver: self.driver, op };
-        borrowed.driver.watch(self.deadline, |driver| driver.engine.is_done(op).then_some(()));
-        borrowed.driver.engine.take_result(op).unwrap_or(Err(Error::TimedOut))
+        let mut borrowed = Borrowed { driver: self.driver, op };
+        borrowed.wait(self.deadline);
+        borrowed.result()
     }
 
     /// The same, for one that may succeed silently.
@@ -68,23 +91,18 @@ impl Timed<'_> {
     /// See [`Endpoint::send`](crate::Endpoint::send).
     #[inline(always)]
     pub fn send(&mut self, to: impl Into<To>, message: &[u8]) -> Result<(), Error> {
-        let to = to.into();
-        if self.driver.engine.send_short(to, message) {
-            self.driver.tick();
+        let (to, mut timed) = (to.into(), Timed { driver: self.driver, ..*self });
+        if timed.driver.engine.send_at_once(to, message) {
+            timed.driver.tick();
             return Ok(());
         }
-        Timed { driver: self.driver, ..*self }.send_slowly(copied(to), message)
-    }
-
-    #[inline(never)]
-    fn send_slowly(&mut self, to: To, message: &[u8]) -> Result<(), Error> {
-        if self.driver.engine.send_at_once(to, message)? {
-            self.driver.tick();
-            return Ok(());
-        }
-        // SAFETY: `finish_send` ends the operation before the borrow of `message` ends.
-        let (op, _passed) = self.driver.post_send(to, unsafe { Spans::one(message) }, false)?;
-        self.finish_send(op)
+        out_of_line(move || {
+            // SAFETY: `finish_send` ends the operation before the borrow of `message` ends.
+            let (op, _passed) =
+                timed.driver.post_send(to, unsafe { Spans::one(message) }, false)?;
+            timed.driver.tick();
+            timed.finish_send(op)
+        })
     }
 
     /// See [`Endpoint::recv`](crate::Endpoint::recv).
@@ -100,90 +118,112 @@ impl Timed<'_> {
         filter: impl Into<Filter>,
         buffer: &mut [u8],
     ) -> Result<Message, Error> {
-        let filter = filter.into();
-        self.driver.tick();
-        let polls = self.driver.spinner.tight_polls();
-        let found = match filter.takes_views() {
-            true => self.driver.engine.view_short(filter, polls),
-            false => self.driver.engine.recv_short(filter, buffer, polls),
-        };
-        match found {
-            Some(message) => Ok(message),
-            None => Timed { driver: self.driver, ..*self }.recv_waiting(copied(filter), buffer),
-        }
-    }
-
-    #[inline(never)]
-    fn recv_waiting(&mut self, filter: Filter, buffer: &mut [u8]) -> Result<Message, Error> {
-        if let Arrival::Done(result) = self.driver.engine.recv_at_once(filter, buffer) {
+        let (filter, mut timed) = (filter.into(), Timed { driver: self.driver, ..*self });
+        timed.driver.tick();
+        if !filter.takes_views()
+            && let Some(result) = timed.driver.engine.recv_next(filter, buffer)
+        {
             return result;
         }
-        self.driver.board.count_receiver(filter.source(), 1);
-        let bridged = self.driver.carriers.is_busy() && !filter.takes_views();
-        let arrival = self.driver.block(self.deadline, |driver| {
-            // Over a carrier, no message comes while the shortcut polls.
-            if bridged && let Some(message) = driver.engine.recv_short(filter, buffer, 0) {
-                return Attempt::Done(Arrival::Done(Ok(message)));
-            }
-            match driver.engine.recv_at_once(filter, buffer) {
-                Arrival::Nothing { moved } => Attempt::Again(moved),
-                arrival => Attempt::Done(arrival),
-            }
-        });
-        self.driver.board.count_receiver(filter.source(), -1);
-        match arrival.ok_or(Error::TimedOut)? {
-            Arrival::Done(result) => result,
-            Arrival::Begun => self.recv_begun(filter, buffer),
-            _ => self.recv_slowly(filter, buffer),
-        }
+        // In another form, so that a message which has come at once need not be put in memory too.
+        let parts = |it: Message| (it.peer, it.len, it.tag, it.data, it.view);
+        out_of_line(move || timed.recv_waiting(filter, buffer).map(parts)).map(Message::from_parts)
     }
 
-    /// Receives the message that has begun, unless another peer's is ready first: its sender may
-    /// have stalled. It then goes back to the store, and loses nothing.
-    #[inline(never)]
-    fn recv_begun(&mut self, filter: Filter, buffer: &mut [u8]) -> Result<Message, Error> {
-        let mut other = self.driver.engine.pass_streams(filter);
-        if other.is_none() {
-            // SAFETY: `borrowed` ends the operation before the borrow of `buffer` ends.
-            let room = unsafe { Spans::one(&raw mut *buffer) };
-            let op = self.driver.engine.post_recv(filter, room)?;
-            let borrowed = Borrowed { driver: self.driver, op };
-            let found = borrowed.driver.watch(self.deadline, |driver| {
-                driver.engine.take_result(op).map(Some).or_else(|| {
-                    other = driver.engine.pass_streams(filter);
-                    other.map(|_| None)
-                })
-            });
-            if let Some(result) = found.ok_or(Error::TimedOut)? {
+    fn recv_waiting(&mut self, filter: Filter, buffer: &mut [u8]) -> Result<Message, Error> {
+        if !filter.takes_views()
+            && let Some(result) = self.recv_whole(filter, buffer)
+        {
+            return result;
+        }
+        loop {
+            let narrowed = self.driver.engine.pass_stalled(filter);
+            // SAFETY: `recv_moving` ends the operation before the borrow of `buffer` ends.
+            if let Some(result) =
+                self.recv_moving([filter, narrowed], unsafe { Spans::one(&raw mut *buffer) })
+            {
                 return result;
             }
         }
-        self.recv_slowly(other.unwrap_or(filter), buffer)
     }
 
-    #[inline(never)]
-    pub(super) fn recv_slowly(
+    /// Waits until a message for `filter` has begun, and receives it if it is whole.
+    #[inline]
+    fn recv_whole(&mut self, filter: Filter, buffer: &mut [u8]) -> Option<Result<Message, Error>> {
+        let Driver { engine, spinner, .. } = self.driver;
+        if !engine.has_stored(&filter)
+            && engine.await_frame(spinner.tight_polls())
+            && let Some(result) = engine.recv_next(filter, buffer)
+        {
+            return Some(result);
+        }
+        let mut arrival = Some(engine.recv_at_once(filter, buffer));
+        if let Some(Arrival::Nothing { .. }) = arrival {
+            self.driver.board.count_receiver(filter.source(), 1);
+            arrival = self.driver.block(self.deadline, |driver| {
+                match driver.engine.recv_at_once(filter, buffer) {
+                    Arrival::Nothing { moved } => Attempt::Again(moved),
+                    arrival => Attempt::Done(arrival),
+                }
+            });
+            self.driver.board.count_receiver(filter.source(), -1);
+        }
+        match arrival {
+            Some(Arrival::Done(result)) => Some(result),
+            Some(_) => None,
+            None => Some(Err(Error::TimedOut)),
+        }
+    }
+
+    /// Receives into borrowed buffers by `narrowed`, which is `filter` or one peer's part of it. If the
+    /// sender stalls half-way while `filter` could take another's message, its own goes back to the
+    /// store and loses nothing, and this returns `None`.
+    #[inline]
+    pub(super) fn recv_moving(
         &mut self,
-        filter: Filter,
-        buffer: &mut [u8],
-    ) -> Result<Message, Error> {
-        // SAFETY: `finish` ends the operation before the borrow of `buffer` ends.
-        let op = self.driver.engine.post_recv(filter, unsafe { Spans::one(&raw mut *buffer) })?;
-        self.finish(op)
+        [filter, narrowed]: [Filter; 2],
+        room: Spans,
+    ) -> Option<Result<Message, Error>> {
+        let deadline = self.deadline;
+        let posted = match filter.source() {
+            Some(_) => self.driver.engine.post_recv(filter, room),
+            None => self.driver.engine.post_tentative(narrowed, room),
+        };
+        let Ok(op) = posted else { return posted.err().map(Err) };
+        let mut borrowed = Borrowed { driver: self.driver, op };
+        loop {
+            let look = |it: &mut Driver| match it.engine.is_done(op) {
+                true => Some(None),
+                false => it.engine.is_in_the_way(op, filter).map(Some),
+            };
+            let Some(Some(frames)) = borrowed.driver.watch(deadline, look) else { break };
+            if borrowed.wait(deadline.min(clock::now() + PATIENCE)) {
+                break;
+            }
+            let engine = &mut borrowed.driver.engine;
+            if engine.is_in_the_way(op, filter) == Some(frames) && engine.put_back(op).is_some() {
+                return None;
+            } else if clock::now() >= deadline {
+                break;
+            }
+        }
+        Some(borrowed.result())
     }
 
     /// See [`Endpoint::wait`](crate::Endpoint::wait). After [`Error::TimedOut`], the operation goes on.
     #[inline(always)]
     pub fn wait(&mut self, op: OpId) -> Result<Completion, Error> {
-        self.driver.engine.expect(op);
-        self.driver.held.expect(op);
         self.driver.tick();
-        self.driver.watch(
-            self.deadline,
-            #[inline(always)]
-            move |driver| driver.engine.is_done(op).then_some(()),
-        );
-        let done = self.driver.engine.take_completion(op)?.ok_or(Error::TimedOut)?;
+        let mut first = true;
+        let done = loop {
+            if let Some(done) = self.driver.engine.take_completion(op)? {
+                break done;
+            } else if !(std::mem::take(&mut first) && self.driver.engine.step()) {
+                self.driver
+                    .keep_watching(self.deadline, move |it| it.engine.is_done(op).then_some(()))
+                    .ok_or(Error::TimedOut)?;
+            }
+        };
         Ok(self.driver.completion(done))
     }
 

@@ -74,9 +74,14 @@ impl Timed<'_> {
         buffers: &mut [IoSliceMut],
     ) -> Result<Message, Error> {
         self.driver.tick();
-        // SAFETY: `finish` ends the operation before the borrow of the buffers ends.
-        let room = unsafe { list(buffers.iter_mut().map(|it| (&raw mut **it).cast_const())) }?;
-        let op = self.driver.engine.post_recv(filter.into(), room)?;
-        self.finish(op)
+        let filter = filter.into();
+        loop {
+            // SAFETY: `recv_moving` ends the operation before the borrow of the buffers ends.
+            let room = unsafe { list(buffers.iter_mut().map(|it| (&raw mut **it).cast_const())) }?;
+            let narrowed = self.driver.engine.pass_stalled(filter);
+            if let Some(result) = self.recv_moving([filter, narrowed], room) {
+                return result;
+            }
+        }
     }
 }

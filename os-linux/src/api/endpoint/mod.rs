@@ -23,12 +23,12 @@ use std::time::{Duration, Instant};
 
 pub use blocking::Timed;
 pub use peer_info::PeerInfo;
+use transom_core::link::out_of_line;
 
 use crate::driver::Driver;
 use crate::sys::clock::{self, NEVER};
 use crate::sys::fork::Maker;
 use crate::{Completion, Config, Error, Event, Filter, Message, PeerId, SetupError, To};
-use blocking::copied;
 
 /// Sends to and receives from any number of peers.
 ///
@@ -143,16 +143,7 @@ impl Endpoint {
     /// ```
     #[inline(always)]
     pub fn try_send(&mut self, to: impl Into<To>, message: &[u8]) -> Result<(), Error> {
-        let to = to.into();
-        if self.driver.engine.send_short(to, message) {
-            return self.tried(Ok(()));
-        }
-        self.try_send_slowly(copied(to), message)
-    }
-
-    #[inline(never)]
-    fn try_send_slowly(&mut self, to: To, message: &[u8]) -> Result<(), Error> {
-        let result = self.driver.engine.try_send(to, message);
+        let result = self.driver.engine.try_send(to.into(), message);
         self.tried(result)
     }
 
@@ -160,9 +151,7 @@ impl Endpoint {
     #[inline(always)]
     fn tried<T>(&mut self, result: Result<T, Error>) -> Result<T, Error> {
         if result.is_err() {
-            self.driver.ticker.hurry();
-            self.driver.engine.progress();
-            self.driver.panics.resume();
+            self.progress();
         }
         self.driver.tick();
         result
@@ -178,15 +167,12 @@ impl Endpoint {
     ) -> Result<Message, Error> {
         self.driver.tick();
         let filter = filter.into();
-        if let Some(message) = self.driver.engine.recv_short(filter, buffer, 0) {
-            return Ok(message);
-        }
-        let result = self.driver.engine.try_recv(copied(filter), buffer);
-        if result.is_err() {
-            self.driver.ticker.hurry();
-            self.driver.panics.resume();
-        }
-        result
+        let driver = &mut *self.driver;
+        driver.engine.recv_next(filter, buffer).unwrap_or_else(|| {
+            out_of_line(move || {
+                driver.engine.try_recv(filter, buffer).inspect_err(|_| driver.panics.resume())
+            })
+        })
     }
 
     /// Waits for the next event.
@@ -198,7 +184,7 @@ impl Endpoint {
     #[inline]
     pub fn try_event(&mut self) -> Option<Event> {
         self.driver.event().or_else(|| {
-            let _ = self.driver.engine.serve_short(0) || self.progress();
+            self.progress();
             self.driver.event()
         })
     }
@@ -224,16 +210,14 @@ impl Endpoint {
     /// Does a bounded amount of work for each peer, without waiting. Returns whether anything moved.
     #[inline]
     pub fn progress(&mut self) -> bool {
-        self.driver.ticker.hurry();
-        self.driver.tick();
+        self.driver.tick_and_reap();
         let moved = self.driver.engine.progress();
         self.driver.panics.resume();
         moved
     }
 
-    /// [`progress`](Self::progress), for a loop that waits for posted receives. Where there is one
-    /// peer, it takes short messages by a shorter way, and looks up to `looks` times for the first.
-    /// A look takes about a nanosecond.
+    /// [`progress`](Self::progress), for a loop that waits for posted receives. It first looks up to
+    /// `looks` times for a frame, and a look takes about a nanosecond.
     ///
     /// ```
     /// # use transom_linux::*;
@@ -250,7 +234,11 @@ impl Endpoint {
     #[inline(always)]
     pub fn poll(&mut self, looks: u32) -> bool {
         self.driver.tick();
-        self.driver.engine.serve_short(looks) || self.progress()
+        let engine = &mut self.driver.engine;
+        // After a wait, a look at the next slot would only delay the answer by a cache miss.
+        engine.await_frame(0) && engine.progress()
+            || engine.await_frame(looks) && engine.step()
+            || self.progress()
     }
 
     /// Gives up the name, goes on with accepted sends for up to [`linger`](Config::linger), fails

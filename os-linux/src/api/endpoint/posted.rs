@@ -2,8 +2,9 @@
 
 #![allow(unsafe_code)]
 
+use transom_core::link::out_of_line;
+
 use super::Endpoint;
-use super::blocking::copied;
 use crate::driver::held::Hold;
 use crate::sys::clock::NEVER;
 use crate::transport::port::Core;
@@ -29,9 +30,7 @@ impl Endpoint {
     #[inline]
     pub fn post_send(&mut self, to: impl Into<To>, message: Vec<u8>) -> Result<OpId, PostError> {
         let to = to.into();
-        self.post(message, to.is_silent(), |core, spans| {
-            core.post_short(to, &spans).map_or_else(|| core.post_send(to, spans), Ok)
-        })
+        self.post(message, to.is_silent(), |core, spans| core.post_send(to, spans))
     }
 
     /// Accepts a receive into the `buffer.len()` bytes of `buffer`. It completes exactly once, and
@@ -72,21 +71,17 @@ impl Endpoint {
         self.driver.tick();
         let to = to.into();
         // Even a short message from a segment can be viewed.
-        if !Backing::any()
-            && let Some(op) = self.driver.engine.post_short(to, &message)
-        {
-            return Ok(op);
+        let driver = &mut *self.driver;
+        if !Backing::any() {
+            return driver.engine.post_send(to, message);
         }
-        self.post_send_slowly(copied(to), message)
-    }
-
-    #[inline(never)]
-    fn post_send_slowly(&mut self, to: To, message: Spans) -> Result<OpId, Error> {
-        let (op, passed) = self.driver.post_send(to, message, true)?;
-        if passed.is_some() {
-            self.driver.held.keep(op, Hold { passed, ..Hold::default() }, to.is_silent());
-        }
-        Ok(op)
+        out_of_line(move || {
+            let (op, passed) = driver.post_send(to, message, true)?;
+            if passed.is_some() {
+                driver.held.keep(op, Hold { passed, ..Hold::default() }, to.is_silent());
+            }
+            Ok(op)
+        })
     }
 
     /// [`post_recv`](Self::post_recv), into buffers that the caller keeps.
@@ -96,13 +91,13 @@ impl Endpoint {
         filter: impl Into<Filter>,
         buffer: Spans,
     ) -> Result<OpId, Error> {
-        self.driver.tick();
+        // Whatever call takes its completion keeps house.
         self.driver.engine.post_recv(filter.into(), buffer)
     }
 
     /// Waits for one operation's completion, which then does not come as an event. Fails only with
     /// [`Error::UnknownOperation`], if that completion has been taken or was silent.
-    #[inline]
+    #[inline(always)]
     pub fn wait(&mut self, op: OpId) -> Result<Completion, Error> {
         self.timed(NEVER).wait(op)
     }

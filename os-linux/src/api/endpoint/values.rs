@@ -1,12 +1,14 @@
 //! Messages as vectors of the right size, and as plain values.
 
+#![allow(unsafe_code)]
+
 use transom_core::endpoint::Arrival;
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
 
 use super::{Endpoint, Timed};
 use crate::driver::Driver;
 use crate::sys::clock::NEVER;
-use crate::{Error, Filter, Message, To};
+use crate::{Error, Filter, Message, Spans, To};
 
 /// Fails for a filter that asks for a view, which a call that hands out a copy cannot give.
 pub(super) fn copying(filter: impl Into<Filter>) -> Result<Filter, Error> {
@@ -104,15 +106,24 @@ impl Timed<'_> {
     ) -> Result<(Vec<u8>, Message), Error> {
         let filter = copying(filter)?;
         self.driver.tick();
-        self.driver.board.count_receiver(filter.source(), 1);
-        let next = self.driver.watch(self.deadline, |it| it.engine.stored(&filter).transpose());
-        self.driver.board.count_receiver(filter.source(), -1);
-        let mut bytes = self.driver.room_for(filter, next.ok_or(Error::TimedOut)??, limit)?;
-        let message = match self.driver.engine.recv_at_once(filter, &mut bytes) {
-            Arrival::Done(result) => result,
-            _ => self.recv_slowly(filter, &mut bytes),
-        }?;
-        Ok((bytes, message))
+        loop {
+            self.driver.board.count_receiver(filter.source(), 1);
+            let begun =
+                self.driver.watch(self.deadline, |it| it.engine.stored(&filter).transpose());
+            self.driver.board.count_receiver(filter.source(), -1);
+            let (first, narrowed) =
+                (begun.ok_or(Error::TimedOut)??, self.driver.engine.pass_stalled(filter));
+            let next = self.driver.engine.stored(&narrowed)?.unwrap_or(first);
+            let mut bytes = self.driver.room_for(narrowed, next, limit)?;
+            let result = match self.driver.engine.recv_at_once(narrowed, &mut bytes) {
+                Arrival::Done(result) => Some(result),
+                // SAFETY: `recv_moving` ends the operation before `bytes` is used again.
+                _ => self.recv_moving([filter, narrowed], unsafe { Spans::one(&raw mut *bytes) }),
+            };
+            if let Some(result) = result {
+                return Ok((bytes, result?));
+            }
+        }
     }
 
     /// See [`Endpoint::send_value`].

@@ -9,7 +9,6 @@ use std::sync::Arc;
 use transom_core::layout::{Capabilities, SegmentRef};
 
 use super::Endpoint;
-use super::blocking::copied;
 use crate::driver::Driver;
 use crate::driver::held::{Hold, Pinned};
 use crate::sys::dma_buf::DmaBuf;
@@ -30,9 +29,8 @@ type Accepted = Result<(OpId, Option<Arc<Passed>>), Error>;
 
 impl Driver {
     pub fn pass(&mut self, peer: PeerId, segment: &Arc<Backing>) -> Option<Arc<Passed>> {
-        let link = self.engine.link(peer).ok()?;
-        let attaches = link.peer_capabilities().contains(Capabilities::SEGMENTS);
-        attaches.then(|| link.port_mut().medium.pass(segment))?
+        let (capabilities, port) = self.engine.port(peer)?;
+        capabilities.contains(Capabilities::SEGMENTS).then(|| port.medium.pass(segment))?
     }
 
     /// Accepts a send, which goes from a segment if it lies in one.
@@ -44,6 +42,7 @@ impl Driver {
         }
     }
 
+    #[inline]
     fn post_from(
         &mut self,
         from: &Arc<Backing>,
@@ -170,19 +169,11 @@ impl Endpoint {
                 .ok_or(Error::OutOfBounds)?;
         // SAFETY: the range is within the segment. `held` keeps that until the send has completed,
         // and so from being borrowed mutably.
-        let message = || unsafe {
+        let message = unsafe {
             let first = all.cast::<u8>().add(start);
             Spans::one(NonNull::slice_from_raw_parts(first, end - start).as_ptr())
         };
-        // The offer goes before any `Arc` is cloned, since that waits for every earlier store.
-        let (driver, from) = (&mut *self.driver, &segment.backing);
-        let name =
-            driver.engine.link(to.peer()).ok().and_then(|it| it.port().medium.passed_as(from));
-        let place = name.map(|segment| SegmentRef { segment, offset: start as u64 });
-        let (op, passed) = match place.and_then(|at| driver.engine.offer_short(to, message(), at)) {
-            Some(op) => (op, driver.pass(to.peer(), from)),
-            None => driver.post_from(from, copied(to), message(), true)?,
-        };
+        let (op, passed) = self.driver.post_from(&segment.backing, to, message, true)?;
         let hold = Hold { buffer: Vec::new(), segment: Some(segment.clone()), passed };
         self.driver.held.keep(op, hold, to.is_silent());
         self.driver.tick();
@@ -223,7 +214,6 @@ impl Endpoint {
     #[inline]
     pub fn release(&mut self, view: View) -> Result<(), Error> {
         self.driver.held.unpin(Pinned::View(view));
-        let engine = &mut self.driver.engine;
-        if engine.release_short(view) { Ok(()) } else { engine.release(view) }
+        self.driver.engine.release(view)
     }
 }

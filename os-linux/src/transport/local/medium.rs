@@ -241,8 +241,4 @@ impl Medium for Local {
         let socket = self.line.as_ref().map(|line| &line.socket);
         self.is_shared().then(|| self.segments.pass(segment, socket))?
     }
-
-    fn passed_as(&self, segment: &Arc<Backing>) -> Option<u64> {
-        self.segments.name(segment)
-    }
 }

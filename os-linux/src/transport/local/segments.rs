@@ -78,12 +78,6 @@ impl Segments {
         Some(self.passed[0].clone())
     }
 
-    /// Its name, if it has been passed.
-    #[inline]
-    pub fn name(&self, segment: &Arc<Backing>) -> Option<u64> {
-        Some(self.passed.iter().find(|it| it.segment.as_ptr() == Arc::as_ptr(segment))?.name)
-    }
-
     fn introduce(
         &mut self,
         segment: &Arc<Backing>,

@@ -103,6 +103,7 @@ impl Entry {
         let event = self.window.poll(cx.core);
         match event {
             Some(WindowEvent::Joined(peer)) => cx.joined(peer, &self.address.text),
+            Some(WindowEvent::Evicted(peer)) => cx.notices.push(Event::Left(peer, End::Evicted)),
             Some(WindowEvent::Refused(error)) => {
                 self.refusal = Some(error);
                 cx.notices.push(Event::Rejected(error.into()));

@@ -19,18 +19,18 @@ use crate::sim::{Bell, Half, Medium, Port, Shared, Tap, Words};
 
 /// A rank's latest life, and the links that have been made for it and that it has yet to add.
 #[derive(Default)]
-pub(super) struct Door {
+pub(super) struct Door<const HOST: bool> {
     tap: Option<Tap>,
-    links: VecDeque<(Link<Port<Words>>, Session)>,
+    links: VecDeque<(Link<Port<Words<HOST>>>, Session)>,
 }
 
-pub(super) enum Wiring {
+pub(super) enum Wiring<const HOST: bool> {
     /// For each rank, the region that it writes for each other.
-    Windows(Vec<Vec<Words>>),
-    Fresh(RefCell<Vec<Door>>),
+    Windows(Vec<Vec<Words<HOST>>>),
+    Fresh(RefCell<Vec<Door<HOST>>>),
 }
 
-impl Wiring {
+impl<const HOST: bool> Wiring<HOST> {
     pub fn windows(setups: &[Setup], rng: &mut Rng) -> Self {
         let regions = |own: &Setup| {
             setups.iter().map(|_| Words::new(own.link.geometry.region_size(), rng)).collect()
@@ -58,20 +58,21 @@ impl Wiring {
     }
 }
 
-impl World {
+impl<const HOST: bool> World<HOST> {
     fn half(&self, [own, peer]: [usize; 2], tap: &Tap, rng: &mut Rng) -> Half {
         let bells = [&self.board.bells[own], &self.board.bells[peer]];
         self.setups[own].half(bells, tap, &self.shelf, rng.fork())
     }
 
     /// Makes fresh links between a new life and every living rank.
-    fn introduce(&self, doors: &mut [Door], rank: usize, tap: &Tap, rng: &mut Rng) {
+    fn introduce(&self, doors: &mut [Door<HOST>], rank: usize, tap: &Tap, rng: &mut Rng) {
         doors[rank] = Door::default();
         for other in 0..doors.len() {
             let Some(theirs) = doors[other].tap.clone().filter(|it| !it.is_cut()) else { continue };
             let sides = [([rank, other], [tap, &theirs]), ([other, rank], [&theirs, tap])];
             let halves = sides.map(|(ranks, [own, _])| self.half(ranks, own, rng));
-            let (links, name) = (self.switch.without(|| Shared.join(halves, rng)), rng.u32(..));
+            let (links, name) =
+                (self.switch.without(|| Shared::<HOST>.join(halves, rng)), rng.u32(..));
             for (link, (ranks, [own, theirs])) in links.into_iter().zip(sides) {
                 let (own, theirs) = (own.clone(), Some(theirs.clone()));
                 let session = Session { ranks, name, own, theirs, ended: false };
@@ -84,14 +85,14 @@ impl World {
 }
 
 /// From a start to the next kill.
-struct Life {
-    user: User,
+struct Life<const HOST: bool> {
+    user: User<HOST>,
     /// With the rank that each leads to.
-    windows: Vec<(usize, Window<Port<Words>>)>,
+    windows: Vec<(usize, Window<Port<Words<HOST>>>)>,
 }
 
-impl Life {
-    fn new(world: &World, rank: usize, rng: &mut Rng) -> Self {
+impl<const HOST: bool> Life<HOST> {
+    fn new(world: &World<HOST>, rank: usize, rng: &mut Rng) -> Self {
         let (tap, ranks, mut windows) = (Tap::new(&world.switch), world.setups.len(), Vec::new());
         match &world.wiring {
             Wiring::Fresh(doors) => world.introduce(&mut doors.borrow_mut(), rank, &tap, rng),
@@ -111,7 +112,7 @@ impl Life {
 
     /// Adds the peers that have come, and ends those that have gone. Returns whether there were any,
     /// or may be more.
-    fn connect(&mut self, world: &World) -> bool {
+    fn connect(&mut self, world: &World<HOST>) -> bool {
         let Self { user, windows } = self;
         let mut news = false;
         match &world.wiring {
@@ -158,11 +159,11 @@ impl Life {
 }
 
 /// One rank, through all its lives.
-pub(super) struct Member {
+pub(super) struct Member<const HOST: bool> {
     rank: usize,
-    life: Option<Life>,
+    life: Option<Life<HOST>>,
     /// Kept to the end, because a peer may be copying from their buffers still.
-    former: Vec<Life>,
+    former: Vec<Life<HOST>>,
     /// How many of those have had their memory overwritten.
     wiped: usize,
     /// The steps until it restarts.
@@ -172,12 +173,12 @@ pub(super) struct Member {
     rng: Rng,
 }
 
-impl Member {
+impl<const HOST: bool> Member<HOST> {
     pub fn new(rank: usize, rng: Rng) -> Self {
         Self { rank, life: None, former: Vec::new(), wiped: 0, down: 0, calls: 0, rng }
     }
 
-    pub fn user(&mut self) -> &mut User {
+    pub fn user(&mut self) -> &mut User<HOST> {
         &mut self.life.as_mut().expect("a rank that is down does not sleep").user
     }
 
@@ -186,7 +187,7 @@ impl Member {
         self.life.iter_mut().for_each(|life| life.user.stop_draining());
     }
 
-    pub fn step(&mut self, world: &World) {
+    pub fn step(&mut self, world: &World<HOST>) {
         let Self { rank, life, down, calls, rng, .. } = self;
         if *down != 0 {
             return *down -= 1;
@@ -212,7 +213,7 @@ impl Member {
         busy |= user.collect(world).unwrap_or(true);
         // One thread has no store buffers, so the timer must never be needed.
         let arms = may_sleep && !busy || rng.u8(..16) == 0;
-        if !arms || user.engine.arm(world.board.now.get()) == Wait::No || busy {
+        if !arms || user.engine.doze(world.board.now.get()) == Wait::No || busy {
             bell.ring();
         }
         if user.tap.is_cut() {
@@ -222,7 +223,7 @@ impl Member {
         }
     }
 
-    pub fn check_nothing_is_left(&mut self, world: &World) {
+    pub fn check_nothing_is_left(&mut self, world: &World<HOST>) {
         self.user().check_nothing_is_left(world);
     }
 }

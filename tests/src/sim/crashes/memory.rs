@@ -86,8 +86,8 @@ impl Access {
     }
 }
 
-impl User {
-    pub fn grant(&mut self, world: &World, peer: PeerId) {
+impl<const HOST: bool> User<HOST> {
+    pub fn grant(&mut self, world: &World<HOST>, peer: PeerId) {
         let (bytes, mut pieces) = (pattern(self.rng.u64(..), SIZE), Pieces::default());
         let memory = if self.rng.u8(..3) == 0 {
             self.segment(&bytes, true).spans(0..SIZE)
@@ -107,7 +107,7 @@ impl User {
         });
     }
 
-    pub fn withdraw(&mut self, world: &World, peer: PeerId) {
+    pub fn withdraw(&mut self, world: &World<HOST>, peer: PeerId) {
         let grant = self.access.granted[&peer].0;
         world.ledger.borrow_mut().grants[grant].withdrawn = true;
         let key = world.ledger.borrow().grants[grant].key;
@@ -119,13 +119,13 @@ impl User {
         }
     }
 
-    pub fn renew_key(&mut self, world: &World, peer: PeerId) -> Option<()> {
+    pub fn renew_key(&mut self, world: &World<HOST>, peer: PeerId) -> Option<()> {
         self.withdraw(world, peer);
         self.alive().map(|()| self.grant(world, peer))
     }
 
     /// Posts a write, a read or an atomic, if the peer has granted anything yet.
-    pub fn post_request(&mut self, world: &World, peer: PeerId) -> Option<()> {
+    pub fn post_request(&mut self, world: &World<HOST>, peer: PeerId) -> Option<()> {
         let (mut ledger, session) = (world.ledger.borrow_mut(), self.sessions[&peer]);
         let is_ours = |grant: &Grant| {
             let theirs = &ledger.sessions[grant.session];

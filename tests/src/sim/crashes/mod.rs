@@ -34,12 +34,12 @@ const WAVES: usize = 2;
 const CALLS: u32 = 80;
 
 /// What all ranks have in common. None of it is borrowed across a call to an endpoint.
-struct World {
+struct World<const HOST: bool> {
     board: Rc<Board>,
     switch: Rc<Switch>,
     shelf: Shelf,
     setups: Vec<Setup>,
-    wiring: Wiring,
+    wiring: Wiring<HOST>,
     /// Whether users abort operations, so that transfers fail without any death.
     aborts: bool,
     ledger: RefCell<Ledger>,
@@ -54,8 +54,8 @@ fn setup(rng: &mut Rng) -> Setup {
     setup
 }
 
-/// Runs one seed, and panics if it fails. Returns what it came across.
-pub fn run(seed: u64) -> Tally {
+/// Runs one seed with a host's code or firmware's, and panics if it fails. Returns what it came across.
+pub fn run<const HOST: bool>(seed: u64) -> Tally {
     let (_blame, mut rng) = (Blame("a run with crashes", seed), Rng::with_seed(seed));
     let ranks = rng.usize(2..=4);
     let setups: Vec<_> = (0..ranks).map(|_| setup(&mut rng)).collect();
@@ -64,12 +64,12 @@ pub fn run(seed: u64) -> Tally {
     let world = &World { board, switch, shelf, setups, wiring, aborts: rng.bool(), ledger };
     let members: Vec<_> = (0..ranks).map(|it| RefCell::new(Member::new(it, rng.fork()))).collect();
 
-    let live = async |member: &RefCell<Member>| loop {
+    let live = async |member: &RefCell<Member<HOST>>| loop {
         member.borrow_mut().step(world);
         pause().await;
     };
     let tasks = members.iter().map(|member| Task::new(Some(Box::pin(live(member))))).collect();
-    let scheduler = Scheduler::new(world.board.clone(), Shared, tasks, rng.fork());
+    let scheduler = Scheduler::new(world.board.clone(), Shared::<HOST>, tasks, rng.fork());
     for _ in 0..WAVES {
         members.iter().for_each(|member| member.borrow_mut().begin_wave());
         world.board.bells.iter().for_each(Bell::ring);

@@ -23,9 +23,9 @@ pub(super) fn accepted<T>(result: Result<T, Error>) -> Option<T> {
     }
 }
 
-impl User {
+impl<const HOST: bool> User<HOST> {
     /// Makes one call at random. Returns `None` if that must wait for a peer.
-    pub fn call(&mut self, world: &World) -> Option<()> {
+    pub fn call(&mut self, world: &World<HOST>) -> Option<()> {
         let peer = *self.rng.choice(&self.peers)?;
         // Two users that fill their tables with sends would wait for each other for ever.
         let (sends, entries) =
@@ -62,7 +62,7 @@ impl User {
     /// Puts a new letter in the ledger, and returns its id, address and bytes.
     fn letter(
         &mut self,
-        world: &World,
+        world: &World<HOST>,
         peer: PeerId,
         most: usize,
         active: bool,
@@ -83,7 +83,7 @@ impl User {
     }
 
     /// Sends from private buffers, from a segment or from a loan.
-    fn post_send(&mut self, world: &World, peer: PeerId) -> Option<()> {
+    fn post_send(&mut self, world: &World<HOST>, peer: PeerId) -> Option<()> {
         let (way, buffer) = (self.rng.u8(..6), self.engine.setup.limits().buffer);
         let (id, to, bytes) =
             self.letter(world, peer, if way == 0 { buffer } else { LONGEST }, way != 0);
@@ -124,11 +124,10 @@ impl User {
         area
     }
 
-    fn try_send(&mut self, world: &World, peer: PeerId) -> Option<()> {
+    fn try_send(&mut self, world: &World<HOST>, peer: PeerId) -> Option<()> {
         let (id, to, bytes) = self.letter(world, peer, 300, true);
         let pieces = cut(&bytes, &mut self.rng);
         let result = match self.rng.bool() {
-            true if self.engine.send_short(to, &bytes) => Ok(()),
             true => self.engine.try_send(to, &bytes[..]),
             false => self.engine.try_send_with(to, bytes.len(), |it| pack(it, &pieces)).map(drop),
         };
@@ -171,7 +170,7 @@ impl User {
     }
 
     /// Receives, claims or discards a message that is here.
-    fn probe(&mut self, world: &World, peer: PeerId) -> Option<()> {
+    fn probe(&mut self, world: &World<HOST>, peer: PeerId) -> Option<()> {
         let (filter, stamp, mut buffer) = (self.filter(peer), self.stamp(), [0; LONGEST]);
         let (result, copied) = match self.rng.u8(..5) {
             0 => return self.engine.claim(filter).map(|claim| self.claims.push((claim, stamp))),
@@ -185,7 +184,7 @@ impl User {
         Some(())
     }
 
-    fn receive_claim(&mut self, world: &World) -> Option<()> {
+    fn receive_claim(&mut self, world: &World<HOST>) -> Option<()> {
         let (claim, stamp) = *self.claims.last()?;
         let mut pieces = Pieces::room(claim.message.len, &mut self.rng);
         match self.post(Call::Recv(claim.into()), &mut pieces) {
@@ -200,7 +199,7 @@ impl User {
     }
 
     /// Reads any one view, whose bytes count only if its release then succeeds.
-    fn release(&mut self, world: &World) -> Option<()> {
+    fn release(&mut self, world: &World<HOST>) -> Option<()> {
         let message = self.views.swap_remove(self.rng.choice(0..self.views.len())?);
         let bytes = self.engine.view(message.view?).map(copy_of);
         if self.engine.release(message.view?).is_ok() {
@@ -211,7 +210,7 @@ impl User {
     }
 
     /// Cancels or aborts any one operation.
-    fn stop(&mut self, world: &World) -> Option<()> {
+    fn stop(&mut self, world: &World<HOST>) -> Option<()> {
         let chosen = self.rng.choice(0..self.open.len())?;
         let (&op, open) = self.open.iter_mut().nth(chosen)?;
         if !world.aborts || self.rng.u8(..4) == 0 {
@@ -234,7 +233,7 @@ impl User {
     }
 
     /// Does all that its peers may be waiting for. Returns whether there was anything.
-    pub fn drain(&mut self, world: &World) -> bool {
+    pub fn drain(&mut self, world: &World<HOST>) -> bool {
         let mut busy = self.release(world).is_some() | self.receive_claim(world).is_some();
         for (filter, tagged) in [(Filter::ANY_TAG, true), (Filter::UNTAGGED, false)] {
             if self.open.values().all(|open| open.purpose != Purpose::Drain { tagged }) {

@@ -46,9 +46,9 @@ pub(super) struct Open {
     pub asked: Vec<Error>,
 }
 
-pub(super) struct User {
+pub(super) struct User<const HOST: bool> {
     // Dropped before the buffers.
-    pub engine: Engine<Words>,
+    pub engine: Engine<Words<HOST>>,
     pub rank: usize,
     pub tap: Tap,
     pub rng: Rng,
@@ -67,8 +67,8 @@ pub(super) struct User {
     clock: u64,
 }
 
-impl User {
-    pub fn new(rank: usize, mut engine: Engine<Words>, tap: Tap, rng: Rng) -> Self {
+impl<const HOST: bool> User<HOST> {
+    pub fn new(rank: usize, mut engine: Engine<Words<HOST>>, tap: Tap, rng: Rng) -> Self {
         let logs = <[Log; 2]>::default();
         for (id, log) in [REQUEST, REPLY].into_iter().zip(logs.clone()) {
             engine.replace_handler(
@@ -111,7 +111,7 @@ impl User {
         self.clock
     }
 
-    pub fn joined(&mut self, world: &World, peer: PeerId, session: Session) {
+    pub fn joined(&mut self, world: &World<HOST>, peer: PeerId, session: Session) {
         let index = world.ledger.borrow().sessions.len();
         world.ledger.borrow_mut().sessions.push(session);
         assert_eq!(self.sessions.insert(peer, index), None, "a peer's id was given out twice");
@@ -119,7 +119,7 @@ impl User {
         self.grant(world, peer);
     }
 
-    pub fn left(&mut self, world: &World, peer: PeerId) {
+    pub fn left(&mut self, world: &World<HOST>, peer: PeerId) {
         world.ledger.borrow_mut().sessions[self.sessions[&peer]].ended = true;
         self.peers.retain(|&other| other != peer);
         self.refused.remove(&peer);
@@ -127,7 +127,7 @@ impl User {
     }
 
     /// The peers on fresh regions that have been killed.
-    pub fn dead_peers(&self, world: &World) -> Vec<PeerId> {
+    pub fn dead_peers(&self, world: &World<HOST>) -> Vec<PeerId> {
         let sessions = &world.ledger.borrow().sessions;
         let is_dead = |it: &PeerId| sessions[self.sessions[it]].theirs.as_ref().unwrap().is_cut();
         self.peers.iter().copied().filter(is_dead).collect()
@@ -148,7 +148,13 @@ impl User {
     }
 
     /// Checks a message that has been received, with its bytes unless they were dropped.
-    pub fn took(&mut self, world: &World, message: Message, bytes: Option<&[u8]>, turn: Turn) {
+    pub fn took(
+        &mut self,
+        world: &World<HOST>,
+        message: Message,
+        bytes: Option<&[u8]>,
+        turn: Turn,
+    ) {
         let (id, session) = (message.data.unwrap(), self.sessions[&message.peer]);
         let kind = world.ledger.borrow_mut().taken(id, session, message.len, turn);
         assert!(kind == Kind::Tagged(message.tag) || (kind, message.tag) == (Kind::Untagged, 0));
@@ -160,7 +166,7 @@ impl User {
     }
 
     /// Takes all completions and events, and returns whether there were any.
-    pub fn collect(&mut self, world: &World) -> Option<bool> {
+    pub fn collect(&mut self, world: &World<HOST>) -> Option<bool> {
         self.alive()?;
         let before = self.clock;
         while let Some(event) = self.engine.take_written() {
@@ -206,7 +212,7 @@ impl User {
     }
 
     /// Fails unless there is a cause for an error.
-    fn excuse(world: &World, open: &Open, error: Error) {
+    fn excuse(world: &World<HOST>, open: &Open, error: Error) {
         let excused = match error {
             Error::PeerGone(peer, end) => {
                 world.ledger.borrow_mut().tally.orphans += 1;
@@ -221,7 +227,7 @@ impl User {
     }
 
     /// Acts on an operation's end, and overwrites its buffer.
-    fn close(&mut self, world: &World, op: OpId, result: Result<(), Error>) {
+    fn close(&mut self, world: &World<HOST>, op: OpId, result: Result<(), Error>) {
         let mut open = self.open.remove(&op).unwrap();
         let bytes = open.pieces.take();
         open.segment.inspect(|(area, len)| area.write(0, &vec![0; *len]));
@@ -255,7 +261,7 @@ impl User {
     }
 
     /// Checks that this life has one link to the other, and audits that.
-    pub fn audit(&mut self, world: &World, other: &mut Self) {
+    pub fn audit(&mut self, world: &World<HOST>, other: &mut Self) {
         let peers = [(&*self, other.rank), (other, self.rank)].map(|(user, rank)| {
             let sessions = &world.ledger.borrow().sessions;
             let leads_there = |peer: &&PeerId| sessions[user.sessions[peer]].ranks[1] == rank;
@@ -266,7 +272,7 @@ impl User {
         self.engine.audit(&mut other.engine, peers);
     }
 
-    pub fn check_nothing_is_left(&mut self, world: &World) {
+    pub fn check_nothing_is_left(&mut self, world: &World<HOST>) {
         self.open.values_mut().for_each(|open| open.asked.push(Error::Cancelled));
         self.engine.cancel_receives();
         self.collect(world);

@@ -43,21 +43,21 @@ impl State {
     }
 
     #[inline]
-    pub(super) fn send_at_once(&mut self, to: To, message: &[u8]) -> Result<bool, Error> {
+    pub(super) fn send_at_once(&mut self, to: To, message: &[u8]) -> bool {
         self.keep_house();
         let engine = &mut self.driver().engine;
-        let sent = engine.send_short(to, message) || engine.send_at_once(to, message)?;
+        let sent = engine.send_at_once(to, message);
         // No doorbell leads from an endpoint to itself.
         if self.driver().local.is_loopback(to.peer()) {
             self.stir();
         }
-        Ok(sent)
+        sent
     }
 
     /// See [`Endpoint::try_send`]. After a refusal, [`Want::Room`] says when to try again.
     #[inline]
     pub fn try_send(&mut self, peer: PeerId, message: &[u8]) -> Result<(), Error> {
-        if self.driver().engine.send_short(peer.into(), message) {
+        if self.driver().engine.send_at_once(peer.into(), message) {
             return Ok(());
         }
         self.driver().engine.try_send(peer.into(), message).inspect_err(|_| self.stir())
@@ -164,7 +164,7 @@ impl Hub {
     #[cfg(feature = "tokio")]
     #[inline]
     pub async fn send(&self, to: To, message: &[u8]) -> Result<(), Error> {
-        if self.lock().send_at_once(to, message)? {
+        if self.lock().send_at_once(to, message) {
             return Ok(());
         }
         let copy = message.to_vec();

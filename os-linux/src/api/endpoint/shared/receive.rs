@@ -155,8 +155,8 @@ impl State {
         if !self.fetches.is_empty() {
             return None;
         }
-        if let Some(message) = self.driver().engine.recv_short(filter, buffer, 0) {
-            return Some(Ok(Ok(message)));
+        if let Some(result) = self.driver().engine.recv_next(filter, buffer) {
+            return Some(Ok(result));
         }
         if !self.may_poll() {
             return None;

@@ -239,7 +239,7 @@ impl SharedEndpoint {
     #[inline]
     pub fn send(&self, to: impl Into<To>, message: &[u8]) -> Result<(), Error> {
         let to = to.into();
-        if self.hub.lock().send_at_once(to, message)? {
+        if self.hub.lock().send_at_once(to, message) {
             return Ok(());
         }
         // SAFETY: `run` drops the future.

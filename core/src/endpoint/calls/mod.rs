@@ -1,0 +1,13 @@
+//! The endpoint and its calls, which only connect the parts.
+
+mod active;
+mod complete;
+pub mod engine;
+mod probe;
+pub mod receive;
+pub mod remote;
+mod send;
+mod stalls;
+pub mod status;
+pub mod window;
+pub mod zero_copy;

@@ -1,0 +1,182 @@
+//! The calls that receive.
+
+use super::engine::Endpoint;
+use crate::endpoint::error::Error;
+use crate::endpoint::ids::OpId;
+use crate::endpoint::message::{Filter, Message};
+use crate::endpoint::peer::all::Direct;
+use crate::endpoint::peer::one::{Attention, Step, Taker};
+use crate::endpoint::protocols::state::{Op, Tables};
+use crate::endpoint::table::ops::Role;
+use crate::link::{Port, out_of_line};
+use crate::transfer::{CopyEngine, Spans};
+
+/// What [`Endpoint::recv_at_once`] found.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Arrival {
+    /// The receive is over, with this result.
+    Done(Result<Message, Error>),
+    /// The next message for it is on its way in several frames.
+    Begun,
+    /// The next message for it has this length, and moves only for a posted receive.
+    Large(u64),
+    /// No message for it has begun.
+    Nothing {
+        /// Whether anything else moved.
+        moved: bool,
+    },
+}
+
+impl<P: Port + CopyEngine> Endpoint<'_, P> {
+    /// Receives the next frame of the filter's peer, or of the next peer in turn, if that is the
+    /// message for this receive and lies in its slot. Otherwise nothing changes.
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    pub fn recv_next(
+        &mut self,
+        filter: Filter,
+        buffer: &mut [u8],
+    ) -> Option<Result<Message, Error>> {
+        let peer = match filter.source() {
+            Some(peer) => self.peers.table.find_mut(peer.0)?,
+            None => self.peers.next().and_then(|index| self.peers.table.get_mut(index))?,
+        };
+        let (source, capacity) = (filter.source().map(|_| &peer.parts.inbox.source), buffer.len());
+        if self.shared.tables.matcher.stored(source, &filter).is_some() {
+            return None;
+        }
+        match peer.take_inline(&mut self.shared, Taker::Direct(filter, buffer))? {
+            Ok(Step::Received(envelope)) => Some(envelope.result(capacity)),
+            _ => None,
+        }
+    }
+
+    /// Makes progress, and receives a message if one is here in whole. Posted receives match first.
+    pub fn recv_at_once(&mut self, filter: Filter, buffer: &mut [u8]) -> Arrival {
+        if let Some(index) = self.find_stored(&filter) {
+            return self.recv_stored(index, buffer).unwrap_or(Arrival::Begun);
+        }
+        if let Some(peer) = filter.source().filter(|_| P::PROFILE.scales()) {
+            self.peers.attend(peer.0.index());
+        }
+        let mut direct = Direct { filter, buffer, received: None };
+        let moved = self.peers.poll(&mut self.shared, Some(&mut direct));
+        if let Some(envelope) = direct.received {
+            return Arrival::Done(envelope.result(buffer.len()));
+        }
+        if moved && let Some(index) = self.find_stored(&filter) {
+            return self.recv_stored(index, buffer).unwrap_or(Arrival::Begun);
+        }
+        match self.check_source(&filter) {
+            Ok(()) => Arrival::Nothing { moved },
+            Err(error) => Arrival::Done(Err(error)),
+        }
+    }
+
+    #[inline(never)]
+    #[allow(unsafe_code)]
+    fn recv_stored(&mut self, index: u32, buffer: &mut [u8]) -> Option<Arrival> {
+        let matcher = &mut self.shared.tables.matcher;
+        let stored = matcher.store.get(index)?;
+        let (envelope, inbox) =
+            (stored.envelope, &mut self.peers.get(stored.envelope.peer).ok()?.parts.inbox);
+        if !stored.is_whole() {
+            return (stored.is_offered() || inbox.is_unbounded())
+                .then_some(Arrival::Large(envelope.len));
+        }
+        // SAFETY: it is borrowed exclusively, for longer than `room` is used.
+        let mut room = unsafe { Spans::one(&raw mut *buffer) };
+        matcher.store.read(index, |offset, bytes| room.write(offset, bytes));
+        matcher.discard(&mut inbox.source, index);
+        self.peers.settle(&mut self.shared, envelope.peer.0.index());
+        Some(Arrival::Done(envelope.result(buffer.len())))
+    }
+
+    /// Receives a message that is here in whole, or nothing.
+    pub fn try_recv(&mut self, filter: Filter, buffer: &mut [u8]) -> Result<Message, Error> {
+        let mut arrival = self.recv_at_once(filter, buffer);
+        if arrival == Arrival::Begun {
+            self.progress();
+            let narrowed = if P::PROFILE.scales() { self.pass_stalled(filter) } else { filter };
+            arrival = self.recv_at_once(narrowed, buffer);
+        }
+        match arrival {
+            Arrival::Done(result) => result,
+            Arrival::Large(len) => Err(Error::TooLarge { len }),
+            Arrival::Begun | Arrival::Nothing { .. } => Err(Error::WouldBlock),
+        }
+    }
+
+    /// Accepts a receive, which then completes exactly once.
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    pub fn post_recv(&mut self, filter: Filter, buffer: Spans) -> Result<OpId, Error> {
+        self.post(Role::Receive { view: filter.takes_views(), tentative: false }, filter, buffer)
+    }
+
+    /// Accepts a receive that can be [put back](Self::put_back). Otherwise its user must
+    /// [confirm](Self::confirm_if_done) it before taking the result.
+    #[inline]
+    pub fn post_tentative(&mut self, filter: Filter, buffer: Spans) -> Result<OpId, Error> {
+        self.post(Role::Receive { view: filter.takes_views(), tentative: true }, filter, buffer)
+    }
+
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    fn post(&mut self, role: Role, filter: Filter, buffer: Spans) -> Result<OpId, Error> {
+        let Tables { ops, matcher } = &mut self.shared.tables;
+        let peer = filter.source().map(|peer| self.peers.get(peer)).transpose()?;
+        let usual = filter.claim().is_none()
+            && peer.as_ref().is_none_or(|it| (it.attention - Attention::PLAIN).is_empty());
+        let source = peer.map(|peer| &mut peer.parts.inbox.source);
+        if usual && !P::PROFILE.compact && matcher.stored(source.as_deref(), &filter).is_none() {
+            return matcher
+                .posted
+                .add(ops, source.map(|it| &mut it.receives), (role, filter, buffer))
+                .map(OpId);
+        }
+        out_of_line(move || match self.find_stored(&filter) {
+            Some(index) => self.receive_stored(index, role, buffer),
+            None => self.check_source(&filter).and_then(|()| self.enqueue(role, filter, buffer)),
+        })
+    }
+
+    /// Posts a receive, whatever is stored and whether its peer lives or not.
+    fn enqueue(&mut self, role: Role, filter: Filter, buffer: Spans) -> Result<OpId, Error> {
+        let Tables { ops, matcher } = &mut self.shared.tables;
+        let peer = filter.source().filter(|_| P::PROFILE.scales());
+        peer.inspect(|peer| self.peers.attend(peer.0.index()));
+        let named = peer
+            .map(|it| self.peers.get(it))
+            .transpose()?
+            .map(|it| &mut it.parts.inbox.source.receives);
+        matcher.posted.add(ops, named, (role, filter, buffer)).map(OpId)
+    }
+
+    /// Accepts a buffer for many messages, which it places one after the other at multiples of 8.
+    ///
+    /// Each has a [`Completion`](crate::endpoint::Completion) with this id and its offset. The one
+    /// without `more` is the last, and releases the buffer: after the message that leaves fewer than
+    /// `min_free` bytes, or finds the table of operations full, or when the receive is cancelled.
+    pub fn post_multi_recv(
+        &mut self,
+        filter: Filter,
+        buffer: Spans,
+        min_free: usize,
+    ) -> Result<OpId, Error> {
+        if filter.takes_views() || filter.claim().is_some() {
+            return Err(Error::BadArgument);
+        } else if self.find_stored(&filter).is_none() {
+            self.check_source(&filter)?;
+        }
+        self.shared.tables.matcher.allow_multi();
+        let op = self.enqueue(Role::Multi { parts: 0, min_free, offset: 0 }, filter, buffer)?;
+        while self.shared.tables.ops.table.find(op.0).is_some_and(Op::is_posted) {
+            match self.find_stored(&filter) {
+                Some(stored) => self.claim_for(stored, op.0.index()),
+                // The last of a peer that has gone may have been in the store.
+                None => {
+                    return Ok((self.check_source(&filter).map_err(|it| self.abort(op, it)), op).1);
+                }
+            };
+        }
+        Ok(op)
+    }
+}

@@ -1,0 +1,210 @@
+//! The calls that send, and those that wait until a peer has all that was sent.
+
+use super::engine::Endpoint;
+use crate::endpoint::error::Error;
+use crate::endpoint::ids::{Key, OpId, PeerId};
+use crate::endpoint::message::{Envelope, Options, To};
+use crate::endpoint::peer::one::Peer;
+use crate::endpoint::peer::parts::Parts;
+use crate::endpoint::protocols::state::{Flush, Phase, Place, set_phase};
+use crate::endpoint::table::ops::{Role, Subject};
+use crate::layout::{Capabilities, KIND_MESSAGE};
+use crate::link::{Link, Port, Source, out_of_line};
+use crate::memory::Packer;
+use crate::transfer::eager::{self, Label};
+use crate::transfer::{CopyEngine, Spans};
+
+/// Has `send` put a message of up to `len` bytes in one frame, if it may go so. Nothing is ahead of it.
+#[cfg_attr(not(target_os = "none"), inline(always))]
+fn send_frame<P: Port, T>(
+    (link, parts): (&mut Link<P>, &mut Parts),
+    To { label, options, .. }: To,
+    (len, eager_limit): (usize, usize),
+    send: impl FnOnce(&mut Link<P>) -> Option<T>,
+) -> Option<T> {
+    (options & !Options::SILENT.bits() == 0 && len <= eager_limit).then_some(())?;
+    matches!(parts.outbox.check(link, label, len), Ok(true)).then_some(())?;
+    let sent = send(link)?;
+    parts.outbox.forget_request();
+    Some(sent)
+}
+
+impl<P: Port + CopyEngine> Endpoint<'_, P> {
+    /// Sends a message if it can go now in one frame, and else leaves no trace. Every send begins so.
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[allow(unsafe_code)]
+    pub fn send_at_once<S: Source + ?Sized>(&mut self, to: To, message: &S) -> bool {
+        match self.peers.table.find_mut(to.peer.0) {
+            Some(peer) if !P::PROFILE.compact && peer.attention.is_empty() => {
+                let (lens, label) = ((message.size(), self.shared.eager_limit), to.label);
+                // SAFETY: only a peer that has ended lacks its link.
+                let link = unsafe { peer.link.as_mut().unwrap_unchecked() };
+                send_frame(
+                    (link, &mut peer.parts),
+                    to,
+                    lens,
+                    #[inline(always)]
+                    |link| eager::send_whole(link, label, message).then_some(()),
+                )
+                .is_some()
+            }
+            _ => out_of_line(move || {
+                self.send_in_turn(to, message.size(), |link| {
+                    eager::send_whole(link, to.label, message).then_some(())
+                })
+                .is_some()
+            }),
+        }
+    }
+
+    /// [`send_frame`], after what is waiting: a run of new messages could otherwise take every slot
+    /// from the replies.
+    #[inline]
+    fn send_in_turn<T>(
+        &mut self,
+        to: To,
+        len: usize,
+        send: impl FnOnce(&mut Link<P>) -> Option<T>,
+    ) -> Option<T> {
+        if !self.peers.get(to.peer).ok()?.attention.is_empty() {
+            self.pump(to.peer);
+        }
+        let (link, parts) = self.peers.get(to.peer).ok()?.sender(to.label).ok()?;
+        (parts.outbox.queue.is_empty() && !parts.holds_back::<P>() && !parts.rendezvous.owes())
+            .then_some(())?;
+        send_frame((link, parts), to, (len, self.shared.eager_limit), send)
+    }
+
+    /// Injects a message of at most one buffer, now or not at all: it has been copied on return, and
+    /// no completion comes. It never overtakes a queued send. After [`Error::WouldBlock`],
+    /// [`take_room`](Self::take_room) says when to try again.
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    pub fn try_send<S: Source + ?Sized>(&mut self, to: To, message: &S) -> Result<(), Error> {
+        let len = message.size();
+        if self.send_at_once(to, message) {
+            Ok(())
+        } else {
+            out_of_line(move || self.refuse(to, len))
+        }
+    }
+
+    /// [`try_send`](Self::try_send), for up to `most` bytes that `pack` writes straight into shared
+    /// memory. It is called only if there is room. Returns how many it wrote.
+    #[inline]
+    pub fn try_send_with(
+        &mut self,
+        to: To,
+        most: usize,
+        pack: impl FnOnce(&mut Packer<P::Memory>),
+    ) -> Result<usize, Error> {
+        let sent = self.send_in_turn(to, most, |link| {
+            (link.credit(eager::cost(most)) == eager::cost(most)).then_some(())?;
+            let len =
+                link.send_packed(to.label.head(KIND_MESSAGE), to.label.records(), most, pack)?;
+            link.spend(eager::cost(len));
+            Some(len)
+        });
+        sent.map_or_else(|| self.refuse(to, most).map(|()| 0), Ok)
+    }
+
+    /// Fails with the reason why a message could not go at once.
+    fn refuse(&mut self, to: To, len: usize) -> Result<(), Error> {
+        let (link, parts) = self.peers.get(to.peer)?.sender(to.label)?;
+        let error = match to.options & !Options::SILENT.bits() {
+            0 => {
+                parts.outbox.check(link, to.label, len)?;
+                parts.outbox.refusal(link, to.label, len, self.shared.eager_limit)
+            }
+            bits => Error::BadOptions(bits),
+        };
+        self.peers.attend(to.peer.0.index());
+        Err(error)
+    }
+
+    /// Accepts a send of any length, which then completes exactly once.
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    pub fn post_send(&mut self, to: To, message: Spans) -> Result<OpId, Error> {
+        // The outbox does the same a little later, so firmware saves the code.
+        if let (false, Some(bytes)) = (P::PROFILE.compact, message.only())
+            && self.shared.tables.ops.table.has_room()
+            && self.send_at_once(to, &{ bytes })
+        {
+            let (options, envelope) = (
+                Options::from_bits_retain(to.options),
+                Envelope { peer: to.peer, label: to.label, len: bytes.size() as u64 },
+            );
+            return self
+                .shared
+                .tables
+                .ops
+                .add_sent(options, envelope, bytes.into())
+                .map(OpId)
+                .ok_or(Error::WouldBlock);
+        }
+        out_of_line(move || {
+            let key = self.add_send(to, message.size(), message)?;
+            Ok(self.queue_send(to.peer, key, Place::Private))
+        })
+    }
+
+    /// Checks a send, and gives it its place among the operations.
+    #[inline]
+    pub(super) fn add_send(&mut self, to: To, len: usize, message: Spans) -> Result<Key, Error> {
+        let (options, (link, parts)) =
+            (Options::check(to.options)?, self.peers.get(to.peer)?.sender(to.label)?);
+        parts.outbox.check(link, to.label, len)?;
+        if options.contains(Options::DELIVERED)
+            && !link.peer_capabilities().contains(Capabilities::MATCHING)
+        {
+            return Err(Error::Unsupported);
+        }
+        let envelope = Envelope { peer: to.peer, label: to.label, len: len as u64 };
+        self.shared.tables.ops.add(Role::Send(options), message, Subject::Message(envelope))
+    }
+
+    #[inline]
+    pub(super) fn queue_send(&mut self, peer: PeerId, key: Key, place: Place) -> OpId {
+        let ops = &mut self.shared.tables.ops;
+        if let Ok(Peer { link: Some(link), parts, attention, .. }) = self.peers.get(peer) {
+            let first = !P::PROFILE.compact && attention.is_empty();
+            parts.outbox.push(link, ops, key.index(), place);
+            // If nothing else waits, there is no need to ask each protocol.
+            if !(first
+                && parts.outbox.step(
+                    link,
+                    (ops, &mut parts.rendezvous),
+                    key.index(),
+                    self.shared.eager_limit,
+                ))
+            {
+                self.pump(peer);
+            }
+        }
+        OpId(key)
+    }
+
+    /// Accepts an operation that completes once every earlier send, write, read and atomic to `peer`
+    /// has completed, and the peer has taken them all from the link. It holds nothing back.
+    pub fn post_flush(&mut self, peer: PeerId) -> Result<OpId, Error> {
+        self.post_waiting_for(peer, Flush::Operations(None))
+    }
+
+    /// Accepts an operation that completes once the peer has taken from the link all that is on it
+    /// now, and so has received or stored every send that has completed. Unlike a flush it waits for
+    /// no open operation, except an earlier flush.
+    pub fn post_receipt(&mut self, peer: PeerId) -> Result<OpId, Error> {
+        let last = self.link(peer)?.next_count().wrapping_sub(1);
+        self.post_waiting_for(peer, Flush::Consumed(last))
+    }
+
+    fn post_waiting_for(&mut self, peer: PeerId, stage: Flush) -> Result<OpId, Error> {
+        let ((_, parts), ops) = (self.peers.get(peer)?.live()?, &mut self.shared.tables.ops);
+        let subject = Subject::Message(Envelope { peer, label: Label::NONE, len: 0 });
+        let key = ops.add(Role::Send(Options::empty()), Spans::default(), subject)?;
+        set_phase(ops, key.index(), Phase::Flushing(stage));
+        ops.table.push(&mut parts.flushes, key.index());
+        self.shared.flusher = Parts::flush;
+        self.pump(peer);
+        Ok(OpId(key))
+    }
+}

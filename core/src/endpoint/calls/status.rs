@@ -1,0 +1,84 @@
+//! What an endpoint holds and waits for. Asking moves nothing.
+
+use super::engine::Endpoint;
+use crate::endpoint::ids::PeerId;
+use crate::endpoint::protocols::state::{Op, Phase, Tables};
+use crate::endpoint::table::ops::Role;
+use crate::layout::{Capabilities, MAX_CREDIT};
+use crate::link::{Link, Port};
+use crate::transfer::CopyEngine;
+
+/// What an open operation waits for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+pub enum Stage {
+    /// A receive, for a message.
+    Posted,
+    /// A send or a request, for slots, buffers or credit.
+    Queued,
+    /// A send, a request or a flush, for the peer's word.
+    Offered,
+    /// Either kind, for the rest of its bytes to move.
+    Moving,
+}
+
+/// The credit between this side and one peer, in bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[non_exhaustive]
+pub struct Credit {
+    /// What this side may still spend, if the peer asks for any.
+    pub own: Option<u32>,
+    /// What the peer may still spend.
+    pub granted: u32,
+    /// What the peer's unexpected messages tie up.
+    pub held: u32,
+}
+
+impl<P: Port + CopyEngine> Endpoint<'_, P> {
+    /// Each open operation: the peer that it needs, if it needs a certain one, and what for.
+    pub fn stages(&self) -> impl Iterator<Item = (Option<PeerId>, Stage)> {
+        self.shared.tables.ops.table.values().filter(|(_, op)| op.is_open()).map(|(_, op)| {
+            let stage = match op.state.phase {
+                _ if op.is_posted() => Stage::Posted,
+                Phase::Queued(_) | Phase::Requesting(_) => Stage::Queued,
+                Phase::Offered | Phase::Awaiting(_) | Phase::Flushing(_) => Stage::Offered,
+                _ => Stage::Moving,
+            };
+            (op.peer(), stage)
+        })
+    }
+
+    /// The link and the credit of a peer whose session goes on. One that is idle is left so.
+    pub fn status(&mut self, peer: PeerId) -> Option<(&Link<P>, Credit)> {
+        let peer = self.peers.table.find_mut(peer.0).filter(|peer| peer.end.is_none())?;
+        let (link, account) = (peer.link.as_mut()?, &peer.parts.inbox.source.account);
+        let asks = link.peer_capabilities().contains(Capabilities::MATCHING);
+        let own = asks.then(|| link.credit(MAX_CREDIT as usize) as u32);
+        Some((link, Credit { own, granted: account.unspent(), held: account.held() }))
+    }
+
+    /// A value that changes whenever a frame is taken, an operation completes or room comes.
+    #[inline]
+    pub fn news(&self) -> [u32; 3] {
+        [self.shared.frames, self.shared.tables.ops.completions.count, self.peers.room_count]
+    }
+
+    /// Whether every accepted send has completed, and no peer is owed a frame.
+    pub fn is_flushed(&self) -> bool {
+        let ops = &self.shared.tables.ops.table;
+        let sending = |op: &Op| {
+            matches!(op.state.phase, Phase::Owing(_))
+                || (op.is_open() && matches!(op.role, Role::Send(_)))
+        };
+        let mut lists = self.peers.table.values().flat_map(|(_, peer)| peer.parts.lists());
+        !lists.any(|list| ops.iter(list).any(|(_, op)| sending(op)))
+    }
+
+    /// Whether the endpoint holds no peer, operation, message or credit, as when it was made.
+    pub fn is_empty(&self) -> bool {
+        let Tables { ops, matcher } = &self.shared.tables;
+        let tables = ops.table.values().count() + matcher.store.cells.values().count();
+        tables == 0 && self.peers.is_empty() && matcher.reserve.lent == 0
+    }
+}

@@ -1,0 +1,181 @@
+//! Brings messages and receives together, and keeps the accounts of the store.
+
+use super::credit::{Account, Reserve};
+use super::posted::{Posted, Receives};
+use super::store::{Backlog, CELL, Offered, Store};
+use crate::endpoint::ids::PeerId;
+use crate::endpoint::message::{Envelope, Filter};
+use crate::endpoint::table::ops::{Completions, Op, Ops, Role, Subject};
+use crate::endpoint::table::slab::{List, Occupied};
+use crate::link::{LinkError, Port, Violation, out_of_line};
+use crate::transfer::Sink;
+
+/// Credit rules this out, so it would take a fault in the accounts.
+pub const STORE_FULL: LinkError = LinkError::Protocol(Violation::Credit, 0);
+/// Each message in a buffer for many starts at a multiple of this.
+const ALIGN: usize = 8;
+
+/// What the matcher keeps for one sender.
+#[derive(Debug)]
+pub struct Source {
+    pub account: Account,
+    pub receives: Receives,
+    pub backlog: Backlog,
+}
+
+/// Makes the receive for one message in a buffer for many, unless that is its last.
+type Carve<S, P> = fn(&mut Ops<S, P>, u32, &Envelope) -> Option<u32>;
+
+pub struct Matcher<'s, S, P: Port> {
+    pub posted: Posted,
+    pub store: Store<'s, P>,
+    pub reserve: Reserve,
+    /// The most sources that there have been at a time.
+    sources: usize,
+    /// A pointer, so that firmware without buffers for many messages does not have the code.
+    carve: Carve<S, P>,
+}
+
+impl<'s, S: Default, P: Port> Matcher<'s, S, P> {
+    #[inline]
+    pub fn new(store: Store<'s, P>, reserve: Reserve) -> Self {
+        Self { posted: Posted::new(), store, reserve, sources: 0, carve: |_, _, _| None }
+    }
+
+    /// How many cells the shares need, and this much credit beyond them.
+    pub fn cells_for(&self, sources: usize, lent: usize) -> usize {
+        let shares = self.sources.max(sources).saturating_mul(self.reserve.share as usize);
+        shares.saturating_add(lent).div_ceil(CELL)
+    }
+
+    /// The state for a new sender, of which there are then at most `sources`, if its share can be had.
+    pub fn open(&mut self, sources: usize) -> Option<Source> {
+        if P::PROFILE.scales() {
+            self.store.cells.reserve(self.cells_for(sources, self.reserve.lent))?;
+            self.sources = self.sources.max(sources);
+        }
+        Some(Source {
+            account: Account::new(&self.reserve),
+            receives: Receives::new(),
+            backlog: Backlog::new(),
+        })
+    }
+
+    /// Grants a sender what its window and the reserve allow. Returns the count to tell it, if new.
+    #[inline]
+    pub fn grant(&mut self, account: &mut Account) -> Option<u32> {
+        match !P::PROFILE.compact && account.is_covered(&self.reserve) {
+            true => account.top_up(None),
+            false => self.lend(account),
+        }
+    }
+
+    #[inline(never)]
+    fn lend(&mut self, account: &mut Account) -> Option<u32> {
+        let (mut due, lent) = account.due(&self.reserve, P::PROFILE.scales());
+        if P::PROFILE.scales() && self.store.cells.reserve(self.cells_for(0, lent)).is_none() {
+            due = self.reserve.share.saturating_sub(account.held());
+        }
+        let granted = account.top_up(Some(due));
+        account.settle(&mut self.reserve);
+        granted
+    }
+
+    /// The oldest stored message that `filter` takes. `source` is the peer that it names, if any.
+    #[inline]
+    pub fn stored(&self, source: Option<&Source>, filter: &Filter) -> Option<u32> {
+        match source {
+            Some(source) if source.account.held() == 0 => None,
+            _ => self.store.find(source.map(|it| &it.backlog), filter),
+        }
+    }
+
+    /// Stores a message whose cost `held` has been charged. Its bytes are offered, or about to come.
+    /// It waits for a receive, or else goes to the list `aside`.
+    pub fn keep(
+        &mut self,
+        source: &mut Source,
+        (envelope, held): (&Envelope, u32),
+        offer: Option<Offered>,
+        aside: Option<&mut List>,
+    ) -> Result<u32, LinkError> {
+        let index = self.store.add(&mut source.backlog, envelope, held, aside).ok_or(STORE_FULL)?;
+        source.account.hold(held);
+        offer
+            .map_or(Some(()), |it| self.store.add_offer(&mut source.backlog, index, it))
+            .ok_or(STORE_FULL)?;
+        Ok(index)
+    }
+
+    /// Drops a stored message that no list of the caller's holds.
+    pub fn discard(&mut self, source: &mut Source, index: u32) {
+        source.account.release(self.store.remove(&mut source.backlog, index));
+    }
+
+    /// Drops all the waiting messages of this peer.
+    pub fn discard_all(&mut self, source: &mut Source, peer: PeerId) {
+        while let Some(index) = self.store.one_from(&source.backlog, peer) {
+            self.discard(source, index);
+        }
+    }
+
+    /// Lets buffers for many messages be posted from now on.
+    pub fn allow_multi(&mut self) {
+        self.carve = Self::carve;
+    }
+
+    /// Binds a receive to the message that it has matched. Returns the one that gets the bytes, and
+    /// the queue for its completion.
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    pub fn bind<'o, 't>(
+        &mut self,
+        ops: &'o mut Ops<'t, S, P>,
+        source: &mut Source,
+        mut receive: u32,
+        &envelope: &Envelope,
+    ) -> Option<(Occupied<'o, 't, Op<S>, P>, &'o mut Completions)> {
+        if let Role::Multi { .. } = ops.table.get(receive)?.role {
+            let (carve, ops) = (self.carve, &mut *ops);
+            receive = out_of_line(move || carve(ops, receive, &envelope)).unwrap_or(receive);
+        }
+        let mut op = self.posted.remove(
+            (&mut ops.table, &mut ops.names),
+            Some(&mut source.receives),
+            receive,
+        )?;
+        op.subject = Subject::Message(envelope);
+        Some((op, &mut ops.completions))
+    }
+
+    /// The same, for that one's index.
+    #[inline]
+    pub fn pair(
+        &mut self,
+        ops: &mut Ops<S, P>,
+        source: &mut Source,
+        receive: u32,
+        envelope: &Envelope,
+    ) -> u32 {
+        self.bind(ops, source, receive, envelope).map_or(receive, |(op, _)| op.index())
+    }
+
+    /// Each message gets a receive of its own on the next part of the buffer. The posted operation
+    /// takes the last one itself, and completes after all the others.
+    fn carve(ops: &mut Ops<S, P>, index: u32, envelope: &Envelope) -> Option<u32> {
+        let parent = ops.table.has_room().then(|| ops.table.key(index))?;
+        let op = ops.table.get_mut(index)?;
+        let (Role::Multi { parts, min_free, offset }, Subject::Wanted(filter, _)) =
+            (op.role, op.subject)
+        else {
+            return None;
+        };
+        let align = if filter.is_packed() { 1 } else { ALIGN };
+        let len = envelope.fitting(op.spans.capacity()).checked_next_multiple_of(align)?;
+        (op.spans.capacity().checked_sub(len)? >= min_free.max(1)).then_some(())?;
+        op.role = Role::Multi { parts: parts + 1, min_free, offset: offset + len };
+        let part = op.spans.split_off_front(len);
+        Some(
+            ops.add(Role::Part { parent, offset }, part, Subject::Message(*envelope)).ok()?.index(),
+        )
+    }
+}

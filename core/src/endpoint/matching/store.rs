@@ -1,0 +1,366 @@
+//! Unexpected messages: those that came before a receive for them.
+//!
+//! Each takes one cell for its envelope, and a chain of cells for the payload or the offer that came
+//! with it. Cells are all of one size, so the store never fragments, and a message's cost in credit
+//! bounds how many it takes.
+//!
+//! A message waits in every queue in which a filter could look for it, so a receive passes over no
+//! message from another peer or with another exact tag:
+//!
+//! | The filter's tag is | From one peer | From any |
+//! |---|---|---|
+//! | exact | the index | the index |
+//! | masked, or absent | the peer's queue of tagged or of untagged ones | the store's |
+//!
+//! Without a heap, all messages share one queue.
+
+use crate::endpoint::ids::{Key, PeerId};
+use crate::endpoint::message::{Envelope, Filter};
+use crate::endpoint::table::index::{Index, Name, Node, Nodes};
+use crate::endpoint::table::slab::{List, Slab};
+use crate::link::{Port, out_of_line};
+use crate::transfer::pull::Remote;
+
+/// The bytes of payload in a cell, and so the credit that a cell stands for.
+pub const CELL: usize = 128;
+
+/// One piece of the store.
+pub struct Cell(Content);
+
+#[repr(u32)] // Whole words make the shortest code.
+enum Content {
+    Message(Stored),
+    Bytes([u8; CELL]),
+    Offer { message: u32, node: Option<Node>, offer: Offered },
+}
+
+/// A message whose bytes are with the sender.
+#[derive(Clone, Debug)]
+pub struct Offered {
+    /// The sender's name for it.
+    pub send: u64,
+    pub remote: Remote,
+}
+
+pub struct Stored {
+    pub envelope: Envelope,
+    /// The credit that it ties up.
+    pub held: u32,
+    /// Whether only the receive for its claim can get it.
+    pub claimed: bool,
+    /// Whether it is in the queues. If not, it is in a list of whoever set it aside.
+    pub waiting: bool,
+    offered: bool,
+    /// How many of its bytes are here. Any others are on their way, or are offered.
+    len: usize,
+    cells: List,
+    /// Its place in the order of arrival.
+    pub serial: u64,
+    /// By its tag, and by its tag and peer.
+    nodes: [Option<Node>; 2],
+}
+
+impl Stored {
+    pub fn is_whole(&self) -> bool {
+        !self.offered && self.len as u64 == self.envelope.len
+    }
+
+    pub fn is_offered(&self) -> bool {
+        self.offered
+    }
+}
+
+/// A node's id is twice its cell's index, or one more.
+impl<P: Port> Nodes for Slab<'_, Cell, P> {
+    #[inline]
+    fn node(&self, id: u32) -> Option<&Node> {
+        match &self.get(id / 2)?.0 {
+            Content::Message(stored) => stored.nodes.get(id as usize % 2)?.as_ref(),
+            Content::Offer { node, .. } => node.as_ref(),
+            Content::Bytes(_) => None,
+        }
+    }
+
+    #[inline]
+    fn place(&mut self, id: u32) -> Option<&mut Option<Node>> {
+        match &mut self.get_mut(id / 2)?.0 {
+            Content::Message(stored) => stored.nodes.get_mut(id as usize % 2),
+            Content::Offer { node, .. } => Some(node),
+            Content::Bytes(_) => None,
+        }
+    }
+}
+
+/// A queue of untagged messages, and one of tagged ones.
+#[derive(Debug)]
+struct Queues<const LANE: usize>([List<LANE>; 2]);
+
+impl<const LANE: usize> Queues<LANE> {
+    #[inline]
+    fn of(&mut self, tagged: bool) -> &mut List<LANE> {
+        let [untagged, others] = &mut self.0;
+        if tagged { others } else { untagged }
+    }
+
+    #[inline]
+    fn get(&self, tagged: bool) -> List<LANE> {
+        if tagged { self.0[1] } else { self.0[0] }
+    }
+}
+
+/// One peer's messages.
+#[derive(Debug)]
+pub struct Backlog {
+    queues: Queues<0>,
+    /// The cells of its offers.
+    offers: List<1>,
+}
+
+impl Backlog {
+    pub const fn new() -> Self {
+        Self { queues: Queues([List::EMPTY; 2]), offers: List::EMPTY }
+    }
+}
+
+pub struct Store<'s, P: Port> {
+    pub cells: Slab<'s, Cell, P>,
+    pub names: Index<P>,
+    queues: Queues<1>,
+    /// How many messages are in them, and how many have ever been.
+    waiting: u32,
+    pub arrivals: u64,
+}
+
+impl<'s, P: Port> Store<'s, P> {
+    const SCALES: bool = P::PROFILE.scales();
+
+    #[inline]
+    pub fn new(cells: Slab<'s, Cell, P>) -> Self {
+        Self {
+            cells,
+            names: Index::new(),
+            queues: Queues([List::EMPTY; 2]),
+            waiting: 0,
+            arrivals: 0,
+        }
+    }
+
+    /// Adds a message without any bytes. It waits for a receive, or else goes to the list `aside`.
+    pub fn add(
+        &mut self,
+        backlog: &mut Backlog,
+        envelope: &Envelope,
+        held: u32,
+        aside: Option<&mut List>,
+    ) -> Option<u32> {
+        let (waiting, serial, cells) = (aside.is_none(), self.arrivals, List::EMPTY);
+        let stored = Stored {
+            envelope: *envelope,
+            held,
+            claimed: false,
+            waiting,
+            offered: false,
+            len: 0,
+            cells,
+            serial,
+            nodes: [None; 2],
+        };
+        let index = self.cells.insert(|_| Cell(Content::Message(stored)))?.index();
+        if let Some(list) = aside {
+            self.cells.push(list, index);
+            return Some(index);
+        }
+        let tag = envelope.label.tag().filter(|_| Self::SCALES);
+        (self.waiting, self.arrivals) = (self.waiting + 1, serial + 1);
+        self.cells.push(self.queues.of(tag.is_some()), index);
+        if Self::SCALES {
+            self.cells.push(backlog.queues.of(tag.is_some()), index);
+        }
+        if tag.is_some() {
+            self.names.insert(&mut self.cells, index * 2, Name::tag(None, tag));
+            self.names.insert(&mut self.cells, index * 2 + 1, Name::tag(Some(envelope.peer), tag));
+        }
+        Some(index)
+    }
+
+    #[inline]
+    pub fn get(&self, index: u32) -> Option<&Stored> {
+        if let Cell(Content::Message(stored)) = self.cells.get(index)? {
+            Some(stored)
+        } else {
+            None
+        }
+    }
+
+    #[inline]
+    pub fn get_mut(&mut self, index: u32) -> Option<&mut Stored> {
+        if let Cell(Content::Message(stored)) = self.cells.get_mut(index)? {
+            Some(stored)
+        } else {
+            None
+        }
+    }
+
+    /// The index of the message that has this key, if it is still there.
+    pub fn locate(&self, key: Key) -> Option<u32> {
+        matches!(self.cells.find(key)?, Cell(Content::Message(_))).then_some(key.index())
+    }
+
+    /// The oldest message that `filter` takes. `backlog` is that of the peer which it names, if any.
+    #[inline]
+    pub fn find(&self, backlog: Option<&Backlog>, filter: &Filter) -> Option<u32> {
+        let filter = *filter;
+        if self.waiting == 0 { None } else { out_of_line(move || self.search(backlog, &filter)) }
+    }
+
+    #[inline]
+    fn search(&self, backlog: Option<&Backlog>, filter: &Filter) -> Option<u32> {
+        let takes = |index| {
+            let it = self.get(index)?;
+            (!it.claimed && filter.matches(it.envelope.peer, it.envelope.label)).then_some(index)
+        };
+        if let Some(key) = filter.claim() {
+            let stored = self.get(self.locate(key)?)?;
+            return (stored.claimed && Some(stored.envelope.peer) == filter.source())
+                .then_some(key.index());
+        }
+        let tagged = Self::SCALES && filter.is_tagged();
+        match (filter.exact_tag(), backlog) {
+            (Some(tag), _) if tagged => {
+                let mut id = self.names.first(&self.cells, Name::tag(filter.source(), tag))?;
+                while takes(id / 2).is_none() {
+                    id = self.names.next(&self.cells, id)?;
+                }
+                Some(id / 2)
+            }
+            (_, Some(backlog)) if Self::SCALES => {
+                self.cells.iter(backlog.queues.get(tagged)).find_map(|(index, _)| takes(index))
+            }
+            _ => self.cells.iter(self.queues.get(tagged)).find_map(|(index, _)| takes(index)),
+        }
+    }
+
+    /// Adds `count` bytes to a message. `fill` gets each piece, and how far in it starts.
+    pub fn append(
+        &mut self,
+        index: u32,
+        count: usize,
+        mut fill: impl FnMut(usize, &mut [u8]),
+    ) -> Option<()> {
+        let (&Stored { mut cells, len, .. }, mut done) = (self.get(index)?, 0);
+        while done < count {
+            let used = (len + done) % CELL;
+            if used == 0 {
+                self.cells.insert(|_| Cell(Content::Bytes([0; CELL])))?.push(&mut cells);
+            }
+            let Cell(Content::Bytes(bytes)) = self.cells.get_mut(cells.last()?)? else {
+                return None;
+            };
+            let piece = bytes.get_mut(used..CELL.min(used + count - done))?;
+            fill(done, piece);
+            done += piece.len();
+            let stored = self.get_mut(index)?;
+            (stored.cells, stored.len) = (cells, len + done);
+        }
+        Some(())
+    }
+
+    /// Calls `each` with the pieces of a message's payload, and how far in each starts.
+    pub fn read(&self, index: u32, mut each: impl FnMut(usize, &[u8])) {
+        let Some(&Stored { cells, len, .. }) = self.get(index) else { return };
+        let mut at = 0;
+        for (_, cell) in self.cells.iter(cells) {
+            let Cell(Content::Bytes(bytes)) = cell else { return };
+            each(at, bytes.get(..len - at).unwrap_or(bytes));
+            at += CELL;
+        }
+    }
+
+    /// Says that the bytes of a message which has none are with its sender.
+    pub fn add_offer(&mut self, backlog: &mut Backlog, message: u32, offer: Offered) -> Option<()> {
+        let (name, mut cells) =
+            (Name::offer(self.get(message)?.envelope.peer, offer.send), List::EMPTY);
+        let index =
+            self.cells.insert(|_| Cell(Content::Offer { message, node: None, offer }))?.index();
+        self.cells.push(&mut cells, index);
+        self.cells.push(&mut backlog.offers, index);
+        if Self::SCALES {
+            self.names.insert(&mut self.cells, index * 2, name);
+        }
+        let stored = self.get_mut(message)?;
+        (stored.cells, stored.offered) = (cells, true);
+        Some(())
+    }
+
+    fn offer_in(&self, cell: u32) -> Option<(u32, &Offered)> {
+        let Cell(Content::Offer { message, offer, .. }) = self.cells.get(cell)? else {
+            return None;
+        };
+        Some((*message, offer))
+    }
+
+    pub fn offer(&self, message: u32) -> Option<&Offered> {
+        Some(self.offer_in(self.get(message)?.cells.first()?)?.1)
+    }
+
+    /// The message that this peer, whose backlog this is, has offered under the name `send`.
+    pub fn find_offer(&self, backlog: &Backlog, peer: PeerId, send: u64) -> Option<u32> {
+        if Self::SCALES {
+            return Some(
+                self.offer_in(self.names.first(&self.cells, Name::offer(peer, send))? / 2)?.0,
+            );
+        }
+        let mut offers =
+            self.cells.iter(backlog.offers).filter_map(|(cell, _)| self.offer_in(cell));
+        offers.find(|(_, offer)| offer.send == send).map(|(message, _)| message)
+    }
+
+    /// One of a peer's offered messages.
+    pub fn one_offer(&self, backlog: &Backlog) -> Option<u32> {
+        Some(self.offer_in(backlog.offers.first()?)?.0)
+    }
+
+    /// One of the waiting messages of this peer, whose backlog this is.
+    pub fn one_from(&self, backlog: &Backlog, peer: PeerId) -> Option<u32> {
+        if Self::SCALES {
+            return backlog.queues.0.iter().find_map(List::first);
+        }
+        let mut all = self.cells.iter(self.queues.get(false)).map(|(index, _)| index);
+        all.find(|&index| self.get(index).is_some_and(|it| it.envelope.peer == peer))
+    }
+
+    /// Takes a message out of the queues, if it is in them.
+    pub fn hide(&mut self, backlog: &mut Backlog, index: u32) {
+        let Some(stored) = self.get_mut(index).filter(|it| it.waiting) else { return };
+        let tagged = Self::SCALES && stored.envelope.label.tag().is_some();
+        stored.waiting = false;
+        self.waiting -= 1;
+        self.cells.unlink(self.queues.of(tagged), index);
+        if Self::SCALES {
+            self.cells.unlink(backlog.queues.of(tagged), index);
+        }
+        if tagged {
+            self.names.remove(&mut self.cells, index * 2);
+            self.names.remove(&mut self.cells, index * 2 + 1);
+        }
+    }
+
+    /// Removes a message that no list of the caller's holds. Returns the credit that it tied up.
+    pub fn remove(&mut self, backlog: &mut Backlog, index: u32) -> u32 {
+        self.hide(backlog, index);
+        let Some(&Stored { cells, offered, held, .. }) = self.get(index) else { return 0 };
+        let mut next = cells.first();
+        while let Some(cell) = next {
+            next = self.cells.next(&cells, cell);
+            if offered {
+                self.cells.unlink(&mut backlog.offers, cell);
+            }
+            if offered && Self::SCALES {
+                self.names.remove(&mut self.cells, cell * 2);
+            }
+            self.cells.remove(cell);
+        }
+        self.cells.remove(index);
+        held
+    }
+}

@@ -1,0 +1,176 @@
+//! The matcher against a plain model, and the work that one peer's state causes another.
+
+use core::mem::MaybeUninit;
+use std::vec::Vec;
+
+use fastrand::Rng;
+
+use super::credit::Reserve;
+use super::matcher::{Matcher, Source};
+use super::store::Store;
+use crate::endpoint::message::{Envelope, Filter};
+use crate::endpoint::table::ops::{Ops, Role};
+use crate::endpoint::table::slab::Slab;
+use crate::endpoint::testing::{Firmware, Host, envelope, peer, visits};
+use crate::link::Port;
+use crate::transfer::Spans;
+
+const SHARE: u32 = 1024;
+
+struct Rig<P: Port> {
+    matcher: Matcher<'static, (), P>,
+    ops: Ops<'static, (), P>,
+    sources: Vec<Source>,
+}
+
+impl Rig<Host> {
+    fn host(peers: usize, reserve: u32) -> Self {
+        let reserve = Reserve::new(SHARE, reserve, reserve, 70_000);
+        let mut rig =
+            Self::new(Slab::growing(1 << 24), Ops::new(Slab::growing(1 << 20)), reserve, peers);
+        rig.matcher.store.names.open(1).and(rig.ops.names.open(2)).unwrap();
+        rig
+    }
+}
+
+impl<P: Port> Rig<P> {
+    fn new(
+        cells: Slab<'static, super::store::Cell, P>,
+        ops: Ops<'static, (), P>,
+        reserve: Reserve,
+        peers: usize,
+    ) -> Self {
+        let mut matcher = Matcher::new(Store::new(cells), reserve);
+        Self {
+            sources: (1..=peers).map(|count| matcher.open(count).unwrap()).collect(),
+            matcher,
+            ops,
+        }
+    }
+
+    /// Gives the receive that takes the message, or else stores it.
+    fn arrive(&mut self, envelope: Envelope) -> Result<u32, u32> {
+        let source = &mut self.sources[envelope.peer.index()];
+        match self.matcher.posted.find(&self.ops, &source.receives, envelope.peer, envelope.label) {
+            Some(receive) => {
+                self.matcher.pair(&mut self.ops, source, receive, &envelope);
+                self.ops.table.remove(receive);
+                Ok(receive)
+            }
+            None => Err(self.matcher.keep(source, (&envelope, 256), None, None).unwrap()),
+        }
+    }
+
+    /// Gives the stored message that the filter takes, or else posts a receive.
+    fn receive(&mut self, filter: Filter) -> Result<u32, u32> {
+        let source = filter.source().map(|peer| &mut self.sources[peer.index()]);
+        let Some(index) = self.matcher.stored(source.as_deref(), &filter) else {
+            let receive = (Role::Discard, filter, Spans::default());
+            let named = source.map(|it| &mut it.receives);
+            return Err(self.matcher.posted.add(&mut self.ops, named, receive).unwrap().index());
+        };
+        let from = self.matcher.store.get(index).unwrap().envelope.peer.index();
+        self.matcher.discard(&mut self.sources[from], index);
+        Ok(index)
+    }
+}
+
+/// The model is two lists, searched from their oldest entry.
+fn follows_the_model<P: Port>(mut rig: Rig<P>, rng: &mut Rng) {
+    let (mut posted, mut stored) = (Vec::<(Filter, u32)>::new(), Vec::<(Envelope, u32)>::new());
+    let (tags, bias) = (rng.u64(1..300), rng.u8(3..8));
+    for _ in 0..600 {
+        let (from, tag) = (rng.u32(..3), Some(rng.u64(..tags)).filter(|_| rng.u8(..5) != 0));
+        match rng.u8(..11) {
+            choice if choice < bias => {
+                let new = envelope(from, tag, 0);
+                let expected = posted.iter().position(|(it, _)| it.matches(new.peer, new.label));
+                let found = rig.arrive(new).map_err(|index| stored.push((new, index)));
+                assert_eq!(found.ok(), expected.map(|at| posted.remove(at).1));
+            }
+            10 if !posted.is_empty() => {
+                let (filter, index) = posted.remove(rng.usize(..posted.len()));
+                let named = filter.source().map(|peer| &mut rig.sources[peer.index()].receives);
+                rig.matcher.posted.remove((&mut rig.ops.table, &mut rig.ops.names), named, index);
+                rig.ops.table.remove(index);
+            }
+            _ => {
+                let filter = tag
+                    .map_or(Filter::UNTAGGED, Filter::tag)
+                    .ignore([0, 0, 0, 3, !0][rng.usize(..5)]);
+                let filter = if rng.bool() { filter.peer(peer(from)) } else { filter };
+                let expected = stored.iter().position(|(it, _)| filter.matches(it.peer, it.label));
+                let found = rig.receive(filter).map_err(|index| posted.push((filter, index)));
+                assert_eq!(found.ok(), expected.map(|at| stored.remove(at).1));
+            }
+        }
+    }
+    for (source, from) in rig.sources.iter_mut().zip(0..) {
+        rig.matcher.discard_all(source, peer(from));
+        assert_eq!(source.account.held(), 0);
+        while let Some(index) = rig.matcher.posted.one_for(&rig.ops, &source.receives, peer(from)) {
+            rig.matcher.posted.remove(
+                (&mut rig.ops.table, &mut rig.ops.names),
+                Some(&mut source.receives),
+                index,
+            );
+            posted.retain(|&(_, other)| other != index);
+        }
+    }
+    assert_eq!(rig.matcher.store.cells.values().count(), 0);
+    assert!(posted.iter().all(|(filter, _)| filter.source().is_none()));
+}
+
+#[test]
+fn both_profiles_match_as_two_plain_lists_do() {
+    fn storage<T>() -> &'static mut [MaybeUninit<T>] {
+        std::boxed::Box::leak(std::boxed::Box::new_uninit_slice(600))
+    }
+    for mut rng in (0..100).map(Rng::with_seed) {
+        follows_the_model(Rig::host(3, 0), &mut rng);
+        let (ops, reserve) = (Ops::new(Slab::new(storage())), Reserve::new(SHARE, 0, 0, 0));
+        follows_the_model(Rig::<Firmware>::new(Slab::new(storage()), ops, reserve, 3), &mut rng);
+    }
+}
+
+#[test]
+fn one_peers_messages_and_receives_cost_another_no_visits() {
+    let mut rig = Rig::host(3, 0);
+    for count in 0..10_000 {
+        for tag in [None, Some(1), Some(100 + count)] {
+            rig.arrive(envelope(0, tag, 0)).unwrap_err();
+        }
+        for filter in [Filter::UNTAGGED, Filter::ANY_TAG, Filter::tag(1), Filter::tag(count)] {
+            rig.receive(filter.peer(peer(1))).unwrap_err();
+        }
+    }
+    let own = [Filter::UNTAGGED, Filter::ANY_TAG, Filter::tag(1)].map(|it| it.peer(peer(2)));
+    for (filter, tag) in
+        own.into_iter().chain([Filter::tag(2)]).zip([None, Some(1), Some(1), Some(2)])
+    {
+        let ((), count) = visits(|| {
+            assert!(rig.arrive(envelope(2, tag, 0)).is_err() && rig.receive(filter).is_ok());
+            assert!(rig.receive(filter).is_err() && rig.arrive(envelope(2, tag, 0)).is_ok());
+        });
+        assert!(count < 100, "{count} visits for {filter:?}");
+    }
+}
+
+#[test]
+fn an_eager_message_gets_credit_until_stored_ones_fill_the_reserve() {
+    let Rig { mut matcher, mut sources, .. } = Rig::host(100, 200_000);
+    let mut ask = |source: &mut Source, stores: bool| {
+        source.account.widen(50_000);
+        matcher.grant(&mut source.account);
+        let granted = source.account.unspent() >= 50_000;
+        if granted && stores {
+            let cost = source.account.charge(50_000).unwrap();
+            source.account.hold(cost);
+            matcher.grant(&mut source.account);
+        }
+        granted
+    };
+    let (idle, busy) = sources.split_at_mut(90);
+    assert!(idle.iter_mut().all(|source| ask(source, false)));
+    assert_eq!(busy.iter_mut().filter_map(|source| ask(source, true).then_some(())).count(), 4);
+}

@@ -1,0 +1,449 @@
+//! The table of peers: whose turn it is, who is idle, and who has gone.
+//!
+//! ```text
+//!   add --> live --end--> ended --take_ended--> (its stored messages are received) --> spent
+//!           |  ^
+//!           v  |  any call that names it, or a frame that a poll or a sweep finds
+//!           idle  after two sweeps with nothing between them
+//! ```
+//!
+//! A spent entry is reused only when no other is free, so that it can still say how its peer ended.
+//! An idle peer has no work, so only a new frame matters. It is armed once, and stays so. Without
+//! a heap there are few peers: each is visited in each poll, and none is idle.
+
+#![allow(unsafe_code)]
+
+use super::one::{Attention, Peer, Step, Taker};
+use super::parts::{Parts, Shared, has_active};
+use super::poll_set::PollSet;
+use crate::endpoint::error::{End, Error};
+use crate::endpoint::ids::PeerId;
+use crate::endpoint::message::{Envelope, Filter};
+use crate::endpoint::table::slab::{List, Slab};
+use crate::link::{Link, Port};
+use crate::trace::trace;
+use crate::transfer::CopyEngine;
+
+/// The most frames that one poll takes from a peer.
+const BURST: u32 = 32;
+/// An endpoint counts as busy for this many polls after one that moved something.
+const BUSY_POLLS: u32 = 64;
+/// How many polls of a busy endpoint share a look at one idle peer, and how many any other poll takes.
+const STRIDE: u32 = 16;
+
+/// A peer whose session is over.
+#[non_exhaustive]
+pub struct Ended<P: Port> {
+    /// The id that it had.
+    pub peer: PeerId,
+    /// How its session ended.
+    pub end: End,
+    /// Its link, which the endpoint no longer touches.
+    pub link: Link<P>,
+}
+
+/// A receive that is not posted, for the length of one poll.
+pub struct Direct<'b> {
+    pub filter: Filter,
+    pub buffer: &'b mut [u8],
+    pub received: Option<Envelope>,
+}
+
+pub struct Peers<'s, P: Port> {
+    pub table: Slab<'s, Peer<P>, P>,
+    polls: PollSet<P>,
+    ended: List,
+    spent: List,
+    /// Those that have room for a try call which they refused, and how often one has come to.
+    rooms: List<1>,
+    pub room_count: u32,
+    /// The polls in all, and since the last that moved something.
+    poll_count: u32,
+    vain_polls: u32,
+    idle_are_armed: bool,
+}
+
+impl<'s, P: Port + CopyEngine> Peers<'s, P> {
+    const SCALES: bool = P::PROFILE.scales();
+
+    #[inline]
+    pub fn new(table: Slab<'s, Peer<P>, P>) -> Self {
+        let (ended, spent, rooms) = (List::EMPTY, List::EMPTY, List::EMPTY);
+        Self {
+            table,
+            polls: PollSet::new(),
+            ended,
+            spent,
+            rooms,
+            room_count: 0,
+            poll_count: 0,
+            vain_polls: 0,
+            idle_are_armed: true,
+        }
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.table.indices().len() == self.table.limit() && self.spent.is_empty()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.table.iter(self.spent).count() == self.table.values().count()
+    }
+
+    /// Gets memory for this many peers.
+    pub fn reserve(&mut self, count: usize) -> Option<()> {
+        if Self::SCALES {
+            self.table.reserve(count).and(self.polls.reserve(count))
+        } else {
+            Some(())
+        }
+    }
+
+    pub fn add(&mut self, mut link: Link<P>, shared: &mut Shared<P>) -> Option<PeerId> {
+        let (count, matcher) =
+            (self.table.limit().min(self.table.indices().len() + 1), &mut shared.tables.matcher);
+        let mut parts = Parts::new(self.reserve(count).and(matcher.open(count))?);
+        if !self.table.has_room() {
+            let index = self.spent.first()?;
+            self.table.unlink(&mut self.spent, index);
+            self.table.remove(index);
+        }
+        link.set_credit_range(matcher.reserve.share, matcher.reserve.share + matcher.reserve.most);
+        if has_active::<P>() {
+            link.set_active_max(shared.handlers.largest.min(u32::MAX as usize) as u32);
+        }
+        parts.report(&mut link, &mut shared.tables);
+        let key = self.table.insert(|key| Peer::new(PeerId(key), link, parts))?.key();
+        trace!("peer {} joins", key.index());
+        if Self::SCALES {
+            self.polls.add(key.index());
+        }
+        Some(PeerId(key))
+    }
+
+    /// Whoever gives it work must then [`attend`](Self::attend) to it.
+    #[inline]
+    pub fn get(&mut self, peer: PeerId) -> Result<&mut Peer<P>, Error> {
+        self.table.find_mut(peer.0).ok_or(Error::UnknownPeer)
+    }
+
+    /// Has the next poll visit a live peer, and forgets where its slots lie.
+    pub fn wake(&mut self, index: u32) {
+        if Self::SCALES
+            && let Some(peer) = self.table.get_mut(index).filter(|it| it.end.is_none())
+        {
+            if peer.attention.contains(Attention::IDLE) {
+                trace!("peer {} is active", index);
+                // So that it gets a whole turn between two sweeps.
+                (peer.attention, peer.frames) =
+                    (peer.attention - Attention::IDLE, peer.frames.wrapping_sub(1));
+            }
+            self.polls.wake(index);
+        }
+    }
+
+    /// Notes that a call may have given a live peer work, or expects a frame from it.
+    #[inline]
+    pub fn attend(&mut self, index: u32) {
+        if let Some(peer) = self.table.get_mut(index).filter(|it| it.end.is_none()) {
+            peer.review();
+            if peer.attention.intersects(Attention::WORK | Attention::IDLE) {
+                self.wake(index);
+            }
+        }
+    }
+
+    /// Sends what a peer has waiting, and attends to it. Returns whether anything moved.
+    #[inline(never)]
+    pub fn pump(&mut self, shared: &mut Shared<P>, index: u32) -> bool {
+        let Some(Peer { id, link: Some(link), end: None, parts, has_room, .. }) =
+            self.table.get_mut(index)
+        else {
+            return false;
+        };
+        let mut moved = parts.pump(link, shared, *id);
+        if P::PROFILE.tells_room && !parts.holds_back::<P>() && parts.outbox.take_room(link) {
+            (moved, self.room_count) = (true, self.room_count.wrapping_add(1));
+            if !core::mem::replace(has_room, true) {
+                self.table.push(&mut self.rooms, index);
+            }
+        }
+        self.attend(index);
+        moved
+    }
+
+    /// The next peer in turn that may have a frame.
+    #[inline]
+    pub fn next(&mut self) -> Option<u32> {
+        self.polls.next()
+    }
+
+    /// Takes one frame from the next peer in turn. Returns whether anything moved.
+    #[inline(never)]
+    pub fn serve_next(&mut self, shared: &mut Shared<P>) -> bool {
+        let Some((index, peer)) =
+            self.polls.next().and_then(|it| Some((it, self.table.get_mut(it)?)))
+        else {
+            return false;
+        };
+        let taken = match peer.take_inline(shared, Taker::Store) {
+            Some(Ok(Step::Taken)) if !peer.attention.contains(Attention::WORK) => return true,
+            Some(taken) => peer.note(taken),
+            None => peer.take_next(shared, true),
+        };
+        self.end_visit(shared, index, taken.is_none()) | taken.is_some()
+    }
+
+    /// Waits for about `looks` looks until a peer is worth a visit, and gives it the next turn.
+    #[inline]
+    pub fn await_frame(&mut self, shared: &mut Shared<P>, mut looks: u32) -> bool {
+        for _ in 0..self.polls.active() {
+            let Some(index) = self.polls.next() else { break };
+            match self.table.get(index) {
+                Some(Peer { link: Some(link), attention, .. })
+                    if !attention.contains(Attention::WORK) && !link.has_frame() =>
+                {
+                    self.end_visit(shared, index, true);
+                }
+                _ => {
+                    self.polls.turn -= 1;
+                    return true;
+                }
+            }
+        }
+        if self.polls.has_idle() {
+            // Just after a send, this hides in the wait for the answer.
+            self.poll_idle(1);
+            looks /= 8;
+        }
+        self.polls.spin(looks).is_some()
+    }
+
+    /// Visits each peer once, or until `direct` has its message. Returns whether anything moved.
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    pub fn poll(&mut self, shared: &mut Shared<P>, mut direct: Option<&mut Direct>) -> bool {
+        if self.polls.has_idle() {
+            (self.poll_count, self.vain_polls) =
+                (self.poll_count.wrapping_add(1), self.vain_polls.saturating_add(1));
+            if self.vain_polls > BUSY_POLLS {
+                self.poll_idle(STRIDE as usize);
+            } else if self.poll_count.is_multiple_of(STRIDE) {
+                self.poll_idle(1);
+            }
+        }
+        let count = if Self::SCALES { self.polls.active() } else { self.table.indices().len() };
+        let (mut place, mut moved) = (if direct.is_some() { self.polls.turn } else { 0 }, false);
+        for _ in 0..count {
+            place = if place < count { place + 1 } else { 1 };
+            let ready =
+                if Self::SCALES { self.polls.ready(place - 1) } else { Some(place as u32 - 1) };
+            moved |= ready.is_some_and(|index| self.visit(shared, index, direct.as_deref_mut()));
+            if direct.as_deref().is_some_and(|direct| direct.received.is_some()) {
+                self.polls.turn = place;
+                break;
+            }
+        }
+        if Self::SCALES && moved {
+            self.vain_polls = 0;
+        }
+        moved
+    }
+
+    /// Takes a few frames and sends what is waiting. Returns whether anything moved.
+    #[inline]
+    fn visit(
+        &mut self,
+        shared: &mut Shared<P>,
+        index: u32,
+        mut direct: Option<&mut Direct>,
+    ) -> bool {
+        let Some(peer) = self.table.get_mut(index).filter(|it| it.end.is_none()) else {
+            return false;
+        };
+        direct.take_if(|it| it.filter.source().is_some_and(|source| source != peer.id));
+        let (results, mut moved, mut empty) = (shared.tables.ops.completions.count, false, false);
+        for _ in 0..BURST {
+            if let Some(Direct { filter, buffer, received }) = direct.as_deref_mut() {
+                // What has just gone to the store comes before the peer's later messages.
+                if moved
+                    && shared
+                        .tables
+                        .matcher
+                        .stored(Some(&peer.parts.inbox.source), filter)
+                        .is_some()
+                {
+                    break;
+                }
+                if let Ok(Step::Received(envelope)) =
+                    peer.take(shared, Taker::Direct(*filter, buffer))
+                {
+                    (*received, moved) = (Some(envelope), true);
+                    break;
+                }
+            }
+            let taken = peer.take_next(shared, shared.tables.ops.completions.count == results);
+            (moved, empty) = (moved | taken.is_some(), taken.is_none());
+            if taken != Some(true) {
+                break;
+            }
+        }
+        self.end_visit(shared, index, empty) | moved
+    }
+
+    /// Does what else a peer needs after its frames. Returns whether anything moved.
+    #[inline(never)]
+    fn end_visit(&mut self, shared: &mut Shared<P>, index: u32, empty: bool) -> bool {
+        let Some(Peer { link: Some(link), parts, attention, .. }) = self.table.get_mut(index)
+        else {
+            return false;
+        };
+        if link.fault().is_none() && empty {
+            parts.report(link, &mut shared.tables);
+        }
+        if link.fault().is_none() && !attention.contains(Attention::WORK) {
+            if Self::SCALES && empty {
+                // SAFETY: the peer is woken before its link is lent out, and removed when it ends.
+                unsafe { self.polls.watch(index, link.next_stamp()) };
+            }
+            return false;
+        }
+        let moved = link.fault().is_none() && self.pump(shared, index);
+        self.end_if_failed(shared, index) | moved
+    }
+
+    fn end_if_failed(&mut self, shared: &mut Shared<P>, index: u32) -> bool {
+        let fault = self.table.get(index).and_then(|peer| peer.link.as_ref()?.fault());
+        fault.inspect(|&error| self.end(shared, index, End::Failed(error))).is_some()
+    }
+
+    /// Wakes those of the next `count` idle peers that have a frame.
+    #[inline(never)]
+    fn poll_idle(&mut self, count: usize) {
+        for place in self.polls.next_idle(count) {
+            if let Some(index) = self.polls.ready(place)
+                && self.link(index).is_some_and(|link| link.has_frame())
+            {
+                self.wake(index);
+            }
+        }
+    }
+
+    fn link(&mut self, index: u32) -> Option<&mut Link<P>> {
+        Some(self.table.get_mut(index)?.live().ok()?.0)
+    }
+
+    /// Asks the peers to ring: the idle ones only if any is new, or to look `again`. Returns whether
+    /// any needs a [`Recheck`](crate::link::Recheck), and whether a frame waits.
+    pub fn arm(&mut self, again: bool) -> (bool, bool) {
+        let all = !core::mem::replace(&mut self.idle_are_armed, true) || again;
+        let count = match Self::SCALES {
+            true if all => self.polls.len(),
+            true => self.polls.active(),
+            false => self.table.indices().len(),
+        };
+        let (mut recheck, mut waiting) = (false, false);
+        for place in 0..count {
+            if let Some(index) =
+                if Self::SCALES { self.polls.peer(place) } else { Some(place as u32) }
+                && let Some(Peer { link: Some(link), end: None, attention, .. }) =
+                    self.table.get_mut(index)
+            {
+                recheck |= link.arm(attention.contains(Attention::WORK));
+                if link.has_frame() {
+                    waiting = true;
+                    self.wake(index);
+                }
+            }
+        }
+        (recheck, waiting)
+    }
+
+    /// Looks at every peer. Beyond the `few`, it lets those idle that have not been used since the
+    /// last call. Returns whether an idle one has become active.
+    pub fn sweep(&mut self, few: usize, may_idle: impl Fn(&P) -> bool) -> bool {
+        let (few, mut woken) = (self.polls.len() <= few, false);
+        for index in self.table.indices().filter(|_| Self::SCALES) {
+            let Some(Peer { link: Some(link), end: None, attention, frames, .. }) =
+                self.table.get_mut(index)
+            else {
+                continue;
+            };
+            let (count, was_idle) = (
+                link.front_count().wrapping_add(link.next_count()) as u16,
+                attention.contains(Attention::IDLE),
+            );
+            let unused = core::mem::replace(frames, count) == count && link.unreported() == 0;
+            let quiet =
+                !attention.contains(Attention::WORK) && link.fault().is_none() && !link.has_frame();
+            if few || !unused || !quiet || !may_idle(link.port()) {
+                // This also renews a watch whose word has come round to the same value.
+                woken |= was_idle;
+                self.wake(index);
+            } else if !was_idle {
+                trace!("peer {} is idle", index);
+                (*attention, self.idle_are_armed) = (*attention | Attention::IDLE, false);
+                // SAFETY: as in `end_visit`.
+                unsafe { self.polls.watch(index, link.next_stamp()) };
+                self.polls.idle(index);
+            }
+        }
+        woken
+    }
+
+    /// Takes what is left in a live peer's FIFO, and ends its session.
+    pub fn hang_up(&mut self, shared: &mut Shared<P>, index: u32, end: End) {
+        self.table.get_mut(index).filter(|peer| peer.end.is_none()).and_then(|it| it.drain(shared));
+        self.end_if_failed(shared, index);
+        self.end(shared, index, end);
+    }
+
+    pub fn end(&mut self, shared: &mut Shared<P>, index: u32, end: End) {
+        let Some(peer) = self.table.get_mut(index).filter(|peer| peer.end.is_none()) else {
+            return;
+        };
+        peer.close(shared, end);
+        if P::PROFILE.tells_room && core::mem::take(&mut peer.has_room) {
+            self.table.unlink(&mut self.rooms, index);
+        }
+        if Self::SCALES {
+            self.polls.remove(index);
+        }
+        self.table.push(&mut self.ended, index);
+    }
+
+    #[inline]
+    pub fn has_ended(&self) -> bool {
+        !self.ended.is_empty()
+    }
+
+    pub fn take_ended(&mut self, shared: &mut Shared<P>) -> Option<Ended<P>> {
+        let index = self.ended.first()?;
+        self.table.unlink(&mut self.ended, index);
+        let peer = self.table.get_mut(index)?;
+        let ended = Ended { peer: peer.id, end: peer.end?, link: peer.link.take()? };
+        self.settle(shared, index);
+        Some(ended)
+    }
+
+    /// Acts on credit that a peer's messages have just given up.
+    pub fn settle(&mut self, shared: &mut Shared<P>, index: u32) {
+        let Some(Peer { link, end, parts, .. }) = self.table.get_mut(index) else { return };
+        if let (Some(link), None) = (&mut *link, end) {
+            return parts.report(link, &mut shared.tables);
+        }
+        let account = &mut parts.inbox.source.account;
+        account.settle(&mut shared.tables.matcher.reserve);
+        if link.is_none() && account.held() == 0 {
+            self.table.push(&mut self.spent, index);
+        }
+    }
+
+    #[inline]
+    pub fn take_room(&mut self) -> Option<PeerId> {
+        let index = self.rooms.first()?;
+        self.table.unlink(&mut self.rooms, index);
+        let peer = self.table.get_mut(index)?;
+        peer.has_room = false;
+        Some(peer.id)
+    }
+}

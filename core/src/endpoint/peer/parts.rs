@@ -1,0 +1,292 @@
+//! One peer's protocols: hands each frame to the one that it concerns, and lets each send.
+
+use crate::endpoint::error::Error;
+use crate::endpoint::ids::PeerId;
+use crate::endpoint::matching::matcher::Source;
+use crate::endpoint::protocols::active::handlers::Handlers;
+use crate::endpoint::protocols::active::queue::Queue;
+use crate::endpoint::protocols::flush;
+use crate::endpoint::protocols::inbox::Inbox;
+use crate::endpoint::protocols::outbox::Outbox;
+use crate::endpoint::protocols::rendezvous::Rendezvous;
+use crate::endpoint::protocols::rma::initiator::Initiator;
+use crate::endpoint::protocols::rma::keys::Keys;
+use crate::endpoint::protocols::rma::target::Target;
+use crate::endpoint::protocols::state::{Ops, Tables};
+use crate::endpoint::table::slab::{List, Slab};
+use crate::layout::{
+    Capabilities, KIND_ACCEPT, KIND_ATOMIC, KIND_DATA, KIND_DONE, KIND_GRANT, KIND_MORE,
+    KIND_OFFER, KIND_PULL, KIND_READ, KIND_RESULT, KIND_REVOKE, KIND_START, KIND_STOP, KIND_WANT,
+    KIND_WITHDRAW, KIND_WRITE, Offer,
+};
+use crate::link::{Incoming, Link, LinkError, Port};
+use crate::transfer::CopyEngine;
+use crate::transfer::eager::Label;
+use crate::transfer::pull::can_pull;
+
+/// Every way into a service is behind one of these, so that firmware can do without its code.
+pub const fn has_active<P: Port>() -> bool {
+    P::PROFILE.has(Capabilities::ACTIVE)
+}
+
+pub const fn has_rma<P: Port>() -> bool {
+    P::PROFILE.has(Capabilities::RMA)
+}
+
+/// What all of an endpoint's peers share.
+pub struct Shared<'s, P: Port> {
+    pub tables: Tables<'s, P>,
+    pub handlers: Handlers<'s, P>,
+    pub keys: Keys<'s, P>,
+    pub targets: Slab<'s, Target, P>,
+    pub eager_limit: usize,
+    /// Counts the frames that have been taken.
+    pub frames: u32,
+    /// [`Parts::flush`] from the first flush on, so that firmware which never flushes does not have it.
+    pub flusher: fn(&mut Parts, &mut Link<P>, &mut Ops<P>),
+}
+
+pub struct Parts {
+    pub inbox: Inbox,
+    pub outbox: Outbox,
+    pub rendezvous: Rendezvous,
+    pub flushes: List,
+    pub active: Queue,
+    pub initiator: Initiator,
+    /// Its place among the targets, from its first request on.
+    pub target: Option<u32>,
+    /// Whether that has frames to send.
+    pub target_owes: bool,
+    new_first: bool,
+}
+
+impl Parts {
+    pub fn new(source: Source) -> Self {
+        Self {
+            inbox: Inbox::new(source),
+            outbox: Outbox::new(),
+            rendezvous: Rendezvous::new(),
+            flushes: List::EMPTY,
+            active: Queue::new(),
+            initiator: Initiator::new(),
+            target: None,
+            target_owes: false,
+            new_first: true,
+        }
+    }
+
+    /// Whether anything may move without a new frame.
+    #[inline]
+    pub fn has_work<P: Port>(&self) -> bool {
+        let idle = self.outbox.is_idle()
+            && self.rendezvous.is_idle()
+            && self.inbox.is_idle()
+            && self.flushes.is_empty();
+        !idle
+            || self.holds_back::<P>()
+            || has_rma::<P>() && self.target_owes
+            || has_active::<P>() && !self.active.is_idle()
+    }
+
+    /// Whether a message that is posted now must wait for an earlier write, read or atomic.
+    #[inline]
+    pub fn holds_back<P: Port>(&self) -> bool {
+        has_rma::<P>() && !self.initiator.is_idle()
+    }
+
+    /// The lists of the operations that its protocols are moving, but for the receive of a stream.
+    pub fn lists(&self) -> [List; 10] {
+        let ([a, b, c, d], [e, f, g, h]) = (self.rendezvous.lists, self.initiator.lists());
+        [self.flushes, self.outbox.queue, a, b, c, d, e, f, g, h]
+    }
+
+    pub fn flush<P: Port>(&mut self, link: &mut Link<P>, ops: &mut Ops<P>) {
+        let [_, others @ ..] = self.lists();
+        flush::pump(link, ops, &mut self.flushes, &others);
+    }
+
+    /// Gives the peer its consumed slots back and grants it credit, if there is either to tell of.
+    #[inline(never)]
+    pub fn report<P: Port>(&mut self, link: &mut Link<P>, tables: &mut Tables<P>) {
+        let granted = tables.matcher.grant(&mut self.inbox.source.account);
+        if granted.inspect(|&count| link.grant(count)).is_some() || link.unreported() != 0 {
+            link.report();
+        }
+    }
+
+    /// Takes a frame that is no whole message, unless a copy engine is still reading it. `receive`
+    /// is the posted one for the message that it begins.
+    #[inline]
+    pub fn on_frame<P: Port + CopyEngine>(
+        &mut self,
+        link: &mut Link<P>,
+        Shared { tables, handlers, keys, targets, .. }: &mut Shared<P>,
+        mut frame: Incoming,
+        from @ (peer, label): (PeerId, Label),
+        receive: Option<u32>,
+    ) -> Result<(), LinkError> {
+        let (region, named) = (&link.regions().peer, (peer, frame.head.tag));
+        match frame.head.kind {
+            KIND_OFFER if has_active::<P>() && label.is_active() => {
+                self.active.on_offer(link, (tables, handlers, &mut self.inbox), frame, from)
+            }
+            KIND_OFFER if !label.is_active() => {
+                self.inbox.on_offer(link, (tables, &mut self.rendezvous), frame, from, receive)
+            }
+            KIND_START if !label.is_active() => {
+                self.inbox.on_start(link, tables, frame, from, receive)
+            }
+            KIND_MORE => self.inbox.on_more(link, tables, &frame),
+            KIND_STOP => {
+                link.consume().map(|()| self.inbox.stop_stream(tables, Error::Aborted(peer)))
+            }
+            KIND_WANT => link.consume().map(|()| self.inbox.source.account.widen(frame.head.tag)),
+            KIND_ACCEPT => {
+                let accept = frame.record(region)?;
+                link.consume()?;
+                self.rendezvous.on_accept(link, &mut tables.ops, named, accept)
+            }
+            KIND_DATA => self.rendezvous.on_data(link, &mut tables.ops, named, frame.payload()),
+            KIND_DONE => {
+                let done = frame.record(region)?;
+                link.consume().map(|()| self.rendezvous.on_done(link, &mut tables.ops, named, done))
+            }
+            kind @ (KIND_WITHDRAW | KIND_REVOKE) => {
+                let Offer { send, .. } = frame.record(region)?;
+                link.consume()?;
+                self.drop_offer(tables, (peer, send), kind == KIND_REVOKE);
+                if kind == KIND_REVOKE {
+                    self.rendezvous.on_revoke(link, &mut tables.ops, (peer, send));
+                }
+                Ok(())
+            }
+            KIND_WRITE | KIND_READ | KIND_PULL | KIND_ATOMIC if has_rma::<P>() => {
+                if self.target.is_none() {
+                    self.target = targets.insert(|_| Target::new()).map(|key| key.index());
+                }
+                let target =
+                    self.target.and_then(|it| targets.get_mut(it)).ok_or(frame.unexpected())?;
+                target.on_request(link, (keys, &mut tables.ops), frame, from)?;
+                self.target_owes = !target.is_idle();
+                Ok(())
+            }
+            KIND_RESULT | KIND_GRANT if has_rma::<P>() => self.initiator.on_answer(
+                link,
+                &mut tables.ops,
+                frame,
+                (peer, self.rendezvous.revocations()),
+            ),
+            _ => Err(frame.unexpected()),
+        }
+    }
+
+    /// Drops the stored offer that a frame revokes or withdraws. One that is claimed, or is for a
+    /// handler, counts as matched and cannot be withdrawn.
+    fn drop_offer<P: Port>(
+        &mut self,
+        tables: &mut Tables<P>,
+        (peer, send): (PeerId, u64),
+        revoked: bool,
+    ) -> Option<()> {
+        let (store, source) = (&tables.matcher.store, &mut self.inbox.source);
+        let index = store.find_offer(&source.backlog, peer, send)?;
+        match store.get(index)? {
+            it if revoked && has_active::<P>() && it.envelope.label.is_active() => {
+                self.active.remove(tables, source, index)
+            }
+            it if revoked && it.waiting => tables.matcher.discard(source, index),
+            it if it.waiting && !it.claimed => self.inbox.withdraw(tables, index),
+            _ => {}
+        }
+        Some(())
+    }
+
+    /// Sends what is waiting, replies first. Returns whether anything moved.
+    pub fn pump<P: Port + CopyEngine>(
+        &mut self,
+        link: &mut Link<P>,
+        shared: &mut Shared<P>,
+        peer: PeerId,
+    ) -> bool {
+        let Shared { tables, handlers, keys, targets, eager_limit, flusher, .. } = shared;
+        let before = (link.next_count(), tables.ops.finished);
+        let mut busy = can_pull::<P>() && self.rendezvous.pull(link, &mut tables.ops);
+        if has_rma::<P>()
+            && self.target_owes
+            && let Some(target) = self.target.and_then(|it| targets.get_mut(it))
+        {
+            target.pump(link, (keys, &mut tables.ops), peer);
+            self.target_owes = !target.is_idle();
+        }
+        if self.holds_back::<P>() {
+            busy |= self.initiator.pump(link, &mut tables.ops);
+        }
+        if has_active::<P>() && !self.active.is_idle() {
+            busy |= self.active.pump(
+                link,
+                (tables, handlers),
+                (&mut self.inbox.source, &mut self.rendezvous),
+            );
+        }
+        self.rendezvous.reply(link, &mut tables.ops);
+        let barrier = match self.holds_back::<P>() {
+            // A slot may come free just now, and a new message must not pass a revocation.
+            _ if self.rendezvous.owes() => 0,
+            true if !self.outbox.queue.is_empty() => self.initiator.barrier(&tables.ops),
+            _ => u64::MAX,
+        };
+        self.inbox.reply(link, tables);
+        // New messages and accepted ones take turns at going first, so that neither starves.
+        for new in [self.new_first, !self.new_first] {
+            match new {
+                true => self.outbox.pump(
+                    link,
+                    (&mut tables.ops, &mut self.rendezvous),
+                    *eager_limit,
+                    barrier,
+                ),
+                false => busy |= self.rendezvous.send(link, &mut tables.ops),
+            }
+        }
+        self.new_first ^= link.next_count() != before.0;
+        if !self.flushes.is_empty() {
+            flusher(self, link, &mut tables.ops);
+        }
+        busy || (link.next_count(), tables.ops.finished) != before
+    }
+
+    /// Fails every operation that needs this peer, in time that only its own state decides.
+    pub fn close<P: Port + CopyEngine>(
+        &mut self,
+        link: &mut Link<P>,
+        shared: &mut Shared<P>,
+        peer: PeerId,
+        reason: Error,
+    ) {
+        let Shared { tables, handlers, targets, .. } = shared;
+        self.inbox.stop_stream(tables, reason);
+        let (Tables { ops, matcher }, receives) = (&mut *tables, &mut self.inbox.source.receives);
+        while let Some(index) = matcher.posted.one_for(ops, receives, peer) {
+            matcher.posted.remove((&mut ops.table, &mut ops.names), Some(receives), index);
+            ops.finish(index, Err(reason));
+        }
+        for mut list in self.lists() {
+            while let Some(index) = list.first() {
+                ops.table.unlink(&mut list, index);
+                Rendezvous::stop_copy(link, ops, index);
+                ops.hide(index);
+                ops.finish(index, Err(reason));
+            }
+        }
+        (self.outbox, self.flushes) = (Outbox::new(), List::EMPTY);
+        self.rendezvous.lists = [List::EMPTY; 4];
+        if has_rma::<P>() {
+            self.initiator = Initiator::new();
+            self.target.take().inspect(|&index| targets.remove(index));
+        }
+        if has_active::<P>() {
+            self.active.close((tables, handlers), &mut self.inbox.source, reason);
+        }
+        self.inbox.close(tables);
+    }
+}

@@ -1,0 +1,230 @@
+//! One peer's active messages, handled in order.
+//!
+//! One that came whole is handled at once if nothing is ahead of it and a reply would find a slot.
+//! Others wait in the store. One that was offered is fetched into a buffer when its turn comes, and
+//! its sender hears of it after the handler has run.
+
+#![allow(unsafe_code)]
+
+use super::handlers::{Handlers, Lease};
+use crate::endpoint::error::Error;
+use crate::endpoint::ids::{Key, PeerId};
+use crate::endpoint::matching::matcher::{STORE_FULL, Source};
+use crate::endpoint::message::Envelope;
+use crate::endpoint::protocols::inbox::{Front, Inbox, copy_out, read_offer};
+use crate::endpoint::protocols::outbox::ActiveLimit;
+use crate::endpoint::protocols::rendezvous::Rendezvous;
+use crate::endpoint::protocols::state::{Phase, Tables};
+use crate::endpoint::table::ops::{Role, Subject};
+use crate::endpoint::table::slab::List;
+use crate::layout::{KIND_REPLY, STATUS_OK};
+use crate::link::{Incoming, Link, LinkError, Port, out_of_line};
+use crate::transfer::eager::Label;
+use crate::transfer::{CopyEngine, Spans};
+
+/// The most waiting messages that one call handles.
+const BURST: usize = 32;
+
+#[derive(Debug)]
+pub struct Queue {
+    waiting: List,
+    /// The receive that fetches the message ahead of those, and its buffer.
+    fetching: Option<(Key, Lease)>,
+    /// Whether the next handler has asked to wait for a free buffer.
+    stalled: bool,
+    limit: ActiveLimit,
+}
+
+impl Queue {
+    pub const fn new() -> Self {
+        Self { waiting: List::EMPTY, fetching: None, stalled: false, limit: ActiveLimit::UNKNOWN }
+    }
+
+    #[inline]
+    pub fn is_idle(&self) -> bool {
+        self.waiting.is_empty() && self.fetching.is_none()
+    }
+
+    fn has_room<P: Port>(&self, link: &mut Link<P>) -> bool {
+        link.has_room(0, if self.stalled { link.buffer_limit() } else { 0 })
+    }
+
+    /// Runs a handler that may reply. Returns whether it is done with its message.
+    ///
+    /// # Safety
+    /// As for [`Handlers::call`].
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    unsafe fn call<P: Port>(
+        &mut self,
+        link: &mut Link<P>,
+        handlers: &mut Handlers<P>,
+        envelope: &Envelope,
+        bytes: *const [u8],
+    ) -> bool {
+        let mut reply = |id, header, payload: &[u8]| {
+            let (label, len) = (Label::active(id, header), payload.len());
+            let known = self.limit.check(link, len)?;
+            if known && link.send(label.head(KIND_REPLY), label.records(), payload, 0, len) {
+                return Ok(());
+            }
+            let limit = label.frame_limit(link);
+            Err(if len > limit { Error::OverLimit { len, limit } } else { Error::WouldBlock })
+        };
+        // SAFETY: the caller vouches for the bytes.
+        self.stalled = !unsafe { handlers.call(envelope, bytes, &mut reply) };
+        !self.stalled
+    }
+
+    /// Takes a request or a reply of one frame. Returns whether it has been handled.
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    pub fn on_message<P: Port>(
+        &mut self,
+        link: &mut Link<P>,
+        (tables, handlers, inbox): (&mut Tables<P>, &mut Handlers<P>, &mut Inbox),
+        front @ (frame, _): Front,
+        envelope: &Envelope,
+    ) -> Result<bool, LinkError> {
+        let (bytes, is_reply) = (handlers.scratch(envelope.len)?, frame.head.kind == KIND_REPLY);
+        let held = if is_reply { 0 } else { inbox.admit(&frame, envelope.len)? };
+        // SAFETY: nothing else uses the buffer for short messages, which then holds the payload.
+        let handled = unsafe {
+            copy_out(link, front, &mut *bytes)?;
+            match is_reply {
+                true => handlers.call(envelope, bytes, &mut |_, _, _| Err(Error::Unsupported)),
+                false => {
+                    self.is_idle() && link.has_slot() && self.call(link, handlers, envelope, bytes)
+                }
+            }
+        };
+        if handled || is_reply {
+            return Ok(true);
+        }
+        let envelope = *envelope;
+        out_of_line(move || {
+            let aside = Some(&mut self.waiting);
+            let index = tables.matcher.keep(&mut inbox.source, (&envelope, held), None, aside)?;
+            // SAFETY: as above.
+            let payload = unsafe { Spans::one(bytes) };
+            let fill = |at, piece: &mut [u8]| payload.read(at, piece);
+            tables.matcher.store.append(index, bytes.len(), fill).ok_or(STORE_FULL).map(|()| false)
+        })
+    }
+
+    pub fn on_offer<P: Port>(
+        &mut self,
+        link: &mut Link<P>,
+        (tables, handlers, inbox): (&mut Tables<P>, &mut Handlers<P>, &mut Inbox),
+        mut frame: Incoming,
+        (peer, label): (PeerId, Label),
+    ) -> Result<(), LinkError> {
+        let (len, offer) = read_offer(link, &mut frame)?;
+        handlers.admit(len)?;
+        let message = (&Envelope { peer, label, len }, inbox.admit(&frame, 0)?);
+        link.consume()?;
+        tables
+            .matcher
+            .keep(&mut inbox.source, message, Some(offer), Some(&mut self.waiting))
+            .map(drop)
+    }
+
+    /// Drops a waiting message.
+    pub fn remove<P: Port>(&mut self, tables: &mut Tables<P>, source: &mut Source, index: u32) {
+        tables.matcher.store.cells.unlink(&mut self.waiting, index);
+        tables.matcher.discard(source, index);
+    }
+
+    /// Copies a waiting message to the buffer for short ones, if it is whole.
+    fn load<P: Port>(
+        tables: &Tables<P>,
+        handlers: &mut Handlers<P>,
+        index: u32,
+    ) -> Option<(Envelope, *mut [u8])> {
+        let envelope = tables.matcher.store.get(index).filter(|it| it.is_whole())?.envelope;
+        let bytes = handlers.scratch(envelope.len).ok()?;
+        // SAFETY: nothing else uses that buffer.
+        let mut room = unsafe { Spans::one(bytes) };
+        tables.matcher.store.read(index, |at, piece| room.write(at, piece));
+        Some((envelope, bytes))
+    }
+
+    /// Handles what has been waiting, as far as it can. Returns whether anything moved.
+    pub fn pump<P: Port + CopyEngine>(
+        &mut self,
+        link: &mut Link<P>,
+        (tables, handlers): (&mut Tables<P>, &mut Handlers<P>),
+        (source, rendezvous): (&mut Source, &mut Rendezvous),
+    ) -> bool {
+        let step = |_: &usize| match self.fetching {
+            Some((key, _)) => {
+                self.finish_fetch(link, (tables, handlers), rendezvous, key).is_some()
+            }
+            None => self.step(link, (tables, handlers), (source, rendezvous)).is_some(),
+        };
+        (0..BURST).take_while(step).count() != 0
+    }
+
+    fn step<P: Port + CopyEngine>(
+        &mut self,
+        link: &mut Link<P>,
+        (tables, handlers): (&mut Tables<P>, &mut Handlers<P>),
+        (source, rendezvous): (&mut Source, &mut Rendezvous),
+    ) -> Option<()> {
+        let index = self.waiting.first()?;
+        if let Some(offer) = tables.matcher.store.offer(index) {
+            let envelope = tables.matcher.store.get(index)?.envelope;
+            let lease =
+                tables.ops.table.has_room().then(|| handlers.lease(envelope.len as usize))??;
+            // SAFETY: the lease is kept until the receive has ended.
+            let spans = unsafe { Spans::one(lease.bytes) };
+            let key = tables.ops.add(Role::Fetch, spans, Subject::Message(envelope)).ok()?;
+            self.fetching = Some((key, lease));
+            rendezvous.begin(link, &mut tables.ops, key.index(), offer);
+        } else {
+            let (envelope, bytes) =
+                self.has_room(link).then(|| Self::load(tables, handlers, index))??;
+            // SAFETY: they have just been loaded.
+            unsafe { self.call(link, handlers, &envelope, bytes) }.then_some(())?;
+        }
+        self.remove(tables, source, index);
+        Some(())
+    }
+
+    fn finish_fetch<P: Port>(
+        &mut self,
+        link: &mut Link<P>,
+        (tables, handlers): (&mut Tables<P>, &mut Handlers<P>),
+        rendezvous: &mut Rendezvous,
+        key: Key,
+    ) -> Option<()> {
+        if let Some(op) = tables.ops.table.find(key).filter(|op| op.is_open()) {
+            let (envelope, bytes) = (op.envelope()?, self.fetching.as_ref()?.1.bytes);
+            (matches!(op.state.phase, Phase::Fetched) && self.has_room(link)).then_some(())?;
+            // SAFETY: the receive has all its bytes.
+            unsafe { self.call(link, handlers, &envelope, bytes) }.then_some(())?;
+            rendezvous.conclude(&mut tables.ops, key.index(), Ok(()), STATUS_OK);
+        }
+        handlers.give_back(self.fetching.take()?.1);
+        Some(())
+    }
+
+    /// Handles the messages that came whole, whose senders count them as sent, and drops the rest.
+    /// No receive may be fetching any more.
+    pub fn close<P: Port>(
+        &mut self,
+        (tables, handlers): (&mut Tables<P>, &mut Handlers<P>),
+        source: &mut Source,
+        reason: Error,
+    ) {
+        if let Some((_, lease)) = self.fetching.take() {
+            handlers.give_back(lease);
+        }
+        while let Some(index) = self.waiting.first() {
+            let whole = Self::load(tables, handlers, index);
+            self.remove(tables, source, index);
+            if let Some((envelope, bytes)) = whole {
+                // SAFETY: they have just been loaded.
+                unsafe { handlers.call(&envelope, bytes, &mut |_, _, _| Err(reason)) };
+            }
+        }
+    }
+}

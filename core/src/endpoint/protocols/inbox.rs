@@ -1,0 +1,391 @@
+//! One peer's messages, from their first frame to a receive or to the store.
+//!
+//! A message in several frames is a *stream*. Its target can change half-way: from the store to a
+//! receive that is posted late, and back again if that receive runs out of time.
+
+use super::rendezvous::{self, Rendezvous};
+use super::state::{Op, Phase, Tables, set_phase};
+use crate::endpoint::error::{End, Error};
+use crate::endpoint::ids::PeerId;
+use crate::endpoint::matching::matcher::{STORE_FULL, Source};
+use crate::endpoint::matching::store::Offered;
+use crate::endpoint::message::Envelope;
+use crate::endpoint::table::ops::Role;
+use crate::endpoint::table::slab::List;
+use crate::layout::{Flags, MESSAGE_COST, Offer, STATUS_WITHDRAWN, SegmentRef, Span, Start};
+use crate::link::{Extent, Incoming, Link, LinkError, Port, Protocol, Violation, out_of_line};
+use crate::memory::{Coherent, Memory};
+use crate::transfer::eager::Label;
+use crate::transfer::pull::{Remote, can_pull};
+use crate::transfer::{CopyEngine, Sink, sar};
+
+#[derive(Debug)]
+pub struct Inbox {
+    pub source: Source,
+    stream: Option<Stream>,
+    /// Offers that were withdrawn, and whose answer waits for a slot.
+    withdrawn: List,
+}
+
+#[derive(Debug)]
+struct Stream {
+    sar: sar::Receiver,
+    target: Target,
+    /// The count of its first frame, if it pays as it goes and its sender awaits the report.
+    confirm: Option<u32>,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Target {
+    /// A prepaid message keeps its credit `held`, so that it can still go back to the store.
+    Receive {
+        op: u32,
+        held: u32,
+    },
+    Store(u32),
+    Nowhere,
+}
+
+/// The frame at the front, and the memory of its slot if that is all of it and is reached by address.
+pub type Front = (Incoming, Option<Coherent<'static>>);
+
+/// Copies a message of one frame to `sink`, as far as it fits, and consumes the frame.
+#[cfg_attr(not(target_os = "none"), inline(always))]
+pub fn copy_out<P: Port, S: Sink + ?Sized>(
+    link: &mut Link<P>,
+    (frame, slot): Front,
+    sink: &mut S,
+) -> Result<(), LinkError> {
+    let Extent { at, len } = frame.payload();
+    match slot {
+        Some(slot) if len <= sink.capacity() => sink.copy_from(0, len, &slot, at),
+        _ => sink.copy_from(0, len.min(sink.capacity()), &link.regions().peer, at),
+    }
+    link.consume()?;
+    link.count_received_frame(&frame);
+    Ok(())
+}
+
+/// Appends a frame's payload to a stored message, and consumes the frame.
+fn append<P: Port>(
+    link: &mut Link<P>,
+    tables: &mut Tables<P>,
+    index: u32,
+    payload: Extent,
+) -> Result<(), LinkError> {
+    let peer = &link.regions().peer;
+    let fill = |done, piece: &mut [u8]| peer.read(payload.at + done, piece);
+    tables.matcher.store.append(index, payload.len, fill).ok_or(STORE_FULL)?;
+    link.consume()
+}
+
+/// Reads an offer's records, and gives its length.
+#[inline]
+pub fn read_offer<P: Port>(
+    link: &Link<P>,
+    frame: &mut Incoming,
+) -> Result<(u64, Offered), LinkError> {
+    let (region, flags) = (&link.regions().peer, frame.head.flags);
+    let (Offer { length, send }, viewable) =
+        (frame.record(region)?, flags.contains(Flags::VIEWABLE));
+    let remote = if !can_pull::<P>() {
+        Remote::Private(heapless::Vec::new())
+    } else if flags.contains(Flags::BUFFER) {
+        Remote::Shared { segment: None, offset: frame.payload().at as u64, viewable }
+    } else if flags.contains(Flags::SEGMENT) {
+        let SegmentRef { segment, offset } = frame.record(region)?;
+        Remote::Shared { segment: Some(segment), offset, viewable }
+    } else {
+        let mut spans = heapless::Vec::new();
+        while let Ok(span) = frame.record::<Span>(region)
+            && spans.push(span).is_ok()
+        {}
+        Remote::Private(spans)
+    };
+    Ok((length, Offered { send, remote }))
+}
+
+/// Whether an offer stays in the store while this receive, which has begun, moves its bytes.
+#[inline]
+fn is_tentative<P: Port>(tables: &Tables<P>, receive: u32) -> bool {
+    let is_so = |op: &Op| op.is_open() && matches!(op.role, Role::Receive { tentative: true, .. });
+    P::PROFILE.scales() && tables.ops.table.get(receive).is_some_and(is_so)
+}
+
+/// Keeps a stored offer from other receives, until this one has ended or has put it back.
+fn reserve<P: Port>(tables: &mut Tables<P>, index: u32, receive: u32) -> Option<()> {
+    tables.matcher.store.get_mut(index)?.claimed = true;
+    tables.ops.table.get_mut(receive)?.role =
+        Role::Tentative(tables.matcher.store.cells.key(index));
+    Some(())
+}
+
+impl Inbox {
+    pub fn new(source: Source) -> Self {
+        Self { source, stream: None, withdrawn: List::EMPTY }
+    }
+
+    #[inline]
+    pub fn is_idle(&self) -> bool {
+        self.withdrawn.is_empty()
+    }
+
+    /// Whether a message is arriving that may need more credit than there is, and so cannot be
+    /// stored for sure.
+    pub fn is_unbounded(&self) -> bool {
+        matches!(self.stream, Some(Stream { confirm: Some(_), .. }))
+    }
+
+    /// Takes the cost of a message that begins with `frame` and sends `len` bytes unasked.
+    #[inline]
+    pub fn admit(&mut self, frame: &Incoming, len: u64) -> Result<u32, LinkError> {
+        if self.stream.is_some() {
+            return Err(frame.unexpected());
+        }
+        self.source.account.charge(len.saturating_add(MESSAGE_COST.into()))
+    }
+
+    /// Gives a message of one frame, which has been admitted, to the posted receive that it matches.
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    pub fn deliver<P: Port>(
+        &mut self,
+        link: &mut Link<P>,
+        Tables { ops, matcher }: &mut Tables<P>,
+        (front, envelope): (Front, &Envelope),
+        receive: u32,
+    ) -> Result<(), LinkError> {
+        let Some((mut op, completions)) = matcher.bind(ops, &mut self.source, receive, envelope)
+        else {
+            return Ok(());
+        };
+        let (index, copied) = (op.index(), copy_out(link, front, &mut op.spans));
+        if copied.is_err() || !completions.succeed(op, envelope.len) {
+            let peer = envelope.peer;
+            out_of_line(move || {
+                ops.finish(index, copied.map_err(|it| Error::PeerGone(peer, End::Failed(it))))
+            });
+        }
+        copied
+    }
+
+    /// Stores a message of one frame, whose cost was `held`.
+    pub fn store<P: Port>(
+        &mut self,
+        link: &mut Link<P>,
+        tables: &mut Tables<P>,
+        (frame, envelope): (&Incoming, &Envelope),
+        held: u32,
+    ) -> Result<(), LinkError> {
+        let index = tables.matcher.keep(&mut self.source, (envelope, held), None, None)?;
+        link.count_received_frame(frame);
+        append(link, tables, index, frame.payload())
+            .inspect_err(|_| tables.matcher.discard(&mut self.source, index))
+    }
+
+    pub fn on_start<P: Port>(
+        &mut self,
+        link: &mut Link<P>,
+        tables: &mut Tables<P>,
+        mut frame: Incoming,
+        (peer, label): (PeerId, Label),
+        receive: Option<u32>,
+    ) -> Result<(), LinkError> {
+        let Start { length: len } = frame.record(&link.regions().peer)?;
+        if len == 0 {
+            return Err(LinkError::Protocol(Violation::Length, 0));
+        }
+        let confirm = frame.head.flags.contains(Flags::CONFIRM).then_some(link.front_count());
+        let held = self.admit(&frame, if confirm.is_some() { 0 } else { len })?;
+        link.consume()?;
+        if confirm.is_some() {
+            link.clear_refusal();
+        }
+        let (envelope, Tables { ops, matcher }) = (&Envelope { peer, label, len }, &mut *tables);
+        let target = match receive {
+            Some(op) => {
+                self.source.account.hold(held);
+                Target::Receive { op: matcher.pair(ops, &mut self.source, op, envelope), held }
+            }
+            None => Target::Store(matcher.keep(&mut self.source, (envelope, held), None, None)?),
+        };
+        self.stream = Some(Stream { sar: sar::Receiver::new(0..len), target, confirm });
+        self.check_stream(tables);
+        Ok(())
+    }
+
+    pub fn on_more<P: Port>(
+        &mut self,
+        link: &mut Link<P>,
+        tables: &mut Tables<P>,
+        frame: &Incoming,
+    ) -> Result<(), LinkError> {
+        let (stream, segment) = (self.stream.as_mut().ok_or(frame.unexpected())?, frame.payload());
+        link.read_next();
+        let account = &mut self.source.account;
+        let cost = account.charge(if stream.confirm.is_some() { segment.len as u64 } else { 0 })?;
+        if let Target::Receive { op, .. } = stream.target
+            && let Some(op) = tables.ops.table.get_mut(op)
+        {
+            stream.sar.take(&link.regions().peer, segment, &mut op.spans)?;
+        } else {
+            stream.sar.skip(segment)?;
+        }
+        if stream.sar.is_done() {
+            link.count_received(Protocol::Sar, stream.sar.left().end);
+        }
+        if let Target::Store(index) = stream.target
+            && let Some(stored) = tables.matcher.store.get_mut(index)
+        {
+            stored.held += cost;
+            account.hold(cost);
+            append(link, tables, index, segment)?;
+        } else {
+            link.consume()?;
+        }
+        self.check_stream(tables);
+        Ok(())
+    }
+
+    /// Completes the stream's receive if it is full or has everything, and ends a finished stream.
+    fn check_stream<P: Port>(&mut self, tables: &mut Tables<P>) {
+        let Some(stream) = &mut self.stream else { return };
+        if let Target::Receive { op, held } = &mut stream.target {
+            set_phase(&mut tables.ops, *op, Phase::Filling);
+            let capacity = tables.ops.table.get(*op).map_or(0, |op| op.spans.capacity());
+            let over = stream.sar.is_done() || stream.sar.left().start >= capacity as u64;
+            if over || stream.confirm.is_some() {
+                self.source.account.release(core::mem::take(held));
+            }
+            if over {
+                tables.ops.finish(*op, Ok(()));
+                stream.target = Target::Nowhere;
+            }
+        }
+        self.stream.take_if(|stream| stream.sar.is_done());
+    }
+
+    /// Ends the stream before its last byte, and fails its receive with `reason`.
+    pub fn stop_stream<P: Port>(&mut self, tables: &mut Tables<P>, reason: Error) {
+        match self.stream.take().map(|stream| stream.target) {
+            Some(Target::Receive { op, held }) => {
+                self.source.account.release(held);
+                tables.ops.finish(op, Err(reason));
+            }
+            Some(Target::Store(index)) => tables.matcher.discard(&mut self.source, index),
+            Some(Target::Nowhere) | None => {}
+        }
+    }
+
+    /// Ends the receive that the stream is filling. A prepaid sender may already count its message
+    /// as sent, so that goes back to the store, and its place there is returned.
+    pub fn abort_receive<P: Port>(
+        &mut self,
+        link: &mut Link<P>,
+        Tables { ops, matcher }: &mut Tables<P>,
+        reason: Error,
+    ) -> Option<u32> {
+        let stream = self.stream.as_mut()?;
+        let Target::Receive { op, held } = stream.target else { return None };
+        let (receive, store) = (ops.table.get(op)?, &mut matcher.store);
+        let index = match stream.confirm {
+            Some(first) => {
+                link.refuse(first);
+                None
+            }
+            None => store.add(&mut self.source.backlog, &receive.envelope()?, held, None),
+        };
+        if let Some(index) = index {
+            store.append(index, stream.sar.left().start as usize, |at, piece| {
+                receive.spans.read(at, piece)
+            });
+        }
+        stream.target = index.map_or(Target::Nowhere, Target::Store);
+        ops.finish(op, Err(reason));
+        index
+    }
+
+    #[inline]
+    pub fn on_offer<P: Port + CopyEngine>(
+        &mut self,
+        link: &mut Link<P>,
+        (tables, rendezvous): (&mut Tables<P>, &mut Rendezvous),
+        mut frame: Incoming,
+        (peer, label): (PeerId, Label),
+        receive: Option<u32>,
+    ) -> Result<(), LinkError> {
+        let held = self.admit(&frame, 0)?;
+        let (len, offer) = read_offer(link, &mut frame)?;
+        link.consume()?;
+        let envelope = &Envelope { peer, label, len };
+        let receive =
+            receive.map(|op| tables.matcher.pair(&mut tables.ops, &mut self.source, op, envelope));
+        if let Some(receive) = receive {
+            rendezvous.begin(link, &mut tables.ops, receive, &offer);
+            if !is_tentative(tables, receive) {
+                return Ok(());
+            }
+        }
+        let index = tables.matcher.keep(&mut self.source, (envelope, held), Some(offer), None)?;
+        receive.filter(|_| P::PROFILE.scales()).and_then(|receive| reserve(tables, index, receive));
+        Ok(())
+    }
+
+    /// Hides a stored offer whose sender wants it back, until it can be told.
+    pub fn withdraw<P: Port>(&mut self, tables: &mut Tables<P>, index: u32) {
+        tables.matcher.store.hide(&mut self.source.backlog, index);
+        tables.matcher.store.cells.push(&mut self.withdrawn, index);
+    }
+
+    /// Answers the withdrawn offers, as far as there are slots.
+    pub fn reply<P: Port>(&mut self, link: &mut Link<P>, tables: &mut Tables<P>) {
+        while let Some(index) = self.withdrawn.first()
+            && let Some(offer) = tables.matcher.store.offer(index)
+            && rendezvous::send_done(link, offer.send, STATUS_WITHDRAWN)
+        {
+            tables.matcher.store.cells.unlink(&mut self.withdrawn, index);
+            tables.matcher.discard(&mut self.source, index);
+        }
+    }
+
+    /// Gives a stored message to a receive. Only a whole one can outlive its link.
+    pub fn claim<P: Port + CopyEngine>(
+        &mut self,
+        link: Option<&mut Link<P>>,
+        (tables, rendezvous): (&mut Tables<P>, &mut Rendezvous),
+        index: u32,
+        receive: u32,
+    ) -> Option<()> {
+        let Tables { ops, matcher } = &mut *tables;
+        let envelope = matcher.store.get(index)?.envelope;
+        let op = matcher.pair(ops, &mut self.source, receive, &envelope);
+        let spans = &mut ops.table.get_mut(op)?.spans;
+        matcher.store.read(index, |offset, bytes| spans.write(offset, bytes));
+        if let Some(stream) = &mut self.stream
+            && matches!(stream.target, Target::Store(at) if at == index)
+        {
+            stream.target =
+                Target::Receive { op, held: matcher.store.remove(&mut self.source.backlog, index) };
+            self.check_stream(tables);
+            return Some(());
+        }
+        match matcher.store.offer(index).zip(link) {
+            Some((offer, link)) => rendezvous.begin(link, ops, op, offer),
+            None => ops.finish(op, Ok(())),
+        }
+        if is_tentative(tables, op) {
+            return reserve(tables, index, op);
+        }
+        tables.matcher.discard(&mut self.source, index);
+        Some(())
+    }
+
+    /// Drops all that can no longer be completed. Whole messages stay, to be received.
+    pub fn close<P: Port>(&mut self, tables: &mut Tables<P>) {
+        self.withdrawn = List::EMPTY;
+        while let Some(index) = tables.matcher.store.one_offer(&self.source.backlog) {
+            tables.matcher.discard(&mut self.source, index);
+        }
+        self.source.account.close();
+        self.source.account.settle(&mut tables.matcher.reserve);
+    }
+}

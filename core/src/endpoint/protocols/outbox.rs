@@ -1,0 +1,285 @@
+//! One peer's sends, in order, and the choice of how each goes.
+//!
+//! A message up to the eager limit travels at once if there is credit for all of it. If not, the
+//! sender asks for more, once. When the answer leaves it short of more than it is sure to get, the
+//! message is offered like a large one, which costs the least credit that any message does.
+
+use core::task::{Poll, ready};
+
+use super::rendezvous::{self, Rendezvous};
+use super::state::{Op, Ops, Phase, Place, State};
+use crate::endpoint::error::Error;
+use crate::endpoint::message::Options;
+use crate::endpoint::table::ops::{Role, Subject};
+use crate::endpoint::table::slab::List;
+use crate::layout::{Capabilities, KIND_WANT};
+use crate::link::{Head, Link, Port, Protocol, Source};
+use crate::transfer::eager::{self, Label};
+
+/// The most sends that one call finishes.
+const BURST: usize = 64;
+
+#[derive(Debug)]
+pub struct Outbox {
+    pub queue: List,
+    /// The cost in the last request for credit, and that frame's count.
+    asked: Option<(usize, u32)>,
+    /// The try call that was refused last, until there is room for it.
+    refused: Option<Refused>,
+    active: ActiveLimit,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Refused {
+    Send(Label, usize),
+    Loan,
+}
+
+/// The longest active message that the peer takes, once that is known.
+#[derive(Debug)]
+pub struct ActiveLimit(usize);
+
+impl ActiveLimit {
+    pub const UNKNOWN: Self = Self(0);
+
+    /// Whether the peer takes one of `len` bytes, or `false` if it has not said yet.
+    #[inline]
+    pub fn check<P: Port>(&mut self, link: &Link<P>, len: usize) -> Result<bool, Error> {
+        if len < self.0 { Ok(true) } else { self.ask(link, len) }
+    }
+
+    #[cold]
+    fn ask<P: Port>(&mut self, link: &Link<P>, len: usize) -> Result<bool, Error> {
+        if self.0 == 0 && link.is_attached() {
+            if !link.peer_capabilities().contains(Capabilities::ACTIVE) {
+                return Err(Error::Unsupported);
+            }
+            self.0 = link.peer_active_max() as usize;
+        }
+        match self.0 {
+            0 => Ok(false),
+            limit if len > limit => Err(Error::OverLimit { len, limit }),
+            _ => Ok(true),
+        }
+    }
+}
+
+enum Credit {
+    Enough,
+    Awaited,
+    Denied,
+}
+
+impl Outbox {
+    pub const fn new() -> Self {
+        Self { queue: List::EMPTY, asked: None, refused: None, active: ActiveLimit::UNKNOWN }
+    }
+
+    #[inline]
+    pub fn is_idle(&self) -> bool {
+        self.queue.is_empty() && self.refused.is_none()
+    }
+
+    /// Whether the peer takes such a message, or `false` if that is not known yet.
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    pub fn check<P: Port>(
+        &mut self,
+        link: &Link<P>,
+        label: Label,
+        len: usize,
+    ) -> Result<bool, Error> {
+        match label.is_active() {
+            true if P::PROFILE.has(Capabilities::ACTIVE) => self.active.check(link, len),
+            true => Err(Error::Unsupported),
+            false => Ok(true),
+        }
+    }
+
+    /// A message has gone, so the last request for credit no longer counts.
+    #[inline]
+    pub fn forget_request(&mut self) {
+        self.asked = None;
+    }
+
+    /// Why a message could not go at once, having asked for credit if that was the cause.
+    pub fn refusal<P: Port>(
+        &mut self,
+        link: &mut Link<P>,
+        label: Label,
+        len: usize,
+        eager_limit: usize,
+    ) -> Error {
+        if Self::is_too_large(link, label, len) || len > eager_limit {
+            return Error::TooLarge { len: len as u64 };
+        }
+        // Credit beyond the sure share may lie with idle peers for ever, so a denial is final.
+        if self.queue.is_empty() && matches!(self.credit(link, eager::cost(len)), Credit::Denied) {
+            self.asked = None;
+            return Error::TooLarge { len: len as u64 };
+        }
+        self.refused = P::PROFILE.tells_room.then_some(Refused::Send(label, len));
+        Error::WouldBlock
+    }
+
+    /// Notes that a loan was refused.
+    pub fn await_buffers<P: Port>(&mut self) {
+        self.refused = P::PROFILE.tells_room.then_some(Refused::Loan);
+    }
+
+    fn is_too_large<P: Port>(link: &Link<P>, label: Label, len: usize) -> bool {
+        len > label.frame_limit(link) || link.is_credit_impossible(eager::cost(len))
+    }
+
+    /// Says once that the try call which was refused last is worth repeating.
+    pub fn take_room<P: Port>(&mut self, link: &mut Link<P>) -> bool {
+        let worthwhile = match self.refused {
+            Some(Refused::Send(label, len)) if self.queue.is_empty() => {
+                let room = !matches!(self.check(link, label, len), Ok(false))
+                    && match self.credit(link, eager::cost(len)) {
+                        Credit::Enough => link.has_room(label.records().len(), len),
+                        Credit::Awaited => false,
+                        Credit::Denied => true,
+                    };
+                room || Self::is_too_large(link, label, len)
+            }
+            Some(Refused::Loan) if P::PROFILE.has(Capabilities::LOANS) => {
+                rendezvous::is_ready_to_lend(link)
+            }
+            _ => false,
+        };
+        self.refused.take_if(|_| worthwhile).is_some()
+    }
+
+    #[inline]
+    pub fn push<P: Port>(&mut self, link: &Link<P>, ops: &mut Ops<P>, index: u32, place: Place) {
+        let prepaid = link.peer_capabilities().contains(Capabilities::MATCHING);
+        if let Some(Op { state, .. }) = ops.table.get_mut(index) {
+            (state.phase, state.place) = (Phase::Queued(eager::Sender::new(prepaid)), place);
+        }
+        ops.table.push(&mut self.queue, index);
+    }
+
+    /// Sends from the front of the queue, up to the send with the serial number `barrier`.
+    #[inline]
+    pub fn pump<P: Port>(
+        &mut self,
+        link: &mut Link<P>,
+        (ops, rendezvous): (&mut Ops<P>, &mut Rendezvous),
+        eager_limit: usize,
+        barrier: u64,
+    ) {
+        for _ in 0..BURST {
+            let next = self
+                .queue
+                .first()
+                .filter(|&it| ops.table.get(it).is_some_and(|op| op.serial < barrier));
+            if !next.is_some_and(|index| self.step(link, (ops, rendezvous), index, eager_limit)) {
+                return;
+            }
+        }
+    }
+
+    /// Moves the oldest send on. Returns whether it has left the outbox.
+    #[inline(never)]
+    pub fn step<P: Port>(
+        &mut self,
+        link: &mut Link<P>,
+        (ops, rendezvous): (&mut Ops<P>, &mut Rendezvous),
+        index: u32,
+        eager_limit: usize,
+    ) -> bool {
+        let Poll::Ready(outcome) = self.advance(link, ops, index, eager_limit) else {
+            return false;
+        };
+        ops.table.unlink(&mut self.queue, index);
+        match outcome {
+            Some(outcome) => ops.finish(index, outcome),
+            None => rendezvous.enter(ops, index, Phase::Offered),
+        }
+        true
+    }
+
+    /// It is ready with the outcome of a send, or without one if that has been offered.
+    #[inline]
+    fn advance<P: Port>(
+        &mut self,
+        link: &mut Link<P>,
+        ops: &mut Ops<P>,
+        index: u32,
+        eager_limit: usize,
+    ) -> Poll<Option<Result<(), Error>>> {
+        let name = ops.table.key(index).to_bits();
+        let Some(Op {
+            state: State { phase: Phase::Queued(sender), place, .. },
+            subject: Subject::Message(envelope),
+            spans,
+            role,
+            ..
+        }) = ops.table.get_mut(index)
+        else {
+            return Poll::Pending;
+        };
+        let (label, len) = (envelope.label, spans.size());
+        let active = P::PROFILE.has(Capabilities::ACTIVE) && label.is_active();
+        let stores = link.peer_capabilities().contains(Capabilities::MATCHING);
+        let offered = len > eager_limit
+            || !matches!(place, Place::Private)
+            || matches!(role, Role::Send(options) if options.contains(Options::DELIVERED));
+        let credit = match self.check(link, label, len) {
+            Err(error) => return Poll::Ready(Some(Err(error))),
+            Ok(false) => Credit::Awaited,
+            _ if sender.has_begun() || !stores => Credit::Enough,
+            _ if offered || active && len > label.frame_limit(link) => Credit::Denied,
+            _ => self.credit(link, eager::cost(len)),
+        };
+        let outcome = match credit {
+            Credit::Enough if active && eager::send_whole(link, label, spans) => Some(Ok(())),
+            // It cannot be streamed, so if the pool has just turned out empty it is offered.
+            Credit::Enough if active && len <= label.frame_limit(link) => return Poll::Pending,
+            Credit::Enough if !active => {
+                let result = ready!(sender.pump(link, label, spans));
+                if result.is_ok() && sender.has_begun() {
+                    link.count_sent(Protocol::Sar, len as u64);
+                }
+                Some(result.or(Err(Error::Aborted(envelope.peer))))
+            }
+            Credit::Awaited => return Poll::Pending,
+            _ if rendezvous::offer(link, envelope, (spans, place), name) => None,
+            _ => return Poll::Pending,
+        };
+        self.forget_request();
+        Poll::Ready(outcome)
+    }
+
+    fn credit<P: Port>(&mut self, link: &mut Link<P>, cost: usize) -> Credit {
+        // The peer grants before it reports the request consumed, so look in the opposite order.
+        let asked = self.asked.filter(|&(amount, _)| amount >= cost);
+        let answered = asked.is_some_and(|(_, count)| link.is_consumed(count));
+        if link.credit(cost) == cost {
+            return Credit::Enough;
+        }
+        if (answered && !link.is_credit_sure(cost)) || link.is_credit_impossible(cost) {
+            return Credit::Denied;
+        }
+        let count = link.next_count();
+        if asked.is_none() && link.send_records(Head::new(KIND_WANT, cost as u64), &[]) {
+            self.asked = Some((cost, count));
+        }
+        Credit::Awaited
+    }
+
+    /// Ends a queued send. One that has begun stays at the front until the peer has been told.
+    pub fn abort<P: Port>(&mut self, ops: &mut Ops<P>, index: u32, reason: Error) {
+        let Some(Op { state: State { phase: Phase::Queued(sender), .. }, .. }) =
+            ops.table.get_mut(index)
+        else {
+            return;
+        };
+        if sender.abort() {
+            ops.complete(index, Err(reason));
+        } else {
+            ops.table.unlink(&mut self.queue, index);
+            ops.finish(index, Err(reason));
+        }
+    }
+}

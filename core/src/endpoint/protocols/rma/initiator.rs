@@ -1,0 +1,274 @@
+//! This side's requests to one peer's registered memory, in the order issued.
+//!
+//! ```text
+//!   queue --its frames are out--> awaiting --RESULT--> complete
+//!     ^  \                           | GRANT               ^
+//!     |   `-- in a segment: copied   v                     |
+//!     `------- declined --------- pulling -----------------'
+//! ```
+//!
+//! The target runs writes and atomics as they come, but a read takes a while. So only other reads
+//! go out while one is open. Requests need no credit, and pass messages that wait for some.
+
+#![allow(unsafe_code)]
+
+use super::request::{Kind, Request};
+use crate::endpoint::error::Error;
+use crate::endpoint::ids::PeerId;
+use crate::endpoint::protocols::state::{Op, Ops, Phase, State, set_phase};
+use crate::endpoint::table::ops::Subject;
+use crate::endpoint::table::slab::List;
+use crate::layout::{
+    self, Done, KIND_GRANT, MAX_REQUESTS, STATUS_BAD_KEY, STATUS_MORE, STATUS_NOT_PERMITTED,
+    STATUS_OK, STATUS_OUT_OF_BOUNDS,
+};
+use crate::link::{Incoming, Link, LinkError, Port, Violation};
+use crate::memory::Memory;
+use crate::transfer::pull::{Pull, Pulled, Remote};
+use crate::transfer::{CopyEngine, Sink};
+
+/// The most frames that one call sends.
+const BURST: usize = 16;
+
+#[derive(Debug)]
+pub struct Initiator {
+    pub queue: List,
+    /// Reads whose pull was declined. They go before the queue.
+    pub again: List,
+    awaiting: List,
+    pulling: List,
+    /// How many requests are in `awaiting`, and how many of those are reads.
+    open: u32,
+    reads: u32,
+    fetching: bool,
+}
+
+impl Initiator {
+    pub const fn new() -> Self {
+        let [queue, again, awaiting, pulling] = [List::EMPTY; 4];
+        Self { queue, again, awaiting, pulling, open: 0, reads: 0, fetching: false }
+    }
+
+    pub fn lists(&self) -> [List; 4] {
+        [self.queue, self.again, self.awaiting, self.pulling]
+    }
+
+    /// Whether it has nothing to do, and holds back no message.
+    #[inline]
+    pub fn is_idle(&self) -> bool {
+        !self.has_unsent() && self.pulling.is_empty() && self.reads == 0
+    }
+
+    /// Whether a request has frames to send or bytes to copy.
+    #[inline]
+    pub fn has_unsent(&self) -> bool {
+        !self.queue.is_empty() || !self.again.is_empty()
+    }
+
+    /// The serial number above which messages must wait.
+    pub fn barrier<P: Port>(&self, ops: &Ops<P>) -> u64 {
+        // Reads that have come round again are out of order among those that await an answer.
+        let reading = ops.table.iter(if self.reads != 0 { self.awaiting } else { List::EMPTY });
+        let oldest = [self.queue, self.again, self.pulling].map(|list| ops.table.iter(list).next());
+        oldest
+            .into_iter()
+            .flatten()
+            .chain(reading)
+            .map(|(_, op)| op.serial)
+            .min()
+            .unwrap_or(u64::MAX)
+    }
+
+    /// Takes a new request, and sends its first frame if nothing is ahead of it.
+    #[inline]
+    pub fn push<P: Port>(
+        &mut self,
+        link: &mut Link<P>,
+        ops: &mut Ops<P>,
+        index: u32,
+        request: Request,
+    ) {
+        set_phase(ops, index, Phase::Requesting(request));
+        ops.table.push(&mut self.queue, index);
+        self.step(link, ops);
+    }
+
+    /// Moves the oldest pull and the queue on. Returns whether there was work that sent no frame.
+    pub fn pump<P: Port + CopyEngine>(&mut self, link: &mut Link<P>, ops: &mut Ops<P>) -> bool {
+        let mut busy = self.pull(link, ops).is_some();
+        for _ in 0..BURST {
+            let Some(copied) = self.step(link, ops) else { break };
+            busy |= copied;
+        }
+        busy
+    }
+
+    /// Sends one frame, or copies once and says so.
+    fn step<P: Port>(&mut self, link: &mut Link<P>, ops: &mut Ops<P>) -> Option<bool> {
+        let list = if self.again.is_empty() { &mut self.queue } else { &mut self.again };
+        let index = list.first().filter(|_| link.is_attached())?;
+        let Op {
+            state: State { phase: Phase::Requesting(request), .. },
+            spans,
+            subject: Subject::Message(envelope),
+            ..
+        } = ops.table.get_mut(index)?
+        else {
+            return None;
+        };
+        let (label, writes) = (envelope.label, request.kind == Kind::Write);
+        let direct =
+            request.key.segment != 0 && (request.is_read() || writes && label.data().is_none());
+        let segment =
+            direct.then(|| link.port_mut().segment(request.key.segment, writes)).flatten();
+        let outcome = if let Some(segment) = segment.filter(|it| !writes || it.coherent().is_some())
+        {
+            (self.open == 0 && self.pulling.is_empty()).then_some(())?;
+            match request.copy(segment, spans) {
+                Ok(false) => return Some(true),
+                last => last.map(drop),
+            }
+        } else if let Err(error) = request.check(link) {
+            Err(error)
+        } else {
+            let reading = self.reads != 0 || !self.pulling.is_empty();
+            let held = (reading && !request.is_read()) || (self.fetching && request.is_fetch());
+            (!held && self.open < MAX_REQUESTS).then_some(())?;
+            let Some(last) = request.send(link, label, spans) else {
+                return request.check(link).is_err().then_some(false);
+            };
+            if last {
+                let request = *request;
+                (self.open, self.reads) =
+                    (self.open + 1, self.reads + u32::from(request.is_read()));
+                self.fetching |= request.is_fetch();
+                ops.table.unlink(list, index);
+                ops.table.push(&mut self.awaiting, index);
+                set_phase(ops, index, Phase::Awaiting(request));
+            }
+            return Some(false);
+        };
+        ops.table.unlink(list, index);
+        ops.finish(index, outcome);
+        Some(true)
+    }
+
+    fn pull<P: Port + CopyEngine>(&mut self, link: &mut Link<P>, ops: &mut Ops<P>) -> Option<()> {
+        let index = self.pulling.first()?;
+        let Op {
+            state: State { phase: Phase::Granted { request, pull, revocations }, .. },
+            spans,
+            ..
+        } = ops.table.get_mut(index)?
+        else {
+            return None;
+        };
+        // SAFETY: the buffers stay until the read completes, and `abort` comes before that.
+        let left = match unsafe { pull.step(link, spans, *revocations) } {
+            Pulled::Busy | Pulled::Void => return Some(()),
+            Pulled::Done => None,
+            Pulled::Declined(left) => Some(left.start),
+            Pulled::BadAddress => Some(0),
+        };
+        let rest =
+            left.map(|done| Request { kind: Kind::Read { may_pull: false }, done, ..*request });
+        ops.table.unlink(&mut self.pulling, index);
+        match rest {
+            Some(rest) => {
+                set_phase(ops, index, Phase::Requesting(rest));
+                ops.table.push(&mut self.again, index);
+            }
+            None => ops.finish(index, Ok(())),
+        }
+        Some(())
+    }
+
+    /// Takes an answer to the oldest open request. `revocations` is how many have been read.
+    #[inline]
+    pub fn on_answer<P: Port>(
+        &mut self,
+        link: &mut Link<P>,
+        ops: &mut Ops<P>,
+        mut frame: Incoming,
+        (peer, revocations): (PeerId, u32),
+    ) -> Result<(), LinkError> {
+        let (index, region) =
+            (self.awaiting.first().ok_or(frame.unexpected())?, &link.regions().peer);
+        let op = ops.table.get_mut(index).ok_or(frame.unexpected())?;
+        let (open, Phase::Awaiting(request)) = (op.is_open(), &mut op.state.phase) else {
+            return Err(frame.unexpected());
+        };
+        let (mut granted, mut status) = (None, STATUS_OK);
+        if frame.head.kind == KIND_GRANT && request.kind == (Kind::Read { may_pull: true }) {
+            granted =
+                Some(Pull::new(Remote::at(frame.record(region)?), request.len)).filter(|_| open);
+        } else {
+            Done { status, .. } = frame.record(region)?;
+            let ((start, len), payload) = (request.result(), frame.payload());
+            let left = len.checked_sub(request.done + payload.len);
+            if left.is_none() || (status == STATUS_OK && left != Some(0)) {
+                return Err(LinkError::Protocol(Violation::Length, payload.len as u32));
+            }
+            // The buffers of a write, whose answer has no payload, may be read-only.
+            if payload.len != 0 {
+                op.spans.copy_from(start + request.done, payload.len, region, payload.at);
+            }
+            request.done += payload.len;
+        }
+        link.consume()?;
+        if status == STATUS_MORE {
+            return Ok(());
+        }
+        let request = *request;
+        (self.open, self.reads) = (self.open - 1, self.reads - u32::from(request.is_read()));
+        self.fetching &= !request.is_fetch();
+        ops.table.unlink(&mut self.awaiting, index);
+        if let Some(pull) = granted {
+            set_phase(ops, index, Phase::Granted { request, pull, revocations });
+            ops.table.push(&mut self.pulling, index);
+            return Ok(());
+        }
+        ops.finish(
+            index,
+            match status {
+                STATUS_OK => Ok(()),
+                STATUS_BAD_KEY => Err(Error::BadKey),
+                STATUS_NOT_PERMITTED => Err(Error::NotPermitted),
+                STATUS_OUT_OF_BOUNDS => Err(Error::OutOfBounds),
+                layout::STATUS_UNSUPPORTED => Err(Error::Unsupported),
+                _ => Err(Error::Aborted(peer)),
+            },
+        );
+        Ok(())
+    }
+
+    /// Completes a request now. One that awaits its answer keeps its place, to receive that.
+    pub fn abort<P: Port>(
+        &mut self,
+        engine: &mut impl CopyEngine,
+        ops: &mut Ops<P>,
+        index: u32,
+        reason: Error,
+    ) {
+        let list = match ops.table.get_mut(index).map(|op| &mut op.state.phase) {
+            // Its frames are still on their way, and a copy to a segment could pass them. So it
+            // ends with a write that the target refuses, and awaits that answer.
+            Some(Phase::Requesting(it @ Request { kind: Kind::Write, done: 1.., .. })) => {
+                (it.key.segment, it.offset, it.len) = (0, u64::MAX, it.done);
+                return ops.complete(index, Err(reason));
+            }
+            Some(Phase::Requesting(Request { kind: Kind::Read { may_pull: false }, .. })) => {
+                &mut self.again
+            }
+            Some(Phase::Requesting(_)) => &mut self.queue,
+            Some(Phase::Granted { pull, .. }) => {
+                pull.stop(engine);
+                &mut self.pulling
+            }
+            Some(Phase::Awaiting(_)) => return ops.complete(index, Err(reason)),
+            _ => return,
+        };
+        ops.table.unlink(list, index);
+        ops.finish(index, Err(reason));
+    }
+}

@@ -1,0 +1,170 @@
+//! Registered memory, and the keys that name it.
+
+use core::hash::{Hash, Hasher};
+use core::ops::Range;
+
+use super::aliases::{Accesses, Aliases};
+use crate::endpoint::ids::{self, PeerId};
+use crate::endpoint::message::Options;
+use crate::endpoint::table::slab::Slab;
+use crate::layout::{STATUS_BAD_KEY, STATUS_NOT_PERMITTED, STATUS_OUT_OF_BOUNDS};
+use crate::link::Port;
+use crate::transfer::{Sink, Spans};
+
+bitflags::bitflags! {
+    /// What a key allows. An atomic needs `WRITE` unless it only reads, and `READ` if it fetches.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub struct Rights: u8 {
+        /// Reading.
+        const READ = 1;
+        /// Writing.
+        const WRITE = 2;
+    }
+}
+
+#[cfg(feature = "defmt")]
+impl defmt::Format for Rights {
+    fn format(&self, f: defmt::Formatter) {
+        defmt::write!(f, "Rights({=u8:#x})", self.bits());
+    }
+}
+
+/// Names registered memory. Its owner passes it to peers, as bytes in a message. It is no secret:
+/// to keep a peer out, register the memory for another one.
+#[derive(Clone, Copy, Debug, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+pub struct Key {
+    pub(in crate::endpoint) id: u64,
+    /// The link's name for a segment that is all of this memory, or 0.
+    pub(in crate::endpoint) segment: u64,
+}
+
+/// The segment is only a shorter way to the same memory, and an event's key does not have it.
+impl PartialEq for Key {
+    fn eq(&self, other: &Self) -> bool {
+        self.id == other.id
+    }
+}
+
+impl Hash for Key {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.id.hash(state);
+    }
+}
+
+impl Key {
+    /// The key as it travels.
+    pub fn to_bytes(self) -> [u8; 16] {
+        (u128::from(self.segment) << 64 | u128::from(self.id)).to_le_bytes()
+    }
+
+    /// The key that these bytes stand for. Whether it is good shows when it is used.
+    pub fn from_bytes(bytes: [u8; 16]) -> Self {
+        let bits = u128::from_le_bytes(bytes);
+        Self { id: bits as u64, segment: (bits >> 64) as u64 }
+    }
+
+    /// The key for the memory to which its owner has given this alias.
+    pub const fn from_alias(alias: u64) -> Self {
+        Self { id: alias, segment: 0 }
+    }
+
+    /// The same key, for a peer that has all of the memory as the segment with this name. That peer
+    /// then reads and writes it by itself.
+    pub const fn with_segment(self, segment: u64) -> Self {
+        Self { segment, ..self }
+    }
+
+    /// A small number that no other present key of its owner has, for use as an index.
+    pub const fn index(self) -> usize {
+        self.id as u32 as usize
+    }
+}
+
+/// A place in a peer's registered memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+pub struct At {
+    pub(in crate::endpoint) peer: PeerId,
+    pub(in crate::endpoint) key: Key,
+    pub(in crate::endpoint) offset: u64,
+    pub(in crate::endpoint) data: Option<u64>,
+    pub(in crate::endpoint) options: u32,
+}
+
+impl PeerId {
+    /// The place `offset` bytes into the memory that this peer has registered under `key`.
+    pub const fn at(self, key: Key, offset: u64) -> At {
+        At { peer: self, key, offset, data: None, options: 0 }
+    }
+}
+
+impl At {
+    /// Has a write raise an event at the target, with these 64 bits.
+    pub const fn data(self, data: u64) -> Self {
+        Self { data: Some(data), ..self }
+    }
+
+    /// Sets options. Every such operation completes only once it has taken effect.
+    pub const fn options(self, options: Options) -> Self {
+        Self { options: options.bits(), ..self }
+    }
+
+    /// Whether its success brings no completion.
+    pub const fn is_silent(&self) -> bool {
+        self.options & Options::SILENT.bits() != 0
+    }
+}
+
+/// Memory that peers may access.
+pub struct Registration {
+    pub(in crate::endpoint) memory: Spans,
+    pub(in crate::endpoint) rights: Rights,
+    /// The only peer that may, if not all.
+    pub(in crate::endpoint) peer: Option<PeerId>,
+    /// Whether any peer has been told where it lies.
+    pub(in crate::endpoint) granted: bool,
+}
+
+pub struct Keys<'s, P: Port> {
+    pub table: Slab<'s, Registration, P>,
+    pub aliases: Aliases<P>,
+    /// `None` until the user asks for them.
+    pub accesses: Option<Accesses>,
+}
+
+impl<P: Port> Keys<'_, P> {
+    /// A table that grows, if there is a heap.
+    #[inline]
+    pub fn new(limit: usize) -> Self {
+        Self { table: Slab::growing(limit), aliases: Aliases::new(), accesses: None }
+    }
+
+    /// Counts a request that has succeeded.
+    #[inline]
+    pub fn count(&mut self, read: bool) {
+        if let Some(Accesses { writes, reads }) = &mut self.accesses {
+            let count = if read { reads } else { writes };
+            *count = count.wrapping_add(1);
+        }
+    }
+
+    /// The memory and the range in it that a request may access, or the status that refuses it.
+    #[inline]
+    pub fn check(
+        &mut self,
+        (peer, key): (PeerId, u64),
+        (offset, len): (u64, u64),
+        needed: Rights,
+    ) -> Result<(&mut Registration, Range<usize>), u32> {
+        let (key, offset) = self.aliases.resolve(key, offset).ok_or(STATUS_BAD_KEY)?;
+        let found = self.table.find_mut(ids::Key::from_bits(key));
+        let found =
+            found.filter(|it| it.peer.is_none_or(|only| only == peer)).ok_or(STATUS_BAD_KEY)?;
+        if !found.rights.contains(needed) {
+            return Err(STATUS_NOT_PERMITTED);
+        }
+        let end = offset.checked_add(len).filter(|&end| end <= found.memory.capacity() as u64);
+        Ok((found, offset as usize..end.ok_or(STATUS_OUT_OF_BOUNDS)? as usize))
+    }
+}

@@ -1,0 +1,121 @@
+//! Where an operation stands in its protocol, and the tables that all protocols use.
+
+use super::rma::request::Request;
+use crate::endpoint::ids::Key;
+use crate::endpoint::matching::matcher::Matcher;
+use crate::endpoint::table::ops;
+use crate::layout::SegmentRef;
+use crate::link::{Buffer, Port, Protocol};
+use crate::transfer::hedge::Hedge;
+use crate::transfer::pull::{Pull, Remote};
+use crate::transfer::{eager, offload};
+
+pub type Op = ops::Op<State>;
+pub type Ops<'s, P> = ops::Ops<'s, State, P>;
+
+pub struct Tables<'s, P: Port> {
+    pub ops: Ops<'s, P>,
+    pub matcher: Matcher<'s, State, P>,
+}
+
+#[derive(Debug)]
+pub struct State {
+    pub phase: Phase,
+    pub place: Place,
+    /// How the bytes of an offered message move, as far as is known.
+    pub protocol: Protocol,
+}
+
+impl Default for State {
+    #[inline]
+    fn default() -> Self {
+        Self { phase: Phase::Idle, place: Place::Private, protocol: Protocol::Inline }
+    }
+}
+
+/// Where a message's bytes lie.
+#[derive(Debug)]
+pub enum Place {
+    Private,
+    Loan(Buffer),
+    Segment {
+        place: SegmentRef,
+        viewable: bool,
+    },
+    /// With the peer, whose name for its offer is this.
+    Offer(u64),
+}
+
+/// It also says what list holds the operation.
+#[derive(Debug)]
+#[repr(u32)]
+pub enum Phase {
+    /// No protocol has it.
+    Idle,
+    /// A send that is waiting or travelling eagerly. In its peer's outbox.
+    Queued(eager::Sender),
+    /// A receive that its peer's inbox is filling.
+    Filling,
+    /// A send that awaits the receiver's word. This and the next seven are in the rendezvous.
+    Offered,
+    /// An accepted send.
+    Sending(offload::Sender),
+    /// A receive that copies from the sender's memory.
+    Pulling(Pull),
+    /// A receive that has asked for the data, and pulls it if none comes.
+    Hedged(Hedge),
+    /// A receive that awaits the data which it asked for.
+    Receiving(offload::Receiver),
+    /// It needs a free slot.
+    Owing(Reply),
+    /// A receive whose user reads the message in place.
+    Viewed(Remote),
+    /// An active message that has come, and awaits its handler.
+    Fetched,
+    /// A request in its peer's initiator: not out yet, awaiting its answer, or pulling.
+    Requesting(Request),
+    Awaiting(Request),
+    Granted {
+        request: Request,
+        pull: Pull,
+        revocations: u32,
+    },
+    /// In its peer's list of flushes.
+    Flushing(Flush),
+}
+
+impl Phase {
+    /// Whether it is a send or a request of which the peer has seen nothing.
+    pub fn is_waiting_to_go(&self) -> bool {
+        match self {
+            Self::Queued(sender) => !sender.has_begun(),
+            Self::Requesting(request) => !request.has_begun(),
+            _ => false,
+        }
+    }
+}
+
+/// A frame that an operation owes.
+#[derive(Clone, Copy, Debug)]
+pub enum Reply {
+    Accept { offset: usize },
+    Done { status: u32 },
+    Withdraw,
+    Revoke,
+}
+
+/// What a flush waits for.
+#[derive(Clone, Copy, Debug)]
+pub enum Flush {
+    /// Earlier operations, of which this one was last found open.
+    Operations(Option<Key>),
+    /// The peer, to consume the slot with this count.
+    Consumed(u32),
+}
+
+#[inline]
+pub fn set_phase<P: Port>(ops: &mut Ops<P>, index: u32, phase: Phase) {
+    if let Some(op) = ops.table.get_mut(index) {
+        op.state.phase = phase;
+    }
+}

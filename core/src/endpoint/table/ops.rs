@@ -1,0 +1,424 @@
+//! The table of accepted operations, and their completion queue.
+//!
+//! An operation ends twice: for its user, when it has a result and its buffers are free; and for
+//! the link, when it owes the peer nothing more. Either may come first, so that a stopped peer
+//! with a full FIFO holds up no completion. The entry is freed after both.
+
+use super::index::{Index, Name, Node, Nodes};
+use super::slab::{List, Occupied, Slab};
+use crate::endpoint::error::Error;
+use crate::endpoint::ids::{Key, OpId, PeerId, View};
+use crate::endpoint::message::{Completion, Envelope, Filter, Message, Options};
+use crate::link::Port;
+use crate::trace::trace;
+use crate::transfer::{Sink, Spans};
+
+/// What an operation is for, and so who gets its result.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u32)]
+pub enum Role {
+    /// A receive. A `tentative` one leaves an offer in the store while it moves.
+    Receive { view: bool, tentative: bool },
+    /// A send, a write, a read, an atomic or a flush.
+    Send(Options),
+    /// A receive that has got a view.
+    View,
+    /// A tentative receive of the stored offer with this key.
+    Tentative(Key),
+    /// A buffer for many messages: where its free room starts, and how many parts are open.
+    Multi { parts: u32, min_free: usize, offset: usize },
+    /// The receive of one message for that buffer.
+    Part { parent: Key, offset: usize },
+    /// A receive for a message that nobody wants.
+    Discard,
+    /// A receive for an active message.
+    Fetch,
+    /// Not an operation, but the event of a peer's write.
+    Event { offset: usize },
+}
+
+/// What an operation is about.
+#[derive(Clone, Copy, Debug)]
+#[repr(u64)]
+pub enum Subject {
+    /// A receive has not matched. The number is the matcher's.
+    Wanted(Filter, u8),
+    Message(Envelope),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+enum Outcome {
+    Open,
+    /// Known, but parts of its buffer are still being filled.
+    Held,
+    /// In the completion queue.
+    Ready,
+    Taken,
+}
+
+/// One operation, with the state `S` of its protocol. A message of one frame touches only the start.
+#[repr(C)]
+pub struct Op<S> {
+    outcome: Outcome,
+    /// Whether the link is done with it.
+    ended: bool,
+    pub role: Role,
+    pub subject: Subject,
+    /// Its place in the order of posting.
+    pub serial: u64,
+    result: Result<(), Error>,
+    node: Option<Node>,
+    pub spans: Spans,
+    pub state: S,
+}
+
+impl<S> Op<S> {
+    #[inline]
+    fn new(role: Role, spans: Spans, subject: Subject, serial: u64) -> Self
+    where
+        S: Default,
+    {
+        let (outcome, state) = (Outcome::Open, S::default());
+        Self {
+            outcome,
+            ended: false,
+            role,
+            subject,
+            serial,
+            result: Ok(()),
+            node: None,
+            spans,
+            state,
+        }
+    }
+
+    #[inline]
+    pub fn is_open(&self) -> bool {
+        self.outcome == Outcome::Open
+    }
+
+    #[inline]
+    pub fn is_posted(&self) -> bool {
+        self.is_open() && matches!(self.subject, Subject::Wanted(..))
+    }
+
+    #[inline]
+    pub fn envelope(&self) -> Option<Envelope> {
+        if let Subject::Message(envelope) = self.subject { Some(envelope) } else { None }
+    }
+
+    /// The peer without which it cannot complete.
+    #[inline]
+    pub fn peer(&self) -> Option<PeerId> {
+        match self.subject {
+            Subject::Wanted(filter, _) => filter.source(),
+            Subject::Message(envelope) => Some(envelope.peer),
+        }
+    }
+
+    #[inline]
+    fn result(&self, key: Key) -> Result<Message, Error> {
+        self.result?;
+        let message = self.envelope().ok_or(Error::Cancelled)?.message();
+        let view = matches!(self.role, Role::View).then_some(View { op: key, peer: message.peer });
+        Ok(Message { view, ..message })
+    }
+}
+
+impl<S, P: Port> Nodes for Slab<'_, Op<S>, P> {
+    #[inline]
+    fn node(&self, id: u32) -> Option<&Node> {
+        self.get(id)?.node.as_ref()
+    }
+
+    #[inline]
+    fn place(&mut self, id: u32) -> Option<&mut Option<Node>> {
+        Some(&mut self.get_mut(id)?.node)
+    }
+}
+
+/// The operations whose results wait for the user.
+pub struct Completions {
+    queue: List<1>,
+    /// Counts results, so that a caller can tell whether a step has produced one.
+    pub count: u32,
+}
+
+impl Completions {
+    #[inline]
+    fn push<S, P: Port>(&mut self, op: &mut Occupied<Op<S>, P>) {
+        op.outcome = Outcome::Ready;
+        op.push(&mut self.queue);
+        self.count = self.count.wrapping_add(1);
+    }
+
+    /// [`Ops::finish`], for the success of an open operation that no protocol has had. It does not
+    /// if that takes more than a place in the queue.
+    #[inline]
+    pub fn succeed<S, P: Port>(&mut self, mut op: Occupied<Op<S>, P>, len: u64) -> bool {
+        let plain = matches!(op.role, Role::Receive { .. }) && len <= op.spans.capacity() as u64;
+        if plain && !P::PROFILE.compact {
+            op.ended = true;
+            self.push(&mut op);
+        }
+        plain && !P::PROFILE.compact
+    }
+}
+
+/// An operation's first pair of links is its owner's, and the second is for the queues here.
+pub struct Ops<'s, S, P: Port> {
+    pub table: Slab<'s, Op<S>, P>,
+    pub names: Index<P>,
+    pub completions: Completions,
+    events: List<1>,
+    serial: u64,
+    /// Counts the ends that protocols have brought about, wanted or not.
+    pub finished: u32,
+}
+
+impl<'s, S: Default, P: Port> Ops<'s, S, P> {
+    #[inline]
+    pub fn new(table: Slab<'s, Op<S>, P>) -> Self {
+        let completions = Completions { queue: List::EMPTY, count: 0 };
+        Self {
+            table,
+            names: Index::new(),
+            completions,
+            events: List::EMPTY,
+            serial: 0,
+            finished: 0,
+        }
+    }
+
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    pub fn open(
+        &mut self,
+        role: Role,
+        spans: Spans,
+        subject: Subject,
+    ) -> Result<Occupied<'_, 's, Op<S>, P>, Error> {
+        self.serial += 1;
+        let (serial, full) = (self.serial, Error::TooManyOperations(self.table.limit()));
+        self.table.insert(|_| Op::new(role, spans, subject, serial)).ok_or(full)
+    }
+
+    /// The same, for its key.
+    #[inline]
+    pub fn add(&mut self, role: Role, spans: Spans, subject: Subject) -> Result<Key, Error> {
+        Ok(self.open(role, spans, subject)?.key())
+    }
+
+    /// Adds a send that has succeeded already, and so needs only a completion.
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    pub fn add_sent(&mut self, options: Options, envelope: Envelope, spans: Spans) -> Option<Key> {
+        let sent = |_| Op {
+            ended: true,
+            ..Op::new(Role::Send(options), spans, Subject::Message(envelope), 0)
+        };
+        let mut op = self.table.insert(sent)?;
+        let key = op.key();
+        if options.contains(Options::SILENT) {
+            op.remove()
+        } else {
+            self.completions.push(&mut op)
+        }
+        Some(key)
+    }
+
+    /// Lets [`named`](Self::named) find an operation until it ends or is hidden.
+    pub fn expose(&mut self, index: u32, name: Name) {
+        self.names.insert(&mut self.table, index, name);
+    }
+
+    #[inline]
+    pub fn hide(&mut self, index: u32) {
+        if P::PROFILE.scales() && self.table.node(index).is_some() {
+            self.names.remove(&mut self.table, index);
+        }
+    }
+
+    /// The oldest operation that was exposed under this name.
+    #[inline]
+    pub fn named(&self, name: Name) -> Option<u32> {
+        self.names.first(&self.table, name)
+    }
+
+    /// Gives an operation its result, unless it has one. Its buffers are not touched again.
+    #[inline]
+    pub fn complete(&mut self, index: u32, outcome: Result<(), Error>) {
+        let Some(mut op) = self.table.entry(index).filter(|op| op.is_open()) else { return };
+        trace!("operation {} completes: {:?}", index, outcome);
+        match (outcome, op.subject) {
+            (Err(_), _) => op.result = outcome,
+            (Ok(()), _) if matches!(op.role, Role::Send(_) | Role::View) => {}
+            (Ok(()), Subject::Message(it)) if it.len > op.spans.capacity() as u64 => {
+                op.result = Err(it.truncated())
+            }
+            (Ok(()), _) => {}
+        }
+        op.spans.clear();
+        match op.role {
+            Role::Send(options) if options.contains(Options::SILENT) && outcome.is_ok() => {
+                op.outcome = Outcome::Taken
+            }
+            Role::Discard | Role::Fetch => op.outcome = Outcome::Taken,
+            Role::Multi { parts: 1.., .. } => op.outcome = Outcome::Held,
+            role => {
+                self.completions.push(&mut op);
+                if let Role::Part { parent, .. } = role {
+                    self.complete_part(parent);
+                }
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn complete_part(&mut self, parent: Key) -> Option<()> {
+        let mut op = self.table.find_entry(parent)?;
+        let Role::Multi { parts, .. } = &mut op.role else { return None };
+        *parts -= 1;
+        (*parts == 0 && op.outcome == Outcome::Held).then(|| self.completions.push(&mut op))
+    }
+
+    /// Ends an operation for the link too. No list or index may hold it.
+    #[inline(never)]
+    pub fn finish(&mut self, index: u32, outcome: Result<(), Error>) {
+        self.finished = self.finished.wrapping_add(1);
+        self.complete(index, outcome);
+        match self.table.entry(index) {
+            Some(op) if op.outcome == Outcome::Taken => op.remove(),
+            Some(mut op) => (op.ended, op.state) = (true, S::default()),
+            None => {}
+        }
+    }
+
+    /// Queues the event of a peer's write.
+    pub fn raise(&mut self, envelope: Envelope, offset: usize) -> Option<()> {
+        let event = |_| Op {
+            outcome: Outcome::Taken,
+            ..Op::new(Role::Event { offset }, Spans::default(), Subject::Message(envelope), 0)
+        };
+        self.table.insert(event)?.push(&mut self.events);
+        Some(())
+    }
+
+    #[inline]
+    pub fn has_event(&self) -> bool {
+        !self.events.is_empty()
+    }
+
+    #[inline]
+    pub fn take_event(&mut self) -> Option<(Envelope, usize)> {
+        let index = self.events.first()?;
+        let &Op { role: Role::Event { offset }, subject: Subject::Message(envelope), .. } =
+            self.table.get(index)?
+        else {
+            return None;
+        };
+        self.table.unlink(&mut self.events, index);
+        self.table.remove(index);
+        Some((envelope, offset))
+    }
+
+    /// Hands an operation's result to its user, if it has one, in the form that `make` gives it.
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    fn take_as<T>(&mut self, key: Key, make: impl FnOnce(&Op<S>) -> T) -> Result<Option<T>, Error> {
+        let mut op = self.table.find_entry(key).ok_or(Error::UnknownOperation)?;
+        match op.outcome {
+            Outcome::Ready => op.unlink(&mut self.completions.queue),
+            Outcome::Open | Outcome::Held => return Ok(None),
+            Outcome::Taken => return Err(Error::UnknownOperation),
+        }
+        let made = make(&op);
+        if op.ended {
+            op.remove()
+        } else {
+            op.outcome = Outcome::Taken
+        }
+        Ok(Some(made))
+    }
+
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    pub fn take(&mut self, key: Key) -> Result<Option<Completion>, Error> {
+        self.take_as(
+            key,
+            #[inline(always)]
+            |op| {
+                let (id, offset, more) = match op.role {
+                    Role::Part { parent, offset } => (parent, offset, true),
+                    Role::Multi { offset, .. } => (key, offset, false),
+                    _ => (key, 0, false),
+                };
+                let data = op.envelope().and_then(|it| it.label.data());
+                Completion { op: OpId(id), result: op.result(key), offset, more, data }
+            },
+        )
+    }
+
+    #[inline]
+    pub fn take_result(&mut self, key: Key) -> Option<Result<Message, Error>> {
+        self.take_as(key, |op| op.result(key)).unwrap_or_else(|error| Some(Err(error)))
+    }
+
+    #[inline]
+    pub fn oldest(&self) -> Option<Key> {
+        Some(self.table.key(self.completions.queue.first()?))
+    }
+
+    /// Whether it has a result for its user, or will never have one again.
+    #[inline]
+    pub fn is_done(&self, key: Key) -> bool {
+        self.table.find(key).is_none_or(|op| matches!(op.outcome, Outcome::Ready | Outcome::Taken))
+    }
+
+    #[inline]
+    pub fn is_taken(&self, key: Key) -> bool {
+        self.table.find(key).is_none_or(|op| op.outcome == Outcome::Taken)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::endpoint::testing::{Host, envelope};
+
+    fn add(ops: &mut Ops<u8, Host>, role: Role) -> Key {
+        ops.add(role, Spans::default(), Subject::Message(envelope(0, None, 0))).unwrap()
+    }
+
+    #[test]
+    fn an_entry_is_free_once_both_the_user_and_the_link_are_done() {
+        let mut ops = Ops::new(Slab::growing(1));
+        for user_first in [true, false] {
+            let key = add(&mut ops, Role::Send(Options::empty()));
+            assert_eq!(ops.take(key), Ok(None));
+            ops.complete(key.index(), Err(Error::TimedOut));
+            if !user_first {
+                ops.finish(key.index(), Ok(()));
+            }
+            assert!(!ops.table.has_room());
+            assert_eq!(ops.take(key).unwrap().unwrap().result, Err(Error::TimedOut));
+            assert_eq!(
+                (ops.take(key), ops.table.has_room()),
+                (Err(Error::UnknownOperation), !user_first)
+            );
+            ops.finish(key.index(), Ok(()));
+        }
+    }
+
+    #[test]
+    fn a_buffer_for_many_completes_after_its_parts() {
+        let mut ops = Ops::new(Slab::growing(2));
+        let parent = add(&mut ops, Role::Multi { parts: 1, min_free: 0, offset: 8 });
+        let part = add(&mut ops, Role::Part { parent, offset: 0 });
+        ops.finish(parent.index(), Ok(()));
+        assert_eq!(ops.oldest(), None);
+        ops.finish(part.index(), Ok(()));
+        let order = [(); 2].map(|()| ops.take(ops.oldest().unwrap()).unwrap().unwrap());
+        assert_eq!(
+            order.map(|it| (it.op.0, it.offset, it.more)),
+            [(parent, 0, true), (parent, 8, false)]
+        );
+    }
+}
