@@ -405,6 +405,7 @@ transom_status transom_release(transom_endpoint *endpoint, transom_view view);
 #define TRANSOM_END_REFUSED 3      /* It never accepted the link. */
 #define TRANSOM_END_DISCONNECTED 4 /* This side ended the session. */
 #define TRANSOM_END_FAILED 5       /* The peer was reset, fell silent or broke the format. */
+#define TRANSOM_END_EVICTED 6      /* A second LEFT: its messages made way for a new session. */
 
 typedef struct transom_event {
   uint32_t kind;

@@ -42,6 +42,7 @@ pub const END_DIED: u32 = 2;
 pub const END_REFUSED: u32 = 3;
 pub const END_DISCONNECTED: u32 = 4;
 pub const END_FAILED: u32 = 5;
+pub const END_EVICTED: u32 = 6;
 
 const _: () = assert!(SILENT == Options::SILENT.bits() && DELIVERED == Options::DELIVERED.bits());
 
@@ -304,6 +305,7 @@ impl Event {
             End::Died => END_DIED,
             End::Refused => END_REFUSED,
             End::Disconnected => END_DISCONNECTED,
+            End::Evicted => END_EVICTED,
             _ => END_FAILED,
         };
         Self { end, ..Self::about(EVENT_LEFT, peer) }

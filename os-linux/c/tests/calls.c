@@ -350,6 +350,43 @@ static void windows(void) {
   OK(transom_close(other));
 }
 
+/* The next event of a kind, while both sides make progress. */
+static transom_event next_beside(transom_endpoint *own, transom_endpoint *other, uint32_t kind) {
+  transom_event event;
+  for (int round = 0; round < 60000; round++) {
+    HOLDS(transom_progress(other) >= 0);
+    if (transom_next_event(own, TRANSOM_MILLISECOND, &event) != TRANSOM_OK) continue;
+    if (event.kind == kind) return event;
+  }
+  HOLDS(!"the event has come");
+  return event;
+}
+
+static void eviction(void) {
+  char file[] = "/tmp/transom-window-XXXXXX", first[64], second[64];
+  int fd = mkstemp(file);
+  HOLDS(ftruncate(fd, 1 << 16) == 0 && close(fd) == 0);
+  snprintf(first, sizeof first, "window:%s,half=first", file);
+  snprintf(second, sizeof second, "window:%s,half=second", file);
+  transom_setting settings[] = {{TRANSOM_LINGER, 0}, {TRANSOM_MAX_PEERS, 1}};
+  transom_endpoint *server, *client;
+  OK(transom_bind(first, settings, 2, &server));
+  OK(transom_bind(second, settings, 2, &client));
+  HOLDS(unlink(file) == 0);
+
+  transom_to to = {.peer = next_beside(client, server, TRANSOM_EVENT_JOINED).peer};
+  OK(transom_post_send(client, &to, "unread", 6, NULL));
+  OK(next_beside(client, server, TRANSOM_EVENT_COMPLETED).status);
+  transom_peer_id old = next_beside(server, client, TRANSOM_EVENT_JOINED).peer;
+  OK(transom_disconnect(client, to.peer));
+  transom_event event = next_of_kind(server, TRANSOM_EVENT_LEFT);
+  HOLDS(event.peer == old && event.end == TRANSOM_END_CLOSED);
+  event = next_beside(server, client, TRANSOM_EVENT_LEFT);
+  HOLDS(event.peer == old && event.end == TRANSOM_END_EVICTED);
+  OK(transom_close(client));
+  OK(transom_close(server));
+}
+
 int main(void) {
   void (*const tests[])(void) = {try_calls, probes, endings, a_full_link, lists, handlers,
                                  remote_memory, atomics, loans, segments, links, windows};
@@ -364,4 +401,5 @@ int main(void) {
     if (closed != TRANSOM_TIMED_OUT) OK(closed);
   }
   a_handler_during_the_close();
+  eviction();
 }
