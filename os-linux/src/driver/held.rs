@@ -45,6 +45,16 @@ pub(crate) struct Held {
 }
 
 impl Held {
+    /// Gets and touches the memory for so many operations and keys.
+    pub fn preallocate(&mut self, ops: usize, keys: usize) -> Option<()> {
+        self.ops.try_reserve_exact(ops).and(self.keys.try_reserve_exact(keys)).ok()?;
+        self.ops.resize_with(ops, || None);
+        // `sweep` looks only at as many as have been used.
+        self.ops.clear();
+        self.keys.resize_with(keys, Hold::default);
+        Some(())
+    }
+
     #[inline]
     pub fn keep(&mut self, op: OpId, hold: Hold, silent: bool) {
         if self.ops.len() <= op.index() {

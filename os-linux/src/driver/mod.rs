@@ -7,12 +7,14 @@ pub(crate) mod status;
 pub(crate) mod wait;
 pub(crate) mod waiter;
 
+use rustix::io::Errno;
 use transom_core::endpoint;
 
 use crate::driver::engine::Engine;
 use crate::driver::held::Held;
 use crate::driver::status::Board;
 use crate::driver::waiter::{Spinner, Ticker};
+use crate::error::Doing;
 use crate::sys::cancel::NoCancel;
 use crate::sys::clock::NEVER;
 use crate::sys::panics::Panics;
@@ -55,9 +57,14 @@ type Transports<'a> = (&'a mut Connections, &'a mut Windows, &'a mut Carriers);
 impl Driver {
     pub fn new(config: Config) -> Result<Self, SetupError> {
         config.geometry.check().map_err(LinkError::from)?;
+        let (engine, mut held) = (Engine::new(&config)?, Held::default());
+        if config.preallocate {
+            let ready = held.preallocate(config.max_operations, config.max_keys);
+            ready.ok_or(Errno::NOMEM).doing("get memory for the tables")?;
+        }
         Ok(Self {
-            engine: Engine::new(&config)?,
-            held: Held::default(),
+            engine,
+            held,
             local: Connections::default(),
             windows: Windows::default(),
             carriers: Carriers::default(),

@@ -145,9 +145,9 @@ impl<'s, P: Port + CopyEngine> Endpoint<'s, P> {
         let peers = self.peers.table.limit();
         let cells = matcher.cells_for(peers, reserve);
         matcher.store.cells.prepare(cells)?;
-        matcher.store.names.reserve(cells)?;
+        matcher.store.names.prepare(cells)?;
         ops.table.prepare(usize::MAX)?;
-        ops.names.reserve(ops.table.limit())?;
+        ops.names.prepare(ops.table.limit())?;
         keys.table.prepare(usize::MAX)?;
         targets.prepare(peers)?;
         self.peers.table.prepare(peers)?;

@@ -82,9 +82,13 @@ impl<P: Port> Index<P> {
         (0..FIRST_BUCKETS).try_for_each(|_| self.buckets.push(NIL))
     }
 
-    /// Gets memory for this many names.
-    pub fn reserve(&mut self, names: usize) -> Option<()> {
-        self.buckets.reserve(names * 2)
+    /// Gets memory for this many names, and touches it.
+    pub fn prepare(&mut self, names: usize) -> Option<()> {
+        let used = self.buckets.len();
+        self.buckets.reserve(names * 2)?;
+        (used..names * 2).try_for_each(|_| self.buckets.push(NIL))?;
+        self.buckets.truncate(used);
+        Some(())
     }
 
     /// Returns the memory of an index that is empty.
