@@ -24,6 +24,7 @@ use crate::transport::interface::{Context, Transport};
 use crate::transport::local::Connections;
 use crate::transport::notices::Notices;
 use crate::transport::roster::Roster;
+use crate::transport::segment::Snapshot;
 use crate::transport::window::Windows;
 use crate::{Config, LinkError, SetupError};
 
@@ -34,6 +35,7 @@ pub(crate) struct Driver {
     // Dropped before the buffers that its operations point to.
     pub engine: Engine,
     pub held: Held,
+    pub segments: Snapshot,
     pub local: Connections,
     pub windows: Windows,
     pub carriers: Carriers,
@@ -65,6 +67,7 @@ impl Driver {
         Ok(Self {
             engine,
             held,
+            segments: Snapshot::default(),
             local: Connections::default(),
             windows: Windows::default(),
             carriers: Carriers::default(),

@@ -2,29 +2,29 @@
 
 #![allow(unsafe_code)]
 
-use std::collections::BTreeMap;
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::ptr::NonNull;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError, Weak};
 
 use rustix::fs::SealFlags;
 use rustix::io::Errno;
 use transom_core::memory::{Coherent, Memory as _};
 
-use crate::SetupError;
 use crate::error::Doing;
 use crate::sys::dma_buf::Access;
 use crate::sys::fork::Maker;
 use crate::sys::mapping::Mapping;
 use crate::sys::{fd, memfd};
+use crate::{SetupError, Spans};
 
-/// This process's segments, by their address.
-static SEGMENTS: Mutex<BTreeMap<usize, Weak<Backing>>> = Mutex::new(BTreeMap::new());
-/// Whether there are any, for a look without the lock.
-static ANY: AtomicBool = AtomicBool::new(false);
+/// This process's segments. A change copies the list if an endpoint still has it.
+static SEGMENTS: LazyLock<Mutex<Snapshot>> = LazyLock::new(Mutex::default);
+/// The version of that list, for a look without the lock, or 0 while it is empty. Whoever has a new
+/// segment's address has synchronised with its maker, and so sees this change too.
+static VERSION: AtomicUsize = AtomicUsize::new(0);
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
@@ -117,9 +117,9 @@ impl<A> Segment<A> {
             maker,
             holders,
         });
-        let mut all = lock(&SEGMENTS);
-        all.insert(backing.start(), Arc::downgrade(&backing));
-        ANY.store(true, Relaxed);
+        let (start, len) = (backing.start(), backing.mapping.len());
+        let place = Place { start, len, backing: Arc::downgrade(&backing) };
+        Snapshot::change(|all| all.insert(all.partition_point(|it| it.start < start), place));
         Self { backing, access: PhantomData }
     }
 
@@ -264,20 +264,6 @@ impl<A> std::fmt::Debug for Segment<A> {
 }
 
 impl Backing {
-    /// Whether this process has any segment.
-    #[inline(always)]
-    pub fn any() -> bool {
-        ANY.load(Relaxed)
-    }
-
-    /// The segment that holds all of `bytes`.
-    pub fn around(bytes: *const [u8]) -> Option<Arc<Self>> {
-        // The lock must be free again before the result can be dropped.
-        let found = lock(&SEGMENTS).range(..=bytes.addr()).next_back()?.1.upgrade()?;
-        let room = found.mapping.len().checked_sub(bytes.addr() - found.start())?;
-        (room != 0 && bytes.len() <= room).then_some(found)
-    }
-
     pub fn start(&self) -> usize {
         self.mapping.base().addr().get()
     }
@@ -294,8 +280,95 @@ impl Drop for Backing {
         if self.maker.is_here() {
             lock(&self.holders).iter().for_each(|holder| holder.tell_freed());
         }
-        let mut all = lock(&SEGMENTS);
-        all.remove(&self.start());
-        ANY.store(!all.is_empty(), Relaxed);
+        Snapshot::change(|all| all.retain(|it| it.start != self.start()));
+    }
+}
+
+#[derive(Clone)]
+struct Place {
+    start: usize,
+    len: usize,
+    backing: Weak<Backing>,
+}
+
+/// This process's segments at some time, by their address. An endpoint has its own, so that its
+/// calls take no lock until a segment is made or dropped.
+#[derive(Clone, Default)]
+pub(crate) struct Snapshot {
+    version: usize,
+    places: Arc<Vec<Place>>,
+}
+
+impl Snapshot {
+    fn change(change: impl FnOnce(&mut Vec<Place>)) {
+        let Self { version, places } = &mut *lock(&SEGMENTS);
+        change(Arc::make_mut(places));
+        *version = version.wrapping_add(1).max(1);
+        VERSION.store(if places.is_empty() { 0 } else { *version }, Relaxed);
+    }
+
+    #[cold]
+    fn refresh(&mut self) {
+        *self = lock(&SEGMENTS).clone();
+    }
+
+    #[inline(always)]
+    fn find(&mut self, spans: &Spans) -> Option<&Place> {
+        let version = Some(VERSION.load(Relaxed)).filter(|&it| it != 0)?;
+        let [bytes] = *spans.parts() else { return None };
+        if version != self.version {
+            self.refresh();
+        }
+        let after = self.places.partition_point(|it| it.start <= bytes.addr());
+        let place = self.places.get(after.wrapping_sub(1))?;
+        let offset = bytes.addr() - place.start;
+        (offset < place.len && bytes.len() <= place.len - offset).then_some(place)
+    }
+
+    /// Whether [`around`](Self::around) would find a segment.
+    #[inline(always)]
+    pub fn holds(&mut self, spans: &Spans) -> bool {
+        self.find(spans).is_some()
+    }
+
+    /// The segment in which all of the one buffer of `spans` lies.
+    #[inline]
+    pub fn around(&mut self, spans: &Spans) -> Option<Arc<Backing>> {
+        self.find(spans)?.backing.upgrade()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn start_of(snapshot: &mut Snapshot, start: usize, len: usize) -> Option<usize> {
+        let bytes = std::ptr::slice_from_raw_parts(std::ptr::without_provenance(start), len);
+        // SAFETY: nothing reads or writes through them.
+        snapshot.around(&unsafe { Spans::one(bytes) }).map(|it| it.start())
+    }
+
+    #[test]
+    fn a_snapshot_follows_the_segments_and_knows_their_edges() {
+        let (mut snapshot, mut all) = (Snapshot::default(), Vec::new());
+        for round in 0..20 {
+            all.push(Segment::new(1000).unwrap());
+            if round % 3 == 2 {
+                all.swap_remove(0);
+            }
+            for start in all.iter().map(|it| it.backing.start()) {
+                let cases = [(0, 1000), (999, 1), (0, 0), (0, 1001), (999, 2), (1000, 0)];
+                let found = cases.map(|(at, len)| start_of(&mut snapshot, start + at, len));
+                assert_eq!(found, [Some(start), Some(start), Some(start), None, None, None]);
+            }
+        }
+    }
+
+    /// It would deadlock. Other tests may change the segments, but not while the lock is held.
+    #[test]
+    fn a_current_snapshot_takes_no_lock() {
+        let segment = Segment::new(1000).unwrap();
+        let (start, all) = (segment.backing.start(), lock(&SEGMENTS));
+        assert_eq!(start_of(&mut all.clone(), start, 8), Some(start));
     }
 }

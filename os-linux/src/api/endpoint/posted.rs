@@ -8,7 +8,6 @@ use super::Endpoint;
 use crate::driver::held::Hold;
 use crate::sys::clock::NEVER;
 use crate::transport::port::Core;
-use crate::transport::segment::Backing;
 use crate::{Completion, Error, Filter, OpId, PostError, Spans, To};
 
 impl Endpoint {
@@ -72,7 +71,7 @@ impl Endpoint {
         let to = to.into();
         // Even a short message from a segment can be viewed.
         let driver = &mut *self.driver;
-        if !Backing::any() {
+        if !driver.segments.holds(&message) {
             return driver.engine.post_send(to, message);
         }
         out_of_line(move || {

@@ -64,16 +64,14 @@ impl Endpoint {
         peer: Option<PeerId>,
     ) -> Result<Key, Error> {
         let driver = &mut *self.driver;
-        let segment = super::zero_copy::segment_of(&memory);
-        if segment
-            .as_ref()
-            .is_some_and(|(it, _)| !it.mapped_writable && !Rights::READ.contains(rights))
+        let segment = driver.segments.around(&memory);
+        if segment.as_ref().is_some_and(|it| !it.mapped_writable && !Rights::READ.contains(rights))
         {
             return Err(Error::NotPermitted);
         }
-        let segment = segment.filter(|(segment, bytes)| bytes.len() == segment.mapping.len());
+        let segment = segment.filter(|segment| memory.parts()[0].len() == segment.mapping.len());
         let key = driver.engine.register(memory, rights, peer)?;
-        let passed = peer.zip(segment).and_then(|(peer, (it, _))| driver.pass(peer, &it));
+        let passed = peer.zip(segment).and_then(|(peer, it)| driver.pass(peer, &it));
         let keys = &mut driver.held.keys;
         keys.resize_with(keys.len().max(key.index() + 1), Hold::default);
         let name = passed.as_ref().map_or(0, |passed| passed.name);

@@ -15,15 +15,6 @@ use crate::sys::dma_buf::DmaBuf;
 use crate::transport::segment::{Backing, Passed};
 use crate::{Bytes, Error, Loan, OpId, Packer, PeerId, Segment, Spans, To, View};
 
-/// The segment in which the one buffer of `spans` lies.
-#[inline]
-pub(super) fn segment_of(spans: &Spans) -> Option<(Arc<Backing>, *const [u8])> {
-    match *spans.parts() {
-        [bytes] if Backing::any() => Some((Backing::around(bytes)?, bytes)),
-        _ => None,
-    }
-}
-
 /// An accepted send, and what it must hold until it completes.
 type Accepted = Result<(OpId, Option<Arc<Passed>>), Error>;
 
@@ -36,8 +27,8 @@ impl Driver {
     /// Accepts a send, which goes from a segment if it lies in one.
     #[inline]
     pub fn post_send(&mut self, to: To, message: Spans, viewable: bool) -> Accepted {
-        match segment_of(&message) {
-            Some((segment, _)) => self.post_from(&segment, to, message, viewable),
+        match self.segments.around(&message) {
+            Some(segment) => self.post_from(&segment, to, message, viewable),
             None => Ok((self.engine.post_send(to, message)?, None)),
         }
     }
