@@ -139,8 +139,15 @@ fn memory_that_cannot_be_had_is_never_touched() {
 
 #[test]
 fn a_limit_on_address_space_is_an_error() {
-    let line = Actor::spawn("call", &name(), &["memory=50000000"]).line();
-    assert_eq!(line, "error: cannot map the tables: Cannot allocate memory (os error 12)");
+    let (name, limit) = (name(), "memory=50000000");
+    let _server = Echo::start(&name, &[]);
+    let line = Actor::spawn("call", &name, &[limit, "preallocate"]).line();
+    assert_eq!(
+        line,
+        "error: cannot get memory for the tables: Cannot allocate memory (os error 12)"
+    );
+    let line = Actor::spawn("call", &name, &[limit]).line();
+    assert!(line.starts_with("SharedMemory"), "tables that grow fit, but: {line}");
 }
 
 #[test]

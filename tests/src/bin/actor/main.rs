@@ -11,6 +11,7 @@ mod load;
 mod roles;
 mod segments;
 mod signals;
+mod tables;
 
 use std::process::ExitCode;
 
@@ -25,6 +26,9 @@ struct Stage {
     config: Config,
     /// The longest message that it takes.
     room: usize,
+    /// How many peers it stands for, and how many messages each sends.
+    peers: usize,
+    count: usize,
     /// Whether shared memory runs out once its link is up.
     no_pool: bool,
     /// Whether it keeps its views.
@@ -39,6 +43,9 @@ impl Stage {
         };
         match option.split_once('=').unwrap_or((option, "")) {
             ("room", bytes) => self.room = bytes.parse()?,
+            ("peers", count) => self.peers = count.parse()?,
+            ("count", count) => self.count = count.parse()?,
+            ("preallocate", _) => self.config = self.config.preallocate(true),
             ("allow", uid) => self.config = self.config.allow_user(uid.parse()?),
             ("reserve", bytes) => self.config = self.config.reserve(bytes.parse()?),
             ("no-peer-copy", _) => self.config = self.config.peer_copy(false),
@@ -66,7 +73,8 @@ fn run() -> Result {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
     let [role, name, options @ ..] = &arguments[..] else { return Err("no role or name".into()) };
     let config = Config::new().connect_timeout(roles::PATIENCE);
-    let stage = Stage { name: name.clone(), config, room: 4 << 20, no_pool: false, holds: false };
+    let (name, room) = (name.clone(), 4 << 20);
+    let stage = Stage { name, config, room, peers: 1, count: 1, no_pool: false, holds: false };
     let stage = options.iter().try_fold(stage, |stage, option| stage.apply(option))?;
     match role.as_str() {
         "echo" => roles::echo(stage),
@@ -75,6 +83,7 @@ fn run() -> Result {
         "greet" => roles::greet(stage),
         "offer" => roles::offer(stage),
         "crowd" => roles::crowd(stage),
+        "senders" => roles::senders(stage),
         "fork" => roles::fork(stage),
         "all" => limits::all(stage),
         "clog" => limits::clog(),
@@ -86,6 +95,10 @@ fn run() -> Result {
         "shower" => segments::shower(stage),
         "board" => segments::board(stage),
         "signals" => signals::run(stage),
+        "locked" => tables::locked(stage),
+        "streams" => tables::streams(stage),
+        "bursts" => tables::bursts(stage),
+        "hoard" => tables::hoard(stage),
         _ => Err(format!("unknown role {role}").into()),
     }
 }

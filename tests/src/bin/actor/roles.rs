@@ -126,6 +126,22 @@ pub fn crowd(Stage { name, config, room, .. }: Stage) -> Result {
     Ok(())
 }
 
+/// Links `peers` endpoints in turn. Each sends `count` messages of `room` bytes, which hold the
+/// pattern of their number, and an empty one on tag 0. Then it makes no more progress.
+pub fn senders(Stage { name, config, room, peers, count, .. }: Stage) -> Result {
+    let messages: Vec<_> = (0..count).map(|number| pattern(number as u64, room)).collect();
+    let mut endpoints = Vec::new();
+    for _ in 0..peers {
+        let mut endpoint = config.clone().open()?;
+        let peer = endpoint.connect(&name)?;
+        messages.iter().try_for_each(|message| endpoint.within(PATIENCE).send(peer, message))?;
+        endpoint.within(PATIENCE).send(peer.tag(0), &[])?;
+        endpoints.push(endpoint);
+    }
+    await_end_of_input();
+    Ok(())
+}
+
 /// An echo that forks for the messages `keep` and `drop`, which say what the child does with its
 /// copy of the endpoint. The child lives until the standard input ends.
 pub fn fork(Stage { name, config, room, .. }: Stage) -> Result {
