@@ -35,9 +35,12 @@ pub(super) unsafe fn read<M: Memory + ?Sized>(memory: &M, mut at: usize, to: *mu
                 to.cast::<u32>().write_unaligned(word.to_le());
                 (at, to) = (at + 4, to.add(4));
             } else {
-                for _ in 0..(end - at).min(4 - at % 4) {
+                loop {
                     to.write(word as u8);
                     (at, to, word) = (at + 1, to.add(1), word >> 8);
+                    if at == end || at.is_multiple_of(4) {
+                        break;
+                    }
                 }
             }
         }

@@ -31,12 +31,13 @@ pub struct Receives {
     queues: [List; 3],
     /// The tag of those in the front queue, and whether they have one.
     front: (u64, bool),
+    /// How many there are, if the endpoint has a heap.
     count: u32,
 }
 
 impl Receives {
     pub const fn new() -> Self {
-        Self { queues: [List::EMPTY; 3], front: (0, false), count: 0 }
+        Self { queues: [List::EMPTY, List::EMPTY, List::EMPTY], front: (0, false), count: 0 }
     }
 
     #[inline]
@@ -123,7 +124,7 @@ impl Posted {
         if queue == HASHED {
             ops.expose(key.index(), Name::tag(filter.source(), filter.exact_tag().flatten()));
         }
-        receives.count += 1;
+        receives.count += u32::from(P::PROFILE.scales());
         Ok(key)
     }
 
@@ -156,7 +157,7 @@ impl Posted {
         peer: PeerId,
         label: Label,
     ) -> bool {
-        (self.any.count | named.count) != 0
+        (!P::PROFILE.scales() || (self.any.count | named.count) != 0)
             && self.find_tag(ops, named, peer, label.tag()).is_some()
     }
 
@@ -187,7 +188,7 @@ impl Posted {
         }
         let receives = named.filter(|_| P::PROFILE.scales() && filter.source().is_some());
         let (receives, mut op) = (receives.unwrap_or(&mut self.any), table.entry(index)?);
-        receives.count -= 1;
+        receives.count -= u32::from(P::PROFILE.scales());
         op.unlink(receives.queue(if P::PROFILE.scales() { queue } else { MASKED }));
         Some(op)
     }

@@ -54,7 +54,7 @@ pub struct Stored {
     /// How many of its bytes are here. Any others are on their way, or are offered.
     len: usize,
     cells: List,
-    /// Its place in the order of arrival.
+    /// Its place in the order of arrival, if the endpoint has a heap.
     pub serial: u64,
     /// By its tag, and by its tag and peer.
     nodes: [Option<Node>; 2],
@@ -118,7 +118,7 @@ pub struct Backlog {
 
 impl Backlog {
     pub const fn new() -> Self {
-        Self { queues: Queues([List::EMPTY; 2]), offers: List::EMPTY }
+        Self { queues: Queues([List::EMPTY, List::EMPTY]), offers: List::EMPTY }
     }
 }
 
@@ -126,7 +126,7 @@ pub struct Store<'s, P: Port> {
     pub cells: Slab<'s, Cell, P>,
     pub names: Index<P>,
     queues: Queues<1>,
-    /// How many messages are in them, and how many have ever been.
+    /// With a heap, how many messages are in them, and how many have ever been.
     waiting: u32,
     pub arrivals: u64,
 }
@@ -139,7 +139,7 @@ impl<'s, P: Port> Store<'s, P> {
         Self {
             cells,
             names: Index::new(),
-            queues: Queues([List::EMPTY; 2]),
+            queues: Queues([List::EMPTY, List::EMPTY]),
             waiting: 0,
             arrivals: 0,
         }
@@ -154,7 +154,7 @@ impl<'s, P: Port> Store<'s, P> {
         aside: Option<&mut List>,
     ) -> Option<u32> {
         let (waiting, serial, cells) = (aside.is_none(), self.arrivals, List::EMPTY);
-        let stored = Stored {
+        let stored = || Stored {
             envelope: *envelope,
             held,
             claimed: false,
@@ -163,17 +163,17 @@ impl<'s, P: Port> Store<'s, P> {
             len: 0,
             cells,
             serial,
-            nodes: [None; 2],
+            nodes: [None, None],
         };
-        let index = self.cells.insert(|_| Cell(Content::Message(stored)))?.index();
+        let index = self.cells.insert(|_| Cell(Content::Message(stored())))?.index();
         if let Some(list) = aside {
             self.cells.push(list, index);
             return Some(index);
         }
         let tag = envelope.label.tag().filter(|_| Self::SCALES);
-        (self.waiting, self.arrivals) = (self.waiting + 1, serial + 1);
-        self.cells.push(self.queues.of(tag.is_some()), index);
+                self.cells.push(self.queues.of(tag.is_some()), index);
         if Self::SCALES {
+            (self.waiting, self.arrivals) = (self.waiting + 1, serial + 1);
             self.cells.push(backlog.queues.of(tag.is_some()), index);
         }
         if tag.is_some() {
@@ -210,7 +210,7 @@ impl<'s, P: Port> Store<'s, P> {
     #[inline]
     pub fn find(&self, backlog: Option<&Backlog>, filter: &Filter) -> Option<u32> {
         let filter = *filter;
-        if self.waiting == 0 { None } else { out_of_line(move || self.search(backlog, &filter)) }
+        if Self::SCALES && self.waiting == 0 { None } else { out_of_line(move || self.search(backlog, &filter)) }
     }
 
     #[inline]
@@ -334,9 +334,9 @@ impl<'s, P: Port> Store<'s, P> {
         let Some(stored) = self.get_mut(index).filter(|it| it.waiting) else { return };
         let tagged = Self::SCALES && stored.envelope.label.tag().is_some();
         stored.waiting = false;
-        self.waiting -= 1;
         self.cells.unlink(self.queues.of(tagged), index);
         if Self::SCALES {
+            self.waiting -= 1;
             self.cells.unlink(backlog.queues.of(tagged), index);
         }
         if tagged {

@@ -122,7 +122,7 @@ impl<'s, P: Port + CopyEngine> Peers<'s, P> {
     }
 
     /// Whoever gives it work must then [`attend`](Self::attend) to it.
-    #[inline]
+    #[inline(always)]
     pub fn get(&mut self, peer: PeerId) -> Result<&mut Peer<P>, Error> {
         self.table.find_mut(peer.0).ok_or(Error::UnknownPeer)
     }

@@ -25,8 +25,7 @@ pub struct Header {
 }
 
 impl Header {
-    #[cfg_attr(target_os = "none", inline(never))]
-    #[cfg_attr(not(target_os = "none"), inline)]
+    #[inline(always)]
     pub fn key(&self) -> Key {
         Key::new(self.index, self.generation)
     }
@@ -144,7 +143,7 @@ impl<P: Port> Entries<P> {
     #[cold]
     fn extend(&mut self, shape: Shape) -> Option<()> {
         self.reserve(shape, self.used as usize + 1)?;
-        let links = [Links { previous: NIL, next: NIL }; 2];
+        let links = const { [Links { previous: NIL, next: NIL }; 2] };
         // SAFETY: it is below the capacity, and starts with room for a header.
         unsafe {
             self.place(shape, self.used).write(Header { index: NIL, generation: self.fresh, links })
@@ -197,7 +196,8 @@ impl<P: Port> Entries<P> {
     ///
     /// # Safety
     /// It is an occupied one of these, with this index.
-    #[inline]
+    #[cfg_attr(target_os = "none", inline(never))]
+    #[cfg_attr(not(target_os = "none"), inline)]
     pub unsafe fn vacate(
         &mut self,
         shape: Shape,
@@ -234,7 +234,8 @@ impl<P: Port> Entries<P> {
 
     /// # Safety
     /// As for [`vacate`](Self::vacate).
-    #[inline]
+    #[cfg_attr(target_os = "none", inline(never))]
+    #[cfg_attr(not(target_os = "none"), inline)]
     pub unsafe fn push(
         &mut self,
         shape: Shape,

@@ -204,7 +204,8 @@ impl<'s, S: Default, P: Port> Ops<'s, S, P> {
     }
 
     /// The same, for its key.
-    #[inline]
+    #[cfg_attr(target_os = "none", inline(always))]
+    #[cfg_attr(not(target_os = "none"), inline)]
     pub fn add(&mut self, role: Role, spans: Spans, subject: Subject) -> Result<Key, Error> {
         Ok(self.open(role, spans, subject)?.key())
     }

@@ -135,7 +135,7 @@ impl<'s, T, P: Port> Slab<'s, T, P> {
     }
 
     /// Adds the value that `make` gives for its key, unless the table is full. `make` cannot panic.
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[inline(always)]
     pub fn insert(&mut self, make: impl FnOnce(Key) -> T) -> Option<Occupied<'_, 's, T, P>> {
         let entry = Occupied { place: self.entries.claim(Self::SHAPE)?, slab: self };
         // SAFETY: the entry has no value, and is borrowed with `self`.
@@ -143,12 +143,12 @@ impl<'s, T, P: Port> Slab<'s, T, P> {
         Some(entry)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn entry(&mut self, index: u32) -> Option<Occupied<'_, 's, T, P>> {
         Some(Occupied { place: (self.entries.get(Self::SHAPE, index)?, index), slab: self })
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn find_entry(&mut self, key: Key) -> Option<Occupied<'_, 's, T, P>> {
         Some(Occupied { place: (self.entries.find(Self::SHAPE, key)?, key.index()), slab: self })
     }
