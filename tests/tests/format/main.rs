@@ -56,6 +56,9 @@ fn a_process_greets_with_these_bytes() {
     endpoint.start_connect(path.to_str().unwrap()).unwrap();
     let mut greeting = [0; 96];
     listener.accept().unwrap().0.read_exact(&mut greeting).unwrap();
+    // The stamp differs from call to call, and the first release does not read it.
+    assert_ne!(greeting[12..16], [0; 4]);
+    greeting[12..16].fill(0);
     let head = "5452534d 01000000 00000000 00000000 0000000000000000 0100000000000000";
     assert_eq!(hex(&greeting), format!("{}{:0<128}", digits(head), hex(name.as_bytes())));
 }

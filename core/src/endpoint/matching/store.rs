@@ -171,7 +171,7 @@ impl<'s, P: Port> Store<'s, P> {
             return Some(index);
         }
         let tag = envelope.label.tag().filter(|_| Self::SCALES);
-                self.cells.push(self.queues.of(tag.is_some()), index);
+        self.cells.push(self.queues.of(tag.is_some()), index);
         if Self::SCALES {
             (self.waiting, self.arrivals) = (self.waiting + 1, serial + 1);
             self.cells.push(backlog.queues.of(tag.is_some()), index);
@@ -210,7 +210,11 @@ impl<'s, P: Port> Store<'s, P> {
     #[inline]
     pub fn find(&self, backlog: Option<&Backlog>, filter: &Filter) -> Option<u32> {
         let filter = *filter;
-        if Self::SCALES && self.waiting == 0 { None } else { out_of_line(move || self.search(backlog, &filter)) }
+        if Self::SCALES && self.waiting == 0 {
+            None
+        } else {
+            out_of_line(move || self.search(backlog, &filter))
+        }
     }
 
     #[inline]

@@ -1,44 +1,24 @@
-//! One peer's large messages, from the offer to the receiver's last word.
-//!
-//! ```text
-//!   sender                        receiver
-//!   Offered  ------ OFFER ----->  (stored until a receive matches)
-//!                                 Pulling: peer copy, as far as it goes
-//!   Sending  <----- ACCEPT -----  for any rest
-//!            ------ DATA ... -->  Receiving
-//!   Offered
-//!   complete <----- DONE -------  complete
-//! ```
-//!
-//! Where SAR has proved faster than peer copy, the receiver accepts at once, and is `Hedged`.
-//!
-//! A sender cancels with WITHDRAW, which a receiver that has matched ignores, and aborts with
-//! REVOKE. A receiver aborts with DONE. None of these frames needs credit.
-
-#![allow(unsafe_code)]
+//! Offers and their lists: making, matching, viewing, ending and revoking one.
 
 use zerocopy::IntoBytes;
 
-use super::state::{Op, Ops, Phase, Place, Reply, State};
 use crate::endpoint::error::Error;
 use crate::endpoint::ids::{Key, PeerId};
 use crate::endpoint::matching::store::Offered;
 use crate::endpoint::message::Envelope;
+use crate::endpoint::protocols::state::{Op, Ops, Phase, Place, Reply, State};
 use crate::endpoint::table::index::Name;
 use crate::endpoint::table::ops::{Role, Subject};
 use crate::endpoint::table::slab::List;
 use crate::layout::{
-    Accept, Capabilities, Done, Flags, KIND_ACCEPT, KIND_DATA, KIND_DONE, KIND_OFFER, KIND_REVOKE,
+    Accept, Capabilities, Done, Flags, KIND_ACCEPT, KIND_DONE, KIND_OFFER, KIND_REVOKE,
     KIND_WITHDRAW, Offer, STATUS_ABORTED, STATUS_BAD_ADDRESS, STATUS_OK, STATUS_WITHDRAWN,
 };
-use crate::link::{Buffer, Extent, Head, Link, LinkError, Port, Protocol, Source, Violation};
+use crate::link::{Buffer, Head, Link, Port, Protocol};
 use crate::transfer::eager;
-use crate::transfer::hedge::Hedge;
-use crate::transfer::pull::{Pull, Pulled, Remote, can_pull};
+use crate::transfer::pull::can_pull;
 use crate::transfer::{CopyEngine, Sink, Spans, offload, sar};
 
-/// The most transfers in each direction that one call moves on.
-const IN_FLIGHT: usize = 4;
 /// The most replies that one call sends.
 const BURST: usize = 64;
 
@@ -108,14 +88,14 @@ fn list_of(phase: &Phase) -> Option<usize> {
     }
 }
 
-const SENDING: usize = 0;
-const PULLING: usize = 1;
+pub(super) const SENDING: usize = 0;
+pub(super) const PULLING: usize = 1;
 const OWING: usize = 2;
 const WAITING: usize = 3;
 
 /// The operation that a frame from `peer` names. A stale name is no fault: frames cross.
 #[inline]
-fn named<'o, P: Port>(
+pub(super) fn named<'o, P: Port>(
     ops: &'o mut Ops<P>,
     (peer, name): (PeerId, u64),
 ) -> Option<(u32, &'o mut Op)> {
@@ -262,41 +242,13 @@ impl Rendezvous {
     }
 
     #[inline(never)]
-    fn start_pull<P: Port + CopyEngine>(
-        &mut self,
-        link: &mut Link<P>,
-        ops: &mut Ops<P>,
-        (key, len): (Key, usize),
-        (send, remote): (u64, Remote),
-    ) {
-        let (first, accept) = (
-            self.lists[PULLING].is_empty(),
-            Accept { receive: key.to_bits(), offset: 0, end: len as u64 },
-        );
-        let phase = if !P::PROFILE.compact
-            && remote.protocol() == Protocol::PeerCopy
-            && link.port_mut().routes().is_some_and(|routes| routes.pick(len, first))
-            && link.send_records(Head::new(KIND_ACCEPT, send), accept.as_bytes())
-        {
-            ops.table
-                .get_mut(key.index())
-                .into_iter()
-                .for_each(|op| op.state.protocol = Protocol::Sar);
-            Phase::Hedged(Hedge::new(remote, len))
-        } else {
-            Phase::Pulling(Pull::new(remote, len))
-        };
-        self.enter(ops, key.index(), phase);
-    }
-
-    #[inline(never)]
-    fn owe<P: Port>(&mut self, ops: &mut Ops<P>, index: u32, reply: Reply) {
+    pub(super) fn owe<P: Port>(&mut self, ops: &mut Ops<P>, index: u32, reply: Reply) {
         self.enter(ops, index, Phase::Owing(reply));
     }
 
     /// A receive has all its bytes. The sender of an active message hears of it after the handler.
     #[inline(never)]
-    fn arrived<P: Port>(&mut self, link: &mut Link<P>, ops: &mut Ops<P>, index: u32) {
+    pub(super) fn arrived<P: Port>(&mut self, link: &mut Link<P>, ops: &mut Ops<P>, index: u32) {
         let Some(&Op {
             subject: Subject::Message(envelope),
             state: State { protocol, .. },
@@ -311,19 +263,6 @@ impl Rendezvous {
             true => self.enter(ops, index, Phase::Fetched),
             false => self.conclude(ops, index, Ok(()), STATUS_OK),
         }
-    }
-
-    /// The same, for one in the list of pulls, whose time counts towards the choice of route.
-    fn pulled<P: Port + CopyEngine>(&mut self, link: &mut Link<P>, ops: &mut Ops<P>, index: u32) {
-        if !P::PROFILE.compact
-            && let Some(op @ Op { subject: Subject::Message(envelope), .. }) = ops.table.get(index)
-            && matches!(op.state.protocol, Protocol::Sar | Protocol::PeerCopy)
-            && let Some(routes) = link.port_mut().routes()
-        {
-            routes
-                .arrived(envelope.fitting(op.spans.capacity()), op.state.protocol == Protocol::Sar);
-        }
-        self.arrived(link, ops, index);
     }
 
     /// Completes a receive, which then owes the sender its word.
@@ -367,7 +306,7 @@ impl Rendezvous {
 
     /// The send with this name, if it still awaits the receiver's word.
     #[inline]
-    fn open_send<'o, P: Port>(
+    pub(super) fn open_send<'o, P: Port>(
         ops: &'o mut Ops<P>,
         name: (PeerId, u64),
     ) -> Option<(u32, &'o mut Op)> {
@@ -377,24 +316,6 @@ impl Rendezvous {
                 Phase::Offered | Phase::Sending(_) | Phase::Owing(Reply::Withdraw)
             )
         })
-    }
-
-    pub fn on_accept<P: Port + CopyEngine>(
-        &mut self,
-        link: &mut Link<P>,
-        ops: &mut Ops<P>,
-        name: (PeerId, u64),
-        Accept { receive, offset, end }: Accept,
-    ) -> Result<(), LinkError> {
-        let Some((index, op)) = Self::open_send(ops, name) else { return Ok(()) };
-        if offset >= end || end > op.spans.size() as u64 {
-            return Err(LinkError::Protocol(Violation::Length, end as u32));
-        }
-        op.state.protocol = Protocol::Sar;
-        Self::stop_copy(link, ops, index);
-        let sender = sar::Sender::new(Head::new(KIND_DATA, receive), offset as usize..end as usize);
-        self.enter(ops, index, Phase::Sending(offload::Sender::new(sender)));
-        Ok(())
     }
 
     #[inline]
@@ -427,40 +348,6 @@ impl Rendezvous {
             _ => Err(Error::Aborted(peer)),
         };
         self.finish(link, ops, index, outcome);
-    }
-
-    /// Consumes a frame of data, unless the copy engine is still reading it.
-    pub fn on_data<P: Port + CopyEngine>(
-        &mut self,
-        link: &mut Link<P>,
-        ops: &mut Ops<P>,
-        name: (PeerId, u64),
-        segment: Extent,
-    ) -> Result<(), LinkError> {
-        let Some((index, Op { state, spans, .. })) = named(ops, name) else {
-            return link.consume();
-        };
-        match &mut state.phase {
-            Phase::Receiving(receiver) => {
-                link.read_next();
-                // SAFETY: the buffers stay until the receive completes, and `stop_copy` comes first.
-                if unsafe { receiver.take(link, segment, spans) }? {
-                    link.consume()?;
-                    if receiver.is_done() {
-                        self.arrived(link, ops, index);
-                    }
-                }
-            }
-            Phase::Hedged(hedge) if !P::PROFILE.compact => {
-                let whole = hedge.take(link, segment, spans)?;
-                link.consume()?;
-                if whole {
-                    self.pulled(link, ops, index);
-                }
-            }
-            _ => link.consume()?,
-        }
-        Ok(())
     }
 
     /// Counts a revocation, and fails any receive that has its offer.
@@ -515,89 +402,6 @@ impl Rendezvous {
     pub fn revoke<P: Port>(&mut self, link: &mut Link<P>) {
         self.revoked = self.revoked.wrapping_add(1);
         link.set_revoked(self.revoked);
-    }
-
-    /// Moves the pulls on. Returns whether any has moved, or can.
-    #[inline]
-    pub fn pull<P: Port + CopyEngine>(&mut self, link: &mut Link<P>, ops: &mut Ops<P>) -> bool {
-        let (mut busy, mut next) = (false, self.lists[PULLING].first());
-        for _ in 0..IN_FLIGHT {
-            let Some(index) = next else { break };
-            next = ops.table.next(&self.lists[PULLING], index);
-            let Some(Op {
-                state: State { phase: state, .. },
-                spans,
-                subject: Subject::Message(envelope),
-                ..
-            }) = ops.table.get_mut(index)
-            else {
-                break;
-            };
-            let bad_address = Err(Error::BadAddress(envelope.peer));
-            // SAFETY: the buffers stay until the receive completes, and `stop_copy` comes before that.
-            let pulled = unsafe {
-                match state {
-                    Phase::Pulling(pull) => match pull.step(link, spans, self.revocations) {
-                        Pulled::Void => continue,
-                        _ if pull.is_running() => {
-                            busy = true;
-                            continue;
-                        }
-                        pulled => pulled,
-                    },
-                    Phase::Hedged(hedge) if !P::PROFILE.compact => {
-                        hedge.step(link, spans, self.revocations)
-                    }
-                    _ => break,
-                }
-            };
-            busy = true;
-            match (pulled, &*state) {
-                (Pulled::Busy | Pulled::Void, _) => {}
-                (Pulled::Done, _) => self.pulled(link, ops, index),
-                (Pulled::Declined(_), Phase::Hedged(hedge)) if !P::PROFILE.compact => {
-                    let receiver = offload::Receiver::new(hedge.sar.clone());
-                    self.enter(ops, index, Phase::Receiving(receiver));
-                }
-                (Pulled::Declined(left), _) => {
-                    self.owe(ops, index, Reply::Accept { offset: left.start });
-                }
-                (Pulled::BadAddress, _) => {
-                    self.conclude(ops, index, bad_address, STATUS_BAD_ADDRESS);
-                }
-            }
-            break;
-        }
-        busy
-    }
-
-    /// Moves the accepted sends on. Returns whether the copy engine is at work on one.
-    #[inline]
-    pub fn send<P: Port + CopyEngine>(&mut self, link: &mut Link<P>, ops: &mut Ops<P>) -> bool {
-        let (mut running, mut next, mut least) = (false, self.lists[SENDING].first(), usize::MAX);
-        for _ in 0..IN_FLIGHT {
-            let Some(index) = next else { break };
-            next = ops.table.next(&self.lists[SENDING], index);
-            let Some(Op { state: State { phase: Phase::Sending(sender), .. }, spans, .. }) =
-                ops.table.get_mut(index)
-            else {
-                break;
-            };
-            // Only a shorter send goes beside an earlier one. Two that shared the pipeline to the
-            // end would both be late, and the receiver would time SAR at half its speed.
-            if !P::PROFILE.compact && sender.left() >= least {
-                continue;
-            }
-            // SAFETY: the buffers stay until the send completes, and `stop_copy` comes before that.
-            if unsafe { sender.pump(link, spans) } {
-                self.enter(ops, index, Phase::Offered);
-            } else if P::PROFILE.copies && sender.is_running() {
-                running = true;
-            } else {
-                least = sender.left();
-            }
-        }
-        running
     }
 
     /// Sends the frames that operations owe, as far as there are slots.
