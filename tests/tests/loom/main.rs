@@ -14,8 +14,9 @@ use std::sync::atomic::Ordering::AcqRel;
 
 use memory::{Site, WEAKENED};
 
-const MODELS: [fn(); 11] = [
+const MODELS: [fn(); 12] = [
     publication::a_slot_is_neither_read_nor_reused_early,
+    publication::a_links_frame_comes_before_its_stamp,
     publication::a_fresh_header_comes_before_its_hello,
     publication::the_last_frame_comes_before_the_close,
     publication::a_pull_after_revocation_is_void,

@@ -35,6 +35,13 @@ pub fn a_slot_is_neither_read_nor_reused_early() {
     sending.join().unwrap();
 }
 
+pub fn a_links_frame_comes_before_its_stamp() {
+    let [mut sender, mut receiver] = links(Sleep::Never);
+    let sending = thread::spawn(move || send(&mut sender, 7));
+    assert!(matches!(receive(&mut receiver), None | Some(7)));
+    assert!(sending.join().unwrap());
+}
+
 pub fn a_fresh_header_comes_before_its_hello() {
     let [mut near, mut far] = unopened(Sleep::AlwaysRing);
     let opening = thread::spawn(move || near.open_fresh());
