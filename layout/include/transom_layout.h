@@ -187,6 +187,9 @@
 // The writer may attach the other side's segments.
 #define TRANSOM_CAP_SEGMENTS 128
 
+// A `Futex` follows the writer's report.
+#define TRANSOM_CAP_FUTEX 256
+
 // Where the counts of slots and of credit start. Every session wraps them early, so that
 // arithmetic that cannot wrap fails at once and not after days.
 #define TRANSOM_COUNT_START 4294967264
@@ -430,6 +433,15 @@ typedef struct transom_report {
   // The longest payload of an active message that the writer takes, or 0 before its first grant.
   uint32_t active_max;
 } transom_report;
+
+// A second doorbell between Linux processes. With `CAP_FUTEX`, it follows the report.
+typedef struct transom_futex {
+  // The word on which the other side sleeps. 0 until the writer can ring it, and then changed
+  // by each ring.
+  uint32_t rings;
+  // 1 while the writer wants to be rung on the other side's `rings`, and 0 for the socket.
+  uint32_t naps;
+} transom_futex;
 
 // The first bytes of every slot.
 typedef struct TRANSOM_ALIGNED(8) transom_frame {

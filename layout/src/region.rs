@@ -37,6 +37,8 @@ pub const CAP_FLOAT_ATOMICS: u32 = 32;
 pub const CAP_LOANS: u32 = 64;
 /// The writer may attach the other side's segments.
 pub const CAP_SEGMENTS: u32 = 128;
+/// A `Futex` follows the writer's report.
+pub const CAP_FUTEX: u32 = 256;
 
 /// Where the counts of slots and of credit start. Every session wraps them early, so that
 /// arithmetic that cannot wrap fails at once and not after days.
@@ -76,6 +78,8 @@ bitflags::bitflags! {
         const LOANS = CAP_LOANS;
         /// See [`CAP_SEGMENTS`].
         const SEGMENTS = CAP_SEGMENTS;
+        /// See [`CAP_FUTEX`].
+        const FUTEX = CAP_FUTEX;
     }
 }
 
@@ -132,4 +136,16 @@ pub struct Report {
     pub heartbeat: u32,
     /// The longest payload of an active message that the writer takes, or 0 before its first grant.
     pub active_max: u32,
+}
+
+/// A second doorbell between Linux processes. With `CAP_FUTEX`, it follows the report.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+pub struct Futex {
+    /// The word on which the other side sleeps. 0 until the writer can ring it, and then changed
+    /// by each ring.
+    pub rings: u32,
+    /// 1 while the writer wants to be rung on the other side's `rings`, and 0 for the socket.
+    pub naps: u32,
 }

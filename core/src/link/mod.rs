@@ -15,6 +15,7 @@ mod closing;
 mod counters;
 mod error;
 mod frame;
+mod futex;
 pub(crate) mod header;
 mod heartbeat;
 mod placement;
@@ -31,6 +32,8 @@ pub use closing::{Farewell, Unanswered};
 pub use counters::{Count, Counters, Protocol, Traffic};
 pub use error::{LinkError, Violation};
 pub use frame::{Extent, Head, Incoming};
+#[doc(hidden)]
+pub use futex::FutexBell;
 pub use heartbeat::Heartbeat;
 pub use placement::{Area, Half, Placement, PlacementError};
 #[doc(hidden)]

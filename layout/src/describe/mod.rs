@@ -93,6 +93,7 @@ records! {
         consumed: 0, credit: 4, credit_share: 8, credit_max: 12, refused: 16, revoked: 20,
         heartbeat: 24, active_max: 28
     }
+    Futex: 8, 4 { rings: 0, naps: 4 }
     Frame: 16, 8 { stamp: 0, kind: 4, flags: 5, size: 6, tag: 8 }
     Slot: 64, 8 { frame: 0, body: 16 }
     BufferRef: 8, 4 { offset: 0, size: 4 }
@@ -116,7 +117,7 @@ constants! {
     HELLO_ID_MASK HELLO_ECHO_SHIFT HELLO_READY
     CLOSED_SESSION CLOSED_WINDOW
     CAP_MATCHING CAP_PEER_COPY CAP_ACTIVE CAP_RMA CAP_ATOMICS CAP_FLOAT_ATOMICS CAP_LOANS
-    CAP_SEGMENTS
+    CAP_SEGMENTS CAP_FUTEX
     COUNT_START STAMP_BIT WAKE_ALWAYS WAKE_POLLING
     MESSAGE_COST FIRST_CREDIT MAX_CREDIT
     MIN_SLOT_SIZE MAX_SLOT_SIZE MAX_SLOT_COUNT MAX_LINE PAGE_SIZE MAX_REGION_SIZE MAX_SPANS

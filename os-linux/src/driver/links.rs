@@ -51,7 +51,7 @@ impl Driver {
         let begun = self.with_local(|local, cx| local.connect(cx, name, shares));
         // The calls that wait here may be what keeps this one from going.
         if let Err(SetupError::Busy(_)) = begun {
-            self.serve(0);
+            self.serve();
         }
         begun
     }
@@ -93,7 +93,7 @@ impl Driver {
 
     pub fn attach(&mut self, address: window::Address, extras: Extras) -> Result<(), SetupError> {
         // The peer may have closed it, or have been replaced, since the last look.
-        self.serve(0);
+        self.serve();
         let extras = extras.catching(&self.panics);
         let result = self.with_windows(|windows, cx| windows.attach(cx, address, extras));
         self.reap();
@@ -130,14 +130,14 @@ impl Driver {
         window: Option<window::Address>,
         address: carrier::Address,
     ) -> Result<PeerId, SetupError> {
-        self.serve(0);
+        self.serve();
         // A refusal has ended its line, and must not begin the next.
         if let Some(answer) = self.carriers.answer(&address.text) {
             return answer;
         }
         let role = Role::Connect(clock::after(self.config.connect_timeout));
         let call = self.open_line(window, address, role)?;
-        self.serve(0);
+        self.serve();
         call.answer(self).unwrap_or_else(|| Err(call.unanswered(self)))
     }
 

@@ -3,20 +3,21 @@
 pub(crate) mod engine;
 pub(crate) mod held;
 mod links;
+pub(crate) mod nap;
+mod sleep;
 pub(crate) mod status;
 pub(crate) mod wait;
 pub(crate) mod waiter;
 
 use rustix::io::Errno;
-use transom_core::endpoint;
 
 use crate::driver::engine::Engine;
 use crate::driver::held::Held;
+use crate::driver::nap::Naps;
 use crate::driver::status::Board;
 use crate::driver::waiter::{Spinner, Ticker};
 use crate::error::Doing;
 use crate::sys::cancel::NoCancel;
-use crate::sys::clock::NEVER;
 use crate::sys::panics::Panics;
 use crate::sys::poller::{Poller, Token};
 use crate::transport::carrier::Carriers;
@@ -49,7 +50,8 @@ pub(crate) struct Driver {
     pub ticker: Ticker,
     pub spinner: Spinner,
     pub panics: Panics,
-    /// What the poller found last.
+    naps: Naps,
+    /// What the poller has found, until that has been served.
     ready: Vec<Token>,
 }
 
@@ -79,6 +81,7 @@ impl Driver {
             ticker: Ticker::default(),
             spinner: Spinner::new(config.waiting),
             panics: Panics::default(),
+            naps: Naps::default(),
             ready: Vec::new(),
             config,
         })
@@ -116,19 +119,29 @@ impl Driver {
         self.with_carriers(|carriers, cx| carriers.pump(cx, false))
     }
 
-    /// Waits for up to `timeout` for a descriptor, and serves those that are ready. Returns whether
-    /// there were any, or any peer has ended.
-    pub fn serve(&mut self, timeout: u64) -> bool {
-        let _no_cancel = NoCancel::enter();
-        let mut any = self.engine.has_ended();
+    /// Serves the descriptors that are ready. Returns whether there were any, or any peer has ended.
+    pub fn serve(&mut self) -> bool {
+        let has_ended = self.engine.has_ended();
         self.reap();
+        self.await_descriptors(0);
+        self.serve_ready() | has_ended
+    }
+
+    /// A descriptor stays ready until it is served, so this finds again what the last call did.
+    fn await_descriptors(&mut self, timeout: u64) {
+        let _no_cancel = NoCancel::enter();
+        self.ready.clear();
+        self.poller.wait(timeout, |token| self.ready.push(token));
+    }
+
+    fn serve_ready(&mut self) -> bool {
+        let _no_cancel = NoCancel::enter();
         let mut ready = std::mem::take(&mut self.ready);
-        ready.clear();
-        self.poller.wait(if any { 0 } else { timeout }, |token| ready.push(token));
-        any |= !ready.is_empty();
+        let mut any = !ready.is_empty();
         any |= self.with_local(|local, cx| local.serve(cx, &ready));
         any |= self.with_windows(|windows, cx| windows.serve(cx, &ready));
         any |= self.with_carriers(|carriers, cx| carriers.serve(cx, &ready));
+        ready.clear();
         self.ready = ready;
         self.spinner.allow_tight_polls(!self.carriers.is_busy());
         self.reap();
@@ -150,19 +163,5 @@ impl Driver {
             all.into_iter().try_fold(ended, |ended, transport| transport.release(&mut cx, ended));
             local.hand_over(&mut cx, |cx, handover| carriers.adopt(cx, handover));
         }
-    }
-
-    /// Asks the peers to ring. Returns when to wake if none does, unless there is work now.
-    pub fn prepare_to_sleep(&mut self, now: u64) -> Option<u64> {
-        self.board.publish_soon(&mut self.engine, &self.poller, now);
-        let until = match self.engine.arm(now) {
-            endpoint::Wait::No => return None,
-            endpoint::Wait::Until(recheck) => recheck,
-            endpoint::Wait::ForDoorbell => NEVER,
-        };
-        let all: [&dyn Transport; 3] = [&self.local, &self.windows, &self.carriers];
-        Some(all.iter().fold(until.min(self.engine.trim_due()), |until, it| {
-            until.min(it.deadline(&self.poller, now))
-        }))
     }
 }

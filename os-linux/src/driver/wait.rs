@@ -34,7 +34,7 @@ impl Driver {
         if !self.ticker.is_due() && !self.engine.has_ended() {
             return self.carriers.is_busy() && self.poll_carriers();
         }
-        let moved = self.serve(0) | self.engine.progress();
+        let moved = self.serve() | self.engine.progress();
         self.board.publish_if_due(&mut self.engine);
         moved
     }
@@ -63,13 +63,6 @@ impl Driver {
                 Next::Sleep(now) => self.sleep(now, deadline),
                 Next::GiveUp => return None,
             }
-        }
-    }
-
-    #[inline(never)]
-    fn sleep(&mut self, now: u64, deadline: u64) {
-        if let Some(until) = self.prepare_to_sleep(now) {
-            self.serve(until.min(deadline).saturating_sub(now));
         }
     }
 

@@ -3,7 +3,7 @@
 //! | Job | Parts |
 //! |---|---|
 //! | Mapping | `mapping`, `memfd`, `region`; `memory`, `copy` and `dma_buf` for the accesses |
-//! | Signalling | `doorbell` rings, and `poller` waits |
+//! | Signalling | `doorbell` rings, and `poller` waits; `futex` does both |
 //! | Peer copy | `process`, `ptrace` |
 //! | Descriptors | `fd`, `socket`, `device`, `tty` |
 //! | The rest | `cancel`, `clock`, `fork`, `panics` |
@@ -16,6 +16,7 @@ pub(crate) mod dma_buf;
 pub(crate) mod doorbell;
 pub(crate) mod fd;
 pub(crate) mod fork;
+pub(crate) mod futex;
 pub(crate) mod mapping;
 pub(crate) mod memfd;
 pub(crate) mod memory;

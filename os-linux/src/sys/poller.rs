@@ -116,12 +116,11 @@ impl Poller {
 
     /// Waits for up to `timeout` nanoseconds. A signal ends the wait early, like any other wake-up.
     pub fn wait(&self, timeout: u64, mut each: impl FnMut(Token)) {
-        // Older kernels take an `int` of milliseconds.
-        let timeout = Duration::from_nanos(timeout).min(Duration::from_secs(86_400));
+        // Older kernels take an `int` of milliseconds. No timeout spares the kernel a timer.
+        let limit = Duration::from_nanos(timeout).min(Duration::from_secs(86_400));
+        let timeout = limit.try_into().ok().filter(|_| timeout != NEVER);
         let mut events = [MaybeUninit::uninit(); 256];
-        if let Ok((ready, _)) =
-            epoll::wait(&self.set, &mut events, timeout.try_into().ok().as_ref())
-        {
+        if let Ok((ready, _)) = epoll::wait(&self.set, &mut events, timeout.as_ref()) {
             for event in ready {
                 match { event.data }.u64() {
                     TIMER => {

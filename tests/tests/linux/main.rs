@@ -12,6 +12,7 @@ mod limits;
 mod machines;
 mod memory;
 mod names;
+mod naps;
 mod neighbours;
 mod operations;
 mod panics;

@@ -4,6 +4,7 @@
 
 #![cfg(target_arch = "x86_64")]
 
+mod futex;
 mod memory;
 mod publication;
 mod reset;
@@ -14,7 +15,7 @@ use std::sync::atomic::Ordering::AcqRel;
 
 use memory::{Site, WEAKENED};
 
-const MODELS: [fn(); 12] = [
+const MODELS: [fn(); 16] = [
     publication::a_slot_is_neither_read_nor_reused_early,
     publication::a_links_frame_comes_before_its_stamp,
     publication::a_fresh_header_comes_before_its_hello,
@@ -23,6 +24,10 @@ const MODELS: [fn(); 12] = [
     wake::a_sleeper_sees_the_frame_or_is_rung,
     wake::a_sender_sees_the_room_or_is_rung,
     wake::after_polling_the_timer_finds_what_no_ring_announced,
+    futex::a_napper_sees_the_frame_or_its_word_changes,
+    futex::after_naps_a_sleeper_sees_the_frame_or_its_socket_is_rung,
+    futex::the_one_ring_for_room_goes_where_its_sleeper_is,
+    futex::a_napper_sees_the_close_or_its_word_changes,
     reset::a_ring_comes_after_the_hello_that_it_announces,
     reset::a_payload_that_a_loader_wiped_is_not_delivered,
     reset::the_last_frame_comes_before_the_farewell,

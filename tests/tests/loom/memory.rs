@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::{self, AcqRel, Relaxed};
 use loom::cell::UnsafeCell;
 use loom::sync::atomic::{AtomicBool, AtomicU32, fence};
 use transom_core::layout::{Capabilities, Geometry, KIND_MESSAGE};
-use transom_core::link::{Config, Head, Link, PoolEntry, Port, Sleep};
+use transom_core::link::{Config, FutexBell, Head, Link, PoolEntry, Port, Sleep};
 use transom_core::memory::{Barrier, Memory, Regions};
 
 /// A line of the product's source.
@@ -100,13 +100,31 @@ impl Port for Bell {
 pub fn unopened(sleep: Sleep) -> [Link<Bell>; 2] {
     let geometry =
         Geometry { line: 8, slot_size: 64, slot_count: 1, buffer_size: 0, buffer_count: 0 };
-    let config = Config { geometry, capabilities: Capabilities::empty(), sleep };
-    regions(geometry.region_size()).map(|it| Link::new(it, Bell::default(), [], config).unwrap())
+    with(Config { geometry, capabilities: Capabilities::empty(), sleep })
+}
+
+fn with(config: Config) -> [Link<Bell>; 2] {
+    let link = |regions| Link::new(regions, Bell::default(), [], config).unwrap();
+    regions(config.geometry.region_size()).map(link)
 }
 
 /// The same, joined over fresh regions.
 pub fn links(sleep: Sleep) -> [Link<Bell>; 2] {
-    let mut links = unopened(sleep);
+    join(unopened(sleep))
+}
+
+/// The same, each with its futex.
+pub fn links_with_futexes() -> [(Link<Bell>, FutexBell<Model>); 2] {
+    let geometry =
+        Geometry { line: 64, slot_size: 64, slot_count: 1, buffer_size: 0, buffer_count: 0 };
+    let config = Config { geometry, capabilities: Capabilities::FUTEX, sleep: Sleep::UntilRung };
+    join(with(config)).map(|link| {
+        let bell = FutexBell::open(&link).unwrap();
+        (link, bell)
+    })
+}
+
+fn join(mut links: [Link<Bell>; 2]) -> [Link<Bell>; 2] {
     links.iter_mut().for_each(Link::open_fresh);
     links.iter_mut().for_each(|link| link.attach().unwrap());
     links

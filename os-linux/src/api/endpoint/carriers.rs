@@ -23,7 +23,7 @@ impl Timed<'_> {
     ) -> Result<PeerId, SetupError> {
         let driver = &mut *self.driver;
         // The last session at this address may have ended since the last look.
-        driver.serve(0);
+        driver.serve();
         driver.carriers.forget(&address.text);
         let call = driver.open_line(window, address, Role::Connect(self.deadline))?;
         let answer = driver.watch(self.deadline, |driver| call.answer(driver));

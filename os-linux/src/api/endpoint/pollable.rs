@@ -40,10 +40,10 @@ impl Endpoint {
 impl Driver {
     pub(crate) fn arm(&mut self) -> bool {
         // An edge comes only to a set that has been drained.
-        if self.has_news() || self.serve(0) || self.config.waiting == Waiting::BusyPoll {
+        if self.has_news() || self.serve() || self.config.waiting == Waiting::BusyPoll {
             return false;
         }
-        let until = self.prepare_to_sleep(clock::now()).filter(|_| !self.has_news());
+        let until = self.prepare_for_descriptors(clock::now()).filter(|_| !self.has_news());
         until.inspect(|&until| self.poller.wake_by(until)).is_some()
     }
 

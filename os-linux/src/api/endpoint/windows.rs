@@ -55,7 +55,7 @@ impl Timed<'_> {
     pub fn close_window(&mut self, address: &str) -> Result<(), WindowError> {
         let Self { driver, deadline } = self;
         driver.with_windows(|windows, cx| windows.close(cx, address, *deadline))?;
-        driver.serve(0);
+        driver.serve();
         let closed = driver.watch(NEVER, |driver| {
             driver.with_windows(|windows, cx| windows.take_closed(cx, address))
         });

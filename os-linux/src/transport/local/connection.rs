@@ -86,7 +86,7 @@ impl Connection {
         core.link(self.peer?).ok()
     }
 
-    fn local<'a>(&self, core: &'a mut Core) -> Option<&'a mut Local> {
+    pub fn local<'a>(&self, core: &'a mut Core) -> Option<&'a mut Local> {
         self.link(core)?.port_mut().get_mut()
     }
 

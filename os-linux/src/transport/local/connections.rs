@@ -3,19 +3,20 @@
 use std::collections::BTreeMap;
 
 use rustix::io::Errno;
-use transom_core::link::Port as _;
 
 use super::callers::{self, Caller, Callers, Found};
 use super::connection::{self, Connection};
 use super::greeting::{self, Stamp};
 use super::handshake::{Action, Handshakes, Id, Outcome, Rank};
-use super::medium::Local;
+use super::medium::{Futexes, Local};
 use super::name::{Identity, Listener, NAMELESS, Name, plain_name};
 use crate::sys::clock::{self, MILLISECOND, NEVER};
+use crate::sys::futex::Words;
 use crate::sys::poller::{Poller, Token};
 use crate::sys::process::Process;
 use crate::sys::ptrace::Prober;
 use crate::transport::interface::{Context, Ended, Handover, Transport};
+use crate::transport::port::Core;
 use crate::{End, Event, PeerId, SetupError};
 
 /// The most clients that one round accepts, and the most that can be waiting.
@@ -51,6 +52,8 @@ pub(crate) struct Connections {
     pub hurry: Option<u64>,
     /// The times of the first and the last call in a row that could not pass its region.
     unpassed: Option<(u64, u64)>,
+    /// Whether any peer has been asked to ring its futex.
+    naps: bool,
     /// The links that calls to `connect` wait for, each with the reason if it has failed.
     pub awaited: BTreeMap<PeerId, Option<SetupError>>,
 }
@@ -191,6 +194,41 @@ impl Connections {
             self.handshakes.done(id, outcome);
             self.run(cx);
         }
+    }
+
+    /// Asks every peer to ring its futex, if there are from 1 to `most` and all can. Whatever the
+    /// result, [`end_naps`](Self::end_naps) must precede the next sleep on the sockets.
+    pub fn begin_nap(&mut self, core: &mut Core, most: usize) -> Option<Words> {
+        let (mut words, all) = (Words::default(), self.all.iter().flatten());
+        if all.clone().nth(most).is_some() {
+            return None;
+        }
+        for connection in all {
+            let futexes = connection.local(core)?.futexes.as_mut()?;
+            words.push(futexes.theirs.clone(), futexes.bell.begin_nap()?);
+            self.naps = true;
+        }
+        (words.len() != 0).then_some(words)
+    }
+
+    /// Asks every peer to ring its socket.
+    pub fn end_naps(&mut self, core: &mut Core) {
+        if !std::mem::take(&mut self.naps) {
+            return;
+        }
+        for connection in self.all.iter().flatten() {
+            if let Some(Local { futexes: Some(futexes), .. }) = connection.local(core) {
+                futexes.bell.end_naps();
+            }
+        }
+    }
+
+    /// Whether the socket that a token stands for has been rung for a frame. The next poll then
+    /// visits that peer.
+    pub fn has_frame(&self, core: &mut Core, token: Token) -> bool {
+        let Token::Socket(id) = token else { return false };
+        let link = self.all.get(id as Id).and_then(|it| it.as_ref()?.link(core));
+        link.is_some_and(|link| link.has_frame())
     }
 
     fn get(&mut self, id: Id) -> &mut Connection {
@@ -401,12 +439,14 @@ impl Transport for Connections {
         let closes = is_local && ended.end == End::Disconnected;
         if closes {
             ended.link.close();
+            // A peer that naps does not hear its socket.
+            Local::of(&mut ended.link).futexes.as_mut().map(Futexes::ring);
         }
         if let Some(id) = session {
             let owed = closes && connection::is_owed(&mut ended.link);
             let lingers = owed && self.handshakes.lingering() < cx.config.max_peers;
             if lingers {
-                ended.link.port_mut().ring();
+                Local::of(&mut ended.link).ring_socket();
             }
             self.get(id).peer = None;
             self.handshakes.ended(id, lingers);

@@ -7,13 +7,14 @@ use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
 use transom_core::layout::{Capabilities, Header};
-use transom_core::link::{self, PoolEntry, Sleep};
+use transom_core::link::{self, FutexBell, PoolEntry, Sleep};
 use transom_core::memory::{Barrier, Memory as _, Regions};
 use transom_core::transfer::{Copying, Routes};
 
 use super::greeting::{self, Rings};
 use super::segments::Segments;
 use crate::sys::cancel::NoCancel;
+use crate::sys::futex::Word;
 use crate::sys::mapping::Mapping;
 use crate::sys::memory::Memory;
 use crate::sys::process::Process;
@@ -61,12 +62,30 @@ impl Line {
     }
 }
 
+/// A link's futexes.
+pub(super) struct Futexes {
+    pub bell: FutexBell<Memory>,
+    /// The word that this side wakes, and the one that it waits on. They keep the bell's memory.
+    own: Word,
+    pub theirs: Word,
+}
+
+impl Futexes {
+    /// Returns whether the kernel took the call.
+    pub fn ring(&mut self) -> bool {
+        self.bell.ring();
+        self.own.wake()
+    }
+}
+
 pub(super) struct Local {
     pub own: Arc<Mapping>,
     theirs: Option<Arc<Mapping>>,
     segments: Segments,
     /// `None` on an endpoint's link to itself.
     line: Option<Line>,
+    /// Once the link is attached, if both sides have them.
+    pub futexes: Option<Futexes>,
     /// Whether the peer is told where this side's buffers are.
     exposes: bool,
     peer_copy: PeerCopy,
@@ -98,12 +117,14 @@ impl Local {
         let (exposes, mut capabilities) =
             (peer_copy == PeerCopy::Unidentified, SERVICES | Capabilities::MATCHING);
         capabilities.set(Capabilities::PEER_COPY, exposes);
+        let has_futex = !looped && file.is_some() && FutexBell::<Memory>::fits(&geometry);
+        capabilities.set(Capabilities::FUTEX, has_futex);
         let polls = looped || config.waiting == Waiting::BusyPoll;
         let sleep = if polls { Sleep::Never } else { Sleep::WithTimer };
         let path = if looped || file.is_some() { PeerPath::SharedMemory } else { PeerPath::Socket };
         let (segments, routes) = (Segments::default(), Routes::new(clock::now));
-        let local =
-            Self { own: own.into(), theirs: None, segments, line, exposes, peer_copy, routes };
+        let (own, theirs, futexes) = (own.into(), None, None);
+        let local = Self { own, theirs, segments, line, futexes, exposes, peer_copy, routes };
         let pool = vec![PoolEntry::UNUSED; geometry.buffer_count as usize].into();
         let config = link::Config { geometry, capabilities, sleep };
         let mut link = Link::new(regions, Port::new(path, local), pool, config)?;
@@ -123,8 +144,14 @@ impl Local {
         // SAFETY: on success the link's port keeps the mapping, and on failure the link does not
         // keep the memory. A link never writes to the peer's region.
         link.attach_to(unsafe { Memory::of(&region.mapping) })?;
-        let local = Self::of(link);
-        local.theirs = Some(region.mapping.into());
+        let (bell, local) = (FutexBell::open(link), Self::of(link));
+        let mapping = local.theirs.insert(region.mapping.into());
+        local.futexes = bell.map(|bell| {
+            let [own, theirs] = bell.offsets();
+            let (own, theirs) =
+                (Word::new(local.own.clone(), own), Word::new(mapping.clone(), theirs));
+            Futexes { bell, own, theirs }
+        });
         if let Some(line) = local.line.as_ref().filter(|_| local.exposes) {
             local.peer_copy = prober.probe(&line.process, region.probe);
         }
@@ -155,6 +182,12 @@ impl Local {
         self.line.iter_mut().for_each(|line| line.socket = socket.clone());
     }
 
+    pub fn ring_socket(&self) {
+        if let Some(line) = self.line.as_ref().filter(|line| line.passed.is_some()) {
+            doorbell::ring_process(&line.socket);
+        }
+    }
+
     /// The handshake calls this first, once the peer's record is off the socket.
     pub fn take_rings(&mut self) -> Rings {
         let Some(line) = &mut self.line else { return Rings::None };
@@ -178,8 +211,8 @@ impl Local {
 
 impl Medium for Local {
     fn ring(&mut self) {
-        if let Some(line) = self.line.as_ref().filter(|line| line.passed.is_some()) {
-            doorbell::ring_process(&line.socket);
+        if !self.futexes.as_mut().is_some_and(|it| it.bell.peer_naps() && it.ring()) {
+            self.ring_socket();
         }
     }
 

@@ -59,6 +59,7 @@ impl Stage {
             ("no-tracing", _) => {
                 transom_tests::seccomp::deny(libc::SYS_process_vm_readv, libc::EPERM)
             }
+            ("no-waitv", _) => transom_tests::seccomp::deny(libc::SYS_futex_waitv, libc::ENOSYS),
             ("gated", _) => {
                 println!("ready");
                 std::io::stdin().read_line(&mut String::new())?;
@@ -78,6 +79,7 @@ fn run() -> Result {
     let stage = options.iter().try_fold(stage, |stage, option| stage.apply(option))?;
     match role.as_str() {
         "echo" => roles::echo(stage),
+        "shared-echo" => roles::shared_echo(stage),
         "watch" => roles::watch(stage),
         "call" => roles::call(stage),
         "greet" => roles::greet(stage),

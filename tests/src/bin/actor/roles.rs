@@ -3,7 +3,7 @@
 use std::io::stdin;
 use std::time::Duration;
 
-use transom_linux::{Endpoint, Event, Filter, PeerId};
+use transom_linux::{Endpoint, Event, Filter, PeerId, SharedEndpoint};
 use transom_tests::payload::{SIZES, assert_same, pattern};
 
 use crate::{Result, Stage};
@@ -21,6 +21,17 @@ pub fn echo(Stage { name, config, room, .. }: Stage) -> Result {
     loop {
         if let Ok(message) = endpoint.recv(&mut buffer) {
             let _ = endpoint.send(message.peer, &buffer[..message.len]);
+        }
+    }
+}
+
+/// The same on a handle for threads.
+pub fn shared_echo(Stage { name, config, room, .. }: Stage) -> Result {
+    let endpoint = SharedEndpoint::new(config.bind(&name)?);
+    println!("bound");
+    loop {
+        if let Ok((bytes, message)) = endpoint.recv_vec(Filter::UNTAGGED, room) {
+            let _ = endpoint.send(message.peer, &bytes);
         }
     }
 }

@@ -4,13 +4,16 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::io::Write;
 use std::os::fd::{AsRawFd, RawFd};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::task::Waker;
 use std::thread::Thread;
 
 use super::marks::Marks;
 use crate::driver::Driver;
+use crate::driver::nap::{Nap, Slept};
 use crate::driver::waiter::{Next, Wait};
 use crate::sys::clock::{self, NEVER};
+use crate::sys::futex;
 use crate::{Completion, Endpoint, Error, Event, Filter, Message, OpId, PeerId};
 
 /// A call's place among those who wait.
@@ -51,17 +54,18 @@ pub(super) enum Runner {
     Awake,
     /// A thread sleeps on the descriptor.
     Blocked,
-    /// A task does, or is about to.
+    /// A thread naps, and also on this word while it holds 0.
+    Napping(Arc<AtomicU32>),
+    /// A task sleeps on the descriptor, or is about to.
     #[cfg(feature = "tokio")]
     Parked(Option<Waker>),
 }
 
-/// What a runner does after its turn.
-#[derive(PartialEq, Eq)]
-pub(super) enum Turn {
-    Again,
-    Sleep,
-    GiveUp,
+/// How a thread that runs is to sleep.
+pub(super) enum Sleep {
+    Nap(Nap),
+    /// From this time on.
+    OnDescriptor(u64),
 }
 
 pub(crate) struct State {
@@ -197,6 +201,10 @@ impl State {
         match &mut self.runner {
             Runner::Nobody | Runner::Awake => return,
             Runner::Blocked => self.driver().poller.wake_by(0),
+            Runner::Napping(word) => {
+                word.store(1, Relaxed);
+                futex::wake_private(word);
+            }
             #[cfg(feature = "tokio")]
             Runner::Parked(waker) => self.woken.extend(waker.take()),
         }
@@ -306,8 +314,8 @@ impl State {
         self.stirred = false;
     }
 
-    /// Makes progress once, and arms if spinning is over.
-    pub(super) fn turn(&mut self, wait: &mut Wait) -> Turn {
+    /// Makes progress once, and says what the runner does next.
+    pub(super) fn turn(&mut self, wait: &mut Wait) -> Next {
         self.runner = Runner::Awake;
         let driver = self.driver();
         let moved = driver.tick() | driver.engine.progress();
@@ -317,17 +325,34 @@ impl State {
             self.dispatch();
         }
         self.driver().panics.resume();
-        match self.driver().spinner.next(wait, moved) {
-            Next::Poll => Turn::Again,
-            Next::GiveUp => Turn::GiveUp,
-            Next::Sleep(_) => {
-                // The first try after any traffic only says that there was some.
-                let armed = self.driver().arm() || self.driver().arm();
-                self.dispatch();
-                self.endpoint.driver.poller.wake_by(self.alarm);
-                if armed && self.woken.is_empty() { Turn::Sleep } else { Turn::Again }
-            }
-        }
+        self.driver().spinner.next(wait, moved)
+    }
+
+    /// Returns whether the runner may sleep on the descriptor.
+    pub(super) fn arm(&mut self) -> bool {
+        // The first try after any traffic only says that there was some.
+        let armed = self.driver().arm() || self.driver().arm();
+        self.dispatch();
+        self.endpoint.driver.poller.wake_by(self.alarm);
+        armed && self.woken.is_empty()
+    }
+
+    /// The same for a thread, which can also nap. A stir then ends that through the word `stirred`.
+    pub(super) fn arm_thread(&mut self, now: u64, stirred: &Arc<AtomicU32>) -> Option<Sleep> {
+        let Some(mut nap) = self.driver().begin_nap(now, true) else {
+            self.arm().then(|| self.runner = Runner::Blocked)?;
+            return Some(Sleep::OnDescriptor(now));
+        };
+        let until = self.driver().prepare_to_sleep(now);
+        self.dispatch();
+        nap.end_by(until.filter(|_| self.woken.is_empty())?.min(self.alarm));
+        stirred.store(0, Relaxed);
+        self.runner = Runner::Napping(stirred.clone());
+        Some(Sleep::Nap(nap))
+    }
+
+    pub(super) fn wake_up(&mut self, slept: Slept) {
+        self.stirred |= self.driver().wake_up(slept);
     }
 
     /// Closes the endpoint, and ends every call that would wait.

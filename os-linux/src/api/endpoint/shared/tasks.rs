@@ -15,9 +15,9 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::hub::Hub;
 use super::receive::Target;
-use super::state::{Runner, Turn};
+use super::state::Runner;
 use crate::api::endpoint::values::{copying, whole};
-use crate::driver::waiter::Wait;
+use crate::driver::waiter::{Next, Wait};
 use crate::error::Doing;
 use crate::sys::clock::NEVER;
 use crate::{Completion, Endpoint, Error, Event, Filter, Message, OpId, PeerId, SetupError, To};
@@ -31,17 +31,17 @@ impl Running {
         let (hub, mut wait) = (self.0.get_ref(), Wait::new(NEVER));
         loop {
             wait.took_long();
-            let turn = match &mut *hub.lock() {
+            let sleeps = match &mut *hub.lock() {
                 state if state.closed => return,
                 state => {
-                    let turn = state.turn(&mut wait);
-                    if turn == Turn::Sleep {
+                    let sleeps = matches!(state.turn(&mut wait), Next::Sleep(_)) && state.arm();
+                    if sleeps {
                         state.runner = Runner::Parked(None);
                     }
-                    turn
+                    sleeps
                 }
             };
-            if turn != Turn::Sleep {
+            if !sleeps {
                 tokio::task::yield_now().await;
             } else if poll_fn(|cx| self.poll_awake(cx)).await.is_err() {
                 return;

@@ -5,7 +5,7 @@
 use std::os::fd::{AsRawFd, BorrowedFd};
 use std::pin::pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::task::{Context, Poll, Wake, Waker};
 use std::thread::{self, Thread};
 use std::time::Duration;
@@ -15,9 +15,10 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::hub::Hub;
 use super::receive::{Begun, Target};
-use super::state::{Attempt, Runner, State, Turn, Want};
+use super::state::{Attempt, Runner, Sleep, State, Want};
 use crate::api::endpoint::values::{copying, whole};
-use crate::driver::waiter::Wait;
+use crate::driver::nap::Slept;
+use crate::driver::waiter::{Next, Wait};
 use crate::sys::clock::{self, NEVER};
 use crate::{Completion, Endpoint, Error, Event, Filter, Message, OpId, PeerId, SetupError, To};
 
@@ -25,6 +26,8 @@ struct Signal {
     thread: Thread,
     /// Only a hint to look: the lock orders all else.
     raised: AtomicBool,
+    /// What ends its naps.
+    stirred: Arc<AtomicU32>,
 }
 
 impl Wake for Signal {
@@ -35,7 +38,7 @@ impl Wake for Signal {
 }
 
 fn signal() -> Arc<Signal> {
-    Arc::new(Signal { thread: thread::current(), raised: false.into() })
+    Arc::new(Signal { thread: thread::current(), raised: false.into(), stirred: Arc::default() })
 }
 
 thread_local! {
@@ -161,24 +164,35 @@ impl Hub {
         // Calls have made progress meanwhile.
         state.dispatch();
         loop {
-            let turn = state.turn(&mut wait);
-            if turn == Turn::Sleep {
-                state.runner = Runner::Blocked;
-            }
+            let next = state.turn(&mut wait);
+            let sleep = match next {
+                Next::Sleep(now) => state.arm_thread(now, &signal.stirred),
+                _ => None,
+            };
             drop(state);
-            if turn == Turn::GiveUp || signal.raised.load(Relaxed) {
+            if matches!(next, Next::GiveUp) || signal.raised.load(Relaxed) {
                 return;
-            } else if turn == Turn::Sleep {
-                // SAFETY: the hub keeps the endpoint, and so its descriptor.
-                let descriptor = unsafe { BorrowedFd::borrow_raw(self.as_raw_fd()) };
-                let timeout = (deadline != NEVER).then(|| left(deadline).try_into().ok()).flatten();
-                let _ = poll(&mut [PollFd::new(&descriptor, PollFlags::IN)], timeout.as_ref());
             }
+            let slept = sleep.map(|sleep| match sleep {
+                Sleep::Nap(nap) => nap.take(deadline, Some(&signal.stirred)),
+                Sleep::OnDescriptor(start) => {
+                    Slept::on_descriptors(start, self.poll_until(deadline))
+                }
+            });
             while self.is_wanted() {
                 thread::yield_now();
             }
             state = self.lock();
+            slept.into_iter().for_each(|slept| state.wake_up(slept));
         }
+    }
+
+    /// Sleeps on the endpoint's descriptor, and returns whether that is readable.
+    fn poll_until(&self, deadline: u64) -> bool {
+        // SAFETY: the hub keeps the endpoint, and so its descriptor.
+        let descriptor = unsafe { BorrowedFd::borrow_raw(self.as_raw_fd()) };
+        let timeout = (deadline != NEVER).then(|| left(deadline).try_into().ok()).flatten();
+        poll(&mut [PollFd::new(&descriptor, PollFlags::IN)], timeout.as_ref()) == Ok(1)
     }
 }
 

@@ -1,0 +1,70 @@
+//! No wake-up is lost while a sleeper changes between the futex and the socket.
+
+use loom::thread;
+use transom_core::link::{FutexBell, Link};
+use transom_core::memory::Memory;
+
+use crate::memory::{Bell, Model, links_with_futexes, rang, receive, send};
+
+#[derive(Debug, PartialEq)]
+enum Rung {
+    Socket,
+    Futex,
+}
+
+/// Makes any ring that has come due, as Linux does.
+fn ring(link: &Link<Bell>, bell: &mut FutexBell<Model>) -> Option<Rung> {
+    rang(link).then(|| match bell.peer_naps() {
+        true => (bell.ring(), Rung::Futex).1,
+        false => Rung::Socket,
+    })
+}
+
+/// A wait on a word that no longer holds this value has been woken, or does not begin.
+fn has_changed(link: &Link<Bell>, bell: &FutexBell<Model>, seen: u32) -> bool {
+    link.regions().peer.load(bell.offsets()[1]) != seen
+}
+
+pub fn a_napper_sees_the_frame_or_its_word_changes() {
+    let [(mut sender, mut waker), (mut receiver, mut napper)] = links_with_futexes();
+    let sending = thread::spawn(move || send(&mut sender, 7).then(|| ring(&sender, &mut waker)));
+    let seen = napper.begin_nap().unwrap();
+    receiver.arm(false);
+    let found = receiver.has_frame();
+    sending.join().unwrap().unwrap();
+    assert!(found || has_changed(&receiver, &napper, seen), "a wake-up was lost");
+}
+
+pub fn after_naps_a_sleeper_sees_the_frame_or_its_socket_is_rung() {
+    let [(mut sender, mut waker), (mut receiver, mut napper)] = links_with_futexes();
+    napper.begin_nap().unwrap();
+    receiver.arm(false);
+    let sending = thread::spawn(move || send(&mut sender, 7).then(|| ring(&sender, &mut waker)));
+    napper.end_naps();
+    receiver.arm(false);
+    let found = receiver.has_frame();
+    let rung = sending.join().unwrap().unwrap();
+    assert!(found || rung == Some(Rung::Socket), "a wake-up was lost");
+}
+
+/// Seeing the report is not enough: it may not bring the room that is needed, and no later one rings.
+pub fn the_one_ring_for_room_goes_where_its_sleeper_is() {
+    let [(mut sender, mut napper), (mut receiver, mut waker)] = links_with_futexes();
+    assert!(send(&mut sender, 7));
+    napper.begin_nap().unwrap();
+    let receiving = thread::spawn(move || {
+        assert_eq!(receive(&mut receiver), Some(7));
+        ring(&receiver, &mut waker)
+    });
+    napper.end_naps();
+    sender.arm(true);
+    assert_ne!(receiving.join().unwrap(), Some(Rung::Futex), "a wake-up was lost");
+}
+
+pub fn a_napper_sees_the_close_or_its_word_changes() {
+    let [(mut closer, mut waker), (link, mut napper)] = links_with_futexes();
+    let closing = thread::spawn(move || (closer.close(), waker.ring()));
+    let seen = napper.begin_nap();
+    closing.join().unwrap();
+    assert!(seen.is_none_or(|seen| has_changed(&link, &napper, seen)), "the close was missed");
+}
