@@ -91,10 +91,16 @@ impl Account {
         self.window = (self.window * 2).min(AMPLE_WINDOW).max(self.window).max(self.wanted * 2);
     }
 
+    /// Whether the reserve knows how much its stored messages tie up.
+    #[inline]
+    pub fn is_settled(&self) -> bool {
+        self.held == self.settled
+    }
+
     /// Whether it has borrowed for a whole window already, and can be topped up without the reserve.
     #[inline]
     pub fn is_covered(&self, reserve: &Reserve) -> bool {
-        self.held == self.settled && self.window + self.held <= reserve.share + self.borrowed
+        self.is_settled() && self.window + self.held <= reserve.share + self.borrowed
     }
 
     /// How much unspent credit it is due, and what the reserve would have lent in all then.

@@ -162,6 +162,10 @@ impl<'s, P: Port + CopyEngine> Peers<'s, P> {
             return false;
         };
         let mut moved = parts.pump(link, shared, *id);
+        // The peer may be waiting for the credit that this has freed, and fall idle meanwhile.
+        if P::PROFILE.scales() && !parts.inbox.source.account.is_settled() {
+            parts.report(link, &mut shared.tables);
+        }
         if P::PROFILE.tells_room && !parts.holds_back::<P>() && parts.outbox.take_room(link) {
             (moved, self.room_count) = (true, self.room_count.wrapping_add(1));
             if !core::mem::replace(has_room, true) {
