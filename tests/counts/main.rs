@@ -14,13 +14,15 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use path::{HANDLED, Side};
-use transom_linux::{Config, Endpoint, Filter, Key, PeerId, Rights, Segment, Spans, Waiting};
+use transom_linux::{Config, Endpoint, Filter, Key, PeerId, Rights, Segment, Waiting};
 
 /// The rounds before the exchange is steady. A link's pool has all its memory soon after 1,024 frames.
 const WARM_UP: usize = 400;
+/// How many clients there are, where there are several.
+const PEERS: usize = 16;
 /// How many receives or messages stand beside the exchange.
 const UNRELATED: u64 = 1000;
-const USAGE: &str = "usage: transom-counts copies|views|remote SIZE ROUNDS alone|peers|posted|masked|stored|segment";
+const USAGE: &str = "usage: transom-counts copies|views|remote SIZE MESSAGES alone|peers|posted|masked|stored|segment";
 
 static ALLOCATIONS: AtomicUsize = AtomicUsize::new(0);
 
@@ -43,38 +45,50 @@ unsafe impl GlobalAlloc for Counting {
 #[global_allocator]
 static ALLOCATOR: Counting = Counting;
 
+/// Every client sends before the server receives, so each of them is active all the time.
 fn copies<const ANY: bool>(
-    sender: &mut Side,
+    senders: &mut [Side],
     receiver: &mut Side,
     message: &[u8],
     buffer: &mut [u8],
 ) {
-    path::send(sender, message);
-    assert_eq!(path::recv::<ANY>(receiver, buffer), message.len());
+    senders.iter_mut().for_each(|sender| path::send(sender, message));
+    senders.iter().for_each(|_| assert_eq!(path::recv::<ANY>(receiver, buffer), message.len()));
 
-    // SAFETY: both operations are waited for below.
-    let (from, to) = unsafe { (Spans::one(message), Spans::one(&raw mut *buffer)) };
-    let (receive, send) = (path::post_recv::<ANY>(receiver, to), path::post_send(sender, from));
-    assert_eq!(path::wait(sender, send), path::wait(receiver, receive));
+    let mut ops = [None; PEERS];
+    for (sender, op) in senders.iter_mut().zip(&mut ops) {
+        *op = Some((path::post_recv::<ANY>(receiver, buffer), path::post_send(sender, message)));
+    }
+    for (sender, (receive, send)) in senders.iter_mut().zip(ops.into_iter().flatten()) {
+        assert_eq!(path::wait(sender, send), path::wait(receiver, receive));
+    }
 
     if message.len() <= 16_000 {
-        path::send_active(sender, message);
-        path::handle(receiver);
+        senders.iter_mut().for_each(|sender| path::send_active(sender, message));
+        let before = HANDLED.load(Relaxed);
+        (1..=senders.len()).for_each(|count| path::handle(receiver, before + count));
     }
 }
 
-fn views<const ANY: bool>(sender: &mut Side, receiver: &mut Side, segment: &Arc<Segment>) {
-    let send = path::post_segment(sender, segment);
-    assert_eq!(path::view::<ANY>(receiver), Some(0));
-    path::wait_for_release(sender, send);
+fn views<const ANY: bool>(senders: &mut [Side], receiver: &mut Side, segment: &Arc<Segment>) {
+    let mut sends = [None; PEERS];
+    for (sender, send) in senders.iter_mut().zip(&mut sends) {
+        *send = Some(path::post_segment(sender, segment));
+    }
+    senders.iter().for_each(|_| assert_eq!(path::view::<ANY>(receiver), Some(0)));
+    for (sender, send) in senders.iter_mut().zip(sends.into_iter().flatten()) {
+        path::wait_for_release(sender, send);
+    }
 }
 
-fn remote(sender: &mut Side, receiver: &mut Side, key: Key) {
-    let (at, mut numbers) = (sender.peer.at(key, 0), [1u64, 0]);
-    path::write(sender, receiver, at, &mut numbers);
-    path::read(sender, receiver, at, &mut numbers);
-    path::fetch_add(sender, receiver, at, &mut numbers);
-    assert_eq!(numbers, [1, 1]);
+fn remote(senders: &mut [Side], receiver: &mut Side, key: Key) {
+    for sender in senders {
+        let (at, mut numbers) = (sender.peer.at(key, 0), [1u64, 0]);
+        path::write(sender, receiver, at, &mut numbers);
+        path::read(sender, receiver, at, &mut numbers);
+        path::fetch_add(sender, receiver, at, &mut numbers);
+        assert_eq!(numbers, [1, 1]);
+    }
 }
 
 /// A new client, and the server's id for it.
@@ -96,8 +110,8 @@ fn join(
 
 fn main() -> Result<(), Box<dyn Error>> {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
-    let [kind, size, rounds, situation] = &arguments[..] else { return Err(USAGE.into()) };
-    let (size, rounds): (usize, usize) = (size.parse()?, rounds.parse()?);
+    let [kind, size, messages, situation] = &arguments[..] else { return Err(USAGE.into()) };
+    let (size, messages): (usize, usize) = (size.parse()?, messages.parse()?);
     let (config, name) =
         (Config::new().waiting(Waiting::BusyPoll), format!("counts-{}", std::process::id()));
     let (mut server, message, mut buffer) =
@@ -108,7 +122,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let mut client = || join(&mut server, config.clone(), &name, first);
     let any = situation == "peers";
     let mut clients: Vec<_> =
-        (0..if any { 16 } else { 1 }).map(|_| client()).collect::<Result<_, _>>()?;
+        (0..if any { PEERS } else { 1 }).map(|_| client()).collect::<Result<_, _>>()?;
     let other = (situation == "masked").then(client).transpose()?;
     let _live = (situation == "segment").then(|| Segment::new(1)).transpose()?;
     let (near, far) = &mut clients[0];
@@ -130,16 +144,14 @@ fn main() -> Result<(), Box<dyn Error>> {
 
     let mut receiver = Side { endpoint: server, peer: *far };
     let segment = (kind == "views").then(|| Segment::new(size)).transpose()?.map(Arc::new);
-    let count = clients.len();
-    let mut round = |round: usize| {
-        let (sender, message) = (&mut clients[round % count].0, black_box(&message));
-        match (&segment, any) {
-            _ if kind == "remote" => remote(sender, &mut receiver, key),
-            (Some(segment), true) => views::<true>(sender, &mut receiver, segment),
-            (Some(segment), false) => views::<false>(sender, &mut receiver, segment),
-            (None, true) => copies::<true>(sender, &mut receiver, message, &mut buffer),
-            (None, false) => copies::<false>(sender, &mut receiver, message, &mut buffer),
-        }
+    let senders = &mut clients.into_iter().map(|(side, _)| side).collect::<Vec<_>>()[..];
+    let (rounds, message) = (messages / senders.len(), black_box(&message));
+    let mut round = |_| match (&segment, any) {
+        _ if kind == "remote" => remote(senders, &mut receiver, key),
+        (Some(segment), true) => views::<true>(senders, &mut receiver, segment),
+        (Some(segment), false) => views::<false>(senders, &mut receiver, segment),
+        (None, true) => copies::<true>(senders, &mut receiver, message, &mut buffer),
+        (None, false) => copies::<false>(senders, &mut receiver, message, &mut buffer),
     };
     (0..WARM_UP).for_each(&mut round);
     path::steady();

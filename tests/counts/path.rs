@@ -41,20 +41,24 @@ pub fn send_active(side: &mut Side, message: &[u8]) {
     side.endpoint.send(side.peer.active(0, 1), message).unwrap();
 }
 
+/// Runs until so many have been handled in all.
 #[inline(never)]
-pub fn handle(side: &mut Side) {
-    let before = HANDLED.load(Relaxed);
-    side.endpoint.run_until(|| (HANDLED.load(Relaxed) != before).then_some(()));
+pub fn handle(side: &mut Side, count: usize) {
+    side.endpoint.run_until(move || (HANDLED.load(Relaxed) >= count).then_some(()));
 }
 
 #[inline(never)]
-pub fn post_send(side: &mut Side, message: Spans) -> OpId {
-    side.endpoint.post_send_raw(side.peer.tag(1), message).unwrap()
+pub fn post_send(side: &mut Side, message: &[u8]) -> OpId {
+    // SAFETY: each caller waits for the operation while it has the buffer.
+    side.endpoint.post_send_raw(side.peer.tag(1), unsafe { Spans::one(message) }).unwrap()
 }
 
 #[inline(never)]
-pub fn post_recv<const ANY: bool>(side: &mut Side, buffer: Spans) -> OpId {
-    side.endpoint.post_recv_raw(side.filter::<ANY>(), buffer).unwrap()
+pub fn post_recv<const ANY: bool>(side: &mut Side, buffer: &mut [u8]) -> OpId {
+    // SAFETY: as above.
+    side.endpoint
+        .post_recv_raw(side.filter::<ANY>(), unsafe { Spans::one(&raw mut *buffer) })
+        .unwrap()
 }
 
 /// For a send and a receive together.
@@ -92,7 +96,8 @@ fn request(
     let spans =
         unsafe { Spans::one(std::ptr::slice_from_raw_parts_mut(numbers.as_mut_ptr().cast(), len)) };
     let op = post(&mut initiator.endpoint, spans).unwrap();
-    target.endpoint.progress();
+    // One call does not look at every idle peer.
+    while !target.endpoint.progress() {}
     initiator.endpoint.wait(op).unwrap().result.unwrap();
 }
 

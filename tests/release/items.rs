@@ -80,10 +80,11 @@ fn entries(path: &str) -> Result<Vec<Entry>, Box<dyn Error>> {
             .parent_id()
             .is_none_or(|id| matches!(docs.index[&id].inner, ItemEnum::Module(_)));
         let mut text = text(public.tokens(), in_module);
+        // The conditions of these are private fields' types.
         if let ItemEnum::Impl(block) = &item.inner
-            && block.is_synthetic
+            && (block.is_synthetic || block.generics.params.is_empty())
         {
-            // Stable Rust cannot name these two traits, and the conditions are private fields' types.
+            // Stable Rust cannot name these two traits.
             if block.is_negative || text.contains("Freeze") || text.contains("UnsafeUnpin") {
                 return None;
             }

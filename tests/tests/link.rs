@@ -143,6 +143,7 @@ fn a_busy_side_says_that_it_polls_and_must_look_again_when_it_sleeps() {
         for frame in 1..=16 {
             assert!(near.send_records(HEAD, &[]));
             far.consume().unwrap();
+            far.report();
             assert_eq!(wake.load(Relaxed) == WAKE_POLLING, polls && frame == 16);
         }
         assert_eq!(near.port().rings, 1);

@@ -167,9 +167,13 @@ impl Filter {
 
     #[inline]
     pub(super) fn matches(&self, peer: PeerId, label: Label) -> bool {
+        self.takes_label(label) && self.source().is_none_or(|wanted| wanted == peer)
+    }
+
+    #[inline]
+    pub(super) fn takes_label(&self, label: Label) -> bool {
         label.flags() & (TAGGED | ACTIVE) == self.flags & (TAGGED | CLAIM)
             && (self.tag ^ label.tag_or_zero()) & !self.ignore == 0
-            && self.source().is_none_or(|wanted| wanted == peer)
     }
 
     /// Whether it asks for a [`view`](Self::view).
@@ -177,6 +181,13 @@ impl Filter {
     #[doc(hidden)]
     pub const fn takes_views(&self) -> bool {
         self.flags & VIEW != 0
+    }
+
+    /// The same, for a receive that gives no view.
+    #[inline]
+    #[doc(hidden)]
+    pub const fn copying(self) -> Self {
+        Self { flags: self.flags & !VIEW, ..self }
     }
 
     /// The one peer whose messages it takes, if it names one.

@@ -5,8 +5,8 @@ use core::ops::AddAssign;
 
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use super::{Head, Incoming, Link, Port};
-use crate::layout::{Flags, KIND_MESSAGE, KIND_REPLY};
+use super::{Head, Link, Port};
+use crate::layout::{KIND_MESSAGE, KIND_REPLY};
 
 /// How a payload moves.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -157,13 +157,5 @@ impl<P: Port> Link<P> {
         if matches!(head.kind, KIND_MESSAGE | KIND_REPLY) {
             self.count_sent(protocol, len as u64);
         }
-    }
-
-    /// Counts a whole message.
-    #[inline]
-    pub(crate) fn count_received_frame(&mut self, frame: &Incoming) {
-        let in_buffer = frame.head.flags.contains(Flags::BUFFER);
-        let protocol = if in_buffer { Protocol::Inject } else { Protocol::Inline };
-        self.count_received(protocol, frame.payload().len as u64);
     }
 }

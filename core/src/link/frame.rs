@@ -11,8 +11,8 @@ use crate::memory::{Memory, fits};
 
 pub(super) const BODY: usize = size_of::<Frame>();
 /// The word that holds `kind`, `flags` and `size`.
-const CONTROL: usize = offset_of!(Frame, kind);
-const TAG: usize = offset_of!(Frame, tag);
+pub(super) const CONTROL: usize = offset_of!(Frame, kind);
+pub(super) const TAG: usize = offset_of!(Frame, tag);
 
 /// The meaning of a frame, apart from its body.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,28 +62,16 @@ pub struct Incoming {
 }
 
 impl Incoming {
-    /// Reads the words of a frame that follow its stamp: the control word, and the tag.
-    #[inline]
-    pub(super) fn read_head(peer: &impl Memory, slot: usize) -> (u32, u64) {
-        let mut tag = 0u64;
-        peer.read(slot + TAG, tag.as_mut_bytes());
-        (peer.load(slot + CONTROL), tag)
-    }
-
-    /// Whether a control word has no flag that is unknown or names a buffer.
-    #[inline]
-    pub(super) fn is_inline(control: u32) -> bool {
-        (control >> 8) as u8 & !(Flags::all() - Flags::BUFFER).bits() == 0
-    }
-
-    /// Checks those words, and reads the place of any buffer.
+    /// Reads and checks the head of a stamped slot, and the place of any buffer.
     #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn parse(
-        (control, tag): (u32, u64),
         (peer, layout): (&impl Memory, &PeerLayout),
         slot: usize,
         slot_size: usize,
     ) -> Result<Self, LinkError> {
+        let mut tag = 0u64;
+        peer.read(slot + TAG, tag.as_mut_bytes());
+        let control = peer.load(slot + CONTROL);
         let (kind, flags, size) = (control as u8, (control >> 8) as u8, control >> 16);
         let flags =
             Flags::from_bits(flags).ok_or(LinkError::Protocol(Violation::Flags, flags.into()))?;

@@ -23,6 +23,7 @@ mod pool;
 mod receive;
 mod send;
 pub(crate) mod session;
+mod slots;
 mod survey;
 mod wake;
 
@@ -42,6 +43,7 @@ pub use pool::PoolEntry;
 pub use send::Source;
 #[doc(hidden)]
 pub use session::Session;
+pub(crate) use slots::Slot;
 #[doc(hidden)]
 pub use survey::Survey;
 #[doc(hidden)]
@@ -56,10 +58,11 @@ use crate::layout::{
     CLOSED_SESSION, COUNT_START, Capabilities, FIRST_CREDIT, Geometry, HELLO_ECHO_SHIFT,
     HELLO_READY, Header,
 };
-use crate::memory::{Barrier, Memory, Regions};
+use crate::memory::{Barrier, Coherent, Memory, Regions};
 use crate::trace::trace;
 use header::{OwnLayout, PeerLayout};
 use pool::Pool;
+use slots::Addresses;
 use wake::Wake;
 
 const HELLO: usize = offset_of!(Header, hello);
@@ -187,6 +190,8 @@ pub struct Link<P: Port> {
     credit: u32,
     wake: Wake<P>,
     fault: Option<LinkError>,
+    /// Firmware has no room for them, whatever its profile.
+    addresses: [Addresses; !cfg!(target_os = "none") as usize],
 }
 
 /// A peer that has not answered yet. Only endpoints connect this way, so it has a store.
@@ -230,6 +235,7 @@ impl<P: Port> Link<P> {
             credit: COUNT_START,
             wake: Wake::new(sleep),
             fault: None,
+            addresses: [Addresses::NONE; _],
         })
     }
 
@@ -251,6 +257,23 @@ impl<P: Port> Link<P> {
         self.wake.reset(own, fifo::stamp(COUNT_START));
         (self.peer, self.session, self.fault) = (ABSENT, 0, None);
         (self.unspent, self.credit) = (0, COUNT_START);
+        self.addresses = [Addresses::NONE; _];
+    }
+
+    /// Finds out what can be reached by address, once the peer's region is attached.
+    #[inline]
+    fn find_addresses(&mut self) {
+        if let Some(addresses) = self.addresses.first_mut().filter(|_| !P::PROFILE.compact) {
+            let rings = [self.tx.ring(), self.rx.ring()];
+            let found = Addresses::new(&self.regions, rings, [self.own.report, self.peer.report]);
+            // A region that can be reused needs a check after each frame.
+            *addresses = found.filter(|_| self.session == 0).unwrap_or(Addresses::NONE);
+        }
+    }
+
+    #[inline]
+    fn addresses(&self) -> Option<&Addresses> {
+        self.addresses.first().filter(|_| !P::PROFILE.compact)
     }
 
     /// Checks the header of the peer's region, and starts to read its frames.
@@ -259,6 +282,7 @@ impl<P: Port> Link<P> {
         (self.peer, self.rx) = (layout, fifo::Receiver::new(ring));
         // From here on, only what the peer has granted counts.
         self.credit = self.credit.wrapping_sub(core::mem::take(&mut self.unspent));
+        self.find_addresses();
         Ok(())
     }
 
@@ -283,6 +307,9 @@ impl<P: Port> Link<P> {
         }
         self.regions.peer = mirror;
         self.peer.capabilities &= CARRIED;
+        if self.is_attached() {
+            self.find_addresses();
+        }
     }
 
     /// Where the report lies in the peer's region.
@@ -317,11 +344,18 @@ impl<P: Port> Link<P> {
         self.wake.arm(&self.regions.own, fifo::stamp(self.rx.count()), for_room)
     }
 
-    /// Rings if the peer awaits the slot with this stamp, or a report if there is none.
+    /// Rings if the peer awaits the slot with this stamp, or a report if there is none. Its
+    /// `header` is given if that has an address.
     #[cfg_attr(not(target_os = "none"), inline(always))]
-    fn notify(&mut self, stamp: Option<u32>) {
+    fn notify(&mut self, header: Option<Coherent>, stamp: Option<u32>) {
         // Firmware has no cheaper barrier for the first look, and goes straight to the second.
-        if P::PROFILE.compact || self.wake.peer_may_sleep(&self.regions) {
+        let may_sleep = P::PROFILE.compact
+            || match header {
+                Some(header) => wake::may_sleep(&header),
+                None => wake::may_sleep(&self.regions.peer),
+            };
+        if may_sleep {
+            core::hint::cold_path();
             self.ring_if_awaited(stamp);
         }
     }

@@ -5,11 +5,10 @@
 use core::mem::offset_of;
 use core::ptr::NonNull;
 
-use super::frame::BODY;
-use super::{Incoming, Link, LinkError, Port};
+use super::{Incoming, Link, LinkError, Port, Slot};
 use crate::fifo;
 use crate::layout::Report;
-use crate::memory::{Barrier, Coherent, Memory};
+use crate::memory::{Barrier, Memory};
 
 /// How many slots ahead a receiver fetches lines.
 const READ_AHEAD: u32 = 2;
@@ -33,48 +32,43 @@ impl<P: Port> Link<P> {
         let Some(slot) = self.rx.peek(&self.regions.peer) else { return Ok(None) };
         let (peer, slot_size) = (&self.regions.peer, self.rx.ring().slot_size as usize);
         if !P::PROFILE.compact {
-            self.read_ahead();
+            peer.prefetch(self.rx.ring().slot(self.rx.count().wrapping_add(READ_AHEAD)), false);
         }
-        Incoming::parse(Incoming::read_head(peer, slot), (peer, &self.peer), slot, slot_size)
-            .map(Some)
+        Incoming::parse((peer, &self.peer), slot, slot_size).map(Some)
     }
 
-    /// [`peek`](Self::peek) by address, for a sound frame that names no buffer. With it comes the
-    /// peer's region up to its end, against which no further read needs a check.
+    /// [`peek`](Self::peek) by address, for a sound frame that names no buffer, with its tag.
     ///
     /// # Safety
-    /// That is not used after the link has been dropped, or has been given another region.
+    /// The slot is not used after the link has been dropped, or has been given another region.
     #[cfg_attr(not(target_os = "none"), inline(always))]
-    pub(crate) unsafe fn peek_inline(&self) -> Option<(Incoming, Coherent<'static>)> {
-        let (ring, base) =
-            (self.rx.ring(), self.regions.peer.plain().filter(|_| self.is_attached())?.base());
-        let at = ring.slot(self.rx.count());
-        // SAFETY: attaching has checked that the slots are aligned, and lie within the region.
-        let (slot, up_to) = unsafe {
-            (Coherent::from_raw(base.add(at), BODY), |end| Coherent::from_raw(base, end))
-        };
-        self.rx.is_stamped(&slot, 0).then_some(())?;
-        self.read_ahead();
-        let head @ (control, _) = Incoming::read_head(&slot, 0);
-        Incoming::is_inline(control).then_some(())?;
-        let frame = Incoming::parse(head, (&slot, &self.peer), at, ring.slot_size as usize).ok()?;
-        Some((frame, up_to(at + BODY + frame.payload().len)))
+    pub(crate) unsafe fn peek_slot(&self) -> Option<(Slot, u64)> {
+        let slots = self.addresses()?.peer;
+        let stamp = slots.stamp(self.rx.count());
+        self.rx.is_stamped(&stamp, 0).then_some(())?;
+        // A frame has come, so this side may be behind.
+        slots.prefetch(&stamp, READ_AHEAD, 0, false);
+        slots.open(stamp)
     }
 
-    /// A frame has come, so this side may be behind.
+    /// Where the rest of a slot's body lies in the peer's region.
     #[inline]
-    fn read_ahead(&self) {
-        self.regions
-            .peer
-            .prefetch(self.rx.ring().slot(self.rx.count().wrapping_add(READ_AHEAD)), false);
+    pub(crate) fn offset_of(&self, slot: &Slot) -> usize {
+        let start = self.addresses().map_or(0, |it| it.peer.slot(0).base().addr().get());
+        slot.body().base().addr().get() - start + self.rx.ring().offset as usize
+    }
+
+    /// Whether the frame that was consumed last has ended a quarter of slots with an address.
+    #[inline]
+    pub(crate) fn is_at_quarter(&self) -> bool {
+        self.addresses().is_some_and(|it| it.peer.is_at_quarter(self.rx.count()))
     }
 
     /// The word that changes with the next frame, and what it holds until then. `None` if that
     /// frame has come, or the word cannot be reached by its address.
     #[inline]
     pub(crate) fn next_stamp(&self) -> Option<(NonNull<u32>, u32)> {
-        let at = self.rx.ring().slot(self.rx.count());
-        let word = self.regions.peer.plain()?.part(at as u32, 4)?;
+        let word = self.addresses().filter(|it| it.peer.hold(0, 0))?.peer.stamp(self.rx.count());
         let seen = word.load(0);
         (seen != fifo::stamp(self.rx.count())).then(|| (word.base().cast(), seen))
     }
@@ -100,12 +94,13 @@ impl<P: Port> Link<P> {
 
     #[cfg_attr(not(target_os = "none"), inline(always))]
     fn advance(&mut self) -> bool {
-        if !self.is_same_session() {
-            return false;
-        }
+        self.is_same_session().then(|| self.rx.advance()).is_some()
+    }
+
+    /// The same for a slot with an address, whose region serves only one session.
+    #[inline]
+    pub(crate) fn consume_slot(&mut self, _: &Slot) {
         self.rx.advance();
-        self.wake.count_frame(&self.regions.own);
-        true
     }
 
     /// How many consumed frames the peer has not been told of.
@@ -118,9 +113,14 @@ impl<P: Port> Link<P> {
     /// Gives the peer its slots and buffers back, and wakes it if it waits for room.
     #[inline]
     pub fn report(&mut self) {
+        self.wake.note_run(&self.regions.own, self.rx.count());
+        if let Some((consumed, header)) = self.addresses().and_then(|it| it.words()) {
+            self.rx.report(&consumed, 0);
+            return self.notify(Some(header), None);
+        }
         let at = self.own.report as usize + offset_of!(Report, consumed);
         self.rx.report(&self.regions.own, at);
-        self.notify(None);
+        self.notify(None, None);
     }
 
     /// Lets the peer spend credit up to this count. Follow it with a [`report`](Self::report).
@@ -161,8 +161,13 @@ impl<P: Port> Link<P> {
 
     /// Whether all that was pulled before this call is sound, given that `seen` revocations have
     /// been read from the FIFO.
+    #[inline]
     #[doc(hidden)]
     pub fn offers_stand(&self, seen: u32) -> bool {
+        if let Some(report) = self.addresses().and_then(|it| it.peer_report()) {
+            report.barrier(Barrier::Acquire);
+            return report.load(offset_of!(Report, revoked)) == seen;
+        }
         self.regions.peer.barrier(Barrier::Acquire);
         self.peer_report(offset_of!(Report, revoked)) == seen && self.is_same_session()
     }

@@ -3,8 +3,6 @@
 //! Each check for room answers from private state while it can, and reads the peer's report only
 //! before it says no.
 
-#![allow(unsafe_code)]
-
 use core::mem::offset_of;
 
 use zerocopy::IntoBytes;
@@ -13,7 +11,7 @@ use super::frame::BODY;
 use super::{Buffer, Head, LINE, Link, LinkError, Port, Protocol, Violation, out_of_line};
 use crate::fifo;
 use crate::layout::{BufferRef, Capabilities, Flags, MAX_CREDIT, Report};
-use crate::memory::{Barrier, Coherent, Memory, Packer};
+use crate::memory::{Barrier, Memory, Packer, fits};
 use crate::trace::trace;
 
 /// Bytes to send, in one piece or several.
@@ -112,6 +110,7 @@ impl<P: Port> Link<P> {
     #[doc(hidden)]
     pub fn has_slot(&mut self) -> bool {
         self.tx.free() != 0 || {
+            core::hint::cold_path();
             self.refresh();
             self.tx.free() != 0
         }
@@ -187,13 +186,38 @@ impl<P: Port> Link<P> {
                 || self.take_buffer().map(|buffer| self.give_back(buffer)).is_some())
     }
 
+    /// Whether such a frame can go in a slot that has an address, and `cost` be paid, without a look
+    /// at the peer's report. After this check the compiler drops all others from [`send`](Self::send).
+    #[inline]
+    pub(crate) fn has_room_at_hand(&self, records: usize, len: usize, cost: usize) -> bool {
+        self.fits_by_address(records, len) && self.tx.free() != 0 && self.unspent as usize >= cost
+    }
+
+    #[inline]
+    fn fits_by_address(&self, records: usize, len: usize) -> bool {
+        self.addresses().is_some_and(|it| it.own.hold(records, len))
+    }
+
+    /// Whether a slot holds so many bytes of records and of payload.
+    #[inline]
+    fn fits_slot(&self, records: usize, len: usize) -> bool {
+        self.fits_by_address(records, len)
+            || fits(BODY + records, len, self.tx.ring().slot_size as usize)
+    }
+
     /// Sends a frame of records only, if a slot is free. `records` must fit a slot's body.
     #[inline]
     #[doc(hidden)]
     pub fn send_records(&mut self, head: Head, records: &[u8]) -> bool {
-        let room = records.len() <= self.inline_limit() && self.has_slot();
+        self.send_after(head, &[], records)
+    }
+
+    /// The same, with `first` ahead of them.
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    pub(crate) fn send_after(&mut self, head: Head, first: &[u8], records: &[u8]) -> bool {
+        let room = self.has_slot() && self.fits_slot(first.len(), records.len());
         if room {
-            self.emit(head, &[], records, 0, records.len());
+            self.emit(head, first, records, 0, records.len());
         }
         room
     }
@@ -212,7 +236,7 @@ impl<P: Port> Link<P> {
         if !self.has_slot() {
             return false;
         }
-        if (BODY + records.len()).saturating_add(len) > self.tx.ring().slot_size as usize {
+        if !self.fits_slot(records.len(), len) {
             let mut inject = move || self.inject(head, records, source, offset, len);
             return if P::PROFILE.compact { inject() } else { out_of_line(inject) };
         }
@@ -307,36 +331,28 @@ impl<P: Port> Link<P> {
         len: usize,
     ) {
         trace!("frame {} out: kind {}, tag {}", self.tx.count(), head.kind, head.tag);
-        let (ring, count, size) = (*self.tx.ring(), self.tx.count(), BODY + records.len() + len);
-        let (own, at, stamp) = (&self.regions.own, ring.slot(count), fifo::stamp(count));
-        // SAFETY: `new` has checked that the slots are aligned, and lie within the region.
-        // A slot ends with a whole word, so rounding up stays within it.
-        let slot = |own: Coherent| unsafe {
-            let words = size.next_multiple_of(4);
-            core::hint::assert_unchecked(size <= words);
-            Coherent::from_raw(own.base().add(at), words)
+        let (count, stamp) = (self.tx.count(), fifo::stamp(self.tx.count()));
+        let Some((slot, slots, header)) =
+            self.addresses().and_then(|it| it.own_slot(count, records.len(), len))
+        else {
+            let mut by_offset = move || {
+                let slot = (&self.regions.own, self.tx.ring().slot(count));
+                write_frame(slot, (head, records), (source, offset, len), stamp);
+                self.tx.advance();
+                self.notify(None, Some(stamp));
+            };
+            return if P::PROFILE.compact { by_offset() } else { out_of_line(by_offset) };
         };
-        match own.plain().filter(|_| !P::PROFILE.compact).map(slot) {
-            _ if P::PROFILE.compact => {
-                write_frame((own, at), (head, records), (source, offset, len), stamp);
+        // Stores leave in order, so in a run of sends each would wait for its own line.
+        if self.tx.free() > WRITE_AHEAD {
+            slots.prefetch(&slot, WRITE_AHEAD, 0, true);
+            if BODY + records.len() + len > LINE {
+                slots.prefetch(&slot, WRITE_AHEAD, LINE, true);
             }
-            Some(slot) => {
-                // Stores leave in order, so in a run of sends each would wait for its own line.
-                if self.tx.free() > WRITE_AHEAD {
-                    let ahead = ring.slot(count.wrapping_add(WRITE_AHEAD));
-                    own.prefetch(ahead, true);
-                    if size > LINE {
-                        own.prefetch(ahead + LINE, true);
-                    }
-                }
-                write_frame((&slot, 0), (head, records), (source, offset, len), stamp);
-            }
-            None => out_of_line(move || {
-                write_frame((own, at), (head, records), (source, offset, len), stamp)
-            }),
         }
+        write_frame((&slot, 0), (head, records), (source, offset, len), stamp);
         self.tx.advance();
-        self.notify(Some(stamp));
+        self.notify(Some(header), Some(stamp));
     }
 
     /// Says that this side has now revoked `total` offers. A pull that the peer finishes after this

@@ -45,12 +45,9 @@ impl Survey {
                 break;
             }
             self.slots += 1;
-            if let Ok(Incoming { head, .. }) = Incoming::parse(
-                Incoming::read_head(region, slot),
-                (region, &layout),
-                slot,
-                ring.slot_size as usize,
-            ) {
+            if let Ok(Incoming { head, .. }) =
+                Incoming::parse((region, &layout), slot, ring.slot_size as usize)
+            {
                 self.buffers += u32::from(head.flags.contains(Flags::BUFFER));
                 if head.kind == KIND_WANT {
                     self.wanted = head.tag.min(u32::MAX.into()) as u32;

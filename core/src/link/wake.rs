@@ -23,10 +23,17 @@ const ROOM: usize = offset_of!(Header, room);
 /// How many frames must come without a sleep before a side says that it polls.
 const POLLING_RUN: u8 = 16;
 
+/// Whether the peer with this header may be asleep, just after a slot or a report was published.
+#[inline]
+pub(super) fn may_sleep(header: &impl Memory) -> bool {
+    header.barrier(Barrier::Compiler);
+    header.load(WAKE) != WAKE_POLLING
+}
+
 pub(super) struct Wake<P> {
     sleep: Sleep,
-    /// Frames to go until this side says that it polls, or 0.
-    run: u8,
+    /// The low bits of the stamp that it awaited when it was last armed.
+    armed_at: u8,
     polling: bool,
     room: u32,
     /// The peer's `room` when it was last rung for it.
@@ -36,7 +43,7 @@ pub(super) struct Wake<P> {
 
 impl<P: Port> Wake<P> {
     pub const fn new(sleep: Sleep) -> Self {
-        Self { sleep, run: 0, polling: false, room: 0, rung_room: 0, port: PhantomData }
+        Self { sleep, armed_at: 0, polling: false, room: 0, rung_room: 0, port: PhantomData }
     }
 
     #[inline]
@@ -70,26 +77,22 @@ impl<P: Port> Wake<P> {
         if !Self::MAY_POLL {
             return false;
         }
-        self.run = if self.sleep() == Sleep::WithTimer { POLLING_RUN } else { 0 };
+        self.armed_at = awaited as u8;
         core::mem::take(&mut self.polling)
     }
 
-    #[cfg_attr(not(target_os = "none"), inline(always))]
-    pub fn count_frame(&mut self, own: &impl Memory) {
-        if Self::MAY_POLL && self.run != 0 {
-            self.run -= 1;
-            if self.run == 0 {
-                self.polling = true;
-                own.store(WAKE, WAKE_POLLING);
-            }
+    /// Says that this side polls, if it has come to the count `next` in a run without a sleep.
+    #[inline]
+    pub fn note_run(&mut self, own: &impl Memory, next: u32) {
+        if Self::MAY_POLL
+            && !self.polling
+            && self.sleep() == Sleep::WithTimer
+            && (next as u8).wrapping_sub(self.armed_at) >= POLLING_RUN
+        {
+            core::hint::cold_path();
+            self.polling = true;
+            own.store(WAKE, WAKE_POLLING);
         }
-    }
-
-    /// Whether the peer may be asleep, just after a slot or a report was published.
-    #[cfg_attr(not(target_os = "none"), inline(always))]
-    pub fn peer_may_sleep(&self, regions: &Regions<impl Memory>) -> bool {
-        regions.own.barrier(Barrier::Compiler);
-        regions.peer.load(WAKE) != WAKE_POLLING
     }
 
     /// Whether to ring for the slot with this stamp, or for a report if there is none.

@@ -73,8 +73,8 @@ impl<'a> Coherent<'a> {
 
     #[inline]
     fn with_word<T: Default>(&self, at: usize, access: impl FnOnce(&AtomicU32) -> T) -> T {
-        // SAFETY: the word is aligned, and within the memory that the constructor was promised.
         if at | 3 < self.size {
+            // SAFETY: the word is aligned, and within the memory that the constructor was promised.
             access(unsafe { self.base.add(at & !3).cast().as_ref() })
         } else {
             T::default()
@@ -114,35 +114,39 @@ impl Memory for Coherent<'_> {
         if cfg!(target_os = "none") { Barrier::system() } else { barrier.between_cores() }
     }
 
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[cfg_attr(target_os = "none", inline)]
     fn read(&self, at: usize, to: &mut [u8]) {
         if fits(at, to.len(), self.size) {
             // SAFETY: the source is within the region, which no `&mut` slice overlaps.
-            unsafe { copy_as::<true, false>(self.base.add(at).as_ptr(), to.as_mut_ptr(), to.len()) }
+            unsafe { copy_as::<true>(self.base.add(at).as_ptr(), to.as_mut_ptr(), to.len()) }
         }
     }
 
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[cfg_attr(target_os = "none", inline)]
     fn write(&self, at: usize, from: &[u8]) {
         if fits(at, from.len(), self.size) {
             // SAFETY: the target is within the region, which no slice of bytes overlaps.
-            unsafe { copy_as::<false, true>(from.as_ptr(), self.base.add(at).as_ptr(), from.len()) }
+            unsafe { copy_as::<false>(from.as_ptr(), self.base.add(at).as_ptr(), from.len()) }
         }
     }
 
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[cfg_attr(target_os = "none", inline)]
     unsafe fn read_raw(&self, at: usize, to: *mut [u8]) {
         if fits(at, to.len(), self.size) {
             // SAFETY: the source is within the region, and the caller vouches for the target.
-            unsafe { copy(self.base.add(at).as_ptr(), to.cast(), to.len()) }
+            unsafe { copy_as::<true>(self.base.add(at).as_ptr(), to.cast(), to.len()) }
         }
     }
 
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[cfg_attr(target_os = "none", inline)]
     unsafe fn write_raw(&self, at: usize, from: *const [u8]) {
         if fits(at, from.len(), self.size) {
             // SAFETY: the target is within the region, and the caller vouches for the source.
-            unsafe { copy(from.cast(), self.base.add(at).as_ptr(), from.len()) }
+            unsafe { copy_as::<true>(from.cast(), self.base.add(at).as_ptr(), from.len()) }
         }
     }
 
@@ -176,44 +180,56 @@ pub fn prefetch(address: usize, write: bool) {
 
 /// Copies bytes that a peer or another thread may be writing meanwhile.
 ///
-/// That would be a data race if the optimiser knew of the copy, and it could replace a later use of
-/// the result by a second read of the source. So it sees only volatile accesses, or a call
-/// whose target it does not know.
+/// If the optimiser knew of the copy, it could replace a later use of the result by a second read
+/// of the source. So it sees only volatile reads, or a call whose target it does not know.
 ///
 /// # Safety
 /// Both ranges are mapped and do not overlap.
 #[inline]
 pub unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
     // SAFETY: the caller makes the same promise.
-    unsafe { copy_as::<true, true>(from, to, len) }
+    unsafe { copy_as::<true>(from, to, len) }
 }
 
-/// The same, where only the source or only the target may be shared. The other can stay in a register.
+/// The same. A source that is not `SHARED` can stay in a register.
 #[cfg_attr(not(target_os = "none"), inline(always))]
-unsafe fn copy_as<const FROM: bool, const TO: bool>(from: *const u8, to: *mut u8, len: usize) {
-    #[repr(C, packed)]
-    #[derive(Clone, Copy)]
-    struct Unaligned(u64);
+unsafe fn copy_as<const SHARED: bool>(from: *const u8, to: *mut u8, len: usize) {
+    /// Moves one `T` at each offset.
+    #[inline(always)]
+    unsafe fn each<T: Copy, const SHARED: bool, const N: usize>(
+        (from, to): (*const u8, *mut u8),
+        offsets: [usize; N],
+    ) {
+        #[repr(C, packed)]
+        struct Unaligned<T>(T);
+        for at in offsets {
+            // SAFETY: the caller vouches for so many bytes.
+            unsafe {
+                let (from, to) = (from.add(at).cast::<Unaligned<T>>(), to.add(at).cast());
+                core::ptr::write(to, if SHARED { from.read_volatile() } else { from.read() });
+            }
+        }
+    }
 
     // SAFETY: each branch stays within `len` bytes of both pointers, and the assembly is empty.
     unsafe {
-        let word = |at| {
-            let (from, to) = (from.add(at).cast::<Unaligned>(), to.add(at).cast::<Unaligned>());
-            let word = if FROM { from.read_volatile() } else { from.read() };
-            if TO { to.write_volatile(word) } else { to.write(word) }
-        };
         // A call would cost more than the small copies that decide latency.
         if WIDE && len == 8 {
-            return word(0);
+            return each::<u64, SHARED, 1>((from, to), [0]);
         }
         core::hint::cold_path();
         match len {
-            9..=16 if WIDE => [0, len - 8].into_iter().for_each(word),
-            17..=32 if WIDE => [0, 8, len - 16, len - 8].into_iter().for_each(word),
+            1 if WIDE => each::<u8, SHARED, 1>((from, to), [0]),
+            4..=7 if WIDE => each::<u32, SHARED, 2>((from, to), [0, len - 4]),
+            9..=16 if WIDE => each::<u64, SHARED, 2>((from, to), [0, len - 8]),
+            17..=32 if WIDE => each::<u64, SHARED, 4>((from, to), [0, 8, len - 16, len - 8]),
             0 => {}
             _ => {
                 let mut routine = core::ptr::copy_nonoverlapping as unsafe fn(*const u8, _, _);
-                asm!("/* {} */", inout(reg) routine, options(pure, nomem, nostack, preserves_flags));
+                #[allow(clippy::pointers_in_nomem_asm_block)] // It only passes through.
+                {
+                    asm!("/* {} */", inout(reg) routine, options(pure, nomem, nostack, preserves_flags));
+                }
                 routine(from, to, len);
             }
         }

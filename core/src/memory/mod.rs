@@ -116,5 +116,5 @@ pub struct Regions<M> {
 /// Whether `len` bytes at `at` lie within `size`.
 #[inline]
 pub(crate) const fn fits(at: usize, len: usize, size: usize) -> bool {
-    len <= size && at <= size - len
+    matches!(at.checked_add(len), Some(end) if end <= size)
 }

@@ -24,8 +24,7 @@ use crate::layout::{
     FLAG_ACTIVE, FLAG_REMOTE_DATA, FLAG_TAGGED, Flags, KIND_MESSAGE, KIND_MORE, KIND_START,
     KIND_STOP, MESSAGE_COST,
 };
-use crate::link::{Head, Incoming, Link, LinkError, Port, Source};
-use crate::memory::Memory;
+use crate::link::{Head, Link, Port, Source};
 
 /// What a message carries beside its payload.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -98,13 +97,11 @@ impl Label {
         if self.has(FLAG_REMOTE_DATA) { Some(self.data) } else { None }
     }
 
-    /// Reads the label of a frame that begins a message.
-    #[cfg_attr(not(target_os = "none"), inline(always))]
-    pub fn read(frame: &mut Incoming, peer: &impl Memory) -> Result<Self, LinkError> {
-        let flags = frame.head.flags.bits() & (FLAG_TAGGED | FLAG_REMOTE_DATA | FLAG_ACTIVE);
-        let tag = if flags & FLAG_TAGGED != 0 { frame.head.tag } else { 0 };
-        let data = if flags & FLAG_REMOTE_DATA != 0 { frame.record(peer)? } else { 0 };
-        Ok(Self { tag, data, flags: flags.into() })
+    /// The label of a frame with these flags and this tag. `data` is 0 unless it has any.
+    #[inline]
+    pub(crate) fn of_frame(flags: Flags, tag: u64, data: u64) -> Self {
+        let flags = flags.bits() & (FLAG_TAGGED | FLAG_REMOTE_DATA | FLAG_ACTIVE);
+        Self { tag: if flags & FLAG_TAGGED != 0 { tag } else { 0 }, data, flags: flags.into() }
     }
 
     /// `TAGGED`, `REMOTE_DATA` and `ACTIVE`, as in a frame.
@@ -122,6 +119,13 @@ impl Label {
     #[inline]
     pub(crate) fn records(&self) -> &[u8] {
         if self.has(FLAG_REMOTE_DATA) { self.data.as_bytes() } else { &[] }
+    }
+
+    /// Calls `with` on the [`records`](Self::records). Only its data then has to be in memory.
+    #[inline(always)]
+    pub(crate) fn with_records<T>(self, with: impl FnOnce(&[u8]) -> T) -> T {
+        let data = self.data;
+        with(if self.has(FLAG_REMOTE_DATA) { data.as_bytes() } else { &[] })
     }
 
     /// The longest payload that goes in one frame with this label.
@@ -145,11 +149,12 @@ pub fn send_whole<P: Port, S: Source + ?Sized>(
     source: &S,
 ) -> bool {
     let (len, cost) = (source.size(), cost(source.size()));
-    // A copy, so that the label itself need not be in memory.
-    let data = label.data;
-    let records = if label.has(FLAG_REMOTE_DATA) { data.as_bytes() } else { &[] };
-    let sent =
-        link.credit(cost) == cost && link.send(label.head(KIND_MESSAGE), records, source, 0, len);
+    let head = label.head(KIND_MESSAGE);
+    let sent = link.credit(cost) == cost
+        && label.with_records(
+            #[inline(always)]
+            |records| link.send(head, records, source, 0, len),
+        );
     if sent {
         link.spend(cost);
     }

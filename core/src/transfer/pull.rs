@@ -27,8 +27,42 @@ pub(crate) const fn can_pull<P: Port>() -> bool {
 pub enum Remote {
     /// In the sender's private memory. Without spans, it cannot be pulled.
     Private(heapless::Vec<Span, { Spans::MAX }, u8>),
-    /// In memory that this side can map: the segment with this name, or else the sender's region.
-    Shared { segment: Option<u64>, offset: u64, viewable: bool },
+    Shared {
+        at: Mapped,
+        viewable: bool,
+    },
+}
+
+/// A place that this side can map: in the segment with this name, or else in the sender's region.
+#[derive(Clone, Copy, Debug)]
+pub struct Mapped {
+    pub segment: Option<u64>,
+    pub offset: u64,
+}
+
+impl Mapped {
+    pub fn protocol(&self) -> Protocol {
+        if self.segment.is_some() { Protocol::Segment } else { Protocol::Loan }
+    }
+
+    #[inline]
+    fn memory<'l, P: Port>(&self, link: &'l mut Link<P>) -> Option<&'l P::Memory> {
+        match self.segment {
+            _ if !P::PROFILE.has(Capabilities::LOANS | Capabilities::SEGMENTS) => None,
+            Some(name) => link.port_mut().segment(name, false),
+            None => Some(&link.regions().peer),
+        }
+    }
+
+    /// The `len` bytes there, if they can be read in place.
+    #[inline]
+    pub fn bytes<'l, P: Port>(
+        &self,
+        link: &'l mut Link<P>,
+        len: u64,
+    ) -> Option<Bytes<'l, P::Memory>> {
+        Bytes::new(self.memory(link)?, self.offset, len)
+    }
 }
 
 impl Remote {
@@ -45,33 +79,18 @@ impl Remote {
         match self {
             _ if !self.is_pullable() => Protocol::Sar,
             Self::Private(_) => Protocol::PeerCopy,
-            Self::Shared { segment: None, .. } => Protocol::Loan,
-            Self::Shared { segment: Some(_), .. } => Protocol::Segment,
+            Self::Shared { at, .. } => at.protocol(),
         }
     }
 
-    /// The shared memory that holds it, and where it starts there.
+    /// Where its `len` bytes lie, if they may and can be read in place. They are then fetched.
     #[inline]
-    fn locate<'l, P: Port>(&self, link: &'l mut Link<P>) -> Option<(&'l P::Memory, u64)> {
-        match *self {
-            _ if !P::PROFILE.has(Capabilities::LOANS | Capabilities::SEGMENTS) => None,
-            Self::Shared { segment: Some(name), offset, .. } => {
-                Some((link.port_mut().segment(name, false)?, offset))
-            }
-            Self::Shared { segment: None, offset, .. } => Some((&link.regions().peer, offset)),
-            Self::Private(_) => None,
-        }
-    }
-
-    /// Its `len` bytes, if they may and can be read in place.
-    #[inline]
-    pub fn bytes<'l, P: Port>(
-        &self,
-        link: &'l mut Link<P>,
-        len: u64,
-    ) -> Option<Bytes<'l, P::Memory>> {
-        let viewable = matches!(self, Self::Shared { viewable: true, .. });
-        self.locate(link).filter(|_| viewable).and_then(|(memory, at)| Bytes::new(memory, at, len))
+    pub fn viewable<P: Port>(&self, link: &mut Link<P>, len: u64) -> Option<Mapped> {
+        let &Self::Shared { at, viewable: true } = self else { return None };
+        // Both come together with what the user reads first, and not one after the other.
+        at.bytes(link, len)?.prefetch();
+        link.read_revoked_ahead();
+        Some(at)
     }
 }
 
@@ -163,7 +182,8 @@ impl Pull {
 
     /// Copies the next bytes from shared memory, and returns how many.
     fn copy_shared<P: Port>(&self, link: &mut Link<P>, to: &mut Spans) -> Option<usize> {
-        let (memory, at) = self.from.locate(link)?;
+        let Remote::Shared { at, .. } = self.from else { return None };
+        let (memory, at) = (at.memory(link)?, at.offset);
         let at = usize::try_from(at).ok().filter(|&at| fits(at, self.left.end, memory.size()))?;
         let len = self.left.len().min(SEGMENT_BURST);
         to.copy_from(self.left.start, len, memory, at + self.left.start);

@@ -133,6 +133,12 @@ impl Spans {
         if let [bytes] = self.parts[..] { Some(Raw(bytes)) } else { None }
     }
 
+    /// The first `len` bytes, if they lie in one piece.
+    #[inline]
+    pub(crate) fn first(&self, len: usize) -> Option<Raw> {
+        within(*self.parts.first()?, 0, len).map(Raw)
+    }
+
     /// The buffers.
     #[inline]
     pub fn parts(&self) -> &[*mut [u8]] {
@@ -185,14 +191,6 @@ impl Spans {
 #[derive(Clone, Copy)]
 pub(crate) struct Raw(*mut [u8]);
 
-impl From<Raw> for Spans {
-    #[inline]
-    fn from(Raw(bytes): Raw) -> Self {
-        // SAFETY: it was promised to a list already.
-        unsafe { Self::one(bytes) }
-    }
-}
-
 impl Source for Raw {
     #[inline]
     fn size(&self) -> usize {
@@ -203,6 +201,21 @@ impl Source for Raw {
     fn copy_to(&self, offset: usize, len: usize, region: &impl Memory, at: usize) {
         // SAFETY: the list's constructor was promised this buffer.
         within(self.0, offset, len).inspect(|&bytes| unsafe { region.write_raw(at, bytes) });
+    }
+}
+
+impl Sink for Raw {
+    #[inline]
+    fn capacity(&self) -> usize {
+        self.0.len()
+    }
+
+    #[inline(always)]
+    fn copy_from(&mut self, offset: usize, len: usize, region: &impl Memory, at: usize) {
+        if let Some(room) = within(self.0, offset, len) {
+            // SAFETY: the list's constructor was promised this buffer for writing.
+            unsafe { region.read_raw(at, room) }
+        }
     }
 }
 

@@ -57,7 +57,7 @@ impl<P: AnyPort, L: Lock, const LINKS: usize> Endpoint<'_, P, L, LINKS> {
         // SAFETY: the caller makes the same promise.
         let (to, spans) = (to.into(), unsafe { Spans::one(message) });
         self.act(|state| match state.core.link(to.peer())?.port().locate(message) {
-            Some(place) => state.core.post_from_segment(to, spans, place, true),
+            Some(place) => state.core.post_from_segment(to, spans, |_| Some(place), true),
             None => state.core.post_send(to, spans),
         })
     }

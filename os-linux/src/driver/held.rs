@@ -3,6 +3,8 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use transom_core::link::out_of_line;
+
 use crate::transport::port::Core;
 use crate::transport::segment::Passed;
 use crate::{OpId, PeerId, View};
@@ -19,11 +21,14 @@ pub(crate) struct Hold {
     pub passed: Option<Arc<Passed>>,
 }
 
-impl From<Vec<u8>> for Hold {
-    #[inline]
-    fn from(buffer: Vec<u8>) -> Self {
-        Self { buffer, segment: None, passed: None }
+impl Hold {
+    fn is_empty(&self) -> bool {
+        self.buffer.capacity() == 0 && self.segment.is_none() && self.passed.is_none()
     }
+}
+
+fn vacant() -> (OpId, Hold) {
+    (OpId::from_bits(u64::MAX), Hold::default())
 }
 
 /// Something whose address has been given out, so that its memory must stay mapped.
@@ -35,8 +40,8 @@ pub(crate) enum Pinned {
 
 #[derive(Default)]
 pub(crate) struct Held {
-    /// By their index.
-    ops: Vec<Option<(OpId, Hold)>>,
+    /// By their index. A place that holds nothing may have any id.
+    ops: Vec<(OpId, Hold)>,
     /// Whether any of those may end without a completion.
     silent: bool,
     /// By their index.
@@ -48,20 +53,25 @@ impl Held {
     /// Gets and touches the memory for so many operations and keys.
     pub fn preallocate(&mut self, ops: usize, keys: usize) -> Option<()> {
         self.ops.try_reserve_exact(ops).and(self.keys.try_reserve_exact(keys)).ok()?;
-        self.ops.resize_with(ops, || None);
+        self.ops.resize_with(ops, vacant);
         // `sweep` looks only at as many as have been used.
         self.ops.clear();
         self.keys.resize_with(keys, Hold::default);
         Some(())
     }
 
-    #[inline]
-    pub fn keep(&mut self, op: OpId, hold: Hold, silent: bool) {
+    /// The place for what an operation needs, which holds nothing.
+    #[inline(always)]
+    pub fn keep(&mut self, op: OpId, silent: bool) -> &mut Hold {
         if self.ops.len() <= op.index() {
-            self.ops.resize_with(op.index() + 1, || None);
+            out_of_line(|| self.ops.resize_with(op.index() + 1, vacant));
         }
-        self.ops[op.index()] = Some((op, hold));
-        self.silent |= silent;
+        let (id, held) = &mut self.ops[op.index()];
+        if self.silent {
+            *held = Hold::default();
+        }
+        (*id, self.silent) = (op, self.silent | silent);
+        held
     }
 
     #[inline]
@@ -72,15 +82,18 @@ impl Held {
     }
 
     pub fn buffer(&self, op: OpId) -> Option<&[u8]> {
-        let (_, hold) = self.ops.get(op.index())?.as_ref().filter(|(held, _)| *held == op)?;
+        let (_, hold) = self.ops.get(op.index()).filter(|(held, _)| *held == op)?;
         Some(&hold.buffer)
     }
 
     /// Lets go of what a completed operation held, and returns its buffer.
     #[inline(always)]
     pub fn take(&mut self, op: OpId) -> Vec<u8> {
-        match self.ops.get_mut(op.index()).and_then(Option::take) {
-            Some((held, hold)) if held == op => hold.buffer,
+        match self.ops.get_mut(op.index()) {
+            Some((id, held)) if *id == op => {
+                (held.segment, held.passed) = (None, None);
+                std::mem::take(&mut held.buffer)
+            }
             _ => Vec::new(),
         }
     }
@@ -88,8 +101,13 @@ impl Held {
     /// Lets go of what the operations held that have succeeded silently.
     pub fn sweep(&mut self, core: &Core) {
         if self.silent {
-            self.ops.iter_mut().for_each(|entry| _ = entry.take_if(|(op, _)| core.is_over(*op)));
-            self.silent = self.ops.iter().any(Option::is_some);
+            self.silent = false;
+            for (op, held) in self.ops.iter_mut().filter(|(_, held)| !held.is_empty()) {
+                match core.is_over(*op) {
+                    true => *held = Hold::default(),
+                    false => self.silent = true,
+                }
+            }
         }
     }
 }

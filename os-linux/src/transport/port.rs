@@ -92,9 +92,23 @@ pub(crate) trait Medium: Any + Send {
     }
 }
 
-/// A link's way to its counters, which lie where an inspector can see them.
-#[derive(Default)]
-pub(crate) struct Tally(pub Option<NonNull<Counters>>);
+/// A link's way to its counters. They lie where an inspector can see them, or else in a spare place.
+pub(crate) struct Tally {
+    counters: NonNull<Counters>,
+    spare: Vec<Counters>,
+}
+
+impl Tally {
+    fn new() -> Self {
+        let mut new = Self { counters: NonNull::dangling(), spare: vec![Counters::default()] };
+        new.move_to(None);
+        new
+    }
+
+    pub fn move_to(&mut self, place: Option<NonNull<Counters>>) {
+        self.counters = place.unwrap_or_else(|| NonNull::from_mut(&mut self.spare[0]));
+    }
+}
 
 // SAFETY: it moves with the endpoint that holds both the link and the counters.
 unsafe impl Send for Tally {}
@@ -110,7 +124,7 @@ pub(crate) struct Port {
 impl Port {
     pub fn new(path: PeerPath, medium: impl Medium) -> Self {
         let filler = (path == PeerPath::SharedMemory).then(Box::default);
-        Self { medium: Box::new(medium), path, tally: Tally::default(), filler }
+        Self { medium: Box::new(medium), path, tally: Tally::new(), filler }
     }
 
     /// The medium, for the transport that has made it.
@@ -136,7 +150,7 @@ impl link::Port for Port {
     fn counters(&mut self) -> Option<&mut Counters> {
         // SAFETY: only the core counts, and only for a live peer, whose counters these are. They
         // outlive the core, and no other reference to them is held while it runs.
-        self.tally.0.map(|mut counters| unsafe { counters.as_mut() })
+        Some(unsafe { self.tally.counters.as_mut() })
     }
 
     fn commit(&mut self, offset: usize, len: usize) -> bool {
@@ -158,6 +172,7 @@ impl link::Port for Port {
         self.medium.expose(bytes)
     }
 
+    #[inline]
     fn segment(&mut self, name: u64, write: bool) -> Option<&Memory> {
         self.medium.segment(name, write)
     }

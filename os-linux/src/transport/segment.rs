@@ -87,6 +87,11 @@ pub(crate) struct Passed {
 }
 
 impl Passed {
+    #[inline]
+    pub fn is_of(&self, segment: &Arc<Backing>) -> bool {
+        self.segment.as_ptr() == Arc::as_ptr(segment)
+    }
+
     pub fn new(name: u64, segment: &Arc<Backing>) -> Self {
         Self { name, segment: Arc::downgrade(segment), _access: None }
     }
@@ -157,11 +162,6 @@ impl<A> Segment<A> {
         copy(unsafe { Coherent::from_raw(mapping.base(), mapping.len()) });
     }
 
-    /// Fills `to` from `offset` on. Panics if the segment is too short.
-    pub fn read(&self, offset: usize, to: &mut [u8]) {
-        self.copy(offset, to.len(), false, |memory| memory.read(offset, to));
-    }
-
     /// Where its bytes lie, for the raw calls.
     pub fn as_non_null(&self) -> NonNull<[u8]> {
         NonNull::slice_from_raw_parts(self.backing.mapping.base(), self.backing.mapping.len())
@@ -193,6 +193,11 @@ impl Segment<Writable> {
         Self::import(file, true)
     }
 
+    /// Fills `to` from `offset` on. Panics if the segment is too short.
+    pub fn read(&self, offset: usize, to: &mut [u8]) {
+        self.copy(offset, to.len(), false, |memory| memory.read(offset, to));
+    }
+
     /// Copies `from` to `offset` and on. Panics if the segment is too short.
     pub fn write(&self, offset: usize, from: &[u8]) {
         self.copy(offset, from.len(), true, |memory| memory.write(offset, from));
@@ -207,6 +212,11 @@ impl Segment<Imported> {
     /// breaks the protocol from writing.
     pub fn from_fd_read_only(file: OwnedFd) -> Result<Self, SetupError> {
         Self::import(file, false)
+    }
+
+    /// Fills `to` from `offset` on. Panics if the segment is too short.
+    pub fn read(&self, offset: usize, to: &mut [u8]) {
+        self.copy(offset, to.len(), false, |memory| memory.read(offset, to));
     }
 }
 

@@ -115,7 +115,8 @@ pub fn run(mut script: Script) {
 
 fn run_as<const HOST: bool>(mut script: Script) {
     let geometries = [(); 2].map(|()| geometry(&mut script));
-    let [own, lying] = geometries.map(|geometry| Region::new(geometry.region_size()));
+    let [mut own, mut lying] = geometries.map(|geometry| Region::new(geometry.region_size()));
+    (own.is_plain, lying.is_plain) = (script.flag(), script.flag());
     let looped = Region::new(geometries[0].region_size());
     let mut links = [
         open::<HOST>(geometries[0], &own, &lying, script.flag()),

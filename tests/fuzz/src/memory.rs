@@ -25,6 +25,8 @@ struct Lie {
 pub struct Region {
     words: Rc<[AtomicU32]>,
     lies: Rc<RefCell<VecDeque<Lie>>>,
+    /// Whether slots are read by their address, and so get no lies but those that have lasted.
+    pub is_plain: bool,
 }
 
 /// A geometry so small that a short script fills it.
@@ -40,7 +42,11 @@ pub fn geometry(script: &mut Script) -> Geometry {
 
 impl Region {
     pub fn new(size: u32) -> Self {
-        Self { words: (0..size / 4).map(|_| AtomicU32::new(0)).collect(), lies: Rc::default() }
+        Self {
+            words: (0..size / 4).map(|_| AtomicU32::new(0)).collect(),
+            lies: Rc::default(),
+            is_plain: false,
+        }
     }
 
     pub fn plan_lie(&self, script: &mut Script) {
@@ -100,9 +106,8 @@ impl Memory for Region {
         self.checked(at, from.len()).write(at, from);
     }
 
-    /// Slots are then read by their address, and so get no lies but those that have lasted.
     fn plain(&self) -> Option<Coherent<'_>> {
-        self.coherent().filter(|_| self.lies.borrow().is_empty())
+        self.coherent().filter(|_| self.is_plain)
     }
 
     fn coherent(&self) -> Option<Coherent<'_>> {

@@ -168,7 +168,9 @@ impl<'s, const HOST: bool> Side<'s, HOST> {
             }
             11 => {
                 let (to, place) = (self.to(script), SegmentRef { segment: SEGMENT, offset: 8 });
-                self.post(len, |it, spans| it.post_from_segment(to, spans, place, script.flag()));
+                self.post(len, |it, spans| {
+                    it.post_from_segment(to, spans, |_| Some(place), script.flag())
+                });
             }
             12 => self.post(0, |it, _| it.post_flush(peer)),
             13 if script.flag() => {
@@ -181,7 +183,12 @@ impl<'s, const HOST: bool> Side<'s, HOST> {
                     0 => _ = self.endpoint.try_recv(filter, buffer),
                     1 => _ = self.endpoint.discard(filter),
                     2 => _ = self.endpoint.recv_at_once(Filter::ANY_TAG, buffer),
-                    _ => _ = self.endpoint.recv_next(Filter::ANY_TAG.peer(peer), buffer),
+                    _ if self.open.len() + self.views.len() < OPEN => {
+                        let got =
+                            self.endpoint.recv_next(Filter::ANY_TAG.peer(peer).view(), buffer);
+                        self.views.extend(got.and_then(|got| got.ok()?.view));
+                    }
+                    _ => {}
                 }
             }
             15 => match (self.open.values().nth(script.below(OPEN / 2)), script.flag()) {

@@ -27,9 +27,11 @@ pub struct Half {
 impl Half {
     /// The link on these regions, not opened yet.
     pub fn link<M: Profiled + Clone>(self, regions: Regions<M>) -> Link<Port<M>> {
-        let tapped = |memory: &M| Tapped::Region(memory.clone(), self.platform.tap.clone());
-        let [regions, copy] =
-            [(); 2].map(|()| Regions { own: tapped(&regions.own), peer: tapped(&regions.peer) });
+        let tap = &self.platform.tap;
+        let [regions, copy] = [(); 2].map(|()| Regions {
+            own: Tapped::Region(regions.own.clone(), tap.for_writes()),
+            peer: Tapped::Region(regions.peer.clone(), tap.clone()),
+        });
         let pool = vec![PoolEntry::UNUSED; self.config.geometry.buffer_count as usize];
         let port = Port::new(copy, self.peer_bell, self.platform, self.rng);
         Link::new(regions, port, pool, self.config).unwrap()

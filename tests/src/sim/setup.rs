@@ -176,7 +176,7 @@ impl<M: Profiled> Engine<M> {
     pub fn post(&mut self, call: Call, buffers: Spans) -> Result<OpId, Error> {
         match call {
             Call::Send(to) => match self.place(to.peer(), &buffers) {
-                Some((place, _)) => self.post_from_segment(to, buffers, place, true),
+                Some((place, _)) => self.post_from_segment(to, buffers, |_| Some(place), true),
                 None => self.post_send(to, buffers),
             },
             Call::Recv(filter) => self.post_recv(filter, buffers),
@@ -195,7 +195,7 @@ impl<M: Profiled> Engine<M> {
         buffer: &mut [u8],
         rng: &mut Rng,
     ) -> Result<Message, Error> {
-        let next = rng.bool().then(|| self.recv_next(filter, buffer)).flatten();
+        let next = rng.bool().then(|| self.recv_next(filter.copying(), buffer)).flatten();
         next.unwrap_or_else(|| self.try_recv(filter, buffer))
     }
 

@@ -22,6 +22,8 @@ type Scheduler<'a> = &'a dyn Fn(&Tap, bool) -> u32;
 pub(super) struct Switch {
     scheduler: Cell<Option<Scheduler<'static>>>,
     fuse: Cell<u32>,
+    /// Whether any side may be killed.
+    pub kills: Cell<bool>,
 }
 
 impl Switch {
@@ -58,11 +60,18 @@ impl Switch {
 pub struct Tap {
     switch: Rc<Switch>,
     cut: Rc<Cell<bool>>,
+    /// Whether slots may be reached by their address, which goes past it.
+    lets_by: bool,
 }
 
 impl Tap {
     pub(super) fn new(switch: &Rc<Switch>) -> Self {
-        Self { switch: switch.clone(), cut: Rc::default() }
+        Self { switch: switch.clone(), cut: Rc::default(), lets_by: true }
+    }
+
+    /// The tap for a side's own region, where it must be able to stop every write after a kill.
+    pub(super) fn for_writes(&self) -> Self {
+        Self { lets_by: !self.switch.kills.get(), ..self.clone() }
     }
 
     /// Kills the side.
@@ -161,10 +170,9 @@ impl<M: Memory> Memory for Tapped<M> {
         }
     }
 
-    /// A slot that is reached by its address goes past the tap, and so counts as one access.
     fn plain(&self) -> Option<Coherent<'_>> {
         let Self::Region(memory, tap) = self else { return None };
-        memory.plain().filter(|_| tap.lets_out())
+        memory.plain().filter(|_| tap.lets_by)
     }
 
     fn coherent(&self) -> Option<Coherent<'_>> {

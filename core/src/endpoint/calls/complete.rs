@@ -108,18 +108,14 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
         let peer = found.peer().and_then(|peer| self.peers.get(peer).ok());
         if found.is_posted() {
             let named = peer.map(|peer| &mut peer.parts.inbox.source.receives);
-            tables.matcher.posted.remove(
-                (&mut tables.ops.table, &mut tables.ops.names),
-                named,
-                index,
-            );
-            tables.ops.finish(index, Err(reason));
+            tables.matcher.posted.fail(&mut tables.ops, (index, named), reason);
             return None;
         }
         let peer = peer?;
         let (id, (link, parts)) = (peer.id, peer.live().ok()?);
-        parts.rendezvous.end_loan(link, &mut tables.ops, index);
-        match tables.ops.table.get(index)?.state.phase {
+        let state = &mut tables.ops.table.get_mut(index)?.state;
+        parts.rendezvous.end_loan(link, &mut state.place);
+        match state.phase {
             Phase::Queued(_) => parts.outbox.abort(&mut tables.ops, index, reason),
             Phase::Filling => {
                 let stored = parts.inbox.abort_receive(link, tables, reason);

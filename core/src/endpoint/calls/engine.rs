@@ -28,6 +28,8 @@ pub type OpEntry = MaybeUninit<Entry<Op>>;
 /// Storage for unexpected messages. See [`Config::store_entries`].
 pub type StoreEntry = MaybeUninit<Entry<Cell>>;
 
+type Slabs<'s, P> = (Slab<'s, Peer<P>, P>, Slab<'s, Op, P>, Slab<'s, Cell, P>);
+
 /// All the memory of an endpoint without a heap. None is touched until it is needed.
 pub struct Storage<'s, P: Port> {
     /// Its length limits the number of peers.
@@ -111,7 +113,7 @@ impl<'s, P: Port + CopyEngine> Endpoint<'s, P> {
 
     #[inline]
     fn with(
-        (peers, ops, cells): (Slab<'s, Peer<P>, P>, Slab<'s, Op, P>, Slab<'s, Cell, P>),
+        (peers, ops, cells): Slabs<'s, P>,
         reserve: Reserve,
         keys: usize,
         config: Config,
@@ -316,7 +318,7 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
         let Tables { ops, matcher } = &self.shared.tables;
         let Envelope { peer, label, .. } = matcher.store.get(index)?.envelope;
         let named = &self.peers.table.find(peer.0)?.parts.inbox.source.receives;
-        self.claim_for(index, matcher.posted.find_tag(ops, named, peer, label.tag())?)
+        self.claim_for(index, matcher.posted.find(ops, named, peer, label.tag())?)
     }
 
     /// Gives a stored message to a receive.

@@ -5,7 +5,8 @@ use crate::endpoint::error::Error;
 use crate::endpoint::ids::OpId;
 use crate::endpoint::message::{Filter, Message};
 use crate::endpoint::peer::all::Direct;
-use crate::endpoint::peer::one::{Attention, Step, Taker};
+use crate::endpoint::peer::frames::Taker;
+use crate::endpoint::peer::one::Attention;
 use crate::endpoint::protocols::state::{Op, Tables};
 use crate::endpoint::table::ops::Role;
 use crate::link::{Port, out_of_line};
@@ -29,7 +30,7 @@ pub enum Arrival {
 
 impl<P: Port + CopyEngine> Endpoint<'_, P> {
     /// Receives the next frame of the filter's peer, or of the next peer in turn, if that is the
-    /// message for this receive and lies in its slot. Otherwise nothing changes.
+    /// message for this receive, and lies in its slot or is wanted as a view. Otherwise nothing changes.
     #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn recv_next(
         &mut self,
@@ -38,16 +39,20 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
     ) -> Option<Result<Message, Error>> {
         let peer = match filter.source() {
             Some(peer) => self.peers.table.find_mut(peer.0)?,
-            None => self.peers.next().and_then(|index| self.peers.table.get_mut(index))?,
+            None => self.peers.next()?,
         };
         let (source, capacity) = (filter.source().map(|_| &peer.parts.inbox.source), buffer.len());
-        if self.shared.tables.matcher.stored(source, &filter).is_some() {
-            return None;
+        let mut got = None;
+        if self.shared.tables.matcher.stored(source, &filter).is_none() {
+            peer.take_inline(&mut self.shared, Taker::Direct(filter, buffer, &mut got));
         }
-        match peer.take_inline(&mut self.shared, Taker::Direct(filter, buffer))? {
-            Ok(Step::Received(envelope)) => Some(envelope.result(capacity)),
-            _ => None,
+        match got {
+            Some((envelope, None)) => return Some(envelope.result(capacity)),
+            Some((envelope, view)) => return Some(Ok(Message { view, ..envelope.message() })),
+            None if filter.source().is_none() => self.peers.put_back(),
+            None => {}
         }
+        None
     }
 
     /// Makes progress, and receives a message if one is here in whole. Posted receives match first.
@@ -124,7 +129,9 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
         let Tables { ops, matcher } = &mut self.shared.tables;
         let peer = filter.source().map(|peer| self.peers.get(peer)).transpose()?;
         let usual = filter.claim().is_none()
-            && peer.as_ref().is_none_or(|it| (it.attention - Attention::PLAIN).is_empty());
+            && peer
+                .as_ref()
+                .is_none_or(|it| (it.attention - Attention::PLAIN - Attention::READING).is_empty());
         let source = peer.map(|peer| &mut peer.parts.inbox.source);
         if usual && !P::PROFILE.compact && matcher.stored(source.as_deref(), &filter).is_none() {
             return matcher

@@ -6,7 +6,7 @@ use super::engine::Endpoint;
 use crate::endpoint::error::Error;
 use crate::endpoint::ids::{self, OpId, PeerId};
 use crate::endpoint::message::{Envelope, Options};
-use crate::endpoint::peer::one::Peer;
+use crate::endpoint::peer::one::{Attention, Peer};
 use crate::endpoint::peer::parts::has_rma;
 use crate::endpoint::protocols::rma::aliases::Accesses;
 use crate::endpoint::protocols::rma::keys::{At, Key, Registration, Rights};
@@ -124,6 +124,7 @@ impl<'s, P: Port + CopyEngine> Endpoint<'s, P> {
         Ok(atomic.limit(self.link(peer)?))
     }
 
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     fn post_request(
         &mut self,
         at: At,
@@ -134,7 +135,8 @@ impl<'s, P: Port + CopyEngine> Endpoint<'s, P> {
         let At { peer, key, offset, data, options } = at;
         let (options, request) =
             (Options::check(options)?, Request { kind, key, offset, len, done: 0 });
-        let (link, parts) = self.peers.get(peer)?.live()?;
+        let found = self.peers.get(peer)?;
+        let (link, parts) = found.live()?;
         if !has_rma::<P>() {
             return Err(Error::Unsupported);
         } else if data.is_some() && kind != Kind::Write {
@@ -144,13 +146,17 @@ impl<'s, P: Port + CopyEngine> Endpoint<'s, P> {
         }
         let envelope = Envelope { peer, label: Label::NONE.with_data(data), len: len as u64 };
         let ops = &mut self.shared.tables.ops;
-        let key = ops.add(Role::Send(options), spans, Subject::Message(envelope))?;
+        let mut op = ops.open(Role::Send(options), spans, Subject::Message(envelope))?;
         link.count_sent(Protocol::Rma, len as u64);
-        parts.initiator.push(link, ops, key.index(), request);
-        if parts.initiator.has_unsent() {
+        parts.initiator.push(link, &mut op, (request, envelope.label));
+        let key = op.key();
+        if P::PROFILE.compact
+            || parts.initiator.has_unsent()
+            || found.attention.contains(Attention::IDLE)
+        {
             self.pump(peer);
-        } else {
-            self.peers.attend(peer.0.index());
+        } else if request.is_read() {
+            found.attention.insert(Attention::READING);
         }
         Ok(OpId(key))
     }

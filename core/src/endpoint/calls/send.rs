@@ -2,10 +2,11 @@
 
 use super::engine::Endpoint;
 use crate::endpoint::error::Error;
-use crate::endpoint::ids::{Key, OpId, PeerId};
+use crate::endpoint::ids::{OpId, PeerId};
 use crate::endpoint::message::{Envelope, Options, To};
-use crate::endpoint::peer::one::Peer;
 use crate::endpoint::peer::parts::Parts;
+use crate::endpoint::protocols::outbox::is_offered;
+use crate::endpoint::protocols::rendezvous;
 use crate::endpoint::protocols::state::{Flush, Phase, Place, set_phase};
 use crate::endpoint::table::ops::{Role, Subject};
 use crate::layout::{Capabilities, KIND_MESSAGE};
@@ -34,27 +35,39 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
     #[cfg_attr(not(target_os = "none"), inline(always))]
     #[allow(unsafe_code)]
     pub fn send_at_once<S: Source + ?Sized>(&mut self, to: To, message: &S) -> bool {
-        match self.peers.table.find_mut(to.peer.0) {
-            Some(peer) if !P::PROFILE.compact && peer.attention.is_empty() => {
-                let (lens, label) = ((message.size(), self.shared.eager_limit), to.label);
-                // SAFETY: only a peer that has ended lacks its link.
-                let link = unsafe { peer.link.as_mut().unwrap_unchecked() };
-                send_frame(
-                    (link, &mut peer.parts),
-                    to,
-                    lens,
-                    #[inline(always)]
-                    |link| eager::send_whole(link, label, message).then_some(()),
-                )
-                .is_some()
-            }
-            _ => out_of_line(move || {
-                self.send_in_turn(to, message.size(), |link| {
-                    eager::send_whole(link, to.label, message).then_some(())
-                })
-                .is_some()
-            }),
+        let (len, label) = (message.size(), to.label);
+        if let Some(peer) = self.peers.table.find_mut(to.peer.0)
+            && !P::PROFILE.compact
+            && peer.attention.is_empty()
+            // SAFETY: only a peer that has ended lacks its link.
+            && let link = unsafe { peer.link.as_mut().unwrap_unchecked() }
+            && (!label.is_active() || peer.parts.outbox.takes_active(len))
+            && link.has_room_at_hand(label.records().len(), len, eager::cost(len))
+            && send_frame(
+                (link, &mut peer.parts),
+                to,
+                (len, self.shared.eager_limit),
+                #[inline(always)]
+                |link| eager::send_whole(link, label, message).then_some(()),
+            )
+            .is_some()
+        {
+            return true;
         }
+        // In parts, so that they need not be in memory until here.
+        let To { peer, options, .. } = to;
+        out_of_line(move || self.send_whole_in_turn(To { peer, label, options }, message))
+    }
+
+    #[cfg_attr(not(target_os = "none"), inline(never))]
+    fn send_whole_in_turn<S: Source + ?Sized>(&mut self, to: To, message: &S) -> bool {
+        self.send_in_turn(
+            to,
+            message.size(),
+            #[inline(always)]
+            |link| eager::send_whole(link, to.label, message).then_some(()),
+        )
+        .is_some()
     }
 
     /// [`send_frame`], after what is waiting: a run of new messages could otherwise take every slot
@@ -66,12 +79,16 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
         len: usize,
         send: impl FnOnce(&mut Link<P>) -> Option<T>,
     ) -> Option<T> {
-        if !self.peers.get(to.peer).ok()?.attention.is_empty() {
+        let mut peer = self.peers.get(to.peer).ok()?;
+        let calm = !P::PROFILE.compact && peer.attention.is_empty();
+        if !peer.attention.is_empty() {
             self.pump(to.peer);
+            peer = self.peers.get(to.peer).ok()?;
         }
-        let (link, parts) = self.peers.get(to.peer).ok()?.sender(to.label).ok()?;
-        (parts.outbox.queue.is_empty() && !parts.holds_back::<P>() && !parts.rendezvous.owes())
-            .then_some(())?;
+        let (link, parts) = peer.sender(to.label).ok()?;
+        let is_ahead =
+            || !parts.outbox.queue.is_empty() || parts.holds_back::<P>() || parts.rendezvous.owes();
+        (calm || !is_ahead()).then_some(())?;
         send_frame((link, parts), to, (len, self.shared.eager_limit), send)
     }
 
@@ -137,50 +154,52 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
                 .shared
                 .tables
                 .ops
-                .add_sent(options, envelope, bytes.into())
+                .add_sent(options, envelope)
                 .map(OpId)
                 .ok_or(Error::WouldBlock);
         }
-        out_of_line(move || {
-            let key = self.add_send(to, message.size(), message)?;
-            Ok(self.queue_send(to.peer, key, Place::Private))
-        })
+        out_of_line(move || self.accept_send(to, (message.size(), message), |_| Place::Private))
     }
 
-    /// Checks a send, and gives it its place among the operations.
-    #[inline]
-    pub(super) fn add_send(&mut self, to: To, len: usize, message: Spans) -> Result<Key, Error> {
-        let (options, (link, parts)) =
-            (Options::check(to.options)?, self.peers.get(to.peer)?.sender(to.label)?);
-        parts.outbox.check(link, to.label, len)?;
-        if options.contains(Options::DELIVERED)
-            && !link.peer_capabilities().contains(Capabilities::MATCHING)
-        {
+    /// Checks a send of `len` bytes, and gives it its place among the operations. Only then does it
+    /// ask where they lie.
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    pub(super) fn accept_send(
+        &mut self,
+        to: To,
+        (len, message): (usize, Spans),
+        place: impl FnOnce(&mut Link<P>) -> Place,
+    ) -> Result<OpId, Error> {
+        let (options, peer) = (Options::check(to.options)?, self.peers.get(to.peer)?);
+        let first = !P::PROFILE.compact && peer.attention.is_empty();
+        let (link, parts) = peer.sender(to.label)?;
+        let known = parts.outbox.check(link, to.label, len)?;
+        let stores = link.peer_capabilities().contains(Capabilities::MATCHING);
+        if options.contains(Options::DELIVERED) && !stores {
             return Err(Error::Unsupported);
         }
-        let envelope = Envelope { peer: to.peer, label: to.label, len: len as u64 };
-        self.shared.tables.ops.add(Role::Send(options), message, Subject::Message(envelope))
-    }
-
-    #[inline]
-    pub(super) fn queue_send(&mut self, peer: PeerId, key: Key, place: Place) -> OpId {
-        let ops = &mut self.shared.tables.ops;
-        if let Ok(Peer { link: Some(link), parts, attention, .. }) = self.peers.get(peer) {
-            let first = !P::PROFILE.compact && attention.is_empty();
-            parts.outbox.push(link, ops, key.index(), place);
-            // If nothing else waits, there is no need to ask each protocol.
-            if !(first
-                && parts.outbox.step(
-                    link,
-                    (ops, &mut parts.rendezvous),
-                    key.index(),
-                    self.shared.eager_limit,
-                ))
-            {
-                self.pump(peer);
-            }
+        let (envelope, ops) = (
+            Envelope { peer: to.peer, label: to.label, len: len as u64 },
+            &mut self.shared.tables.ops,
+        );
+        ops.table.has_room().then_some(()).ok_or(Error::TooManyOperations(ops.table.limit()))?;
+        let place = place(link);
+        let mut op = ops.open(Role::Send(options), message, Subject::Message(envelope))?;
+        let key = op.key();
+        // If nothing waits, an offer needs no place in the outbox.
+        let offered = first
+            && known
+            && is_offered((len, self.shared.eager_limit), &place, options)
+            && rendezvous::offer(link, &envelope, (&op.spans, &place), key.to_bits());
+        op.state.place = place;
+        if offered {
+            parts.outbox.forget_request();
+            parts.rendezvous.await_word(&mut op, Phase::Offered);
+        } else {
+            parts.outbox.push(&mut op, stores);
+            self.pump(to.peer);
         }
-        OpId(key)
+        Ok(OpId(key))
     }
 
     /// Accepts an operation that completes once every earlier send, write, read and atomic to `peer`

@@ -8,10 +8,10 @@ use crate::endpoint::error::Error;
 use crate::endpoint::ids::{OpId, PeerId, View};
 use crate::endpoint::message::To;
 use crate::endpoint::peer::one::Peer;
-use crate::endpoint::protocols::state::{Op, Phase, Place, State};
+use crate::endpoint::protocols::state::{Op, Ops, Phase, Place, State};
 use crate::endpoint::table::ops::Subject;
 use crate::layout::{Capabilities, STATUS_ABORTED, STATUS_OK, SegmentRef};
-use crate::link::{Buffer, Port};
+use crate::link::{Buffer, Link, Port, Source, out_of_line};
 use crate::memory::{Bytes, Packer};
 use crate::transfer::{CopyEngine, Spans};
 
@@ -94,44 +94,41 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
     /// when that completes, or at once if it is refused.
     pub fn post_loan(&mut self, to: To, loan: Loan) -> Result<OpId, Error> {
         let mine = self.lender(&loan).is_ok() && to.peer == loan.peer && !to.label.is_active();
-        match if mine {
-            self.add_send(to, loan.len, Spans::default())
-        } else {
-            Err(Error::BadArgument)
-        } {
-            Ok(key) => Ok(self.queue_send(to.peer, key, Place::Loan(loan.buffer))),
-            Err(error) => {
-                self.give_back(loan);
-                Err(error)
-            }
-        }
+        let (len, mut loan) = (loan.len, Some(loan));
+        let place = |_: &mut _| loan.take().map_or(Place::Private, |loan| Place::Loan(loan.buffer));
+        let posted = match mine {
+            true => self.accept_send(to, (len, Spans::default()), place),
+            false => Err(Error::BadArgument),
+        };
+        loan.into_iter().for_each(|loan| self.give_back(loan));
+        posted
     }
 
-    /// Accepts a send of `message`, which the peer also finds at `place` in a segment that it can
-    /// attach. Unless `viewable`, the peer copies it.
-    #[inline]
+    /// Accepts a send of `message`, which the peer also finds in a segment that it can attach, if
+    /// `locate` says where. Unless `viewable`, the peer copies it.
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn post_from_segment(
         &mut self,
         to: To,
         message: Spans,
-        place: SegmentRef,
+        locate: impl FnOnce(&mut Link<P>) -> Option<SegmentRef>,
         viewable: bool,
     ) -> Result<OpId, Error> {
-        let len = crate::link::Source::size(&message);
-        let key = self.add_send(to, len, message)?;
-        Ok(self.queue_send(to.peer, key, Place::Segment { place, viewable }))
+        self.accept_send(to, (message.size(), message), |link| {
+            locate(link).map_or(Place::Private, |place| Place::Segment { place, viewable })
+        })
     }
 
     /// The bytes of a message that is being viewed.
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn view(&mut self, view: View) -> Result<Bytes<'_, P::Memory>, Error> {
         let (link, _) = self.peers.get(view.peer)?.live()?;
         match self.shared.tables.ops.table.find(view.op) {
             Some(Op {
-                state: State { phase: Phase::Viewed(remote), .. },
+                state: State { phase: Phase::Viewed(at), .. },
                 subject: Subject::Message(envelope),
                 ..
-            }) if envelope.peer == view.peer => remote.bytes(link, envelope.len),
+            }) if envelope.peer == view.peer => at.bytes(link, envelope.len),
             _ => None,
         }
         .ok_or(Error::Aborted(view.peer))
@@ -140,32 +137,27 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
     /// Ends a view. It fails, and the send with it, if the bytes may have changed while they were
     /// being read: the sender has gone, or has aborted this send, or has revoked something and not
     /// yet said what.
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn release(&mut self, view: View) -> Result<(), Error> {
         let (mut link, mut parts) = self.peers.get(view.peer)?.live()?;
         let mut stood = link.offers_stand(parts.rendezvous.revocations());
         if !stood {
             // A revocation that is on its way may be of another offer.
-            self.peers.wake(view.peer.0.index());
-            self.progress();
+            out_of_line(|| (self.peers.wake(view.peer.0.index()), self.progress()));
             (link, parts) = self.peers.get(view.peer)?.live()?;
             stood = link.offers_stand(parts.rendezvous.revocations());
         }
         let ops = &mut self.shared.tables.ops;
-        let Some(&Op {
-            state: State { phase: Phase::Viewed(_), place: Place::Offer(send), .. },
-            ..
-        }) = ops.table.find(view.op).filter(|op| op.peer() == Some(view.peer))
-        else {
-            return Err(Error::Aborted(view.peer));
-        };
-        parts.rendezvous.release(
-            link,
-            ops,
-            (view.op.index(), send),
-            if stood { STATUS_OK } else { STATUS_ABORTED },
-        );
-        if parts.rendezvous.owes() {
+        let is_its = |op: &Op| op.envelope().is_some_and(|it| it.peer == view.peer);
+        let (aborted, status) =
+            (Error::Aborted(view.peer), if stood { STATUS_OK } else { STATUS_ABORTED });
+        let mut op = ops.table.find_entry(view.op).filter(|op| is_its(op)).ok_or(aborted)?;
+        if !parts.rendezvous.release(link, &mut op, status).ok_or(aborted)? {
+            core::hint::cold_path();
+            parts.rendezvous.conclude(ops, view.op.index(), Ok(()), status);
             self.pump(view.peer);
+        } else if !Ops::close_view(op) {
+            ops.finish(view.op.index(), Ok(()));
         }
         if stood { Ok(()) } else { Err(Error::Aborted(view.peer)) }
     }

@@ -5,9 +5,9 @@ use super::posted::{Posted, Receives};
 use super::store::{Backlog, CELL, Offered, Store};
 use crate::endpoint::ids::PeerId;
 use crate::endpoint::message::{Envelope, Filter};
-use crate::endpoint::table::ops::{Completions, Op, Ops, Role, Subject};
-use crate::endpoint::table::slab::{List, Occupied};
-use crate::link::{LinkError, Port, Violation, out_of_line};
+use crate::endpoint::table::ops::{Ops, Role, Subject};
+use crate::endpoint::table::slab::List;
+use crate::link::{LinkError, Port, Violation};
 use crate::transfer::Sink;
 
 /// Credit rules this out, so it would take a fault in the accounts.
@@ -84,10 +84,10 @@ impl<'s, S: Default, P: Port> Matcher<'s, S, P> {
     /// The oldest stored message that `filter` takes. `source` is the peer that it names, if any.
     #[inline]
     pub fn stored(&self, source: Option<&Source>, filter: &Filter) -> Option<u32> {
-        match source {
-            Some(source) if source.account.held() == 0 => None,
-            _ => self.store.find(source.map(|it| &it.backlog), filter),
+        if let Some(source) = source {
+            (source.account.held() != 0).then(core::hint::cold_path)?;
         }
+        self.store.find(source.map(|it| &it.backlog), filter)
     }
 
     /// Stores a message whose cost `held` has been charged. Its bytes are offered, or about to come.
@@ -124,31 +124,7 @@ impl<'s, S: Default, P: Port> Matcher<'s, S, P> {
         self.carve = Self::carve;
     }
 
-    /// Binds a receive to the message that it has matched. Returns the one that gets the bytes, and
-    /// the queue for its completion.
-    #[cfg_attr(not(target_os = "none"), inline(always))]
-    pub fn bind<'o, 't>(
-        &mut self,
-        ops: &'o mut Ops<'t, S, P>,
-        source: &mut Source,
-        mut receive: u32,
-        &envelope: &Envelope,
-    ) -> Option<(Occupied<'o, 't, Op<S>, P>, &'o mut Completions)> {
-        if let Role::Multi { .. } = ops.table.get(receive)?.role {
-            let (carve, ops) = (self.carve, &mut *ops);
-            receive = out_of_line(move || carve(ops, receive, &envelope)).unwrap_or(receive);
-        }
-        let mut op = self.posted.remove(
-            (&mut ops.table, &mut ops.names),
-            Some(&mut source.receives),
-            receive,
-        )?;
-        op.subject = Subject::Message(envelope);
-        Some((op, &mut ops.completions))
-    }
-
-    /// The same, for that one's index.
-    #[inline]
+    /// Binds a receive to the message that it has matched. Returns the one that gets the bytes.
     pub fn pair(
         &mut self,
         ops: &mut Ops<S, P>,
@@ -156,13 +132,20 @@ impl<'s, S: Default, P: Port> Matcher<'s, S, P> {
         receive: u32,
         envelope: &Envelope,
     ) -> u32 {
-        self.bind(ops, source, receive, envelope).map_or(receive, |(op, _)| op.index())
+        let receive = (self.carve)(ops, receive, envelope).unwrap_or(receive);
+        ops.hide(receive);
+        if let Some(mut op) = ops.table.entry(receive) {
+            self.posted.remove(&mut op, Some(&mut source.receives));
+            op.subject = Subject::Message(*envelope);
+        }
+        receive
     }
 
     /// Each message gets a receive of its own on the next part of the buffer. The posted operation
     /// takes the last one itself, and completes after all the others.
     fn carve(ops: &mut Ops<S, P>, index: u32, envelope: &Envelope) -> Option<u32> {
-        let parent = ops.table.has_room().then(|| ops.table.key(index))?;
+        let multi = matches!(ops.table.get(index)?.role, Role::Multi { .. });
+        let parent = (multi && ops.table.has_room()).then(|| ops.table.key(index))?;
         let op = ops.table.get_mut(index)?;
         let (Role::Multi { parts, min_free, offset }, Subject::Wanted(filter, _)) =
             (op.role, op.subject)

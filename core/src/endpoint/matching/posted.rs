@@ -5,7 +5,7 @@
 //!
 //! | Queue | Holds | Is searched |
 //! |---|---|---|
-//! | front | those for one exact tag, the first to have come | by one comparison |
+//! | front | all those for one exact tag, usually the latest | by one comparison |
 //! | hashed | those for other exact tags | through the index |
 //! | masked | those that ignore bits | in order |
 //!
@@ -13,41 +13,57 @@
 
 use crate::endpoint::error::Error;
 use crate::endpoint::ids::{Key, PeerId};
-use crate::endpoint::message::Filter;
-use crate::endpoint::table::index::{Index, Name};
-use crate::endpoint::table::ops::{Op, Ops, Role, Subject};
-use crate::endpoint::table::slab::{List, Occupied, Slab};
-use crate::link::Port;
+use crate::endpoint::message::{Envelope, Filter};
+use crate::endpoint::table::index::Name;
+use crate::endpoint::table::ops::{Op, Ops, Queue, Role, Subject};
+use crate::endpoint::table::slab::{List, Occupied};
+use crate::layout::FLAG_TAGGED;
+use crate::link::{Port, out_of_line};
 use crate::transfer::Spans;
 use crate::transfer::eager::Label;
 
-const FRONT: u8 = 0;
-const HASHED: u8 = 1;
-const MASKED: u8 = 2;
+/// A label's tag or the lack of one, in the form that compares fastest.
+#[inline]
+fn key(label: Label) -> (u64, u32) {
+    (label.tag_or_zero(), label.flags() & u32::from(FLAG_TAGGED))
+}
+
+#[inline]
+fn label_of(tag: Option<u64>) -> Label {
+    tag.map_or(Label::NONE, |tag| Label::NONE.with_tag(tag))
+}
 
 /// The receives for one peer, or for any.
 #[derive(Debug)]
 pub struct Receives {
     queues: [List; 3],
-    /// The tag of those in the front queue, and whether they have one.
-    front: (u64, bool),
+    /// What [`key`] gives for the tag of those in the front queue.
+    front: (u64, u32),
     /// How many there are, if the endpoint has a heap.
     count: u32,
 }
 
 impl Receives {
     pub const fn new() -> Self {
-        Self { queues: [List::EMPTY, List::EMPTY, List::EMPTY], front: (0, false), count: 0 }
+        Self { queues: [List::EMPTY, List::EMPTY, List::EMPTY], front: (0, 0), count: 0 }
     }
 
     #[inline]
-    fn queue(&mut self, queue: u8) -> &mut List {
-        let [front, hashed, masked] = &mut self.queues;
-        match queue {
-            FRONT => front,
-            HASHED => hashed,
-            _ => masked,
-        }
+    #[allow(clippy::indexing_slicing)] // There is one for each.
+    fn queue(&mut self, queue: Queue) -> &mut List {
+        &mut self.queues[queue as usize]
+    }
+
+    #[inline]
+    fn masked(&self) -> List {
+        let [.., masked] = self.queues;
+        masked
+    }
+
+    #[inline]
+    fn is_front(&self, label: Label) -> bool {
+        let (tag, tagged) = key(label);
+        (self.front.0 ^ tag) | u64::from(self.front.1 ^ tagged) == 0
     }
 
     /// The oldest that takes a message. `source` is the peer that these receives name.
@@ -60,15 +76,41 @@ impl Receives {
         label: Label,
     ) -> Option<u32> {
         let [front, hashed, masked] = &self.queues;
-        let mut found =
-            front.first().filter(|_| self.front == (label.tag_or_zero(), label.tag().is_some()));
-        if !hashed.is_empty() {
-            found = older(ops, found, ops.named(Name::tag(source, label.tag())));
+        let exact = move || match self.is_front(label) {
+            true => front.first(),
+            false if hashed.is_empty() => None,
+            false => ops.named(Name::tag(source, label.tag())),
+        };
+        match masked.is_empty() {
+            true => exact(),
+            false => {
+                out_of_line(move || older(ops, exact(), search(ops, *masked, peer, label.tag())))
+            }
         }
-        if !masked.is_empty() {
-            found = older(ops, found, search(ops, *masked, peer, label.tag()));
+    }
+
+    /// Gives the front queue to another tag, unless either has receives that would have to move too.
+    #[inline(never)]
+    fn turn_to<S: Default, P: Port>(
+        &mut self,
+        ops: &mut Ops<S, P>,
+        source: Option<PeerId>,
+        tag: Option<u64>,
+    ) -> Option<()> {
+        let [front, hashed, _] = &mut self.queues;
+        (front.first() == front.last()).then_some(())?;
+        (hashed.is_empty() || ops.named(Name::tag(source, tag)).is_none()).then_some(())?;
+        if let Some(mut op) = front.first().and_then(|index| ops.table.entry(index))
+            && let Subject::Wanted(filter, _) = op.subject
+        {
+            op.unlink(front);
+            op.push(hashed);
+            op.subject = Subject::Wanted(filter, Queue::Hashed);
+            let index = op.index();
+            ops.expose(index, Name::tag(source, filter.exact_tag().flatten()));
         }
-        found
+        self.front = key(label_of(tag));
+        Some(())
     }
 }
 
@@ -83,10 +125,28 @@ fn older<S, P: Port>(ops: &Ops<S, P>, one: Option<u32>, other: Option<u32>) -> O
 
 #[inline(never)]
 fn search<S, P: Port>(ops: &Ops<S, P>, queue: List, peer: PeerId, tag: Option<u64>) -> Option<u32> {
-    let label = tag.map_or(Label::NONE, |tag| Label::NONE.with_tag(tag));
+    let label = label_of(tag);
     let takes =
         |op: &Op<S>| matches!(&op.subject, Subject::Wanted(it, _) if it.matches(peer, label));
     ops.table.iter(queue).find(|(_, op)| takes(op)).map(|(index, _)| index)
+}
+
+/// A front queue whose first receive takes the message at hand.
+pub struct Deciding<'a>(&'a mut Receives);
+
+impl Deciding<'_> {
+    #[inline]
+    pub fn first(&mut self) -> Option<u32> {
+        self.0.queue(Queue::Front).first()
+    }
+
+    /// Binds that receive to the message.
+    #[inline]
+    pub fn bind<S, P: Port>(self, op: &mut Occupied<Op<S>, P>, envelope: &Envelope) {
+        self.0.count -= 1;
+        op.unlink(self.0.queue(Queue::Front));
+        op.subject = Subject::Message(*envelope);
+    }
 }
 
 pub struct Posted {
@@ -108,47 +168,64 @@ impl Posted {
     ) -> Result<Key, Error> {
         let receives = named.filter(|_| P::PROFILE.scales()).unwrap_or(&mut self.any);
         let queue = match filter.exact_tag().filter(|_| P::PROFILE.scales()) {
-            Some(tag)
-                if receives.queue(FRONT).is_empty()
-                    || receives.front == (tag.unwrap_or(0), tag.is_some()) =>
-            {
-                receives.front = (tag.unwrap_or(0), tag.is_some());
-                FRONT
-            }
-            Some(_) => HASHED,
-            None => MASKED,
+            Some(tag) if receives.is_front(label_of(tag)) => Queue::Front,
+            Some(tag) if receives.turn_to(ops, filter.source(), tag).is_some() => Queue::Front,
+            Some(_) => Queue::Hashed,
+            None => Queue::Masked,
         };
         let mut op = ops.open(role, buffer, Subject::Wanted(filter, queue))?;
         op.push(receives.queue(queue));
-        let key = op.key();
-        if queue == HASHED {
-            ops.expose(key.index(), Name::tag(filter.source(), filter.exact_tag().flatten()));
+        let posted = op.key();
+        if queue == Queue::Hashed {
+            ops.expose(posted.index(), Name::tag(filter.source(), filter.exact_tag().flatten()));
         }
         receives.count += u32::from(P::PROFILE.scales());
-        Ok(key)
+        Ok(posted)
     }
 
     /// The receive that a message goes to. `named` belongs to its sender.
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[inline(never)]
     pub fn find<S: Default, P: Port>(
         &self,
         ops: &Ops<S, P>,
         named: &Receives,
         peer: PeerId,
-        label: Label,
+        tag: Option<u64>,
     ) -> Option<u32> {
         if !P::PROFILE.scales() {
-            return search(ops, self.any.queues[MASKED as usize], peer, label.tag());
+            return search(ops, self.any.masked(), peer, tag);
         }
-        let found = named.find(ops, Some(peer), peer, label);
-        if self.any.count == 0 {
-            found
-        } else {
-            older(ops, found, self.any.find(ops, None, peer, label))
+        let label = label_of(tag);
+        match (self.any.count, named.count) {
+            (0, _) => named.find(ops, Some(peer), peer, label),
+            (_, 0) => self.any.find(ops, None, peer, label),
+            _ => out_of_line(move || {
+                older(
+                    ops,
+                    named.find(ops, Some(peer), peer, label),
+                    self.any.find(ops, None, peer, label),
+                )
+            }),
         }
     }
 
-    /// Whether there is such a receive, in little code.
+    /// The receives whose front queue alone decides where a message goes, if there are such.
+    #[inline]
+    pub fn deciding<'a>(
+        &'a mut self,
+        named: &'a mut Receives,
+        label: Label,
+    ) -> Option<Deciding<'a>> {
+        let receives = match (self.any.count, named.count) {
+            (0, _) => named,
+            (_, 0) => &mut self.any,
+            _ => return None,
+        };
+        receives.is_front(label).then_some(())?;
+        receives.masked().is_empty().then_some(Deciding(receives))
+    }
+
+    /// Whether any receive takes a message.
     #[inline]
     pub fn takes<S: Default, P: Port>(
         &self,
@@ -157,40 +234,37 @@ impl Posted {
         peer: PeerId,
         label: Label,
     ) -> bool {
-        (!P::PROFILE.scales() || (self.any.count | named.count) != 0)
-            && self.find_tag(ops, named, peer, label.tag()).is_some()
-    }
-
-    #[inline(never)]
-    pub fn find_tag<S: Default, P: Port>(
-        &self,
-        ops: &Ops<S, P>,
-        named: &Receives,
-        peer: PeerId,
-        tag: Option<u64>,
-    ) -> Option<u32> {
-        self.find(ops, named, peer, tag.map_or(Label::NONE, |tag| Label::NONE.with_tag(tag)))
+        (!P::PROFILE.scales() || named.count | self.any.count != 0) && {
+            core::hint::cold_path();
+            self.find(ops, named, peer, label.tag()).is_some()
+        }
     }
 
     /// Takes a receive out of its queue, if it is posted. `named` belongs to any peer that it names.
     #[cfg_attr(not(target_os = "none"), inline(always))]
-    pub fn remove<'o, 's, S: Default, P: Port>(
+    pub fn remove<S, P: Port>(
         &mut self,
-        (table, names): (&'o mut Slab<'s, Op<S>, P>, &mut Index<P>),
+        op: &mut Occupied<Op<S>, P>,
         named: Option<&mut Receives>,
-        index: u32,
-    ) -> Option<Occupied<'o, 's, Op<S>, P>> {
-        let Subject::Wanted(filter, queue) = table.get(index)?.subject else {
-            return table.entry(index);
-        };
-        if P::PROFILE.scales() && queue == HASHED {
-            names.remove(table, index);
-        }
+    ) {
+        let Subject::Wanted(filter, queue) = op.subject else { return };
         let receives = named.filter(|_| P::PROFILE.scales() && filter.source().is_some());
-        let (receives, mut op) = (receives.unwrap_or(&mut self.any), table.entry(index)?);
+        let receives = receives.unwrap_or(&mut self.any);
         receives.count -= u32::from(P::PROFILE.scales());
-        op.unlink(receives.queue(if P::PROFILE.scales() { queue } else { MASKED }));
-        Some(op)
+        op.unlink(receives.queue(if P::PROFILE.scales() { queue } else { Queue::Masked }));
+    }
+
+    /// Fails a receive that is posted.
+    pub fn fail<S: Default, P: Port>(
+        &mut self,
+        ops: &mut Ops<S, P>,
+        (index, named): (u32, Option<&mut Receives>),
+        reason: Error,
+    ) {
+        if let Some(mut op) = ops.table.entry(index) {
+            self.remove(&mut op, named);
+        }
+        ops.finish(index, Err(reason));
     }
 
     /// One of the receives that name this peer, whose they are.
@@ -203,7 +277,7 @@ impl Posted {
         if P::PROFILE.scales() {
             return named.queues.iter().find_map(List::first);
         }
-        let mut all = ops.table.iter(self.any.queues[MASKED as usize]);
+        let mut all = ops.table.iter(self.any.masked());
         all.find(|(_, op)| op.peer() == Some(peer)).map(|(index, _)| index)
     }
 }

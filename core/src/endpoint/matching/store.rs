@@ -210,11 +210,20 @@ impl<'s, P: Port> Store<'s, P> {
     #[inline]
     pub fn find(&self, backlog: Option<&Backlog>, filter: &Filter) -> Option<u32> {
         let filter = *filter;
-        if Self::SCALES && self.waiting == 0 {
-            None
-        } else {
-            out_of_line(move || self.search(backlog, &filter))
+        if Self::SCALES {
+            (self.waiting != 0).then_some(())?;
+            core::hint::cold_path();
+            // Most receives find none, and this tells them so soonest.
+            if let Some(tag @ Some(_)) = filter.exact_tag() {
+                self.holds(Name::tag(filter.source(), tag)).then_some(())?;
+            }
         }
+        out_of_line(move || self.search(backlog, &filter))
+    }
+
+    #[inline(never)]
+    fn holds(&self, name: Name) -> bool {
+        self.names.first(&self.cells, name).is_some()
     }
 
     #[inline]

@@ -13,7 +13,8 @@
 
 #![allow(unsafe_code)]
 
-use super::one::{Attention, Peer, Step, Taker};
+use super::frames::{Step, Taker};
+use super::one::{Attention, Peer};
 use super::parts::{Parts, Shared, has_active};
 use super::poll_set::PollSet;
 use crate::endpoint::error::{End, Error};
@@ -178,23 +179,33 @@ impl<'s, P: Port + CopyEngine> Peers<'s, P> {
 
     /// The next peer in turn that may have a frame.
     #[inline]
-    pub fn next(&mut self) -> Option<u32> {
-        self.polls.next()
+    pub fn next(&mut self) -> Option<&mut Peer<P>> {
+        // SAFETY: a peer's watch is removed when it ends, and its entry only later.
+        self.polls.next().map(|index| unsafe { self.table.get_unchecked_mut(index) })
+    }
+
+    /// Gives that peer its turn back, so that busy ones cannot keep a poll from its frame.
+    #[inline]
+    pub fn put_back(&mut self) {
+        self.polls.turn = self.polls.turn.saturating_sub(1);
     }
 
     /// Takes one frame from the next peer in turn. Returns whether anything moved.
-    #[inline(never)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn serve_next(&mut self, shared: &mut Shared<P>) -> bool {
-        let Some((index, peer)) =
-            self.polls.next().and_then(|it| Some((it, self.table.get_mut(it)?)))
-        else {
-            return false;
-        };
-        let taken = match peer.take_inline(shared, Taker::Store) {
-            Some(Ok(Step::Taken)) if !peer.attention.contains(Attention::WORK) => return true,
-            Some(taken) => peer.note(taken),
-            None => peer.take_next(shared, true),
-        };
+        let Some(peer) = self.next() else { return false };
+        match peer.take_inline(shared, Taker::Store) {
+            Some(Step::Taken) => true,
+            step => self.serve_fully(shared, step),
+        }
+    }
+
+    /// Ends the visit to the peer whose turn has just passed.
+    #[inline(never)]
+    fn serve_fully(&mut self, shared: &mut Shared<P>, step: Option<Step>) -> bool {
+        let Some(index) = self.polls.peer(self.polls.turn - 1) else { return false };
+        let taken =
+            step.map(drop).or_else(|| self.table.get_mut(index)?.take_next(shared, true).map(drop));
         self.end_visit(shared, index, taken.is_none()) | taken.is_some()
     }
 
@@ -210,7 +221,7 @@ impl<'s, P: Port + CopyEngine> Peers<'s, P> {
                     self.end_visit(shared, index, true);
                 }
                 _ => {
-                    self.polls.turn -= 1;
+                    self.put_back();
                     return true;
                 }
             }
@@ -278,9 +289,9 @@ impl<'s, P: Port + CopyEngine> Peers<'s, P> {
                 {
                     break;
                 }
-                if let Ok(Step::Received(envelope)) =
-                    peer.take(shared, Taker::Direct(*filter, buffer))
-                {
+                let mut got = None;
+                peer.take(shared, Taker::Direct(filter.copying(), buffer, &mut got));
+                if let Some((envelope, _)) = got {
                     (*received, moved) = (Some(envelope), true);
                     break;
                 }

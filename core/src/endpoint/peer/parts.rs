@@ -6,6 +6,7 @@ use crate::endpoint::matching::matcher::Source;
 use crate::endpoint::protocols::active::handlers::Handlers;
 use crate::endpoint::protocols::active::queue::Queue;
 use crate::endpoint::protocols::flush;
+use crate::endpoint::protocols::front::Front;
 use crate::endpoint::protocols::inbox::Inbox;
 use crate::endpoint::protocols::outbox::Outbox;
 use crate::endpoint::protocols::rendezvous::Rendezvous;
@@ -15,11 +16,10 @@ use crate::endpoint::protocols::rma::target::Target;
 use crate::endpoint::protocols::state::{Ops, Tables};
 use crate::endpoint::table::slab::{List, Slab};
 use crate::layout::{
-    Capabilities, KIND_ACCEPT, KIND_ATOMIC, KIND_DATA, KIND_DONE, KIND_GRANT, KIND_MORE,
-    KIND_OFFER, KIND_PULL, KIND_READ, KIND_RESULT, KIND_REVOKE, KIND_START, KIND_STOP, KIND_WANT,
-    KIND_WITHDRAW, KIND_WRITE, Offer,
+    Capabilities, KIND_ACCEPT, KIND_DATA, KIND_MORE, KIND_OFFER, KIND_REVOKE, KIND_START,
+    KIND_STOP, KIND_WANT, KIND_WITHDRAW, Offer,
 };
-use crate::link::{Incoming, Link, LinkError, Port};
+use crate::link::{Link, LinkError, Port, out_of_line};
 use crate::transfer::CopyEngine;
 use crate::transfer::eager::Label;
 use crate::transfer::pull::can_pull;
@@ -83,8 +83,7 @@ impl Parts {
             && self.inbox.is_idle()
             && self.flushes.is_empty();
         !idle
-            || self.holds_back::<P>()
-            || has_rma::<P>() && self.target_owes
+            || has_rma::<P>() && (self.target_owes || self.initiator.has_work())
             || has_active::<P>() && !self.active.is_idle()
     }
 
@@ -114,19 +113,19 @@ impl Parts {
         }
     }
 
-    /// Takes a frame that is no whole message, unless a copy engine is still reading it. `receive`
-    /// is the posted one for the message that it begins.
+    /// Takes a frame of any kind that has no function of its own, unless a copy engine is still
+    /// reading it. `receive` is the posted one for the message that it begins.
     #[inline]
     pub fn on_frame<P: Port + CopyEngine>(
         &mut self,
         link: &mut Link<P>,
-        Shared { tables, handlers, keys, targets, .. }: &mut Shared<P>,
-        mut frame: Incoming,
+        Shared { tables, handlers, .. }: &mut Shared<P>,
+        (mut frame, tag): (impl Front, u64),
         from @ (peer, label): (PeerId, Label),
         receive: Option<u32>,
     ) -> Result<(), LinkError> {
-        let (region, named) = (&link.regions().peer, (peer, frame.head.tag));
-        match frame.head.kind {
+        let named = (peer, tag);
+        match frame.class().0 {
             KIND_OFFER if has_active::<P>() && label.is_active() => {
                 self.active.on_offer(link, (tables, handlers, &mut self.inbox), frame, from)
             }
@@ -140,19 +139,15 @@ impl Parts {
             KIND_STOP => {
                 link.consume().map(|()| self.inbox.stop_stream(tables, Error::Aborted(peer)))
             }
-            KIND_WANT => link.consume().map(|()| self.inbox.source.account.widen(frame.head.tag)),
+            KIND_WANT => link.consume().map(|()| self.inbox.source.account.widen(tag)),
             KIND_ACCEPT => {
-                let accept = frame.record(region)?;
+                let accept = frame.record(link)?;
                 link.consume()?;
                 self.rendezvous.on_accept(link, &mut tables.ops, named, accept)
             }
-            KIND_DATA => self.rendezvous.on_data(link, &mut tables.ops, named, frame.payload()),
-            KIND_DONE => {
-                let done = frame.record(region)?;
-                link.consume().map(|()| self.rendezvous.on_done(link, &mut tables.ops, named, done))
-            }
+            KIND_DATA => self.rendezvous.on_data(link, &mut tables.ops, named, frame.extent(link)),
             kind @ (KIND_WITHDRAW | KIND_REVOKE) => {
-                let Offer { send, .. } = frame.record(region)?;
+                let Offer { send, .. } = frame.record(link)?;
                 link.consume()?;
                 self.drop_offer(tables, (peer, send), kind == KIND_REVOKE);
                 if kind == KIND_REVOKE {
@@ -160,28 +155,31 @@ impl Parts {
                 }
                 Ok(())
             }
-            KIND_WRITE | KIND_READ | KIND_PULL | KIND_ATOMIC if has_rma::<P>() => {
-                if self.target.is_none() {
-                    self.target = targets.insert(|_| Target::new()).map(|key| key.index());
-                }
-                let target =
-                    self.target.and_then(|it| targets.get_mut(it)).ok_or(frame.unexpected())?;
-                target.on_request(link, (keys, &mut tables.ops), frame, from)?;
-                self.target_owes = !target.is_idle();
-                Ok(())
-            }
-            KIND_RESULT | KIND_GRANT if has_rma::<P>() => self.initiator.on_answer(
-                link,
-                &mut tables.ops,
-                frame,
-                (peer, self.rendezvous.revocations()),
-            ),
             _ => Err(frame.unexpected()),
         }
     }
 
+    /// Takes a request to this side's registered memory.
+    #[inline]
+    pub fn on_request<P: Port>(
+        &mut self,
+        link: &mut Link<P>,
+        Shared { tables, keys, targets, .. }: &mut Shared<P>,
+        frame: impl Front,
+        from: (PeerId, Label),
+    ) -> Result<(), LinkError> {
+        if self.target.is_none() {
+            self.target = out_of_line(|| targets.insert(|_| Target::new()).map(|it| it.index()));
+        }
+        let target = self.target.and_then(|it| targets.get_mut(it)).ok_or(frame.unexpected())?;
+        target.on_request(link, (keys, &mut tables.ops), frame, from)?;
+        self.target_owes = !target.is_idle();
+        Ok(())
+    }
+
     /// Drops the stored offer that a frame revokes or withdraws. One that is claimed, or is for a
     /// handler, counts as matched and cannot be withdrawn.
+    #[cfg_attr(not(target_os = "none"), inline(never))]
     fn drop_offer<P: Port>(
         &mut self,
         tables: &mut Tables<P>,
@@ -267,14 +265,12 @@ impl Parts {
         self.inbox.stop_stream(tables, reason);
         let (Tables { ops, matcher }, receives) = (&mut *tables, &mut self.inbox.source.receives);
         while let Some(index) = matcher.posted.one_for(ops, receives, peer) {
-            matcher.posted.remove((&mut ops.table, &mut ops.names), Some(receives), index);
-            ops.finish(index, Err(reason));
+            matcher.posted.fail(ops, (index, Some(receives)), reason);
         }
         for mut list in self.lists() {
             while let Some(index) = list.first() {
                 ops.table.unlink(&mut list, index);
-                Rendezvous::stop_copy(link, ops, index);
-                ops.hide(index);
+                ops.table.get_mut(index).into_iter().for_each(|op| Rendezvous::stop_copy(link, op));
                 ops.finish(index, Err(reason));
             }
         }

@@ -143,20 +143,27 @@ impl<P: Port> PollSet<P> {
     /// The next active peer in turn that is worth a visit. Its turn has then passed.
     #[inline]
     pub fn next(&mut self) -> Option<u32> {
-        // SAFETY: the active ones are among them.
-        let (all, mut place) = (unsafe { self.watches.get_unchecked(..self.active) }, self.turn);
-        let mut left = all.len();
-        loop {
-            left = left.checked_sub(1)?;
-            place = if place < all.len() { place } else { 0 };
-            // SAFETY: there is at least one.
-            let watch = unsafe { all.get_unchecked(place) };
-            place += 1;
-            if watch.fires() {
-                self.turn = place;
-                return Some(watch.peer);
-            }
+        let mut place = self.turn;
+        if place >= self.active {
+            place = (self.active != 0).then_some(0)?;
         }
+        // SAFETY: the active ones are among them.
+        let first = unsafe { self.watches.get_unchecked(place) };
+        if !first.fires() {
+            return self.search(place);
+        }
+        self.turn = place + 1;
+        Some(first.peer)
+    }
+
+    /// The same, among the others than the one at this place.
+    #[inline(never)]
+    fn search(&mut self, place: usize) -> Option<u32> {
+        let (before, from) = self.watches.get(..self.active)?.split_at_checked(place)?;
+        let later = from.iter().skip(1).position(Watch::fires).map(|ahead| place + 1 + ahead);
+        let place = later.or_else(|| before.iter().position(Watch::fires))?;
+        self.turn = place + 1;
+        self.peer(place)
     }
 
     /// Looks about `looks` times, as fast as can be, for a watch that fires. That one has the next turn.

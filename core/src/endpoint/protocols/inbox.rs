@@ -3,6 +3,7 @@
 //! A message in several frames is a *stream*. Its target can change half-way: from the store to a
 //! receive that is posted late, and back again if that receive runs out of time.
 
+use super::front::Front;
 use super::rendezvous::{self, Rendezvous};
 use super::state::{Op, Phase, Tables, set_phase};
 use crate::endpoint::error::{End, Error};
@@ -13,10 +14,10 @@ use crate::endpoint::message::Envelope;
 use crate::endpoint::table::ops::Role;
 use crate::endpoint::table::slab::List;
 use crate::layout::{Flags, MESSAGE_COST, Offer, STATUS_WITHDRAWN, SegmentRef, Span, Start};
-use crate::link::{Extent, Incoming, Link, LinkError, Port, Protocol, Violation, out_of_line};
-use crate::memory::{Coherent, Memory};
+use crate::link::{Extent, Link, LinkError, Port, Protocol, Violation};
+use crate::memory::Memory;
 use crate::transfer::eager::Label;
-use crate::transfer::pull::{Remote, can_pull};
+use crate::transfer::pull::{Mapped, Remote, can_pull};
 use crate::transfer::{CopyEngine, Sink, sar};
 
 #[derive(Debug)]
@@ -46,26 +47,6 @@ enum Target {
     Nowhere,
 }
 
-/// The frame at the front, and the memory of its slot if that is all of it and is reached by address.
-pub type Front = (Incoming, Option<Coherent<'static>>);
-
-/// Copies a message of one frame to `sink`, as far as it fits, and consumes the frame.
-#[cfg_attr(not(target_os = "none"), inline(always))]
-pub fn copy_out<P: Port, S: Sink + ?Sized>(
-    link: &mut Link<P>,
-    (frame, slot): Front,
-    sink: &mut S,
-) -> Result<(), LinkError> {
-    let Extent { at, len } = frame.payload();
-    match slot {
-        Some(slot) if len <= sink.capacity() => sink.copy_from(0, len, &slot, at),
-        _ => sink.copy_from(0, len.min(sink.capacity()), &link.regions().peer, at),
-    }
-    link.consume()?;
-    link.count_received_frame(&frame);
-    Ok(())
-}
-
 /// Appends a frame's payload to a stored message, and consumes the frame.
 fn append<P: Port>(
     link: &mut Link<P>,
@@ -80,24 +61,26 @@ fn append<P: Port>(
 }
 
 /// Reads an offer's records, and gives its length.
-#[inline]
+#[cfg_attr(not(target_os = "none"), inline(always))]
 pub fn read_offer<P: Port>(
     link: &Link<P>,
-    frame: &mut Incoming,
+    frame: &mut impl Front,
 ) -> Result<(u64, Offered), LinkError> {
-    let (region, flags) = (&link.regions().peer, frame.head.flags);
-    let (Offer { length, send }, viewable) =
-        (frame.record(region)?, flags.contains(Flags::VIEWABLE));
+    let (Offer { length, send }, flags) = (frame.record(link)?, frame.class().1);
+    let shared = |segment, offset| Remote::Shared {
+        at: Mapped { segment, offset },
+        viewable: flags.contains(Flags::VIEWABLE),
+    };
     let remote = if !can_pull::<P>() {
         Remote::Private(heapless::Vec::new())
     } else if flags.contains(Flags::BUFFER) {
-        Remote::Shared { segment: None, offset: frame.payload().at as u64, viewable }
+        shared(None, frame.extent(link).at as u64)
     } else if flags.contains(Flags::SEGMENT) {
-        let SegmentRef { segment, offset } = frame.record(region)?;
-        Remote::Shared { segment: Some(segment), offset, viewable }
+        let SegmentRef { segment, offset } = frame.record(link)?;
+        shared(Some(segment), offset)
     } else {
         let mut spans = heapless::Vec::new();
-        while let Ok(span) = frame.record::<Span>(region)
+        while let Ok(span) = frame.record::<Span, P>(link)
             && spans.push(span).is_ok()
         {}
         Remote::Private(spans)
@@ -138,64 +121,89 @@ impl Inbox {
 
     /// Takes the cost of a message that begins with `frame` and sends `len` bytes unasked.
     #[inline]
-    pub fn admit(&mut self, frame: &Incoming, len: u64) -> Result<u32, LinkError> {
+    pub fn admit(&mut self, frame: &impl Front, len: u32) -> Result<u32, LinkError> {
         if self.stream.is_some() {
+            core::hint::cold_path();
             return Err(frame.unexpected());
         }
-        self.source.account.charge(len.saturating_add(MESSAGE_COST.into()))
+        self.source.account.charge(u64::from(len) + u64::from(MESSAGE_COST))
     }
 
-    /// Gives a message of one frame, which has been admitted, to the posted receive that it matches.
+    /// Gives a message of one frame to the posted receive that it matches, if that is an ordinary
+    /// one with room for it, and needs no search. Returns whether the link is still sound, unless
+    /// nothing has changed.
     #[cfg_attr(not(target_os = "none"), inline(always))]
+    pub fn deliver_at_once<P: Port>(
+        &mut self,
+        link: &mut Link<P>,
+        Tables { ops, matcher }: &mut Tables<P>,
+        (front, envelope): (impl Front, &Envelope),
+    ) -> Option<bool> {
+        self.stream.is_none().then_some(())?;
+        let Source { receives, account, .. } = &mut self.source;
+        let mut queue = matcher.posted.deciding(receives, envelope.label)?;
+        let mut op = ops.table.entry(queue.first()?)?;
+        matches!(op.role, Role::Receive { .. }).then_some(())?;
+        let (mut room, index) = (op.spans.first(front.len())?, op.index());
+        account.charge(u64::from(front.len() as u32) + u64::from(MESSAGE_COST)).ok()?;
+        queue.bind(&mut op, envelope);
+        // The copy may be a call, and comes last so that little has to be kept across it.
+        ops.completions.succeed(&mut op);
+        if let Err(error) = front.copy_out(link, &mut room) {
+            ops.retract(index, Error::PeerGone(envelope.peer, End::Failed(link.fail(error))));
+            return Some(false);
+        }
+        Some(true)
+    }
+
+    /// The same, for any receive.
     pub fn deliver<P: Port>(
         &mut self,
         link: &mut Link<P>,
         Tables { ops, matcher }: &mut Tables<P>,
-        (front, envelope): (Front, &Envelope),
+        (front, envelope): (impl Front, &Envelope),
         receive: u32,
     ) -> Result<(), LinkError> {
-        let Some((mut op, completions)) = matcher.bind(ops, &mut self.source, receive, envelope)
-        else {
-            return Ok(());
-        };
-        let (index, copied) = (op.index(), copy_out(link, front, &mut op.spans));
-        if copied.is_err() || !completions.succeed(op, envelope.len) {
-            let peer = envelope.peer;
-            out_of_line(move || {
-                ops.finish(index, copied.map_err(|it| Error::PeerGone(peer, End::Failed(it))))
-            });
-        }
+        self.admit(&front, front.len() as u32)?;
+        let receive = matcher.pair(ops, &mut self.source, receive, envelope);
+        let Some(op) = ops.table.get_mut(receive) else { return Ok(()) };
+        let copied = front.copy_out(link, &mut op.spans);
+        ops.finish(receive, copied.map_err(|it| Error::PeerGone(envelope.peer, End::Failed(it))));
         copied
     }
 
-    /// Stores a message of one frame, whose cost was `held`.
+    /// Stores a message of one frame.
     pub fn store<P: Port>(
         &mut self,
         link: &mut Link<P>,
         tables: &mut Tables<P>,
-        (frame, envelope): (&Incoming, &Envelope),
-        held: u32,
+        (frame, envelope): (impl Front, &Envelope),
     ) -> Result<(), LinkError> {
+        let held = self.admit(&frame, frame.len() as u32)?;
         let index = tables.matcher.keep(&mut self.source, (envelope, held), None, None)?;
-        link.count_received_frame(frame);
-        append(link, tables, index, frame.payload())
+        frame.count(link);
+        append(link, tables, index, frame.extent(link))
             .inspect_err(|_| tables.matcher.discard(&mut self.source, index))
     }
 
+    #[cfg_attr(not(target_os = "none"), inline(never))]
     pub fn on_start<P: Port>(
         &mut self,
         link: &mut Link<P>,
         tables: &mut Tables<P>,
-        mut frame: Incoming,
+        mut frame: impl Front,
         (peer, label): (PeerId, Label),
         receive: Option<u32>,
     ) -> Result<(), LinkError> {
-        let Start { length: len } = frame.record(&link.regions().peer)?;
+        let Start { length: len } = frame.record(link)?;
         if len == 0 {
             return Err(LinkError::Protocol(Violation::Length, 0));
         }
-        let confirm = frame.head.flags.contains(Flags::CONFIRM).then_some(link.front_count());
-        let held = self.admit(&frame, if confirm.is_some() { 0 } else { len })?;
+        let confirm = frame.class().1.contains(Flags::CONFIRM).then_some(link.front_count());
+        let held = self.admit(
+            &frame,
+            if confirm.is_some() { 0 } else { len.try_into().unwrap_or(u32::MAX) },
+        )?;
         link.consume()?;
         if confirm.is_some() {
             link.clear_refusal();
@@ -213,13 +221,15 @@ impl Inbox {
         Ok(())
     }
 
+    #[cfg_attr(not(target_os = "none"), inline(never))]
     pub fn on_more<P: Port>(
         &mut self,
         link: &mut Link<P>,
         tables: &mut Tables<P>,
-        frame: &Incoming,
+        frame: &impl Front,
     ) -> Result<(), LinkError> {
-        let (stream, segment) = (self.stream.as_mut().ok_or(frame.unexpected())?, frame.payload());
+        let (stream, segment) =
+            (self.stream.as_mut().ok_or(frame.unexpected())?, frame.extent(link));
         link.read_next();
         let account = &mut self.source.account;
         let cost = account.charge(if stream.confirm.is_some() { segment.len as u64 } else { 0 })?;
@@ -304,12 +314,12 @@ impl Inbox {
         index
     }
 
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(never))]
     pub fn on_offer<P: Port + CopyEngine>(
         &mut self,
         link: &mut Link<P>,
         (tables, rendezvous): (&mut Tables<P>, &mut Rendezvous),
-        mut frame: Incoming,
+        mut frame: impl Front,
         (peer, label): (PeerId, Label),
         receive: Option<u32>,
     ) -> Result<(), LinkError> {

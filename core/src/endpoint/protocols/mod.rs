@@ -2,6 +2,7 @@
 
 pub mod active;
 pub mod flush;
+pub mod front;
 pub mod inbox;
 pub mod outbox;
 pub mod rendezvous;

@@ -11,7 +11,7 @@ use super::state::{Op, Ops, Phase, Place, State};
 use crate::endpoint::error::Error;
 use crate::endpoint::message::Options;
 use crate::endpoint::table::ops::{Role, Subject};
-use crate::endpoint::table::slab::List;
+use crate::endpoint::table::slab::{List, Occupied};
 use crate::layout::{Capabilities, KIND_WANT};
 use crate::link::{Head, Link, Port, Protocol, Source};
 use crate::transfer::eager::{self, Label};
@@ -64,6 +64,12 @@ impl ActiveLimit {
     }
 }
 
+/// Whether a message is offered however much credit there is.
+#[inline]
+pub fn is_offered((len, eager_limit): (usize, usize), place: &Place, options: Options) -> bool {
+    len > eager_limit || !matches!(place, Place::Private) || options.contains(Options::DELIVERED)
+}
+
 enum Credit {
     Enough,
     Awaited,
@@ -93,6 +99,12 @@ impl Outbox {
             true => Err(Error::Unsupported),
             false => Ok(true),
         }
+    }
+
+    /// Whether the peer is known to take an active message of this length.
+    #[inline]
+    pub fn takes_active(&self, len: usize) -> bool {
+        len < self.active.0
     }
 
     /// A message has gone, so the last request for credit no longer counts.
@@ -151,12 +163,9 @@ impl Outbox {
     }
 
     #[inline]
-    pub fn push<P: Port>(&mut self, link: &Link<P>, ops: &mut Ops<P>, index: u32, place: Place) {
-        let prepaid = link.peer_capabilities().contains(Capabilities::MATCHING);
-        if let Some(Op { state, .. }) = ops.table.get_mut(index) {
-            (state.phase, state.place) = (Phase::Queued(eager::Sender::new(prepaid)), place);
-        }
-        ops.table.push(&mut self.queue, index);
+    pub fn push<P: Port>(&mut self, op: &mut Occupied<Op, P>, prepaid: bool) {
+        op.state.phase = Phase::Queued(eager::Sender::new(prepaid));
+        op.push(&mut self.queue);
     }
 
     /// Sends from the front of the queue, up to the send with the serial number `barrier`.
@@ -181,7 +190,7 @@ impl Outbox {
 
     /// Moves the oldest send on. Returns whether it has left the outbox.
     #[inline(never)]
-    pub fn step<P: Port>(
+    fn step<P: Port>(
         &mut self,
         link: &mut Link<P>,
         (ops, rendezvous): (&mut Ops<P>, &mut Rendezvous),
@@ -222,9 +231,8 @@ impl Outbox {
         let (label, len) = (envelope.label, spans.size());
         let active = P::PROFILE.has(Capabilities::ACTIVE) && label.is_active();
         let stores = link.peer_capabilities().contains(Capabilities::MATCHING);
-        let offered = len > eager_limit
-            || !matches!(place, Place::Private)
-            || matches!(role, Role::Send(options) if options.contains(Options::DELIVERED));
+        let offered =
+            matches!(*role, Role::Send(options) if is_offered((len, eager_limit), place, options));
         let credit = match self.check(link, label, len) {
             Err(error) => return Poll::Ready(Some(Err(error))),
             Ok(false) => Credit::Awaited,

@@ -7,7 +7,7 @@ use crate::endpoint::table::ops;
 use crate::layout::SegmentRef;
 use crate::link::{Buffer, Port, Protocol};
 use crate::transfer::hedge::Hedge;
-use crate::transfer::pull::{Pull, Remote};
+use crate::transfer::pull::{Mapped, Pull};
 use crate::transfer::{eager, offload};
 
 pub type Op = ops::Op<State>;
@@ -69,7 +69,7 @@ pub enum Phase {
     /// It needs a free slot.
     Owing(Reply),
     /// A receive whose user reads the message in place.
-    Viewed(Remote),
+    Viewed(Mapped),
     /// An active message that has come, and awaits its handler.
     Fetched,
     /// A request in its peer's initiator: not out yet, awaiting its answer, or pulling.

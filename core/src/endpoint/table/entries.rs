@@ -37,7 +37,7 @@ struct Links {
     next: u32,
 }
 
-/// The two ends of a list.
+/// The two ends of a list. Without a head the tail means nothing, nor does the head's `previous`.
 #[derive(Clone, Copy, Debug)]
 pub struct Ends {
     pub head: u32,
@@ -93,7 +93,7 @@ impl<P: Port> Entries<P> {
     /// # Safety
     /// `index` is below the capacity.
     #[inline]
-    unsafe fn place(&self, Shape(layout): Shape, index: u32) -> NonNull<Header> {
+    pub unsafe fn place(&self, Shape(layout): Shape, index: u32) -> NonNull<Header> {
         P::count_visit();
         let size = if P::PROFILE.compact { self.size } else { layout.size() };
         // SAFETY: the caller keeps within the storage.
@@ -137,7 +137,16 @@ impl<P: Port> Entries<P> {
     /// Whether an entry is free, or can be made so.
     #[inline]
     pub fn has_room(&mut self, shape: Shape) -> bool {
-        self.free < self.used || self.extend(shape).is_some()
+        self.has_free() || {
+            core::hint::cold_path();
+            self.reserve(shape, self.used as usize + 1).is_some()
+        }
+    }
+
+    /// Whether an entry that has had a value is free.
+    #[inline]
+    pub fn has_free(&self) -> bool {
+        self.free < self.used
     }
 
     #[cold]
@@ -182,7 +191,10 @@ impl<P: Port> Entries<P> {
     /// Occupies a free entry, whose value the caller must then write.
     #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn claim(&mut self, shape: Shape) -> Option<(NonNull<Header>, u32)> {
-        let index = self.has_room(shape).then_some(self.free)?;
+        if !self.has_free() {
+            self.extend(shape)?;
+        }
+        let index = self.free;
         // SAFETY: the first free entry is a used one, and is borrowed with `self`.
         unsafe {
             let mut entry = self.place(shape, index);
@@ -243,15 +255,16 @@ impl<P: Port> Entries<P> {
         (mut entry, index): (NonNull<Header>, u32),
         lane: usize,
     ) {
-        let previous = core::mem::replace(&mut list.tail, index);
         // SAFETY: it is borrowed with `self`.
-        if let Some(links) = unsafe { entry.as_mut() }.links.get_mut(lane) {
-            *links = Links { previous, next: NIL };
+        let Some(links) = unsafe { entry.as_mut() }.links.get_mut(lane) else { return };
+        links.next = NIL;
+        if list.head == NIL {
+            list.head = index;
+        } else {
+            links.previous = list.tail;
+            self.links(shape, lane, list.tail).into_iter().for_each(|tail| tail.next = index);
         }
-        match self.links(shape, lane, previous) {
-            Some(tail) => tail.next = index,
-            None => list.head = index,
-        }
+        list.tail = index;
     }
 
     /// # Safety
@@ -268,12 +281,12 @@ impl<P: Port> Entries<P> {
         let Some(&Links { previous, next }) = unsafe { entry.as_ref() }.links.get(lane) else {
             return;
         };
-        debug_assert!((previous == NIL) == (list.head == index));
-        debug_assert!((next == NIL) == (list.tail == index));
-        match self.links(shape, lane, previous) {
-            Some(links) => links.next = next,
-            None => list.head = next,
+        debug_assert!(list.head != NIL && (next == NIL) == (list.tail == index));
+        if list.head == index {
+            list.head = next;
+            return;
         }
+        self.links(shape, lane, previous).into_iter().for_each(|links| links.next = next);
         match self.links(shape, lane, next) {
             Some(links) => links.previous = previous,
             None => list.tail = previous,

@@ -41,9 +41,17 @@ pub enum Role {
 #[derive(Clone, Copy, Debug)]
 #[repr(u64)]
 pub enum Subject {
-    /// A receive has not matched. The number is the matcher's.
-    Wanted(Filter, u8),
+    /// A receive has not matched.
+    Wanted(Filter, Queue),
     Message(Envelope),
+}
+
+/// Where the matcher keeps a receive.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Queue {
+    Front,
+    Hashed,
+    Masked,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,10 +62,14 @@ enum Outcome {
     Held,
     /// In the completion queue.
     Ready,
+    /// The same for a send or a receive that has ended with success, and so needs no closer look.
+    Succeeded,
     Taken,
 }
 
 /// One operation, with the state `S` of its protocol. A message of one frame touches only the start.
+///
+/// A free entry keeps its last one, with no error, no node and the default state.
 #[repr(C)]
 pub struct Op<S> {
     outcome: Outcome,
@@ -75,17 +87,17 @@ pub struct Op<S> {
 
 impl<S> Op<S> {
     #[inline]
-    fn new(role: Role, spans: Spans, subject: Subject, serial: u64) -> Self
+    fn new(role: Role, subject: Subject) -> Self
     where
         S: Default,
     {
-        let (outcome, state) = (Outcome::Open, S::default());
+        let (outcome, spans, state) = (Outcome::Open, Spans::default(), S::default());
         Self {
             outcome,
             ended: false,
             role,
             subject,
-            serial,
+            serial: 0,
             result: Ok(()),
             node: None,
             spans,
@@ -96,6 +108,21 @@ impl<S> Op<S> {
     #[inline]
     pub fn is_open(&self) -> bool {
         self.outcome == Outcome::Open
+    }
+
+    /// Whether the index holds it.
+    #[inline]
+    pub fn is_exposed(&self) -> bool {
+        self.node.is_some()
+    }
+
+    /// Whether its success takes no more than a place in the completion queue.
+    #[inline]
+    pub fn is_ordinary(&self) -> bool {
+        let heard = |options: Options| !options.contains(Options::SILENT);
+        (matches!(self.role, Role::Receive { .. })
+            || matches!(self.role, Role::Send(it) if heard(it)))
+            && !self.is_exposed()
     }
 
     #[inline]
@@ -147,22 +174,18 @@ pub struct Completions {
 
 impl Completions {
     #[inline]
-    fn push<S, P: Port>(&mut self, op: &mut Occupied<Op<S>, P>) {
-        op.outcome = Outcome::Ready;
+    fn push<S, P: Port>(&mut self, op: &mut Occupied<Op<S>, P>, outcome: Outcome) {
+        op.outcome = outcome;
         op.push(&mut self.queue);
         self.count = self.count.wrapping_add(1);
     }
 
-    /// [`Ops::finish`], for the success of an open operation that no protocol has had. It does not
-    /// if that takes more than a place in the queue.
+    /// [`Ops::finish`] with success, for an operation that [is ordinary](Op::is_ordinary), is
+    /// open, has the default state, and has had room for its message.
     #[inline]
-    pub fn succeed<S, P: Port>(&mut self, mut op: Occupied<Op<S>, P>, len: u64) -> bool {
-        let plain = matches!(op.role, Role::Receive { .. }) && len <= op.spans.capacity() as u64;
-        if plain && !P::PROFILE.compact {
-            op.ended = true;
-            self.push(&mut op);
-        }
-        plain && !P::PROFILE.compact
+    pub fn succeed<S, P: Port>(&mut self, op: &mut Occupied<Op<S>, P>) {
+        op.ended = true;
+        self.push(op, Outcome::Succeeded);
     }
 }
 
@@ -191,6 +214,34 @@ impl<'s, S: Default, P: Port> Ops<'s, S, P> {
         }
     }
 
+    /// A new operation, without buffers and without a place in the order of posting.
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[allow(unsafe_code)]
+    fn begin<'t>(
+        table: &'t mut Slab<'s, Op<S>, P>,
+        role: Role,
+        subject: Subject,
+    ) -> Option<Occupied<'t, 's, Op<S>, P>> {
+        if P::PROFILE.compact {
+            return table.insert(|_| Op::new(role, subject));
+        }
+        let blank = || Op::new(Role::Discard, Subject::Wanted(Filter::UNTAGGED, Queue::Front));
+        // SAFETY: an operation owns nothing, so dropping it changes nothing.
+        let mut op = unsafe { table.reuse(blank) }?;
+        debug_assert!(op.result.is_ok() && !op.is_exposed());
+        (op.outcome, op.ended, op.role, op.subject) = (Outcome::Open, false, role, subject);
+        Some(op)
+    }
+
+    /// Frees an operation that has ended for both sides.
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    fn free(mut op: Occupied<Op<S>, P>) {
+        if !P::PROFILE.compact {
+            (op.result, op.state) = (Ok(()), S::default());
+        }
+        op.remove();
+    }
+
     #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn open(
         &mut self,
@@ -198,9 +249,30 @@ impl<'s, S: Default, P: Port> Ops<'s, S, P> {
         spans: Spans,
         subject: Subject,
     ) -> Result<Occupied<'_, 's, Op<S>, P>, Error> {
+        let full = Error::TooManyOperations(self.table.limit());
+        let mut op = Self::begin(&mut self.table, role, subject).ok_or(full)?;
         self.serial += 1;
-        let (serial, full) = (self.serial, Error::TooManyOperations(self.table.limit()));
-        self.table.insert(|_| Op::new(role, spans, subject, serial)).ok_or(full)
+        (op.serial, op.spans) = (self.serial, spans);
+        Ok(op)
+    }
+
+    /// Adds a view that its user has already.
+    #[inline]
+    pub fn open_view(&mut self, envelope: Envelope) -> Option<Occupied<'_, 's, Op<S>, P>> {
+        let mut op = Self::begin(&mut self.table, Role::View, Subject::Message(envelope))?;
+        self.serial += 1;
+        (op.serial, op.outcome) = (self.serial, Outcome::Taken);
+        Some(op)
+    }
+
+    /// Frees a view that no list holds, unless that takes [`finish`](Self::finish).
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    pub fn close_view(op: Occupied<Op<S>, P>) -> bool {
+        let simple = op.outcome == Outcome::Taken && !op.is_exposed();
+        if simple {
+            Self::free(op);
+        }
+        simple
     }
 
     /// The same, for its key.
@@ -212,17 +284,12 @@ impl<'s, S: Default, P: Port> Ops<'s, S, P> {
 
     /// Adds a send that has succeeded already, and so needs only a completion.
     #[cfg_attr(not(target_os = "none"), inline(always))]
-    pub fn add_sent(&mut self, options: Options, envelope: Envelope, spans: Spans) -> Option<Key> {
-        let sent = |_| Op {
-            ended: true,
-            ..Op::new(Role::Send(options), spans, Subject::Message(envelope), 0)
-        };
-        let mut op = self.table.insert(sent)?;
+    pub fn add_sent(&mut self, options: Options, envelope: Envelope) -> Option<Key> {
+        let mut op = Self::begin(&mut self.table, Role::Send(options), Subject::Message(envelope))?;
         let key = op.key();
-        if options.contains(Options::SILENT) {
-            op.remove()
-        } else {
-            self.completions.push(&mut op)
+        match options.contains(Options::SILENT) {
+            true => op.remove(),
+            false => self.completions.succeed(&mut op),
         }
         Some(key)
     }
@@ -235,6 +302,7 @@ impl<'s, S: Default, P: Port> Ops<'s, S, P> {
     #[inline]
     pub fn hide(&mut self, index: u32) {
         if P::PROFILE.scales() && self.table.node(index).is_some() {
+            core::hint::cold_path();
             self.names.remove(&mut self.table, index);
         }
     }
@@ -266,7 +334,7 @@ impl<'s, S: Default, P: Port> Ops<'s, S, P> {
             Role::Discard | Role::Fetch => op.outcome = Outcome::Taken,
             Role::Multi { parts: 1.., .. } => op.outcome = Outcome::Held,
             role => {
-                self.completions.push(&mut op);
+                self.completions.push(&mut op, Outcome::Ready);
                 if let Role::Part { parent, .. } = role {
                     self.complete_part(parent);
                 }
@@ -279,28 +347,37 @@ impl<'s, S: Default, P: Port> Ops<'s, S, P> {
         let mut op = self.table.find_entry(parent)?;
         let Role::Multi { parts, .. } = &mut op.role else { return None };
         *parts -= 1;
-        (*parts == 0 && op.outcome == Outcome::Held).then(|| self.completions.push(&mut op))
+        (*parts == 0 && op.outcome == Outcome::Held)
+            .then(|| self.completions.push(&mut op, Outcome::Ready))
     }
 
-    /// Ends an operation for the link too. No list or index may hold it.
+    /// Ends an operation for the link too. No list may hold it.
     #[inline(never)]
     pub fn finish(&mut self, index: u32, outcome: Result<(), Error>) {
         self.finished = self.finished.wrapping_add(1);
+        self.hide(index);
         self.complete(index, outcome);
         match self.table.entry(index) {
-            Some(op) if op.outcome == Outcome::Taken => op.remove(),
+            Some(op) if op.outcome == Outcome::Taken => Self::free(op),
             Some(mut op) => (op.ended, op.state) = (true, S::default()),
             None => {}
         }
     }
 
+    /// Turns a success that has not been taken into this error.
+    #[cold]
+    pub fn retract(&mut self, index: u32, error: Error) {
+        if let Some(op) = self.table.get_mut(index) {
+            (op.outcome, op.result) = (Outcome::Ready, Err(error));
+        }
+    }
+
     /// Queues the event of a peer's write.
     pub fn raise(&mut self, envelope: Envelope, offset: usize) -> Option<()> {
-        let event = |_| Op {
-            outcome: Outcome::Taken,
-            ..Op::new(Role::Event { offset }, Spans::default(), Subject::Message(envelope), 0)
-        };
-        self.table.insert(event)?.push(&mut self.events);
+        let (role, subject) = (Role::Event { offset }, Subject::Message(envelope));
+        let mut event = Self::begin(&mut self.table, role, subject)?;
+        event.outcome = Outcome::Taken;
+        event.push(&mut self.events);
         Some(())
     }
 
@@ -322,44 +399,41 @@ impl<'s, S: Default, P: Port> Ops<'s, S, P> {
         Some((envelope, offset))
     }
 
-    /// Hands an operation's result to its user, if it has one, in the form that `make` gives it.
+    /// Hands an operation's result to its user, if it has one.
     #[cfg_attr(not(target_os = "none"), inline(always))]
-    fn take_as<T>(&mut self, key: Key, make: impl FnOnce(&Op<S>) -> T) -> Result<Option<T>, Error> {
+    #[allow(unsafe_code)]
+    pub fn take(&mut self, key: Key) -> Result<Option<Completion>, Error> {
         let mut op = self.table.find_entry(key).ok_or(Error::UnknownOperation)?;
+        if !P::PROFILE.compact && op.outcome == Outcome::Succeeded {
+            // SAFETY: only one that has matched or been sent succeeds.
+            let message = unsafe { op.envelope().unwrap_unchecked() }.message();
+            op.unlink(&mut self.completions.queue);
+            op.remove();
+            let (result, data) = (Ok(message), message.data);
+            return Ok(Some(Completion { op: OpId(key), result, offset: 0, more: false, data }));
+        }
+        core::hint::cold_path();
         match op.outcome {
-            Outcome::Ready => op.unlink(&mut self.completions.queue),
             Outcome::Open | Outcome::Held => return Ok(None),
             Outcome::Taken => return Err(Error::UnknownOperation),
+            Outcome::Ready | Outcome::Succeeded => op.unlink(&mut self.completions.queue),
         }
-        let made = make(&op);
-        if op.ended {
-            op.remove()
-        } else {
-            op.outcome = Outcome::Taken
+        let (id, offset, more) = match op.role {
+            Role::Part { parent, offset } => (parent, offset, true),
+            Role::Multi { offset, .. } => (key, offset, false),
+            _ => (key, 0, false),
+        };
+        let (result, data) = (op.result(key), op.envelope().and_then(|it| it.label.data()));
+        match op.ended {
+            true => Self::free(op),
+            false => op.outcome = Outcome::Taken,
         }
-        Ok(Some(made))
-    }
-
-    #[cfg_attr(not(target_os = "none"), inline(always))]
-    pub fn take(&mut self, key: Key) -> Result<Option<Completion>, Error> {
-        self.take_as(
-            key,
-            #[inline(always)]
-            |op| {
-                let (id, offset, more) = match op.role {
-                    Role::Part { parent, offset } => (parent, offset, true),
-                    Role::Multi { offset, .. } => (key, offset, false),
-                    _ => (key, 0, false),
-                };
-                let data = op.envelope().and_then(|it| it.label.data());
-                Completion { op: OpId(id), result: op.result(key), offset, more, data }
-            },
-        )
+        Ok(Some(Completion { op: OpId(id), result, offset, more, data }))
     }
 
     #[inline]
     pub fn take_result(&mut self, key: Key) -> Option<Result<Message, Error>> {
-        self.take_as(key, |op| op.result(key)).unwrap_or_else(|error| Some(Err(error)))
+        self.take(key).map_or_else(|error| Some(Err(error)), |done| Some(done?.result))
     }
 
     #[inline]
@@ -370,7 +444,7 @@ impl<'s, S: Default, P: Port> Ops<'s, S, P> {
     /// Whether it has a result for its user, or will never have one again.
     #[inline]
     pub fn is_done(&self, key: Key) -> bool {
-        self.table.find(key).is_none_or(|op| matches!(op.outcome, Outcome::Ready | Outcome::Taken))
+        self.table.find(key).is_none_or(|op| !matches!(op.outcome, Outcome::Open | Outcome::Held))
     }
 
     #[inline]

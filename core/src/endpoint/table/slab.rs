@@ -13,7 +13,7 @@ use core::ptr::NonNull;
 pub use super::entries::NIL;
 use super::entries::{Ends, Entries, Header, Shape};
 use crate::endpoint::ids::Key;
-use crate::link::Port;
+use crate::link::{Port, out_of_line};
 
 /// A table of up to this many bytes is not worth trimming.
 const SMALL: usize = 512 << 10;
@@ -24,7 +24,7 @@ const TRIM_STEP: usize = 4096;
 #[repr(C)]
 pub struct Entry<T> {
     header: Header,
-    /// Initialised while the entry is occupied.
+    /// Initialised from the entry's first use on.
     value: MaybeUninit<T>,
 }
 
@@ -47,7 +47,7 @@ impl<const LANE: usize> List<LANE> {
 
     #[inline]
     pub fn last(&self) -> Option<u32> {
-        (self.0.tail != NIL).then_some(self.0.tail)
+        (self.0.head != NIL).then_some(self.0.tail)
     }
 }
 
@@ -143,6 +143,22 @@ impl<'s, T, P: Port> Slab<'s, T, P> {
         Some(entry)
     }
 
+    /// The same for a value that the caller then completes. It is as the entry's last one was left,
+    /// or else `blank`.
+    ///
+    /// # Safety
+    /// Dropping a `T` leaves it valid.
+    #[inline(always)]
+    pub unsafe fn reuse(&mut self, blank: impl FnOnce() -> T) -> Option<Occupied<'_, 's, T, P>> {
+        if !self.entries.has_free() {
+            let slab = &mut *self;
+            out_of_line(move || slab.insert(|_| blank()).map(Occupied::remove))?;
+            // SAFETY: one has just been freed.
+            unsafe { core::hint::assert_unchecked(self.entries.has_free()) };
+        }
+        Some(Occupied { place: self.entries.claim(Self::SHAPE)?, slab: self })
+    }
+
     #[inline(always)]
     pub fn entry(&mut self, index: u32) -> Option<Occupied<'_, 's, T, P>> {
         Some(Occupied { place: (self.entries.get(Self::SHAPE, index)?, index), slab: self })
@@ -156,15 +172,18 @@ impl<'s, T, P: Port> Slab<'s, T, P> {
     /// Drops a value. It must not be in any list.
     #[inline]
     pub fn remove(&mut self, index: u32) {
-        self.entry(index).map(Occupied::remove);
+        if let Some(entry) = self.entry(index) {
+            entry.remove();
+        }
     }
 
     /// The same, and it never gives the key out again, even when generations come round. Such a
     /// table is not trimmed.
     pub fn remove_for_good(&mut self, index: u32) {
-        self.entry(index)
-            .map(|it| (it.key().generation() == u32::MAX, it))
-            .map(|(last, it)| it.vacate(last));
+        if let Some(entry) = self.entry(index) {
+            let last = entry.key().generation() == u32::MAX;
+            entry.vacate(last);
+        }
     }
 
     #[inline]
@@ -177,6 +196,15 @@ impl<'s, T, P: Port> Slab<'s, T, P> {
     pub fn get_mut(&mut self, index: u32) -> Option<&mut T> {
         // SAFETY: as in `get`.
         Some(unsafe { Self::value(self.entries.get(Self::SHAPE, index)?).as_mut() })
+    }
+
+    /// # Safety
+    /// The entry holds a value.
+    #[inline]
+    pub unsafe fn get_unchecked_mut(&mut self, index: u32) -> &mut T {
+        debug_assert!(self.get(index).is_some());
+        // SAFETY: the caller vouches for the entry, and its value is borrowed with `self`.
+        unsafe { Self::value(self.entries.place(Self::SHAPE, index)).as_mut() }
     }
 
     #[inline]

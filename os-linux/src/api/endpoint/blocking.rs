@@ -120,9 +120,7 @@ impl Timed<'_> {
     ) -> Result<Message, Error> {
         let (filter, mut timed) = (filter.into(), Timed { driver: self.driver, ..*self });
         timed.driver.tick();
-        if !filter.takes_views()
-            && let Some(result) = timed.driver.engine.recv_next(filter, buffer)
-        {
+        if let Some(result) = timed.driver.engine.recv_next(filter, buffer) {
             return result;
         }
         // In another form, so that a message which has come at once need not be put in memory too.
@@ -131,6 +129,13 @@ impl Timed<'_> {
     }
 
     fn recv_waiting(&mut self, filter: Filter, buffer: &mut [u8]) -> Result<Message, Error> {
+        let Driver { engine, spinner, .. } = self.driver;
+        if !engine.has_stored(&filter)
+            && engine.await_frame(spinner.tight_polls())
+            && let Some(result) = engine.recv_next(filter, buffer)
+        {
+            return result;
+        }
         if !filter.takes_views()
             && let Some(result) = self.recv_whole(filter, buffer)
         {
@@ -150,14 +155,7 @@ impl Timed<'_> {
     /// Waits until a message for `filter` has begun, and receives it if it is whole.
     #[inline]
     fn recv_whole(&mut self, filter: Filter, buffer: &mut [u8]) -> Option<Result<Message, Error>> {
-        let Driver { engine, spinner, .. } = self.driver;
-        if !engine.has_stored(&filter)
-            && engine.await_frame(spinner.tight_polls())
-            && let Some(result) = engine.recv_next(filter, buffer)
-        {
-            return Some(result);
-        }
-        let mut arrival = Some(engine.recv_at_once(filter, buffer));
+        let mut arrival = Some(self.driver.engine.recv_at_once(filter, buffer));
         if let Some(Arrival::Nothing { .. }) = arrival {
             self.driver.board.count_receiver(filter.source(), 1);
             arrival = self.driver.block(self.deadline, |driver| {
@@ -214,15 +212,16 @@ impl Timed<'_> {
     #[inline(always)]
     pub fn wait(&mut self, op: OpId) -> Result<Completion, Error> {
         self.driver.tick();
-        let mut first = true;
+        if !self.driver.engine.is_done(op) {
+            self.driver.engine.step();
+        }
         let done = loop {
             if let Some(done) = self.driver.engine.take_completion(op)? {
                 break done;
-            } else if !(std::mem::take(&mut first) && self.driver.engine.step()) {
-                self.driver
-                    .keep_watching(self.deadline, move |it| it.engine.is_done(op).then_some(()))
-                    .ok_or(Error::TimedOut)?;
             }
+            std::hint::cold_path();
+            let look = move |it: &mut Driver| it.engine.is_done(op).then_some(());
+            self.driver.keep_watching(self.deadline, look).ok_or(Error::TimedOut)?;
         };
         Ok(self.driver.completion(done))
     }

@@ -168,7 +168,7 @@ impl Endpoint {
         self.driver.tick();
         let filter = filter.into();
         let driver = &mut *self.driver;
-        driver.engine.recv_next(filter, buffer).unwrap_or_else(|| {
+        driver.engine.recv_next(filter.copying(), buffer).unwrap_or_else(|| {
             out_of_line(move || {
                 driver.engine.try_recv(filter, buffer).inspect_err(|_| driver.panics.resume())
             })
@@ -210,8 +210,7 @@ impl Endpoint {
     /// Does a bounded amount of work for each peer, without waiting. Returns whether anything moved.
     #[inline]
     pub fn progress(&mut self) -> bool {
-        self.driver.tick_and_reap();
-        let moved = self.driver.engine.progress();
+        let moved = self.driver.tick_and_reap() | self.driver.engine.progress();
         self.driver.panics.resume();
         moved
     }

@@ -5,7 +5,6 @@
 use transom_core::link::out_of_line;
 
 use super::Endpoint;
-use crate::driver::held::Hold;
 use crate::sys::clock::NEVER;
 use crate::transport::port::Core;
 use crate::{Completion, Error, Filter, OpId, PostError, Spans, To};
@@ -58,7 +57,7 @@ impl Endpoint {
             Ok(op) => op,
             Err(error) => return Err(PostError { error, buffer }),
         };
-        driver.held.keep(op, buffer.into(), silent);
+        driver.held.keep(op, silent).buffer = buffer;
         driver.tick();
         Ok(op)
     }
@@ -77,7 +76,7 @@ impl Endpoint {
         out_of_line(move || {
             let (op, passed) = driver.post_send(to, message, true)?;
             if passed.is_some() {
-                driver.held.keep(op, Hold { passed, ..Hold::default() }, to.is_silent());
+                driver.held.keep(op, to.is_silent()).passed = passed;
             }
             Ok(op)
         })

@@ -44,7 +44,7 @@ impl Endpoint {
         // withdrawn. `registered` lends them only between the calls that write them.
         match self.register_raw(unsafe { Spans::one(bytes) }, rights, peer) {
             Ok(key) => {
-                self.driver.held.keys[key.index()] = memory.into();
+                self.driver.held.keys[key.index()].buffer = memory;
                 Ok(key)
             }
             Err(error) => Err(PostError { error, buffer: memory }),

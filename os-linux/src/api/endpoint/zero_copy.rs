@@ -10,18 +10,26 @@ use transom_core::layout::{Capabilities, SegmentRef};
 
 use super::Endpoint;
 use crate::driver::Driver;
-use crate::driver::held::{Hold, Pinned};
+use crate::driver::held::Pinned;
 use crate::sys::dma_buf::DmaBuf;
+use crate::transport::port::{Link, Port};
 use crate::transport::segment::{Backing, Passed};
 use crate::{Bytes, Error, Loan, OpId, Packer, PeerId, Segment, Spans, To, View};
 
 /// An accepted send, and what it must hold until it completes.
 type Accepted = Result<(OpId, Option<Arc<Passed>>), Error>;
 
+#[inline]
+fn pass(
+    (capabilities, port): (Capabilities, &mut Port),
+    segment: &Arc<Backing>,
+) -> Option<Arc<Passed>> {
+    capabilities.contains(Capabilities::SEGMENTS).then(|| port.medium.pass(segment))?
+}
+
 impl Driver {
     pub fn pass(&mut self, peer: PeerId, segment: &Arc<Backing>) -> Option<Arc<Passed>> {
-        let (capabilities, port) = self.engine.port(peer)?;
-        capabilities.contains(Capabilities::SEGMENTS).then(|| port.medium.pass(segment))?
+        pass(self.engine.port(peer)?, segment)
     }
 
     /// Accepts a send, which goes from a segment if it lies in one.
@@ -33,7 +41,7 @@ impl Driver {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn post_from(
         &mut self,
         from: &Arc<Backing>,
@@ -41,13 +49,13 @@ impl Driver {
         message: Spans,
         viewable: bool,
     ) -> Accepted {
-        let Some(passed) = self.pass(to.peer(), from) else {
-            let held = Passed::instead(from);
-            return Ok((self.engine.post_send(to, message)?, held));
+        let (offset, mut passed) = ((message.parts()[0].addr() - from.start()) as u64, None);
+        let locate = |link: &mut Link| {
+            passed = pass((link.peer_capabilities(), link.port_mut()), from);
+            Some(SegmentRef { segment: passed.as_ref()?.name, offset })
         };
-        let offset = (message.parts()[0].addr() - from.start()) as u64;
-        let place = SegmentRef { segment: passed.name, offset };
-        Ok((self.engine.post_from_segment(to, message, place, viewable)?, Some(passed)))
+        let op = self.engine.post_from_segment(to, message, locate, viewable)?;
+        Ok((op, passed.or_else(|| Passed::instead(from))))
     }
 }
 
@@ -165,8 +173,8 @@ impl Endpoint {
             Spans::one(NonNull::slice_from_raw_parts(first, end - start).as_ptr())
         };
         let (op, passed) = self.driver.post_from(&segment.backing, to, message, true)?;
-        let hold = Hold { buffer: Vec::new(), segment: Some(segment.clone()), passed };
-        self.driver.held.keep(op, hold, to.is_silent());
+        let hold = self.driver.held.keep(op, to.is_silent());
+        (hold.segment, hold.passed) = (Some(segment.clone() as _), passed);
         self.driver.tick();
         Ok(op)
     }

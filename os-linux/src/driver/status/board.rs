@@ -19,7 +19,7 @@ use crate::sys::memory::Memory;
 use crate::sys::poller::Poller;
 use crate::transport::interface::Monitor;
 use crate::transport::local::Identity;
-use crate::transport::port::{Core, Tally};
+use crate::transport::port::Core;
 use crate::transport::roster::Roster;
 use crate::{Config, Credentials, PeerId, PeerPath, SetupError};
 
@@ -78,7 +78,12 @@ impl Board {
         (self.head().name, self.head().identity) = (Text::new(name), identity);
     }
 
-    fn renew(&mut self, peer: PeerId, credentials: Option<Credentials>, name: &str) -> Tally {
+    fn renew(
+        &mut self,
+        peer: PeerId,
+        credentials: Option<Credentials>,
+        name: &str,
+    ) -> Option<NonNull<Counters>> {
         let (used, needed) = (self.head().entries as usize, peer.index() + 1);
         let has_memory = |file: &OwnedFd| {
             memfd::commit(file, offset(used) as u64, (offset(needed) - offset(used)) as u64).is_ok()
@@ -86,14 +91,14 @@ impl Board {
         if used < needed && self.file.as_ref().is_none_or(has_memory) {
             self.head().entries = needed as u32;
         }
-        let Some(entry) = self.entry(peer) else { return Tally(None) };
+        let entry = self.entry(peer)?;
         let former = std::mem::replace(entry, Entry::new_zeroed()).counters;
         (entry.pid, entry.uid, entry.gid) =
             credentials.map_or((u32::MAX, 0, 0), |it| (it.pid.unwrap_or(0), it.uid, it.gid));
         (entry.name, entry.live) = (Text::new(name), 1);
         self.head().former += former;
         // The counters are an entry's first field.
-        Tally(self.place(peer.index()).map(NonNull::cast))
+        self.place(peer.index()).map(NonNull::cast)
     }
 
     pub fn leave(&mut self, peer: PeerId) {
@@ -195,7 +200,7 @@ impl Monitor for Board {
         self.peers.resize(self.peers.len().max(index + 1), None);
         if self.peers[index].replace(peer) != Some(peer) {
             let name = roster.name(peer).unwrap_or_default();
-            link.port_mut().tally = self.renew(peer, roster.credentials(peer), name);
+            link.port_mut().tally.move_to(self.renew(peer, roster.credentials(peer), name));
         }
         self.copy_link(core, peer);
     }

@@ -200,6 +200,23 @@ impl Local {
         self.segments.sweep();
     }
 
+    /// A segment's notice goes before any frame that names it, so one that is not attached yet
+    /// waits in the socket.
+    #[inline(never)]
+    fn fetch_segment(&mut self, name: u64, write: bool) -> Option<&Memory> {
+        /// More reads than an honest peer can have queued.
+        const READS: usize = 1024;
+        let known = self.segments.position(name).is_some();
+        if !known && self.is_settled() && self.segments.missing != name {
+            let _no_cancel = NoCancel::enter();
+            (0..READS).all(|_| {
+                self.take_rings() == Rings::Some && self.segments.position(name).is_none()
+            });
+            self.segments.missing = name;
+        }
+        self.segments.open(self.segments.position(name)?, write)
+    }
+
     fn is_settled(&self) -> bool {
         self.line.as_ref().is_some_and(|line| line.is_settled)
     }
@@ -256,18 +273,11 @@ impl Medium for Local {
         }
     }
 
-    /// Its notice went before any frame that names it, so it is attached already or waits in the
-    /// socket.
     fn segment(&mut self, name: u64, write: bool) -> Option<&Memory> {
-        /// More reads than an honest peer can have queued.
-        const READS: usize = 1024;
-        let known = |segments: &Segments| segments.find(name, false).is_some();
-        if !known(&self.segments) && self.is_settled() && self.segments.missing != name {
-            let _no_cancel = NoCancel::enter();
-            (0..READS).all(|_| self.take_rings() == Rings::Some && !known(&self.segments));
-            self.segments.missing = name;
+        match self.segments.position(name) {
+            Some(index) if !write => self.segments.open(index, false),
+            _ => self.fetch_segment(name, write),
         }
-        self.segments.find(name, write)
     }
 
     fn pass(&mut self, segment: &Arc<Backing>) -> Option<Arc<Passed>> {

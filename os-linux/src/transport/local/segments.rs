@@ -64,18 +64,28 @@ pub(super) struct Segments {
 impl Segments {
     /// The peer's name for a segment, which is passed now if need be. Without a socket, the peer is
     /// this side. Fails if every place is in use, or the socket takes nothing.
+    #[inline]
     pub fn pass(
         &mut self,
         segment: &Arc<Backing>,
         socket: Option<&Arc<OwnedFd>>,
     ) -> Option<Arc<Passed>> {
-        let is_it = |passed: &Arc<Passed>| passed.segment.as_ptr() == Arc::as_ptr(segment);
-        let index = match self.passed.iter().position(is_it) {
-            Some(index) => index,
-            None => self.introduce(segment, socket)?,
-        };
+        if !self.passed.first().is_some_and(|passed| passed.is_of(segment)) {
+            self.bring_forward(segment, socket)?;
+        }
+        self.passed.first().cloned()
+    }
+
+    #[inline(never)]
+    fn bring_forward(
+        &mut self,
+        segment: &Arc<Backing>,
+        socket: Option<&Arc<OwnedFd>>,
+    ) -> Option<()> {
+        let index = self.passed.iter().position(|passed| passed.is_of(segment));
+        let index = index.or_else(|| self.introduce(segment, socket))?;
         self.passed[..=index].rotate_right(1);
-        Some(self.passed[0].clone())
+        Some(())
     }
 
     fn introduce(
@@ -133,7 +143,7 @@ impl Segments {
             && used + len as u64 <= MAX_ATTACHED
             && let Ok(mapping) = Mapping::shared(file, 0, len, writable)
         {
-            // SAFETY: the memory is lent out only by `find`, beside its mapping, and for writing
+            // SAFETY: the memory is lent out only by `open`, beside its mapping, and for writing
             // only if that is writable.
             let (mut memory, mapping) = (unsafe { Memory::of(&mapping) }, Arc::new(mapping));
             let mut dma_buf = None;
@@ -145,10 +155,16 @@ impl Segments {
         }
     }
 
+    /// Where an attached segment is, until the next notice.
+    #[inline]
+    pub fn position(&self, name: u64) -> Option<usize> {
+        self.attached.iter().position(|it| it.name == name)
+    }
+
     /// If it is for writing, a full barrier must follow the writes.
     #[inline]
-    pub fn find(&self, name: u64, write: bool) -> Option<&Memory> {
-        let found = self.attached.iter().find(|it| it.name == name)?;
+    pub fn open(&self, index: usize, write: bool) -> Option<&Memory> {
+        let found = self.attached.get(index)?;
         if write {
             found.writable.then_some(())?;
             found.dma_buf.iter().for_each(|buffer| buffer.begin_writing());

@@ -62,6 +62,7 @@ pub fn run<const HOST: bool>(seed: u64) -> Tally {
     let wiring = if rng.bool() { Wiring::windows(&setups, &mut rng) } else { Wiring::fresh(ranks) };
     let (board, (switch, shelf, ledger)) = (Rc::new(Board::new(ranks)), Default::default());
     let world = &World { board, switch, shelf, setups, wiring, aborts: rng.bool(), ledger };
+    world.switch.kills.set(true);
     let members: Vec<_> = (0..ranks).map(|it| RefCell::new(Member::new(it, rng.fork()))).collect();
 
     let live = async |member: &RefCell<Member<HOST>>| loop {

@@ -172,9 +172,10 @@ impl<const HOST: bool> User<HOST> {
     /// Receives, claims or discards a message that is here.
     fn probe(&mut self, world: &World<HOST>, peer: PeerId) -> Option<()> {
         let (filter, stamp, mut buffer) = (self.filter(peer), self.stamp(), [0; LONGEST]);
-        let (result, copied) = match self.rng.u8(..5) {
+        let (result, copied) = match self.rng.u8(..7) {
             0 => return self.engine.claim(filter).map(|claim| self.claims.push((claim, stamp))),
             1 => (self.engine.discard(filter), false),
+            2 => (self.engine.recv_next(filter.view(), &mut buffer)?, true),
             _ => (self.engine.try_recv_somehow(filter, &mut buffer, &mut self.rng), true),
         };
         self.alive()?;

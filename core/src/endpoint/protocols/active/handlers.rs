@@ -74,7 +74,8 @@ pub struct Handlers<'s, P: Port> {
     /// The buffer for short messages, which any others of the storage follow. A pointer, because
     /// receives write to some of those while a handler reads another.
     scratch: NonNull<[u8]>,
-    storage: PhantomData<(&'s mut [u8], fn() -> P)>,
+    storage: PhantomData<&'s mut [u8]>,
+    port: PhantomData<fn() -> P>,
     /// The longest payload.
     pub largest: usize,
     /// A bit for each buffer of the storage that can be taken.
@@ -116,6 +117,7 @@ impl<'s, P: Port> Handlers<'s, P> {
             table: &mut [],
             scratch: NO_BYTES,
             storage: PhantomData,
+            port: PhantomData,
             largest: 0,
             free: 0,
             unknown: None,
@@ -158,10 +160,8 @@ impl<'s, P: Port> Handlers<'s, P> {
     pub fn lease(&mut self, len: usize) -> Option<Lease> {
         if P::PROFILE.scales() {
             // SAFETY: it is empty.
-            return Some(Lease {
-                bytes: unsafe { reallocate::<P>(NO_BYTES, len) }?.as_ptr(),
-                number: 0,
-            });
+            let bytes = unsafe { reallocate::<P>(NO_BYTES, len) }?.as_ptr();
+            return Some(Lease { bytes, number: 0 });
         }
         let number = self.free.checked_ilog2()?;
         self.free &= !(1 << number);
@@ -208,9 +208,10 @@ impl<'s, P: Port> Handlers<'s, P> {
         bytes: *const [u8],
         replier: Replier,
     ) -> bool {
-        let id = label.data().unwrap_or(u64::MAX);
+        let id = label.data().unwrap_or_else(|| (core::hint::cold_path(), u64::MAX).1);
         let Some(Some(handler)) = usize::try_from(id).ok().and_then(|id| self.table.get_mut(id))
         else {
+            core::hint::cold_path();
             self.total_unknown += 1;
             self.unknown = Some(UnknownId { peer, id, total: self.total_unknown });
             return true;

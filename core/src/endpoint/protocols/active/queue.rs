@@ -11,15 +11,16 @@ use crate::endpoint::error::Error;
 use crate::endpoint::ids::{Key, PeerId};
 use crate::endpoint::matching::matcher::{STORE_FULL, Source};
 use crate::endpoint::message::Envelope;
-use crate::endpoint::protocols::inbox::{Front, Inbox, copy_out, read_offer};
+use crate::endpoint::protocols::front::Front;
+use crate::endpoint::protocols::inbox::{Inbox, read_offer};
 use crate::endpoint::protocols::outbox::ActiveLimit;
 use crate::endpoint::protocols::rendezvous::Rendezvous;
 use crate::endpoint::protocols::state::{Phase, Tables};
 use crate::endpoint::table::ops::{Role, Subject};
 use crate::endpoint::table::slab::List;
 use crate::layout::{KIND_REPLY, STATUS_OK};
-use crate::link::{Incoming, Link, LinkError, Port, out_of_line};
-use crate::transfer::eager::Label;
+use crate::link::{Link, LinkError, Port};
+use crate::transfer::eager::{Label, cost};
 use crate::transfer::{CopyEngine, Spans};
 
 /// The most waiting messages that one call handles.
@@ -75,46 +76,68 @@ impl Queue {
         !self.stalled
     }
 
-    /// Takes a request or a reply of one frame. Returns whether it has been handled.
-    #[cfg_attr(not(target_os = "none"), inline(always))]
-    pub fn on_message<P: Port>(
-        &mut self,
+    /// Takes a reply of one frame, whose handler cannot wait.
+    pub fn on_reply<P: Port>(
         link: &mut Link<P>,
-        (tables, handlers, inbox): (&mut Tables<P>, &mut Handlers<P>, &mut Inbox),
-        front @ (frame, _): Front,
+        handlers: &mut Handlers<P>,
+        frame: impl Front,
         envelope: &Envelope,
-    ) -> Result<bool, LinkError> {
-        let (bytes, is_reply) = (handlers.scratch(envelope.len)?, frame.head.kind == KIND_REPLY);
-        let held = if is_reply { 0 } else { inbox.admit(&frame, envelope.len)? };
+    ) -> Result<(), LinkError> {
+        let bytes = handlers.scratch(envelope.len)?;
         // SAFETY: nothing else uses the buffer for short messages, which then holds the payload.
-        let handled = unsafe {
-            copy_out(link, front, &mut *bytes)?;
-            match is_reply {
-                true => handlers.call(envelope, bytes, &mut |_, _, _| Err(Error::Unsupported)),
-                false => {
-                    self.is_idle() && link.has_slot() && self.call(link, handlers, envelope, bytes)
-                }
-            }
-        };
-        if handled || is_reply {
-            return Ok(true);
+        unsafe {
+            frame.copy_out(link, &mut *bytes)?;
+            handlers.call(envelope, bytes, &mut |_, _, _| Err(Error::Unsupported));
         }
-        let envelope = *envelope;
-        out_of_line(move || {
-            let aside = Some(&mut self.waiting);
-            let index = tables.matcher.keep(&mut inbox.source, (&envelope, held), None, aside)?;
-            // SAFETY: as above.
-            let payload = unsafe { Spans::one(bytes) };
-            let fill = |at, piece: &mut [u8]| payload.read(at, piece);
-            tables.matcher.store.append(index, bytes.len(), fill).ok_or(STORE_FULL).map(|()| false)
-        })
+        Ok(())
     }
 
+    /// Whether a request could be handled at once, where `calm` says that none can be waiting.
+    #[inline]
+    pub fn is_ready<P: Port>(&self, link: &mut Link<P>, calm: bool) -> bool {
+        (calm || self.is_idle()) && link.has_slot()
+    }
+
+    /// Takes a request of one frame, and calls its handler if it is `ready`. Returns whether that is
+    /// done with it. If not, it must be [kept](Self::keep).
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    pub fn on_request<P: Port>(
+        &mut self,
+        link: &mut Link<P>,
+        (handlers, inbox): (&mut Handlers<P>, &mut Inbox),
+        (frame, envelope): (impl Front, &Envelope),
+        ready: bool,
+    ) -> Result<bool, LinkError> {
+        let bytes = handlers.scratch(envelope.len)?;
+        inbox.admit(&frame, frame.len() as u32)?;
+        // SAFETY: nothing else uses the buffer for short messages, which then holds the payload.
+        unsafe {
+            frame.copy_out(link, &mut *bytes)?;
+            Ok(ready && self.call(link, handlers, envelope, bytes))
+        }
+    }
+
+    /// Stores a request that has been admitted, and whose payload is in the buffer for short ones.
+    pub fn keep<P: Port>(
+        &mut self,
+        (tables, handlers, inbox): (&mut Tables<P>, &mut Handlers<P>, &mut Inbox),
+        envelope: &Envelope,
+    ) -> Result<(), LinkError> {
+        let bytes = handlers.scratch(envelope.len)?;
+        let (message, aside) = ((envelope, cost(bytes.len()) as u32), Some(&mut self.waiting));
+        let index = tables.matcher.keep(&mut inbox.source, message, None, aside)?;
+        // SAFETY: nothing else uses that buffer.
+        let payload = unsafe { Spans::one(bytes) };
+        let fill = |at, piece: &mut [u8]| payload.read(at, piece);
+        tables.matcher.store.append(index, bytes.len(), fill).ok_or(STORE_FULL)
+    }
+
+    #[cfg_attr(not(target_os = "none"), inline(never))]
     pub fn on_offer<P: Port>(
         &mut self,
         link: &mut Link<P>,
         (tables, handlers, inbox): (&mut Tables<P>, &mut Handlers<P>, &mut Inbox),
-        mut frame: Incoming,
+        mut frame: impl Front,
         (peer, label): (PeerId, Label),
     ) -> Result<(), LinkError> {
         let (len, offer) = read_offer(link, &mut frame)?;

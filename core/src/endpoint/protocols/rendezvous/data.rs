@@ -60,6 +60,7 @@ impl Rendezvous {
         self.arrived(link, ops, index);
     }
 
+    #[cfg_attr(not(target_os = "none"), inline(never))]
     pub fn on_accept<P: Port + CopyEngine>(
         &mut self,
         link: &mut Link<P>,
@@ -67,18 +68,19 @@ impl Rendezvous {
         name: (PeerId, u64),
         Accept { receive, offset, end }: Accept,
     ) -> Result<(), LinkError> {
-        let Some((index, op)) = Self::open_send(ops, name) else { return Ok(()) };
+        let Some(mut op) = Self::open_send(&mut ops.table, name) else { return Ok(()) };
         if offset >= end || end > op.spans.size() as u64 {
             return Err(LinkError::Protocol(Violation::Length, end as u32));
         }
         op.state.protocol = Protocol::Sar;
-        Self::stop_copy(link, ops, index);
+        Self::stop_copy(link, &mut op);
         let sender = sar::Sender::new(Head::new(KIND_DATA, receive), offset as usize..end as usize);
-        self.enter(ops, index, Phase::Sending(offload::Sender::new(sender)));
+        self.enlist(&mut op, Phase::Sending(offload::Sender::new(sender)));
         Ok(())
     }
 
     /// Consumes a frame of data, unless the copy engine is still reading it.
+    #[cfg_attr(not(target_os = "none"), inline(never))]
     pub fn on_data<P: Port + CopyEngine>(
         &mut self,
         link: &mut Link<P>,
@@ -86,9 +88,8 @@ impl Rendezvous {
         name: (PeerId, u64),
         segment: Extent,
     ) -> Result<(), LinkError> {
-        let Some((index, Op { state, spans, .. })) = named(ops, name) else {
-            return link.consume();
-        };
+        let Some(mut op) = named(&mut ops.table, name) else { return link.consume() };
+        let (index, Op { state, spans, .. }) = (op.index(), &mut *op);
         match &mut state.phase {
             Phase::Receiving(receiver) => {
                 link.read_next();

@@ -9,24 +9,24 @@ use crate::endpoint::message::Envelope;
 use crate::endpoint::protocols::state::{Op, Ops, Phase, Place, Reply, State};
 use crate::endpoint::table::index::Name;
 use crate::endpoint::table::ops::{Role, Subject};
-use crate::endpoint::table::slab::List;
+use crate::endpoint::table::slab::{List, Occupied, Slab};
 use crate::layout::{
     Accept, Capabilities, Done, Flags, KIND_ACCEPT, KIND_DONE, KIND_OFFER, KIND_REVOKE,
     KIND_WITHDRAW, Offer, STATUS_ABORTED, STATUS_BAD_ADDRESS, STATUS_OK, STATUS_WITHDRAWN,
 };
 use crate::link::{Buffer, Head, Link, Port, Protocol};
 use crate::transfer::eager;
-use crate::transfer::pull::can_pull;
+use crate::transfer::pull::{Mapped, can_pull};
 use crate::transfer::{CopyEngine, Sink, Spans, offload, sar};
 
 /// The most replies that one call sends.
 const BURST: usize = 64;
 
 /// Offers a message, if there is room and credit. `name` comes back in the receiver's frames.
-#[inline]
+#[cfg_attr(not(target_os = "none"), inline(always))]
 pub fn offer<P: Port>(
     link: &mut Link<P>,
-    envelope: &Envelope,
+    &Envelope { label, len, .. }: &Envelope,
     (spans, place): (&Spans, &Place),
     name: u64,
 ) -> bool {
@@ -35,37 +35,46 @@ pub fn offer<P: Port>(
     if !link.is_attached() || link.credit(cost) < cost || !link.has_slot() {
         return false;
     }
-    let (label, mut words) = (envelope.label, [0; 3 + 2 * Spans::MAX]);
-    let [data, length, send, rest @ ..] = &mut words;
-    (*data, *length, *send) = (label.data().unwrap_or(0), envelope.len, name);
-    let (mut head, skip) = (label.head(KIND_OFFER), usize::from(label.data().is_none()));
-    fn records(words: &[u64], skip: usize, pairs: usize) -> &[u8] {
-        words.get(skip..3 + 2 * pairs).unwrap_or_default().as_bytes()
-    }
-    let mut pairs = 0;
-    let shared = link.peer_capabilities() & P::PROFILE.services;
     link.spend(cost);
+    let (mut head, shared) =
+        (label.head(KIND_OFFER), link.peer_capabilities() & P::PROFILE.services);
     match *place {
-        Place::Loan(ref buffer) if shared.contains(Capabilities::LOANS) => {
-            head.flags |= Flags::VIEWABLE;
-            link.send_lent(head, records(&words, skip, 0), buffer, envelope.len as usize);
-            return true;
-        }
         Place::Segment { place, viewable } if shared.contains(Capabilities::SEGMENTS) => {
             head.flags |= if viewable { Flags::SEGMENT | Flags::VIEWABLE } else { Flags::SEGMENT };
-            (rest[0], rest[1], pairs) = (place.segment, place.offset, 1);
+            let words = [len, name, place.segment, place.offset];
+            label.with_records(
+                #[inline(always)]
+                |first| link.send_after(head, first, words.as_bytes()),
+            )
         }
-        _ if P::PROFILE.copies && link.peer_capabilities().contains(Capabilities::PEER_COPY) => {
-            let exposed = spans.parts().iter().zip(rest.as_chunks_mut().0).all(|(&part, pair)| {
-                link.port().expose(part).map(|at| *pair = [at, part.len() as u64]).is_some()
-            });
-            if exposed && records(&words, skip, spans.parts().len()).len() <= link.inline_limit() {
-                pairs = spans.parts().len();
-            }
+        Place::Loan(ref buffer) if shared.contains(Capabilities::LOANS) => {
+            head.flags |= Flags::VIEWABLE;
+            let words = [label.data().unwrap_or(0), len, name];
+            let records = words.get(usize::from(label.data().is_none())..).unwrap_or_default();
+            link.send_lent(head, records.as_bytes(), buffer, len as usize);
+            true
         }
-        _ => {}
+        _ => label.with_records(|first| offer_private(link, (head, first), spans, [len, name])),
     }
-    link.send_records(head, records(&words, skip, pairs))
+}
+
+/// Sends an offer with the addresses of its buffers, if the peer may pull them.
+#[cfg_attr(not(target_os = "none"), inline(never))]
+fn offer_private<P: Port>(
+    link: &mut Link<P>,
+    (head, first): (Head, &[u8]),
+    spans: &Spans,
+    offer: [u64; 2],
+) -> bool {
+    let mut records = [offer; 1 + Spans::MAX];
+    let exposed = P::PROFILE.copies
+        && link.peer_capabilities().contains(Capabilities::PEER_COPY)
+        && first.len() + (1 + spans.parts().len()) * 16 <= link.inline_limit()
+        && spans.parts().iter().zip(records.iter_mut().skip(1)).all(|(&part, pair)| {
+            link.port().expose(part).map(|at| *pair = [at, part.len() as u64]).is_some()
+        });
+    let records = records.get(..=if exposed { spans.parts().len() } else { 0 }).unwrap_or_default();
+    link.send_after(head, first, records.as_bytes())
 }
 
 /// Whether a loan need not wait: two buffers are free, or the pool has turned out to have none.
@@ -95,12 +104,12 @@ const WAITING: usize = 3;
 
 /// The operation that a frame from `peer` names. A stale name is no fault: frames cross.
 #[inline]
-pub(super) fn named<'o, P: Port>(
-    ops: &'o mut Ops<P>,
+pub(super) fn named<'o, 's, P: Port>(
+    table: &'o mut Slab<'s, Op, P>,
     (peer, name): (PeerId, u64),
-) -> Option<(u32, &'o mut Op)> {
-    let key = Key::from_bits(name);
-    Some((key.index(), ops.table.find_mut(key).filter(|op| op.peer() == Some(peer))?))
+) -> Option<Occupied<'o, 's, Op, P>> {
+    let is_its = |op: &Op| op.envelope().is_some_and(|it| it.peer == peer);
+    table.find_entry(Key::from_bits(name)).filter(|op| is_its(op))
 }
 
 /// The sender's name for the offer whose bytes a receive may still be reading.
@@ -127,20 +136,44 @@ impl Rendezvous {
 
     /// Gives an operation its next phase, and moves it to the list for that.
     #[cfg_attr(not(target_os = "none"), inline(always))]
-    pub fn enter<P: Port>(&mut self, ops: &mut Ops<P>, index: u32, phase: Phase) {
-        let Some(op) = ops.table.get_mut(index) else { return };
+    pub fn enlist<P: Port>(&mut self, op: &mut Occupied<Op, P>, phase: Phase) {
         let (from, to) = (list_of(&op.state.phase), list_of(&phase));
         op.state.phase = phase;
         if let Some(list) = from.and_then(|it| self.lists.get_mut(it)) {
-            ops.table.unlink(list, index);
+            op.unlink(list);
         }
         if let Some(list) = to.and_then(|it| self.lists.get_mut(it)) {
-            ops.table.push(list, index);
+            op.push(list);
         }
     }
 
-    /// Ends an operation without another word to the peer.
+    /// The same for one that no list holds yet, and that can only wait.
     #[inline]
+    pub fn await_word<P: Port>(&mut self, op: &mut Occupied<Op, P>, phase: Phase) {
+        debug_assert!(list_of(&op.state.phase).is_none() && list_of(&phase) == Some(WAITING));
+        op.state.phase = phase;
+        op.push(&mut self.lists[WAITING]);
+    }
+
+    /// [`enlist`](Self::enlist), by an operation's index.
+    #[inline]
+    pub fn enter<P: Port>(&mut self, ops: &mut Ops<P>, index: u32, phase: Phase) {
+        if let Some(mut op) = ops.table.entry(index) {
+            self.enlist(&mut op, phase);
+        }
+    }
+
+    /// Lets go of an operation, which its caller then finishes.
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    fn leave<P: Port + CopyEngine>(&mut self, link: &mut Link<P>, op: &mut Occupied<Op, P>) {
+        if !P::PROFILE.compact && matches!(op.state.phase, Phase::Offered) {
+            return op.unlink(&mut self.lists[WAITING]);
+        }
+        Self::stop_copy(link, op);
+        self.enlist(op, Phase::Idle);
+    }
+
+    /// Ends an operation without another word to the peer.
     pub fn finish<P: Port + CopyEngine>(
         &mut self,
         link: &mut Link<P>,
@@ -148,9 +181,9 @@ impl Rendezvous {
         index: u32,
         outcome: Result<(), Error>,
     ) {
-        Self::stop_copy(link, ops, index);
-        self.enter(ops, index, Phase::Idle);
-        ops.hide(index);
+        if let Some(mut op) = ops.table.entry(index) {
+            self.leave(link, &mut op);
+        }
         ops.finish(index, outcome);
     }
 
@@ -177,10 +210,9 @@ impl Rendezvous {
 
     /// Returns the buffer of a send that is about to end, if it is a loan.
     #[inline]
-    pub fn end_loan<P: Port>(&mut self, link: &mut Link<P>, ops: &mut Ops<P>, index: u32) {
+    pub fn end_loan<P: Port>(&mut self, link: &mut Link<P>, place: &mut Place) {
         if P::PROFILE.has(Capabilities::LOANS)
-            && let Some(Op { state: State { place: place @ Place::Loan(_), .. }, .. }) =
-                ops.table.get_mut(index)
+            && matches!(place, Place::Loan(_))
             && let Place::Loan(buffer) = core::mem::replace(place, Place::Private)
         {
             self.give_back(link, buffer);
@@ -220,14 +252,11 @@ impl Rendezvous {
         );
         if can_pull::<P>()
             && wants_view
-            && let Some(bytes) = remote.bytes(link, envelope.len)
+            && let Some(at) = remote.viewable(link, envelope.len)
         {
-            // Both come together with what the user reads first, and not one after the other.
-            bytes.prefetch();
-            link.read_revoked_ahead();
             link.count_received(op.state.protocol, envelope.len);
             op.role = Role::View;
-            self.enter(ops, index, Phase::Viewed(remote.clone()));
+            self.enter(ops, index, Phase::Viewed(at));
             ops.complete(index, Ok(()));
         } else if len == 0 {
             return self.arrived(link, ops, index);
@@ -239,6 +268,26 @@ impl Rendezvous {
         if P::PROFILE.scales() && self.indexed {
             ops.expose(index, Name::offer(envelope.peer, send));
         }
+    }
+
+    /// Adds the view of the offer `send`, for a receive that was not posted and needs no completion.
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    pub fn lend_view<P: Port>(
+        &mut self,
+        link: &mut Link<P>,
+        ops: &mut Ops<P>,
+        envelope: &Envelope,
+        (send, at): (u64, Mapped),
+    ) -> Option<Key> {
+        link.count_received(at.protocol(), envelope.len);
+        let mut op = ops.open_view(*envelope)?;
+        op.state.place = Place::Offer(send);
+        self.await_word(&mut op, Phase::Viewed(at));
+        let key = op.key();
+        if P::PROFILE.scales() && self.indexed {
+            ops.expose(key.index(), Name::offer(envelope.peer, send));
+        }
+        Some(key)
     }
 
     #[inline(never)]
@@ -278,25 +327,29 @@ impl Rendezvous {
         self.owe(ops, index, Reply::Done { status });
     }
 
-    /// Ends a view, and tells the sender of the offer `send` now if nothing is ahead of that.
-    #[inline]
+    /// If an operation is a view, returns whether its sender has been told of its end. It must then
+    /// be finished, and else concluded.
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn release<P: Port + CopyEngine>(
         &mut self,
         link: &mut Link<P>,
-        ops: &mut Ops<P>,
-        (index, send): (u32, u64),
+        op: &mut Occupied<Op, P>,
         status: u32,
-    ) {
-        match !P::PROFILE.compact && !self.owes() && send_done(link, send, status) {
-            true => self.finish(link, ops, index, Ok(())),
-            false => self.conclude(ops, index, Ok(()), status),
+    ) -> Option<bool> {
+        let State { phase: Phase::Viewed(_), place: Place::Offer(send), .. } = op.state else {
+            return None;
+        };
+        let told = !P::PROFILE.compact && !self.owes() && send_done(link, send, status);
+        if told {
+            op.unlink(&mut self.lists[WAITING]);
         }
+        Some(told)
     }
 
     /// Leaves no copy of an operation's in flight.
     #[inline]
-    pub fn stop_copy<P: Port + CopyEngine>(link: &mut Link<P>, ops: &mut Ops<P>, index: u32) {
-        match ops.table.get_mut(index).filter(|_| P::PROFILE.copies).map(|op| &mut op.state.phase) {
+    pub fn stop_copy<P: Port + CopyEngine>(link: &mut Link<P>, op: &mut Op) {
+        match P::PROFILE.copies.then_some(&mut op.state.phase) {
             Some(Phase::Sending(sender)) => sender.stop(link),
             Some(Phase::Pulling(pull) | Phase::Granted { pull, .. }) => pull.stop(link.port_mut()),
             Some(Phase::Receiving(receiver)) => receiver.stop(link.port_mut()),
@@ -306,11 +359,11 @@ impl Rendezvous {
 
     /// The send with this name, if it still awaits the receiver's word.
     #[inline]
-    pub(super) fn open_send<'o, P: Port>(
-        ops: &'o mut Ops<P>,
+    pub(super) fn open_send<'o, 's, P: Port>(
+        table: &'o mut Slab<'s, Op, P>,
         name: (PeerId, u64),
-    ) -> Option<(u32, &'o mut Op)> {
-        named(ops, name).filter(|(_, op)| {
+    ) -> Option<Occupied<'o, 's, Op, P>> {
+        named(table, name).filter(|op| {
             matches!(
                 op.state.phase,
                 Phase::Offered | Phase::Sending(_) | Phase::Owing(Reply::Withdraw)
@@ -318,7 +371,7 @@ impl Rendezvous {
         })
     }
 
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn on_done<P: Port + CopyEngine>(
         &mut self,
         link: &mut Link<P>,
@@ -326,7 +379,7 @@ impl Rendezvous {
         name @ (peer, _): (PeerId, u64),
         done: Done,
     ) {
-        let Some((index, op)) = Self::open_send(ops, name) else { return };
+        let Some(mut op) = Self::open_send(&mut ops.table, name) else { return };
         if let (Some(envelope), STATUS_OK) = (op.envelope(), done.status) {
             let protocol = match op.state.place {
                 _ if op.state.protocol == Protocol::Sar => Protocol::Sar,
@@ -340,17 +393,24 @@ impl Rendezvous {
             };
             link.count_sent(protocol, envelope.len);
         }
-        self.end_loan(link, ops, index);
+        self.end_loan(link, &mut op.state.place);
+        self.leave(link, &mut op);
+        let index = op.index();
         let outcome = match done.status {
+            STATUS_OK if !P::PROFILE.compact && op.is_open() && op.is_ordinary() => {
+                op.state = State::default();
+                return ops.completions.succeed(&mut op);
+            }
             STATUS_OK => Ok(()),
             STATUS_WITHDRAWN => Err(Error::Cancelled),
             STATUS_BAD_ADDRESS => Err(Error::BadAddress(peer)),
             _ => Err(Error::Aborted(peer)),
         };
-        self.finish(link, ops, index, outcome);
+        ops.finish(index, outcome);
     }
 
     /// Counts a revocation, and fails any receive that has its offer.
+    #[cfg_attr(not(target_os = "none"), inline(never))]
     pub fn on_revoke<P: Port + CopyEngine>(
         &mut self,
         link: &mut Link<P>,
@@ -389,8 +449,9 @@ impl Rendezvous {
         index: u32,
         reason: Error,
     ) {
-        Self::stop_copy(link, ops, index);
-        if ops.table.get(index).is_some_and(|op| matches!(op.state.place, Place::Offer(_))) {
+        let Some(op) = ops.table.get_mut(index) else { return };
+        Self::stop_copy(link, op);
+        if matches!(op.state.place, Place::Offer(_)) {
             return self.conclude(ops, index, Err(reason), STATUS_ABORTED);
         }
         self.revoke(link);
@@ -457,7 +518,7 @@ impl Rendezvous {
     }
 }
 
-#[inline]
+#[cfg_attr(not(target_os = "none"), inline(always))]
 pub fn send_done<P: Port>(link: &mut Link<P>, send: u64, status: u32) -> bool {
-    link.send_records(Head::new(KIND_DONE, send), Done { status, reserved: 0 }.as_bytes())
+    link.send_after(Head::new(KIND_DONE, send), &[], Done { status, reserved: 0 }.as_bytes())
 }

@@ -15,17 +15,19 @@
 use super::request::{Kind, Request};
 use crate::endpoint::error::Error;
 use crate::endpoint::ids::PeerId;
+use crate::endpoint::protocols::front::Front;
 use crate::endpoint::protocols::state::{Op, Ops, Phase, State, set_phase};
 use crate::endpoint::table::ops::Subject;
-use crate::endpoint::table::slab::List;
+use crate::endpoint::table::slab::{List, Occupied};
 use crate::layout::{
     self, Done, KIND_GRANT, MAX_REQUESTS, STATUS_BAD_KEY, STATUS_MORE, STATUS_NOT_PERMITTED,
     STATUS_OK, STATUS_OUT_OF_BOUNDS,
 };
-use crate::link::{Incoming, Link, LinkError, Port, Violation};
+use crate::link::{Link, LinkError, Port, Violation};
 use crate::memory::Memory;
+use crate::transfer::CopyEngine;
+use crate::transfer::eager::Label;
 use crate::transfer::pull::{Pull, Pulled, Remote};
-use crate::transfer::{CopyEngine, Sink};
 
 /// The most frames that one call sends.
 const BURST: usize = 16;
@@ -56,7 +58,13 @@ impl Initiator {
     /// Whether it has nothing to do, and holds back no message.
     #[inline]
     pub fn is_idle(&self) -> bool {
-        !self.has_unsent() && self.pulling.is_empty() && self.reads == 0
+        !self.has_work() && self.reads == 0
+    }
+
+    /// Whether anything may move without an answer.
+    #[inline]
+    pub fn has_work(&self) -> bool {
+        self.has_unsent() || !self.pulling.is_empty()
     }
 
     /// Whether a request has frames to send or bytes to copy.
@@ -79,18 +87,36 @@ impl Initiator {
             .unwrap_or(u64::MAX)
     }
 
-    /// Takes a new request, and sends its first frame if nothing is ahead of it.
-    #[inline]
+    /// Takes a new request that has been checked, and sends it if nothing is ahead and a frame holds it.
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn push<P: Port>(
         &mut self,
         link: &mut Link<P>,
-        ops: &mut Ops<P>,
-        index: u32,
-        request: Request,
+        op: &mut Occupied<Op, P>,
+        (mut request, label): (Request, Label),
     ) {
-        set_phase(ops, index, Phase::Requesting(request));
-        ops.table.push(&mut self.queue, index);
-        self.step(link, ops);
+        let first = !P::PROFILE.compact && link.is_attached() && !self.has_unsent();
+        let sends = first && request.key.segment == 0 && self.may_send(&request);
+        if sends && request.send(link, label, &op.spans) == Some(true) {
+            return self.await_answer(op, request);
+        }
+        op.state.phase = Phase::Requesting(request);
+        op.push(&mut self.queue);
+    }
+
+    #[inline]
+    fn may_send(&self, request: &Request) -> bool {
+        let reading = self.reads != 0 || !self.pulling.is_empty();
+        let held = (reading && !request.is_read()) || (self.fetching && request.is_fetch());
+        !held && self.open < MAX_REQUESTS
+    }
+
+    #[inline]
+    fn await_answer<P: Port>(&mut self, op: &mut Occupied<Op, P>, request: Request) {
+        (self.open, self.reads) = (self.open + 1, self.reads + u32::from(request.is_read()));
+        self.fetching |= request.is_fetch();
+        op.state.phase = Phase::Awaiting(request);
+        op.push(&mut self.awaiting);
     }
 
     /// Moves the oldest pull and the queue on. Returns whether there was work that sent no frame.
@@ -105,8 +131,7 @@ impl Initiator {
 
     /// Sends one frame, or copies once and says so.
     fn step<P: Port>(&mut self, link: &mut Link<P>, ops: &mut Ops<P>) -> Option<bool> {
-        let list = if self.again.is_empty() { &mut self.queue } else { &mut self.again };
-        let index = list.first().filter(|_| link.is_attached())?;
+        let index = self.again.first().or(self.queue.first()).filter(|_| link.is_attached())?;
         let Op {
             state: State { phase: Phase::Requesting(request), .. },
             spans,
@@ -131,26 +156,24 @@ impl Initiator {
         } else if let Err(error) = request.check(link) {
             Err(error)
         } else {
-            let reading = self.reads != 0 || !self.pulling.is_empty();
-            let held = (reading && !request.is_read()) || (self.fetching && request.is_fetch());
-            (!held && self.open < MAX_REQUESTS).then_some(())?;
+            self.may_send(request).then_some(())?;
             let Some(last) = request.send(link, label, spans) else {
                 return request.check(link).is_err().then_some(false);
             };
             if last {
-                let request = *request;
-                (self.open, self.reads) =
-                    (self.open + 1, self.reads + u32::from(request.is_read()));
-                self.fetching |= request.is_fetch();
-                ops.table.unlink(list, index);
-                ops.table.push(&mut self.awaiting, index);
-                set_phase(ops, index, Phase::Awaiting(request));
+                let (request, mut op) = (*request, ops.table.entry(index)?);
+                op.unlink(self.next_list());
+                self.await_answer(&mut op, request);
             }
             return Some(false);
         };
-        ops.table.unlink(list, index);
+        ops.table.unlink(self.next_list(), index);
         ops.finish(index, outcome);
         Some(true)
+    }
+
+    fn next_list(&mut self) -> &mut List {
+        if self.again.is_empty() { &mut self.queue } else { &mut self.again }
     }
 
     fn pull<P: Port + CopyEngine>(&mut self, link: &mut Link<P>, ops: &mut Ops<P>) -> Option<()> {
@@ -189,43 +212,48 @@ impl Initiator {
         &mut self,
         link: &mut Link<P>,
         ops: &mut Ops<P>,
-        mut frame: Incoming,
+        mut frame: impl Front,
         (peer, revocations): (PeerId, u32),
     ) -> Result<(), LinkError> {
-        let (index, region) =
-            (self.awaiting.first().ok_or(frame.unexpected())?, &link.regions().peer);
-        let op = ops.table.get_mut(index).ok_or(frame.unexpected())?;
-        let (open, Phase::Awaiting(request)) = (op.is_open(), &mut op.state.phase) else {
+        let index = self.awaiting.first().ok_or(frame.unexpected())?;
+        let mut op = ops.table.entry(index).ok_or(frame.unexpected())?;
+        let (open, Op { state: State { phase: Phase::Awaiting(request), .. }, spans, .. }) =
+            (op.is_open(), &mut *op)
+        else {
             return Err(frame.unexpected());
         };
         let (mut granted, mut status) = (None, STATUS_OK);
-        if frame.head.kind == KIND_GRANT && request.kind == (Kind::Read { may_pull: true }) {
-            granted =
-                Some(Pull::new(Remote::at(frame.record(region)?), request.len)).filter(|_| open);
+        if frame.class().0 == KIND_GRANT && request.kind == (Kind::Read { may_pull: true }) {
+            granted = Some(frame.record(link)?).filter(|_| open);
         } else {
-            Done { status, .. } = frame.record(region)?;
-            let ((start, len), payload) = (request.result(), frame.payload());
-            let left = len.checked_sub(request.done + payload.len);
+            Done { status, .. } = frame.record(link)?;
+            let ((start, len), payload) = (request.result(), frame.len());
+            let left = len.checked_sub(request.done + payload);
             if left.is_none() || (status == STATUS_OK && left != Some(0)) {
-                return Err(LinkError::Protocol(Violation::Length, payload.len as u32));
+                return Err(LinkError::Protocol(Violation::Length, payload as u32));
             }
             // The buffers of a write, whose answer has no payload, may be read-only.
-            if payload.len != 0 {
-                op.spans.copy_from(start + request.done, payload.len, region, payload.at);
+            if payload != 0 {
+                frame.copy_to(link, (spans, start + request.done), (0, payload));
             }
-            request.done += payload.len;
+            request.done += payload;
         }
-        link.consume()?;
+        frame.consume(link)?;
         if status == STATUS_MORE {
             return Ok(());
         }
         let request = *request;
         (self.open, self.reads) = (self.open - 1, self.reads - u32::from(request.is_read()));
         self.fetching &= !request.is_fetch();
-        ops.table.unlink(&mut self.awaiting, index);
-        if let Some(pull) = granted {
-            set_phase(ops, index, Phase::Granted { request, pull, revocations });
-            ops.table.push(&mut self.pulling, index);
+        op.unlink(&mut self.awaiting);
+        if let Some(span) = granted {
+            let pull = Pull::new(Remote::at(span), request.len);
+            op.state.phase = Phase::Granted { request, pull, revocations };
+            op.push(&mut self.pulling);
+            return Ok(());
+        } else if !P::PROFILE.compact && status == STATUS_OK && open && op.is_ordinary() {
+            op.state.phase = Phase::Idle;
+            ops.completions.succeed(&mut op);
             return Ok(());
         }
         ops.finish(

@@ -105,7 +105,7 @@ impl Request {
     }
 
     /// Sends its next frame if there is room, and returns whether that was its last.
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn send<P: Port>(
         &mut self,
         link: &mut Link<P>,
@@ -122,8 +122,9 @@ impl Request {
                 } else {
                     KIND_READ
                 };
-                link.send_records(
+                link.send_after(
                     Head::new(kind, 0),
+                    &[],
                     Access { key, offset, length, done }.as_bytes(),
                 )
                 .then_some(true)
@@ -139,7 +140,9 @@ impl Request {
             }
             Kind::Write => {
                 let words = [label.data().unwrap_or(0), key, offset, length, done];
-                let records = words.get(usize::from(label.data().is_none())..)?.as_bytes();
+                let [_, access @ ..] = &words;
+                let records =
+                    if label.data().is_some() { words.as_bytes() } else { access.as_bytes() };
                 let len = (self.len - self.done).min(link.frame_limit(records.len()));
                 if link.send(label.head(KIND_WRITE), records, spans, self.done, len) {
                     self.done += len;

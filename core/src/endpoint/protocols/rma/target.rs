@@ -12,15 +12,14 @@ use zerocopy::{IntoBytes, TryFromBytes};
 use super::keys::{Key, Keys, Rights};
 use crate::endpoint::ids::PeerId;
 use crate::endpoint::message::Envelope;
+use crate::endpoint::protocols::front::Front;
 use crate::endpoint::protocols::state::Ops;
 use crate::layout::{
     Access, Atomic, Capabilities, Done, KIND_ATOMIC, KIND_GRANT, KIND_PULL, KIND_RESULT,
     KIND_REVOKE, KIND_WRITE, MAX_FETCH, MAX_REQUESTS, Offer, STATUS_MORE, STATUS_OK,
     STATUS_UNSUPPORTED, Span,
 };
-use crate::link::{Extent, Head, Incoming, Link, LinkError, Port, Protocol, Source, Violation};
-use crate::memory::Memory;
-use crate::transfer::Sink;
+use crate::link::{Head, Link, LinkError, Port, Protocol, Source, Violation};
 use crate::transfer::atomic::{self, NumberType, Operation};
 use crate::transfer::eager::Label;
 
@@ -95,9 +94,9 @@ fn result<P: Port, S: Source + ?Sized>(
     })
 }
 
-#[inline]
+#[inline(never)]
 fn status<P: Port>(link: &mut Link<P>, status: u32) -> Option<bool> {
-    link.send_records(Head::new(KIND_RESULT, 0), Done { status, reserved: 0 }.as_bytes())
+    link.send_after(Head::new(KIND_RESULT, 0), &[], Done { status, reserved: 0 }.as_bytes())
         .then_some(true)
 }
 
@@ -117,29 +116,27 @@ impl Target {
         &mut self,
         link: &mut Link<P>,
         (keys, ops): (&mut Keys<P>, &mut Ops<P>),
-        mut frame: Incoming,
+        mut frame: impl Front,
         (peer, label): (PeerId, Label),
     ) -> Result<(), LinkError> {
-        let (region, unexpected) = (&link.regions().peer, frame.unexpected());
-        let (answer, len) = match frame.head.kind {
+        let unexpected = frame.unexpected();
+        let (answer, len) = match frame.class().0 {
             KIND_ATOMIC => {
-                let request: Atomic = frame.record(region)?;
+                let request: Atomic = frame.record(link)?;
                 let size =
                     NumberType::try_read_from_bytes(&[request.number]).map_or(0, |n| n.size());
-                let answer = self.atomic(link, keys, (peer, request), frame.payload());
+                let answer = self.atomic(link, keys, (peer, request), frame);
                 (Some(answer.ok_or(unexpected)?), u64::from(request.count) * size as u64)
             }
             KIND_WRITE => {
-                let (access, payload) = (frame.record::<Access>(region)?, frame.payload());
-                let left =
-                    access.length.checked_sub(access.done.saturating_add(payload.len as u64));
-                let left =
-                    left.ok_or(LinkError::Protocol(Violation::Length, payload.len as u32))?;
+                let (access, payload) = (frame.record::<Access, P>(link)?, frame.len());
+                let left = access.length.checked_sub(access.done.saturating_add(payload as u64));
+                let left = left.ok_or(LinkError::Protocol(Violation::Length, payload as u32))?;
                 let checked =
                     keys.check((peer, access.key), (access.offset, access.length), Rights::WRITE);
                 let written = checked.map(|(found, range)| {
                     let at = range.start + access.done as usize;
-                    found.memory.copy_from(at, payload.len, region, payload.at);
+                    frame.copy_to(link, (&mut found.memory, at), (0, payload));
                 });
                 if left == 0 && written.is_ok() {
                     keys.count(false);
@@ -152,14 +149,14 @@ impl Target {
                 (answer, access.length)
             }
             kind => {
-                let access: Access = frame.record(region)?;
+                let access: Access = frame.record(link)?;
                 // The initiator does not know of a bridge on the way, which masks its capability.
                 let pull =
                     kind == KIND_PULL && link.peer_capabilities().contains(Capabilities::PEER_COPY);
                 (Some(Answer::Read { access, pull }), access.length)
             }
         };
-        link.consume()?;
+        frame.consume(link)?;
         let Some(mut answer) = answer else { return Ok(()) };
         link.count_received(Protocol::Rma, len);
         let first = !P::PROFILE.compact && self.is_idle();
@@ -175,7 +172,7 @@ impl Target {
         link: &Link<P>,
         keys: &mut Keys<P>,
         (peer, request): (PeerId, Atomic),
-        payload: Extent,
+        frame: impl Front,
     ) -> Option<Answer> {
         let operation = Operation::try_read_from_bytes(&[request.operation]).ok();
         let pair = operation.zip(NumberType::try_read_from_bytes(&[request.number]).ok());
@@ -189,7 +186,7 @@ impl Target {
         let busy = self.answers.iter().any(|answer| matches!(answer, Answer::Fetched(_)));
         let bounded =
             if fetch { !busy && len <= MAX_FETCH as usize } else { operation.inputs() != 0 };
-        (bounded && len.checked_mul(operation.inputs())? == payload.len).then_some(())?;
+        (bounded && len.checked_mul(operation.inputs())? == frame.len()).then_some(())?;
         let mut needed = if fetch { Rights::READ } else { Rights::empty() };
         needed.set(Rights::WRITE, operation != Operation::Read);
         let (found, range) =
@@ -204,7 +201,7 @@ impl Target {
             let [target, rest @ ..] = &mut inputs;
             found.memory.read(range.start + at, target.get_mut(..size)?);
             for (input, which) in rest.iter_mut().zip(0..operation.inputs()) {
-                link.regions().peer.read(payload.at + which * len + at, input.get_mut(..size)?);
+                frame.copy_to(link, (input.as_mut_slice(), 0), (which * len + at, size));
             }
             if fetch {
                 target.get(..size)?.write_to(self.state.fetched.get_mut(at..at + size)?).ok()?;

@@ -155,7 +155,7 @@ impl State {
         if !self.fetches.is_empty() {
             return None;
         }
-        if let Some(result) = self.driver().engine.recv_next(filter, buffer) {
+        if let Some(result) = self.driver().engine.recv_next(filter.copying(), buffer) {
             return Some(Ok(result));
         }
         if !self.may_poll() {

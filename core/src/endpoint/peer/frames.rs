@@ -1,0 +1,420 @@
+//! The one function that takes a peer's frames, and what it does for each class of them.
+//!
+//! It is inlined, and only sorts. Each class has a function of its own, so that none pays for
+//! another's registers.
+
+use super::one::{Attention, Peer};
+use super::parts::{Parts, Shared, has_active, has_rma};
+use crate::endpoint::ids::View;
+use crate::endpoint::message::{Envelope, Filter};
+use crate::endpoint::protocols::active::queue::Queue;
+use crate::endpoint::protocols::front::Front;
+use crate::endpoint::protocols::inbox::read_offer;
+use crate::layout::{
+    Flags, KIND_ATOMIC, KIND_DATA, KIND_DONE, KIND_GRANT, KIND_MESSAGE, KIND_OFFER, KIND_PULL,
+    KIND_READ, KIND_REPLY, KIND_RESULT, KIND_START, KIND_WRITE,
+};
+use crate::link::{Link, LinkError, Port, out_of_line};
+use crate::trace::trace;
+use crate::transfer::CopyEngine;
+use crate::transfer::eager::Label;
+
+/// Who is there for a message that no posted receive takes.
+pub enum Taker<'a> {
+    /// A receive for this peer or any, which is not posted, and the place for what it gets. A frame
+    /// that is not for it stays.
+    Direct(Filter, &'a mut [u8], &'a mut Option<(Envelope, Option<View>)>),
+    Store,
+    /// A user who is about to get a completion will probably post the receive for it next. Leaving
+    /// it until then saves the copy through the store.
+    Nobody,
+}
+
+/// What became of the frame at the front.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Step {
+    Taken,
+    /// It has been taken, and the peer has work.
+    Started,
+    /// It stays, or has failed the link.
+    Left,
+}
+
+/// Leaves an error as the link's fault.
+#[inline]
+fn note<P: Port, T>(link: &mut Link<P>, result: Result<T, LinkError>) -> Option<T> {
+    result.map_err(|error| link.fail(error)).ok()
+}
+
+/// What follows each whole message.
+#[cfg_attr(not(target_os = "none"), inline(always))]
+fn close_frame<P: Port>(
+    (link, parts): (&mut Link<P>, &mut Parts),
+    shared: &mut Shared<P>,
+    front: &impl Front,
+) -> Step {
+    if P::PROFILE.scales() {
+        shared.frames = shared.frames.wrapping_add(1);
+    }
+    if front.is_worth_a_report(link) {
+        core::hint::cold_path();
+        parts.report(link, &mut shared.tables);
+    }
+    Step::Taken
+}
+
+/// What follows a frame that costs no credit. Its sender may await the report, for a flush.
+#[inline]
+fn report_frame<P: Port>(link: &mut Link<P>, shared: &mut Shared<P>, has_work: bool) -> Step {
+    shared.frames = shared.frames.wrapping_add(1);
+    link.report();
+    if has_work { Step::Started } else { Step::Taken }
+}
+
+impl<P: Port + CopyEngine> Peer<P> {
+    /// Takes the frame at the front, if there is one.
+    #[inline]
+    pub(in crate::endpoint) fn take(
+        &mut self,
+        shared: &mut Shared<P>,
+        taker: Taker,
+    ) -> Option<Step> {
+        let link = self.link.as_mut()?;
+        match link.peek() {
+            Ok(frame) => frame.map(|it| self.take_frame(shared, it, it.head.tag, taker)),
+            Err(error) => Some((link.fail(error), Step::Left).1),
+        }
+    }
+
+    /// The same, if the peer needs no attention and the frame lies in a slot that has an address.
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[allow(unsafe_code)]
+    pub(in crate::endpoint) fn take_inline(
+        &mut self,
+        shared: &mut Shared<P>,
+        taker: Taker,
+    ) -> Option<Step> {
+        (!self.attention.intersects(Attention::WORK | Attention::IDLE | Attention::ENDED))
+            .then_some(())?;
+        // SAFETY: only a peer that has ended lacks its link. That keeps its regions during the call.
+        let (slot, tag) = unsafe { self.link.as_ref().unwrap_unchecked().peek_slot() }?;
+        Some(self.take_frame(shared, slot, tag, taker))
+    }
+
+    /// Every frame comes in here.
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    fn take_frame(
+        &mut self,
+        shared: &mut Shared<P>,
+        front: impl Front,
+        tag: u64,
+        taker: Taker,
+    ) -> Step {
+        let (kind, flags) = front.class();
+        trace!("peer {} sends kind {}, tag {}", self.id.index(), kind, tag);
+        let (active, stores) = (flags.contains(Flags::ACTIVE), matches!(taker, Taker::Store));
+        match (taker, kind) {
+            (Taker::Direct(filter, buffer, got), KIND_MESSAGE) if !active => {
+                *got = self.receive(shared, front, tag, (&filter, buffer)).map(|it| (it, None));
+                if got.is_some() { Step::Taken } else { Step::Left }
+            }
+            (Taker::Direct(filter, _, got), KIND_OFFER)
+                if !P::PROFILE.compact && !active && filter.takes_views() =>
+            {
+                *got = self.view(shared, front, tag, &filter).map(|(it, view)| (it, Some(view)));
+                if got.is_some() { Step::Taken } else { Step::Left }
+            }
+            (Taker::Direct(..), _) => Step::Left,
+            (_, KIND_MESSAGE) if !active => self.on_message(shared, front, tag, stores),
+            (_, KIND_MESSAGE) if has_active::<P>() => self.on_active(shared, front, tag),
+            (_, KIND_DONE) => self.on_done(shared, front, tag),
+            _ => self.on_other(shared, front, tag, stores),
+        }
+    }
+
+    /// Sorts the rest, which callers need not have inline.
+    #[cfg_attr(not(target_os = "none"), inline(never))]
+    fn on_other(
+        &mut self,
+        shared: &mut Shared<P>,
+        front: impl Front,
+        tag: u64,
+        stores: bool,
+    ) -> Step {
+        let (kind, flags) = front.class();
+        match kind {
+            KIND_REPLY if has_active::<P>() && flags.contains(Flags::ACTIVE) => {
+                self.on_reply(shared, front, tag)
+            }
+            KIND_WRITE | KIND_READ | KIND_PULL | KIND_ATOMIC if has_rma::<P>() => {
+                self.on_request(shared, front, tag)
+            }
+            KIND_RESULT | KIND_GRANT if has_rma::<P>() => self.on_answer(shared, front, tag),
+            _ => self.on_transfer(shared, front, tag, stores),
+        }
+    }
+
+    /// Reads a frame's label, and has `take` do the rest.
+    #[inline(always)]
+    fn take_with<F: Front>(
+        &mut self,
+        (mut front, tag): (F, u64),
+        take: impl FnOnce((&mut Link<P>, &mut Parts), F, Envelope) -> Result<Step, LinkError>,
+    ) -> Step {
+        let (peer, (link, parts)) = (self.id, self.split(&front));
+        let taken = front.label(link, tag).and_then(
+            #[inline(always)]
+            |label| take((link, parts), front, Envelope { peer, label, len: front.len() as u64 }),
+        );
+        let step = note(link, taken).unwrap_or(Step::Left);
+        if step == Step::Started {
+            self.attention.insert(Attention::WORK);
+        }
+        step
+    }
+
+    /// The link and the parts of a peer that has a frame.
+    #[inline]
+    #[allow(unsafe_code)]
+    fn split(&mut self, _: &impl Front) -> (&mut Link<P>, &mut Parts) {
+        // SAFETY: the frame has come from that link, in this call.
+        (unsafe { self.link.as_mut().unwrap_unchecked() }, &mut self.parts)
+    }
+
+    /// The label of a frame, if it is sound and its message is for a direct receive.
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    fn label_for(
+        &mut self,
+        shared: &Shared<P>,
+        (front, tag): (&mut impl Front, u64),
+        filter: &Filter,
+    ) -> Option<Label> {
+        let (peer, (link, parts), tables) = (self.id, self.split(front), &shared.tables);
+        let (label, named) = (front.label(link, tag).ok()?, &parts.inbox.source.receives);
+        let posted = || tables.matcher.posted.takes(&tables.ops, named, peer, label);
+        (filter.takes_label(label) && !posted()).then_some(label)
+    }
+
+    /// Copies a message to a direct receive. What is wrong with it is left for a later look to find.
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    fn receive(
+        &mut self,
+        shared: &mut Shared<P>,
+        mut front: impl Front,
+        tag: u64,
+        (filter, buffer): (&Filter, &mut [u8]),
+    ) -> Option<Envelope> {
+        let label = self.label_for(shared, (&mut front, tag), filter)?;
+        let (peer, (link, parts)) = (self.id, self.split(&front));
+        parts.inbox.admit(&front, front.len() as u32).ok()?;
+        let copied = front.copy_out(link, buffer);
+        note(link, copied)?;
+        close_frame((link, parts), shared, &front);
+        Some(Envelope { peer, label, len: front.len() as u64 })
+    }
+
+    /// Gives a direct receive the view of an offer, if that can be read in place.
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    fn view(
+        &mut self,
+        shared: &mut Shared<P>,
+        mut front: impl Front,
+        tag: u64,
+        filter: &Filter,
+    ) -> Option<(Envelope, View)> {
+        let label = self.label_for(shared, (&mut front, tag), filter)?;
+        let (peer, (link, parts), ops) = (self.id, self.split(&front), &mut shared.tables.ops);
+        let (len, offer) = read_offer(link, &mut front).ok()?;
+        let (envelope, shared_at) =
+            (Envelope { peer, label, len }, offer.remote.viewable(link, len)?);
+        ops.table.has_room().then(|| parts.inbox.admit(&front, 0))?.ok()?;
+        let consumed = front.consume(link);
+        note(link, consumed)?;
+        let op = parts.rendezvous.lend_view(link, ops, &envelope, (offer.send, shared_at))?;
+        close_frame((link, parts), shared, &front);
+        Some((envelope, View { op, peer }))
+    }
+
+    /// Gives a whole message to a posted receive, or else to the store if it `stores`.
+    #[cfg_attr(not(target_os = "none"), inline(never))]
+    fn on_message(
+        &mut self,
+        shared: &mut Shared<P>,
+        mut front: impl Front,
+        tag: u64,
+        stores: bool,
+    ) -> Step {
+        let (peer, (link, parts)) = (self.id, self.split(&front));
+        let label = front.label(link, tag);
+        let Some(label) = note(link, label) else { return Step::Left };
+        let envelope = Envelope { peer, label, len: front.len() as u64 };
+        if P::PROFILE.scales()
+            && let Some(sound) =
+                parts.inbox.deliver_at_once(link, &mut shared.tables, (front, &envelope))
+        {
+            return if sound { close_frame((link, parts), shared, &front) } else { Step::Left };
+        }
+        out_of_line(move || self.search(shared, front, label, stores))
+    }
+
+    #[inline]
+    fn search(
+        &mut self,
+        shared: &mut Shared<P>,
+        front: impl Front,
+        label: Label,
+        stores: bool,
+    ) -> Step {
+        let (peer, (link, parts), tables) = (self.id, self.split(&front), &mut shared.tables);
+        let (inbox, message) =
+            (&mut parts.inbox, (front, &Envelope { peer, label, len: front.len() as u64 }));
+        let taken = match tables.matcher.posted.find(
+            &tables.ops,
+            &inbox.source.receives,
+            peer,
+            label.tag(),
+        ) {
+            Some(receive) => inbox.deliver(link, tables, message, receive),
+            None if stores => inbox.store(link, tables, message),
+            None => return Step::Left,
+        };
+        note(link, taken).map_or(Step::Left, |()| close_frame((link, parts), shared, &front))
+    }
+
+    #[cfg_attr(not(target_os = "none"), inline(never))]
+    fn on_active(&mut self, shared: &mut Shared<P>, front: impl Front, tag: u64) -> Step {
+        let calm = !P::PROFILE.compact && !self.attention.contains(Attention::WORK);
+        let (link, parts) = self.split(&front);
+        let ready = parts.active.is_ready(link, calm);
+        self.take_with(
+            (front, tag),
+            #[inline(always)]
+            |(link, parts), front, envelope| {
+                let with = (&mut shared.handlers, &mut parts.inbox);
+                if parts.active.on_request(link, with, (front, &envelope), ready)? {
+                    return Ok(close_frame((link, parts), shared, &front));
+                }
+                Self::keep_active((link, parts), shared, &envelope)
+            },
+        )
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn keep_active(
+        (link, parts): (&mut Link<P>, &mut Parts),
+        shared: &mut Shared<P>,
+        envelope: &Envelope,
+    ) -> Result<Step, LinkError> {
+        parts
+            .active
+            .keep((&mut shared.tables, &mut shared.handlers, &mut parts.inbox), envelope)?;
+        parts.report(link, &mut shared.tables);
+        Ok(report_frame(link, shared, true))
+    }
+
+    #[cfg_attr(not(target_os = "none"), inline(never))]
+    fn on_reply(&mut self, shared: &mut Shared<P>, front: impl Front, tag: u64) -> Step {
+        self.take_with(
+            (front, tag),
+            #[inline(always)]
+            |(link, parts), front, envelope| {
+                Queue::on_reply(link, &mut shared.handlers, front, &envelope)?;
+                Ok(close_frame((link, parts), shared, &front))
+            },
+        )
+    }
+
+    #[cfg_attr(not(target_os = "none"), inline(never))]
+    fn on_done(&mut self, shared: &mut Shared<P>, front: impl Front, tag: u64) -> Step {
+        self.take_with(
+            (front, tag),
+            #[inline(always)]
+            |(link, parts), mut front, Envelope { peer, .. }| {
+                let done = front.record(link)?;
+                front.consume(link)?;
+                parts.rendezvous.on_done(link, &mut shared.tables.ops, (peer, tag), done);
+                Ok(report_frame(link, shared, false))
+            },
+        )
+    }
+
+    #[cfg_attr(not(target_os = "none"), inline(never))]
+    fn on_request(&mut self, shared: &mut Shared<P>, front: impl Front, tag: u64) -> Step {
+        self.take_with((front, tag), |(link, parts), front, Envelope { peer, label, .. }| {
+            parts.on_request(link, shared, front, (peer, label))?;
+            Ok(report_frame(link, shared, parts.target_owes))
+        })
+    }
+
+    #[cfg_attr(not(target_os = "none"), inline(never))]
+    fn on_answer(&mut self, shared: &mut Shared<P>, front: impl Front, tag: u64) -> Step {
+        let step = self.take_with((front, tag), |(link, parts), front, Envelope { peer, .. }| {
+            let from = (peer, parts.rendezvous.revocations());
+            parts.initiator.on_answer(link, &mut shared.tables.ops, front, from)?;
+            Ok(report_frame(link, shared, parts.initiator.has_work()))
+        });
+        self.attention.set(Attention::READING, self.parts.holds_back::<P>());
+        step
+    }
+
+    /// A frame of a stream or a rendezvous. One that begins a message for no posted receive stays,
+    /// unless it `stores`.
+    #[cfg_attr(not(target_os = "none"), inline(never))]
+    fn on_transfer(
+        &mut self,
+        shared: &mut Shared<P>,
+        front: impl Front,
+        tag: u64,
+        stores: bool,
+    ) -> Step {
+        self.take_with((front, tag), |(link, parts), front, Envelope { peer, label, .. }| {
+            let (count, tables, mut receive) = (link.front_count(), &shared.tables, None);
+            if matches!(front.class().0, KIND_START | KIND_OFFER) && !label.is_active() {
+                let named = &parts.inbox.source.receives;
+                receive = tables.matcher.posted.find(&tables.ops, named, peer, label.tag());
+                if receive.is_none() && !stores {
+                    return Ok(Step::Left);
+                }
+            }
+            parts.on_frame(link, shared, (front, tag), (peer, label), receive)?;
+            if link.front_count() == count {
+                return Ok(Step::Left);
+            }
+            shared.frames = shared.frames.wrapping_add(1);
+            parts.report(link, &mut shared.tables);
+            Ok(if parts.has_work::<P>() { Step::Started } else { Step::Taken })
+        })
+    }
+
+    /// [`take`](Self::take) without a direct receive. Returns whether it has taken a frame, if
+    /// there was one.
+    #[inline(never)]
+    pub(in crate::endpoint) fn take_next(
+        &mut self,
+        shared: &mut Shared<P>,
+        stores: bool,
+    ) -> Option<bool> {
+        let taker = || if stores { Taker::Store } else { Taker::Nobody };
+        let step = if P::PROFILE.compact { None } else { self.take_inline(shared, taker()) };
+        step.or_else(|| self.take(shared, taker())).map(|step| step != Step::Left)
+    }
+
+    /// Takes what a peer that has gone left in its FIFO, up to any fault.
+    pub(super) fn drain(&mut self, shared: &mut Shared<P>) -> Option<()> {
+        for _ in 0..self.link.as_ref().filter(|link| link.is_attached())?.peer_slots() {
+            let link = self.link.as_mut()?;
+            if matches!(link.peek(), Ok(Some(frame)) if matches!(frame.head.kind, KIND_OFFER | KIND_DATA))
+            {
+                // Such a send has not succeeded. It must not use up a receive, nor hold up later
+                // frames while a copy engine works on it.
+                link.consume().map_err(|error| link.fail(error)).ok()?;
+            } else if self.take_next(shared, true) != Some(true) {
+                break;
+            }
+        }
+        let link = self.link.as_mut().filter(|link| link.fault().is_none())?;
+        (shared.flusher)(&mut self.parts, link, &mut shared.tables.ops);
+        Some(())
+    }
+}

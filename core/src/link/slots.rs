@@ -1,0 +1,197 @@
+//! Slots in plain memory, reached by their address. Their bounds are checked once, on attaching.
+
+#![allow(unsafe_code)]
+
+use core::mem::offset_of;
+use core::ptr::NonNull;
+use core::sync::atomic::AtomicU32;
+
+use zerocopy::{FromBytes, IntoBytes};
+
+use super::frame::{BODY, CONTROL, TAG};
+use crate::fifo::Ring;
+use crate::layout::{Flags, Header, Report};
+use crate::memory::{Coherent, Memory, Regions, fits, prefetch};
+
+/// A slot that is never stamped.
+static UNSTAMPED: AtomicU32 = AtomicU32::new(0);
+
+/// One ring. Without an address it has slots of no size, in which nothing ever comes.
+#[derive(Clone, Copy)]
+pub(super) struct Slots {
+    first: NonNull<u8>,
+    mask: u32,
+    size: u32,
+}
+
+impl Slots {
+    const NONE: Self = Self { first: NonNull::from_ref(&UNSTAMPED).cast(), mask: 0, size: 0 };
+
+    fn new(memory: Coherent, ring: &Ring) -> Option<Self> {
+        let len = (ring.slot_size as usize).checked_mul(ring.slot_count as usize)?;
+        let (first, mask) =
+            (memory.part(ring.offset, len)?.base(), ring.slot_count.checked_sub(1)?);
+        let whole = ring.slot_size.is_multiple_of(4) && ring.slot_size as usize >= BODY;
+        whole.then_some(Self { first, mask, size: ring.slot_size })
+    }
+
+    /// Whether a slot holds a body of so many bytes of records and of payload.
+    #[inline]
+    pub fn hold(&self, records: usize, len: usize) -> bool {
+        fits(BODY + records, len, self.size as usize)
+    }
+
+    /// The slot with this count.
+    #[inline]
+    pub fn slot(&self, count: u32) -> Coherent<'static> {
+        let at = (count & self.mask).wrapping_mul(self.size) as usize;
+        // SAFETY: `new` has checked that each slot is aligned, and lies within the region.
+        unsafe { Coherent::from_raw(self.first.add(at), self.size as usize) }
+    }
+
+    /// Its first word.
+    #[inline]
+    pub fn stamp(&self, count: u32) -> Coherent<'static> {
+        // SAFETY: every slot has one, and so has `NONE`.
+        unsafe { Coherent::from_raw(self.slot(count).base(), 4) }
+    }
+
+    /// Fetches a line of the slot `ahead` places after `slot`. Past the ring's end it misses, which
+    /// costs less than going round would.
+    #[inline]
+    pub fn prefetch(&self, slot: &Coherent, ahead: u32, at: usize, write: bool) {
+        let distance = ahead as usize * self.size as usize + at;
+        prefetch(slot.base().addr().get().wrapping_add(distance), write);
+    }
+
+    /// Whether a quarter of the ring ends before this count.
+    #[inline]
+    pub fn is_at_quarter(&self, count: u32) -> bool {
+        count & self.mask >> 2 == 0
+    }
+
+    /// Reads the head of a slot of these that has been stamped, if its frame is sound and names no
+    /// buffer. The tag comes apart, so that each travels in registers.
+    #[inline]
+    pub fn open(&self, stamped: Coherent) -> Option<(Slot, u64)> {
+        // SAFETY: a stamp shows that this is not `NONE`, and any other slot has a whole head.
+        let head = unsafe { Coherent::from_raw(stamped.base(), BODY) };
+        let (control, mut tag) = (head.load(CONTROL), 0u64);
+        head.read(TAG, tag.as_mut_bytes());
+        let known = u32::from((Flags::all() - Flags::BUFFER).bits());
+        let sound = control & (0xFF - known) << 8 == 0 && self.hold(0, control as usize >> 16);
+        // SAFETY: the body follows the head.
+        sound.then(|| (Slot { body: unsafe { head.base().add(BODY) }, control }, tag))
+    }
+}
+
+/// What a link reaches by address. All of it is valid while the link keeps its regions.
+pub(super) struct Addresses {
+    pub own: Slots,
+    pub peer: Slots,
+    /// This side's report if `own` has an address, and the peer's header and report if `peer` has.
+    report: NonNull<u8>,
+    header: NonNull<u8>,
+    peer_report: NonNull<u8>,
+}
+
+// SAFETY: the memory is shared by design, and moves with the link that holds this.
+unsafe impl Send for Addresses {}
+// SAFETY: only a link that is borrowed exclusively writes through it.
+unsafe impl Sync for Addresses {}
+
+impl Addresses {
+    pub const NONE: Self = Self {
+        own: Slots::NONE,
+        peer: Slots::NONE,
+        report: NonNull::dangling(),
+        header: NonNull::dangling(),
+        peer_report: NonNull::dangling(),
+    };
+
+    pub fn new(
+        regions: &Regions<impl Memory>,
+        [tx, rx]: [&Ring; 2],
+        [report, peer_report]: [u32; 2],
+    ) -> Option<Self> {
+        let peer = regions.peer.plain()?;
+        let header = peer.part(0, size_of::<Header>())?.base();
+        let peer_report = peer.part(peer_report, size_of::<Report>())?.base();
+        let reading = Self { peer: Slots::new(peer, rx)?, header, peer_report, ..Self::NONE };
+        let Some(own) = regions.own.plain() else { return Some(reading) };
+        let report = own.part(report, size_of::<Report>())?.base();
+        Some(Self { own: Slots::new(own, tx)?, report, ..reading })
+    }
+
+    /// This side's slot with this count if it holds such a body, its ring, and the peer's header.
+    #[inline]
+    pub fn own_slot(
+        &self,
+        count: u32,
+        records: usize,
+        len: usize,
+    ) -> Option<(Coherent<'static>, Slots, Coherent<'static>)> {
+        // SAFETY: `new` has checked the header, if it has given `own` an address.
+        let header = || unsafe { Coherent::from_raw(self.header, size_of::<Header>()) };
+        self.own.hold(records, len).then(|| {
+            // SAFETY: it holds a body, and so a head.
+            unsafe { core::hint::assert_unchecked(self.own.size as usize >= BODY) };
+            (self.own.slot(count), self.own, header())
+        })
+    }
+
+    #[inline]
+    pub fn peer_report(&self) -> Option<Coherent<'static>> {
+        // SAFETY: `new` has checked it, if it has given `peer` an address.
+        self.peer
+            .hold(0, 0)
+            .then(|| unsafe { Coherent::from_raw(self.peer_report, size_of::<Report>()) })
+    }
+
+    /// The count of consumed slots in this side's report, and the peer's header.
+    #[inline]
+    pub fn words(&self) -> Option<(Coherent<'static>, Coherent<'static>)> {
+        let (.., header) = self.own_slot(0, 0, 0)?;
+        // SAFETY: `new` has checked the report, since `own` has an address.
+        Some((
+            unsafe { Coherent::from_raw(self.report.add(offset_of!(Report, consumed)), 4) },
+            header,
+        ))
+    }
+}
+
+/// A frame that lies whole in the peer's slot, and whose size has been checked.
+#[derive(Clone, Copy)]
+pub struct Slot {
+    /// What has not been read of the body. Its length is the high half of `control`.
+    body: NonNull<u8>,
+    control: u32,
+}
+
+impl Slot {
+    /// Its kind and its flags.
+    #[inline]
+    pub fn class(&self) -> (u8, Flags) {
+        let flags = Flags::from_bits_truncate((self.control >> 8) as u8) - Flags::BUFFER;
+        (self.control as u8, flags)
+    }
+
+    /// What has not been read of the body.
+    #[inline]
+    pub fn body(&self) -> Coherent<'_> {
+        // SAFETY: so many bytes lie within the slot, from a multiple of 4 on.
+        unsafe { Coherent::from_raw(self.body, self.control as usize >> 16) }
+    }
+
+    /// Copies the next record out of the body.
+    #[inline]
+    pub fn take<R: FromBytes + IntoBytes>(&mut self) -> Option<R> {
+        const { assert!(size_of::<R>().is_multiple_of(4) && size_of::<R>() < 1 << 16) };
+        let (mut record, body) = (R::new_zeroed(), self.body().part(0, size_of::<R>())?);
+        body.read(0, record.as_mut_bytes());
+        // SAFETY: the record lay within the body.
+        self.body = unsafe { self.body.add(size_of::<R>()) };
+        self.control -= (size_of::<R>() as u32) << 16;
+        Some(record)
+    }
+}
