@@ -273,6 +273,13 @@ pub struct Message {
 }
 
 impl Message {
+    /// Its fields. A call that returns them so lets its inlined caller keep other messages in registers.
+    #[inline]
+    #[doc(hidden)]
+    pub fn into_parts(self) -> (PeerId, usize, u64, Option<u64>, Option<View>) {
+        (self.peer, self.len, self.tag, self.data, self.view)
+    }
+
     /// The message with these fields.
     #[inline]
     #[doc(hidden)]

@@ -18,6 +18,7 @@ mod frame;
 mod futex;
 pub(crate) mod header;
 mod heartbeat;
+mod packing;
 mod placement;
 mod pool;
 mod receive;

@@ -108,6 +108,14 @@ impl<S: AsMut<[PoolEntry]>> Pool<S> {
         self.newest = buffer.index;
     }
 
+    /// Holds the newest buffer in flight, if there is any, until this later slot is consumed too.
+    #[inline]
+    pub fn hold_newest(&mut self, slot: u32) -> Option<()> {
+        let newest = self.free.value(self.newest).filter(|_| self.oldest != NONE)?;
+        newest.slot = slot;
+        Some(())
+    }
+
     /// If no buffer is free, frees the oldest in flight once its slot is consumed.
     #[inline]
     pub fn reclaim(&mut self, fifo: &fifo::Sender) {

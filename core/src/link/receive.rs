@@ -37,18 +37,24 @@ impl<P: Port> Link<P> {
         Incoming::parse((peer, &self.peer), slot, slot_size).map(Some)
     }
 
-    /// [`peek`](Self::peek) by address, for a sound frame that names no buffer, with its tag.
+    /// [`peek`](Self::peek) by address, for a sound frame that names no buffer or is packed. With it
+    /// comes its tag.
     ///
     /// # Safety
     /// The slot is not used after the link has been dropped, or has been given another region.
     #[cfg_attr(not(target_os = "none"), inline(always))]
-    pub(crate) unsafe fn peek_slot(&self) -> Option<(Slot, u64)> {
+    pub(crate) unsafe fn peek_slot(&mut self) -> Option<(Slot, u64)> {
         let slots = self.addresses()?.peer;
         let stamp = slots.stamp(self.rx.count());
         self.rx.is_stamped(&stamp, 0).then_some(())?;
         // A frame has come, so this side may be behind.
         slots.prefetch(&stamp, READ_AHEAD, 0, false);
-        slots.open(stamp)
+        let (slot, tag) = slots.open(stamp)?;
+        if slot.is_inline() {
+            return Some((slot, tag));
+        }
+        core::hint::cold_path();
+        Some((self.open_packed(slot)?, tag))
     }
 
     /// Where the rest of a slot's body lies in the peer's region.

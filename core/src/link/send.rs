@@ -8,6 +8,7 @@ use core::mem::offset_of;
 use zerocopy::IntoBytes;
 
 use super::frame::BODY;
+use super::packing;
 use super::{Buffer, Head, LINE, Link, LinkError, Port, Protocol, Violation, out_of_line};
 use crate::fifo;
 use crate::layout::{BufferRef, Capabilities, Flags, MAX_CREDIT, Report};
@@ -194,7 +195,7 @@ impl<P: Port> Link<P> {
     }
 
     #[inline]
-    fn fits_by_address(&self, records: usize, len: usize) -> bool {
+    pub(super) fn fits_by_address(&self, records: usize, len: usize) -> bool {
         self.addresses().is_some_and(|it| it.own.hold(records, len))
     }
 
@@ -237,6 +238,9 @@ impl<P: Port> Link<P> {
             return false;
         }
         if !self.fits_slot(records.len(), len) {
+            if self.send_after_last((head, records), (source, offset, len)).is_some() {
+                return true;
+            }
             let mut inject = move || self.inject(head, records, source, offset, len);
             return if P::PROFILE.compact { inject() } else { out_of_line(inject) };
         }
@@ -262,7 +266,7 @@ impl<P: Port> Link<P> {
         let (own, at) = (&self.regions.own, buffer.offset());
         let warms = self.port.fill(own, len, |own| source.copy_to(offset, len, own, at));
         self.send_buffer(head, records, buffer, len);
-        if warms {
+        if warms && len > packing::LONGEST {
             self.warm_buffer(len);
         }
         true
@@ -302,6 +306,7 @@ impl<P: Port> Link<P> {
     pub(crate) fn send_buffer(&mut self, head: Head, records: &[u8], buffer: Buffer, len: usize) {
         let count = self.tx.count();
         self.send_lent(head, records, &buffer, len);
+        self.pack_after(&buffer, len);
         self.pool.hold(buffer, count);
         self.count_sent_frame(head, Protocol::Inject, len);
     }
@@ -322,7 +327,7 @@ impl<P: Port> Link<P> {
 
     /// Publishes a frame in the next slot, which is free and holds it. Every frame leaves here.
     #[cfg_attr(not(target_os = "none"), inline(always))]
-    fn emit<S: Source + ?Sized>(
+    pub(super) fn emit<S: Source + ?Sized>(
         &mut self,
         head: Head,
         records: &[u8],

@@ -9,8 +9,9 @@ use core::sync::atomic::AtomicU32;
 use zerocopy::{FromBytes, IntoBytes};
 
 use super::frame::{BODY, CONTROL, TAG};
+use super::packing::Packing;
 use crate::fifo::Ring;
-use crate::layout::{Flags, Header, Report};
+use crate::layout::{BufferRef, FLAG_BUFFER, Flags, Header, KIND_MESSAGE, Report};
 use crate::memory::{Coherent, Memory, Regions, fits, prefetch};
 
 /// A slot that is never stamped.
@@ -70,18 +71,17 @@ impl Slots {
         count & self.mask >> 2 == 0
     }
 
-    /// Reads the head of a slot of these that has been stamped, if its frame is sound and names no
-    /// buffer. The tag comes apart, so that each travels in registers.
+    /// Reads the head of a slot of these that has been stamped, if its body fits. The tag comes
+    /// apart, so that each travels in registers.
     #[inline]
     pub fn open(&self, stamped: Coherent) -> Option<(Slot, u64)> {
         // SAFETY: a stamp shows that this is not `NONE`, and any other slot has a whole head.
         let head = unsafe { Coherent::from_raw(stamped.base(), BODY) };
         let (control, mut tag) = (head.load(CONTROL), 0u64);
         head.read(TAG, tag.as_mut_bytes());
-        let known = u32::from((Flags::all() - Flags::BUFFER).bits());
-        let sound = control & (0xFF - known) << 8 == 0 && self.hold(0, control as usize >> 16);
         // SAFETY: the body follows the head.
-        sound.then(|| (Slot { body: unsafe { head.base().add(BODY) }, control }, tag))
+        let slot = || (Slot { body: unsafe { head.base().add(BODY) }, control }, tag);
+        self.hold(0, control as usize >> 16).then(slot)
     }
 }
 
@@ -89,6 +89,7 @@ impl Slots {
 pub(super) struct Addresses {
     pub own: Slots,
     pub peer: Slots,
+    pub packing: Packing,
     /// This side's report if `own` has an address, and the peer's header and report if `peer` has.
     report: NonNull<u8>,
     header: NonNull<u8>,
@@ -104,6 +105,7 @@ impl Addresses {
     pub const NONE: Self = Self {
         own: Slots::NONE,
         peer: Slots::NONE,
+        packing: Packing::NONE,
         report: NonNull::dangling(),
         header: NonNull::dangling(),
         peer_report: NonNull::dangling(),
@@ -160,7 +162,7 @@ impl Addresses {
     }
 }
 
-/// A frame that lies whole in the peer's slot, and whose size has been checked.
+/// A frame in the peer's slot, whose size has been checked.
 #[derive(Clone, Copy)]
 pub struct Slot {
     /// What has not been read of the body. Its length is the high half of `control`.
@@ -176,10 +178,40 @@ impl Slot {
         (self.control as u8, flags)
     }
 
+    /// Whether it has no flag that is unknown or names a buffer.
+    #[inline]
+    pub(super) fn is_inline(&self) -> bool {
+        self.control & u32::from(!(Flags::all() - Flags::BUFFER).bits()) << 8 == 0
+    }
+
+    /// Whether its payload lies in the pool.
+    #[inline]
+    pub fn is_packed(&self) -> bool {
+        self.control & u32::from(FLAG_BUFFER) << 8 != 0
+    }
+
+    /// The buffer that it names, if it is a message with nothing else in its body but its data.
+    #[inline]
+    pub(super) fn named(mut self) -> Option<BufferRef> {
+        let flags = Flags::from_bits((self.control >> 8) as u8)?;
+        (self.class().0 == KIND_MESSAGE && self.is_packed()).then_some(())?;
+        if flags.contains(Flags::REMOTE_DATA) {
+            self.take::<u64>()?;
+        }
+        self.take().filter(|_| self.body().size() == 0)
+    }
+
+    /// The same frame, with other bytes of the peer's region as its body.
+    #[inline]
+    pub(super) fn with_body(self, body: Coherent) -> Option<Self> {
+        let len = u32::from(u16::try_from(body.size()).ok()?);
+        Some(Self { body: body.base(), control: self.control & 0xFFFF | len << 16 })
+    }
+
     /// What has not been read of the body.
     #[inline]
     pub fn body(&self) -> Coherent<'_> {
-        // SAFETY: so many bytes lie within the slot, from a multiple of 4 on.
+        // SAFETY: so many bytes lie within the region, from a multiple of 4 on.
         unsafe { Coherent::from_raw(self.body, self.control as usize >> 16) }
     }
 

@@ -178,6 +178,15 @@ pub fn prefetch(address: usize, write: bool) {
     }
 }
 
+/// The same for the lines of a range that starts one.
+#[inline]
+pub fn prefetch_all(core::ops::Range { mut start, end }: core::ops::Range<usize>, write: bool) {
+    while start < end {
+        prefetch(start, write);
+        start += 64;
+    }
+}
+
 /// Copies bytes that a peer or another thread may be writing meanwhile.
 ///
 /// If the optimiser knew of the copy, it could replace a later use of the result by a second read

@@ -17,7 +17,7 @@ pub use cached::{Cache, Cached};
 pub use coherent::Coherent;
 #[doc(hidden)]
 pub use coherent::copy;
-pub(crate) use coherent::prefetch;
+pub(crate) use coherent::{prefetch, prefetch_all};
 pub use device::Device;
 pub use views::{Bytes, Packer};
 

@@ -195,7 +195,7 @@ impl<M: Profiled> Engine<M> {
         buffer: &mut [u8],
         rng: &mut Rng,
     ) -> Result<Message, Error> {
-        let next = rng.bool().then(|| self.recv_next(filter.copying(), buffer)).flatten();
+        let next = rng.bool().then(|| self.recv_front(filter.copying(), buffer)).flatten();
         next.unwrap_or_else(|| self.try_recv(filter, buffer))
     }
 

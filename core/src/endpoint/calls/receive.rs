@@ -30,9 +30,28 @@ pub enum Arrival {
 
 impl<P: Port + CopyEngine> Endpoint<'_, P> {
     /// Receives the next frame of the filter's peer, or of the next peer in turn, if that is the
-    /// message for this receive, and lies in its slot or is wanted as a view. Otherwise nothing changes.
+    /// message for this receive, and is short or is wanted as a view. Otherwise nothing changes.
     #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn recv_next(
+        &mut self,
+        filter: Filter,
+        buffer: &mut [u8],
+    ) -> Option<Result<Message, Error>> {
+        self.recv_by::<true>(filter, buffer)
+    }
+
+    /// The same, for any message of one frame. It is too long to have at every call.
+    #[inline]
+    pub fn recv_front(
+        &mut self,
+        filter: Filter,
+        buffer: &mut [u8],
+    ) -> Option<Result<Message, Error>> {
+        self.recv_by::<false>(filter, buffer)
+    }
+
+    #[inline(always)]
+    fn recv_by<const INLINE: bool>(
         &mut self,
         filter: Filter,
         buffer: &mut [u8],
@@ -44,7 +63,10 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
         let (source, capacity) = (filter.source().map(|_| &peer.parts.inbox.source), buffer.len());
         let mut got = None;
         if self.shared.tables.matcher.stored(source, &filter).is_none() {
-            peer.take_inline(&mut self.shared, Taker::Direct(filter, buffer, &mut got));
+            let step = peer.take_inline(&mut self.shared, Taker::Direct(filter, buffer, &mut got));
+            if !INLINE && step.is_none() && peer.is_calm() {
+                peer.take(&mut self.shared, Taker::Direct(filter, buffer, &mut got));
+            }
         }
         match got {
             Some((envelope, None)) => return Some(envelope.result(capacity)),

@@ -231,7 +231,8 @@ impl<'s, P: Port + CopyEngine> Peers<'s, P> {
             self.poll_idle(1);
             looks /= 8;
         }
-        self.polls.spin(looks).is_some()
+        let first = self.polls.peer(0).and_then(|index| self.table.get(index)?.link.as_ref());
+        self.polls.spin(looks, first.and_then(Link::expected)).is_some()
     }
 
     /// Visits each peer once, or until `direct` has its message. Returns whether anything moved.

@@ -73,7 +73,7 @@ fn report_frame<P: Port>(link: &mut Link<P>, shared: &mut Shared<P>, has_work: b
 
 impl<P: Port + CopyEngine> Peer<P> {
     /// Takes the frame at the front, if there is one.
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(in crate::endpoint) fn take(
         &mut self,
         shared: &mut Shared<P>,
@@ -86,7 +86,13 @@ impl<P: Port + CopyEngine> Peer<P> {
         }
     }
 
-    /// The same, if the peer needs no attention and the frame lies in a slot that has an address.
+    /// Whether its frames need only be taken.
+    #[inline]
+    pub(in crate::endpoint) fn is_calm(&self) -> bool {
+        !self.attention.intersects(Attention::WORK | Attention::IDLE | Attention::ENDED)
+    }
+
+    /// [`take`](Self::take), if the peer is calm and the frame lies in a slot that has an address.
     #[cfg_attr(not(target_os = "none"), inline(always))]
     #[allow(unsafe_code)]
     pub(in crate::endpoint) fn take_inline(
@@ -94,10 +100,9 @@ impl<P: Port + CopyEngine> Peer<P> {
         shared: &mut Shared<P>,
         taker: Taker,
     ) -> Option<Step> {
-        (!self.attention.intersects(Attention::WORK | Attention::IDLE | Attention::ENDED))
-            .then_some(())?;
+        self.is_calm().then_some(())?;
         // SAFETY: only a peer that has ended lacks its link. That keeps its regions during the call.
-        let (slot, tag) = unsafe { self.link.as_ref().unwrap_unchecked().peek_slot() }?;
+        let (slot, tag) = unsafe { self.link.as_mut().unwrap_unchecked().peek_slot() }?;
         Some(self.take_frame(shared, slot, tag, taker))
     }
 

@@ -10,12 +10,13 @@
 
 #![allow(unsafe_code)]
 
+use core::ops::Range;
 use core::ptr::NonNull;
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use crate::endpoint::table::heap::Vector;
 use crate::link::Port;
-use crate::memory::prefetch;
+use crate::memory::prefetch_all;
 
 static ONE: AtomicU32 = AtomicU32::new(1);
 const ALWAYS: (NonNull<u32>, u32) = (NonNull::from_ref(&ONE).cast(), 0);
@@ -167,22 +168,27 @@ impl<P: Port> PollSet<P> {
     }
 
     /// Looks about `looks` times, as fast as can be, for a watch that fires. That one has the next turn.
+    /// A lone peer's next payload is `expected` at these addresses, or else in its slot.
     #[inline]
-    pub fn spin(&mut self, looks: u32) -> Option<()> {
+    pub fn spin(&mut self, looks: u32, expected: Option<Range<usize>>) -> Option<()> {
         self.turn = match self.watches.get(..self.active)? {
             [] => None,
-            [only] => (0..looks).find_map(|_| {
-                // A payload that reaches the second line then comes together with the first.
-                prefetch(only.word.addr().get().wrapping_add(64), false);
-                only.fires().then_some(0)
-            }),
+            [only] => {
+                // The payload then comes together with the stamp, and not after it.
+                let second = only.word.addr().get().wrapping_add(64);
+                let payload = expected.unwrap_or(second..second.wrapping_add(1));
+                (0..looks).step_by(1 + payload.len() / 128).find_map(|_| {
+                    prefetch_all(payload.clone(), false);
+                    only.fires().then_some(0)
+                })
+            }
             all => (0..looks).step_by(all.len()).find_map(|_| all.iter().position(Watch::fires)),
         }?;
         Some(())
     }
 
     /// The places of the next `count` idle peers in turn.
-    pub fn next_idle(&mut self, count: usize) -> core::ops::Range<usize> {
+    pub fn next_idle(&mut self, count: usize) -> Range<usize> {
         let (all, turn) = (self.active..self.watches.len(), self.idle_turn);
         let start = if all.contains(&turn) { turn } else { all.start };
         self.idle_turn = all.end.min(start + count);
@@ -204,7 +210,7 @@ mod tests {
             // SAFETY: the words outlive every use of the set.
             unsafe { set.watch(peer, Some((NonNull::from_ref(word).cast(), 7))) }.unwrap();
         }
-        assert_eq!((set.next(), set.spin(100)), (None, None));
+        assert_eq!((set.next(), set.spin(100, None)), (None, None));
         set.idle(1).and(set.remove(2)).unwrap();
         words[..4].iter().for_each(|word| word.store(8, Relaxed));
         let mut turns = [(); 4].map(|()| set.next().unwrap());

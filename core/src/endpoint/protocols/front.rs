@@ -33,11 +33,17 @@ pub trait Front: Copy {
     /// See [`Link::consume`].
     fn consume<P: Port>(&self, link: &mut Link<P>) -> Result<(), LinkError>;
 
+    /// The record of a message's data.
+    #[inline]
+    fn data<P: Port>(&mut self, link: &Link<P>) -> Result<u64, LinkError> {
+        self.record(link)
+    }
+
     /// Reads the label of a frame that begins a message.
     #[cfg_attr(not(target_os = "none"), inline(always))]
     fn label<P: Port>(&mut self, link: &Link<P>, tag: u64) -> Result<Label, LinkError> {
         let flags = self.class().1;
-        let data = if flags.contains(Flags::REMOTE_DATA) { self.record(link)? } else { 0 };
+        let data = if flags.contains(Flags::REMOTE_DATA) { self.data(link)? } else { 0 };
         Ok(Label::of_frame(flags, tag, data))
     }
 
@@ -72,7 +78,7 @@ pub trait Front: Copy {
     }
 
     /// Whether the peer should hear of its slots, now that this frame has been consumed.
-    fn is_worth_a_report<P: Port>(&self, link: &Link<P>) -> bool;
+    fn is_worth_a_report<P: Port>(&self, link: &mut Link<P>) -> bool;
 
     /// The error for a frame whose kind the reader does not take now.
     #[inline]
@@ -105,7 +111,7 @@ impl Front for Incoming {
         self.payload()
     }
 
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     fn copy_to<P: Port, S: Sink + ?Sized>(
         &self,
         link: &Link<P>,
@@ -115,15 +121,16 @@ impl Front for Incoming {
         sink.copy_from(offset, len, &link.regions().peer, self.payload().at + at);
     }
 
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     fn consume<P: Port>(&self, link: &mut Link<P>) -> Result<(), LinkError> {
         link.consume()
     }
 
-    /// Buffers are scarcer than slots, so they go back at once.
-    #[inline]
-    fn is_worth_a_report<P: Port>(&self, link: &Link<P>) -> bool {
-        self.has_buffer() || link.unreported() > link.peer_slots() / 4
+    /// Buffers are scarcer than slots, so one that holds no more goes back at once.
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    fn is_worth_a_report<P: Port>(&self, link: &mut Link<P>) -> bool {
+        self.has_buffer() && !link.follow(self.payload(), link.front_count().wrapping_sub(1))
+            || link.unreported() > link.peer_slots() / 4
     }
 }
 
@@ -136,6 +143,21 @@ impl Front for Slot {
     #[inline]
     fn record<R: FromBytes + IntoBytes, P: Port>(&mut self, _: &Link<P>) -> Result<R, LinkError> {
         self.take().ok_or(LinkError::Protocol(Violation::BodySize, self.len() as u32))
+    }
+
+    #[inline(always)]
+    fn data<P: Port>(&mut self, link: &Link<P>) -> Result<u64, LinkError> {
+        let data = self.record(link)?;
+        if self.is_packed() {
+            core::hint::cold_path();
+            *self = link.turn_to_payload(*self).ok_or(self.unexpected())?;
+        }
+        Ok(data)
+    }
+
+    #[inline]
+    fn has_buffer(&self) -> bool {
+        self.is_packed()
     }
 
     #[inline]
@@ -165,7 +187,7 @@ impl Front for Slot {
     }
 
     #[inline]
-    fn is_worth_a_report<P: Port>(&self, link: &Link<P>) -> bool {
+    fn is_worth_a_report<P: Port>(&self, link: &mut Link<P>) -> bool {
         link.is_at_quarter()
     }
 }

@@ -123,16 +123,15 @@ impl Timed<'_> {
         if let Some(result) = timed.driver.engine.recv_next(filter, buffer) {
             return result;
         }
-        // In another form, so that a message which has come at once need not be put in memory too.
-        let parts = |it: Message| (it.peer, it.len, it.tag, it.data, it.view);
-        out_of_line(move || timed.recv_waiting(filter, buffer).map(parts)).map(Message::from_parts)
+        out_of_line(move || timed.recv_waiting(filter, buffer).map(Message::into_parts))
+            .map(Message::from_parts)
     }
 
     fn recv_waiting(&mut self, filter: Filter, buffer: &mut [u8]) -> Result<Message, Error> {
         let Driver { engine, spinner, .. } = self.driver;
         if !engine.has_stored(&filter)
             && engine.await_frame(spinner.tight_polls())
-            && let Some(result) = engine.recv_next(filter, buffer)
+            && let Some(result) = engine.recv_front(filter, buffer)
         {
             return result;
         }

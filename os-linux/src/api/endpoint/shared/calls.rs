@@ -42,7 +42,7 @@ impl State {
         self.stir();
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn send_at_once(&mut self, to: To, message: &[u8]) -> bool {
         self.keep_house();
         let engine = &mut self.driver().engine;

@@ -39,13 +39,20 @@ impl DerefMut for Guard<'_> {
     }
 }
 
+impl Guard<'_> {
+    #[cold]
+    fn unlock_and_wake(&mut self) {
+        let woken = std::mem::take(&mut self.woken);
+        self.0 = None;
+        woken.into_iter().for_each(Waker::wake);
+    }
+}
+
 impl Drop for Guard<'_> {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
         if !self.woken.is_empty() {
-            let woken = std::mem::take(&mut self.woken);
-            self.0 = None;
-            woken.into_iter().for_each(Waker::wake);
+            self.unlock_and_wake();
         }
     }
 }

@@ -145,6 +145,17 @@ impl State {
         alone && driver.engine.stored(filter).is_ok_and(|next| next.is_some_and(large))
     }
 
+    /// Receives a short message that is next in its link.
+    #[inline(always)]
+    pub(super) fn recv_next(
+        &mut self,
+        filter: Filter,
+        buffer: &mut [u8],
+    ) -> Option<Result<Message, Error>> {
+        self.fetches.is_empty().then_some(())?;
+        self.driver().engine.recv_next(filter.copying(), buffer)
+    }
+
     /// The endpoint's own receive, which makes progress. `None` if that does not settle it.
     #[inline]
     fn receive_whole(
@@ -152,13 +163,10 @@ impl State {
         filter: Filter,
         buffer: &mut [u8],
     ) -> Option<Attempt<Result<Message, Error>>> {
-        if !self.fetches.is_empty() {
-            return None;
-        }
-        if let Some(result) = self.driver().engine.recv_next(filter.copying(), buffer) {
+        if let Some(result) = self.recv_next(filter, buffer) {
             return Some(Ok(result));
         }
-        if !self.may_poll() {
+        if !self.fetches.is_empty() || !self.may_poll() {
             return None;
         }
         let (attempt, moved) = match self.driver().engine.recv_at_once(filter, buffer) {

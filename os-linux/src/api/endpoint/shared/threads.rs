@@ -11,6 +11,7 @@ use std::thread::{self, Thread};
 use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, poll};
+use transom_core::link::out_of_line;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::hub::Hub;
@@ -250,14 +251,14 @@ impl SharedEndpoint {
     }
 
     /// See [`Endpoint::send`].
-    #[inline]
+    #[inline(always)]
     pub fn send(&self, to: impl Into<To>, message: &[u8]) -> Result<(), Error> {
         let to = to.into();
         if self.hub.lock().send_at_once(to, message) {
             return Ok(());
         }
         // SAFETY: `run` drops the future.
-        self.run(unsafe { self.hub.send_in_place(to, message) })
+        out_of_line(move || self.run(unsafe { self.hub.send_in_place(to, message) }))
     }
 
     /// See [`Endpoint::recv`].
@@ -271,13 +272,24 @@ impl SharedEndpoint {
     ///
     /// Unless the filter names a peer, a message above the eager limit comes by way of a vector, so
     /// that a sender who stalls holds up no other. [`recv_vec`](Self::recv_vec) spares it that copy.
-    #[inline]
+    #[inline(always)]
     pub fn recv_from(
         &self,
         filter: impl Into<Filter>,
         buffer: &mut [u8],
     ) -> Result<Message, Error> {
-        let (filter, deadline) = (copying(filter)?, after(self.timeout));
+        let (filter, mut state) = (copying(filter)?, self.hub.lock());
+        state.keep_house();
+        if let Some(result) = state.recv_next(filter, buffer) {
+            return result;
+        }
+        drop(state);
+        out_of_line(move || self.recv_waiting(filter, buffer).map(Message::into_parts))
+            .map(Message::from_parts)
+    }
+
+    fn recv_waiting(&self, filter: Filter, buffer: &mut [u8]) -> Result<Message, Error> {
+        let deadline = after(self.timeout);
         // SAFETY: `finish` aborts the receive if it is dropped, and `drive` drops it.
         let begin = |state: &mut State| unsafe { state.receive_in_place(filter, buffer) };
         match self.hub.block_until(deadline, begin).ok_or(Error::TimedOut)?? {

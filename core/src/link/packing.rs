@@ -1,0 +1,127 @@
+//! Short payloads that miss their slot, packed one after the other in a buffer.
+//!
+//! A frame may name any bytes of the pool, so every reader takes these. The sender needs no report
+//! for each, both processors fetch ahead along the buffer, and a reader knows where the next
+//! payload will lie before it has seen the frame.
+
+use core::ops::Range;
+
+use zerocopy::IntoBytes;
+
+use super::{Buffer, Extent, Head, LINE, Link, Port, Protocol, Slot, Source};
+use crate::layout::{BufferRef, Flags};
+use crate::memory::{Memory, fits, prefetch_all};
+
+/// The longest payload that is packed.
+pub(super) const LONGEST: usize = 2048;
+/// Payloads start so far apart that they share no pair of cache lines.
+const ALIGN: usize = 2 * LINE;
+/// A reader that polled more bytes than these would take them from the sender half-written.
+const POLLED: usize = 512;
+
+#[derive(Clone, Copy)]
+pub(super) struct Packing {
+    /// Where the rest of this side's newest buffer starts and ends.
+    rest: [u32; 2],
+    /// The peer's last short payload, and the count of its frame.
+    last: Extent,
+    count: u32,
+}
+
+impl Packing {
+    pub const NONE: Self = Self { rest: [0; 2], last: Extent { at: 0, len: 0 }, count: 0 };
+
+    #[inline]
+    fn next(&self) -> usize {
+        self.last.at + padded(self.last.len)
+    }
+}
+
+#[inline]
+fn padded(len: usize) -> usize {
+    (len + ALIGN - 1) & !(ALIGN - 1)
+}
+
+impl<P: Port> Link<P> {
+    #[inline]
+    fn packing(&mut self) -> Option<&mut Packing> {
+        Some(&mut self.addresses.first_mut().filter(|_| !P::PROFILE.compact)?.packing)
+    }
+
+    /// Lets payloads follow the `len` bytes of a buffer that is about to become the newest in flight.
+    #[inline]
+    pub(super) fn pack_after(&mut self, buffer: &Buffer, len: usize) {
+        let (start, size) = (buffer.offset() as u32, self.own.buffer_size);
+        let used = (padded(len) as u32).min(size);
+        self.packing().into_iter().for_each(|it| it.rest = [start + used, start + size]);
+    }
+
+    /// Sends a payload in the rest of the newest buffer, if it is short and fits. A slot must be free.
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    pub(super) fn send_after_last<S: Source + ?Sized>(
+        &mut self,
+        (mut head, records): (Head, &[u8]),
+        (source, offset, len): (&S, usize, usize),
+    ) -> Option<()> {
+        let size = (len <= LONGEST && self.fits_by_address(records.len(), size_of::<BufferRef>()))
+            .then(|| padded(len) as u32)?;
+        let [at, end] = self.packing()?.rest;
+        let room = self.regions.own.plain()?.part(at, len).filter(|_| size <= end - at)?;
+        self.pool.hold_newest(self.tx.count())?;
+        source.copy_to(offset, len, &room, 0);
+        let next = room.base().addr().get() + size as usize;
+        head.flags |= Flags::BUFFER;
+        let named = BufferRef { offset: at, size: len as u32 };
+        self.emit(head, records, named.as_bytes(), 0, size_of_val(&named));
+        self.packing()?.rest = [at + size, end];
+        self.count_sent_frame(head, Protocol::Inject, len);
+        // Stores leave in order, so each payload would wait for its own lines.
+        prefetch_all(next..next + len, true);
+        Some(())
+    }
+
+    /// Notes the payload of the frame with this count. Returns whether it follows the last, and so
+    /// ties up no further buffer.
+    #[inline]
+    pub(crate) fn follow(&mut self, payload: Extent, count: u32) -> bool {
+        let Some(packing) = self.packing().filter(|_| payload.len <= LONGEST) else { return false };
+        let follows = payload.at == packing.next();
+        (packing.last, packing.count) = (payload, count);
+        follows
+    }
+
+    /// Lets a message whose payload follows the last be taken as if that lay in its slot.
+    #[inline(never)]
+    pub(super) fn open_packed(&mut self, slot: Slot) -> Option<Slot> {
+        let (BufferRef { offset, size }, count) = (slot.named()?, self.rx.count());
+        let (payload, packing) =
+            (Extent { at: offset as usize, len: size as usize }, self.packing()?);
+        // The frame may have been looked at and left.
+        let seen = (payload, count) == (packing.last, packing.count);
+        (payload.len <= LONGEST && (seen || payload.at == packing.next())).then_some(())?;
+        (offset >= self.peer.pool && offset.is_multiple_of(4)).then_some(())?;
+        fits(payload.at, payload.len, self.peer.size as usize).then_some(())?;
+        self.follow(payload, count);
+        if slot.class().1.contains(Flags::REMOTE_DATA) {
+            Some(slot)
+        } else {
+            self.turn_to_payload(slot)
+        }
+    }
+
+    /// Moves such a slot on to its payload, once any record has been read.
+    #[inline]
+    pub(crate) fn turn_to_payload(&self, slot: Slot) -> Option<Slot> {
+        let Extent { at, len } = self.addresses()?.packing.last;
+        slot.with_body(self.regions.peer.plain()?.part(at as u32, len)?)
+    }
+
+    /// The addresses of the next frame's payload, if the last was short and the next is like it.
+    #[inline]
+    pub(crate) fn expected(&self) -> Option<Range<usize>> {
+        let packing = &self.addresses()?.packing;
+        let (len, is_last) = (packing.last.len, packing.count.wrapping_add(1) == self.rx.count());
+        let start = self.regions.peer.plain()?.base().addr().get().wrapping_add(packing.next());
+        (is_last && (1..=POLLED).contains(&len)).then(|| start..start.wrapping_add(len))
+    }
+}
