@@ -4,6 +4,9 @@ use core::alloc::GlobalAlloc;
 
 use crate::layout::Capabilities;
 
+/// The length of an array for state that no firmware needs, and that then takes no RAM.
+pub(crate) const ON_HOST: usize = !cfg!(target_os = "none") as usize;
+
 /// How this side waits, and so what it asks of the peer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
@@ -23,7 +26,8 @@ pub enum Sleep {
 #[derive(Clone, Copy)]
 pub struct Profile {
     /// Whether flash counts for more than speed. Nothing is then fetched ahead, timed or committed
-    /// on demand, and no frame is written or read by address.
+    /// on demand, no frame is written or read by address, and each poll asks each peer for its work.
+    /// It goes with no heap.
     pub compact: bool,
     /// Where an endpoint's tables grow. With a heap, it also indexes its matching and stops polling
     /// idle peers. Without one, it searches the few entries that it was handed.

@@ -119,3 +119,7 @@ impl fmt::Display for Violation {
 }
 
 impl core::error::Error for LinkError {}
+
+/// The link has recorded its fault. Passing this up takes no code, where a [`LinkError`] would be copied.
+#[derive(Clone, Copy, Debug)]
+pub struct Faulted;

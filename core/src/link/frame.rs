@@ -106,12 +106,18 @@ impl Incoming {
     }
 
     #[cfg_attr(not(target_os = "none"), inline(always))]
-    fn read_record(&mut self, peer: &impl Memory, record: &mut [u8]) -> bool {
+    pub(crate) fn read_record(&mut self, peer: &impl Memory, record: &mut [u8]) -> bool {
         let Extent { at, len } = self.body;
         let Some(len) = len.checked_sub(record.len()) else { return false };
         peer.read(at, record);
         self.body = Extent { at: at + record.len(), len };
         true
+    }
+
+    /// How many bytes of the body have not been read.
+    #[inline]
+    pub(crate) fn left(&self) -> usize {
+        self.body.len
     }
 
     /// The frame's buffer, or else what follows the records that have been read.

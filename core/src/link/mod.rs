@@ -32,6 +32,7 @@ use core::mem::offset_of;
 
 pub use closing::{Farewell, Unanswered};
 pub use counters::{Count, Counters, Protocol, Traffic};
+pub(crate) use error::Faulted;
 pub use error::{LinkError, Violation};
 pub use frame::{Extent, Head, Incoming};
 #[doc(hidden)]
@@ -60,6 +61,7 @@ use crate::layout::{
     HELLO_READY, Header,
 };
 use crate::memory::{Barrier, Coherent, Memory, Regions};
+use crate::profile::ON_HOST;
 use crate::trace::trace;
 use header::{OwnLayout, PeerLayout};
 use pool::Pool;
@@ -191,8 +193,7 @@ pub struct Link<P: Port> {
     credit: u32,
     wake: Wake<P>,
     fault: Option<LinkError>,
-    /// Firmware has no room for them, whatever its profile.
-    addresses: [Addresses; !cfg!(target_os = "none") as usize],
+    addresses: [Addresses; ON_HOST],
 }
 
 /// A peer that has not answered yet. Only endpoints connect this way, so it has a store.
@@ -381,6 +382,20 @@ impl<P: Port> Link<P> {
     pub fn fail(&mut self, error: LinkError) -> LinkError {
         self.record(error);
         self.fault.unwrap_or(error)
+    }
+
+    /// Records that the peer has broken the format.
+    #[cold]
+    #[inline(never)]
+    pub(crate) fn violated(&mut self, violation: Violation, value: u32) -> Faulted {
+        self.record(LinkError::Protocol(violation, value));
+        Faulted
+    }
+
+    /// Records any error.
+    #[inline(always)]
+    pub(crate) fn note<T>(&mut self, result: Result<T, LinkError>) -> Result<T, Faulted> {
+        result.map_err(|error| (self.record(error), Faulted).1)
     }
 
     #[cold]

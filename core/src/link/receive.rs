@@ -5,7 +5,7 @@
 use core::mem::offset_of;
 use core::ptr::NonNull;
 
-use super::{Incoming, Link, LinkError, Port, Slot};
+use super::{Faulted, Incoming, Link, LinkError, Port, Slot};
 use crate::fifo;
 use crate::layout::Report;
 use crate::memory::{Barrier, Memory};
@@ -101,6 +101,13 @@ impl<P: Port> Link<P> {
     #[cfg_attr(not(target_os = "none"), inline(always))]
     fn advance(&mut self) -> bool {
         self.is_same_session().then(|| self.rx.advance()).is_some()
+    }
+
+    /// The same, and a failure becomes the link's fault.
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    pub(crate) fn pass(&mut self) -> Result<(), Faulted> {
+        let consumed = self.consume();
+        self.note(consumed)
     }
 
     /// The same for a slot with an address, whose region serves only one session.

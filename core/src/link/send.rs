@@ -12,7 +12,7 @@ use super::packing;
 use super::{Buffer, Head, LINE, Link, LinkError, Port, Protocol, Violation, out_of_line};
 use crate::fifo;
 use crate::layout::{BufferRef, Capabilities, Flags, MAX_CREDIT, Report};
-use crate::memory::{Barrier, Memory, Packer, fits};
+use crate::memory::{Barrier, Memory, Packer};
 use crate::trace::trace;
 
 /// Bytes to send, in one piece or several.
@@ -63,7 +63,9 @@ fn write_frame<S: Source + ?Sized>(
     // The peer polls the slot's first line and takes it away after each write to it. So the payload
     // goes first, and the small writes follow each other closely.
     source.copy_to(offset, len, memory, at + BODY + records.len());
-    memory.write(at + BODY, records);
+    if !records.is_empty() {
+        memory.write(at + BODY, records);
+    }
     head.write(memory, at, records.len() + len);
     memory.barrier(Barrier::Release);
     memory.store(at, stamp);
@@ -202,8 +204,7 @@ impl<P: Port> Link<P> {
     /// Whether a slot holds so many bytes of records and of payload.
     #[inline]
     fn fits_slot(&self, records: usize, len: usize) -> bool {
-        self.fits_by_address(records, len)
-            || fits(BODY + records, len, self.tx.ring().slot_size as usize)
+        self.fits_by_address(records, len) || records.saturating_add(len) <= self.inline_limit()
     }
 
     /// Sends a frame of records only, if a slot is free. `records` must fit a slot's body.

@@ -116,5 +116,10 @@ pub struct Regions<M> {
 /// Whether `len` bytes at `at` lie within `size`.
 #[inline]
 pub(crate) const fn fits(at: usize, len: usize, size: usize) -> bool {
-    matches!(at.checked_add(len), Some(end) if end <= size)
+    // The first folds into the checks around it, and the second is shorter.
+    if usize::BITS == 64 {
+        matches!(at.checked_add(len), Some(end) if end <= size)
+    } else {
+        len <= size && at <= size - len
+    }
 }

@@ -26,23 +26,19 @@ impl Memory for &[AtomicU32] {
 /// # Safety
 /// `to` is writable.
 pub(super) unsafe fn read<M: Memory + ?Sized>(memory: &M, mut at: usize, to: *mut [u8]) {
-    let (end, mut to) = (at + to.len(), to.cast::<u8>());
-    while at != end {
-        let mut word = memory.load(at & !3) >> (at % 4 * 8);
-        // SAFETY: `to` moves on with `at`, and so stays within what the caller vouches for.
+    let (mut left, mut to) = (to.len(), to.cast::<u8>());
+    while left != 0 {
+        let word = memory.load(at & !3);
+        // SAFETY: `left` bytes at `to` are always within what the caller vouches for.
         unsafe {
-            if at.is_multiple_of(4) && end - at >= 4 {
+            let step = if at.is_multiple_of(4) && left >= 4 {
                 to.cast::<u32>().write_unaligned(word.to_le());
-                (at, to) = (at + 4, to.add(4));
+                4
             } else {
-                loop {
-                    to.write(word as u8);
-                    (at, to, word) = (at + 1, to.add(1), word >> 8);
-                    if at == end || at.is_multiple_of(4) {
-                        break;
-                    }
-                }
-            }
+                to.write((word >> (at % 4 * 8)) as u8);
+                1
+            };
+            (at, to, left) = (at + step, to.add(step), left - step);
         }
     }
 }

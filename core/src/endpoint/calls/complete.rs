@@ -108,7 +108,8 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
         let peer = found.peer().and_then(|peer| self.peers.get(peer).ok());
         if found.is_posted() {
             let named = peer.map(|peer| &mut peer.parts.inbox.source.receives);
-            tables.matcher.posted.fail(&mut tables.ops, (index, named), reason);
+            tables.matcher.posted.remove(&mut tables.ops.table.entry(index)?, named);
+            tables.ops.finish(index, Err(reason));
             return None;
         }
         let peer = peer?;

@@ -108,7 +108,8 @@ impl<'s, P: Port + CopyEngine> Endpoint<'s, P> {
             (Slab::growing(limits.peers), Slab::growing(limits.ops), Slab::growing(usize::MAX));
         let mut new = Self::with(tables, reserve, limits.keys, config);
         let Tables { ops, matcher } = &mut new.shared.tables;
-        ops.names.open(seed).and(matcher.store.names.open(seed)).map(|()| new)
+        ops.names.of_mut::<P>()?.open(seed)?;
+        matcher.store.names.of_mut::<P>()?.open(seed).map(|()| new)
     }
 
     #[inline]
@@ -147,9 +148,9 @@ impl<'s, P: Port + CopyEngine> Endpoint<'s, P> {
         let peers = self.peers.table.limit();
         let cells = matcher.cells_for(peers, reserve);
         matcher.store.cells.prepare(cells)?;
-        matcher.store.names.prepare(cells)?;
+        matcher.store.names.of_mut::<P>()?.prepare(cells)?;
         ops.table.prepare(usize::MAX)?;
-        ops.names.prepare(ops.table.limit())?;
+        ops.names.of_mut::<P>()?.prepare(ops.table.limit())?;
         keys.table.prepare(usize::MAX)?;
         targets.prepare(peers)?;
         self.peers.table.prepare(peers)?;
@@ -165,9 +166,10 @@ impl<'s, P: Port + CopyEngine> Endpoint<'s, P> {
     pub fn trim(&mut self) {
         let Tables { ops, matcher } = &mut self.shared.tables;
         ops.table.trim(0);
-        ops.names.trim();
         matcher.store.cells.trim(matcher.cells_for(0, matcher.reserve.lent));
-        matcher.store.names.trim();
+        for names in [&mut ops.names, &mut matcher.store.names] {
+            names.of_mut::<P>().into_iter().for_each(|names| names.trim());
+        }
     }
 
     /// Whether [`add`](Self::add) would fail for lack of a place.
@@ -181,12 +183,14 @@ impl<'s, P: Port + CopyEngine> Endpoint<'s, P> {
     }
 
     /// The link of a peer whose session goes on. The next poll visits it.
-    #[inline]
+    #[inline(always)]
     pub fn link(&mut self, peer: PeerId) -> Result<&mut Link<P>, Error> {
         self.peers.wake(peer.0.index());
         let peer = self.peers.get(peer)?;
         // It may be attached now, and then shows what it is.
-        peer.attention |= Attention::PLAIN;
+        if !P::PROFILE.compact {
+            peer.attention |= Attention::PLAIN;
+        }
         Ok(peer.live()?.0)
     }
 

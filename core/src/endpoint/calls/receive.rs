@@ -195,7 +195,7 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
         } else if self.find_stored(&filter).is_none() {
             self.check_source(&filter)?;
         }
-        self.shared.tables.matcher.allow_multi();
+        self.shared.tables.matcher.allow_multi(&mut self.shared.tables.ops);
         let op = self.enqueue(Role::Multi { parts: 0, min_free, offset: 0 }, filter, buffer)?;
         while self.shared.tables.ops.table.find(op.0).is_some_and(Op::is_posted) {
             match self.find_stored(&filter) {

@@ -81,7 +81,7 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
     ) -> Option<T> {
         let mut peer = self.peers.get(to.peer).ok()?;
         let calm = !P::PROFILE.compact && peer.attention.is_empty();
-        if !peer.attention.is_empty() {
+        if !calm {
             self.pump(to.peer);
             peer = self.peers.get(to.peer).ok()?;
         }
@@ -182,10 +182,8 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
             Envelope { peer: to.peer, label: to.label, len: len as u64 },
             &mut self.shared.tables.ops,
         );
-        ops.table.has_room().then_some(()).ok_or(Error::TooManyOperations(ops.table.limit()))?;
-        let place = place(link);
         let mut op = ops.open(Role::Send(options), message, Subject::Message(envelope))?;
-        let key = op.key();
+        let (key, place) = (op.key(), place(link));
         // If nothing waits, an offer needs no place in the outbox.
         let offered = first
             && known

@@ -8,7 +8,7 @@
 //! is overdrawn for one eager message of each peer, for as long as stored messages do not fill it.
 
 use crate::layout::{COUNT_START, MAX_CREDIT};
-use crate::link::{LinkError, Violation};
+use crate::link::Port;
 
 /// A peer's window stops doubling here: enough to keep a pipeline of eager messages full.
 const AMPLE_WINDOW: u32 = 1 << 20;
@@ -68,12 +68,9 @@ impl Account {
     }
 
     #[inline]
-    pub fn charge(&mut self, cost: u64) -> Result<u32, LinkError> {
-        if cost > self.unspent.into() {
-            return Err(LinkError::Protocol(Violation::Credit, cost.min(u32::MAX.into()) as u32));
-        }
-        self.unspent -= cost as u32;
-        Ok(cost as u32)
+    pub fn charge(&mut self, cost: u64) -> Option<u32> {
+        self.unspent = u64::from(self.unspent).checked_sub(cost)? as u32;
+        Some(cost as u32)
     }
 
     /// Keeps credit that was just charged from being granted again.
@@ -135,11 +132,14 @@ impl Account {
     }
 
     /// Borrows just what is needed, and returns the rest to the reserve.
-    pub fn settle(&mut self, reserve: &mut Reserve) {
+    pub fn settle<P: Port>(&mut self, reserve: &mut Reserve) {
         let beyond_share = |credit: u32| credit.saturating_sub(reserve.share) as usize;
         let needed = beyond_share(self.unspent + self.held);
-        reserve.filled = reserve.filled + beyond_share(self.held) - beyond_share(self.settled);
+        if !P::PROFILE.compact {
+            reserve.filled = reserve.filled + beyond_share(self.held) - beyond_share(self.settled);
+            self.settled = self.held;
+        }
         reserve.lent = reserve.lent + needed - self.borrowed as usize;
-        (self.borrowed, self.settled) = (needed as u32, self.held);
+        self.borrowed = needed as u32;
     }
 }

@@ -1,17 +1,15 @@
 //! Brings messages and receives together, and keeps the accounts of the store.
 
 use super::credit::{Account, Reserve};
-use super::posted::{Posted, Receives};
+use super::posted::{Named, Posted, Receives};
 use super::store::{Backlog, CELL, Offered, Store};
 use crate::endpoint::ids::PeerId;
 use crate::endpoint::message::{Envelope, Filter};
 use crate::endpoint::table::ops::{Ops, Role, Subject};
 use crate::endpoint::table::slab::List;
-use crate::link::{LinkError, Port, Violation};
+use crate::link::Port;
 use crate::transfer::Sink;
 
-/// Credit rules this out, so it would take a fault in the accounts.
-pub const STORE_FULL: LinkError = LinkError::Protocol(Violation::Credit, 0);
 /// Each message in a buffer for many starts at a multiple of this.
 const ALIGN: usize = 8;
 
@@ -19,7 +17,7 @@ const ALIGN: usize = 8;
 #[derive(Debug)]
 pub struct Source {
     pub account: Account,
-    pub receives: Receives,
+    pub receives: Named,
     pub backlog: Backlog,
 }
 
@@ -56,7 +54,7 @@ impl<'s, S: Default, P: Port> Matcher<'s, S, P> {
         }
         Some(Source {
             account: Account::new(&self.reserve),
-            receives: Receives::new(),
+            receives: Named::new(Receives::new),
             backlog: Backlog::new(),
         })
     }
@@ -77,7 +75,7 @@ impl<'s, S: Default, P: Port> Matcher<'s, S, P> {
             due = self.reserve.share.saturating_sub(account.held());
         }
         let granted = account.top_up(Some(due));
-        account.settle(&mut self.reserve);
+        account.settle::<P>(&mut self.reserve);
         granted
     }
 
@@ -98,13 +96,11 @@ impl<'s, S: Default, P: Port> Matcher<'s, S, P> {
         (envelope, held): (&Envelope, u32),
         offer: Option<Offered>,
         aside: Option<&mut List>,
-    ) -> Result<u32, LinkError> {
-        let index = self.store.add(&mut source.backlog, envelope, held, aside).ok_or(STORE_FULL)?;
+    ) -> Option<u32> {
+        let index = self.store.add(&mut source.backlog, envelope, held, aside)?;
         source.account.hold(held);
-        offer
-            .map_or(Some(()), |it| self.store.add_offer(&mut source.backlog, index, it))
-            .ok_or(STORE_FULL)?;
-        Ok(index)
+        offer.map_or(Some(()), |it| self.store.add_offer(&mut source.backlog, index, it))?;
+        Some(index)
     }
 
     /// Drops a stored message that no list of the caller's holds.
@@ -120,7 +116,8 @@ impl<'s, S: Default, P: Port> Matcher<'s, S, P> {
     }
 
     /// Lets buffers for many messages be posted from now on.
-    pub fn allow_multi(&mut self) {
+    pub fn allow_multi(&mut self, ops: &mut Ops<S, P>) {
+        ops.allow_parts();
         self.carve = Self::carve;
     }
 

@@ -14,6 +14,7 @@
 use crate::endpoint::error::Error;
 use crate::endpoint::ids::{Key, PeerId};
 use crate::endpoint::message::{Envelope, Filter};
+use crate::endpoint::table::heap::Scaled;
 use crate::endpoint::table::index::Name;
 use crate::endpoint::table::ops::{Op, Ops, Queue, Role, Subject};
 use crate::endpoint::table::slab::{List, Occupied};
@@ -52,6 +53,11 @@ impl Receives {
     #[allow(clippy::indexing_slicing)] // There is one for each.
     fn queue(&mut self, queue: Queue) -> &mut List {
         &mut self.queues[queue as usize]
+    }
+
+    /// One of them.
+    pub fn first(&self) -> Option<u32> {
+        self.queues.iter().find_map(List::first)
     }
 
     #[inline]
@@ -131,6 +137,9 @@ fn search<S, P: Port>(ops: &Ops<S, P>, queue: List, peer: PeerId, tag: Option<u6
     ops.table.iter(queue).find(|(_, op)| takes(op)).map(|(index, _)| index)
 }
 
+/// The receives that name one peer.
+pub type Named = Scaled<Receives>;
+
 /// A front queue whose first receive takes the message at hand.
 pub struct Deciding<'a>(&'a mut Receives);
 
@@ -163,10 +172,10 @@ impl Posted {
     pub fn add<S: Default, P: Port>(
         &mut self,
         ops: &mut Ops<S, P>,
-        named: Option<&mut Receives>,
+        named: Option<&mut Named>,
         (role, filter, buffer): (Role, Filter, Spans),
     ) -> Result<Key, Error> {
-        let receives = named.filter(|_| P::PROFILE.scales()).unwrap_or(&mut self.any);
+        let receives = named.and_then(Named::of_mut::<P>).unwrap_or(&mut self.any);
         let queue = match filter.exact_tag().filter(|_| P::PROFILE.scales()) {
             Some(tag) if receives.is_front(label_of(tag)) => Queue::Front,
             Some(tag) if receives.turn_to(ops, filter.source(), tag).is_some() => Queue::Front,
@@ -188,13 +197,11 @@ impl Posted {
     pub fn find<S: Default, P: Port>(
         &self,
         ops: &Ops<S, P>,
-        named: &Receives,
+        named: &Named,
         peer: PeerId,
         tag: Option<u64>,
     ) -> Option<u32> {
-        if !P::PROFILE.scales() {
-            return search(ops, self.any.masked(), peer, tag);
-        }
+        let Some(named) = named.of::<P>() else { return search(ops, self.any.masked(), peer, tag) };
         let label = label_of(tag);
         match (self.any.count, named.count) {
             (0, _) => named.find(ops, Some(peer), peer, label),
@@ -211,11 +218,12 @@ impl Posted {
 
     /// The receives whose front queue alone decides where a message goes, if there are such.
     #[inline]
-    pub fn deciding<'a>(
+    pub fn deciding<'a, P: Port>(
         &'a mut self,
-        named: &'a mut Receives,
+        named: &'a mut Named,
         label: Label,
     ) -> Option<Deciding<'a>> {
+        let named = named.of_mut::<P>()?;
         let receives = match (self.any.count, named.count) {
             (0, _) => named,
             (_, 0) => &mut self.any,
@@ -230,11 +238,11 @@ impl Posted {
     pub fn takes<S: Default, P: Port>(
         &self,
         ops: &Ops<S, P>,
-        named: &Receives,
+        named: &Named,
         peer: PeerId,
         label: Label,
     ) -> bool {
-        (!P::PROFILE.scales() || named.count | self.any.count != 0) && {
+        named.of::<P>().is_none_or(|it| it.count | self.any.count != 0) && {
             core::hint::cold_path();
             self.find(ops, named, peer, label.tag()).is_some()
         }
@@ -242,42 +250,11 @@ impl Posted {
 
     /// Takes a receive out of its queue, if it is posted. `named` belongs to any peer that it names.
     #[cfg_attr(not(target_os = "none"), inline(always))]
-    pub fn remove<S, P: Port>(
-        &mut self,
-        op: &mut Occupied<Op<S>, P>,
-        named: Option<&mut Receives>,
-    ) {
+    pub fn remove<S, P: Port>(&mut self, op: &mut Occupied<Op<S>, P>, named: Option<&mut Named>) {
         let Subject::Wanted(filter, queue) = op.subject else { return };
-        let receives = named.filter(|_| P::PROFILE.scales() && filter.source().is_some());
+        let receives = named.and_then(Named::of_mut::<P>).filter(|_| filter.source().is_some());
         let receives = receives.unwrap_or(&mut self.any);
         receives.count -= u32::from(P::PROFILE.scales());
         op.unlink(receives.queue(if P::PROFILE.scales() { queue } else { Queue::Masked }));
-    }
-
-    /// Fails a receive that is posted.
-    pub fn fail<S: Default, P: Port>(
-        &mut self,
-        ops: &mut Ops<S, P>,
-        (index, named): (u32, Option<&mut Receives>),
-        reason: Error,
-    ) {
-        if let Some(mut op) = ops.table.entry(index) {
-            self.remove(&mut op, named);
-        }
-        ops.finish(index, Err(reason));
-    }
-
-    /// One of the receives that name this peer, whose they are.
-    pub fn one_for<S, P: Port>(
-        &self,
-        ops: &Ops<S, P>,
-        named: &Receives,
-        peer: PeerId,
-    ) -> Option<u32> {
-        if P::PROFILE.scales() {
-            return named.queues.iter().find_map(List::first);
-        }
-        let mut all = ops.table.iter(self.any.masked());
-        all.find(|(_, op)| op.peer() == Some(peer)).map(|(index, _)| index)
     }
 }

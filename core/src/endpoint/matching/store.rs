@@ -16,9 +16,11 @@
 
 use crate::endpoint::ids::{Key, PeerId};
 use crate::endpoint::message::{Envelope, Filter};
+use crate::endpoint::table::heap::Scaled;
 use crate::endpoint::table::index::{Index, Name, Node, Nodes};
 use crate::endpoint::table::slab::{List, Slab};
 use crate::link::{Port, out_of_line};
+use crate::profile::ON_HOST;
 use crate::transfer::pull::Remote;
 
 /// The bytes of payload in a cell, and so the credit that a cell stands for.
@@ -57,7 +59,7 @@ pub struct Stored {
     /// Its place in the order of arrival, if the endpoint has a heap.
     pub serial: u64,
     /// By its tag, and by its tag and peer.
-    nodes: [Option<Node>; 2],
+    nodes: [Option<Node>; 2 * ON_HOST],
 }
 
 impl Stored {
@@ -110,21 +112,32 @@ impl<const LANE: usize> Queues<LANE> {
 
 /// One peer's messages.
 #[derive(Debug)]
-pub struct Backlog {
+pub struct Backlog(Scaled<Lists>);
+
+#[derive(Debug)]
+struct Lists {
     queues: Queues<0>,
     /// The cells of its offers.
     offers: List<1>,
 }
 
 impl Backlog {
-    pub const fn new() -> Self {
-        Self { queues: Queues([List::EMPTY, List::EMPTY]), offers: List::EMPTY }
+    #[inline]
+    pub fn new() -> Self {
+        Self(Scaled::new(|| Lists { queues: Queues([List::EMPTY; 2]), offers: List::EMPTY }))
     }
+}
+
+enum Wanted {
+    Waiting,
+    Offered,
+    /// The offer with this name.
+    Offer(u64),
 }
 
 pub struct Store<'s, P: Port> {
     pub cells: Slab<'s, Cell, P>,
-    pub names: Index<P>,
+    pub names: Scaled<Index<P>>,
     queues: Queues<1>,
     /// With a heap, how many messages are in them, and how many have ever been.
     waiting: u32,
@@ -138,7 +151,7 @@ impl<'s, P: Port> Store<'s, P> {
     pub fn new(cells: Slab<'s, Cell, P>) -> Self {
         Self {
             cells,
-            names: Index::new(),
+            names: Scaled::new(Index::new),
             queues: Queues([List::EMPTY, List::EMPTY]),
             waiting: 0,
             arrivals: 0,
@@ -153,7 +166,8 @@ impl<'s, P: Port> Store<'s, P> {
         held: u32,
         aside: Option<&mut List>,
     ) -> Option<u32> {
-        let (waiting, serial, cells) = (aside.is_none(), self.arrivals, List::EMPTY);
+        let (waiting, serial, cells) =
+            (aside.is_none(), if Self::SCALES { self.arrivals } else { 0 }, List::EMPTY);
         let stored = || Stored {
             envelope: *envelope,
             held,
@@ -163,7 +177,7 @@ impl<'s, P: Port> Store<'s, P> {
             len: 0,
             cells,
             serial,
-            nodes: [None, None],
+            nodes: [None; _],
         };
         let index = self.cells.insert(|_| Cell(Content::Message(stored())))?.index();
         if let Some(list) = aside {
@@ -172,13 +186,13 @@ impl<'s, P: Port> Store<'s, P> {
         }
         let tag = envelope.label.tag().filter(|_| Self::SCALES);
         self.cells.push(self.queues.of(tag.is_some()), index);
-        if Self::SCALES {
+        if let Some(backlog) = backlog.0.of_mut::<P>() {
             (self.waiting, self.arrivals) = (self.waiting + 1, serial + 1);
             self.cells.push(backlog.queues.of(tag.is_some()), index);
         }
-        if tag.is_some() {
-            self.names.insert(&mut self.cells, index * 2, Name::tag(None, tag));
-            self.names.insert(&mut self.cells, index * 2 + 1, Name::tag(Some(envelope.peer), tag));
+        if let Some(names) = self.names.of_mut::<P>().filter(|_| tag.is_some()) {
+            names.insert(&mut self.cells, index * 2, Name::tag(None, tag));
+            names.insert(&mut self.cells, index * 2 + 1, Name::tag(Some(envelope.peer), tag));
         }
         Some(index)
     }
@@ -221,9 +235,14 @@ impl<'s, P: Port> Store<'s, P> {
         out_of_line(move || self.search(backlog, &filter))
     }
 
+    #[inline]
+    fn named(&self, name: Name) -> Option<u32> {
+        self.names.of::<P>()?.first(&self.cells, name)
+    }
+
     #[inline(never)]
     fn holds(&self, name: Name) -> bool {
-        self.names.first(&self.cells, name).is_some()
+        self.named(name).is_some()
     }
 
     #[inline]
@@ -238,15 +257,15 @@ impl<'s, P: Port> Store<'s, P> {
                 .then_some(key.index());
         }
         let tagged = Self::SCALES && filter.is_tagged();
-        match (filter.exact_tag(), backlog) {
+        match (filter.exact_tag(), backlog.and_then(|it| it.0.of::<P>())) {
             (Some(tag), _) if tagged => {
-                let mut id = self.names.first(&self.cells, Name::tag(filter.source(), tag))?;
+                let mut id = self.named(Name::tag(filter.source(), tag))?;
                 while takes(id / 2).is_none() {
-                    id = self.names.next(&self.cells, id)?;
+                    id = self.names.of::<P>()?.next(&self.cells, id)?;
                 }
                 Some(id / 2)
             }
-            (_, Some(backlog)) if Self::SCALES => {
+            (_, Some(backlog)) => {
                 self.cells.iter(backlog.queues.get(tagged)).find_map(|(index, _)| takes(index))
             }
             _ => self.cells.iter(self.queues.get(tagged)).find_map(|(index, _)| takes(index)),
@@ -291,14 +310,15 @@ impl<'s, P: Port> Store<'s, P> {
 
     /// Says that the bytes of a message which has none are with its sender.
     pub fn add_offer(&mut self, backlog: &mut Backlog, message: u32, offer: Offered) -> Option<()> {
-        let (name, mut cells) =
-            (Name::offer(self.get(message)?.envelope.peer, offer.send), List::EMPTY);
+        let (send, mut cells) = (offer.send, List::EMPTY);
         let index =
             self.cells.insert(|_| Cell(Content::Offer { message, node: None, offer }))?.index();
         self.cells.push(&mut cells, index);
-        self.cells.push(&mut backlog.offers, index);
-        if Self::SCALES {
-            self.names.insert(&mut self.cells, index * 2, name);
+        if let Some((backlog, names)) = backlog.0.of_mut::<P>().zip(self.names.of_mut::<P>()) {
+            self.cells.push(&mut backlog.offers, index);
+            let Cell(Content::Message(stored)) = self.cells.get(message)? else { return None };
+            let name = Name::offer(stored.envelope.peer, send);
+            names.insert(&mut self.cells, index * 2, name);
         }
         let stored = self.get_mut(message)?;
         (stored.cells, stored.offered) = (cells, true);
@@ -316,30 +336,44 @@ impl<'s, P: Port> Store<'s, P> {
         Some(self.offer_in(self.get(message)?.cells.first()?)?.1)
     }
 
-    /// The message that this peer, whose backlog this is, has offered under the name `send`.
-    pub fn find_offer(&self, backlog: &Backlog, peer: PeerId, send: u64) -> Option<u32> {
+    /// The message that this peer has offered under the name `send`.
+    pub fn find_offer(&self, peer: PeerId, send: u64) -> Option<u32> {
         if Self::SCALES {
-            return Some(
-                self.offer_in(self.names.first(&self.cells, Name::offer(peer, send))? / 2)?.0,
-            );
+            return Some(self.offer_in(self.named(Name::offer(peer, send))? / 2)?.0);
         }
-        let mut offers =
-            self.cells.iter(backlog.offers).filter_map(|(cell, _)| self.offer_in(cell));
-        offers.find(|(_, offer)| offer.send == send).map(|(message, _)| message)
+        self.scan(peer, &Wanted::Offer(send))
     }
 
-    /// One of a peer's offered messages.
-    pub fn one_offer(&self, backlog: &Backlog) -> Option<u32> {
-        Some(self.offer_in(backlog.offers.first()?)?.0)
+    /// One of the offered messages of this peer, whose backlog this is.
+    pub fn one_offer(&self, backlog: &Backlog, peer: PeerId) -> Option<u32> {
+        if let Some(backlog) = backlog.0.of::<P>() {
+            Some(self.offer_in(backlog.offers.first()?)?.0)
+        } else {
+            self.scan(peer, &Wanted::Offered)
+        }
+    }
+
+    /// Without a heap, the first message of this peer that is as `wanted`.
+    #[inline(never)]
+    fn scan(&self, peer: PeerId, wanted: &Wanted) -> Option<u32> {
+        self.cells.indices().find(|&index| {
+            self.get(index).is_some_and(|it| {
+                it.envelope.peer == peer
+                    && match *wanted {
+                        Wanted::Waiting => it.waiting,
+                        Wanted::Offered => it.offered,
+                        Wanted::Offer(send) => self.offer(index).is_some_and(|it| it.send == send),
+                    }
+            })
+        })
     }
 
     /// One of the waiting messages of this peer, whose backlog this is.
     pub fn one_from(&self, backlog: &Backlog, peer: PeerId) -> Option<u32> {
-        if Self::SCALES {
+        if let Some(backlog) = backlog.0.of::<P>() {
             return backlog.queues.0.iter().find_map(List::first);
         }
-        let mut all = self.cells.iter(self.queues.get(false)).map(|(index, _)| index);
-        all.find(|&index| self.get(index).is_some_and(|it| it.envelope.peer == peer))
+        self.scan(peer, &Wanted::Waiting)
     }
 
     /// Takes a message out of the queues, if it is in them.
@@ -348,13 +382,13 @@ impl<'s, P: Port> Store<'s, P> {
         let tagged = Self::SCALES && stored.envelope.label.tag().is_some();
         stored.waiting = false;
         self.cells.unlink(self.queues.of(tagged), index);
-        if Self::SCALES {
+        if let Some(backlog) = backlog.0.of_mut::<P>() {
             self.waiting -= 1;
             self.cells.unlink(backlog.queues.of(tagged), index);
         }
-        if tagged {
-            self.names.remove(&mut self.cells, index * 2);
-            self.names.remove(&mut self.cells, index * 2 + 1);
+        if let Some(names) = self.names.of_mut::<P>().filter(|_| tagged) {
+            names.remove(&mut self.cells, index * 2);
+            names.remove(&mut self.cells, index * 2 + 1);
         }
     }
 
@@ -365,11 +399,12 @@ impl<'s, P: Port> Store<'s, P> {
         let mut next = cells.first();
         while let Some(cell) = next {
             next = self.cells.next(&cells, cell);
-            if offered {
+            if offered
+                && let Some((backlog, names)) =
+                    backlog.0.of_mut::<P>().zip(self.names.of_mut::<P>())
+            {
                 self.cells.unlink(&mut backlog.offers, cell);
-            }
-            if offered && Self::SCALES {
-                self.names.remove(&mut self.cells, cell * 2);
+                names.remove(&mut self.cells, cell * 2);
             }
             self.cells.remove(cell);
         }

@@ -146,7 +146,9 @@ impl<'s, P: Port + CopyEngine> Peers<'s, P> {
     /// Notes that a call may have given a live peer work, or expects a frame from it.
     #[inline]
     pub fn attend(&mut self, index: u32) {
-        if let Some(peer) = self.table.get_mut(index).filter(|it| it.end.is_none()) {
+        if !P::PROFILE.compact
+            && let Some(peer) = self.table.get_mut(index).filter(|it| it.end.is_none())
+        {
             peer.review();
             if peer.attention.intersects(Attention::WORK | Attention::IDLE) {
                 self.wake(index);
@@ -250,7 +252,7 @@ impl<'s, P: Port + CopyEngine> Peers<'s, P> {
         let count = if Self::SCALES { self.polls.active() } else { self.table.indices().len() };
         let (mut place, mut moved) = (if direct.is_some() { self.polls.turn } else { 0 }, false);
         for _ in 0..count {
-            place = if place < count { place + 1 } else { 1 };
+            place = if place < count || direct.is_none() { place + 1 } else { 1 };
             let ready =
                 if Self::SCALES { self.polls.ready(place - 1) } else { Some(place as u32 - 1) };
             moved |= ready.is_some_and(|index| self.visit(shared, index, direct.as_deref_mut()));
@@ -316,7 +318,7 @@ impl<'s, P: Port + CopyEngine> Peers<'s, P> {
         if link.fault().is_none() && empty {
             parts.report(link, &mut shared.tables);
         }
-        if link.fault().is_none() && !attention.contains(Attention::WORK) {
+        if !P::PROFILE.compact && link.fault().is_none() && !attention.contains(Attention::WORK) {
             if Self::SCALES && empty {
                 // SAFETY: the peer is woken before its link is lent out, and removed when it ends.
                 unsafe { self.polls.watch(index, link.next_stamp()) };
@@ -361,10 +363,10 @@ impl<'s, P: Port + CopyEngine> Peers<'s, P> {
         for place in 0..count {
             if let Some(index) =
                 if Self::SCALES { self.polls.peer(place) } else { Some(place as u32) }
-                && let Some(Peer { link: Some(link), end: None, attention, .. }) =
-                    self.table.get_mut(index)
+                && let Some(peer) = self.table.get_mut(index)
+                && let (has_work, Ok((link, _))) = (peer.has_work(), peer.live())
             {
-                recheck |= link.arm(attention.contains(Attention::WORK));
+                recheck |= link.arm(has_work);
                 if link.has_frame() {
                     waiting = true;
                     self.wake(index);
@@ -448,7 +450,7 @@ impl<'s, P: Port + CopyEngine> Peers<'s, P> {
             return parts.report(link, &mut shared.tables);
         }
         let account = &mut parts.inbox.source.account;
-        account.settle(&mut shared.tables.matcher.reserve);
+        account.settle::<P>(&mut shared.tables.matcher.reserve);
         if link.is_none() && account.held() == 0 {
             self.table.push(&mut self.spent, index);
         }

@@ -8,13 +8,13 @@ use super::parts::{Parts, Shared, has_active, has_rma};
 use crate::endpoint::ids::View;
 use crate::endpoint::message::{Envelope, Filter};
 use crate::endpoint::protocols::active::queue::Queue;
-use crate::endpoint::protocols::front::Front;
+use crate::endpoint::protocols::front::{Front, Labelled};
 use crate::endpoint::protocols::inbox::read_offer;
 use crate::layout::{
     Flags, KIND_ATOMIC, KIND_DATA, KIND_DONE, KIND_GRANT, KIND_MESSAGE, KIND_OFFER, KIND_PULL,
     KIND_READ, KIND_REPLY, KIND_RESULT, KIND_START, KIND_WRITE,
 };
-use crate::link::{Link, LinkError, Port, out_of_line};
+use crate::link::{Faulted, Link, Port, out_of_line};
 use crate::trace::trace;
 use crate::transfer::CopyEngine;
 use crate::transfer::eager::Label;
@@ -40,12 +40,6 @@ pub enum Step {
     Left,
 }
 
-/// Leaves an error as the link's fault.
-#[inline]
-fn note<P: Port, T>(link: &mut Link<P>, result: Result<T, LinkError>) -> Option<T> {
-    result.map_err(|error| link.fail(error)).ok()
-}
-
 /// What follows each whole message.
 #[cfg_attr(not(target_os = "none"), inline(always))]
 fn close_frame<P: Port>(
@@ -53,9 +47,7 @@ fn close_frame<P: Port>(
     shared: &mut Shared<P>,
     front: &impl Front,
 ) -> Step {
-    if P::PROFILE.scales() {
-        shared.frames = shared.frames.wrapping_add(1);
-    }
+    shared.count_frame();
     if front.is_worth_a_report(link) {
         core::hint::cold_path();
         parts.report(link, &mut shared.tables);
@@ -66,7 +58,7 @@ fn close_frame<P: Port>(
 /// What follows a frame that costs no credit. Its sender may await the report, for a flush.
 #[inline]
 fn report_frame<P: Port>(link: &mut Link<P>, shared: &mut Shared<P>, has_work: bool) -> Step {
-    shared.frames = shared.frames.wrapping_add(1);
+    shared.count_frame();
     link.report();
     if has_work { Step::Started } else { Step::Taken }
 }
@@ -80,10 +72,11 @@ impl<P: Port + CopyEngine> Peer<P> {
         taker: Taker,
     ) -> Option<Step> {
         let link = self.link.as_mut()?;
-        match link.peek() {
-            Ok(frame) => frame.map(|it| self.take_frame(shared, it, it.head.tag, taker)),
-            Err(error) => Some((link.fail(error), Step::Left).1),
-        }
+        let frame = link.peek().transpose()?;
+        let Ok(frame) = link.note(frame) else { return Some(Step::Left) };
+        let (tag, mut frame) = (frame.head.tag, Labelled::new(frame));
+        let Ok(front) = frame.open(link) else { return Some(Step::Left) };
+        Some(self.take_frame(shared, front, tag, taker))
     }
 
     /// Whether its frames need only be taken.
@@ -164,15 +157,18 @@ impl<P: Port + CopyEngine> Peer<P> {
     fn take_with<F: Front>(
         &mut self,
         (mut front, tag): (F, u64),
-        take: impl FnOnce((&mut Link<P>, &mut Parts), F, Envelope) -> Result<Step, LinkError>,
+        take: impl FnOnce((&mut Link<P>, &mut Parts), &mut F, Envelope) -> Result<Step, Faulted>,
     ) -> Step {
         let (peer, (link, parts)) = (self.id, self.split(&front));
         let taken = front.label(link, tag).and_then(
             #[inline(always)]
-            |label| take((link, parts), front, Envelope { peer, label, len: front.len() as u64 }),
+            |label| {
+                let envelope = Envelope { peer, label, len: front.len() as u64 };
+                take((link, parts), &mut front, envelope)
+            },
         );
-        let step = note(link, taken).unwrap_or(Step::Left);
-        if step == Step::Started {
+        let step = taken.unwrap_or(Step::Left);
+        if !P::PROFILE.compact && step == Step::Started {
             self.attention.insert(Attention::WORK);
         }
         step
@@ -200,7 +196,7 @@ impl<P: Port + CopyEngine> Peer<P> {
         (filter.takes_label(label) && !posted()).then_some(label)
     }
 
-    /// Copies a message to a direct receive. What is wrong with it is left for a later look to find.
+    /// Copies a message to a direct receive.
     #[cfg_attr(not(target_os = "none"), inline(always))]
     fn receive(
         &mut self,
@@ -211,9 +207,8 @@ impl<P: Port + CopyEngine> Peer<P> {
     ) -> Option<Envelope> {
         let label = self.label_for(shared, (&mut front, tag), filter)?;
         let (peer, (link, parts)) = (self.id, self.split(&front));
-        parts.inbox.admit(&front, front.len() as u32).ok()?;
-        let copied = front.copy_out(link, buffer);
-        note(link, copied)?;
+        parts.inbox.admit(link, &front, front.len() as u32).ok()?;
+        front.copy_out(link, buffer).ok()?;
         close_frame((link, parts), shared, &front);
         Some(Envelope { peer, label, len: front.len() as u64 })
     }
@@ -232,9 +227,8 @@ impl<P: Port + CopyEngine> Peer<P> {
         let (len, offer) = read_offer(link, &mut front).ok()?;
         let (envelope, shared_at) =
             (Envelope { peer, label, len }, offer.remote.viewable(link, len)?);
-        ops.table.has_room().then(|| parts.inbox.admit(&front, 0))?.ok()?;
-        let consumed = front.consume(link);
-        note(link, consumed)?;
+        ops.table.has_room().then(|| parts.inbox.admit(link, &front, 0))?.ok()?;
+        front.consume(link).ok()?;
         let op = parts.rendezvous.lend_view(link, ops, &envelope, (offer.send, shared_at))?;
         close_frame((link, parts), shared, &front);
         Some((envelope, View { op, peer }))
@@ -250,14 +244,17 @@ impl<P: Port + CopyEngine> Peer<P> {
         stores: bool,
     ) -> Step {
         let (peer, (link, parts)) = (self.id, self.split(&front));
-        let label = front.label(link, tag);
-        let Some(label) = note(link, label) else { return Step::Left };
+        let Ok(label) = front.label(link, tag) else { return Step::Left };
         let envelope = Envelope { peer, label, len: front.len() as u64 };
         if P::PROFILE.scales()
-            && let Some(sound) =
-                parts.inbox.deliver_at_once(link, &mut shared.tables, (front, &envelope))
+            && let Some(taken) =
+                parts.inbox.deliver_at_once(link, &mut shared.tables, (&front, &envelope))
         {
-            return if sound { close_frame((link, parts), shared, &front) } else { Step::Left };
+            return if taken.is_ok() {
+                close_frame((link, parts), shared, &front)
+            } else {
+                Step::Left
+            };
         }
         out_of_line(move || self.search(shared, front, label, stores))
     }
@@ -272,7 +269,7 @@ impl<P: Port + CopyEngine> Peer<P> {
     ) -> Step {
         let (peer, (link, parts), tables) = (self.id, self.split(&front), &mut shared.tables);
         let (inbox, message) =
-            (&mut parts.inbox, (front, &Envelope { peer, label, len: front.len() as u64 }));
+            (&mut parts.inbox, (&front, &Envelope { peer, label, len: front.len() as u64 }));
         let taken = match tables.matcher.posted.find(
             &tables.ops,
             &inbox.source.receives,
@@ -283,7 +280,7 @@ impl<P: Port + CopyEngine> Peer<P> {
             None if stores => inbox.store(link, tables, message),
             None => return Step::Left,
         };
-        note(link, taken).map_or(Step::Left, |()| close_frame((link, parts), shared, &front))
+        taken.map_or(Step::Left, |()| close_frame((link, parts), shared, &front))
     }
 
     #[cfg_attr(not(target_os = "none"), inline(never))]
@@ -297,7 +294,7 @@ impl<P: Port + CopyEngine> Peer<P> {
             |(link, parts), front, envelope| {
                 let with = (&mut shared.handlers, &mut parts.inbox);
                 if parts.active.on_request(link, with, (front, &envelope), ready)? {
-                    return Ok(close_frame((link, parts), shared, &front));
+                    return Ok(close_frame((link, parts), shared, front));
                 }
                 Self::keep_active((link, parts), shared, &envelope)
             },
@@ -310,10 +307,12 @@ impl<P: Port + CopyEngine> Peer<P> {
         (link, parts): (&mut Link<P>, &mut Parts),
         shared: &mut Shared<P>,
         envelope: &Envelope,
-    ) -> Result<Step, LinkError> {
-        parts
-            .active
-            .keep((&mut shared.tables, &mut shared.handlers, &mut parts.inbox), envelope)?;
+    ) -> Result<Step, Faulted> {
+        parts.active.keep(
+            link,
+            (&mut shared.tables, &mut shared.handlers, &mut parts.inbox),
+            envelope,
+        )?;
         parts.report(link, &mut shared.tables);
         Ok(report_frame(link, shared, true))
     }
@@ -325,7 +324,7 @@ impl<P: Port + CopyEngine> Peer<P> {
             #[inline(always)]
             |(link, parts), front, envelope| {
                 Queue::on_reply(link, &mut shared.handlers, front, &envelope)?;
-                Ok(close_frame((link, parts), shared, &front))
+                Ok(close_frame((link, parts), shared, front))
             },
         )
     }
@@ -335,7 +334,7 @@ impl<P: Port + CopyEngine> Peer<P> {
         self.take_with(
             (front, tag),
             #[inline(always)]
-            |(link, parts), mut front, Envelope { peer, .. }| {
+            |(link, parts), front, Envelope { peer, .. }| {
                 let done = front.record(link)?;
                 front.consume(link)?;
                 parts.rendezvous.on_done(link, &mut shared.tables.ops, (peer, tag), done);
@@ -359,7 +358,7 @@ impl<P: Port + CopyEngine> Peer<P> {
             parts.initiator.on_answer(link, &mut shared.tables.ops, front, from)?;
             Ok(report_frame(link, shared, parts.initiator.has_work()))
         });
-        self.attention.set(Attention::READING, self.parts.holds_back::<P>());
+        self.attention.set(Attention::READING, !P::PROFILE.compact && self.parts.holds_back::<P>());
         step
     }
 
@@ -386,9 +385,13 @@ impl<P: Port + CopyEngine> Peer<P> {
             if link.front_count() == count {
                 return Ok(Step::Left);
             }
-            shared.frames = shared.frames.wrapping_add(1);
+            shared.count_frame();
             parts.report(link, &mut shared.tables);
-            Ok(if parts.has_work::<P>() { Step::Started } else { Step::Taken })
+            Ok(if !P::PROFILE.compact && parts.has_work::<P>() {
+                Step::Started
+            } else {
+                Step::Taken
+            })
         })
     }
 
@@ -413,7 +416,7 @@ impl<P: Port + CopyEngine> Peer<P> {
             {
                 // Such a send has not succeeded. It must not use up a receive, nor hold up later
                 // frames while a copy engine works on it.
-                link.consume().map_err(|error| link.fail(error)).ok()?;
+                link.pass().ok()?;
             } else if self.take_next(shared, true) != Some(true) {
                 break;
             }

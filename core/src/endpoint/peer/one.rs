@@ -11,7 +11,7 @@ use crate::transfer::eager::Label;
 
 bitflags::bitflags! {
     /// Why a message to or from a peer must do more than move. It changes with the peer's state, so
-    /// that each message tests one word.
+    /// that each message tests one word. Firmware keeps only `ENDED`.
     #[derive(Clone, Copy, Debug, PartialEq, Eq)]
     pub struct Attention: u32 {
         /// Something may move without a new frame.
@@ -49,7 +49,7 @@ impl<P: Port + CopyEngine> Peer<P> {
     }
 
     /// The link and the parts, while the session goes on.
-    #[inline]
+    #[inline(always)]
     #[allow(unsafe_code)]
     pub(in crate::endpoint) fn live(&mut self) -> Result<(&mut Link<P>, &mut Parts), Error> {
         if self.attention.contains(Attention::ENDED) {
@@ -73,9 +73,22 @@ impl<P: Port + CopyEngine> Peer<P> {
         if understood { Ok((link, parts)) } else { Err(Error::Unsupported) }
     }
 
+    /// Whether anything may move without a new frame.
+    #[inline]
+    pub(super) fn has_work(&self) -> bool {
+        if P::PROFILE.compact {
+            self.parts.has_work::<P>()
+        } else {
+            self.attention.contains(Attention::WORK)
+        }
+    }
+
     /// Brings its attention up to date.
     #[inline]
     pub(in crate::endpoint) fn review(&mut self) {
+        if P::PROFILE.compact {
+            return;
+        }
         self.attention.set(Attention::WORK, self.parts.has_work::<P>());
         self.attention.set(Attention::READING, self.parts.holds_back::<P>());
         if self.attention.contains(Attention::PLAIN)

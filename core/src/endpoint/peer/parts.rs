@@ -3,6 +3,7 @@
 use crate::endpoint::error::Error;
 use crate::endpoint::ids::PeerId;
 use crate::endpoint::matching::matcher::Source;
+use crate::endpoint::matching::posted::Named;
 use crate::endpoint::protocols::active::handlers::Handlers;
 use crate::endpoint::protocols::active::queue::Queue;
 use crate::endpoint::protocols::flush;
@@ -19,7 +20,7 @@ use crate::layout::{
     Capabilities, KIND_ACCEPT, KIND_DATA, KIND_MORE, KIND_OFFER, KIND_REVOKE, KIND_START,
     KIND_STOP, KIND_WANT, KIND_WITHDRAW, Offer,
 };
-use crate::link::{Link, LinkError, Port, out_of_line};
+use crate::link::{Faulted, Link, Port, out_of_line};
 use crate::transfer::CopyEngine;
 use crate::transfer::eager::Label;
 use crate::transfer::pull::can_pull;
@@ -40,10 +41,17 @@ pub struct Shared<'s, P: Port> {
     pub keys: Keys<'s, P>,
     pub targets: Slab<'s, Target, P>,
     pub eager_limit: usize,
-    /// Counts the frames that have been taken.
+    /// Counts the frames that have been taken, if there is a heap.
     pub frames: u32,
     /// [`Parts::flush`] from the first flush on, so that firmware which never flushes does not have it.
     pub flusher: fn(&mut Parts, &mut Link<P>, &mut Ops<P>),
+}
+
+impl<P: Port> Shared<'_, P> {
+    #[inline]
+    pub fn count_frame(&mut self) {
+        self.frames = self.frames.wrapping_add(P::PROFILE.scales().into());
+    }
 }
 
 pub struct Parts {
@@ -120,10 +128,10 @@ impl Parts {
         &mut self,
         link: &mut Link<P>,
         Shared { tables, handlers, .. }: &mut Shared<P>,
-        (mut frame, tag): (impl Front, u64),
+        (frame, tag): (&mut impl Front, u64),
         from @ (peer, label): (PeerId, Label),
         receive: Option<u32>,
-    ) -> Result<(), LinkError> {
+    ) -> Result<(), Faulted> {
         let named = (peer, tag);
         match frame.class().0 {
             KIND_OFFER if has_active::<P>() && label.is_active() => {
@@ -135,27 +143,25 @@ impl Parts {
             KIND_START if !label.is_active() => {
                 self.inbox.on_start(link, tables, frame, from, receive)
             }
-            KIND_MORE => self.inbox.on_more(link, tables, &frame),
-            KIND_STOP => {
-                link.consume().map(|()| self.inbox.stop_stream(tables, Error::Aborted(peer)))
-            }
-            KIND_WANT => link.consume().map(|()| self.inbox.source.account.widen(tag)),
+            KIND_MORE => self.inbox.on_more(link, tables, frame),
+            KIND_STOP => link.pass().map(|()| self.inbox.stop_stream(tables, Error::Aborted(peer))),
+            KIND_WANT => link.pass().map(|()| self.inbox.source.account.widen(tag)),
             KIND_ACCEPT => {
                 let accept = frame.record(link)?;
-                link.consume()?;
+                link.pass()?;
                 self.rendezvous.on_accept(link, &mut tables.ops, named, accept)
             }
             KIND_DATA => self.rendezvous.on_data(link, &mut tables.ops, named, frame.extent(link)),
             kind @ (KIND_WITHDRAW | KIND_REVOKE) => {
                 let Offer { send, .. } = frame.record(link)?;
-                link.consume()?;
+                link.pass()?;
                 self.drop_offer(tables, (peer, send), kind == KIND_REVOKE);
                 if kind == KIND_REVOKE {
                     self.rendezvous.on_revoke(link, &mut tables.ops, (peer, send));
                 }
                 Ok(())
             }
-            _ => Err(frame.unexpected()),
+            _ => Err(frame.unexpected(link)),
         }
     }
 
@@ -165,13 +171,14 @@ impl Parts {
         &mut self,
         link: &mut Link<P>,
         Shared { tables, keys, targets, .. }: &mut Shared<P>,
-        frame: impl Front,
+        frame: &mut impl Front,
         from: (PeerId, Label),
-    ) -> Result<(), LinkError> {
+    ) -> Result<(), Faulted> {
         if self.target.is_none() {
             self.target = out_of_line(|| targets.insert(|_| Target::new()).map(|it| it.index()));
         }
-        let target = self.target.and_then(|it| targets.get_mut(it)).ok_or(frame.unexpected())?;
+        let target =
+            self.target.and_then(|it| targets.get_mut(it)).ok_or_else(|| frame.unexpected(link))?;
         target.on_request(link, (keys, &mut tables.ops), frame, from)?;
         self.target_owes = !target.is_idle();
         Ok(())
@@ -187,7 +194,7 @@ impl Parts {
         revoked: bool,
     ) -> Option<()> {
         let (store, source) = (&tables.matcher.store, &mut self.inbox.source);
-        let index = store.find_offer(&source.backlog, peer, send)?;
+        let index = store.find_offer(peer, send)?;
         match store.get(index)? {
             it if revoked && has_active::<P>() && it.envelope.label.is_active() => {
                 self.active.remove(tables, source, index)
@@ -228,15 +235,16 @@ impl Parts {
         }
         self.rendezvous.reply(link, &mut tables.ops);
         let barrier = match self.holds_back::<P>() {
-            // A slot may come free just now, and a new message must not pass a revocation.
-            _ if self.rendezvous.owes() => 0,
-            true if !self.outbox.queue.is_empty() => self.initiator.barrier(&tables.ops),
-            _ => u64::MAX,
+            true if !self.outbox.queue.is_empty() => Some(self.initiator.barrier(&tables.ops)),
+            _ => None,
         };
+        // A slot may come free just now, and a new message must not pass a revocation.
+        let owes = self.rendezvous.owes();
         self.inbox.reply(link, tables);
         // New messages and accepted ones take turns at going first, so that neither starves.
-        for new in [self.new_first, !self.new_first] {
-            match new {
+        for turn in 0..2 {
+            match self.new_first == (turn == 0) {
+                true if owes => {}
                 true => self.outbox.pump(
                     link,
                     (&mut tables.ops, &mut self.rendezvous),
@@ -253,7 +261,8 @@ impl Parts {
         busy || (link.next_count(), tables.ops.finished) != before
     }
 
-    /// Fails every operation that needs this peer, in time that only its own state decides.
+    /// Fails every operation that needs this peer, in time that only its own state decides if
+    /// there is a heap.
     pub fn close<P: Port + CopyEngine>(
         &mut self,
         link: &mut Link<P>,
@@ -264,14 +273,27 @@ impl Parts {
         let Shared { tables, handlers, targets, .. } = shared;
         self.inbox.stop_stream(tables, reason);
         let (Tables { ops, matcher }, receives) = (&mut *tables, &mut self.inbox.source.receives);
-        while let Some(index) = matcher.posted.one_for(ops, receives, peer) {
-            matcher.posted.fail(ops, (index, Some(receives)), reason);
-        }
-        for mut list in self.lists() {
-            while let Some(index) = list.first() {
-                ops.table.unlink(&mut list, index);
-                ops.table.get_mut(index).into_iter().for_each(|op| Rendezvous::stop_copy(link, op));
-                ops.finish(index, Err(reason));
+        let mut fail = |ops: &mut Ops<P>, receives: &mut Named, index| {
+            let mut op = ops.table.entry(index).filter(|op| op.needs(peer))?;
+            matcher.posted.remove(&mut op, Some(receives));
+            Rendezvous::stop_copy(link, &mut op);
+            ops.finish(index, Err(reason));
+            Some(())
+        };
+        if !P::PROFILE.scales() {
+            ops.table.indices().for_each(|index| _ = fail(ops, receives, index));
+        } else {
+            while receives
+                .of::<P>()
+                .and_then(|it| it.first())
+                .and_then(|index| fail(ops, receives, index))
+                .is_some()
+            {}
+            for mut list in self.lists() {
+                while let Some(index) = list.first() {
+                    ops.table.unlink(&mut list, index);
+                    fail(ops, &mut self.inbox.source.receives, index);
+                }
             }
         }
         (self.outbox, self.flushes) = (Outbox::new(), List::EMPTY);
@@ -283,6 +305,6 @@ impl Parts {
         if has_active::<P>() {
             self.active.close((tables, handlers), &mut self.inbox.source, reason);
         }
-        self.inbox.close(tables);
+        self.inbox.close(tables, peer);
     }
 }

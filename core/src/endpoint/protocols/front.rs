@@ -3,21 +3,28 @@
 use zerocopy::{FromBytes, IntoBytes};
 
 use crate::layout::Flags;
-use crate::link::{Extent, Incoming, Link, LinkError, Port, Protocol, Slot, Violation};
+use crate::link::{Extent, Faulted, Head, Incoming, Link, Port, Protocol, Slot, Violation};
 use crate::memory::Memory;
 use crate::transfer::Sink;
 use crate::transfer::eager::Label;
 
-pub trait Front: Copy {
+pub trait Front {
     /// Its kind and its flags.
     fn class(&self) -> (u8, Flags);
 
-    /// Copies the next record out of the body.
-    fn record<R: FromBytes + IntoBytes, P: Port>(&mut self, link: &Link<P>)
-    -> Result<R, LinkError>;
+    /// Its label, which comes before any other record.
+    fn label<P: Port>(&mut self, link: &mut Link<P>, tag: u64) -> Result<Label, Faulted>;
+
+    /// Copies the next record out of the body, if there is one.
+    fn try_record<R: FromBytes + IntoBytes, P: Port>(&mut self, link: &Link<P>) -> Option<R>;
+
+    /// How many bytes of the body have not been read.
+    fn left(&self) -> usize;
 
     /// The length of its buffer, or else of what follows the records that have been read.
     fn len(&self) -> usize;
+
+    fn has_buffer(&self) -> bool;
 
     /// Where that payload lies in the peer's region.
     fn extent<P: Port>(&self, link: &Link<P>) -> Extent;
@@ -31,20 +38,21 @@ pub trait Front: Copy {
     );
 
     /// See [`Link::consume`].
-    fn consume<P: Port>(&self, link: &mut Link<P>) -> Result<(), LinkError>;
+    fn consume<P: Port>(&self, link: &mut Link<P>) -> Result<(), Faulted>;
 
-    /// The record of a message's data.
-    #[inline]
-    fn data<P: Port>(&mut self, link: &Link<P>) -> Result<u64, LinkError> {
-        self.record(link)
-    }
+    /// Whether the peer should hear of its slots, now that this frame has been consumed.
+    fn is_worth_a_report<P: Port>(&self, link: &mut Link<P>) -> bool;
 
-    /// Reads the label of a frame that begins a message.
-    #[cfg_attr(not(target_os = "none"), inline(always))]
-    fn label<P: Port>(&mut self, link: &Link<P>, tag: u64) -> Result<Label, LinkError> {
-        let flags = self.class().1;
-        let data = if flags.contains(Flags::REMOTE_DATA) { self.data(link)? } else { 0 };
-        Ok(Label::of_frame(flags, tag, data))
+    /// Copies out a record that must be there.
+    #[inline(always)]
+    fn record<R: FromBytes + IntoBytes, P: Port>(
+        &mut self,
+        link: &mut Link<P>,
+    ) -> Result<R, Faulted> {
+        match self.try_record(link) {
+            Some(record) => Ok(record),
+            None => Err(link.violated(Violation::BodySize, self.left() as u32)),
+        }
     }
 
     /// Copies a whole message to `sink`, as far as it fits, and consumes its frame.
@@ -53,7 +61,7 @@ pub trait Front: Copy {
         &self,
         link: &mut Link<P>,
         sink: &mut S,
-    ) -> Result<(), LinkError> {
+    ) -> Result<(), Faulted> {
         let (len, capacity) = (self.len(), sink.capacity());
         self.count(link);
         if !P::PROFILE.compact && len <= capacity {
@@ -72,64 +80,95 @@ pub trait Front: Copy {
         link.count_received(protocol, self.len() as u64);
     }
 
+    /// Fails the link for a frame whose kind the reader does not take now.
     #[inline]
-    fn has_buffer(&self) -> bool {
-        self.class().1.contains(Flags::BUFFER)
-    }
-
-    /// Whether the peer should hear of its slots, now that this frame has been consumed.
-    fn is_worth_a_report<P: Port>(&self, link: &mut Link<P>) -> bool;
-
-    /// The error for a frame whose kind the reader does not take now.
-    #[inline]
-    fn unexpected(&self) -> LinkError {
-        LinkError::Protocol(Violation::Kind, self.class().0.into())
+    fn unexpected<P: Port>(&self, link: &mut Link<P>) -> Faulted {
+        link.violated(Violation::Kind, self.class().0.into())
     }
 }
 
-impl Front for Incoming {
-    #[inline]
+/// A frame that is reached by its offset, with its label.
+pub struct Labelled {
+    frame: Incoming,
+    label: Label,
+}
+
+impl Labelled {
+    #[inline(always)]
+    pub fn new(frame: Incoming) -> Self {
+        Self { frame, label: Label::NONE }
+    }
+
+    /// Reads its label.
+    #[inline(always)]
+    pub fn open<'a, P: Port>(
+        mut self: &'a mut Self,
+        link: &mut Link<P>,
+    ) -> Result<&'a mut Self, Faulted> {
+        let Head { flags, tag, .. } = self.frame.head;
+        let data =
+            if flags.contains(Flags::REMOTE_DATA) { Front::record(&mut self, link)? } else { 0 };
+        self.label = Label::of_frame(flags, tag, data);
+        Ok(self)
+    }
+}
+
+impl Front for &mut Labelled {
+    #[inline(always)]
     fn class(&self) -> (u8, Flags) {
-        (self.head.kind, self.head.flags)
+        (self.frame.head.kind, self.frame.head.flags)
     }
 
-    #[inline]
-    fn record<R: FromBytes + IntoBytes, P: Port>(
-        &mut self,
-        link: &Link<P>,
-    ) -> Result<R, LinkError> {
-        Incoming::record(self, &link.regions().peer)
+    #[inline(always)]
+    fn label<P: Port>(&mut self, _: &mut Link<P>, _: u64) -> Result<Label, Faulted> {
+        Ok(self.label)
     }
 
-    #[inline]
+    #[inline(always)]
+    fn try_record<R: FromBytes + IntoBytes, P: Port>(&mut self, link: &Link<P>) -> Option<R> {
+        let mut record = R::new_zeroed();
+        self.frame.read_record(&link.regions().peer, record.as_mut_bytes()).then_some(record)
+    }
+
+    #[inline(always)]
+    fn left(&self) -> usize {
+        self.frame.left()
+    }
+
+    #[inline(always)]
     fn len(&self) -> usize {
-        self.payload().len
+        self.frame.payload().len
     }
 
-    #[inline]
+    #[inline(always)]
+    fn has_buffer(&self) -> bool {
+        self.frame.head.flags.contains(Flags::BUFFER)
+    }
+
+    #[inline(always)]
     fn extent<P: Port>(&self, _: &Link<P>) -> Extent {
-        self.payload()
+        self.frame.payload()
     }
 
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[inline(always)]
     fn copy_to<P: Port, S: Sink + ?Sized>(
         &self,
         link: &Link<P>,
         (sink, offset): (&mut S, usize),
         (at, len): (usize, usize),
     ) {
-        sink.copy_from(offset, len, &link.regions().peer, self.payload().at + at);
+        sink.copy_from(offset, len, &link.regions().peer, self.frame.payload().at + at);
     }
 
-    #[cfg_attr(not(target_os = "none"), inline(always))]
-    fn consume<P: Port>(&self, link: &mut Link<P>) -> Result<(), LinkError> {
-        link.consume()
+    #[inline(always)]
+    fn consume<P: Port>(&self, link: &mut Link<P>) -> Result<(), Faulted> {
+        link.pass()
     }
 
     /// Buffers are scarcer than slots, so one that holds no more goes back at once.
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[inline(always)]
     fn is_worth_a_report<P: Port>(&self, link: &mut Link<P>) -> bool {
-        self.has_buffer() && !link.follow(self.payload(), link.front_count().wrapping_sub(1))
+        self.has_buffer() && !link.follow(self.frame.payload(), link.front_count().wrapping_sub(1))
             || link.unreported() > link.peer_slots() / 4
     }
 }
@@ -140,29 +179,37 @@ impl Front for Slot {
         Slot::class(self)
     }
 
-    #[inline]
-    fn record<R: FromBytes + IntoBytes, P: Port>(&mut self, _: &Link<P>) -> Result<R, LinkError> {
-        self.take().ok_or(LinkError::Protocol(Violation::BodySize, self.len() as u32))
+    #[inline(always)]
+    fn label<P: Port>(&mut self, link: &mut Link<P>, tag: u64) -> Result<Label, Faulted> {
+        let (flags, mut data) = (self.class().1, 0);
+        if flags.contains(Flags::REMOTE_DATA) {
+            data = self.record(link)?;
+            if self.is_packed() {
+                core::hint::cold_path();
+                *self = link.turn_to_payload(*self).ok_or_else(|| self.unexpected(link))?;
+            }
+        }
+        Ok(Label::of_frame(flags, tag, data))
     }
 
-    #[inline(always)]
-    fn data<P: Port>(&mut self, link: &Link<P>) -> Result<u64, LinkError> {
-        let data = self.record(link)?;
-        if self.is_packed() {
-            core::hint::cold_path();
-            *self = link.turn_to_payload(*self).ok_or(self.unexpected())?;
-        }
-        Ok(data)
+    #[inline]
+    fn try_record<R: FromBytes + IntoBytes, P: Port>(&mut self, _: &Link<P>) -> Option<R> {
+        self.take()
+    }
+
+    #[inline]
+    fn left(&self) -> usize {
+        self.body().size()
+    }
+
+    #[inline]
+    fn len(&self) -> usize {
+        self.left()
     }
 
     #[inline]
     fn has_buffer(&self) -> bool {
         self.is_packed()
-    }
-
-    #[inline]
-    fn len(&self) -> usize {
-        self.body().size()
     }
 
     #[inline]
@@ -181,7 +228,7 @@ impl Front for Slot {
     }
 
     #[inline]
-    fn consume<P: Port>(&self, link: &mut Link<P>) -> Result<(), LinkError> {
+    fn consume<P: Port>(&self, link: &mut Link<P>) -> Result<(), Faulted> {
         link.consume_slot(self);
         Ok(())
     }

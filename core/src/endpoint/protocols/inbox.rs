@@ -5,16 +5,16 @@
 
 use super::front::Front;
 use super::rendezvous::{self, Rendezvous};
-use super::state::{Op, Phase, Tables, set_phase};
+use super::state::{Op, Phase, Tables};
 use crate::endpoint::error::{End, Error};
 use crate::endpoint::ids::PeerId;
-use crate::endpoint::matching::matcher::{STORE_FULL, Source};
+use crate::endpoint::matching::matcher::Source;
 use crate::endpoint::matching::store::Offered;
 use crate::endpoint::message::Envelope;
 use crate::endpoint::table::ops::Role;
 use crate::endpoint::table::slab::List;
 use crate::layout::{Flags, MESSAGE_COST, Offer, STATUS_WITHDRAWN, SegmentRef, Span, Start};
-use crate::link::{Extent, Link, LinkError, Port, Protocol, Violation};
+use crate::link::{Extent, Faulted, Link, LinkError, Port, Protocol, Violation};
 use crate::memory::Memory;
 use crate::transfer::eager::Label;
 use crate::transfer::pull::{Mapped, Remote, can_pull};
@@ -47,25 +47,38 @@ enum Target {
     Nowhere,
 }
 
+/// Credit rules a full store out, so it would take a fault in the accounts.
+#[inline]
+pub fn stored<P: Port, T>(link: &mut Link<P>, outcome: Option<T>) -> Result<T, Faulted> {
+    outcome.ok_or_else(|| link.violated(Violation::Credit, 0))
+}
+
+/// Why a receive fails whose frame could not be consumed.
+#[inline]
+fn reset(peer: PeerId) -> Error {
+    Error::PeerGone(peer, End::Failed(LinkError::Reset))
+}
+
 /// Appends a frame's payload to a stored message, and consumes the frame.
 fn append<P: Port>(
     link: &mut Link<P>,
     tables: &mut Tables<P>,
     index: u32,
     payload: Extent,
-) -> Result<(), LinkError> {
+) -> Result<(), Faulted> {
     let peer = &link.regions().peer;
     let fill = |done, piece: &mut [u8]| peer.read(payload.at + done, piece);
-    tables.matcher.store.append(index, payload.len, fill).ok_or(STORE_FULL)?;
-    link.consume()
+    let appended = tables.matcher.store.append(index, payload.len, fill);
+    stored(link, appended)?;
+    link.pass()
 }
 
 /// Reads an offer's records, and gives its length.
 #[cfg_attr(not(target_os = "none"), inline(always))]
 pub fn read_offer<P: Port>(
-    link: &Link<P>,
+    link: &mut Link<P>,
     frame: &mut impl Front,
-) -> Result<(u64, Offered), LinkError> {
+) -> Result<(u64, Offered), Faulted> {
     let (Offer { length, send }, flags) = (frame.record(link)?, frame.class().1);
     let shared = |segment, offset| Remote::Shared {
         at: Mapped { segment, offset },
@@ -80,7 +93,7 @@ pub fn read_offer<P: Port>(
         shared(Some(segment), offset)
     } else {
         let mut spans = heapless::Vec::new();
-        while let Ok(span) = frame.record::<Span, P>(link)
+        while let Some(span) = frame.try_record::<Span, P>(link)
             && spans.push(span).is_ok()
         {}
         Remote::Private(spans)
@@ -121,39 +134,49 @@ impl Inbox {
 
     /// Takes the cost of a message that begins with `frame` and sends `len` bytes unasked.
     #[inline]
-    pub fn admit(&mut self, frame: &impl Front, len: u32) -> Result<u32, LinkError> {
+    pub fn admit<P: Port>(
+        &mut self,
+        link: &mut Link<P>,
+        frame: &impl Front,
+        len: u32,
+    ) -> Result<u32, Faulted> {
         if self.stream.is_some() {
             core::hint::cold_path();
-            return Err(frame.unexpected());
+            return Err(frame.unexpected(link));
         }
-        self.source.account.charge(u64::from(len) + u64::from(MESSAGE_COST))
+        self.charge(link, u64::from(len) + u64::from(MESSAGE_COST))
+    }
+
+    #[inline]
+    fn charge<P: Port>(&mut self, link: &mut Link<P>, cost: u64) -> Result<u32, Faulted> {
+        let charged = self.source.account.charge(cost);
+        charged.ok_or_else(|| link.violated(Violation::Credit, cost.min(u32::MAX.into()) as u32))
     }
 
     /// Gives a message of one frame to the posted receive that it matches, if that is an ordinary
-    /// one with room for it, and needs no search. Returns whether the link is still sound, unless
-    /// nothing has changed.
+    /// one with room for it, and needs no search. Otherwise nothing changes.
     #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn deliver_at_once<P: Port>(
         &mut self,
         link: &mut Link<P>,
         Tables { ops, matcher }: &mut Tables<P>,
-        (front, envelope): (impl Front, &Envelope),
-    ) -> Option<bool> {
+        (front, envelope): (&impl Front, &Envelope),
+    ) -> Option<Result<(), Faulted>> {
         self.stream.is_none().then_some(())?;
         let Source { receives, account, .. } = &mut self.source;
-        let mut queue = matcher.posted.deciding(receives, envelope.label)?;
+        let mut queue = matcher.posted.deciding::<P>(receives, envelope.label)?;
         let mut op = ops.table.entry(queue.first()?)?;
         matches!(op.role, Role::Receive { .. }).then_some(())?;
         let (mut room, index) = (op.spans.first(front.len())?, op.index());
-        account.charge(u64::from(front.len() as u32) + u64::from(MESSAGE_COST)).ok()?;
+        account.charge(u64::from(front.len() as u32) + u64::from(MESSAGE_COST))?;
         queue.bind(&mut op, envelope);
         // The copy may be a call, and comes last so that little has to be kept across it.
         ops.completions.succeed(&mut op);
-        if let Err(error) = front.copy_out(link, &mut room) {
-            ops.retract(index, Error::PeerGone(envelope.peer, End::Failed(link.fail(error))));
-            return Some(false);
+        let copied = front.copy_out(link, &mut room);
+        if copied.is_err() {
+            ops.retract(index, reset(envelope.peer));
         }
-        Some(true)
+        Some(copied)
     }
 
     /// The same, for any receive.
@@ -161,14 +184,14 @@ impl Inbox {
         &mut self,
         link: &mut Link<P>,
         Tables { ops, matcher }: &mut Tables<P>,
-        (front, envelope): (impl Front, &Envelope),
+        (front, envelope): (&impl Front, &Envelope),
         receive: u32,
-    ) -> Result<(), LinkError> {
-        self.admit(&front, front.len() as u32)?;
+    ) -> Result<(), Faulted> {
+        self.admit(link, front, front.len() as u32)?;
         let receive = matcher.pair(ops, &mut self.source, receive, envelope);
         let Some(op) = ops.table.get_mut(receive) else { return Ok(()) };
         let copied = front.copy_out(link, &mut op.spans);
-        ops.finish(receive, copied.map_err(|it| Error::PeerGone(envelope.peer, End::Failed(it))));
+        ops.finish(receive, copied.map_err(|_| reset(envelope.peer)));
         copied
     }
 
@@ -177,10 +200,11 @@ impl Inbox {
         &mut self,
         link: &mut Link<P>,
         tables: &mut Tables<P>,
-        (frame, envelope): (impl Front, &Envelope),
-    ) -> Result<(), LinkError> {
-        let held = self.admit(&frame, frame.len() as u32)?;
-        let index = tables.matcher.keep(&mut self.source, (envelope, held), None, None)?;
+        (frame, envelope): (&impl Front, &Envelope),
+    ) -> Result<(), Faulted> {
+        let held = self.admit(link, frame, frame.len() as u32)?;
+        let index =
+            stored(link, tables.matcher.keep(&mut self.source, (envelope, held), None, None))?;
         frame.count(link);
         append(link, tables, index, frame.extent(link))
             .inspect_err(|_| tables.matcher.discard(&mut self.source, index))
@@ -191,20 +215,21 @@ impl Inbox {
         &mut self,
         link: &mut Link<P>,
         tables: &mut Tables<P>,
-        mut frame: impl Front,
+        frame: &mut impl Front,
         (peer, label): (PeerId, Label),
         receive: Option<u32>,
-    ) -> Result<(), LinkError> {
+    ) -> Result<(), Faulted> {
         let Start { length: len } = frame.record(link)?;
         if len == 0 {
-            return Err(LinkError::Protocol(Violation::Length, 0));
+            return Err(link.violated(Violation::Length, 0));
         }
         let confirm = frame.class().1.contains(Flags::CONFIRM).then_some(link.front_count());
         let held = self.admit(
-            &frame,
+            link,
+            frame,
             if confirm.is_some() { 0 } else { len.try_into().unwrap_or(u32::MAX) },
         )?;
-        link.consume()?;
+        link.pass()?;
         if confirm.is_some() {
             link.clear_refusal();
         }
@@ -214,7 +239,10 @@ impl Inbox {
                 self.source.account.hold(held);
                 Target::Receive { op: matcher.pair(ops, &mut self.source, op, envelope), held }
             }
-            None => Target::Store(matcher.keep(&mut self.source, (envelope, held), None, None)?),
+            None => Target::Store(stored(
+                link,
+                matcher.keep(&mut self.source, (envelope, held), None, None),
+            )?),
         };
         self.stream = Some(Stream { sar: sar::Receiver::new(0..len), target, confirm });
         self.check_stream(tables);
@@ -227,19 +255,19 @@ impl Inbox {
         link: &mut Link<P>,
         tables: &mut Tables<P>,
         frame: &impl Front,
-    ) -> Result<(), LinkError> {
-        let (stream, segment) =
-            (self.stream.as_mut().ok_or(frame.unexpected())?, frame.extent(link));
+    ) -> Result<(), Faulted> {
+        let segment = frame.extent(link);
         link.read_next();
-        let account = &mut self.source.account;
-        let cost = account.charge(if stream.confirm.is_some() { segment.len as u64 } else { 0 })?;
-        if let Target::Receive { op, .. } = stream.target
+        let cost = self.charge(link, if self.is_unbounded() { segment.len as u64 } else { 0 })?;
+        let Some(stream) = &mut self.stream else { return Err(frame.unexpected(link)) };
+        let taken = if let Target::Receive { op, .. } = stream.target
             && let Some(op) = tables.ops.table.get_mut(op)
         {
-            stream.sar.take(&link.regions().peer, segment, &mut op.spans)?;
+            stream.sar.take(&link.regions().peer, segment, &mut op.spans)
         } else {
-            stream.sar.skip(segment)?;
-        }
+            stream.sar.skip(segment).map(drop)
+        };
+        link.note(taken)?;
         if stream.sar.is_done() {
             link.count_received(Protocol::Sar, stream.sar.left().end);
         }
@@ -247,10 +275,10 @@ impl Inbox {
             && let Some(stored) = tables.matcher.store.get_mut(index)
         {
             stored.held += cost;
-            account.hold(cost);
+            self.source.account.hold(cost);
             append(link, tables, index, segment)?;
         } else {
-            link.consume()?;
+            link.pass()?;
         }
         self.check_stream(tables);
         Ok(())
@@ -260,8 +288,10 @@ impl Inbox {
     fn check_stream<P: Port>(&mut self, tables: &mut Tables<P>) {
         let Some(stream) = &mut self.stream else { return };
         if let Target::Receive { op, held } = &mut stream.target {
-            set_phase(&mut tables.ops, *op, Phase::Filling);
-            let capacity = tables.ops.table.get(*op).map_or(0, |op| op.spans.capacity());
+            let capacity = tables.ops.table.get_mut(*op).map_or(0, |op| {
+                op.state.phase = Phase::Filling;
+                op.spans.capacity()
+            });
             let over = stream.sar.is_done() || stream.sar.left().start >= capacity as u64;
             if over || stream.confirm.is_some() {
                 self.source.account.release(core::mem::take(held));
@@ -319,13 +349,13 @@ impl Inbox {
         &mut self,
         link: &mut Link<P>,
         (tables, rendezvous): (&mut Tables<P>, &mut Rendezvous),
-        mut frame: impl Front,
+        frame: &mut impl Front,
         (peer, label): (PeerId, Label),
         receive: Option<u32>,
-    ) -> Result<(), LinkError> {
-        let held = self.admit(&frame, 0)?;
-        let (len, offer) = read_offer(link, &mut frame)?;
-        link.consume()?;
+    ) -> Result<(), Faulted> {
+        let held = self.admit(link, frame, 0)?;
+        let (len, offer) = read_offer(link, frame)?;
+        link.pass()?;
         let envelope = &Envelope { peer, label, len };
         let receive =
             receive.map(|op| tables.matcher.pair(&mut tables.ops, &mut self.source, op, envelope));
@@ -335,7 +365,10 @@ impl Inbox {
                 return Ok(());
             }
         }
-        let index = tables.matcher.keep(&mut self.source, (envelope, held), Some(offer), None)?;
+        let index = stored(
+            link,
+            tables.matcher.keep(&mut self.source, (envelope, held), Some(offer), None),
+        )?;
         receive.filter(|_| P::PROFILE.scales()).and_then(|receive| reserve(tables, index, receive));
         Ok(())
     }
@@ -390,12 +423,12 @@ impl Inbox {
     }
 
     /// Drops all that can no longer be completed. Whole messages stay, to be received.
-    pub fn close<P: Port>(&mut self, tables: &mut Tables<P>) {
+    pub fn close<P: Port>(&mut self, tables: &mut Tables<P>, peer: PeerId) {
         self.withdrawn = List::EMPTY;
-        while let Some(index) = tables.matcher.store.one_offer(&self.source.backlog) {
+        while let Some(index) = tables.matcher.store.one_offer(&self.source.backlog, peer) {
             tables.matcher.discard(&mut self.source, index);
         }
         self.source.account.close();
-        self.source.account.settle(&mut tables.matcher.reserve);
+        self.source.account.settle::<P>(&mut tables.matcher.reserve);
     }
 }

@@ -175,13 +175,11 @@ impl Outbox {
         link: &mut Link<P>,
         (ops, rendezvous): (&mut Ops<P>, &mut Rendezvous),
         eager_limit: usize,
-        barrier: u64,
+        barrier: Option<u64>,
     ) {
         for _ in 0..BURST {
-            let next = self
-                .queue
-                .first()
-                .filter(|&it| ops.table.get(it).is_some_and(|op| op.serial < barrier));
+            let may_go = |barrier, it| ops.table.get(it).is_some_and(|op| op.serial < barrier);
+            let next = self.queue.first().filter(|&it| barrier.is_none_or(|at| may_go(at, it)));
             if !next.is_some_and(|index| self.step(link, (ops, rendezvous), index, eager_limit)) {
                 return;
             }
@@ -217,14 +215,15 @@ impl Outbox {
         index: u32,
         eager_limit: usize,
     ) -> Poll<Option<Result<(), Error>>> {
-        let name = ops.table.key(index).to_bits();
-        let Some(Op {
+        let Some(mut op) = ops.table.entry(index) else { return Poll::Pending };
+        let name = op.key().to_bits();
+        let Op {
             state: State { phase: Phase::Queued(sender), place, .. },
             subject: Subject::Message(envelope),
             spans,
             role,
             ..
-        }) = ops.table.get_mut(index)
+        } = &mut *op
         else {
             return Poll::Pending;
         };

@@ -246,8 +246,7 @@ impl<P: Port> Entries<P> {
 
     /// # Safety
     /// As for [`vacate`](Self::vacate).
-    #[cfg_attr(target_os = "none", inline(never))]
-    #[cfg_attr(not(target_os = "none"), inline)]
+    #[inline]
     pub unsafe fn push(
         &mut self,
         shape: Shape,

@@ -8,6 +8,7 @@ use core::ops::{Deref, DerefMut};
 use core::ptr::NonNull;
 
 use crate::link::Port;
+use crate::profile::ON_HOST;
 
 fn array(item: Layout, count: usize) -> Option<Layout> {
     Layout::from_size_align(item.size().checked_mul(count)?, item.align()).ok()
@@ -39,12 +40,34 @@ pub unsafe fn resize<P: Port>(
     }
 }
 
+/// State that only an endpoint with a heap has. It costs firmware no RAM and no code.
+#[derive(Debug)]
+pub struct Scaled<T>([T; ON_HOST]);
+
+impl<T> Scaled<T> {
+    #[inline]
+    pub fn new(make: impl Fn() -> T) -> Self {
+        Self(core::array::from_fn(|_| make()))
+    }
+
+    #[inline]
+    pub fn of<P: Port>(&self) -> Option<&T> {
+        self.0.first().filter(|_| P::PROFILE.scales())
+    }
+
+    #[inline]
+    pub fn of_mut<P: Port>(&mut self) -> Option<&mut T> {
+        self.0.first_mut().filter(|_| P::PROFILE.scales())
+    }
+}
+
 /// An array that grows. Without a heap it stays empty.
-pub struct Vector<T: Copy, P: Port> {
+pub struct Vector<T: Copy, P: Port>([Block<T>; ON_HOST], PhantomData<fn() -> P>);
+
+struct Block<T> {
     start: NonNull<T>,
     len: usize,
     capacity: usize,
-    port: PhantomData<fn() -> P>,
 }
 
 // SAFETY: it owns its items.
@@ -54,42 +77,48 @@ unsafe impl<T: Copy + Sync, P: Port> Sync for Vector<T, P> {}
 
 impl<T: Copy, P: Port> Vector<T, P> {
     pub const fn new() -> Self {
-        Self { start: NonNull::dangling(), len: 0, capacity: 0, port: PhantomData }
+        Self([const { Block { start: NonNull::dangling(), len: 0, capacity: 0 } }; _], PhantomData)
     }
 
     fn set_capacity(&mut self, capacity: usize) -> Option<()> {
-        let counts = [self.len, self.capacity, capacity];
+        let block = self.0.first_mut()?;
+        let counts = [block.len, block.capacity, capacity];
         // SAFETY: the block is its own, and no caller asks for less than its length.
-        self.start = unsafe { resize::<P>(self.start.cast(), Layout::new::<T>(), counts) }?.cast();
-        self.capacity = capacity;
+        block.start =
+            unsafe { resize::<P>(block.start.cast(), Layout::new::<T>(), counts) }?.cast();
+        block.capacity = capacity;
         Some(())
     }
 
     /// Makes room for `count` items in all.
     pub fn reserve(&mut self, count: usize) -> Option<()> {
-        if count <= self.capacity {
-            Some(())
-        } else {
-            self.set_capacity(count.max(self.capacity * 2))
-        }
+        let capacity = self.0.first()?.capacity;
+        if count <= capacity { Some(()) } else { self.set_capacity(count.max(capacity * 2)) }
     }
 
     pub fn push(&mut self, item: T) -> Option<()> {
-        self.reserve(self.len + 1)?;
+        self.reserve(self.len() + 1)?;
+        let block = self.0.first_mut()?;
         // SAFETY: there is room for it.
-        unsafe { self.start.add(self.len).write(item) };
-        self.len += 1;
+        unsafe { block.start.add(block.len).write(item) };
+        block.len += 1;
         Some(())
     }
 
     pub fn truncate(&mut self, len: usize) {
-        self.len = self.len.min(len);
+        self.0.iter_mut().for_each(|block| block.len = block.len.min(len));
     }
 
     pub fn shrink_to_fit(&mut self) {
-        if self.len != self.capacity {
-            self.set_capacity(self.len);
+        if self.0.iter().any(|block| block.len != block.capacity) {
+            self.set_capacity(self.len());
         }
+    }
+
+    #[inline]
+    fn items(&self) -> NonNull<[T]> {
+        let (start, len) = self.0.first().map_or((NonNull::dangling(), 0), |it| (it.start, it.len));
+        NonNull::slice_from_raw_parts(start, len)
     }
 }
 
@@ -99,7 +128,7 @@ impl<T: Copy, P: Port> Deref for Vector<T, P> {
     #[inline]
     fn deref(&self) -> &[T] {
         // SAFETY: so many items have been written.
-        unsafe { NonNull::slice_from_raw_parts(self.start, self.len).as_ref() }
+        unsafe { self.items().as_ref() }
     }
 }
 
@@ -107,13 +136,13 @@ impl<T: Copy, P: Port> DerefMut for Vector<T, P> {
     #[inline]
     fn deref_mut(&mut self) -> &mut [T] {
         // SAFETY: as above.
-        unsafe { NonNull::slice_from_raw_parts(self.start, self.len).as_mut() }
+        unsafe { self.items().as_mut() }
     }
 }
 
 impl<T: Copy, P: Port> Drop for Vector<T, P> {
     fn drop(&mut self) {
-        self.len = 0;
+        self.truncate(0);
         self.shrink_to_fit();
     }
 }

@@ -4,12 +4,14 @@
 //! the link, when it owes the peer nothing more. Either may come first, so that a stopped peer
 //! with a full FIFO holds up no completion. The entry is freed after both.
 
+use super::heap::Scaled;
 use super::index::{Index, Name, Node, Nodes};
 use super::slab::{List, Occupied, Slab};
 use crate::endpoint::error::Error;
 use crate::endpoint::ids::{Key, OpId, PeerId, View};
 use crate::endpoint::message::{Completion, Envelope, Filter, Message, Options};
 use crate::link::Port;
+use crate::profile::ON_HOST;
 use crate::trace::trace;
 use crate::transfer::{Sink, Spans};
 
@@ -80,28 +82,27 @@ pub struct Op<S> {
     /// Its place in the order of posting.
     pub serial: u64,
     result: Result<(), Error>,
-    node: Option<Node>,
+    node: [Option<Node>; ON_HOST],
     pub spans: Spans,
     pub state: S,
 }
 
 impl<S> Op<S> {
-    #[inline]
-    fn new(role: Role, subject: Subject) -> Self
+    #[inline(always)]
+    fn blank() -> Self
     where
         S: Default,
     {
-        let (outcome, spans, state) = (Outcome::Open, Spans::default(), S::default());
         Self {
-            outcome,
+            outcome: Outcome::Open,
             ended: false,
-            role,
-            subject,
+            role: Role::Discard,
+            subject: Subject::Wanted(Filter::UNTAGGED, Queue::Front),
             serial: 0,
             result: Ok(()),
-            node: None,
-            spans,
-            state,
+            node: [None; _],
+            spans: Spans::default(),
+            state: S::default(),
         }
     }
 
@@ -113,7 +114,7 @@ impl<S> Op<S> {
     /// Whether the index holds it.
     #[inline]
     pub fn is_exposed(&self) -> bool {
-        self.node.is_some()
+        self.node.iter().any(Option::is_some)
     }
 
     /// Whether its success takes no more than a place in the completion queue.
@@ -133,6 +134,12 @@ impl<S> Op<S> {
     #[inline]
     pub fn envelope(&self) -> Option<Envelope> {
         if let Subject::Message(envelope) = self.subject { Some(envelope) } else { None }
+    }
+
+    /// Whether it cannot end without this peer.
+    #[inline]
+    pub fn needs(&self, peer: PeerId) -> bool {
+        !self.ended && self.peer() == Some(peer)
     }
 
     /// The peer without which it cannot complete.
@@ -156,12 +163,12 @@ impl<S> Op<S> {
 impl<S, P: Port> Nodes for Slab<'_, Op<S>, P> {
     #[inline]
     fn node(&self, id: u32) -> Option<&Node> {
-        self.get(id)?.node.as_ref()
+        self.get(id)?.node.first()?.as_ref()
     }
 
     #[inline]
     fn place(&mut self, id: u32) -> Option<&mut Option<Node>> {
-        Some(&mut self.get_mut(id)?.node)
+        self.get_mut(id)?.node.first_mut()
     }
 }
 
@@ -192,12 +199,14 @@ impl Completions {
 /// An operation's first pair of links is its owner's, and the second is for the queues here.
 pub struct Ops<'s, S, P: Port> {
     pub table: Slab<'s, Op<S>, P>,
-    pub names: Index<P>,
+    pub names: Scaled<Index<P>>,
     pub completions: Completions,
     events: List<1>,
     serial: u64,
     /// Counts the ends that protocols have brought about, wanted or not.
     pub finished: u32,
+    /// A pointer, so that firmware without buffers for many messages does not have the code.
+    complete_part: fn(&mut Self, Key) -> Option<()>,
 }
 
 impl<'s, S: Default, P: Port> Ops<'s, S, P> {
@@ -206,11 +215,12 @@ impl<'s, S: Default, P: Port> Ops<'s, S, P> {
         let completions = Completions { queue: List::EMPTY, count: 0 };
         Self {
             table,
-            names: Index::new(),
+            names: Scaled::new(Index::new),
             completions,
             events: List::EMPTY,
             serial: 0,
             finished: 0,
+            complete_part: |_, _| None,
         }
     }
 
@@ -222,12 +232,8 @@ impl<'s, S: Default, P: Port> Ops<'s, S, P> {
         role: Role,
         subject: Subject,
     ) -> Option<Occupied<'t, 's, Op<S>, P>> {
-        if P::PROFILE.compact {
-            return table.insert(|_| Op::new(role, subject));
-        }
-        let blank = || Op::new(Role::Discard, Subject::Wanted(Filter::UNTAGGED, Queue::Front));
         // SAFETY: an operation owns nothing, so dropping it changes nothing.
-        let mut op = unsafe { table.reuse(blank) }?;
+        let mut op = unsafe { table.reuse(Op::blank) }?;
         debug_assert!(op.result.is_ok() && !op.is_exposed());
         (op.outcome, op.ended, op.role, op.subject) = (Outcome::Open, false, role, subject);
         Some(op)
@@ -296,21 +302,23 @@ impl<'s, S: Default, P: Port> Ops<'s, S, P> {
 
     /// Lets [`named`](Self::named) find an operation until it ends or is hidden.
     pub fn expose(&mut self, index: u32, name: Name) {
-        self.names.insert(&mut self.table, index, name);
+        self.names.of_mut::<P>().and_then(|names| names.insert(&mut self.table, index, name));
     }
 
     #[inline]
     pub fn hide(&mut self, index: u32) {
-        if P::PROFILE.scales() && self.table.node(index).is_some() {
+        if let Some(names) = self.names.of_mut::<P>()
+            && self.table.node(index).is_some()
+        {
             core::hint::cold_path();
-            self.names.remove(&mut self.table, index);
+            names.remove(&mut self.table, index);
         }
     }
 
     /// The oldest operation that was exposed under this name.
     #[inline]
     pub fn named(&self, name: Name) -> Option<u32> {
-        self.names.first(&self.table, name)
+        self.names.of::<P>()?.first(&self.table, name)
     }
 
     /// Gives an operation its result, unless it has one. Its buffers are not touched again.
@@ -336,14 +344,18 @@ impl<'s, S: Default, P: Port> Ops<'s, S, P> {
             role => {
                 self.completions.push(&mut op, Outcome::Ready);
                 if let Role::Part { parent, .. } = role {
-                    self.complete_part(parent);
+                    (self.complete_part)(self, parent);
                 }
             }
         }
     }
 
-    #[inline(never)]
-    fn complete_part(&mut self, parent: Key) -> Option<()> {
+    /// Lets operations be parts of a buffer for many from now on.
+    pub fn allow_parts(&mut self) {
+        self.complete_part = Self::count_part;
+    }
+
+    fn count_part(&mut self, parent: Key) -> Option<()> {
         let mut op = self.table.find_entry(parent)?;
         let Role::Multi { parts, .. } = &mut op.role else { return None };
         *parts -= 1;
@@ -376,7 +388,7 @@ impl<'s, S: Default, P: Port> Ops<'s, S, P> {
     pub fn raise(&mut self, envelope: Envelope, offset: usize) -> Option<()> {
         let (role, subject) = (Role::Event { offset }, Subject::Message(envelope));
         let mut event = Self::begin(&mut self.table, role, subject)?;
-        event.outcome = Outcome::Taken;
+        (event.outcome, event.ended) = (Outcome::Taken, true);
         event.push(&mut self.events);
         Some(())
     }
@@ -399,41 +411,65 @@ impl<'s, S: Default, P: Port> Ops<'s, S, P> {
         Some((envelope, offset))
     }
 
-    /// Hands an operation's result to its user, if it has one.
+    /// Hands an operation's result to its user, if it has one, in the form that `make` gives it.
     #[cfg_attr(not(target_os = "none"), inline(always))]
     #[allow(unsafe_code)]
-    pub fn take(&mut self, key: Key) -> Result<Option<Completion>, Error> {
-        let mut op = self.table.find_entry(key).ok_or(Error::UnknownOperation)?;
+    fn take_as<T>(
+        &mut self,
+        key: Key,
+        make: impl Fn(&Op<S>) -> Result<T, Error>,
+    ) -> Option<Result<T, Error>> {
+        let Some(mut op) = self.table.find_entry(key) else {
+            return Some(Err(Error::UnknownOperation));
+        };
         if !P::PROFILE.compact && op.outcome == Outcome::Succeeded {
-            // SAFETY: only one that has matched or been sent succeeds.
-            let message = unsafe { op.envelope().unwrap_unchecked() }.message();
+            let ordinary = matches!(op.role, Role::Receive { .. } | Role::Send(_));
+            // SAFETY: that outcome is given only so. This lets the compiler drop all other cases.
+            unsafe {
+                core::hint::assert_unchecked(
+                    ordinary && op.result.is_ok() && op.envelope().is_some(),
+                )
+            };
+            let made = make(&op);
             op.unlink(&mut self.completions.queue);
             op.remove();
-            let (result, data) = (Ok(message), message.data);
-            return Ok(Some(Completion { op: OpId(key), result, offset: 0, more: false, data }));
+            return Some(made);
         }
         core::hint::cold_path();
         match op.outcome {
-            Outcome::Open | Outcome::Held => return Ok(None),
-            Outcome::Taken => return Err(Error::UnknownOperation),
+            Outcome::Open | Outcome::Held => return None,
+            Outcome::Taken => return Some(Err(Error::UnknownOperation)),
             Outcome::Ready | Outcome::Succeeded => op.unlink(&mut self.completions.queue),
         }
-        let (id, offset, more) = match op.role {
-            Role::Part { parent, offset } => (parent, offset, true),
-            Role::Multi { offset, .. } => (key, offset, false),
-            _ => (key, 0, false),
-        };
-        let (result, data) = (op.result(key), op.envelope().and_then(|it| it.label.data()));
+        let made = make(&op);
         match op.ended {
             true => Self::free(op),
             false => op.outcome = Outcome::Taken,
         }
-        Ok(Some(Completion { op: OpId(id), result, offset, more, data }))
+        Some(made)
+    }
+
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    pub fn take(&mut self, key: Key) -> Result<Option<Completion>, Error> {
+        self.take_as(
+            key,
+            #[inline(always)]
+            |op| {
+                let (id, offset, more) = match op.role {
+                    Role::Part { parent, offset } => (parent, offset, true),
+                    Role::Multi { offset, .. } => (key, offset, false),
+                    _ => (key, 0, false),
+                };
+                let data = op.envelope().and_then(|it| it.label.data());
+                Ok(Completion { op: OpId(id), result: op.result(key), offset, more, data })
+            },
+        )
+        .transpose()
     }
 
     #[inline]
     pub fn take_result(&mut self, key: Key) -> Option<Result<Message, Error>> {
-        self.take(key).map_or_else(|error| Some(Err(error)), |done| Some(done?.result))
+        self.take_as(key, |op| op.result(key))
     }
 
     #[inline]
@@ -485,6 +521,7 @@ mod tests {
     #[test]
     fn a_buffer_for_many_completes_after_its_parts() {
         let mut ops = Ops::new(Slab::growing(2));
+        ops.allow_parts();
         let parent = add(&mut ops, Role::Multi { parts: 1, min_free: 0, offset: 8 });
         let part = add(&mut ops, Role::Part { parent, offset: 0 });
         ops.finish(parent.index(), Ok(()));

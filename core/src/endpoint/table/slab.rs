@@ -40,6 +40,12 @@ impl<const LANE: usize> List<LANE> {
         self.0.head == NIL
     }
 
+    /// Whether all of these are empty, in one test.
+    #[inline(always)]
+    pub fn are_empty([a, b, c]: [&Self; 3]) -> bool {
+        a.0.head & b.0.head & c.0.head == NIL
+    }
+
     #[inline]
     pub fn first(&self) -> Option<u32> {
         (self.0.head != NIL).then_some(self.0.head)
@@ -150,7 +156,9 @@ impl<'s, T, P: Port> Slab<'s, T, P> {
     /// Dropping a `T` leaves it valid.
     #[inline(always)]
     pub unsafe fn reuse(&mut self, blank: impl FnOnce() -> T) -> Option<Occupied<'_, 's, T, P>> {
-        if !self.entries.has_free() {
+        if P::PROFILE.compact {
+            return self.insert(|_| blank());
+        } else if !self.entries.has_free() {
             let slab = &mut *self;
             out_of_line(move || slab.insert(|_| blank()).map(Occupied::remove))?;
             // SAFETY: one has just been freed.
@@ -224,13 +232,13 @@ impl<'s, T, P: Port> Slab<'s, T, P> {
         self.entries.key(Self::SHAPE, index)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push<const LANE: usize>(&mut self, list: &mut List<LANE>, index: u32) {
         self.entries.push_index(Self::SHAPE, &mut list.0, index, LANE);
     }
 
     /// Takes an entry out of the list that holds it.
-    #[inline]
+    #[inline(always)]
     pub fn unlink<const LANE: usize>(&mut self, list: &mut List<LANE>, index: u32) {
         self.entries.unlink_index(Self::SHAPE, &mut list.0, index, LANE);
     }
@@ -271,26 +279,32 @@ impl<T, P: Port> Occupied<'_, '_, T, P> {
         unsafe { self.place.0.as_ref() }.key()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push<const LANE: usize>(&mut self, list: &mut List<LANE>) {
+        if P::PROFILE.compact {
+            return self.slab.push(list, self.place.1);
+        }
         // SAFETY: see `place`.
         unsafe { self.slab.entries.push(Slab::<T, P>::SHAPE, &mut list.0, self.place, LANE) }
     }
 
     /// Takes it out of the list that holds it.
-    #[inline]
+    #[inline(always)]
     pub fn unlink<const LANE: usize>(&mut self, list: &mut List<LANE>) {
+        if P::PROFILE.compact {
+            return self.slab.unlink(list, self.place.1);
+        }
         // SAFETY: see `place`.
         unsafe { self.slab.entries.unlink(Slab::<T, P>::SHAPE, &mut list.0, self.place, LANE) }
     }
 
     /// Drops it. It must not be in any list.
-    #[inline]
+    #[inline(always)]
     pub fn remove(self) {
         self.vacate(false);
     }
 
-    #[inline]
+    #[inline(always)]
     fn vacate(self, for_good: bool) {
         // SAFETY: see `place`. The value is dropped once, since the entry is free from now on.
         unsafe {

@@ -8,7 +8,6 @@ use core::ptr::{NonNull, slice_from_raw_parts_mut};
 
 use crate::endpoint::error::Error;
 use crate::endpoint::ids::PeerId;
-use crate::endpoint::matching::matcher::STORE_FULL;
 use crate::endpoint::message::Envelope;
 use crate::endpoint::table::heap;
 use crate::link::{LinkError, Port, Violation};
@@ -191,7 +190,8 @@ impl<'s, P: Port> Handlers<'s, P> {
     fn widen(&mut self, len: u64) -> Result<(), LinkError> {
         self.admit(len)?;
         // SAFETY: with a heap, it is empty or came from there. Without one, nothing happens.
-        self.scratch = unsafe { reallocate::<P>(self.scratch, len as usize) }.ok_or(STORE_FULL)?;
+        self.scratch = unsafe { reallocate::<P>(self.scratch, len as usize) }
+            .ok_or(LinkError::Protocol(Violation::Credit, 0))?;
         // SAFETY: it is new. Short messages are copied to it as to a slice.
         unsafe { self.scratch.cast::<u8>().write_bytes(0, self.scratch.len()) };
         Ok(())

@@ -9,17 +9,17 @@
 use super::handlers::{Handlers, Lease};
 use crate::endpoint::error::Error;
 use crate::endpoint::ids::{Key, PeerId};
-use crate::endpoint::matching::matcher::{STORE_FULL, Source};
+use crate::endpoint::matching::matcher::Source;
 use crate::endpoint::message::Envelope;
 use crate::endpoint::protocols::front::Front;
-use crate::endpoint::protocols::inbox::{Inbox, read_offer};
+use crate::endpoint::protocols::inbox::{Inbox, read_offer, stored};
 use crate::endpoint::protocols::outbox::ActiveLimit;
 use crate::endpoint::protocols::rendezvous::Rendezvous;
 use crate::endpoint::protocols::state::{Phase, Tables};
 use crate::endpoint::table::ops::{Role, Subject};
 use crate::endpoint::table::slab::List;
 use crate::layout::{KIND_REPLY, STATUS_OK};
-use crate::link::{Link, LinkError, Port};
+use crate::link::{Faulted, Link, Port};
 use crate::transfer::eager::{Label, cost};
 use crate::transfer::{CopyEngine, Spans};
 
@@ -80,10 +80,10 @@ impl Queue {
     pub fn on_reply<P: Port>(
         link: &mut Link<P>,
         handlers: &mut Handlers<P>,
-        frame: impl Front,
+        frame: &mut impl Front,
         envelope: &Envelope,
-    ) -> Result<(), LinkError> {
-        let bytes = handlers.scratch(envelope.len)?;
+    ) -> Result<(), Faulted> {
+        let bytes = link.note(handlers.scratch(envelope.len))?;
         // SAFETY: nothing else uses the buffer for short messages, which then holds the payload.
         unsafe {
             frame.copy_out(link, &mut *bytes)?;
@@ -105,11 +105,11 @@ impl Queue {
         &mut self,
         link: &mut Link<P>,
         (handlers, inbox): (&mut Handlers<P>, &mut Inbox),
-        (frame, envelope): (impl Front, &Envelope),
+        (frame, envelope): (&impl Front, &Envelope),
         ready: bool,
-    ) -> Result<bool, LinkError> {
-        let bytes = handlers.scratch(envelope.len)?;
-        inbox.admit(&frame, frame.len() as u32)?;
+    ) -> Result<bool, Faulted> {
+        let bytes = link.note(handlers.scratch(envelope.len))?;
+        inbox.admit(link, frame, frame.len() as u32)?;
         // SAFETY: nothing else uses the buffer for short messages, which then holds the payload.
         unsafe {
             frame.copy_out(link, &mut *bytes)?;
@@ -120,16 +120,17 @@ impl Queue {
     /// Stores a request that has been admitted, and whose payload is in the buffer for short ones.
     pub fn keep<P: Port>(
         &mut self,
+        link: &mut Link<P>,
         (tables, handlers, inbox): (&mut Tables<P>, &mut Handlers<P>, &mut Inbox),
         envelope: &Envelope,
-    ) -> Result<(), LinkError> {
-        let bytes = handlers.scratch(envelope.len)?;
+    ) -> Result<(), Faulted> {
+        let bytes = link.note(handlers.scratch(envelope.len))?;
         let (message, aside) = ((envelope, cost(bytes.len()) as u32), Some(&mut self.waiting));
-        let index = tables.matcher.keep(&mut inbox.source, message, None, aside)?;
+        let index = stored(link, tables.matcher.keep(&mut inbox.source, message, None, aside))?;
         // SAFETY: nothing else uses that buffer.
         let payload = unsafe { Spans::one(bytes) };
         let fill = |at, piece: &mut [u8]| payload.read(at, piece);
-        tables.matcher.store.append(index, bytes.len(), fill).ok_or(STORE_FULL)
+        stored(link, tables.matcher.store.append(index, bytes.len(), fill))
     }
 
     #[cfg_attr(not(target_os = "none"), inline(never))]
@@ -137,17 +138,15 @@ impl Queue {
         &mut self,
         link: &mut Link<P>,
         (tables, handlers, inbox): (&mut Tables<P>, &mut Handlers<P>, &mut Inbox),
-        mut frame: impl Front,
+        frame: &mut impl Front,
         (peer, label): (PeerId, Label),
-    ) -> Result<(), LinkError> {
-        let (len, offer) = read_offer(link, &mut frame)?;
-        handlers.admit(len)?;
-        let message = (&Envelope { peer, label, len }, inbox.admit(&frame, 0)?);
-        link.consume()?;
-        tables
-            .matcher
-            .keep(&mut inbox.source, message, Some(offer), Some(&mut self.waiting))
-            .map(drop)
+    ) -> Result<(), Faulted> {
+        let (len, offer) = read_offer(link, frame)?;
+        link.note(handlers.admit(len))?;
+        let message = (&Envelope { peer, label, len }, inbox.admit(link, frame, 0)?);
+        link.pass()?;
+        let aside = Some(&mut self.waiting);
+        stored(link, tables.matcher.keep(&mut inbox.source, message, Some(offer), aside)).map(drop)
     }
 
     /// Drops a waiting message.

@@ -10,7 +10,7 @@ use crate::endpoint::ids::{Key, PeerId};
 use crate::endpoint::protocols::state::{Op, Ops, Phase, Reply, State};
 use crate::endpoint::table::ops::Subject;
 use crate::layout::{Accept, KIND_ACCEPT, KIND_DATA, STATUS_BAD_ADDRESS};
-use crate::link::{Extent, Head, Link, LinkError, Port, Protocol, Source, Violation};
+use crate::link::{Extent, Faulted, Head, Link, Port, Protocol, Source, Violation};
 use crate::transfer::hedge::Hedge;
 use crate::transfer::pull::{Pull, Pulled, Remote};
 use crate::transfer::{CopyEngine, Sink, offload, sar};
@@ -67,10 +67,10 @@ impl Rendezvous {
         ops: &mut Ops<P>,
         name: (PeerId, u64),
         Accept { receive, offset, end }: Accept,
-    ) -> Result<(), LinkError> {
+    ) -> Result<(), Faulted> {
         let Some(mut op) = Self::open_send(&mut ops.table, name) else { return Ok(()) };
         if offset >= end || end > op.spans.size() as u64 {
-            return Err(LinkError::Protocol(Violation::Length, end as u32));
+            return Err(link.violated(Violation::Length, end as u32));
         }
         op.state.protocol = Protocol::Sar;
         Self::stop_copy(link, &mut op);
@@ -87,28 +87,30 @@ impl Rendezvous {
         ops: &mut Ops<P>,
         name: (PeerId, u64),
         segment: Extent,
-    ) -> Result<(), LinkError> {
-        let Some(mut op) = named(&mut ops.table, name) else { return link.consume() };
+    ) -> Result<(), Faulted> {
+        let Some(mut op) = named(&mut ops.table, name) else { return link.pass() };
         let (index, Op { state, spans, .. }) = (op.index(), &mut *op);
         match &mut state.phase {
             Phase::Receiving(receiver) => {
                 link.read_next();
                 // SAFETY: the buffers stay until the receive completes, and `stop_copy` comes first.
-                if unsafe { receiver.take(link, segment, spans) }? {
-                    link.consume()?;
+                let taken = unsafe { receiver.take(link, segment, spans) };
+                if link.note(taken)? {
+                    link.pass()?;
                     if receiver.is_done() {
                         self.arrived(link, ops, index);
                     }
                 }
             }
             Phase::Hedged(hedge) if !P::PROFILE.compact => {
-                let whole = hedge.take(link, segment, spans)?;
-                link.consume()?;
+                let taken = hedge.take(link, segment, spans);
+                let whole = link.note(taken)?;
+                link.pass()?;
                 if whole {
                     self.pulled(link, ops, index);
                 }
             }
-            _ => link.consume()?,
+            _ => link.pass()?,
         }
         Ok(())
     }

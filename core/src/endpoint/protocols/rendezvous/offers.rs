@@ -66,9 +66,11 @@ fn offer_private<P: Port>(
     spans: &Spans,
     offer: [u64; 2],
 ) -> bool {
+    if !P::PROFILE.copies {
+        return link.send_after(head, first, offer.as_bytes());
+    }
     let mut records = [offer; 1 + Spans::MAX];
-    let exposed = P::PROFILE.copies
-        && link.peer_capabilities().contains(Capabilities::PEER_COPY)
+    let exposed = link.peer_capabilities().contains(Capabilities::PEER_COPY)
         && first.len() + (1 + spans.parts().len()) * 16 <= link.inline_limit()
         && spans.parts().iter().zip(records.iter_mut().skip(1)).all(|(&part, pair)| {
             link.port().expose(part).map(|at| *pair = [at, part.len() as u64]).is_some()
@@ -116,6 +118,17 @@ pub(super) fn named<'o, 's, P: Port>(
 fn offer_being_read(op: &Op) -> Option<u64> {
     let reading = op.is_open() || matches!(op.state.phase, Phase::Viewed(_));
     if let (Place::Offer(send), true) = (&op.state.place, reading) { Some(*send) } else { None }
+}
+
+/// Puts the receives of one list in the index.
+fn expose_all<P: Port>(ops: &mut Ops<P>, list: &List, peer: PeerId) {
+    let mut next = list.first();
+    while let Some(index) = next {
+        next = ops.table.next(list, index);
+        if let Some(send) = ops.table.get(index).and_then(offer_being_read) {
+            ops.expose(index, Name::offer(peer, send));
+        }
+    }
 }
 
 #[derive(Debug)]
@@ -221,7 +234,8 @@ impl Rendezvous {
 
     #[inline]
     pub fn is_idle(&self) -> bool {
-        self.lists[..WAITING].iter().all(List::is_empty)
+        let [sending, pulling, owing, _] = &self.lists;
+        List::are_empty([sending, pulling, owing])
     }
 
     /// Whether a frame waits for a slot.
@@ -239,13 +253,13 @@ impl Rendezvous {
         index: u32,
         &Offered { send, ref remote }: &Offered,
     ) {
-        let key = ops.table.key(index);
         let Some(op @ &mut Op { subject: Subject::Message(envelope), .. }) =
             ops.table.get_mut(index)
         else {
             return;
         };
-        (op.state.place, op.state.protocol) = (Place::Offer(send), remote.protocol());
+        op.state.place = Place::Offer(send);
+        op.state.protocol = if can_pull::<P>() { remote.protocol() } else { Protocol::Sar };
         let (len, wants_view) = (
             envelope.fitting(op.spans.capacity()),
             matches!(op.role, Role::Receive { view: true, .. }),
@@ -263,7 +277,7 @@ impl Rendezvous {
         } else if !can_pull::<P>() || !remote.is_pullable() {
             self.owe(ops, index, Reply::Accept { offset: 0 });
         } else {
-            self.start_pull(link, ops, (key, len), (send, remote.clone()));
+            self.start_pull(link, ops, (ops.table.key(index), len), (send, remote.clone()));
         }
         if P::PROFILE.scales() && self.indexed {
             ops.expose(index, Name::offer(envelope.peer, send));
@@ -298,17 +312,12 @@ impl Rendezvous {
     /// A receive has all its bytes. The sender of an active message hears of it after the handler.
     #[inline(never)]
     pub(super) fn arrived<P: Port>(&mut self, link: &mut Link<P>, ops: &mut Ops<P>, index: u32) {
-        let Some(&Op {
-            subject: Subject::Message(envelope),
-            state: State { protocol, .. },
-            role,
-            ..
-        }) = ops.table.get(index)
-        else {
-            return;
-        };
-        link.count_received(protocol, envelope.len);
-        match P::PROFILE.has(Capabilities::ACTIVE) && matches!(role, Role::Fetch) {
+        let counts = link.port_mut().counters().is_some() || P::PROFILE.has(Capabilities::ACTIVE);
+        let op = counts.then(|| ops.table.get(index)).flatten();
+        if let Some(Op { subject: Subject::Message(envelope), state, .. }) = op {
+            link.count_received(state.protocol, envelope.len);
+        }
+        match op.is_some_and(|op| matches!(op.role, Role::Fetch)) {
             true => self.enter(ops, index, Phase::Fetched),
             false => self.conclude(ops, index, Ok(()), STATUS_OK),
         }
@@ -394,10 +403,10 @@ impl Rendezvous {
             link.count_sent(protocol, envelope.len);
         }
         self.end_loan(link, &mut op.state.place);
-        self.leave(link, &mut op);
         let index = op.index();
         let outcome = match done.status {
             STATUS_OK if !P::PROFILE.compact && op.is_open() && op.is_ordinary() => {
+                self.leave(link, &mut op);
                 op.state = State::default();
                 return ops.completions.succeed(&mut op);
             }
@@ -406,7 +415,7 @@ impl Rendezvous {
             STATUS_BAD_ADDRESS => Err(Error::BadAddress(peer)),
             _ => Err(Error::Aborted(peer)),
         };
-        ops.finish(index, outcome);
+        self.finish(link, ops, index, outcome);
     }
 
     /// Counts a revocation, and fails any receive that has its offer.
@@ -418,21 +427,15 @@ impl Rendezvous {
         (peer, send): (PeerId, u64),
     ) {
         self.revocations = self.revocations.wrapping_add(1);
-        let mut found = None;
-        for list in self.lists.iter().filter(|_| !self.indexed) {
-            let mut next = list.first();
-            while let Some(index) = next {
-                next = ops.table.next(list, index);
-                match ops.table.get(index).and_then(offer_being_read) {
-                    Some(name) if P::PROFILE.scales() => ops.expose(index, Name::offer(peer, name)),
-                    name if name == Some(send) => found = Some(index),
-                    _ => {}
-                }
+        let found = if P::PROFILE.scales() {
+            if !core::mem::replace(&mut self.indexed, true) {
+                self.lists.iter().for_each(|list| expose_all(ops, list, peer));
             }
-        }
-        if P::PROFILE.scales() {
-            (self.indexed, found) = (true, ops.named(Name::offer(peer, send)));
-        }
+            ops.named(Name::offer(peer, send))
+        } else {
+            let is_it = |op: &Op| op.needs(peer) && offer_being_read(op) == Some(send);
+            ops.table.indices().find(|&index| ops.table.get(index).is_some_and(is_it))
+        };
         found.inspect(|&index| self.finish(link, ops, index, Err(Error::Aborted(peer))));
     }
 
@@ -480,8 +483,8 @@ impl Rendezvous {
         ops: &mut Ops<P>,
         index: u32,
     ) -> Option<()> {
-        let name = link.has_slot().then(|| ops.table.key(index).to_bits())?;
-        let op = ops.table.get_mut(index)?;
+        let mut op = link.has_slot().then(|| ops.table.entry(index))??;
+        let name = op.key().to_bits();
         let (&Phase::Owing(reply), envelope) = (&op.state.phase, op.envelope()?) else {
             return None;
         };

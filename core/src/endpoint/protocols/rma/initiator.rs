@@ -23,7 +23,7 @@ use crate::layout::{
     self, Done, KIND_GRANT, MAX_REQUESTS, STATUS_BAD_KEY, STATUS_MORE, STATUS_NOT_PERMITTED,
     STATUS_OK, STATUS_OUT_OF_BOUNDS,
 };
-use crate::link::{Link, LinkError, Port, Violation};
+use crate::link::{Faulted, Link, Port, Violation};
 use crate::memory::Memory;
 use crate::transfer::CopyEngine;
 use crate::transfer::eager::Label;
@@ -212,15 +212,15 @@ impl Initiator {
         &mut self,
         link: &mut Link<P>,
         ops: &mut Ops<P>,
-        mut frame: impl Front,
+        frame: &mut impl Front,
         (peer, revocations): (PeerId, u32),
-    ) -> Result<(), LinkError> {
-        let index = self.awaiting.first().ok_or(frame.unexpected())?;
-        let mut op = ops.table.entry(index).ok_or(frame.unexpected())?;
+    ) -> Result<(), Faulted> {
+        let index = self.awaiting.first().ok_or_else(|| frame.unexpected(link))?;
+        let mut op = ops.table.entry(index).ok_or_else(|| frame.unexpected(link))?;
         let (open, Op { state: State { phase: Phase::Awaiting(request), .. }, spans, .. }) =
             (op.is_open(), &mut *op)
         else {
-            return Err(frame.unexpected());
+            return Err(frame.unexpected(link));
         };
         let (mut granted, mut status) = (None, STATUS_OK);
         if frame.class().0 == KIND_GRANT && request.kind == (Kind::Read { may_pull: true }) {
@@ -230,7 +230,7 @@ impl Initiator {
             let ((start, len), payload) = (request.result(), frame.len());
             let left = len.checked_sub(request.done + payload);
             if left.is_none() || (status == STATUS_OK && left != Some(0)) {
-                return Err(LinkError::Protocol(Violation::Length, payload as u32));
+                return Err(link.violated(Violation::Length, payload as u32));
             }
             // The buffers of a write, whose answer has no payload, may be read-only.
             if payload != 0 {

@@ -19,7 +19,7 @@ use crate::layout::{
     KIND_REVOKE, KIND_WRITE, MAX_FETCH, MAX_REQUESTS, Offer, STATUS_MORE, STATUS_OK,
     STATUS_UNSUPPORTED, Span,
 };
-use crate::link::{Head, Link, LinkError, Port, Protocol, Source, Violation};
+use crate::link::{Faulted, Head, Link, Port, Protocol, Source, Violation};
 use crate::transfer::atomic::{self, NumberType, Operation};
 use crate::transfer::eager::Label;
 
@@ -116,22 +116,24 @@ impl Target {
         &mut self,
         link: &mut Link<P>,
         (keys, ops): (&mut Keys<P>, &mut Ops<P>),
-        mut frame: impl Front,
+        frame: &mut impl Front,
         (peer, label): (PeerId, Label),
-    ) -> Result<(), LinkError> {
-        let unexpected = frame.unexpected();
+    ) -> Result<(), Faulted> {
         let (answer, len) = match frame.class().0 {
             KIND_ATOMIC => {
                 let request: Atomic = frame.record(link)?;
                 let size =
                     NumberType::try_read_from_bytes(&[request.number]).map_or(0, |n| n.size());
                 let answer = self.atomic(link, keys, (peer, request), frame);
-                (Some(answer.ok_or(unexpected)?), u64::from(request.count) * size as u64)
+                (
+                    Some(answer.ok_or_else(|| frame.unexpected(link))?),
+                    u64::from(request.count) * size as u64,
+                )
             }
             KIND_WRITE => {
                 let (access, payload) = (frame.record::<Access, P>(link)?, frame.len());
                 let left = access.length.checked_sub(access.done.saturating_add(payload as u64));
-                let left = left.ok_or(LinkError::Protocol(Violation::Length, payload as u32))?;
+                let left = left.ok_or_else(|| link.violated(Violation::Length, payload as u32))?;
                 let checked =
                     keys.check((peer, access.key), (access.offset, access.length), Rights::WRITE);
                 let written = checked.map(|(found, range)| {
@@ -163,7 +165,7 @@ impl Target {
         if first && self.state.answer(link, (keys, ops), peer, &mut answer) == Some(true) {
             return Ok(());
         }
-        self.answers.push_back(answer).or(Err(unexpected))
+        self.answers.push_back(answer).map_err(|_| frame.unexpected(link))
     }
 
     /// `None` if the request breaks the format.
@@ -172,7 +174,7 @@ impl Target {
         link: &Link<P>,
         keys: &mut Keys<P>,
         (peer, request): (PeerId, Atomic),
-        frame: impl Front,
+        frame: &mut impl Front,
     ) -> Option<Answer> {
         let operation = Operation::try_read_from_bytes(&[request.operation]).ok();
         let pair = operation.zip(NumberType::try_read_from_bytes(&[request.number]).ok());
