@@ -28,7 +28,8 @@ impl Rig<Host> {
         let reserve = Reserve::new(SHARE, reserve, reserve, 70_000);
         let mut rig =
             Self::new(Slab::growing(1 << 24), Ops::new(Slab::growing(1 << 20)), reserve, peers);
-        rig.matcher.store.names.open(1).and(rig.ops.names.open(2)).unwrap();
+        rig.matcher.store.names.of_mut::<Host>().unwrap().open(1).unwrap();
+        rig.ops.names.of_mut::<Host>().unwrap().open(2).unwrap();
         rig
     }
 }
@@ -51,7 +52,8 @@ impl<P: Port> Rig<P> {
     /// Gives the receive that takes the message, or else stores it.
     fn arrive(&mut self, envelope: Envelope) -> Result<u32, u32> {
         let source = &mut self.sources[envelope.peer.index()];
-        match self.matcher.posted.find(&self.ops, &source.receives, envelope.peer, envelope.label) {
+        let tag = envelope.label.tag();
+        match self.matcher.posted.find(&self.ops, &source.receives, envelope.peer, tag) {
             Some(receive) => {
                 self.matcher.pair(&mut self.ops, source, receive, &envelope);
                 self.ops.table.remove(receive);
@@ -59,6 +61,14 @@ impl<P: Port> Rig<P> {
             }
             None => Err(self.matcher.keep(source, (&envelope, 256), None, None).unwrap()),
         }
+    }
+
+    fn cancel(&mut self, filter: Filter, receive: u32) {
+        let named = filter.source().map(|peer| &mut self.sources[peer.index()].receives);
+        self.ops.hide(receive);
+        let mut op = self.ops.table.entry(receive).unwrap();
+        self.matcher.posted.remove(&mut op, named);
+        op.remove();
     }
 
     /// Gives the stored message that the filter takes, or else posts a receive.
@@ -90,9 +100,7 @@ fn follows_the_model<P: Port>(mut rig: Rig<P>, rng: &mut Rng) {
             }
             10 if !posted.is_empty() => {
                 let (filter, index) = posted.remove(rng.usize(..posted.len()));
-                let named = filter.source().map(|peer| &mut rig.sources[peer.index()].receives);
-                rig.matcher.posted.remove((&mut rig.ops.table, &mut rig.ops.names), named, index);
-                rig.ops.table.remove(index);
+                rig.cancel(filter, index);
             }
             _ => {
                 let filter = tag
@@ -108,17 +116,13 @@ fn follows_the_model<P: Port>(mut rig: Rig<P>, rng: &mut Rng) {
     for (source, from) in rig.sources.iter_mut().zip(0..) {
         rig.matcher.discard_all(source, peer(from));
         assert_eq!(source.account.held(), 0);
-        while let Some(index) = rig.matcher.posted.one_for(&rig.ops, &source.receives, peer(from)) {
-            rig.matcher.posted.remove(
-                (&mut rig.ops.table, &mut rig.ops.names),
-                Some(&mut source.receives),
-                index,
-            );
-            posted.retain(|&(_, other)| other != index);
-        }
     }
     assert_eq!(rig.matcher.store.cells.values().count(), 0);
-    assert!(posted.iter().all(|(filter, _)| filter.source().is_none()));
+    for (filter, index) in posted {
+        rig.cancel(filter, index);
+    }
+    let named = rig.sources.iter().filter_map(|source| source.receives.of::<P>());
+    assert_eq!(named.filter_map(|receives| receives.first()).count(), 0);
 }
 
 #[test]
