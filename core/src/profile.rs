@@ -26,8 +26,7 @@ pub enum Sleep {
 #[derive(Clone, Copy)]
 pub struct Profile {
     /// Whether flash counts for more than speed. Nothing is then fetched ahead, timed or committed
-    /// on demand, no frame is written or read by address, and each poll asks each peer for its work.
-    /// It goes with no heap.
+    /// on demand, and each poll asks each peer for its work. It goes with no heap.
     pub compact: bool,
     /// Where an endpoint's tables grow. With a heap, it also indexes its matching and stops polling
     /// idle peers. Without one, it searches the few entries that it was handed.

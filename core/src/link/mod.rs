@@ -45,6 +45,8 @@ pub use pool::PoolEntry;
 pub use send::Source;
 #[doc(hidden)]
 pub use session::Session;
+#[doc(hidden)]
+pub use slots::Addresses;
 pub(crate) use slots::Slot;
 #[doc(hidden)]
 pub use survey::Survey;
@@ -61,11 +63,9 @@ use crate::layout::{
     HELLO_READY, Header,
 };
 use crate::memory::{Barrier, Coherent, Memory, Regions};
-use crate::profile::ON_HOST;
 use crate::trace::trace;
 use header::{OwnLayout, PeerLayout};
 use pool::Pool;
-use slots::Addresses;
 use wake::Wake;
 
 const HELLO: usize = offset_of!(Header, hello);
@@ -142,6 +142,20 @@ pub trait Port {
         None
     }
 
+    /// Where the link keeps the addresses of its slots. Without any, it goes through [`Memory`].
+    #[inline(always)]
+    #[doc(hidden)]
+    fn addresses(&self) -> Option<&Addresses> {
+        None
+    }
+
+    /// The same.
+    #[inline(always)]
+    #[doc(hidden)]
+    fn addresses_mut(&mut self) -> Option<&mut Addresses> {
+        None
+    }
+
     /// Is called for each visit to an entry of an endpoint's tables, so that a test can bound them.
     #[inline]
     #[doc(hidden)]
@@ -193,7 +207,6 @@ pub struct Link<P: Port> {
     credit: u32,
     wake: Wake<P>,
     fault: Option<LinkError>,
-    addresses: [Addresses; ON_HOST],
 }
 
 /// A peer that has not answered yet. Only endpoints connect this way, so it has a store.
@@ -208,7 +221,7 @@ impl<P: Port> Link<P> {
     #[inline(always)]
     pub fn new(
         regions: Regions<P::Memory>,
-        port: P,
+        mut port: P,
         mut pool: P::Pool,
         config: Config,
     ) -> Result<Self, LinkError> {
@@ -224,6 +237,7 @@ impl<P: Port> Link<P> {
         }
         let Geometry { slot_size, slot_count, .. } = geometry;
         let ring = Ring { offset: geometry.slots_offset(), slot_size, slot_count };
+        port.addresses_mut().into_iter().for_each(|it| *it = Addresses::NONE);
         Ok(Self {
             regions,
             port,
@@ -237,7 +251,6 @@ impl<P: Port> Link<P> {
             credit: COUNT_START,
             wake: Wake::new(sleep),
             fault: None,
-            addresses: [Addresses::NONE; _],
         })
     }
 
@@ -259,13 +272,13 @@ impl<P: Port> Link<P> {
         self.wake.reset(own, fifo::stamp(COUNT_START));
         (self.peer, self.session, self.fault) = (ABSENT, 0, None);
         (self.unspent, self.credit) = (0, COUNT_START);
-        self.addresses = [Addresses::NONE; _];
+        self.port.addresses_mut().into_iter().for_each(|it| *it = Addresses::NONE);
     }
 
     /// Finds out what can be reached by address, once the peer's region is attached.
     #[inline]
     fn find_addresses(&mut self) {
-        if let Some(addresses) = self.addresses.first_mut().filter(|_| !P::PROFILE.compact) {
+        if let Some(addresses) = self.port.addresses_mut() {
             let rings = [self.tx.ring(), self.rx.ring()];
             let found = Addresses::new(&self.regions, rings, [self.own.report, self.peer.report]);
             // A region that can be reused needs a check after each frame.
@@ -275,7 +288,7 @@ impl<P: Port> Link<P> {
 
     #[inline]
     fn addresses(&self) -> Option<&Addresses> {
-        self.addresses.first().filter(|_| !P::PROFILE.compact)
+        self.port.addresses()
     }
 
     /// Checks the header of the peer's region, and starts to read its frames.

@@ -45,7 +45,7 @@ fn padded(len: usize) -> usize {
 impl<P: Port> Link<P> {
     #[inline]
     fn packing(&mut self) -> Option<&mut Packing> {
-        Some(&mut self.addresses.first_mut().filter(|_| !P::PROFILE.compact)?.packing)
+        Some(&mut self.port.addresses_mut()?.packing)
     }
 
     /// Lets payloads follow the `len` bytes of a buffer that is about to become the newest in flight.

@@ -86,10 +86,10 @@ impl Slots {
 }
 
 /// What a link reaches by address. All of it is valid while the link keeps its regions.
-pub(super) struct Addresses {
-    pub own: Slots,
-    pub peer: Slots,
-    pub packing: Packing,
+pub struct Addresses {
+    pub(super) own: Slots,
+    pub(super) peer: Slots,
+    pub(super) packing: Packing,
     /// This side's report if `own` has an address, and the peer's header and report if `peer` has.
     report: NonNull<u8>,
     header: NonNull<u8>,
@@ -102,7 +102,7 @@ unsafe impl Send for Addresses {}
 unsafe impl Sync for Addresses {}
 
 impl Addresses {
-    pub const NONE: Self = Self {
+    pub(super) const NONE: Self = Self {
         own: Slots::NONE,
         peer: Slots::NONE,
         packing: Packing::NONE,
@@ -111,7 +111,15 @@ impl Addresses {
         peer_report: NonNull::dangling(),
     };
 
-    pub fn new(
+    /// Room for them in a port.
+    ///
+    /// # Safety
+    /// While a link holds that port, the port must give it this one, and no other link.
+    pub const unsafe fn none() -> Self {
+        Self::NONE
+    }
+
+    pub(super) fn new(
         regions: &Regions<impl Memory>,
         [tx, rx]: [&Ring; 2],
         [report, peer_report]: [u32; 2],
@@ -127,7 +135,7 @@ impl Addresses {
 
     /// This side's slot with this count if it holds such a body, its ring, and the peer's header.
     #[inline]
-    pub fn own_slot(
+    pub(super) fn own_slot(
         &self,
         count: u32,
         records: usize,
@@ -143,7 +151,7 @@ impl Addresses {
     }
 
     #[inline]
-    pub fn peer_report(&self) -> Option<Coherent<'static>> {
+    pub(super) fn peer_report(&self) -> Option<Coherent<'static>> {
         // SAFETY: `new` has checked it, if it has given `peer` an address.
         self.peer
             .hold(0, 0)
@@ -152,7 +160,7 @@ impl Addresses {
 
     /// The count of consumed slots in this side's report, and the peer's header.
     #[inline]
-    pub fn words(&self) -> Option<(Coherent<'static>, Coherent<'static>)> {
+    pub(super) fn words(&self) -> Option<(Coherent<'static>, Coherent<'static>)> {
         let (.., header) = self.own_slot(0, 0, 0)?;
         // SAFETY: `new` has checked the report, since `own` has an address.
         Some((

@@ -163,20 +163,20 @@ impl memory::Memory for Memory {
 
     #[inline(always)]
     fn read(&self, at: usize, to: &mut [u8]) {
-        // SAFETY: it is borrowed exclusively, and so no part of the region.
         if self.is_plain(to.len()) {
             self.region.read(at, to)
         } else {
+            // SAFETY: it is borrowed exclusively, and so no part of the region.
             unsafe { self.read_other(at, to) }
         }
     }
 
     #[inline(always)]
     fn write(&self, at: usize, from: &[u8]) {
-        // SAFETY: no slice of bytes overlaps the region.
         if self.is_plain(from.len()) {
             self.region.write(at, from)
         } else {
+            // SAFETY: no slice of bytes overlaps the region.
             unsafe { self.write_other(at, from) }
         }
     }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use transom_core::bridge::Counts;
 use transom_core::endpoint;
 use transom_core::layout::Capabilities;
-use transom_core::link::{self, Counters, PoolEntry, Profile};
+use transom_core::link::{self, Addresses, Counters, PoolEntry, Profile};
 use transom_core::transfer::{CopyEngine, Copying, Job, Limits, Routes};
 
 use super::segment::{Backing, Passed};
@@ -119,12 +119,15 @@ pub(crate) struct Port {
     pub tally: Tally,
     /// Only between processes is there a choice of how to fill a buffer.
     filler: Option<Box<Filler>>,
+    addresses: Addresses,
 }
 
 impl Port {
     pub fn new(path: PeerPath, medium: impl Medium) -> Self {
         let filler = (path == PeerPath::SharedMemory).then(Box::default);
-        Self { medium: Box::new(medium), path, tally: Tally::new(), filler }
+        // SAFETY: a port stays with its link.
+        let addresses = unsafe { Addresses::none() };
+        Self { medium: Box::new(medium), path, tally: Tally::new(), filler, addresses }
     }
 
     /// The medium, for the transport that has made it.
@@ -151,6 +154,16 @@ impl link::Port for Port {
         // SAFETY: only the core counts, and only for a live peer, whose counters these are. They
         // outlive the core, and no other reference to them is held while it runs.
         Some(unsafe { self.tally.counters.as_mut() })
+    }
+
+    #[inline(always)]
+    fn addresses(&self) -> Option<&Addresses> {
+        Some(&self.addresses)
+    }
+
+    #[inline(always)]
+    fn addresses_mut(&mut self) -> Option<&mut Addresses> {
+        Some(&mut self.addresses)
     }
 
     fn commit(&mut self, offset: usize, len: usize) -> bool {

@@ -8,7 +8,7 @@ use transom_core::endpoint::{
     Atomic, Endpoint, Error, Filter, Key, OpId, Options, PeerId, Rights, To, View,
 };
 use transom_core::layout::SegmentRef;
-use transom_core::link::{self, PoolEntry};
+use transom_core::link::{self, Addresses, PoolEntry};
 use transom_core::transfer::atomic::{NumberType, Operation};
 use transom_core::transfer::{CopyEngine, Copying, Job, Limits, Spans};
 use zerocopy::TryFromBytes;
@@ -21,11 +21,12 @@ pub const OPEN: usize = 12;
 const SEGMENT: u64 = 1;
 
 /// A platform with every service. The peer has one segment, and its private memory is all sevens.
-pub struct Port<const HOST: bool>(Region);
+pub struct Port<const HOST: bool>(Region, Addresses);
 
 impl<const HOST: bool> Port<HOST> {
     pub fn new() -> Self {
-        Self(Region::new(512))
+        // SAFETY: a port stays with its link.
+        Self(Region::new(512), unsafe { Addresses::none() })
     }
 }
 
@@ -38,6 +39,14 @@ impl<const HOST: bool> link::Port for Port<HOST> {
     };
 
     fn ring(&mut self) {}
+
+    fn addresses(&self) -> Option<&Addresses> {
+        HOST.then_some(&self.1)
+    }
+
+    fn addresses_mut(&mut self) -> Option<&mut Addresses> {
+        HOST.then_some(&mut self.1)
+    }
 
     /// Not the address, so that a script always takes the same course.
     fn expose(&self, bytes: *const [u8]) -> Option<u64> {

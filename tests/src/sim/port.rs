@@ -9,7 +9,7 @@ use std::rc::Rc;
 
 use fastrand::Rng;
 use transom_core::layout::SegmentRef;
-use transom_core::link::{self, PoolEntry, Profile};
+use transom_core::link::{self, Addresses, PoolEntry, Profile};
 use transom_core::memory::{Memory, Regions};
 use transom_core::transfer::{CopyEngine, Copying, Job, Limits, Routes, Ticket};
 
@@ -100,6 +100,7 @@ pub struct Port<M> {
     running: HashMap<u32, (Job, usize)>,
     tickets: u32,
     routes: Routes,
+    addresses: Addresses,
 }
 
 /// Each look at it takes 4 µs, so that a silent sender soon counts as stalled.
@@ -130,6 +131,8 @@ impl<M: Memory> Port<M> {
             running,
             tickets: 0,
             routes: Routes::new(clock),
+            // SAFETY: a port stays with its link.
+            addresses: unsafe { Addresses::none() },
         }
     }
 
@@ -170,6 +173,14 @@ impl<M: Profiled> link::Port for Port<M> {
         host if M::HOST => host,
         host => Profile { compact: true, heap: None, ..host },
     };
+
+    fn addresses(&self) -> Option<&Addresses> {
+        M::HOST.then_some(&self.addresses)
+    }
+
+    fn addresses_mut(&mut self) -> Option<&mut Addresses> {
+        M::HOST.then_some(&mut self.addresses)
+    }
 
     fn count_visit() {
         VISITS.set(VISITS.get() + 1);

@@ -143,9 +143,8 @@ impl Timed<'_> {
         loop {
             let narrowed = self.driver.engine.pass_stalled(filter);
             // SAFETY: `recv_moving` ends the operation before the borrow of `buffer` ends.
-            if let Some(result) =
-                self.recv_moving([filter, narrowed], unsafe { Spans::one(&raw mut *buffer) })
-            {
+            let spans = unsafe { Spans::one(&raw mut *buffer) };
+            if let Some(result) = self.recv_moving([filter, narrowed], spans) {
                 return result;
             }
         }

@@ -62,6 +62,7 @@ pub(super) enum Runner {
 }
 
 /// How a thread that runs is to sleep.
+#[allow(clippy::large_enum_variant)] // It is only returned, and a box would allocate for each sleep.
 pub(super) enum Sleep {
     Nap(Nap),
     /// From this time on.
