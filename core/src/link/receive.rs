@@ -177,11 +177,16 @@ impl<P: Port> Link<P> {
     #[inline]
     #[doc(hidden)]
     pub fn offers_stand(&self, seen: u32) -> bool {
-        if let Some(report) = self.addresses().and_then(|it| it.peer_report()) {
-            report.barrier(Barrier::Acquire);
-            return report.load(offset_of!(Report, revoked)) == seen;
+        fn load_after_reads(memory: &impl Memory, report: usize) -> u32 {
+            memory.barrier(Barrier::Acquire);
+            memory.load(report + offset_of!(Report, revoked))
         }
-        self.regions.peer.barrier(Barrier::Acquire);
-        self.peer_report(offset_of!(Report, revoked)) == seen && self.is_same_session()
+        match self.addresses().and_then(|it| it.peer_report()) {
+            Some(report) => load_after_reads(&report, 0) == seen,
+            None => {
+                load_after_reads(&self.regions.peer, self.peer.report as usize) == seen
+                    && self.is_same_session()
+            }
+        }
     }
 }

@@ -83,7 +83,8 @@ impl Held {
 
     pub fn buffer(&self, op: OpId) -> Option<&[u8]> {
         let (_, hold) = self.ops.get(op.index()).filter(|(held, _)| *held == op)?;
-        Some(&hold.buffer)
+        // The id stays when the buffer is taken.
+        (!hold.buffer.is_empty()).then_some(&hold.buffer)
     }
 
     /// Lets go of what a completed operation held, and returns its buffer.

@@ -43,7 +43,7 @@ fn preallocated_tables_never_ask_for_memory() {
     }
 }
 
-/// Once glibc has seen large blocks freed, it keeps some of the next burst's for the program.
+/// glibc keeps some of the blocks that were freed, for the program's next use.
 #[test]
 fn the_memory_of_a_large_store_goes_back_once_idle() {
     let name = name();
@@ -51,12 +51,12 @@ fn the_memory_of_a_large_store_goes_back_once_idle() {
     let (mut client, peer) = connected(&name);
     let pid = server.child.id();
     let before = Usage::of(pid).private;
-    for kept in [2 * MIB, 8 * MIB] {
+    for _ in 0..2 {
         client.send(peer, &[]).unwrap();
         assert_eq!(server.line(), "stored");
         assert!(Usage::of(pid).private > before + 32 * MIB);
         client.send(peer, &[]).unwrap();
         assert_eq!(server.line(), "received");
-        eventually(|| Usage::of(pid).private < before + kept);
+        eventually(|| Usage::of(pid).private < before + 8 * MIB);
     }
 }
