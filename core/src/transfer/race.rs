@@ -46,6 +46,12 @@ impl Race {
         self.other_leads != (self.left < RUNS)
     }
 
+    /// Whether the other way is the cheaper, as far as is known.
+    #[inline]
+    pub fn other_leads(&self) -> bool {
+        self.other_leads
+    }
+
     fn schedule(&mut self) {
         let [usual, other] = self.medians();
         let loss = usual.abs_diff(other) * u64::from(RUNS) * TOLL;

@@ -13,20 +13,29 @@ const STREAMED: usize = 4 << 10;
 /// Beyond this length, a copy keeps enough lines in flight by itself.
 const WARMED: usize = 4 << 10;
 
+/// What a copy does to the region.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Access {
+    Read,
+    Write,
+    /// A write that bypasses the cache.
+    Stream,
+}
+
 /// Copies at least [`LONG`] bytes. The source may change meanwhile.
 ///
 /// # Safety
 /// Both ranges are mapped and do not overlap.
 #[inline]
-pub unsafe fn copy(from: *const u8, to: *mut u8, len: usize, streaming: bool) {
+pub unsafe fn copy(from: *const u8, to: *mut u8, len: usize, access: Access) {
     // SAFETY: the caller vouches for the ranges, the processor has AVX if it is used, and the
     // assembly is empty: it tells the optimiser that the source need not equal the copy any more.
     unsafe {
-        match streaming {
+        match access {
             #[cfg(target_arch = "x86_64")]
-            true if x86::has_avx() => x86::copy::<true>(from, to, len),
+            Access::Stream if x86::has_avx() => x86::copy::<true>(from, to, len),
             #[cfg(target_arch = "x86_64")]
-            _ if *x86::LOOP_WINS => x86::copy::<false>(from, to, len),
+            _ if x86::has_avx() => x86::copy_by_the_faster(from, to, len, access),
             _ => transom_core::memory::copy(from, to, len),
         }
         std::arch::asm!("/* {} {} */", in(reg) from, in(reg) to, options(nostack, preserves_flags));
@@ -78,23 +87,47 @@ fn after_stores() -> u64 {
 #[cfg(target_arch = "x86_64")]
 mod x86 {
     use std::arch::x86_64::{
-        __cpuid, __m256i, _mm_sfence, _mm256_loadu_si256, _mm256_storeu_si256, _mm256_stream_si256,
+        __m256i, _mm_sfence, _mm256_loadu_si256, _mm256_storeu_si256, _mm256_stream_si256,
     };
-    use std::sync::LazyLock;
+    use std::cell::RefCell;
+
+    use super::{Access, Race, after_stores};
 
     const LINE: usize = 64;
+    /// Shorter copies take less time than timing them would, and go the way of the longer.
+    const TIMED: usize = 4 << 10;
+
+    thread_local! {
+        /// For reads and for writes. The period keeps their heats apart from a `Filler`'s.
+        static RACES: RefCell<[Race; 2]> = const { RefCell::new([Race::new(2, 251); 2]) };
+    }
 
     #[inline]
     pub fn has_avx() -> bool {
         is_x86_feature_detected!("avx")
     }
 
-    /// On Zen 3, `memcpy` reads lines from another core's cache half as fast as a plain forward
-    /// loop does. On Zen 5 its `rep movsb` is far ahead. Zen 4 has the same family as Zen 3.
-    pub static LOOP_WINS: LazyLock<bool> = LazyLock::new(|| {
-        let (amd, model) = (__cpuid(0).ebx.to_le_bytes() == *b"Auth", __cpuid(1).eax);
-        amd && (model >> 8 & 0xf) + (model >> 20 & 0xff) < 0x1a && has_avx()
-    });
+    /// Chooses between `memcpy` and a plain forward loop. With lines from another core's cache,
+    /// either can be twice as fast as the other: the loop on Zen 3, and `memcpy` on Zen 5.
+    ///
+    /// # Safety
+    /// As for [`super::copy`], and the processor has AVX.
+    #[inline]
+    pub unsafe fn copy_by_the_faster(from: *const u8, to: *mut u8, len: usize, access: Access) {
+        RACES.with_borrow_mut(|races| {
+            let race = &mut races[usize::from(access != Access::Read)];
+            let by_loop = if len < TIMED { race.other_leads() } else { race.pick() };
+            let start = (len >= TIMED && race.is_heat()).then(after_stores);
+            // SAFETY: the caller makes the same promise.
+            unsafe {
+                match by_loop {
+                    true => copy::<false>(from, to, len),
+                    false => transom_core::memory::copy(from, to, len),
+                }
+            }
+            start.inspect(|start| race.note(by_loop, after_stores() - start, len));
+        });
+    }
 
     /// # Safety
     /// As for [`super::copy`].
@@ -139,9 +172,9 @@ mod tests {
         type Routine = unsafe fn(*const u8, *mut u8, usize);
         let routines: &[Routine] = &[
             // SAFETY: as for the call below.
-            |from, to, len| unsafe { copy(from, to, len, true) },
+            |from, to, len| unsafe { copy(from, to, len, Access::Stream) },
             // SAFETY: as for the call below.
-            |from, to, len| unsafe { copy(from, to, len, false) },
+            |from, to, len| unsafe { copy(from, to, len, Access::Read) },
             #[cfg(target_arch = "x86_64")]
             x86::copy::<false>,
         ];

@@ -110,7 +110,7 @@ impl Memory {
             } else if let Some(from) = self.region.range(at, to.len()) {
                 let (buffer, start) = (self.dma_buf(), from.addr().get());
                 let _access = buffer.as_ref().map(|buffer| buffer.read(start..start + to.len()));
-                copy::copy(from.cast().as_ptr(), to.cast(), to.len(), false);
+                copy::copy(from.cast().as_ptr(), to.cast(), to.len(), copy::Access::Read);
             }
         }
     }
@@ -124,12 +124,9 @@ impl Memory {
             if let Some(device) = self.device() {
                 memory::Memory::write_raw(&device, at, from);
             } else if let Some(to) = self.region.range(at, from.len()) {
-                copy::copy(
-                    from.cast(),
-                    to.cast().as_ptr(),
-                    from.len(),
-                    self.kind == Kind::Streaming,
-                );
+                let streams = self.kind == Kind::Streaming;
+                let access = if streams { copy::Access::Stream } else { copy::Access::Write };
+                copy::copy(from.cast(), to.cast().as_ptr(), from.len(), access);
             }
         }
     }

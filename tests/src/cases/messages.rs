@@ -40,6 +40,26 @@ pub async fn unexpected_at_every_boundary(node: &mut Node) {
     }
 }
 
+/// Payloads that miss their slot share a buffer. Their lengths leave every remainder of a word.
+pub async fn runs_of_short_payloads_arrive_intact(node: &mut Node) {
+    let (other, mut lens) = (node.other(), Rng::with_seed(node.seed));
+    for round in 0..8 {
+        let most = node.limits[0].inject.min(lens.usize(200..2200));
+        let run: Vec<_> = (0..12).map(|at| pattern(round * 12 + at, lens.usize(..=most))).collect();
+        if node.rank == 0 {
+            let to = [other.tag(round), other.tag(round).data(round)][round as usize % 2];
+            let sends: Vec<_> = run.iter().map(|bytes| node.post_send(to, bytes)).collect();
+            node.finish(sends).await;
+        } else {
+            for bytes in run {
+                let message = node.recv(Filter::tag(round), most).await.expect(&bytes);
+                assert_eq!(message.data, Some(round).filter(|round| round % 2 == 1));
+                node.dawdle(2).await;
+            }
+        }
+    }
+}
+
 pub async fn eager_limit_decides_who_waits(node: &mut Node) {
     let (other, limit) = (node.other(), node.limits[0].eager);
     if node.rank == 0 {

@@ -73,6 +73,7 @@ macro_rules! cases {
 cases! {
     messages::expected_at_every_boundary: 2, Any;
     messages::unexpected_at_every_boundary: 2, Ample;
+    messages::runs_of_short_payloads_arrive_intact: 2, Any;
     messages::eager_limit_decides_who_waits: 2, Ample;
     messages::truncation_reports_the_true_length: 2, Ample;
     messages::try_calls_never_wait: 2, Ample;
