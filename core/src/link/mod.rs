@@ -65,6 +65,7 @@ use crate::layout::{
 use crate::memory::{Barrier, Coherent, Memory, Regions};
 use crate::trace::trace;
 use header::{OwnLayout, PeerLayout};
+use packing::Packing;
 use pool::Pool;
 use wake::Wake;
 
@@ -283,6 +284,7 @@ impl<P: Port> Link<P> {
             let found = Addresses::new(&self.regions, rings, [self.own.report, self.peer.report]);
             // A region that can be reused needs a check after each frame.
             *addresses = found.filter(|_| self.session == 0).unwrap_or(Addresses::NONE);
+            addresses.packing = Packing::new(self.peer.size.saturating_sub(self.peer.pool));
         }
     }
 

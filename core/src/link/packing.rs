@@ -18,6 +18,9 @@ pub(super) const LONGEST: usize = 2048;
 const ALIGN: usize = 2 * LINE;
 /// A reader that polled more bytes than these would take them from the sender half-written.
 const POLLED: usize = 512;
+/// A reader reports at least once in so many bytes, or its sender could run out of credit or buffers
+/// for messages that have long been received.
+const UNREPORTED: u32 = 4096;
 
 #[derive(Clone, Copy)]
 pub(super) struct Packing {
@@ -26,10 +29,23 @@ pub(super) struct Packing {
     /// The peer's last short payload, and the count of its frame.
     last: Extent,
     count: u32,
+    /// A power of two. The payload that starts such a block of the peer's region is reported.
+    block: u32,
 }
 
 impl Packing {
-    pub const NONE: Self = Self { rest: [0; 2], last: Extent { at: 0, len: 0 }, count: 0 };
+    pub const NONE: Self = Self::new(0);
+
+    /// For a peer whose pool has so many bytes.
+    pub const fn new(pool: u32) -> Self {
+        let block = if pool / 4 < UNREPORTED { 1 << (pool / 4 | 1).ilog2() } else { UNREPORTED };
+        Self { rest: [0; 2], last: Extent { at: 0, len: 0 }, count: 0, block }
+    }
+
+    #[inline]
+    fn is_followed_by(&self, payload: Extent) -> bool {
+        payload.at == self.next() && payload.at ^ self.last.at < self.block as usize
+    }
 
     #[inline]
     fn next(&self) -> usize {
@@ -52,7 +68,8 @@ impl<P: Port> Link<P> {
     #[inline]
     pub(super) fn pack_after(&mut self, buffer: &Buffer, len: usize) {
         let (start, size) = (buffer.offset() as u32, self.own.buffer_size);
-        let used = (padded(len) as u32).min(size);
+        // The last payloads in a buffer may wait for a report until another buffer is used.
+        let used = if self.own.buffer_count > 1 { (padded(len) as u32).min(size) } else { size };
         self.packing().into_iter().for_each(|it| it.rest = [start + used, start + size]);
     }
 
@@ -82,11 +99,11 @@ impl<P: Port> Link<P> {
     }
 
     /// Notes the payload of the frame with this count. Returns whether it follows the last, and so
-    /// ties up no further buffer.
+    /// needs no report.
     #[inline]
     pub(crate) fn follow(&mut self, payload: Extent, count: u32) -> bool {
         let Some(packing) = self.packing().filter(|_| payload.len <= LONGEST) else { return false };
-        let follows = payload.at == packing.next();
+        let follows = packing.is_followed_by(payload);
         (packing.last, packing.count) = (payload, count);
         follows
     }
@@ -99,7 +116,7 @@ impl<P: Port> Link<P> {
             (Extent { at: offset as usize, len: size as usize }, self.packing()?);
         // The frame may have been looked at and left.
         let seen = (payload, count) == (packing.last, packing.count);
-        (payload.len <= LONGEST && (seen || payload.at == packing.next())).then_some(())?;
+        (payload.len <= LONGEST && (seen || packing.is_followed_by(payload))).then_some(())?;
         (offset >= self.peer.pool && offset.is_multiple_of(4)).then_some(())?;
         fits(payload.at, payload.len, self.peer.size as usize).then_some(())?;
         self.follow(payload, count);

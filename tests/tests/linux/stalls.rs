@@ -124,3 +124,19 @@ fn a_sender_asleep_on_a_full_fifo_wakes_when_it_drains() {
         }
     });
 }
+
+/// The receiver makes no call between two messages, so each must give back what the sender will need.
+#[test]
+fn a_receiver_that_keeps_up_never_holds_its_sender() {
+    let name = name();
+    let (mut client, mut server) = (Endpoint::new().unwrap(), Endpoint::bind(&name).unwrap());
+    let (peer, _) = link(&mut client, &mut server, &name);
+    for len in [8, 112, 113, 256, 512, 1000, 2048, 2049, 4096] {
+        let (message, mut buffer) = (pattern(0, len), vec![0; len]);
+        for count in 0..1000 {
+            assert_eq!(client.try_send(peer, &message), Ok(()), "message {count} of {len} bytes");
+            server.within(PATIENCE).recv(&mut buffer).unwrap();
+        }
+        assert_same(&buffer, &message);
+    }
+}
