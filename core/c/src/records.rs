@@ -4,7 +4,9 @@
 
 use core::ffi::c_void;
 
+use crate::calls::Outcome;
 use transom_core::endpoint::{self, End, Error, Options, UnknownId, Written};
+use transom_core::link::out_of_line;
 
 use crate::arguments::In;
 use crate::{Done, Failure, Status, status};
@@ -167,7 +169,32 @@ fn has(flags: u32, flag: u32, fields: u64) -> Result<bool, Failure> {
     Ok(flags & flag != 0)
 }
 
+/// Has `call` compiled twice on a host: inline for a `plain` argument, where most checks fold away, and
+/// apart for any other.
+#[inline(always)]
+fn specialise<T>(
+    plain: Option<T>,
+    parse: impl FnOnce() -> Result<T, Failure>,
+    call: impl FnOnce(T) -> Outcome,
+) -> Outcome {
+    match plain.filter(|_| !cfg!(target_os = "none")) {
+        Some(plain) => call(plain),
+        None => out_of_line(move || call(parse()?)),
+    }
+}
+
 impl In<To> {
+    /// Calls `call` with what [`parse`](Self::parse) gives.
+    #[inline(always)]
+    pub fn with(self, call: impl FnOnce(endpoint::To) -> Outcome) -> Outcome {
+        let plain = self.get().and_then(|&To { peer, flags, id, header, tag, data }| {
+            let to = endpoint::To::new(to_peer(peer));
+            (u64::from(id | flags & !TAGGED) | header | data == 0).then_some(())?;
+            if flags != 0 { Some(to.tag(tag)) } else { (tag == 0).then_some(to) }
+        });
+        specialise(plain, move || self.parse(), call)
+    }
+
     #[inline(always)]
     pub fn parse(&self) -> Result<endpoint::To, Failure> {
         let &To { peer, flags, id, header, tag, data } =
@@ -190,6 +217,19 @@ impl In<To> {
 }
 
 impl In<Filter> {
+    /// Calls `call` with what [`parse`](Self::parse) gives.
+    #[inline(always)]
+    pub fn with(self, call: impl FnOnce(endpoint::Filter) -> Outcome) -> Outcome {
+        let plain = self.get().map_or(Some(endpoint::Filter::UNTAGGED), |it| {
+            let &Filter { peer, flags, tag, ignore, claim } = it;
+            (u64::from(flags & !TAGGED) | ignore | claim == 0).then_some(())?;
+            let untagged = (tag == 0).then_some(endpoint::Filter::UNTAGGED);
+            let filter = if flags != 0 { endpoint::Filter::tag(tag) } else { untagged? };
+            Some(if peer != 0 { filter.peer(to_peer(peer)) } else { filter })
+        });
+        specialise(plain, move || self.parse(), call)
+    }
+
     #[inline(always)]
     pub fn parse(&self) -> Result<endpoint::Filter, Failure> {
         let mut filter = endpoint::Filter::UNTAGGED;

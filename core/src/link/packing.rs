@@ -84,7 +84,8 @@ impl<P: Port> Link<P> {
             .then(|| padded(len) as u32)?;
         let [at, end] = self.packing()?.rest;
         // With its padding, since a source may end with a whole word.
-        let room = self.regions.own.plain()?.part(at, size as usize).filter(|_| size <= end - at)?;
+        let room =
+            self.regions.own.plain()?.part(at, size as usize).filter(|_| size <= end - at)?;
         self.pool.hold_newest(self.tx.count())?;
         source.copy_to(offset, len, &room, 0);
         let next = room.base().addr().get() + size as usize;

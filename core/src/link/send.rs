@@ -190,10 +190,31 @@ impl<P: Port> Link<P> {
     }
 
     /// Whether such a frame can go in a slot that has an address, and `cost` be paid, without a look
-    /// at the peer's report. After this check the compiler drops all others from [`send`](Self::send).
+    /// at the peer's report.
     #[inline]
     pub(crate) fn has_room_at_hand(&self, records: usize, len: usize, cost: usize) -> bool {
         self.fits_by_address(records, len) && self.tx.free() != 0 && self.unspent as usize >= cost
+    }
+
+    /// Sends such a frame, with the first `records` bytes of `data`, and pays for it.
+    ///
+    /// # Safety
+    /// [`has_room_at_hand`](Self::has_room_at_hand) has just said yes.
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[allow(unsafe_code)]
+    pub(crate) unsafe fn send_at_hand<S: Source + ?Sized>(
+        &mut self,
+        head: Head,
+        (data, records): (u64, usize),
+        source: &S,
+        cost: usize,
+    ) {
+        let (records, len) = (data.as_bytes().get(..records).unwrap_or_default(), source.size());
+        // SAFETY: the caller vouches for it. The compiler cannot tell that storing `data` changes nothing.
+        unsafe { core::hint::assert_unchecked(self.fits_by_address(records.len(), len)) };
+        self.emit(head, records, source, 0, len);
+        self.count_sent_frame(head, Protocol::Inline, len);
+        self.spend(cost);
     }
 
     #[inline]

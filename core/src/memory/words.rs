@@ -28,21 +28,18 @@ impl Memory for &[AtomicU32] {
 pub(super) unsafe fn read<M: Memory + ?Sized>(memory: &M, mut at: usize, to: *mut [u8]) {
     let (mut left, mut to) = (to.len(), to.cast::<u8>());
     while left != 0 {
-        let mut word = memory.load(at & !3) >> (at % 4 * 8);
+        let (mut word, step) = (memory.load(at & !3) >> (at % 4 * 8), left.min(4 - at % 4));
         // SAFETY: `left` bytes at `to` are always within what the caller vouches for.
         unsafe {
-            if at.is_multiple_of(4) && left >= 4 {
+            if step == 4 {
                 to.cast::<u32>().write_unaligned(word.to_le());
-                (at, to, left) = (at + 4, to.add(4), left - 4);
-                continue;
-            }
-            loop {
-                to.write(word as u8);
-                (at, to, left, word) = (at + 1, to.add(1), left - 1, word >> 8);
-                if left == 0 || at.is_multiple_of(4) {
-                    break;
+            } else {
+                for index in 0..step {
+                    to.add(index).write(word as u8);
+                    word >>= 8;
                 }
             }
+            (at, to, left) = (at + step, to.add(step), left - step);
         }
     }
 }

@@ -39,7 +39,7 @@ fn lent(loans: &mut [Entry<Loan>], id: records::Loan) -> Result<&Loan, Status> {
     table::find(loans, id).and_then(|place| place.as_ref()).ok_or(status::UNKNOWN_LOAN)
 }
 
-#[inline]
+#[inline(always)]
 fn done(Completion { op, result, offset, more, .. }: Completion) -> Done {
     Done { op, result, offset, more }
 }
@@ -114,12 +114,12 @@ impl Backend for Linux {
         self.endpoint.discard(filter)
     }
 
-    #[inline]
+    #[inline(always)]
     fn post_send(&mut self, to: To, message: Spans) -> Result<OpId, Error> {
         self.endpoint.post_send_raw(to, message)
     }
 
-    #[inline]
+    #[inline(always)]
     fn post_recv(&mut self, filter: Filter, buffer: Spans) -> Result<OpId, Error> {
         self.endpoint.post_recv_raw(filter, buffer)
     }
@@ -132,7 +132,7 @@ impl Backend for Linux {
         self.endpoint.post_flush(peer)
     }
 
-    #[inline]
+    #[inline(always)]
     fn wait(&mut self, op: OpId, timeout: u64) -> Result<Done, Error> {
         self.endpoint.within(duration(timeout)).wait(op).map(done)
     }

@@ -75,9 +75,9 @@ impl Held {
     }
 
     #[inline]
-    pub fn unpin(&mut self, pinned: Pinned) {
+    pub fn unpin(&mut self, pinned: impl FnOnce() -> Pinned) {
         if !self.pins.is_empty() {
-            self.pins.remove(&pinned);
+            self.pins.remove(&pinned());
         }
     }
 

@@ -83,17 +83,20 @@ pub(crate) struct Backing {
 pub(crate) struct Passed {
     pub name: u64,
     pub segment: Weak<Backing>,
+    /// Where that lies. It is not given out again while the weak reference lives.
+    address: usize,
     _access: Option<Access<Arc<Backing>>>,
 }
 
 impl Passed {
     #[inline]
     pub fn is_of(&self, segment: &Arc<Backing>) -> bool {
-        self.segment.as_ptr() == Arc::as_ptr(segment)
+        self.address == Arc::as_ptr(segment).addr()
     }
 
     pub fn new(name: u64, segment: &Arc<Backing>) -> Self {
-        Self { name, segment: Arc::downgrade(segment), _access: None }
+        let address = Arc::as_ptr(segment).addr();
+        Self { name, segment: Arc::downgrade(segment), address, _access: None }
     }
 
     /// What a send holds in its place if the peer cannot be given a dma-buf, so that this side reads it.

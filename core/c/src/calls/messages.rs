@@ -7,7 +7,8 @@ use transom_core::endpoint::{self, Error};
 use super::{Outcome, done, finish, posted};
 use crate::arguments::{self, In, Out};
 use crate::records::{Buffer, Filter, Message, OpId, PeerId, To, to_op, to_peer};
-use crate::{Backend, status};
+use crate::{Backend, Done, status};
+use transom_core::link::out_of_line;
 
 #[inline(always)]
 fn received(result: Result<endpoint::Message, Error>, message: Out<Message>) -> Outcome {
@@ -28,7 +29,10 @@ pub unsafe fn send(
 ) -> Outcome {
     // SAFETY: the caller lends them for the call.
     let bytes = unsafe { &*arguments::bytes(bytes, len)? };
-    done(this.send(to.parse()?, bytes, timeout))
+    to.with(
+        #[inline(always)]
+        move |to| done(this.send(to, bytes, timeout)),
+    )
 }
 
 #[inline(always)]
@@ -40,10 +44,12 @@ pub unsafe fn recv(
     timeout: u64,
     message: Out<Message>,
 ) -> Outcome {
-    let filter = filter.parse()?;
     // SAFETY: the caller lends it for the call.
     let buffer = unsafe { &mut *arguments::bytes(buffer, len)? };
-    received(this.recv(filter, buffer, timeout), message)
+    filter.with(
+        #[inline(always)]
+        move |filter| received(this.recv(filter, buffer, timeout), message),
+    )
 }
 
 #[inline(always)]
@@ -55,7 +61,10 @@ pub unsafe fn try_send(
 ) -> Outcome {
     // SAFETY: the caller lends them for the call.
     let bytes = unsafe { &*arguments::bytes(bytes, len)? };
-    done(this.try_send(to.parse()?, bytes))
+    to.with(
+        #[inline(always)]
+        move |to| done(this.try_send(to, bytes)),
+    )
 }
 
 #[inline(always)]
@@ -66,10 +75,12 @@ pub unsafe fn try_recv(
     len: usize,
     message: Out<Message>,
 ) -> Outcome {
-    let filter = filter.parse()?;
     // SAFETY: the caller lends it for the call.
     let buffer = unsafe { &mut *arguments::bytes(buffer, len)? };
-    received(this.try_recv(filter, buffer), message)
+    filter.with(
+        #[inline(always)]
+        move |filter| received(this.try_recv(filter, buffer), message),
+    )
 }
 
 /// Why a look has found nothing: none has come yet, or none ever will.
@@ -103,7 +114,7 @@ pub fn flush(this: &mut impl Backend, peer: PeerId, timeout: u64) -> Outcome {
     finish(this, op, timeout)
 }
 
-#[inline]
+#[inline(always)]
 pub unsafe fn post_send(
     this: &mut impl Backend,
     to: In<To>,
@@ -112,10 +123,14 @@ pub unsafe fn post_send(
     op: Out<OpId>,
 ) -> Outcome {
     // SAFETY: the caller keeps them until the completion.
-    posted(this.post_send(to.parse()?, unsafe { arguments::one(bytes, len) }?), op)
+    let bytes = unsafe { arguments::one(bytes, len) }?;
+    to.with(
+        #[inline(always)]
+        move |to| posted(this.post_send(to, bytes), op),
+    )
 }
 
-#[inline]
+#[inline(always)]
 pub unsafe fn post_recv(
     this: &mut impl Backend,
     filter: In<Filter>,
@@ -124,7 +139,11 @@ pub unsafe fn post_recv(
     op: Out<OpId>,
 ) -> Outcome {
     // SAFETY: the caller keeps it until the completion.
-    posted(this.post_recv(filter.parse()?, unsafe { arguments::one(buffer, len) }?), op)
+    let buffer = unsafe { arguments::one(buffer, len) }?;
+    filter.with(
+        #[inline(always)]
+        move |filter| posted(this.post_recv(filter, buffer), op),
+    )
 }
 
 pub unsafe fn post_send_vectored(
@@ -166,14 +185,20 @@ pub unsafe fn post_multi_recv(
     posted(this.post_multi_recv(filter.parse()?, buffer, min_free), op)
 }
 
-#[inline]
+#[inline(always)]
 pub fn wait(this: &mut impl Backend, op: OpId, timeout: u64, message: Out<Message>) -> Outcome {
     let completion = match this.wait(to_op(op), timeout) {
         Err(Error::TimedOut) => return Err(status::PENDING.into()),
         completion => completion?,
     };
-    message.put(completion.into());
-    done(completion.result.map(drop))
+    if let (false, Ok(found)) = (cfg!(target_os = "none"), completion.result) {
+        message.put(Done { result: Ok(found), ..completion }.into());
+        return Ok(status::OK);
+    }
+    out_of_line(move || {
+        message.put(completion.into());
+        done(completion.result.map(drop))
+    })
 }
 
 fn known(this: &mut impl Backend, op: OpId) -> Result<endpoint::OpId, Error> {

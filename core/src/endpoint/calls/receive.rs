@@ -62,7 +62,7 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
         };
         let (source, capacity) = (filter.source().map(|_| &peer.parts.inbox.source), buffer.len());
         let mut got = None;
-        if self.shared.tables.matcher.stored(source, &filter).is_none() {
+        if self.shared.tables.matcher.lacks(source, &filter) {
             let step = peer.take_inline(&mut self.shared, Taker::Direct(filter, buffer, &mut got));
             if !INLINE && step.is_none() && peer.is_calm() {
                 peer.take(&mut self.shared, Taker::Direct(filter, buffer, &mut got));
@@ -155,7 +155,7 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
                 .as_ref()
                 .is_none_or(|it| (it.attention - Attention::PLAIN - Attention::READING).is_empty());
         let source = peer.map(|peer| &mut peer.parts.inbox.source);
-        if usual && !P::PROFILE.compact && matcher.stored(source.as_deref(), &filter).is_none() {
+        if usual && !P::PROFILE.compact && matcher.lacks(source.as_deref(), &filter) {
             return matcher
                 .posted
                 .add(ops, source.map(|it| &mut it.receives), (role, filter, buffer))

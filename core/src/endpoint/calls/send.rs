@@ -48,7 +48,13 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
                 to,
                 (len, self.shared.eager_limit),
                 #[inline(always)]
-                |link| eager::send_whole(link, label, message).then_some(()),
+                |link| {
+                    let (data, cost) = (label.data().unwrap_or(0), eager::cost(len));
+                    let (head, records) = (label.head(KIND_MESSAGE), label.records().len());
+                    // SAFETY: the checks in between have left the link as it was.
+                    unsafe { link.send_at_hand(head, (data, records), message, cost) };
+                    Some(())
+                },
             )
             .is_some()
         {

@@ -88,6 +88,15 @@ impl<'s, S: Default, P: Port> Matcher<'s, S, P> {
         self.store.find(source.map(|it| &it.backlog), filter)
     }
 
+    /// Whether there is no such message.
+    #[inline]
+    pub fn lacks(&mut self, source: Option<&Source>, filter: &Filter) -> bool {
+        source.is_some_and(|it| it.account.held() == 0) || {
+            source.inspect(|_| core::hint::cold_path());
+            self.store.lacks(source.map(|it| &it.backlog), filter)
+        }
+    }
+
     /// Stores a message whose cost `held` has been charged. Its bytes are offered, or about to come.
     /// It waits for a receive, or else goes to the list `aside`.
     pub fn keep(

@@ -142,6 +142,8 @@ pub struct Store<'s, P: Port> {
     /// With a heap, how many messages are in them, and how many have ever been.
     waiting: u32,
     pub arrivals: u64,
+    /// The name that was last looked for in vain, if no message has come since.
+    absent: Scaled<Option<Name>>,
 }
 
 impl<'s, P: Port> Store<'s, P> {
@@ -155,6 +157,7 @@ impl<'s, P: Port> Store<'s, P> {
             queues: Queues([List::EMPTY, List::EMPTY]),
             waiting: 0,
             arrivals: 0,
+            absent: Scaled::new(|| None),
         }
     }
 
@@ -191,6 +194,7 @@ impl<'s, P: Port> Store<'s, P> {
             self.cells.push(backlog.queues.of(tag.is_some()), index);
         }
         if let Some(names) = self.names.of_mut::<P>().filter(|_| tag.is_some()) {
+            self.absent = Scaled::new(|| None);
             names.insert(&mut self.cells, index * 2, Name::tag(None, tag));
             names.insert(&mut self.cells, index * 2 + 1, Name::tag(Some(envelope.peer), tag));
         }
@@ -224,15 +228,23 @@ impl<'s, P: Port> Store<'s, P> {
     #[inline]
     pub fn find(&self, backlog: Option<&Backlog>, filter: &Filter) -> Option<u32> {
         let filter = *filter;
-        if Self::SCALES {
-            (self.waiting != 0).then_some(())?;
+        (!Self::SCALES || self.waiting != 0).then_some(())?;
+        out_of_line(move || self.search(backlog, &filter))
+    }
+
+    /// Whether [`find`](Self::find) finds none. Most receives do, and this tells them soonest.
+    #[inline]
+    pub fn lacks(&mut self, backlog: Option<&Backlog>, filter: &Filter) -> bool {
+        if Self::SCALES && self.waiting != 0 {
             core::hint::cold_path();
-            // Most receives find none, and this tells them so soonest.
-            if let Some(tag @ Some(_)) = filter.exact_tag() {
-                self.holds(Name::tag(filter.source(), tag)).then_some(())?;
+            if let Some(tag @ Some(_)) = filter.exact_tag()
+                && let name = Name::tag(filter.source(), tag)
+                && (self.absent.of::<P>() == Some(&Some(name)) || !self.holds(name))
+            {
+                return true;
             }
         }
-        out_of_line(move || self.search(backlog, &filter))
+        self.find(backlog, filter).is_none()
     }
 
     #[inline]
@@ -241,8 +253,12 @@ impl<'s, P: Port> Store<'s, P> {
     }
 
     #[inline(never)]
-    fn holds(&self, name: Name) -> bool {
-        self.named(name).is_some()
+    fn holds(&mut self, name: Name) -> bool {
+        let holds = self.named(name).is_some();
+        if !holds {
+            self.absent = Scaled::new(|| Some(name));
+        }
+        holds
     }
 
     #[inline]

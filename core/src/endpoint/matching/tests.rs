@@ -74,7 +74,9 @@ impl<P: Port> Rig<P> {
     /// Gives the stored message that the filter takes, or else posts a receive.
     fn receive(&mut self, filter: Filter) -> Result<u32, u32> {
         let source = filter.source().map(|peer| &mut self.sources[peer.index()]);
-        let Some(index) = self.matcher.stored(source.as_deref(), &filter) else {
+        let found = self.matcher.stored(source.as_deref(), &filter);
+        assert_eq!(self.matcher.lacks(source.as_deref(), &filter), found.is_none());
+        let Some(index) = found else {
             let receive = (Role::Discard, filter, Spans::default());
             let named = source.map(|it| &mut it.receives);
             return Err(self.matcher.posted.add(&mut self.ops, named, receive).unwrap().index());

@@ -296,7 +296,9 @@ impl<P: Port + CopyEngine> Peer<P> {
                 if parts.active.on_request(link, with, (front, &envelope), ready)? {
                     return Ok(close_frame((link, parts), shared, front));
                 }
-                Self::keep_active((link, parts), shared, &envelope)
+                // In parts, so that they need not be in memory until here.
+                let Envelope { peer, label, len } = envelope;
+                Self::keep_active((link, parts), shared, &Envelope { peer, label, len })
             },
         )
     }

@@ -81,7 +81,7 @@ pub trait Front {
     }
 
     /// Fails the link for a frame whose kind the reader does not take now.
-    #[inline]
+    #[inline(always)]
     fn unexpected<P: Port>(&self, link: &mut Link<P>) -> Faulted {
         link.violated(Violation::Kind, self.class().0.into())
     }

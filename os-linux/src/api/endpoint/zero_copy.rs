@@ -117,13 +117,13 @@ impl Endpoint {
     /// has copied or released it. A loan that is refused is given back.
     pub fn post_loan(&mut self, to: impl Into<To>, loan: Loan) -> Result<OpId, Error> {
         self.driver.tick();
-        self.driver.held.unpin(Pinned::Loan(loan.id()));
+        self.driver.held.unpin(|| Pinned::Loan(loan.id()));
         self.driver.engine.post_loan(to.into(), loan)
     }
 
     /// Returns a loan that will not be sent.
     pub fn give_back(&mut self, loan: Loan) {
-        self.driver.held.unpin(Pinned::Loan(loan.id()));
+        self.driver.held.unpin(|| Pinned::Loan(loan.id()));
         self.driver.engine.give_back(loan);
     }
 
@@ -212,7 +212,7 @@ impl Endpoint {
     /// another or withdrawn a key and not yet said which.
     #[inline]
     pub fn release(&mut self, view: View) -> Result<(), Error> {
-        self.driver.held.unpin(Pinned::View(view));
+        self.driver.held.unpin(move || Pinned::View(view));
         self.driver.engine.release(view)
     }
 }

@@ -281,7 +281,7 @@ impl Medium for Local {
     }
 
     fn pass(&mut self, segment: &Arc<Backing>) -> Option<Arc<Passed>> {
-        let socket = self.line.as_ref().map(|line| &line.socket);
+        let socket = || self.line.as_ref().map(|line| &line.socket);
         self.is_shared().then(|| self.segments.pass(segment, socket))?
     }
 }

@@ -65,13 +65,13 @@ impl Segments {
     /// The peer's name for a segment, which is passed now if need be. Without a socket, the peer is
     /// this side. Fails if every place is in use, or the socket takes nothing.
     #[inline]
-    pub fn pass(
+    pub fn pass<'a>(
         &mut self,
         segment: &Arc<Backing>,
-        socket: Option<&Arc<OwnedFd>>,
+        socket: impl FnOnce() -> Option<&'a Arc<OwnedFd>>,
     ) -> Option<Arc<Passed>> {
         if !self.passed.first().is_some_and(|passed| passed.is_of(segment)) {
-            self.bring_forward(segment, socket)?;
+            self.bring_forward(segment, socket())?;
         }
         self.passed.first().cloned()
     }
