@@ -37,6 +37,19 @@ impl<P: Port> Link<P> {
         self.take_buffer()
     }
 
+    /// Takes two free buffers that lie one after the other, if the next two do.
+    pub(super) fn take_pair(&mut self) -> Option<[Buffer; 2]> {
+        let size = self.own.buffer_size as usize;
+        let first = self.take_buffer_for(size)?;
+        match self.take_buffer_for(size) {
+            Some(second) if second.offset() == first.offset() + size => Some([first, second]),
+            second => {
+                second.into_iter().chain([first]).for_each(|buffer| self.give_back(buffer));
+                None
+            }
+        }
+    }
+
     fn find_buffer(&mut self) {
         self.refresh();
         self.pool.reclaim(&self.tx);

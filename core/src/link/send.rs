@@ -294,6 +294,25 @@ impl<P: Port> Link<P> {
         true
     }
 
+    /// Sends as many bytes of `source` as two buffers hold, in one frame, if it can. A copy needs
+    /// some KiB to get up to speed.
+    pub(crate) fn send_pair<S: Source + ?Sized>(
+        &mut self,
+        head: Head,
+        source: &S,
+        offset: usize,
+    ) -> Option<usize> {
+        (self.fits_by_address(0, size_of::<BufferRef>()) && self.has_slot()).then_some(())?;
+        let ([first, second], count) = (self.take_pair()?, self.tx.count());
+        let len = 2 * self.own.buffer_size as usize;
+        self.port
+            .fill(&self.regions.own, len, |own| source.copy_to(offset, len, own, first.offset()));
+        self.send_lent(head, &[], &first, len);
+        self.pack_after(&second, len);
+        [first, second].into_iter().for_each(|buffer| self.pool.hold(buffer, count));
+        Some(len)
+    }
+
     /// As [`send`](Self::send), with up to `most` bytes that `fill` writes in place. Returns how many.
     #[inline]
     pub(crate) fn send_packed(

@@ -48,6 +48,8 @@ use crate::memory::Memory;
 
 /// The most segments that one call sends, so that a long message holds up nothing else.
 const BURST: usize = 8;
+/// While so many buffers are left to send, a segment takes two. The receiver starts on a short one.
+const PAIRED: usize = 8;
 
 /// Cuts a range of a payload into frames.
 #[derive(Clone, Debug)]
@@ -75,6 +77,15 @@ impl Sender {
     /// Returns [`is_done`](Self::is_done).
     pub fn pump<P: Port, S: Source + ?Sized>(&mut self, link: &mut Link<P>, source: &S) -> bool {
         for _ in 0..BURST {
+            if !P::PROFILE.compact
+                && !self.metered
+                && self.left.start != 0
+                && self.left.len() / PAIRED >= link.frame_limit(0)
+                && let Some(len) = link.send_pair(self.head, source, self.left.start)
+            {
+                self.left.start += len;
+                continue;
+            }
             let mut len = self.left.len().min(link.frame_limit(0));
             if self.metered {
                 len = link.credit(len);

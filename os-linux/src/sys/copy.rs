@@ -35,7 +35,7 @@ pub unsafe fn copy(from: *const u8, to: *mut u8, len: usize, access: Access) {
             #[cfg(target_arch = "x86_64")]
             Access::Stream if x86::has_avx() => x86::copy::<true>(from, to, len),
             #[cfg(target_arch = "x86_64")]
-            _ if x86::has_avx() => x86::copy_by_the_faster(from, to, len, access),
+            Access::Read if x86::has_avx() => x86::read(from, to, len),
             _ => transom_core::memory::copy(from, to, len),
         }
         std::arch::asm!("/* {} {} */", in(reg) from, in(reg) to, options(nostack, preserves_flags));
@@ -91,15 +91,14 @@ mod x86 {
     };
     use std::cell::RefCell;
 
-    use super::{Access, Race, after_stores};
+    use super::{Race, after_stores};
 
     const LINE: usize = 64;
     /// Shorter copies take less time than timing them would, and go the way of the longer.
     const TIMED: usize = 4 << 10;
 
     thread_local! {
-        /// For reads and for writes. The period keeps their heats apart from a `Filler`'s.
-        static RACES: RefCell<[Race; 2]> = const { RefCell::new([Race::new(2, 251); 2]) };
+        static RACE: RefCell<Race> = const { RefCell::new(Race::new(6, 512)) };
     }
 
     #[inline]
@@ -107,15 +106,14 @@ mod x86 {
         is_x86_feature_detected!("avx")
     }
 
-    /// Chooses between `memcpy` and a plain forward loop. With lines from another core's cache,
-    /// either can be twice as fast as the other: the loop on Zen 3, and `memcpy` on Zen 5.
+    /// Chooses between `memcpy` and a plain forward loop. Zen 3 reads lines from another core's
+    /// cache twice as fast by the loop, and Zen 5 does not.
     ///
     /// # Safety
     /// As for [`super::copy`], and the processor has AVX.
     #[inline]
-    pub unsafe fn copy_by_the_faster(from: *const u8, to: *mut u8, len: usize, access: Access) {
-        RACES.with_borrow_mut(|races| {
-            let race = &mut races[usize::from(access != Access::Read)];
+    pub unsafe fn read(from: *const u8, to: *mut u8, len: usize) {
+        RACE.with_borrow_mut(|race| {
             let by_loop = if len < TIMED { race.other_leads() } else { race.pick() };
             let start = (len >= TIMED && race.is_heat()).then(after_stores);
             // SAFETY: the caller makes the same promise.
