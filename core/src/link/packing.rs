@@ -38,7 +38,7 @@ impl Packing {
 
     /// For a peer whose pool has so many bytes.
     pub const fn new(pool: u32) -> Self {
-        let block = if pool / 4 < UNREPORTED { 1 << (pool / 4 | 1).ilog2() } else { UNREPORTED };
+        let block = if pool / 4 < UNREPORTED { 1 << ((pool / 4) | 1).ilog2() } else { UNREPORTED };
         Self { rest: [0; 2], last: Extent { at: 0, len: 0 }, count: 0, block }
     }
 
