@@ -4,7 +4,6 @@
 
 use core::ffi::c_void;
 
-use crate::calls::Outcome;
 use transom_core::endpoint::{self, End, Error, Options, UnknownId, Written};
 use transom_core::link::out_of_line;
 
@@ -175,8 +174,8 @@ fn has(flags: u32, flag: u32, fields: u64) -> Result<bool, Failure> {
 fn specialise<T>(
     plain: Option<T>,
     parse: impl FnOnce() -> Result<T, Failure>,
-    call: impl FnOnce(T) -> Outcome,
-) -> Outcome {
+    call: impl FnOnce(T) -> Result<Status, Failure>,
+) -> Result<Status, Failure> {
     match plain.filter(|_| !cfg!(target_os = "none")) {
         Some(plain) => call(plain),
         None => out_of_line(move || call(parse()?)),
@@ -186,7 +185,10 @@ fn specialise<T>(
 impl In<To> {
     /// Calls `call` with what [`parse`](Self::parse) gives.
     #[inline(always)]
-    pub fn with(self, call: impl FnOnce(endpoint::To) -> Outcome) -> Outcome {
+    pub fn with(
+        self,
+        call: impl FnOnce(endpoint::To) -> Result<Status, Failure>,
+    ) -> Result<Status, Failure> {
         let plain = self.get().and_then(|&To { peer, flags, id, header, tag, data }| {
             let to = endpoint::To::new(to_peer(peer));
             (u64::from(id | flags & !TAGGED) | header | data == 0).then_some(())?;
@@ -219,7 +221,10 @@ impl In<To> {
 impl In<Filter> {
     /// Calls `call` with what [`parse`](Self::parse) gives.
     #[inline(always)]
-    pub fn with(self, call: impl FnOnce(endpoint::Filter) -> Outcome) -> Outcome {
+    pub fn with(
+        self,
+        call: impl FnOnce(endpoint::Filter) -> Result<Status, Failure>,
+    ) -> Result<Status, Failure> {
         let plain = self.get().map_or(Some(endpoint::Filter::UNTAGGED), |it| {
             let &Filter { peer, flags, tag, ignore, claim } = it;
             (u64::from(flags & !TAGGED) | ignore | claim == 0).then_some(())?;

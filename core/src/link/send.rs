@@ -206,10 +206,10 @@ impl<P: Port> Link<P> {
         &mut self,
         head: Head,
         (data, records): (u64, usize),
-        source: &S,
+        (source, len): (&S, usize),
         cost: usize,
     ) {
-        let (records, len) = (data.as_bytes().get(..records).unwrap_or_default(), source.size());
+        let records = data.as_bytes().get(..records).unwrap_or_default();
         // SAFETY: the caller vouches for it. The compiler cannot tell that storing `data` changes nothing.
         unsafe { core::hint::assert_unchecked(self.fits_by_address(records.len(), len)) };
         self.emit(head, records, source, 0, len);

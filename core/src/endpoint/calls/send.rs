@@ -52,7 +52,7 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
                     let (data, cost) = (label.data().unwrap_or(0), eager::cost(len));
                     let (head, records) = (label.head(KIND_MESSAGE), label.records().len());
                     // SAFETY: the checks in between have left the link as it was.
-                    unsafe { link.send_at_hand(head, (data, records), message, cost) };
+                    unsafe { link.send_at_hand(head, (data, records), (message, len), cost) };
                     Some(())
                 },
             )
