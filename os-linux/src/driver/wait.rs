@@ -4,6 +4,7 @@ use transom_core::endpoint;
 
 use super::Driver;
 use super::waiter::{Next, Wait};
+use crate::Filter;
 use crate::{Completion, Event};
 
 /// How many frames a wait takes one by one, before it looks at its deadline and makes full progress.
@@ -27,6 +28,12 @@ impl Driver {
     #[inline]
     pub fn tick_and_reap(&mut self) -> bool {
         if self.engine.has_ended() { self.keep_house() } else { self.tick() }
+    }
+
+    /// Polls briefly for a frame, unless a stored message is for this receive. Returns whether one has come.
+    #[inline]
+    pub fn await_frame_for(&mut self, filter: Filter) -> bool {
+        !self.engine.has_stored(&filter) && self.engine.await_frame(self.spinner.tight_polls())
     }
 
     #[cold]

@@ -120,18 +120,34 @@ impl Timed<'_> {
     ) -> Result<Message, Error> {
         let (filter, mut timed) = (filter.into(), Timed { driver: self.driver, ..*self });
         timed.driver.tick();
-        if let Some(result) = timed.driver.engine.recv_next(filter, buffer) {
-            return result;
+        let mut has_frame = false;
+        // A message that had to be waited for takes the same short way back, which decides the
+        // latency. A view's way is long enough to suffer from the loop.
+        loop {
+            if let Some(result) = timed.driver.engine.recv_next(filter, buffer) {
+                return result;
+            }
+            let driver = &mut *timed.driver;
+            if has_frame
+                || filter.takes_views()
+                || !out_of_line(move || driver.await_frame_for(filter))
+            {
+                break;
+            }
+            has_frame = true;
         }
-        out_of_line(move || timed.recv_waiting(filter, buffer).map(Message::into_parts))
+        out_of_line(move || timed.recv_waiting(filter, buffer, has_frame).map(Message::into_parts))
             .map(Message::from_parts)
     }
 
-    fn recv_waiting(&mut self, filter: Filter, buffer: &mut [u8]) -> Result<Message, Error> {
-        let Driver { engine, spinner, .. } = self.driver;
-        if !engine.has_stored(&filter)
-            && engine.await_frame(spinner.tight_polls())
-            && let Some(result) = engine.recv_front(filter, buffer)
+    fn recv_waiting(
+        &mut self,
+        filter: Filter,
+        buffer: &mut [u8],
+        has_frame: bool,
+    ) -> Result<Message, Error> {
+        if (has_frame || filter.takes_views() && self.driver.await_frame_for(filter))
+            && let Some(result) = self.driver.engine.recv_front(filter, buffer)
         {
             return result;
         }
