@@ -277,7 +277,7 @@ impl<'s, P: Port + CopyEngine> Endpoint<'s, P> {
     /// Approve a port with `may_idle` only if each ring of its doorbell is followed by this call, or
     /// by one that names its peer, such as [`link`](Self::link).
     pub fn sweep(&mut self, few: usize, may_idle: impl Fn(&P) -> bool) -> bool {
-        self.peers.sweep(few, may_idle)
+        self.peers.sweep(&mut self.shared, few, may_idle)
     }
 }
 

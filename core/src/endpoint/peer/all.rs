@@ -378,10 +378,15 @@ impl<'s, P: Port + CopyEngine> Peers<'s, P> {
 
     /// Looks at every peer. Beyond the `few`, it lets those idle that have not been used since the
     /// last call. Returns whether an idle one has become active.
-    pub fn sweep(&mut self, few: usize, may_idle: impl Fn(&P) -> bool) -> bool {
+    pub fn sweep(
+        &mut self,
+        shared: &mut Shared<P>,
+        few: usize,
+        may_idle: impl Fn(&P) -> bool,
+    ) -> bool {
         let (few, mut woken) = (self.polls.len() <= few, false);
         for index in self.table.indices().filter(|_| Self::SCALES) {
-            let Some(Peer { link: Some(link), end: None, attention, frames, .. }) =
+            let Some(Peer { link: Some(link), end: None, attention, frames, parts, .. }) =
                 self.table.get_mut(index)
             else {
                 continue;
@@ -399,6 +404,8 @@ impl<'s, P: Port + CopyEngine> Peers<'s, P> {
                 self.wake(index);
             } else if !was_idle {
                 trace!("peer {} is idle", index);
+                // Its slots may have gone back without its credit, and no visit will follow.
+                parts.report(link, &mut shared.tables);
                 (*attention, self.idle_are_armed) = (*attention | Attention::IDLE, false);
                 // SAFETY: as in `end_visit`.
                 unsafe { self.polls.watch(index, link.next_stamp()) };
