@@ -43,7 +43,8 @@ fn preallocated_tables_never_ask_for_memory() {
     }
 }
 
-/// glibc keeps some of the blocks that were freed, for the program's next use.
+/// glibc keeps some freed blocks for the program: about 2 MiB at first, and more once it has seen
+/// large ones freed.
 #[test]
 fn the_memory_of_a_large_store_goes_back_once_idle() {
     let name = name();
@@ -51,12 +52,12 @@ fn the_memory_of_a_large_store_goes_back_once_idle() {
     let (mut client, peer) = connected(&name);
     let pid = server.child.id();
     let before = Usage::of(pid).private;
-    for _ in 0..2 {
+    for kept in [3 * MIB, 8 * MIB] {
         client.send(peer, &[]).unwrap();
         assert_eq!(server.line(), "stored");
         assert!(Usage::of(pid).private > before + 32 * MIB);
         client.send(peer, &[]).unwrap();
         assert_eq!(server.line(), "received");
-        eventually(|| Usage::of(pid).private < before + 8 * MIB);
+        eventually(|| Usage::of(pid).private < before + kept);
     }
 }
