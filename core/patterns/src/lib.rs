@@ -1,0 +1,8 @@
+//! Protocols that lie on top of Transom's messages, as state machines without I/O, clock or heap.
+
+#![no_std]
+// A firmware image must hold no panic, and a peer must not be able to cause one.
+#![cfg_attr(
+    not(test),
+    deny(clippy::indexing_slicing, clippy::panic, clippy::unwrap_used, clippy::expect_used)
+)]
