@@ -46,6 +46,7 @@ macro_rules! log {
 }
 
 mod builder;
+pub mod channel;
 pub mod copy;
 mod cpu;
 mod doorbell;

@@ -1,0 +1,174 @@
+//! The firmware's state for one client, and the ring buffer of what it has not read.
+//!
+//! ```text
+//!         LISTEN             OPEN            accept            close           CLOSE
+//!   Free -------> Listening ------> Arrived -------> Accepted ------> Closing ------> Free
+//! ```
+
+use super::error::End;
+use super::packet::HEADER;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Phase {
+    Free,
+    Listening,
+    Arrived,
+    Accepted,
+    Closing,
+}
+
+/// Storage for one client of a [`Channel`](super::Channel).
+#[derive(Debug)]
+pub struct Conversation {
+    pub(super) phase: Phase,
+    /// Set once no more will come. What is in the ring can still be read.
+    pub(super) end: Option<End>,
+    /// Whether the client has left, though its last messages may still be on their way.
+    pub(super) is_gone: bool,
+    /// Counts its uses, so that neither a stale `Client` nor a stale `OPEN` reaches a later one.
+    pub(super) ticket: u32,
+    /// The bytes of packets that this side may still send.
+    pub(super) credit: u32,
+    /// The bytes of packets that have been read, and that the host has not been granted again.
+    pub(super) freed: usize,
+    /// Where the ring's unread bytes start, and how many they are.
+    head: usize,
+    filled: usize,
+    /// What is left of the packet that is being read, and whether that ends a message.
+    left: u16,
+    is_last: bool,
+}
+
+/// What one read has given.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[non_exhaustive]
+pub struct Piece {
+    /// How many bytes.
+    pub len: usize,
+    /// Whether they end a message.
+    pub is_last: bool,
+}
+
+impl Conversation {
+    /// Storage that has not been used.
+    pub const UNUSED: Self = Self {
+        phase: Phase::Free,
+        end: None,
+        is_gone: false,
+        ticket: 0,
+        credit: 0,
+        freed: 0,
+        head: 0,
+        filled: 0,
+        left: 0,
+        is_last: false,
+    };
+
+    /// Whether the host may send on it.
+    pub(super) fn is_open(&self) -> bool {
+        matches!(self.phase, Phase::Arrived | Phase::Accepted) && self.end.is_none()
+    }
+
+    pub(super) fn abort(&mut self) {
+        (self.end, self.filled) = (Some(End::Aborted), 0);
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.filled == 0
+    }
+
+    /// Whether the host has the credit for a packet with `len` bytes of payload.
+    pub(super) fn admits(&self, ring: &[u8], len: usize) -> bool {
+        self.filled + self.freed + HEADER + len <= ring.len()
+    }
+
+    /// Writes a packet that it [admits](Self::admits) behind the unread ones. `copy` gives the payload
+    /// from an offset on. The packet counts only once it is [kept](Self::keep).
+    pub(super) fn stage(
+        &self,
+        ring: &mut [u8],
+        Piece { len, is_last }: Piece,
+        copy: impl Fn(usize, &mut [u8]),
+    ) {
+        let header = ((len as u32) << 1 | u32::from(is_last)).to_le_bytes();
+        let mut at = self.head + self.filled;
+        for byte in header {
+            run(ring, &mut at, 1).fill(byte);
+        }
+        let mut done = 0;
+        while done < len {
+            let part = run(ring, &mut at, len - done);
+            copy(done, part);
+            done += part.len();
+        }
+    }
+
+    pub(super) fn keep(&mut self, len: usize) {
+        self.filled += HEADER + len;
+    }
+
+    /// Moves the oldest packet's payload to `buffer`, or as much of it as fits. The ring is not empty.
+    pub(super) fn pop(&mut self, ring: &mut [u8], buffer: &mut [u8]) -> Piece {
+        if self.left == 0 {
+            let mut header = [0; HEADER];
+            self.copy_out(ring, &mut header);
+            let header = u32::from_le_bytes(header);
+            (self.left, self.is_last) = ((header >> 1) as u16, header & 1 != 0);
+        }
+        let len = buffer.len().min(self.left.into());
+        self.copy_out(ring, buffer.get_mut(..len).unwrap_or_default());
+        self.left -= len as u16;
+        Piece { len, is_last: self.is_last && self.left == 0 }
+    }
+
+    fn copy_out(&mut self, ring: &mut [u8], mut to: &mut [u8]) {
+        (self.filled, self.freed) = (self.filled - to.len(), self.freed + to.len());
+        while let part @ [_, ..] = run(ring, &mut self.head, to.len())
+            && let Some((first, rest)) = to.split_at_mut_checked(part.len())
+        {
+            first.copy_from_slice(part);
+            to = rest;
+        }
+    }
+}
+
+/// Up to `most` adjacent bytes of a ring at `at`, which is less than two laps in, and moves past them.
+#[inline(never)]
+fn run<'a>(ring: &'a mut [u8], at: &mut usize, most: usize) -> &'a mut [u8] {
+    let start = at.checked_sub(ring.len()).unwrap_or(*at);
+    *at = ring.len().min(start + most);
+    ring.get_mut(start..*at).unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::vec::Vec;
+
+    use super::*;
+
+    #[test]
+    fn packets_come_out_as_they_went_in_wherever_the_ring_wraps() {
+        let (mut it, mut ring) = (Conversation::UNUSED, [0; 23]);
+        for round in 0..400u32 {
+            let packets = [round % 9, round % 7].map(|len| (0..len).map(|at| (at + round) as u8));
+            let packets = packets.map(Vec::from_iter);
+            for (number, packet) in packets.iter().enumerate() {
+                assert!(it.admits(&ring, packet.len()));
+                let piece = Piece { len: packet.len(), is_last: number == 1 };
+                it.stage(&mut ring, piece, |at, to| to.copy_from_slice(&packet[at..][..to.len()]));
+                it.keep(packet.len());
+            }
+            let (mut message, mut buffer, mut is_last) = (Vec::new(), [0; 3], false);
+            while !is_last {
+                let piece = it.pop(&mut ring, &mut buffer);
+                message.extend(&buffer[..piece.len]);
+                is_last = piece.is_last;
+            }
+            assert_eq!(message, packets.concat());
+            assert_eq!((it.filled, it.freed), (0, message.len() + 2 * HEADER));
+            assert!(!it.admits(&ring, ring.len() - HEADER), "nothing has been granted again");
+            it.freed = 0;
+        }
+    }
+}

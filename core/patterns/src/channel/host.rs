@@ -1,0 +1,287 @@
+//! The other side of the channels on one link, for one session. It trusts nothing that firmware sends.
+
+use alloc::collections::BTreeMap;
+use alloc::vec::Vec;
+use core::ops::Bound;
+
+use super::error::End;
+use super::packet::{self, Client, HEADER, Header, MAX_CHANNELS, MAX_PACKET, MIN_BUFFER};
+
+/// How far firmware can get ahead of a client that does not receive.
+const WINDOW: u32 = 256 << 10;
+
+/// A channel's number, and a conversation's place in it.
+type Place = (u8, u8);
+
+/// What a packet from firmware has brought about.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Event {
+    /// Firmware has answered the greeting, and its offers follow.
+    Welcomed,
+    /// It has sent something else first, and so may not have channels at all.
+    Unanswered,
+    /// A channel takes clients from now on. This ends any former offer with that number.
+    Offered {
+        /// Its number.
+        channel: usize,
+        /// Its name, which has not been [checked](super::is_name), but has been cut to 64 bytes.
+        name: Vec<u8>,
+        /// The most clients that it has at a time.
+        clients: usize,
+    },
+    /// The channel with this number takes no new clients.
+    Withdrawn(usize),
+    /// A whole message has come for a client.
+    Message(Client, Vec<u8>),
+    /// A conversation is over, and the host has forgotten it.
+    Ended(Client, End),
+}
+
+#[derive(Debug)]
+struct Conversation {
+    client: Client,
+    /// The size of the firmware's buffer, and the bytes of packets that it still has room for.
+    window: u32,
+    credit: u32,
+    /// The bytes of packets that have come, and that firmware has not been granted again.
+    taken: u32,
+    is_paused: bool,
+    incoming: Option<Vec<u8>>,
+    /// The message that is being sent, and how much of it has gone.
+    outgoing: Option<(Vec<u8>, usize)>,
+    /// What firmware has yet to be told. A close says whether it is an abort.
+    owes_open: bool,
+    owes_gone: bool,
+    owes_close: Option<bool>,
+}
+
+impl Conversation {
+    /// Sends one packet if there is one to send, and returns its kind. Fails if the wire is full.
+    fn transmit(
+        &mut self,
+        limit: usize,
+        send: &mut impl FnMut(Header, &[u8]) -> bool,
+    ) -> Result<Option<u8>, ()> {
+        let mut send = |kind, detail, payload: &[u8]| {
+            send(self.client.header(kind, detail), payload).then_some(Some(kind)).ok_or(())
+        };
+        if self.owes_open {
+            let terms = packet::terms(WINDOW, self.client.ticket);
+            return send(packet::OPEN, 0, &terms).inspect(|_| self.owes_open = false);
+        } else if self.taken >= WINDOW / 4 && !self.is_paused {
+            return send(packet::CREDIT, 0, &self.taken.to_le_bytes()).inspect(|_| self.taken = 0);
+        }
+        if let Some((message, sent)) = &mut self.outgoing {
+            let rest = message.get(*sent..).unwrap_or_default();
+            let (wanted, credit) = ((HEADER + rest.len()).min(limit), self.credit as usize);
+            // Half the window comes back at the latest once all has been read. Waiting for it keeps
+            // packets from getting ever shorter.
+            if credit >= wanted.min(self.window as usize / 2) {
+                let part = rest.get(..wanted.min(credit) - HEADER).unwrap_or_default();
+                let is_last = part.len() == rest.len();
+                let kind = send(if is_last { packet::LAST } else { packet::MORE }, 0, part)?;
+                self.credit -= (HEADER + part.len()) as u32;
+                *sent += part.len();
+                self.outgoing.take_if(|_| is_last);
+                return Ok(kind);
+            }
+        } else if let Some(abort) = self.owes_close {
+            return send(packet::CLOSE, abort.into(), &[]);
+        }
+        if self.owes_gone {
+            return send(packet::GONE, 0, &[]).inspect(|_| self.owes_gone = false);
+        }
+        Ok(None)
+    }
+
+    /// Adds a packet to the message that is coming.
+    fn gather(&mut self, payload: &[u8], longest: usize) -> Result<(), End> {
+        self.taken += (HEADER + payload.len()) as u32;
+        let message = self.incoming.get_or_insert_default();
+        if self.taken > WINDOW {
+            return Err(End::Overrun);
+        } else if payload.len() > longest - message.len() {
+            return Err(End::TooLong);
+        }
+        message.try_reserve(payload.len()).or(Err(End::TooLong))?;
+        message.extend_from_slice(payload);
+        Ok(())
+    }
+}
+
+/// Opens conversations on the channels that firmware offers, and cuts their messages into packets.
+///
+/// It lasts for one session of the link. Give each packet that comes to [`receive`](Self::receive), and
+/// call [`transmit`](Self::transmit) after any other call.
+#[derive(Debug)]
+pub struct Host {
+    longest: usize,
+    owes_hello: bool,
+    is_welcomed: bool,
+    /// How many clients each channel takes, or 0 if it is not offered.
+    offers: [u8; MAX_CHANNELS],
+    /// The places that are free, each with its window and its ticket.
+    listening: BTreeMap<Place, (u32, u32)>,
+    open: BTreeMap<Place, Conversation>,
+    /// Who has sent last.
+    turn: Place,
+}
+
+impl Host {
+    /// A host that takes messages of up to `longest` bytes from firmware.
+    pub fn new(longest: usize) -> Self {
+        Self {
+            longest,
+            owes_hello: true,
+            is_welcomed: false,
+            offers: [0; MAX_CHANNELS],
+            listening: BTreeMap::new(),
+            open: BTreeMap::new(),
+            turn: (0, 0),
+        }
+    }
+
+    /// Begins a conversation, if the channel has a free place now.
+    pub fn open(&mut self, channel: usize) -> Option<Client> {
+        let channel = u8::try_from(channel).ok()?;
+        let (&place, _) = self.listening.range((channel, 0)..=(channel, u8::MAX)).next()?;
+        let (window, ticket) = self.listening.remove(&place)?;
+        let client = Client { channel, index: place.1, ticket };
+        let conversation = Conversation {
+            client,
+            window,
+            credit: window,
+            taken: 0,
+            is_paused: false,
+            incoming: None,
+            outgoing: None,
+            owes_open: true,
+            owes_gone: false,
+            owes_close: None,
+        };
+        self.open.insert(place, conversation);
+        Some(client)
+    }
+
+    /// Whether [`send`](Self::send) would take a message: the last one has gone to the link.
+    pub fn is_ready(&mut self, client: Client) -> bool {
+        self.get(client).is_some_and(|it| it.outgoing.is_none())
+    }
+
+    /// Takes a client's next message, or gives it back if the conversation is not ready.
+    pub fn send(&mut self, client: Client, message: Vec<u8>) -> Result<(), Vec<u8>> {
+        let Some(it) = self.get(client).filter(|it| it.outgoing.is_none()) else {
+            return Err(message);
+        };
+        it.outgoing = Some((message, 0));
+        Ok(())
+    }
+
+    /// Stops granting firmware credit for a client that is behind, or goes on. What is on its way,
+    /// at most 256 KiB, still comes.
+    pub fn pause(&mut self, client: Client, is_paused: bool) {
+        self.get(client).into_iter().for_each(|it| it.is_paused = is_paused);
+    }
+
+    /// Tells firmware that a client has left, ahead of the messages that it has left behind.
+    pub fn leave(&mut self, client: Client) {
+        self.get(client).into_iter().for_each(|it| it.owes_gone = true);
+    }
+
+    /// Ends a conversation after the message that is being sent. No event follows for this client.
+    pub fn close(&mut self, client: Client, abort: bool) {
+        if let Some(it) = self.get(client) {
+            (it.owes_close, it.owes_gone, it.incoming) = (Some(abort), true, None);
+        }
+    }
+
+    /// Gives `send` packets of up to `limit` bytes, one for each conversation in turn, until there is no
+    /// more or it says that the link is full. Returns whether any went. `limit` is at least 12.
+    pub fn transmit(&mut self, limit: usize, mut send: impl FnMut([u8; 4], &[u8]) -> bool) -> bool {
+        if self.owes_hello {
+            self.owes_hello = !send(packet::greeting(packet::HELLO), &[]);
+            return !self.owes_hello;
+        }
+        let (limit, mut last, mut idle, mut moved) =
+            (limit.clamp(12, MAX_PACKET), self.turn, 0, false);
+        while idle < self.open.len() {
+            let later = self.open.range((Bound::Excluded(last), Bound::Unbounded)).next();
+            last = later.or(self.open.first_key_value()).map_or(last, |(&place, _)| place);
+            match self.open.get_mut(&last).map(|it| it.transmit(limit, &mut send)) {
+                None | Some(Err(())) => break,
+                Some(Ok(None)) => idle += 1,
+                Some(Ok(Some(kind))) => {
+                    (self.turn, idle, moved) = (last, 0, true);
+                    if kind == packet::CLOSE {
+                        self.open.remove(&last);
+                    }
+                }
+            }
+        }
+        moved
+    }
+
+    /// Takes a packet from firmware. One that is unknown, or for no open conversation, is dropped.
+    pub fn receive(&mut self, packet: &[u8]) -> Option<Event> {
+        let split = packet.split_first_chunk::<HEADER>().filter(|_| packet.len() <= MAX_PACKET);
+        let (&header, payload) = split.unwrap_or((&[0; HEADER], &[]));
+        if !self.is_welcomed {
+            self.is_welcomed = matches!(header, [packet::WELCOME, b'c', b'h', _]);
+            return Some(if self.is_welcomed { Event::Welcomed } else { Event::Unanswered });
+        }
+        let [kind, channel, index, detail] = header;
+        let (offer, mut words) = (self.offers.get_mut(usize::from(channel))?, [0; 8]);
+        words.iter_mut().zip(payload).for_each(|(to, from)| *to = *from);
+        let (place, (amount, ticket)) = ((channel, index), packet::words(words));
+        match kind {
+            packet::OFFER | packet::WITHDRAW => {
+                *offer = if kind == packet::OFFER { detail } else { 0 };
+                self.listening.retain(|place, _| place.0 != channel);
+                let (channel, name) = (channel.into(), payload.iter().take(64).copied().collect());
+                Some(match *offer {
+                    0 => Event::Withdrawn(channel),
+                    clients => Event::Offered { channel, name, clients: clients.into() },
+                })
+            }
+            packet::LISTEN => {
+                if index < *offer
+                    && amount as usize >= MIN_BUFFER
+                    && !self.open.contains_key(&place)
+                {
+                    self.listening.insert(place, (amount, ticket));
+                }
+                None
+            }
+            packet::CREDIT => {
+                let it = self.open.get_mut(&place)?;
+                it.credit = it.credit.saturating_add(amount).min(it.window);
+                None
+            }
+            packet::MORE | packet::LAST => self.on_data(place, payload, kind == packet::LAST),
+            packet::CLOSE => {
+                let it = self.open.remove(&place).filter(|it| it.owes_close.is_none())?;
+                let is_clean = detail == 0 && it.incoming.is_none();
+                Some(Event::Ended(it.client, if is_clean { End::Closed } else { End::Aborted }))
+            }
+            _ => None,
+        }
+    }
+
+    fn on_data(&mut self, place: Place, payload: &[u8], is_last: bool) -> Option<Event> {
+        let it = self.open.get_mut(&place).filter(|it| it.owes_close.is_none())?;
+        match it.gather(payload, self.longest) {
+            Ok(()) => Some(Event::Message(it.client, it.incoming.take_if(|_| is_last)?)),
+            Err(end) => {
+                (it.owes_close, it.incoming, it.outgoing) = (Some(true), None, None);
+                Some(Event::Ended(it.client, end))
+            }
+        }
+    }
+
+    /// A conversation that neither side has ended.
+    fn get(&mut self, client: Client) -> Option<&mut Conversation> {
+        let found = self.open.get_mut(&(client.channel, client.index));
+        found.filter(|it| it.client == client && it.owes_close.is_none())
+    }
+}

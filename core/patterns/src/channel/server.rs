@@ -1,0 +1,341 @@
+//! The firmware's side of the channels on one link.
+
+use super::conversation::{Conversation, Phase, Piece};
+use super::error::{End, Error};
+use super::packet::{self, Client, HEADER, Header, MAX_CHANNELS, MAX_CLIENTS, MAX_PACKET};
+
+/// The link under a [`Server`]: it carries packets whole and in order, and never waits.
+pub trait Wire {
+    /// The longest packet that it sends, which is at least 36 bytes.
+    fn limit(&self) -> usize;
+
+    /// Sends one packet made of both parts, if there is room now.
+    fn send(&mut self, header: [u8; 4], payload: &[u8]) -> bool;
+
+    /// The length of the next packet, if one has come.
+    fn peek(&mut self) -> Option<usize>;
+
+    /// Copies bytes out of that packet.
+    fn read(&self, offset: usize, to: &mut [u8]);
+
+    /// Moves past that packet. Returns `false` if its session has ended, and what was read is void.
+    fn consume(&mut self) -> bool;
+}
+
+/// Storage for one channel.
+#[derive(Debug)]
+pub struct Channel<'s> {
+    conversations: &'s mut [Conversation],
+    buffer: &'s mut [u8],
+    /// Each conversation's part of the buffer.
+    window: usize,
+    /// Empty unless it is offered.
+    name: &'s [u8],
+    /// Whether the host has an offer for this channel, and whether that has been withdrawn since.
+    is_told: bool,
+    is_outdated: bool,
+}
+
+impl<'s> Channel<'s> {
+    /// A channel for as many clients at a time as there are `conversations`.
+    ///
+    /// Each gets an equal part of `buffer`, for what has come and has not been read. That is how far a
+    /// client can get ahead, and does not limit a message's length. A stream of long messages is
+    /// fastest if a part is as large as the link's pool.
+    pub const fn new(conversations: &'s mut [Conversation], buffer: &'s mut [u8]) -> Self {
+        let window = if conversations.is_empty() { 0 } else { buffer.len() / conversations.len() };
+        Self { conversations, buffer, window, name: &[], is_told: false, is_outdated: false }
+    }
+
+    /// A conversation and its ring buffer.
+    fn get(&mut self, index: usize) -> Option<(&mut Conversation, &mut [u8])> {
+        let conversation = self.conversations.get_mut(index)?;
+        Some((conversation, self.buffer.get_mut(index * self.window..)?.get_mut(..self.window)?))
+    }
+
+    /// Takes back the free places, and with `end` ends the conversations too. The `CLOSE` for a free
+    /// place is for a host whose `OPEN` is on its way.
+    fn recall(&mut self, end: Option<End>) {
+        for conversation in &mut *self.conversations {
+            conversation.end = conversation.end.or(end);
+            if conversation.phase == Phase::Listening {
+                (conversation.phase, conversation.end) = (Phase::Closing, Some(End::Aborted));
+            }
+        }
+    }
+
+    /// Sends all that the host has not been told. Stops when the wire is full.
+    fn tell(
+        &mut self,
+        number: u8,
+        mut send: impl FnMut(Header, &[u8]) -> Option<()>,
+    ) -> Option<()> {
+        if self.is_outdated {
+            send([packet::WITHDRAW, number, 0, 0], &[])?;
+            (self.is_told, self.is_outdated) = (false, false);
+        }
+        if !self.is_told && !self.name.is_empty() {
+            send([packet::OFFER, number, 0, self.conversations.len() as u8], self.name)?;
+            self.is_told = true;
+        }
+        for (index, it) in self.conversations.iter_mut().enumerate() {
+            let header = |kind, detail| [kind, number, index as u8, detail];
+            if it.phase == Phase::Closing {
+                let is_abort = !matches!(it.end, None | Some(End::Closed));
+                send(header(packet::CLOSE, is_abort.into()), &[])?;
+                it.phase = Phase::Free;
+            }
+            if it.phase == Phase::Free && self.is_told {
+                let ticket = it.ticket.wrapping_add(1);
+                send(header(packet::LISTEN, 0), &packet::terms(self.window as u32, ticket))?;
+                *it = Conversation::UNUSED;
+                (it.phase, it.ticket) = (Phase::Listening, ticket);
+            }
+            if it.is_open() && it.freed >= self.window / 4 {
+                send(header(packet::CREDIT, 0), &(it.freed as u32).to_le_bytes())?;
+                it.freed = 0;
+            }
+        }
+        Some(())
+    }
+}
+
+/// Offers channels, and talks to their clients. No call waits, and each does a bounded amount of work.
+///
+/// A channel's number is its place in the table. Every call that takes the wire also serves the other
+/// conversations a little. Whoever owns the server may sleep after a call has said
+/// [`WouldBlock`](Error::WouldBlock), unless something [has moved](Self::take_moved).
+#[derive(Debug)]
+pub struct Server<'s> {
+    channels: &'s mut [Channel<'s>],
+    host: Greeting,
+    /// Whether the host may have something to be told.
+    has_news: bool,
+    has_moved: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Greeting {
+    Awaited,
+    Heard,
+    Answered,
+}
+
+impl<'s> Server<'s> {
+    /// A server that offers nothing yet.
+    pub const fn new(channels: &'s mut [Channel<'s>]) -> Self {
+        Self { channels, host: Greeting::Awaited, has_news: false, has_moved: false }
+    }
+
+    /// Offers a channel under a name, to this host and to every later one.
+    pub fn offer(&mut self, channel: usize, name: &'s str) -> Result<(), Error> {
+        let name = name.as_bytes();
+        if !packet::is_name(name) {
+            return Err(Error::BadName);
+        }
+        let is_taken = self.channels.iter().any(|other| other.name.iter().eq(name));
+        let found = self.channel(channel)?;
+        if is_taken || !found.name.is_empty() {
+            return Err(Error::Offered);
+        } else if found.conversations.len() > MAX_CLIENTS || found.window < packet::MIN_BUFFER {
+            return Err(Error::BadStorage);
+        }
+        (found.name, self.has_news) = (name, true);
+        Ok(())
+    }
+
+    /// Takes a channel's name away, so that no new client comes. Its conversations go on.
+    pub fn withdraw(&mut self, channel: usize) -> Result<(), Error> {
+        let found = self.channel(channel)?;
+        found.recall(None);
+        (found.name, found.is_outdated) = (&[], found.is_told);
+        self.has_news = true;
+        Ok(())
+    }
+
+    /// Ends every conversation, because the link's session has ended. The offers stand.
+    pub fn reset(&mut self) {
+        for channel in &mut *self.channels {
+            channel.recall(Some(End::Reset));
+            (channel.is_told, channel.is_outdated) = (false, false);
+        }
+        (self.host, self.has_moved) = (Greeting::Awaited, true);
+    }
+
+    /// The next new client of a channel. It keeps its place until it is [closed](Self::close).
+    pub fn accept(&mut self, wire: &mut impl Wire, channel: usize) -> Result<Client, Error> {
+        self.poll(wire);
+        let all = self.channel(channel)?.conversations.iter_mut().enumerate();
+        let (index, found) =
+            { all }.find(|(_, it)| it.phase == Phase::Arrived).ok_or(Error::WouldBlock)?;
+        found.phase = Phase::Accepted;
+        Ok(Client { channel: channel as u8, index: index as u8, ticket: found.ticket })
+    }
+
+    /// Reads the next bytes of a client's messages, and never goes beyond the end of one. Once all that
+    /// came has been read, it tells how the conversation ended.
+    pub fn read(
+        &mut self,
+        wire: &mut impl Wire,
+        client: Client,
+        buffer: &mut [u8],
+    ) -> Result<Piece, Error> {
+        let (it, ring) = self.accepted(client)?;
+        let piece = if !it.is_empty() {
+            it.pop(ring, buffer)
+        } else if let Some(end) = it.end {
+            return Err(Error::Ended(end));
+        } else if let Some((header, len)) = peek(wire)
+            && let [kind @ (packet::MORE | packet::LAST), channel, index, _] = header
+            && (channel, index) == (client.channel, client.index)
+            && let Some(buffer) = buffer.get_mut(..len).filter(|_| it.admits(ring, len))
+        {
+            // A reader that keeps up saves the copy through the ring.
+            wire.read(HEADER, buffer);
+            wire.consume().then_some(()).ok_or(Error::WouldBlock)?;
+            it.freed += HEADER + len;
+            self.has_moved = true;
+            Piece { len, is_last: kind == packet::LAST }
+        } else {
+            self.poll(wire);
+            return Err(Error::WouldBlock);
+        };
+        self.has_news = true;
+        self.tell(wire);
+        Ok(piece)
+    }
+
+    /// Sends the first of these bytes to a client, and returns how many. If that is all of them and
+    /// `is_last` is set, they end the message.
+    pub fn write(
+        &mut self,
+        wire: &mut impl Wire,
+        client: Client,
+        bytes: &[u8],
+        is_last: bool,
+    ) -> Result<usize, Error> {
+        self.poll(wire);
+        let (it, _) = self.accepted(client)?;
+        if let Some(end) = it.end.or(it.is_gone.then_some(End::Closed)) {
+            return Err(Error::Ended(end));
+        }
+        let part = bytes.get(..wire.limit().min(MAX_PACKET) - HEADER).unwrap_or(bytes);
+        let kind = if is_last && part.len() == bytes.len() { packet::LAST } else { packet::MORE };
+        let credit = it.credit.checked_sub((HEADER + part.len()) as u32);
+        it.credit =
+            credit.filter(|_| wire.send(client.header(kind, 0), part)).ok_or(Error::WouldBlock)?;
+        Ok(part.len())
+    }
+
+    /// Gives a conversation up: later calls fail, and once it is closed the client sees a failure.
+    pub fn abort(&mut self, client: Client) -> Result<(), Error> {
+        self.accepted(client).map(|(it, _)| it.abort())
+    }
+
+    /// Ends a conversation, and frees its place. The client gets all whole messages that were written.
+    /// In the middle of a message, it then sees a failure and not a close.
+    pub fn close(&mut self, client: Client) -> Result<(), Error> {
+        self.accepted(client)?.0.phase = Phase::Closing;
+        self.has_news = true;
+        Ok(())
+    }
+
+    /// Takes one packet, and sends what the host has not been told: offers, closes and credit.
+    pub fn poll(&mut self, wire: &mut impl Wire) {
+        if let Some((header, len)) = peek(wire) {
+            self.has_moved = true;
+            self.take(wire, header, len);
+        }
+        self.tell(wire);
+    }
+
+    /// Whether a packet has come or a session has ended since this was last asked. A call that would
+    /// have had to wait is then worth repeating.
+    pub fn take_moved(&mut self) -> bool {
+        core::mem::take(&mut self.has_moved)
+    }
+
+    /// Whether the host has something to be told, for which a [`poll`](Self::poll) needs room.
+    pub fn has_news(&self) -> bool {
+        self.has_news && self.host != Greeting::Awaited
+    }
+
+    fn channel(&mut self, number: usize) -> Result<&mut Channel<'s>, Error> {
+        self.channels.get_mut(number).filter(|_| number < MAX_CHANNELS).ok_or(Error::UnknownChannel)
+    }
+
+    #[inline(never)]
+    fn find(&mut self, channel: u8, index: u8) -> Option<(&mut Conversation, &mut [u8])> {
+        self.channels.get_mut(usize::from(channel))?.get(index.into())
+    }
+
+    fn accepted(&mut self, client: Client) -> Result<(&mut Conversation, &mut [u8]), Error> {
+        let found = self.find(client.channel, client.index);
+        let found =
+            found.filter(|(it, _)| it.phase == Phase::Accepted && it.ticket == client.ticket);
+        found.ok_or(Error::UnknownClient)
+    }
+
+    /// Consumes a packet. One that is unknown, or for a conversation that has ended, is dropped.
+    fn take(&mut self, wire: &mut impl Wire, header: Header, len: usize) -> Option<()> {
+        let [kind, channel, index, detail] = header;
+        let (mut words, is_data) = ([0; 8], matches!(kind, packet::MORE | packet::LAST));
+        let mut found = self.find(channel, index);
+        match &mut found {
+            Some((it, ring)) if is_data && it.is_open() && it.admits(ring, len) => {
+                let piece = Piece { len, is_last: kind == packet::LAST };
+                it.stage(ring, piece, |offset, to| wire.read(HEADER + offset, to));
+            }
+            _ => wire.read(HEADER, words.get_mut(..len.min(8)).unwrap_or_default()),
+        }
+        wire.consume().then_some(())?;
+        let Some((it, ring)) = found else {
+            // A later host's version is answered with this one's, which it must speak too.
+            if let [packet::HELLO, b'c', b'h', _] = header {
+                self.reset();
+                (self.host, self.has_news) = (Greeting::Heard, true);
+            }
+            return None;
+        };
+        let (amount, ticket) = packet::words(words);
+        match kind {
+            packet::OPEN if it.phase == Phase::Listening && it.ticket == ticket => {
+                (it.phase, it.credit) = (Phase::Arrived, amount);
+            }
+            _ if !it.is_open() => {}
+            _ if is_data && it.admits(ring, len) => it.keep(len),
+            _ if is_data => it.end = Some(End::Overrun),
+            packet::CREDIT => it.credit = it.credit.saturating_add(amount),
+            packet::GONE => it.is_gone = true,
+            packet::CLOSE => it.end = Some(if detail == 0 { End::Closed } else { End::Aborted }),
+            _ => {}
+        }
+        Some(())
+    }
+
+    #[inline(never)]
+    fn tell(&mut self, wire: &mut impl Wire) -> Option<()> {
+        self.has_news().then_some(())?;
+        let mut send = |header, payload: &[u8]| wire.send(header, payload).then_some(());
+        if self.host == Greeting::Heard {
+            send(packet::greeting(packet::WELCOME), &[])?;
+            self.host = Greeting::Answered;
+        }
+        for (number, channel) in self.channels.iter_mut().enumerate() {
+            channel.tell(number as u8, &mut send)?;
+        }
+        self.has_news = false;
+        Some(())
+    }
+}
+
+/// The next packet's header, and the length of its payload. One of an impossible size has no kind.
+#[inline(never)]
+fn peek(wire: &mut impl Wire) -> Option<(Header, usize)> {
+    let (len, mut header) = (wire.peek()?, [0; HEADER]);
+    if !(HEADER..=MAX_PACKET).contains(&len) {
+        return Some((header, 0));
+    }
+    wire.read(0, &mut header);
+    Some((header, len - HEADER))
+}
