@@ -53,6 +53,8 @@ pub use peer::{Credentials, PeerCopy, PeerPath};
 #[doc(hidden)]
 pub use sys::cancel::NoCancel;
 pub use sys::memory::{Bytes, Packer};
+#[doc(hidden)]
+pub use sys::waker::Waker;
 pub use transom_core::endpoint::{
     Accesses, Active, At, Atomic, Claim, End, Error, Filter, Key, Loan, Message, OpId, Options,
     PeerId, Rights, To, UnknownId, View, Written,

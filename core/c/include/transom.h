@@ -471,6 +471,11 @@ typedef struct transom_setting {
 #define TRANSOM_BUFFER_SIZE 13    /* 16 KiB */
 #define TRANSOM_BUFFER_COUNT 14   /* 64 */
 #define TRANSOM_FAIL_FAST 15      /* 0. With 1, connecting fails at once if nobody listens. */
+#define TRANSOM_RESERVE_PER_PEER 16 /* All of the reserve, or 256 KiB for a stream. */
+#define TRANSOM_PREALLOCATE 17      /* 0. With 1, the tables get all their memory at once. */
+#define TRANSOM_CONNECT_TIMEOUT 18  /* 10 s: how long transom_start_connect calls on a carrier. */
+#define TRANSOM_REOPEN_WINDOWS 19   /* 0. With 1, a window that its peer closed can be called. */
+#define TRANSOM_LINE 20             /* 128: the cache line to which the region is laid out. */
 
 /* Handlers have ids below this. */
 #define TRANSOM_MAX_HANDLERS 256
@@ -525,6 +530,39 @@ typedef struct transom_peer_details {
 transom_status transom_peer_info(transom_endpoint *endpoint, transom_peer_id peer,
                                  transom_peer_details *info);
 
+/* Fills `peers` with up to `capacity` of the peers whose sessions go on. `count` gets how many there
+ * are, which may be more. */
+transom_status transom_peers(transom_endpoint *endpoint, transom_peer_id *peers, size_t capacity,
+                             size_t *count);
+
+/* Protocols: how a payload moves. */
+#define TRANSOM_BY_ANY 0
+#define TRANSOM_BY_INLINE 1    /* In a slot. */
+#define TRANSOM_BY_INJECT 2    /* In one pool buffer. */
+#define TRANSOM_BY_SAR 3       /* Segmented, through a pipeline of pool buffers. */
+#define TRANSOM_BY_PEER_COPY 4 /* Straight from the sender's buffer. */
+#define TRANSOM_BY_LOAN 5
+#define TRANSOM_BY_SEGMENT 6
+#define TRANSOM_BY_RMA 7
+
+typedef struct transom_counts {
+  uint64_t sent_messages;
+  uint64_t sent_bytes;
+  uint64_t received_messages; /* Also those that no receive has taken yet. */
+  uint64_t received_bytes;
+  uint64_t reserved[4];
+} transom_counts;
+
+/* What has gone to and come from `peer`, or with 0 all peers, former ones included. */
+transom_status transom_counters(transom_endpoint *endpoint, transom_peer_id peer,
+                                uint32_t protocol, transom_counts *counts);
+
+/* Makes the call that waits on this endpoint, or else the next that would, return as if its timeout
+ * had passed. After transom_arm, the descriptor becomes readable instead, and the next transom_arm
+ * returns 0. Any thread may call it at any time, and so may a signal handler. Wakes that nothing
+ * has taken count as one. Closing the endpoint or a window is not cut short. */
+transom_status transom_wake(transom_endpoint *endpoint);
+
 /* The descriptor to poll for input after transom_arm, or a status. Never read or close it. */
 int32_t transom_fd(transom_endpoint *endpoint);
 
@@ -556,6 +594,56 @@ transom_status transom_segment_from_fd_read_only(int32_t fd, transom_segment *se
 
 /* Frees a segment that no operation or key uses any more. */
 transom_status transom_segment_free(const transom_segment *segment);
+
+/* ---- Byte streams ----
+ * They take every address and setting of an endpoint. One thread may read a stream while another
+ * writes it. An id that is 0, closed or inherited through fork gives TRANSOM_UNKNOWN_ENDPOINT. */
+
+typedef uint64_t transom_stream; /* A stream or a listener, until it is closed. */
+
+/* Clients are answered while any call waits on the listener or on one of its streams. */
+transom_status transom_stream_listen(const char *name, const transom_setting *settings,
+                                     size_t count, transom_stream *listener);
+transom_status transom_stream_accept(transom_stream listener, uint64_t timeout,
+                                     transom_stream *stream);
+
+/* Waits until a listener has this name and has answered. */
+transom_status transom_stream_connect(const char *name, const transom_setting *settings,
+                                      size_t count, uint64_t timeout, transom_stream *stream);
+
+/* Waits for at least one byte. `count` is 0 at the end of the stream. If the peer has died without
+ * ending it, TRANSOM_PEER_GONE follows all that it wrote. */
+transom_status transom_stream_read(transom_stream stream, void *buffer, size_t len,
+                                   uint64_t timeout, size_t *count);
+
+/* Writes all the bytes. `count`, which may be NULL, gets how many have gone, also after a failure. */
+transom_status transom_stream_write(transom_stream stream, const void *bytes, size_t len,
+                                    uint64_t timeout, size_t *count);
+
+/* Over a carrier, waits until the far side has all that was written. */
+transom_status transom_stream_flush(transom_stream stream, uint64_t timeout);
+
+/* Ends TRANSOM_READ, TRANSOM_WRITE or both, and with that another thread's read or write. Ending
+ * writing flushes: for `timeout`, or for TRANSOM_LINGER if both end. */
+transom_status transom_stream_shutdown(transom_stream stream, uint32_t directions,
+                                       uint64_t timeout);
+
+typedef struct transom_credentials {
+  uint32_t uid; /* These three are UINT32_MAX where they are not known. */
+  uint32_t gid;
+  uint32_t pid;
+  uint32_t reserved[5];
+} transom_credentials;
+
+transom_status transom_stream_credentials(transom_stream stream, transom_credentials *who);
+
+/* As transom_fd and transom_arm, for a loop whose calls have a timeout of 0. A listener and its
+ * streams share one descriptor: try each of them, and then arm any one. */
+int32_t transom_stream_fd(transom_stream stream);
+int32_t transom_stream_arm(transom_stream stream);
+
+/* Ends the id now, and the stream once no call uses it. A listener's streams stay open. */
+transom_status transom_stream_close(transom_stream stream);
 #endif /* Linux */
 
 #ifdef TRANSOM_BARE

@@ -8,24 +8,12 @@ use transom_c_core::records::{self, FOREVER};
 use transom_c_core::table::{self, Entry};
 use transom_c_core::{Backend, Done, Failure, Status, status};
 use transom_linux::{
-    At, Atomic, Claim, Completion, Endpoint, Error, Event, Filter, Key, Loan, Message, NoCancel,
-    OpId, PeerId, Rights, Spans, To, View,
+    At, Atomic, Claim, Completion, Error, Event, Filter, Key, Loan, Message, NoCancel, OpId,
+    PeerId, Rights, Spans, To, View,
 };
 
 use crate::failure;
-use crate::handles::Handle;
-
-pub struct Linux {
-    pub endpoint: Endpoint,
-    handle: Handle,
-    loans: Vec<Entry<Loan>>,
-}
-
-impl Linux {
-    pub fn new(endpoint: Endpoint, handle: Handle) -> Self {
-        Self { endpoint, handle, loans: Vec::new() }
-    }
-}
+use crate::handles::{Handle, Linux};
 
 /// Keeps a value in a table that grows.
 pub fn keep<T>(entries: &mut Vec<Entry<T>>, value: T) -> u64 {

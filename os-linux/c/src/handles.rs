@@ -9,10 +9,12 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicPtr, AtomicU8, AtomicUsize};
 
 use transom_c_core::calls::Handling;
+use transom_c_core::table::Entry;
 use transom_c_core::{Failure, records, status};
-use transom_linux::Endpoint;
+use transom_linux::{Endpoint, Loan};
 
-use crate::backend::Linux;
+use crate::failure::setup;
+use crate::wake::WakerCell;
 
 const MAX_ENDPOINTS: usize = 4096;
 
@@ -22,6 +24,13 @@ const PANICKED: u8 = 2;
 /// This process is a fork of the one that made the endpoint.
 const INHERITED: u8 = 3;
 
+/// An endpoint, with what C's calls keep beside it.
+pub struct Linux {
+    pub endpoint: Endpoint,
+    pub handle: Handle,
+    pub loans: Vec<Entry<Loan>>,
+}
+
 /// Each has its cache lines to itself, because each call writes to it.
 #[repr(align(128))]
 struct Slot {
@@ -30,6 +39,7 @@ struct Slot {
     state: AtomicU8,
     backend: AtomicPtr<Linux>,
     handling: Handling,
+    waker: WakerCell,
 }
 
 static SLOTS: [Slot; MAX_ENDPOINTS] = [const {
@@ -38,6 +48,7 @@ static SLOTS: [Slot; MAX_ENDPOINTS] = [const {
         state: AtomicU8::new(IDLE),
         backend: AtomicPtr::new(null_mut()),
         handling: Handling::new(),
+        waker: WakerCell::empty(),
     }
 }; MAX_ENDPOINTS];
 /// How many slots have ever been used.
@@ -45,18 +56,22 @@ static USED: AtomicUsize = AtomicUsize::new(0);
 static SERIAL: AtomicUsize = AtomicUsize::new(0);
 
 extern "C" fn after_fork() {
-    SLOTS[..USED.load(Relaxed)].iter().for_each(|slot| slot.state.store(INHERITED, Relaxed));
+    for slot in &SLOTS[..USED.load(Relaxed)] {
+        slot.state.store(INHERITED, Relaxed);
+        slot.waker.forget_users();
+    }
 }
 
 #[derive(Clone, Copy)]
 pub struct Handle(usize);
 
 impl Handle {
-    pub fn new(endpoint: Endpoint) -> Result<Self, Failure> {
+    pub fn new(mut endpoint: Endpoint) -> Result<Self, Failure> {
         static AT_FORK: Once = Once::new();
         // SAFETY: the hook only stores to atomics, as a forked child may.
         AT_FORK.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(after_fork)) });
 
+        let waker = endpoint.waker().map_err(setup)?;
         // An odd serial number keeps the handle from being null.
         let serial = (SERIAL.fetch_add(2, Relaxed) | 1).wrapping_mul(MAX_ENDPOINTS);
         let handle = (0..MAX_ENDPOINTS)
@@ -64,7 +79,9 @@ impl Handle {
             .find(|it| it.slot().handle.compare_exchange(0, it.0, Acquire, Relaxed).is_ok())
             .ok_or(Failure::because(status::TOO_MANY_ENDPOINTS, "4096 endpoints are open"))?;
         USED.fetch_max(handle.0 % MAX_ENDPOINTS + 1, Relaxed);
-        handle.slot().backend.store(Box::into_raw(Box::new(Linux::new(endpoint, handle))), Relaxed);
+        let backend = Box::new(Linux { endpoint, handle, loans: Vec::new() });
+        handle.slot().backend.store(Box::into_raw(backend), Relaxed);
+        handle.slot().waker.set(waker);
         handle.slot().state.store(IDLE, Release);
         Ok(handle)
     }
@@ -119,6 +136,12 @@ impl Handle {
         result
     }
 
+    /// Ends the endpoint's wait, if it is this process's and open. It is async-signal-safe.
+    pub fn wake(self) -> bool {
+        let Slot { handle, state, waker, .. } = self.slot();
+        waker.wake(|| handle.load(Relaxed) == self.0 && state.load(Relaxed) != INHERITED)
+    }
+
     /// Closes the endpoint, and only then frees the slot: handlers run until the end, and use it.
     pub fn close(self) -> Result<(), Failure> {
         struct Freeing(&'static Slot);
@@ -136,6 +159,7 @@ impl Handle {
             return Err(refusal(state));
         }
         let _freeing = Freeing(slot);
+        slot.waker.clear();
         // SAFETY: it came from `Box::into_raw`, and no call has it or can get it any more.
         let mut backend = unsafe { Box::from_raw(slot.backend.load(Relaxed)) };
         if state == IDLE { Ok(backend.endpoint.close()?) } else { Ok(()) }

@@ -10,8 +10,11 @@
 mod backend;
 mod failure;
 mod handles;
+mod peers;
 mod segments;
 mod settings;
 mod setup;
+mod streams;
+mod wake;
 
-transom_c_core::export!(backend::Linux);
+transom_c_core::export!(handles::Linux);

@@ -24,6 +24,11 @@ pub const SLOT_COUNT: u32 = 12;
 pub const BUFFER_SIZE: u32 = 13;
 pub const BUFFER_COUNT: u32 = 14;
 pub const FAIL_FAST: u32 = 15;
+pub const RESERVE_PER_PEER: u32 = 16;
+pub const PREALLOCATE: u32 = 17;
+pub const CONNECT_TIMEOUT: u32 = 18;
+pub const REOPEN_WINDOWS: u32 = 19;
+pub const LINE: u32 = 20;
 
 #[repr(C)]
 pub struct Setting {
@@ -61,6 +66,11 @@ pub fn parse(settings: &[Setting]) -> Result<Config, Failure> {
             BUFFER_SIZE => geometry.buffer_size = setting.get()?,
             BUFFER_COUNT => geometry.buffer_count = setting.get()?,
             FAIL_FAST => config = config.fail_fast(value != 0),
+            RESERVE_PER_PEER => config = config.reserve_per_peer(setting.get()?),
+            PREALLOCATE => config = config.preallocate(value != 0),
+            CONNECT_TIMEOUT => config = config.connect_timeout(duration(value)),
+            REOPEN_WINDOWS => config = config.reopen_windows(value != 0),
+            LINE => geometry.line = setting.get()?,
             _ => return Err(setting.refuse("is unknown")),
         }
     }

@@ -7,31 +7,19 @@ use transom_c_core::arguments::{Out, array};
 use transom_c_core::calls::{Outcome, done};
 use transom_c_core::records::{Endpoint, PeerId, from_peer, to_peer};
 use transom_c_core::{Failure, Status, status};
-use transom_linux::{self as linux, Config, PeerCopy, SetupError};
+use transom_linux::{self as linux, Config, SetupError};
 
 use crate::backend::duration;
 use crate::failure::{guard_setup, setup};
 use crate::handles::Handle;
 use crate::settings::{self, Setting};
 
-#[repr(C)]
-pub struct PeerDetails {
-    pub inline_limit: usize,
-    pub inject_limit: usize,
-    pub eager_limit: usize,
-    pub peer_copy: u32,
-    pub uid: u32,
-    pub gid: u32,
-    pub pid: u32,
-    pub reserved: [u64; 8],
-}
-
 /// `const char *`, which is null or a C string for the length of the call.
 #[repr(transparent)]
-struct Name(*const c_char);
+pub struct Name(*const c_char);
 
 impl Name {
-    fn parse(&self) -> Result<&str, Failure> {
+    pub fn parse(&self) -> Result<&str, Failure> {
         if self.0.is_null() {
             return Err(Failure::argument("the name is null"));
         }
@@ -41,7 +29,7 @@ impl Name {
     }
 }
 
-fn with(endpoint: *mut Endpoint, call: impl FnOnce(&mut linux::Endpoint) -> Outcome) -> Status {
+pub fn with(endpoint: *mut Endpoint, call: impl FnOnce(&mut linux::Endpoint) -> Outcome) -> Status {
     guard_setup(|| Handle::find(endpoint)?.enter(|this| call(&mut this.endpoint)))
 }
 
@@ -141,27 +129,14 @@ extern "C" fn transom_close_window(endpoint: *mut Endpoint, address: Name, timeo
     })
 }
 
+/// A signal handler may call it, so it leaves the thread's last error alone.
 #[unsafe(no_mangle)]
-extern "C" fn transom_peer_info(
-    endpoint: *mut Endpoint,
-    peer: PeerId,
-    info: Out<PeerDetails>,
-) -> Status {
-    with(endpoint, |endpoint| {
-        let (info, peer) = (info.required()?, to_peer(peer));
-        let (link, who) = (endpoint.peer_info(peer)?, endpoint.credentials(peer));
-        info.put(PeerDetails {
-            inline_limit: link.inline_limit,
-            inject_limit: link.inject_limit,
-            eager_limit: link.eager_limit,
-            peer_copy: (link.peer_copy == PeerCopy::On).into(),
-            uid: who.map_or(u32::MAX, |who| who.uid),
-            gid: who.map_or(u32::MAX, |who| who.gid),
-            pid: who.and_then(|who| who.pid).unwrap_or(u32::MAX),
-            reserved: [0; 8],
-        });
-        Ok(status::OK)
-    })
+extern "C" fn transom_wake(endpoint: *mut Endpoint) -> Status {
+    if Handle::find(endpoint).is_ok_and(Handle::wake) {
+        status::OK
+    } else {
+        status::UNKNOWN_ENDPOINT
+    }
 }
 
 #[unsafe(no_mangle)]

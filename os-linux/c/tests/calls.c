@@ -387,9 +387,36 @@ static void eviction(void) {
   OK(transom_close(server));
 }
 
+static void peers_and_counters(void) {
+  transom_peer_id listed[2] = {0, 77};
+  size_t count;
+  OK(transom_peers(endpoint, NULL, 0, &count));
+  HOLDS(count == 1);
+  OK(transom_peers(endpoint, listed, 2, &count));
+  HOLDS(count == 1 && listed[0] == itself && listed[1] == 77);
+  GIVES(TRANSOM_BAD_ARGUMENT, transom_peers(endpoint, NULL, 1, &count));
+
+  char bytes[1000] = {0};
+  transom_to to = {.peer = itself};
+  transom_counts counts;
+  OK(transom_send(endpoint, &to, bytes, 5, PATIENCE));
+  OK(transom_send(endpoint, &to, bytes, sizeof bytes, PATIENCE));
+  OK(transom_recv(endpoint, NULL, bytes, sizeof bytes, PATIENCE, NULL));
+  OK(transom_recv(endpoint, NULL, bytes, sizeof bytes, PATIENCE, NULL));
+  OK(transom_counters(endpoint, itself, TRANSOM_BY_INJECT, &counts));
+  HOLDS(counts.sent_messages == 1 && counts.received_bytes == 1000);
+  GIVES(TRANSOM_BAD_ARGUMENT, transom_counters(endpoint, 0, 99, &counts));
+
+  OK(transom_disconnect(endpoint, itself));
+  OK(transom_peers(endpoint, listed, 2, &count));
+  OK(transom_counters(endpoint, 0, TRANSOM_BY_ANY, &counts));
+  HOLDS(count == 0 && counts.received_messages == 2 && counts.sent_bytes == 1005);
+}
+
 int main(void) {
   void (*const tests[])(void) = {try_calls, probes, endings, a_full_link, lists, handlers,
-                                 remote_memory, atomics, loans, segments, links, windows};
+                                 remote_memory, atomics, loans, segments, links, windows,
+                                 peers_and_counters};
   /* So few buffers that one burst of replies uses them up. */
   transom_setting settings[] = {
       {TRANSOM_LINGER, 0}, {TRANSOM_RESERVE, 1 << 20}, {TRANSOM_BUFFER_COUNT, 32}};

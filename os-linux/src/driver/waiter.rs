@@ -1,7 +1,10 @@
 //! When to spin, when to sleep, and when to look at the descriptors without sleeping.
 
+use std::sync::Arc;
+
 use crate::Waiting;
 use crate::sys::clock::{self, MILLISECOND};
+use crate::sys::waker::Waker;
 
 /// How often a side that never sleeps looks for new peers and dead ones.
 const HOUSEKEEPING: u64 = 10 * MILLISECOND;
@@ -58,6 +61,8 @@ pub(crate) struct Spinner {
     current: u64,
     failures: u32,
     tight: u32,
+    /// What ends a wait before its deadline.
+    pub waker: Option<Arc<Waker>>,
 }
 
 /// One blocking call's state.
@@ -96,7 +101,13 @@ impl Spinner {
             Waiting::BusyPoll => clock::NEVER,
             Waiting::Sleep => 0,
         };
-        Self { full, current: full, failures: 0, tight: TIGHT_POLLS }
+        Self { full, current: full, failures: 0, tight: TIGHT_POLLS, waker: None }
+    }
+
+    /// Whether the waker has been used since this was last asked.
+    #[inline]
+    pub fn is_woken(&self) -> bool {
+        self.waker.as_ref().is_some_and(|waker| waker.take())
     }
 
     /// [`TIGHT_POLLS`], or fewer while spinning does not pay. A poll takes under a nanosecond.
@@ -117,7 +128,7 @@ impl Spinner {
             self.succeeded(wait);
             *wait = Wait::new(wait.deadline);
             let late = wait.deadline != clock::NEVER && clock::now() >= wait.deadline;
-            return if late { Next::GiveUp } else { Next::Poll };
+            return if late || self.is_woken() { Next::GiveUp } else { Next::Poll };
         }
         wait.polls += 1;
         if wait.polls < SPIN_STRIDE && self.full != 0 && !wait.slept {
@@ -134,7 +145,7 @@ impl Spinner {
             let probe = self.failures.is_multiple_of(PROBE_EVERY);
             wait.spin_until = now.saturating_add(if probe { self.full } else { self.current });
         }
-        if now >= wait.deadline {
+        if now >= wait.deadline || self.is_woken() {
             return Next::GiveUp;
         } else if now < wait.spin_until {
             std::hint::spin_loop();

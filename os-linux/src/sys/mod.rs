@@ -27,3 +27,4 @@ pub(crate) mod ptrace;
 pub(crate) mod region;
 pub(crate) mod socket;
 pub(crate) mod tty;
+pub(crate) mod waker;

@@ -61,6 +61,8 @@ impl Token {
 
 /// Stands for the timer, which is no token: it only ends a sleep.
 const TIMER: u64 = u64::MAX;
+/// The same, for an eventfd that is never read.
+const BELL: u64 = u64::MAX - 1;
 
 pub(crate) struct Poller {
     set: OwnedFd,
@@ -109,6 +111,12 @@ impl Poller {
             .doing("watch a descriptor")
     }
 
+    /// Has each write to an eventfd end a sleep.
+    pub fn add_bell(&self, fd: impl AsFd) -> Result<(), SetupError> {
+        epoll::add(&self.set, fd, EventData::new_u64(BELL), EventFlags::IN | EventFlags::ET)
+            .doing("watch an eventfd")
+    }
+
     /// Closing a descriptor is not enough: a forked child's copy would keep it in the set.
     pub fn remove(&self, fd: impl AsFd) {
         let _ = epoll::delete(&self.set, fd);
@@ -127,6 +135,7 @@ impl Poller {
                         let _ = rustix::io::read(&self.timer, &mut [0; 8]);
                         self.alarm.store(NEVER, Relaxed);
                     }
+                    BELL => {}
                     bits => each(Token::unpack(bits)),
                 }
             }

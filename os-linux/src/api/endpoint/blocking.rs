@@ -209,7 +209,9 @@ impl Timed<'_> {
                 false => it.engine.is_in_the_way(op, filter).map(Some),
             };
             let Some(Some(frames)) = borrowed.driver.watch(deadline, look) else { break };
-            if borrowed.wait(deadline.min(clock::now() + PATIENCE)) {
+            let until = deadline.min(clock::now() + PATIENCE);
+            // Only the waker ends that wait early.
+            if borrowed.wait(until) || clock::now() < until {
                 break;
             }
             let engine = &mut borrowed.driver.engine;

@@ -29,7 +29,12 @@ impl Timed<'_> {
                 Err(SetupError::Absent(_) | SetupError::Busy(_))
                     if clock::now() < self.deadline =>
                 {
-                    self.driver.watch(self.deadline.min(clock::now() + RETRY), |_| None::<()>);
+                    let until = self.deadline.min(clock::now() + RETRY);
+                    self.driver.watch(until, |_| None::<()>);
+                    // Only the waker ends that early.
+                    if clock::now() < until {
+                        self.deadline = 0;
+                    }
                 }
                 result => break result?,
             }
@@ -49,6 +54,7 @@ impl Timed<'_> {
         let driver = &mut *self.driver;
         // No panic may leave the links half closed.
         let panics = std::mem::take(&mut driver.panics);
+        driver.spinner.waker = None;
         driver.unbind();
         // A link that cannot pass its region needs time for its fallback too.
         driver.local.hurry = Some(clock::now().midpoint(self.deadline));

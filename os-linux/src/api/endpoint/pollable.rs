@@ -1,11 +1,12 @@
 //! An endpoint in someone else's event loop.
 
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
+use std::sync::Arc;
 
 use super::Endpoint;
-use crate::Waiting;
 use crate::driver::Driver;
 use crate::sys::clock;
+use crate::{SetupError, Waiting, Waker};
 
 impl Endpoint {
     /// Prepares for a sleep on this endpoint's descriptor, and returns whether that is safe.
@@ -35,12 +36,27 @@ impl Endpoint {
     pub fn arm(&mut self) -> bool {
         self.driver.arm()
     }
+
+    /// What makes a wait end as if its deadline had passed, or [`arm`](Self::arm) return `false`.
+    /// It is for the C library: every call that waits must then go through [`within`](Self::within).
+    #[doc(hidden)]
+    pub fn waker(&mut self) -> Result<Arc<Waker>, SetupError> {
+        let Driver { spinner, poller, .. } = &mut *self.driver;
+        match &spinner.waker {
+            Some(waker) => Ok(waker.clone()),
+            None => Ok(spinner.waker.insert(Waker::new(poller)?.into()).clone()),
+        }
+    }
 }
 
 impl Driver {
     pub(crate) fn arm(&mut self) -> bool {
         // An edge comes only to a set that has been drained.
         if self.has_news() || self.serve() || self.config.waiting == Waiting::BusyPoll {
+            return false;
+        }
+        // Serving has taken the waker's ring too.
+        if self.spinner.is_woken() {
             return false;
         }
         let until = self.prepare_for_descriptors(clock::now()).filter(|_| !self.has_news());

@@ -56,9 +56,12 @@ impl Timed<'_> {
         let Self { driver, deadline } = self;
         driver.with_windows(|windows, cx| windows.close(cx, address, *deadline))?;
         driver.serve();
+        // No wake may leave the handshake half done.
+        let waker = driver.spinner.waker.take();
         let closed = driver.watch(NEVER, |driver| {
             driver.with_windows(|windows, cx| windows.take_closed(cx, address))
         });
+        driver.spinner.waker = waker;
         closed.expect("the handshake ends at its own deadline")
     }
 

@@ -2,6 +2,7 @@
 
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::Shutdown;
+use std::os::fd::{AsRawFd, RawFd};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
@@ -9,7 +10,7 @@ use super::acceptor::Acceptor;
 use super::duplex::Duplex;
 use crate::api::endpoint::shared::{Attempt, State};
 use crate::sys::clock::{self, NEVER};
-use crate::{Config, Credentials, SharedEndpoint};
+use crate::{Config, Credentials, Endpoint, SharedEndpoint};
 
 /// Accepts byte streams, as `UnixListener` does.
 ///
@@ -50,9 +51,21 @@ impl Listener {
 
     /// Waits for a client, and says who it is if it is a process on this host.
     pub fn accept(&self) -> io::Result<(Stream, Option<Credentials>)> {
-        let duplex = self.0.hub.block_on(None, self.0.accept()).expect("there is no deadline")?;
+        self.accept_within(Duration::MAX)
+    }
+
+    /// The same, but it fails with `TimedOut` after this long.
+    pub fn accept_within(&self, timeout: Duration) -> io::Result<(Stream, Option<Credentials>)> {
+        let accepted = self.0.hub.block_on(Some(clock::nanos(timeout)), self.0.accept());
+        let duplex = accepted.ok_or(ErrorKind::TimedOut)??;
         let credentials = duplex.credentials;
         Ok((Stream::new(duplex), credentials))
+    }
+
+    /// See [`Stream::arm`].
+    #[must_use = "after `false`, the descriptor may never become readable"]
+    pub fn arm(&self) -> bool {
+        self.0.hub.with(Endpoint::arm)
     }
 }
 
@@ -125,6 +138,13 @@ impl Stream {
         self.write_timeout.store(timeout.map_or(NEVER, clock::nanos), Relaxed);
     }
 
+    /// [`Endpoint::arm`], for an event loop that makes its calls with a timeout of zero. A listener
+    /// and its streams share one descriptor, so try each of them first, and arm any one.
+    #[must_use = "after `false`, the descriptor may never become readable"]
+    pub fn arm(&self) -> bool {
+        self.duplex.hub.with(Endpoint::arm)
+    }
+
     fn run<T>(
         &self,
         timeout: u64,
@@ -170,6 +190,20 @@ impl Write for Stream {
 
     fn flush(&mut self) -> io::Result<()> {
         (&*self).flush()
+    }
+}
+
+/// The descriptor to wait on after [`Listener::arm`]. Never read it.
+impl AsRawFd for Listener {
+    fn as_raw_fd(&self) -> RawFd {
+        self.0.hub.as_raw_fd()
+    }
+}
+
+/// The descriptor to wait on after [`Stream::arm`]. Never read it.
+impl AsRawFd for Stream {
+    fn as_raw_fd(&self) -> RawFd {
+        self.duplex.hub.as_raw_fd()
     }
 }
 
