@@ -163,6 +163,9 @@
 // In `closed`: the writer also asks the other side to stop touching a fixed window.
 #define TRANSOM_CLOSED_WINDOW 2
 
+// In `closed`, between processes: the writer has given the session up, and its peer sees a reset.
+#define TRANSOM_CLOSED_RESET 3
+
 // The writer stores unexpected messages: it grants credit, and takes tags and offers.
 #define TRANSOM_CAP_MATCHING 1
 

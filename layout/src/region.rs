@@ -20,6 +20,8 @@ pub const HELLO_READY: u32 = 0x8000_0000;
 pub const CLOSED_SESSION: u32 = 1;
 /// In `closed`: the writer also asks the other side to stop touching a fixed window.
 pub const CLOSED_WINDOW: u32 = 2;
+/// In `closed`, between processes: the writer has given the session up, and its peer sees a reset.
+pub const CLOSED_RESET: u32 = 3;
 
 /// The writer stores unexpected messages: it grants credit, and takes tags and offers.
 pub const CAP_MATCHING: u32 = 1;

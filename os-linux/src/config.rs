@@ -1,8 +1,10 @@
 //! An endpoint's settings.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use crate::Geometry;
+use crate::access::Access;
+use crate::{Credentials, Geometry};
 
 /// What a blocking call does while it waits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,7 +32,9 @@ pub struct Config {
     pub(crate) waiting: Waiting,
     pub(crate) eager_limit: usize,
     pub(crate) peer_copy: bool,
-    pub(crate) users: Vec<u32>,
+    pub(crate) access: Access,
+    pub(crate) label: String,
+    pub(crate) max_clients: Option<usize>,
     pub(crate) max_peers: usize,
     pub(crate) max_operations: usize,
     pub(crate) max_keys: usize,
@@ -51,7 +55,9 @@ impl Default for Config {
             waiting: Waiting::SpinThenSleep(Duration::from_micros(100)),
             eager_limit: 64 << 10,
             peer_copy: true,
-            users: Vec::new(),
+            access: Access::default(),
+            label: String::new(),
+            max_clients: None,
             max_peers: 1024,
             max_operations: 65536,
             max_keys: 65536,
@@ -99,11 +105,39 @@ impl Config {
         Self { peer_copy, ..self }
     }
 
-    /// Accepts peers that run as this user too, and not only as this process's own. A link between
-    /// two users needs each to allow the other.
+    /// Accepts peers that run as this user too, and not only as this process's own.
+    ///
+    /// A link between two users needs each to allow the other. The exception is a caller that names a
+    /// socket's path: it also accepts a listener that is root, or that owns the socket's folder while
+    /// nobody else but root can change that folder or any above it.
     pub fn allow_user(mut self, uid: u32) -> Self {
-        self.users.push(uid);
+        self.access.users.push(uid);
         self
+    }
+
+    /// Accepts peers that have this group too, as their effective or as a supplementary one.
+    pub fn allow_group(mut self, gid: u32) -> Self {
+        self.access.groups.push(gid);
+        self
+    }
+
+    /// Accepts the peers that `test` approves too. It runs inside the endpoint's calls, once for each
+    /// peer that nothing else allows, and must not wait. If it panics, that peer is refused.
+    pub fn allow_if(mut self, test: impl Fn(&Credentials) -> bool + Send + Sync + 'static) -> Self {
+        self.access.tests.push(Arc::new(test));
+        self
+    }
+
+    /// Says what the endpoint is for, in up to 128 bytes that `transom list` and `inspect` show.
+    pub fn label(self, label: impl Into<String>) -> Self {
+        Self { label: label.into(), ..self }
+    }
+
+    /// The most peers at a time that have called this endpoint. The next is told that it is full.
+    /// Unlike [`max_peers`](Self::max_peers), it counts neither windows, nor the peers that this side
+    /// has called, nor those that have gone. By default there is no such limit.
+    pub fn max_clients(self, max_clients: usize) -> Self {
+        Self { max_clients: Some(max_clients), ..self }
     }
 
     /// The most peers at a time: 1,024 by default. One that has gone counts until all its messages

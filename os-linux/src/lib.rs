@@ -25,6 +25,7 @@
 
 #![warn(missing_debug_implementations)]
 
+mod access;
 mod api;
 mod config;
 mod driver;

@@ -343,13 +343,25 @@ impl<P: Port> Link<P> {
 
     /// Tells the peer that no more frames will come.
     pub fn close(&mut self) {
+        self.close_as(CLOSED_SESSION);
+    }
+
+    /// The same, with a `CLOSED_` value that says why.
+    #[doc(hidden)]
+    pub fn close_as(&mut self, why: u32) {
         self.regions.own.barrier(Barrier::Release);
-        self.regions.own.store(CLOSED, CLOSED_SESSION);
+        self.regions.own.store(CLOSED, why);
+    }
+
+    /// The peer's `CLOSED_` value, or 0.
+    #[doc(hidden)]
+    pub fn peer_closed_as(&self) -> u32 {
+        self.regions.peer.load(CLOSED)
     }
 
     /// Whether the peer has published its last frame.
     pub fn peer_closed(&self) -> bool {
-        let closed = self.regions.peer.load(CLOSED) != 0;
+        let closed = self.peer_closed_as() != 0;
         self.regions.peer.barrier(Barrier::Acquire);
         closed
     }

@@ -5,6 +5,8 @@ use std::time::Duration;
 use anyhow::{Result, anyhow};
 use transom_linux::{Config, Endpoint, PeerId, SetupError, WindowError};
 
+use crate::access::Access;
+
 /// The arguments that say where and how to meet a peer.
 #[derive(clap::Args)]
 pub struct Address {
@@ -13,11 +15,13 @@ pub struct Address {
     /// Move large messages through the link's buffers, never by `process_vm_readv`
     #[arg(long)]
     no_peer_copy: bool,
+    #[command(flatten)]
+    access: Access,
 }
 
 impl Address {
     fn config(&self) -> Config {
-        Config::new().peer_copy(!self.no_peer_copy)
+        self.access.config().peer_copy(!self.no_peer_copy)
     }
 
     /// An endpoint at which peers arrive, each with an `Event::Joined`.

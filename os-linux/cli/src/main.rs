@@ -1,5 +1,6 @@
 //! The `transom` command. Each subcommand is a module with an `Args` and a `run`.
 
+mod access;
 mod address;
 mod bench;
 mod buffer;
@@ -10,6 +11,7 @@ mod ping;
 mod recv;
 mod relay;
 mod send;
+mod share;
 mod stream;
 mod units;
 
@@ -34,6 +36,8 @@ enum Command {
     Ping(ping::Args),
     /// Join two addresses, such as firmware's window and a UDP port
     Relay(relay::Args),
+    /// Show each channel of a firmware as a socket, for many programs at once
+    Share(share::Args),
     /// Show this user's live endpoints
     List(inspect::ListArgs),
     /// Show a live endpoint, a window or a memory dump, without disturbing it
@@ -51,6 +55,7 @@ fn main() -> ExitCode {
         Command::Echo(args) => echo::run(args),
         Command::Ping(args) => ping::run(args),
         Command::Relay(args) => relay::run(args),
+        Command::Share(args) => share::run(args),
         Command::List(args) => inspect::list(args),
         Command::Inspect(args) => inspect::run(args),
         Command::Bench(args) => bench::run(args),

@@ -1,7 +1,8 @@
 //! `transom relay`.
 //!
 //! Between a window and a carrier it is the library's [`Relay`], which mirrors regions. Between any
-//! other two addresses it receives each message and sends it on, for one client at a time.
+//! other two addresses it receives each message and sends it on, for one client at a time. A
+//! second is told that the relay is full.
 
 #![allow(unsafe_code)]
 
@@ -11,10 +12,10 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use transom_linux::bridge::Outcome;
 use transom_linux::{
-    Completion, Config, Endpoint, Error, Event, Filter, OpId, PeerId, Relay, RelayEvent, To,
-    check_address,
+    Completion, Endpoint, Error, Event, Filter, OpId, PeerId, Relay, RelayEvent, To, check_address,
 };
 
+use crate::access::Access;
 use crate::units::Size;
 use crate::{address, buffer, echo, warn};
 
@@ -28,6 +29,8 @@ pub struct Args {
     #[arg(long, default_value_t = echo::DEFAULT_LIMIT, value_name = "SIZE")]
     #[arg(allow_hyphen_values = true)]
     max_size: Size,
+    #[command(flatten)]
+    access: Access,
 }
 
 pub fn run(args: Args) -> Result<()> {
@@ -56,7 +59,7 @@ fn forward(args: &Args) -> Result<()> {
     if args.a == args.b {
         bail!("cannot relay {:?} to itself", args.a);
     }
-    let mut endpoint = address::listen(Config::new(), &args.b)?;
+    let mut endpoint = address::listen(args.access.config().max_clients(1), &args.b)?;
     let (mut waiting, mut server) = (Vec::new(), None);
     loop {
         let client = match waiting.pop().map_or_else(|| endpoint.next_event(), Event::Joined) {
@@ -108,6 +111,7 @@ impl Session<'_> {
             match self.endpoint.next_event() {
                 Event::Completed(done) => self.advance(done, limit),
                 Event::Joined(peer) if !sides.contains(&peer) => waiting.insert(0, peer),
+                Event::Rejected(why) => warn(format_args!("turned a client away: {why}")),
                 _ => {}
             }
         }

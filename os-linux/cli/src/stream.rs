@@ -75,7 +75,7 @@ impl Note {
 }
 
 /// Escapes what a terminal would act on.
-fn plain(text: &str) -> String {
+pub fn plain(text: &str) -> String {
     let escape = |c: char| match c {
         '"' | '\'' | '\\' => c.to_string(),
         _ => c.escape_debug().to_string(),

@@ -5,7 +5,7 @@ use crate::sys::clock;
 use crate::transport::address::Address;
 use crate::transport::carrier::{self, Role};
 use crate::transport::window::{self, Extras};
-use crate::{End, Error, PeerId, SetupError, WindowError};
+use crate::{End, Error, LinkError, PeerId, SetupError, WindowError};
 
 /// A call over a carrier, perhaps beside a window.
 pub(crate) struct Call {
@@ -61,7 +61,9 @@ impl Driver {
         match self.engine.link(peer) {
             Ok(link) => link.is_attached().then_some(Ok(peer)),
             // One that has come and gone meanwhile may have left messages.
-            Err(Error::PeerGone(_, End::Closed | End::Died)) => Some(Ok(peer)),
+            Err(Error::PeerGone(_, End::Closed | End::Died | End::Failed(LinkError::Reset))) => {
+                Some(Ok(peer))
+            }
             Err(_) => {
                 let why = self.local.awaited.get_mut(&peer).and_then(Option::take);
                 Some(Err(why.unwrap_or(SetupError::Refused)))

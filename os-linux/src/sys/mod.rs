@@ -8,6 +8,7 @@
 //! | Descriptors | `fd`, `socket`, `device`, `tty` |
 //! | The rest | `cancel`, `clock`, `fork`, `panics` |
 
+pub(crate) mod activation;
 pub(crate) mod cancel;
 pub(crate) mod clock;
 pub(crate) mod copy;

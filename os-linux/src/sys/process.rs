@@ -23,7 +23,7 @@ use crate::{Credentials, PeerCopy, SetupError};
 /// Linux 6.5. Its number differs only on SPARC and PA-RISC, which are big-endian.
 const SO_PEERPIDFD: libc::c_int = 77;
 /// What a user namespace calls every user that it does not map, by default. It is `nobody` too.
-const UNMAPPED_USER: u32 = 65534;
+pub(crate) const UNMAPPED_USER: u32 = 65534;
 
 /// Comes from the kernel, never from the peer.
 pub(crate) struct Process {
@@ -48,6 +48,19 @@ unsafe fn option<T>(socket: &OwnedFd, name: libc::c_int) -> io::Result<T> {
             _ => Err(io::Error::last_os_error()),
         }
     }
+}
+
+/// The supplementary groups of a socket's peer, or none if the kernel does not say (before Linux 4.13).
+pub(crate) fn groups_of(socket: &OwnedFd) -> Vec<u32> {
+    /// `NGROUPS_MAX`. Pages that the kernel does not fill are never touched.
+    const MOST: usize = 65536;
+    let (mut groups, mut len) = (vec![0u32; MOST], (MOST * size_of::<u32>()) as libc::socklen_t);
+    let (fd, to) = (socket.as_raw_fd(), groups.as_mut_ptr().cast());
+    // SAFETY: `to` has room for `len` bytes.
+    let status =
+        unsafe { libc::getsockopt(fd, libc::SOL_SOCKET, libc::SO_PEERGROUPS, to, &mut len) };
+    groups.truncate(if status == 0 { len as usize / size_of::<u32>() } else { 0 });
+    groups
 }
 
 /// Not if `poll` fails: a pull must then be void, and a hang-up that epoll has reported must count.

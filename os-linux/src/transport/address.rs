@@ -15,6 +15,7 @@ use crate::transport::window;
 /// ```
 pub fn check_address(text: &str) -> Result<(), SetupError> {
     match Address::parse(text)? {
+        Address::Local(name) if name.starts_with(local::ACTIVATED) => Ok(()),
         Address::Local(name) | Address::Socket(name) => local::Name::parse(name).map(drop),
         _ => Ok(()),
     }

@@ -77,6 +77,24 @@ impl Context<'_> {
         self.notices.push(Event::Joined(peer));
     }
 
+    /// Fails if the endpoint has as many clients as it takes. `has_left` finds ends that are not known yet.
+    pub fn check_clients(
+        &mut self,
+        has_left: impl Fn(&mut Core, PeerId) -> bool,
+    ) -> Result<(), SetupError> {
+        let clients = &mut self.roster.clients;
+        let Some(limit) = self.config.max_clients.filter(|&limit| clients.len() >= limit) else {
+            return Ok(());
+        };
+        clients.retain(|&peer| self.core.port(peer).is_some() && !has_left(self.core, peer));
+        if clients.len() < limit { Ok(()) } else { Err(SetupError::TooManyPeers(limit)) }
+    }
+
+    /// Notes that a new peer has called this endpoint.
+    pub fn count_client(&mut self, peer: PeerId) {
+        self.roster.clients.extend(self.config.max_clients.map(|_| peer));
+    }
+
     pub fn check_room(&self) -> Result<(), SetupError> {
         match self.core.is_full() {
             true => Err(SetupError::TooManyPeers(self.config.max_peers)),

@@ -9,16 +9,20 @@ struct Member {
 }
 
 #[derive(Default)]
-pub(crate) struct Roster(Vec<Option<Member>>);
+pub(crate) struct Roster {
+    members: Vec<Option<Member>>,
+    /// Those that count against `max_clients`, if that is set. Some may have gone.
+    pub clients: Vec<PeerId>,
+}
 
 impl Roster {
     pub fn enter(&mut self, peer: PeerId, name: &str, credentials: Option<Credentials>) {
-        self.0.resize_with(self.0.len().max(peer.index() + 1), || None);
-        self.0[peer.index()] = Some(Member { peer, name: name.into(), credentials });
+        self.members.resize_with(self.members.len().max(peer.index() + 1), || None);
+        self.members[peer.index()] = Some(Member { peer, name: name.into(), credentials });
     }
 
     fn member(&self, peer: PeerId) -> Option<&Member> {
-        self.0.get(peer.index())?.as_ref().filter(|member| member.peer == peer)
+        self.members.get(peer.index())?.as_ref().filter(|member| member.peer == peer)
     }
 
     pub fn has(&self, peer: PeerId) -> bool {
@@ -26,7 +30,7 @@ impl Roster {
     }
 
     pub fn peers(&self) -> impl Iterator<Item = PeerId> {
-        self.0.iter().flatten().map(|member| member.peer)
+        self.members.iter().flatten().map(|member| member.peer)
     }
 
     pub fn credentials(&self, peer: PeerId) -> Option<Credentials> {

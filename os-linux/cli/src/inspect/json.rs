@@ -27,6 +27,7 @@ pub fn endpoint(status: &Status) -> String {
     line(&json!({
         "kind": "endpoint",
         "name": status.name,
+        "label": status.label,
         "pid": status.pid,
         "stopped": status.stopped,
         "asked": status.asked,

@@ -82,7 +82,9 @@ fn find(address: &str, timeout: Duration) -> Result<Vec<Found>> {
     if address.starts_with("window:") {
         // Only an endpoint counts messages, so one that has this window is shown too.
         let has_it = |status: &Status| {
-            status.name == address || status.peers.iter().any(|peer| peer.name == address)
+            transom_share::is_channel_of(status, address)
+                || status.name == address
+                || status.peers.iter().any(|peer| peer.name == address)
         };
         let link = Found::Link(inspect::window(address)?);
         let endpoints = inspect::endpoints().unwrap_or_default().into_iter().filter(has_it);

@@ -4,6 +4,7 @@ use transom_linux::inspect::{Peer, Region, Regions, Status, Wake};
 use transom_linux::{Counters, Protocol, Traffic};
 
 use super::waits::{self, some};
+use crate::stream::plain;
 use crate::units::Size;
 
 /// A heading, and labelled lines below it.
@@ -45,6 +46,10 @@ fn quoted(name: &str) -> String {
     if name.is_empty() { "(no name)".into() } else { format!("{name:?}") }
 }
 
+fn label(status: &Status) -> String {
+    if status.label.is_empty() { String::new() } else { format!(" ({})", plain(&status.label)) }
+}
+
 pub fn table(all: &[Status]) -> String {
     let row = |[pid, peers, sent, received, name]: [&str; 5]| {
         format!("{pid:>8} {peers:>6} {sent:>12} {received:>12}  {name}\n")
@@ -54,7 +59,8 @@ pub fn table(all: &[Status]) -> String {
         let (pid, peers) = (status.pid.unwrap_or(0).into(), status.peers.len() as u64);
         let [pid, peers, sent, received] =
             [pid, peers, sent.total().messages, received.total().messages].map(|it| it.to_string());
-        let name = quoted(&status.name) + if status.stopped { ", stopped" } else { "" };
+        let name =
+            quoted(&status.name) + &label(status) + if status.stopped { ", stopped" } else { "" };
         row([&pid, &peers, &sent, &received, &name])
     });
     [row(["pid", "peers", "sent", "received", "name"])].into_iter().chain(rows).collect()
@@ -63,8 +69,10 @@ pub fn table(all: &[Status]) -> String {
 pub fn endpoint(status: &Status) -> String {
     let pid = status.pid.map_or("in another PID namespace".into(), |pid| pid.to_string());
     let stopped = if status.stopped { ", stopped" } else { "" };
-    let mut block =
-        Block::new(0, format!("endpoint {}, process {pid}{stopped}", quoted(&status.name)));
+    let mut block = Block::new(
+        0,
+        format!("endpoint {}{}, process {pid}{stopped}", quoted(&status.name), label(status)),
+    );
     let age = format!("{:.1} s ago, for credit and operations", status.age.as_secs_f64());
     block.add("as of", [if status.asked { "now: the owner has answered".into() } else { age }]);
     block.add("peers", [status.peers.len().to_string()]);

@@ -66,7 +66,8 @@ impl Endpoint {
     ///
     /// An address that starts with `window:` attaches a fixed window, each of whose sessions is a
     /// new peer. `docs/windows.md` has the syntax. One that starts with `udp://`, `serial:` or `unix:`
-    /// needs no shared memory: see `docs/bridge.md`.
+    /// needs no shared memory: see `docs/bridge.md`. `systemd:` is the socket that the service manager
+    /// has passed to this process, and `systemd:NAME` the one with that `FileDescriptorName`.
     pub fn bind(name: &str) -> Result<Self, SetupError> {
         Config::new().bind(name)
     }

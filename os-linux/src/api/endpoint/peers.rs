@@ -6,7 +6,7 @@ use transom_core::link::Port as _;
 use super::Endpoint;
 use super::peer_info::PeerInfo;
 use crate::transport::address::Address;
-use crate::{Counters, Credentials, End, Error, PeerId, SetupError};
+use crate::{Counters, Credentials, End, Error, LinkError, PeerId, SetupError};
 
 impl Endpoint {
     /// Begins a link to an endpoint that is bound now, and returns without waiting for it to accept.
@@ -46,6 +46,35 @@ impl Endpoint {
     pub fn disconnect(&mut self, peer: PeerId) {
         self.driver.engine.hang_up(peer, End::Disconnected);
         self.driver.reap();
+    }
+
+    /// [`disconnect`](Self::disconnect), which the peer sees as a failure: [`LinkError::Reset`], or
+    /// [`End::Died`] if it is of the first release or behind a socket. A byte stream's reader then
+    /// knows that it has been cut short. Only shared memory still delivers the sends that have completed.
+    ///
+    /// ```
+    /// # use transom_linux::*;
+    /// let mut server = Endpoint::bind("reset-in-the-docs")?;
+    /// let client = std::thread::spawn(|| {
+    ///     let mut client = Endpoint::new().unwrap();
+    ///     let server = client.connect("reset-in-the-docs").unwrap();
+    ///     [(); 2].map(|()| client.recv_from(server, &mut [0; 8]).map(|message| message.len))
+    /// });
+    /// let Event::Joined(peer) = server.next_event() else { panic!() };
+    /// server.send(peer, b"half")?;
+    /// server.reset(peer);
+    /// let got = client.join().unwrap();
+    /// assert!(matches!(got, [Ok(4), Err(Error::PeerGone(_, End::Failed(LinkError::Reset)))]));
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
+    pub fn reset(&mut self, peer: PeerId) {
+        self.driver.engine.hang_up(peer, End::Failed(LinkError::Reset));
+        self.driver.reap();
+    }
+
+    /// Gives up the name, so that no new client comes. The links that are up go on.
+    pub fn unbind(&mut self) {
+        self.driver.unbind();
     }
 
     /// The peers whose sessions go on.

@@ -27,6 +27,8 @@ const MAX_ENTRIES: u32 = 1 << 20;
 pub struct Status {
     /// The address that it is bound to, or nothing.
     pub name: String,
+    /// What its owner [says that it is for](crate::Config::label), or nothing.
+    pub label: String,
     /// Its process, unless that is in a PID namespace that this one cannot see.
     pub pid: Option<u32>,
     /// Whether a signal or a debugger has stopped that process.
@@ -108,6 +110,7 @@ impl Status {
         }
         Self {
             name: head.name.get(),
+            label: head.label.get(),
             pid,
             stopped: false,
             asked: false,

@@ -49,6 +49,7 @@ impl Board {
         };
         let mut board = Self { mapping, file, peers: Vec::new(), due_busy: 0, due_asleep: 0 };
         let head = board.head();
+        head.label = Text::new(&config.label);
         (head.pid, head.published, head.magic) = (std::process::id(), clock::now(), MAGIC);
         Ok(board)
     }

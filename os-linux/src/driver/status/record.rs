@@ -8,7 +8,7 @@ use crate::{PeerCopy, PeerPath};
 
 pub(crate) const FILE_NAME: &str = "transom-status";
 /// Changes with the layout. An inspector reads only its own.
-pub(crate) const MAGIC: u64 = u64::from_le_bytes(*b"TRSMst01");
+pub(crate) const MAGIC: u64 = u64::from_le_bytes(*b"TRSMst02");
 
 /// A name, cut to fit and ended by a zero.
 #[repr(C)]
@@ -41,6 +41,7 @@ pub(crate) struct Head {
     pub posted: u32,
     pub receivers: u32,
     pub name: Text,
+    pub label: Text,
     pub identity: Identity,
     /// The counters of peers whose entries have been reused.
     pub former: Counters,

@@ -113,7 +113,12 @@ impl Entry {
     }
 
     fn open(&self, cx: &mut Context, (line, index): (&SharedLine, usize), room: u32) -> Answer {
+        let stage = line.get().crossings.get(index).map(|it| it.stage);
+        let is_client = !matches!(stage, Some(Stage::Calling(_)));
         cx.check_room()?;
+        if is_client {
+            cx.check_clients(|_, _| false)?;
+        }
         let store = line.get().crossings.get(index).expect("it has a chore").store.clone();
         let mut geometry = cx.config.geometry;
         if geometry.region_size() > room {
@@ -131,7 +136,11 @@ impl Entry {
         let config = link::Config { geometry, capabilities: CARRIED, sleep: Sleep::Never };
         let mut link = Link::new(regions, port, pool, config)?;
         link.open_fresh();
-        Ok(cx.core.add(link).expect("there is room"))
+        let peer = cx.core.add(link).expect("there is room");
+        if is_client {
+            cx.count_client(peer);
+        }
+        Ok(peer)
     }
 
     /// Begins a session on a line that should have one, and says whether the line is of further use.

@@ -9,7 +9,7 @@ use super::greeting::{self, Greeting, Heard};
 use super::name::{Identity, Listener};
 use crate::sys::clock::{self, MILLISECOND, NEVER};
 use crate::sys::poller::{Poller, Token};
-use crate::sys::process::Process;
+use crate::sys::process::{Process, groups_of};
 use crate::sys::socket;
 use crate::transport::interface::Context;
 use crate::{Event, SetupError};
@@ -45,9 +45,10 @@ pub(super) struct Callers {
     greeted: VecDeque<(Caller, Greeting)>,
 }
 
-pub(super) fn check_user(cx: &Context, process: Process) -> Result<Process, SetupError> {
-    let allowed = process.is_own_user() || cx.config.users.contains(&process.uid);
-    if allowed { Ok(process) } else { Err(SetupError::UserNotAllowed(process.uid)) }
+pub(super) fn check_user(cx: &Context, socket: &OwnedFd, peer: &Process) -> Result<(), SetupError> {
+    let allowed =
+        peer.is_own_user() || cx.config.access.allows(&peer.credentials(), || groups_of(socket));
+    if allowed { Ok(()) } else { Err(SetupError::UserNotAllowed(peer.uid)) }
 }
 
 pub(super) fn reject(cx: &mut Context, socket: &OwnedFd, why: SetupError) {
@@ -104,7 +105,7 @@ impl Callers {
                 return Found::Resting;
             }
         };
-        match Process::of(&socket).and_then(|process| check_user(cx, process)) {
+        match Process::of(&socket).and_then(|it| check_user(cx, &socket, &it).map(|()| it)) {
             Ok(process) => {
                 let now = clock::now();
                 self.listen_to(cx, Caller { socket, process }, now + PATIENCE, now)

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use rustix::io::Errno;
 use rustix::net::{Shutdown, shutdown};
-use transom_core::layout::COUNT_START;
+use transom_core::layout::{CLOSED_RESET, COUNT_START};
 
 use super::greeting::{self, Greeting, Heard, Rings, Stamp};
 use super::handshake::{Id, Outcome};
@@ -19,7 +19,7 @@ use crate::sys::ptrace::Prober;
 use crate::sys::socket;
 use crate::transport::interface::{Context, Handover};
 use crate::transport::port::{Core, Link};
-use crate::{End, PeerId, SetupError};
+use crate::{End, LinkError, PeerId, SetupError};
 
 pub(super) struct Connection {
     pub socket: Arc<OwnedFd>,
@@ -253,7 +253,10 @@ impl Connection {
         let (peer, link) = (self.peer?, self.link(core)?);
         let end = match &self.why {
             Some(SetupError::Link(error)) => End::Failed(*error),
-            _ if link.is_attached() && link.peer_closed() => End::Closed,
+            _ if link.is_attached() && link.peer_closed() => match link.peer_closed_as() {
+                CLOSED_RESET => End::Failed(LinkError::Reset),
+                _ => End::Closed,
+            },
             None if link.is_attached() => End::Died,
             _ => End::Refused,
         };

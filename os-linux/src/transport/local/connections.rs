@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 
 use rustix::io::Errno;
+use transom_core::layout::{CLOSED_RESET, CLOSED_SESSION};
 
 use super::callers::{self, Caller, Callers, Found};
 use super::connection::{self, Connection};
 use super::greeting::{self, Stamp};
 use super::handshake::{Action, Handshakes, Id, Outcome, Rank};
 use super::medium::{Futexes, Local};
-use super::name::{Identity, Listener, NAMELESS, Name, plain_name};
+use super::name::{ACTIVATED, Identity, Listener, NAMELESS, Name, plain_name};
 use crate::sys::clock::{self, MILLISECOND, NEVER};
 use crate::sys::futex::Words;
 use crate::sys::poller::{Poller, Token};
@@ -17,7 +18,7 @@ use crate::sys::process::Process;
 use crate::sys::ptrace::Prober;
 use crate::transport::interface::{Context, Ended, Handover, Transport};
 use crate::transport::port::Core;
-use crate::{End, Event, PeerId, SetupError};
+use crate::{End, Event, LinkError, PeerId, SetupError};
 
 /// The most clients that one round accepts, and the most that can be waiting.
 const ACCEPT_BURST: usize = 32;
@@ -60,7 +61,10 @@ pub(crate) struct Connections {
 
 impl Connections {
     pub fn bind(&mut self, cx: &Context, name: &str, shares: bool) -> Result<(), SetupError> {
-        let listener = Listener::bind(Name::parse(name)?, !cx.config.users.is_empty())?;
+        let listener = match name.strip_prefix(ACTIVATED) {
+            Some(name) => Listener::activated(name)?,
+            None => Listener::bind(Name::parse(name)?, cx.config.access.is_shared())?,
+        };
         (self.callers, self.shares) = (Some(Callers::new(listener, cx.poller)?), shares);
         Ok(())
     }
@@ -110,7 +114,8 @@ impl Connections {
             return self.loopback(cx);
         }
         let (socket, process) = name.connect()?;
-        let process = callers::check_user(cx, process)?;
+        let allowed = callers::check_user(cx, &socket, &process);
+        allowed.or_else(|why| name.is_reserved_for(process.uid).then_some(()).ok_or(why))?;
         let (remote, rank) = self.place(&process, identity);
         for id in self.handshakes.links_to(remote).collect::<Vec<_>>() {
             let known = self.get(id);
@@ -377,15 +382,23 @@ impl Connections {
 
     /// Makes the link for a call.
     fn welcome(&mut self, cx: &mut Context, id: Id) -> Outcome {
+        // A client that has left before this one called must not keep it out.
+        let has_room = cx.check_clients(|core, peer| {
+            let session = self.sessions.get(peer.index()).copied().flatten();
+            session.and_then(|id| self.all[id].as_ref()).is_some_and(|it| it.is_over(core))
+        });
         let connection = self.all[id].as_mut().expect("each session has its connection");
         connection.skip_greeting();
         let attaches = connection.region.is_some();
-        let shares = match connection.open(cx, &mut self.prober, attaches && self.shares) {
+        let shares = match has_room
+            .and_then(|()| connection.open(cx, &mut self.prober, attaches && self.shares))
+        {
             Ok(shares) => shares,
             Err(why) => return connection.outcome(Err(why)),
         };
         let (peer, name) = (connection.peer, plain_name(&connection.greeting.identity));
         self.enter(cx, id, &name);
+        peer.inspect(|&peer| cx.count_client(peer));
         peer.filter(|_| attaches).inspect(|&peer| cx.joined(peer, ""));
         if shares { Outcome::Done } else { Outcome::Private }
     }
@@ -437,8 +450,12 @@ impl Transport for Connections {
         let (peer, is_local) = (ended.peer, ended.link.port().get::<Local>().is_some());
         let session = self.sessions.get_mut(peer.index()).and_then(Option::take);
         let closes = is_local && ended.end == End::Disconnected;
-        if closes {
-            ended.link.close();
+        // A peer without stamps would take any value of `closed` for a close, and so gets none.
+        let resets = is_local
+            && ended.end == End::Failed(LinkError::Reset)
+            && session.is_some_and(|id| self.get(id).greeting.stamp.0 != 0);
+        if closes || resets {
+            ended.link.close_as(if closes { CLOSED_SESSION } else { CLOSED_RESET });
             // A peer that naps does not hear its socket.
             Local::of(&mut ended.link).futexes.as_mut().map(Futexes::ring);
         }

@@ -23,4 +23,4 @@ mod segments;
 pub(crate) use connections::Connections;
 pub(crate) use inquiry::ask_for_status;
 pub use name::MAX_NAME;
-pub(crate) use name::{Identity, Name};
+pub(crate) use name::{ACTIVATED, Identity, Name};

@@ -15,15 +15,18 @@ use zerocopy::IntoBytes;
 
 use crate::SetupError;
 use crate::error::Doing;
-use crate::sys::fd;
-use crate::sys::process::Process;
+use crate::sys::process::{Process, UNMAPPED_USER};
 use crate::sys::socket::{self, QUIETLY};
+use crate::sys::{activation, fd};
+use rustix::net::sockopt::{socket_acceptconn, socket_type};
 
 /// The most bytes in a plain name.
 pub const MAX_NAME: usize = 64;
 /// What `sockaddr_un` holds.
 const MAX_PATH: usize = 107;
 const PREFIX: &str = "transom/";
+/// How the address of a socket from the service manager starts.
+pub(crate) const ACTIVATED: &str = "systemd:";
 
 /// Identifies a bound endpoint, however its name is spelled and wherever its folder is mounted.
 pub(crate) type Identity = [u8; 72];
@@ -73,6 +76,9 @@ impl<'a> Name<'a> {
         let colon = text.split('/').next().and_then(|first| first.chars().find(|&c| c == ':'));
         if text.is_empty() {
             Err(SetupError::EmptyName)
+        } else if text.starts_with(ACTIVATED) {
+            let why = "only a listener has it; its clients name the socket".into();
+            Err(SetupError::BadAddress { address: text.into(), why })
         } else if text.len() > limit {
             Err(SetupError::NameTooLong { len: text.len(), limit })
         } else if let Some(bad) = text.chars().find(|c| c.is_control()).or(colon) {
@@ -107,6 +113,21 @@ impl<'a> Name<'a> {
             Err(Errno::NOENT) => Err(SetupError::Absent(self.0.into())),
             Err(errno) => Err(errno).doing("look at the path"),
         }
+    }
+
+    /// Whether this is a path at which nobody else could have put a socket of this user's in the
+    /// place of the expected one: the user is root, or root has given it the folder.
+    pub(super) fn is_reserved_for(self, uid: u32) -> bool {
+        let is_guarded = |folder: &Path| {
+            let is_theirs =
+                |stat: fs::Stat| [0, uid].contains(&stat.st_uid) && stat.st_mode & 0o022 == 0;
+            fs::stat(folder).is_ok_and(is_theirs)
+        };
+        let are_guarded = |file: PathBuf| file.ancestors().skip(1).all(is_guarded);
+        let paths = [std::path::absolute(self.0), std::fs::canonicalize(self.0)];
+        self.is_path()
+            && (uid == 0
+                || uid != UNMAPPED_USER && paths.into_iter().all(|it| it.is_ok_and(are_guarded)))
     }
 
     /// A socket whose owner has died counts as absent, even if a child of the owner keeps it open.
@@ -213,6 +234,25 @@ impl Listener {
         }
         net::listen(&listener.socket, i32::MAX).doing("listen")?;
         Ok(listener)
+    }
+
+    /// The socket that the service manager listens on for this process. Its file stays the manager's.
+    pub fn activated(name: &str) -> Result<Self, SetupError> {
+        const DOING: &str = "take a socket from systemd";
+        let socket = activation::socket(name).doing(DOING)?;
+        let listens = socket_type(&socket) == Ok(SocketType::STREAM)
+            && socket_acceptconn(&socket) == Ok(true);
+        let address = net::getsockname(&socket).and_then(SocketAddrUnix::try_from);
+        let address = address.ok().filter(|_| listens);
+        let text = address.as_ref().and_then(|address| {
+            let plain = || address.abstract_name()?.strip_prefix(PREFIX.as_bytes());
+            str::from_utf8(address.path_bytes().or_else(plain)?).ok()
+        });
+        let why = "it must be a ListenStream= with a path, or with @transom/NAME";
+        let text = text.ok_or_else(|| std::io::Error::other(why)).doing(DOING)?;
+        let identity = Name::parse(text)?.identity()?;
+        rustix::io::ioctl_fionbio(&socket, true).doing(DOING)?;
+        Ok(Self { socket, identity, file: None })
     }
 
     /// Closes a forked child's copy of the socket, and leaves the name to the parent.

@@ -1,0 +1,210 @@
+//! Many Linux programs share one firmware. This is `transom share` as a library call.
+//!
+//! Firmware offers channels by name, and a [`Share`] shows each as a socket in a folder. Any Transom
+//! program connects there as to an ordinary address, and has a conversation of its own with the
+//! firmware: untagged messages of any length, with their own flow control.
+//!
+//! ```no_run
+//! use std::time::Duration;
+//! use transom_linux::Config;
+//! use transom_share::Share;
+//!
+//! let config = Config::new().allow_group(20);
+//! let mut share = Share::new("window:/dev/uio0,wait=/dev/uio0", "/run/motor", config)?;
+//! while let Some(event) = share.run(Duration::MAX) {
+//!     eprintln!("{event}");
+//! }
+//! # Ok::<(), transom_linux::SetupError>(())
+//! ```
+
+mod event;
+mod firmware;
+mod socket;
+
+use std::collections::VecDeque;
+use std::os::fd::AsFd;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+use std::{fmt, fs, thread};
+
+use rustix::event::{PollFd, PollFlags, poll};
+use transom_linux::inspect::Status;
+use transom_linux::{Config, SetupError};
+use transom_patterns::channel::{self, End, Event as News};
+
+pub use event::{Cause, Event};
+use firmware::{Firmware, Received};
+use socket::Socket;
+
+/// How long it goes on looking after the last message, before it sleeps. It yields meanwhile.
+const SPIN: Duration = Duration::from_micros(50);
+/// The most packets that one turn takes from the firmware, so that clients get theirs.
+const BURST: usize = 64;
+
+/// The channels of one firmware, as sockets in a folder. It has no thread: [`run`](Self::run) does all.
+///
+/// A socket comes when firmware offers its channel, and goes when that is withdrawn or the firmware is
+/// reset. Dropping this removes the sockets, and their clients see a reset.
+pub struct Share {
+    firmware: Firmware,
+    sockets: Vec<Socket>,
+    folder: PathBuf,
+    config: Config,
+    max_size: usize,
+    events: VecDeque<Event>,
+}
+
+impl Share {
+    /// Attaches the firmware at `address`, which need not run yet, and makes `folder` if it is absent.
+    /// `config` is for the sockets, and so says which users may connect.
+    pub fn new(
+        address: &str,
+        folder: impl Into<PathBuf>,
+        config: Config,
+    ) -> Result<Self, SetupError> {
+        let folder = folder.into();
+        transom_linux::check_address(address)?;
+        let made = std::path::absolute(&folder).and_then(|it| fs::create_dir_all(&it).map(|()| it));
+        let folder = made.map_err(|error| SetupError::Os {
+            doing: "make the folder",
+            error: std::io::Error::new(error.kind(), format!("{folder:?}: {error}")),
+        })?;
+        socket::check_folder(&folder)?;
+        let firmware = Firmware::new(address, config.clone())?;
+        let config = config.label(label(address));
+        let (sockets, events) = Default::default();
+        Ok(Self { firmware, sockets, folder, config, max_size: 64 << 20, events })
+    }
+
+    /// The longest message in either direction: 64 MiB by default. Each is held whole on its way, and a
+    /// longer one ends its conversation. Set it before the first [`run`](Self::run).
+    pub fn set_max_size(&mut self, max_size: usize) {
+        self.max_size = max_size;
+    }
+
+    /// Passes messages on until there is something to tell, or for this long.
+    pub fn run(&mut self, timeout: Duration) -> Option<Event> {
+        let mut moved_at = Instant::now();
+        let deadline = moved_at.checked_add(timeout);
+        loop {
+            if let Some(event) = self.events.pop_front() {
+                return Some(event);
+            }
+            let now = Instant::now();
+            if self.turn(now) {
+                moved_at = now;
+            } else if now - moved_at < SPIN {
+                thread::yield_now();
+            } else if self.events.is_empty() {
+                self.sleep(now, deadline);
+            }
+            if deadline.is_some_and(|deadline| now >= deadline) {
+                return self.events.pop_front();
+            }
+        }
+    }
+
+    /// A bounded amount of work for the link and for each client. Returns whether anything moved.
+    fn turn(&mut self, now: Instant) -> bool {
+        let mut moved = false;
+        self.events.extend(self.firmware.mind_session(now, self.max_size));
+        for _ in 0..BURST {
+            match self.firmware.receive() {
+                None => break,
+                Some(Received::Packet(None)) => {}
+                Some(Received::Packet(Some(news))) => self.follow(news, now),
+                Some(Received::End(end)) => {
+                    self.sockets.iter_mut().for_each(|it| it.end_all(now));
+                    self.events.push_back(Event::Left(end));
+                }
+            }
+            moved = true;
+        }
+        for socket in &mut self.sockets {
+            moved |= socket.turn(self.firmware.host(), now, &mut self.events);
+        }
+        self.sockets.retain(|socket| !socket.is_over(now));
+        self.firmware.transmit() | moved
+    }
+
+    fn follow(&mut self, news: News, now: Instant) {
+        match news {
+            News::Welcomed => self.events.push_back(Event::Joined),
+            News::Offered { channel, name, clients } => {
+                self.withdraw(channel);
+                let event = self.offer(channel, &name, clients);
+                self.events.push_back(event);
+            }
+            News::Withdrawn(channel) => self.withdraw(channel),
+            News::Message(client, message) => {
+                let socket = self.sockets.iter_mut().find(|it| it.has(client));
+                socket.map(|it| it.deliver(client, message));
+            }
+            News::Ended(client, end) => {
+                let Some(socket) = self.sockets.iter_mut().find(|it| it.has(client)) else {
+                    return;
+                };
+                let cause = match end {
+                    End::TooLong => Some(Cause::FirmwareTooLong(self.max_size)),
+                    End::Overrun => Some(Cause::Overrun),
+                    _ => None,
+                };
+                self.events.extend(cause.map(|cause| Event::Ended(socket.path.clone(), cause)));
+                socket.end(client, end == End::Closed, now);
+            }
+            _ => {}
+        }
+    }
+
+    fn offer(&mut self, channel: usize, name: &[u8], clients: usize) -> Event {
+        let Some(name) = str::from_utf8(name).ok().filter(|_| channel::is_name(name)) else {
+            return Event::BadName(name.into());
+        };
+        let (path, config) = (self.folder.join(name), self.config.clone().max_clients(clients));
+        match Socket::bind(&path, channel, config, self.max_size) {
+            Ok(socket) => {
+                self.sockets.push(socket);
+                Event::Offered(path)
+            }
+            Err(error) => Event::Unbound(path, error),
+        }
+    }
+
+    fn withdraw(&mut self, channel: usize) {
+        if let Some(socket) = self.sockets.iter_mut().find(|it| it.channel() == Some(channel)) {
+            socket.withdraw();
+            self.events.push_back(Event::Withdrawn(socket.path.clone()));
+        }
+    }
+
+    /// Sleeps until any endpoint has something to do, unless one has now.
+    fn sleep(&mut self, now: Instant, deadline: Option<Instant>) {
+        if !(self.sockets.iter_mut().all(|it| it.endpoint.arm()) && self.firmware.endpoint.arm()) {
+            return;
+        }
+        let dues = self.sockets.iter().map(|it| it.due(now)).chain([self.firmware.due(), deadline]);
+        // Older kernels take an `int` of milliseconds.
+        let left = dues.flatten().min().map(|due| (due - now).min(Duration::from_secs(86_400)));
+        let endpoints = self.sockets.iter().map(|it| &it.endpoint).chain([&self.firmware.endpoint]);
+        let mut fds: Vec<_> =
+            endpoints.map(|it| PollFd::from_borrowed_fd(it.as_fd(), PollFlags::IN)).collect();
+        let _ = poll(&mut fds, left.and_then(|left| left.try_into().ok()).as_ref());
+    }
+}
+
+impl fmt::Debug for Share {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let sockets: Vec<_> = self.sockets.iter().map(|it| &it.path).collect();
+        f.debug_struct("Share").field("sockets", &sockets).finish_non_exhaustive()
+    }
+}
+
+fn label(address: &str) -> String {
+    let label = format!("channel of {address}");
+    label[..label.floor_char_boundary(128)].into()
+}
+
+/// Whether an endpoint is the socket of a channel that is shared from this address.
+pub fn is_channel_of(endpoint: &Status, address: &str) -> bool {
+    endpoint.label == label(address)
+}
