@@ -101,6 +101,10 @@ struct Misuse;
 #[doc = include_str!("../../docs/firmware.md")]
 struct Guide;
 
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/channels.md")]
+struct ChannelsGuide;
+
 #[cfg(all(doctest, feature = "serial"))]
 #[doc = include_str!("../../docs/bridge.md")]
 struct BridgeGuide;

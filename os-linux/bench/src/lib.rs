@@ -8,6 +8,7 @@
 //! |---|---|
 //! | `figure` | what can be measured |
 //! | `memory`, `team` | starts and pins the processes, and keeps them in step |
+//! | `board` | a window and a doorbell for firmware's code on a thread |
 //! | `measure` | a `Subject`'s turns, and their statistics |
 //! | `payload` | what is sent, and the checks on what arrives |
 //! | `pipe` | what a transport must offer, and linking its ports |
@@ -16,6 +17,7 @@
 
 #![doc(hidden)]
 
+pub mod board;
 pub mod figure;
 pub mod floor;
 pub mod measure;

@@ -5,6 +5,7 @@
 //! promise is broken. `tests/fuzz/run` puts them under libFuzzer, and `cargo test` gives them
 //! random scripts.
 
+mod channels;
 mod endpoints;
 mod handshake;
 mod memory;
@@ -21,6 +22,11 @@ use script::Script;
 pub fn region(input: &[u8]) {
     let mut script = Script::new(input);
     if script.below(8) == 7 { windows::run(script) } else { endpoints::run(script) }
+}
+
+/// Both sides of the channels on a link, with packets that are spoiled or made up.
+pub fn channels(input: &[u8]) {
+    channels::run(Script::new(input), true);
 }
 
 /// Any text as an address. It is only parsed, so nothing that it names is touched.
@@ -55,6 +61,21 @@ mod tests {
     #[test]
     fn no_packet_outlasts_its_session() {
         random_scripts(super::packets, 2000);
+    }
+
+    #[test]
+    fn conversations_keep_their_messages_through_stalls_closes_and_resets() {
+        for seed in 0..1500 {
+            let mut input = [0; 3000];
+            Rng::with_seed(seed).fill(&mut input);
+            let simulate = || super::channels::run(super::Script::new(&input), false);
+            assert!(std::panic::catch_unwind(simulate).is_ok(), "with the seed {seed}");
+        }
+    }
+
+    #[test]
+    fn no_lie_about_channels_outlasts_its_session() {
+        random_scripts(super::channels, 5000);
     }
 
     #[test]

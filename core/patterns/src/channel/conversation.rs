@@ -159,7 +159,7 @@ mod tests {
                 it.stage(&mut ring, piece, |at, to| to.copy_from_slice(&packet[at..][..to.len()]));
                 it.keep(packet.len());
             }
-            let (mut message, mut buffer, mut is_last) = (Vec::new(), [0; 3], false);
+            let (mut message, mut buffer, mut is_last) = (Vec::<u8>::new(), [0; 3], false);
             while !is_last {
                 let piece = it.pop(&mut ring, &mut buffer);
                 message.extend(&buffer[..piece.len]);

@@ -17,6 +17,8 @@
 
 mod conversation;
 mod error;
+#[cfg(test)]
+mod format;
 #[cfg(feature = "alloc")]
 mod host;
 mod packet;

@@ -286,6 +286,7 @@ impl<'s> Server<'s> {
                 let piece = Piece { len, is_last: kind == packet::LAST };
                 it.stage(ring, piece, |offset, to| wire.read(HEADER + offset, to));
             }
+            _ if len == 0 => {}
             _ => wire.read(HEADER, words.get_mut(..len.min(8)).unwrap_or_default()),
         }
         wire.consume().then_some(())?;

@@ -4,7 +4,7 @@
 //! |---|---|
 //! | `plan` | the options, and the cases that they ask for |
 //! | `rows` | what takes turns with which floor, for each test |
-//! | `echo`, `matching`, `remote`, `scale` | the subjects that only this command has |
+//! | `echo`, `matching`, `remote`, `scale`, `share` | the subjects that only this command has |
 //! | `report` | the table, and JSON |
 
 mod echo;
@@ -14,6 +14,7 @@ mod remote;
 mod report;
 mod rows;
 mod scale;
+mod share;
 
 use anyhow::{Context, Result};
 pub use plan::Args;

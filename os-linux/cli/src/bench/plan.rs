@@ -78,6 +78,10 @@ pub enum Test {
     ManyToOne,
     /// Messages from every core to every other, in millions a second
     AllToAll,
+    /// Latency to firmware through `transom share`, beside that over its window, in ns
+    Share,
+    /// A stream to firmware and from it in the same two ways, in GB/s
+    ShareStream,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -125,7 +129,7 @@ impl Test {
 
     fn pattern(self) -> Pattern {
         match self {
-            Self::Rate | Self::Stream | Self::Choice => Pattern::Stream,
+            Self::Rate | Self::Stream | Self::Choice | Self::ShareStream => Pattern::Stream,
             Self::Wake => Pattern::Wake,
             Self::ManyToOne => Pattern::ManyToOne,
             Self::AllToAll => Pattern::AllToAll,
@@ -136,6 +140,7 @@ impl Test {
     fn sizes(self, api: Api, wanted: &[usize]) -> &[usize] {
         match self {
             Self::Echo => &[echo::SIZE],
+            Self::ShareStream => &[512, 16 * K, K * K],
             _ if self != Self::Choice && !self.is_general() => &[8],
             _ if !wanted.is_empty() => wanted,
             Self::Choice => &[128 * K, K * K, 16 * K * K],

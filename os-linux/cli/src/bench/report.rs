@@ -39,7 +39,7 @@ pub fn row(
     let Row { case, protocol, method, outcome, floor } = row;
     let convert = |ns: f64| match test {
         Test::Rate | Test::Echo | Test::ManyToOne | Test::AllToAll => (1e3 / ns, "Mmsg/s"),
-        Test::Stream | Test::Choice => (size as f64 / ns, "GB/s"),
+        Test::Stream | Test::Choice | Test::ShareStream => (size as f64 / ns, "GB/s"),
         _ => (ns, "ns"),
     };
     let ((value, unit), (floor, _)) = (convert(outcome.time), convert(*floor));
@@ -64,7 +64,7 @@ fn columns(
     [test, size, protocol, value, p99, floor, unit, ratio, p999, case]: [&str; 10],
 ) -> String {
     format!(
-        "{test:<11}{size:>8}  {protocol:<10}{value:>9} {p99:>9} {floor:>9}  {unit:<7}{ratio:>8} {p999:>9}  {case}"
+        "{test:<12}{size:>7}  {protocol:<10}{value:>9} {p99:>9} {floor:>9}  {unit:<7}{ratio:>8} {p999:>9}  {case}"
     )
 }
 

@@ -19,6 +19,7 @@ use super::plan::{Api, Args, Case, Test, Wait};
 use super::remote::{Access, Sums, Trips, Writes};
 use super::report::Row;
 use super::scale::{self, Together};
+use super::share::{self, Traffic};
 
 struct Bench<'a> {
     args: &'a Args,
@@ -46,6 +47,11 @@ pub fn measure(team: &Team, args: &Args, &Case { test, api, figure }: &Case) -> 
         Test::Remote => bench.remote(),
         Test::Wake => bench.wake(),
         Test::Choice => bench.choice(),
+        Test::Share => bench.share(&[("round trip", Traffic::Echo)]),
+        Test::ShareStream => bench.share(&[
+            ("to firmware", Traffic::ToFirmware),
+            ("from firmware", Traffic::FromFirmware),
+        ]),
         _ => Ok(vec![bench.traffic(api)?]),
     }
 }
@@ -148,6 +154,17 @@ impl Bench<'_> {
         };
         let all = [("call", Sleeper::Call), ("epoll", Sleeper::Epoll), ("tokio", Sleeper::Tokio)];
         all.into_iter().map(measure).collect()
+    }
+
+    fn share(&self, cases: &[(&str, Traffic)]) -> Result<Vec<Row>> {
+        let Part { team, figure, .. } = self.part;
+        let mut direct = share::Client::new(team, figure.size, false)?;
+        let mut shared = share::Client::new(team, figure.size, true)?;
+        let measure = |&(case, traffic): &(&str, _)| {
+            (direct.traffic, shared.traffic) = (traffic, traffic);
+            Ok(row(case, "channel", "direct", self.compare([&mut direct, &mut shared])?))
+        };
+        cases.iter().map(measure).collect()
     }
 
     fn matching(&self, posts: bool) -> Result<Row> {

@@ -78,3 +78,19 @@ fn any_other_two_addresses_are_joined_message_by_message() {
     drop(server);
     assert_eq!(end_of(&mut client, peer), End::Closed);
 }
+
+#[test]
+fn a_second_client_is_told_that_the_relay_is_full() {
+    let folder = tempfile::tempdir().unwrap();
+    let [echo, local] = ["echo", "relay"].map(|it| format!("{}/{it}", folder.path().display()));
+    let _server = start(&["echo", &echo]);
+    for address in [local, format!("udp://{}", free_port())] {
+        let (_relay, mut first) = (start(&["relay", &echo, &address]), config().open().unwrap());
+        let peer = first.connect(&address).unwrap();
+        let second = config().open().unwrap().connect(&address);
+        assert!(matches!(second, Err(SetupError::PeerIsFull(None | Some(1)))), "{second:?}");
+        check_echo(&mut first, peer);
+        drop(first);
+        (0..3).for_each(|_| ping(&address, "8"));
+    }
+}

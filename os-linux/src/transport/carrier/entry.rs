@@ -113,8 +113,7 @@ impl Entry {
     }
 
     fn open(&self, cx: &mut Context, (line, index): (&SharedLine, usize), room: u32) -> Answer {
-        let stage = line.get().crossings.get(index).map(|it| it.stage);
-        let is_client = !matches!(stage, Some(Stage::Calling(_)));
+        let is_client = matches!(self.role, Role::Bind | Role::Standby);
         cx.check_room()?;
         if is_client {
             cx.check_clients(|_, _| false)?;

@@ -1,0 +1,152 @@
+//! A conversation byte for byte. Firmware in the field speaks exactly this.
+
+use std::collections::VecDeque;
+use std::vec::Vec;
+
+use super::{Channel, Conversation, End, Error, Piece, Server, Wire};
+
+#[derive(Default)]
+struct Tape {
+    incoming: VecDeque<Vec<u8>>,
+    outgoing: Vec<Vec<u8>>,
+}
+
+impl Wire for Tape {
+    fn limit(&self) -> usize {
+        40
+    }
+
+    fn send(&mut self, header: [u8; 4], payload: &[u8]) -> bool {
+        self.outgoing.push([&header, payload].concat());
+        true
+    }
+
+    fn peek(&mut self) -> Option<usize> {
+        self.incoming.front().map(Vec::len)
+    }
+
+    fn read(&self, offset: usize, to: &mut [u8]) {
+        to.copy_from_slice(&self.incoming[0][offset..][..to.len()]);
+    }
+
+    fn consume(&mut self) -> bool {
+        self.incoming.pop_front().is_some()
+    }
+}
+
+const FROM_HOST: [&[u8]; 6] = [
+    b"\x01ch\x01",
+    b"\x06\x01\x00\x00\x00\x00\x04\x00\x01\x00\x00\x00",
+    b"\x07\x01\x00\x00twelve bytes",
+    b"\x08\x01\x00\x00!",
+    b"\x0a\x01\x00\x00",
+    b"\x0b\x01\x00\x00",
+];
+
+const FROM_FIRMWARE: [&[u8]; 9] = [
+    b"\x02ch\x01",
+    b"\x03\x01\x00\x01log",
+    b"\x05\x01\x00\x00\x10\x00\x00\x00\x01\x00\x00\x00",
+    b"\x09\x01\x00\x00\x10\x00\x00\x00",
+    b"\x09\x01\x00\x00\x05\x00\x00\x00",
+    b"\x07\x01\x00\x00o",
+    b"\x08\x01\x00\x00k",
+    b"\x04\x01\x00\x00",
+    b"\x0b\x01\x00\x00",
+];
+
+fn with_server(test: impl FnOnce(&mut Server, &mut Tape)) {
+    let (mut conversations, mut buffer) = ([Conversation::UNUSED], [0; 16]);
+    let mut table = [Channel::new(&mut [], &mut []), Channel::new(&mut conversations, &mut buffer)];
+    let (mut server, mut tape) = (Server::new(&mut table), Tape::default());
+    server.offer(1, "log").unwrap();
+    tape.incoming.extend(FROM_HOST[..2].iter().map(|packet| packet.to_vec()));
+    server.poll(&mut tape);
+    test(&mut server, &mut tape);
+}
+
+#[test]
+fn firmware_says_and_takes_these_bytes() {
+    with_server(|server, tape| {
+        let (client, mut buffer) = (server.accept(tape, 1).unwrap(), [0; 20]);
+        for (packet, is_last) in FROM_HOST[2..4].iter().zip([false, true]) {
+            tape.incoming.push_back(packet.to_vec());
+            let len = packet.len() - 4;
+            assert_eq!(server.read(tape, client, &mut buffer), Ok(Piece { len, is_last }));
+            assert_eq!(buffer[..len], packet[4..]);
+        }
+        assert_eq!(server.write(tape, client, b"o", false), Ok(1));
+        assert_eq!(server.write(tape, client, b"k", true), Ok(1));
+        tape.incoming.extend(FROM_HOST[4..].iter().map(|packet| packet.to_vec()));
+        assert_eq!(server.write(tape, client, b"", true), Err(Error::Ended(End::Closed)));
+        assert_eq!(server.read(tape, client, &mut buffer), Err(Error::WouldBlock));
+        assert_eq!(server.read(tape, client, &mut buffer), Err(Error::Ended(End::Closed)));
+        server.withdraw(1).and(server.close(client)).unwrap();
+        server.poll(tape);
+        assert_eq!(tape.outgoing, FROM_FIRMWARE);
+    });
+}
+
+#[test]
+fn a_host_that_overruns_its_credit_loses_that_conversation() {
+    with_server(|server, tape| {
+        let client = server.accept(tape, 1).unwrap();
+        tape.incoming.extend(FROM_HOST[2..4].iter().map(|packet| packet.to_vec()));
+        (0..2).for_each(|_| server.poll(tape));
+        let reads = [(); 2].map(|()| server.read(tape, client, &mut [0; 20]).map(|it| it.len));
+        assert_eq!(reads, [Ok(12), Err(Error::Ended(End::Overrun))]);
+    });
+}
+
+#[test]
+fn each_bad_offer_is_refused_with_its_cause() {
+    with_server(|server, _| {
+        assert_eq!(server.offer(0, "../x"), Err(Error::BadName));
+        assert_eq!(server.offer(0, "log"), Err(Error::Offered));
+        assert_eq!(server.offer(1, "other"), Err(Error::Offered));
+        assert_eq!(server.offer(0, "other"), Err(Error::BadStorage));
+        assert_eq!(server.offer(2, "other"), Err(Error::UnknownChannel));
+    });
+}
+
+#[cfg(feature = "alloc")]
+#[test]
+fn the_host_says_and_takes_these_bytes() {
+    use super::{Event, Host};
+
+    let (mut host, mut tape, mut events) = (Host::new(100), Tape::default(), Vec::new());
+    let mut turn = |host: &mut Host, packets: &[&[u8]]| {
+        events.extend(packets.iter().filter_map(|packet| host.receive(packet)));
+        host.transmit(40, |header, payload| tape.send(header, payload));
+    };
+    turn(&mut host, &[]);
+    turn(&mut host, &FROM_FIRMWARE[..3]);
+    let client = host.open(1).unwrap();
+    host.send(client, b"twelve bytes!".into()).unwrap();
+    turn(&mut host, &[]);
+    turn(&mut host, &FROM_FIRMWARE[3..8]);
+    host.leave(client);
+    turn(&mut host, &[]);
+    host.close(client, false);
+    turn(&mut host, &[]);
+    turn(&mut host, &FROM_FIRMWARE[8..]);
+    assert_eq!(tape.outgoing, FROM_HOST);
+    let offered = Event::Offered { channel: 1, name: b"log".into(), clients: 1 };
+    let message = Event::Message(client, b"ok".into());
+    assert_eq!(events, [Event::Welcomed, offered, message, Event::Withdrawn(1)]);
+}
+
+#[cfg(feature = "alloc")]
+#[test]
+fn firmware_cannot_make_the_host_hold_more_than_its_limits() {
+    use super::{Event, Host};
+
+    for (kind, longest, end) in [(7, 100_000, End::TooLong), (8, usize::MAX, End::Overrun)] {
+        let mut host = Host::new(longest);
+        FROM_FIRMWARE[..3].iter().for_each(|packet| _ = host.receive(packet));
+        let (client, packet) = (host.open(1).unwrap(), [&[kind, 1, 0, 0][..], &[0; 996]].concat());
+        let events: Vec<_> = (0..1000).filter_map(|_| host.receive(&packet)).collect();
+        assert!(events.len() <= 263);
+        assert_eq!(events.last(), Some(&Event::Ended(client, end)));
+    }
+}

@@ -1,0 +1,307 @@
+//! `transom share`, with the firmware's own code on a thread that sleeps until it is rung.
+
+#![allow(unsafe_code)]
+
+mod support;
+
+use std::io::{BufRead, BufReader, ErrorKind, Read, Write};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use rustix::process::Signal;
+use support::*;
+use tempfile::TempDir;
+use transom_bare::channel::{self, Channel, Channels, Client, Conversation};
+use transom_bench::board::Board;
+use transom_linux::{End, Endpoint, Error, LinkError, PeerId, SetupError, Stream};
+
+/// `echo` returns each piece as it comes, `log` writes for ever, `deaf` does nothing, and `control`
+/// takes commands.
+const NAMES: [&str; 4] = ["echo", "log", "deaf", "control"];
+const CLIENTS: usize = 2;
+
+/// What the firmware has read from a client and not yet returned, and whether that ends a message.
+type Pending = Option<(Vec<u8>, bool)>;
+
+fn run_firmware(board: &'static Board, is_halted: &AtomicBool) {
+    let mut storage = NAMES.map(|_| ([Conversation::UNUSED; CLIENTS], vec![0; 20_000]));
+    let mut table = storage.each_mut().map(|(all, buffer)| Channel::new(all, buffer));
+    // SAFETY: the last firmware's thread has ended.
+    let channels: Channels<_> = unsafe { board.builder() }.channels(&mut table).unwrap();
+    (0..).zip(NAMES).for_each(|(number, name)| channels.offer(number, name).unwrap());
+    let serve = |client: Client, pending: &mut Pending| match (NAMES[client.channel()], &pending) {
+        ("log", _) => channels.try_write(client, &[7; 1000], true).map(drop),
+        ("deaf", _) => Err(channel::Error::WouldBlock),
+        ("echo", Some((bytes, is_last))) => {
+            let len = channels.try_write(client, bytes, *is_last)?;
+            *pending = Some((bytes[len..].to_vec(), *is_last)).filter(|it| !it.0.is_empty());
+            Ok(())
+        }
+        (name, _) => {
+            let mut buffer = [0; 5000];
+            let piece = channels.try_read(client, &mut buffer)?;
+            match (name, &buffer[..piece.len]) {
+                ("echo", bytes) => *pending = Some((bytes.into(), piece.is_last)),
+                (_, b"withdraw") => channels.withdraw(0)?,
+                (_, b"offer") => channels.offer(0, "echo-2")?,
+                (_, b"long") => channels.send(client, &noise(300_000))?,
+                (_, b"abort") => channels.abort(client)?,
+                _ => return Err(channel::Error::Ended(channel::End::Closed)),
+            }
+            Ok(())
+        }
+    };
+    let mut clients: Vec<(Client, Pending)> = Vec::new();
+    let mut turn = || {
+        let before = clients.len();
+        clients
+            .extend((0..NAMES.len()).filter_map(|it| Some((channels.try_accept(it).ok()?, None))));
+        let mut moved = clients.len() != before;
+        clients.retain_mut(|(client, pending)| {
+            let result = serve(*client, pending);
+            moved |= result != Err(channel::Error::WouldBlock);
+            matches!(result, Ok(()) | Err(channel::Error::WouldBlock))
+                || channels.close(*client).is_err()
+        });
+        if moved { Ok(()) } else { Err(channel::Error::WouldBlock) }
+    };
+    while !is_halted.load(SeqCst) {
+        let _ = channels.wait_until(&mut turn, || is_halted.load(SeqCst));
+    }
+}
+
+struct Rig {
+    board: &'static Board,
+    firmware: Option<(Arc<AtomicBool>, JoinHandle<()>)>,
+    share: Running,
+    folder: TempDir,
+}
+
+impl Rig {
+    fn new(options: &[&str]) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let board = Board::new(folder.path()).unwrap();
+        let mut rig = Self { board, firmware: None, share: Self::share(&folder, options), folder };
+        rig.boot();
+        rig
+    }
+
+    fn share(folder: &TempDir, options: &[&str]) -> Running {
+        let (address, sockets) = (Board::address(folder.path()), folder.path().join("run"));
+        start(&[&["share", &address, sockets.to_str().unwrap()], options].concat())
+    }
+
+    fn halt(&mut self) {
+        if let Some((is_halted, thread)) = self.firmware.take() {
+            is_halted.store(true, SeqCst);
+            self.board.interrupt();
+            thread.join().unwrap();
+        }
+    }
+
+    fn boot(&mut self) {
+        self.halt();
+        let (board, is_halted) = (self.board, Arc::<AtomicBool>::default());
+        let flag = is_halted.clone();
+        self.firmware = Some((is_halted, thread::spawn(move || run_firmware(board, &flag))));
+    }
+
+    fn path(&self, name: &str) -> String {
+        format!("{}/run/{name}", self.folder.path().display())
+    }
+
+    fn ping(&self, name: &str, size: &str) {
+        start(&["ping", &self.path(name), "--size", size, "--timeout", "60s"]).succeeds_quietly();
+    }
+
+    /// Kills the share, and returns what it has said.
+    fn log(&mut self) -> String {
+        self.share.signal(Signal::KILL);
+        std::io::read_to_string(self.share.0.stderr.take().unwrap()).unwrap()
+    }
+}
+
+impl Drop for Rig {
+    fn drop(&mut self) {
+        self.halt();
+    }
+}
+
+fn echo((endpoint, peer): &mut (Endpoint, PeerId), message: &[u8]) {
+    let (mut calls, mut reply) = (endpoint.within(PATIENCE), vec![0; message.len()]);
+    calls.send(*peer, message).unwrap();
+    assert_eq!(calls.recv_from(*peer, &mut reply).unwrap().len, message.len());
+    assert!(reply == message);
+}
+
+/// How a link ends, and the lengths of the messages before that.
+fn ending((endpoint, peer): &mut (Endpoint, PeerId)) -> (Vec<usize>, End) {
+    let (mut lengths, mut buffer) = (Vec::new(), vec![0; 1 << 20]);
+    loop {
+        match endpoint.within(PATIENCE).recv_from(*peer, &mut buffer) {
+            Ok(message) => lengths.push(message.len),
+            Err(Error::PeerGone(_, end)) => return (lengths, end),
+            Err(error) => panic!("{error}"),
+        }
+    }
+}
+
+const RESET: End = End::Failed(LinkError::Reset);
+
+#[test]
+fn endpoints_and_streams_use_a_channel_as_any_address() {
+    let rig = Rig::new(&[]);
+    let mut clients = [(); CLIENTS].map(|()| connect(&rig.path("echo")));
+    for len in [0, 1, 108, 109, 4092, 4093, 9996, 9997, 70_000, 1 << 20] {
+        clients.iter_mut().for_each(|client| echo(client, &noise(len)));
+    }
+    let third = Endpoint::new().unwrap().connect(&rig.path("echo"));
+    assert!(matches!(third, Err(SetupError::PeerIsFull(Some(CLIENTS)))), "{third:?}");
+
+    let [first, _second] = clients;
+    drop(first);
+    let (mut stream, mut reply) = (Stream::connect(&rig.path("echo")).unwrap(), Vec::new());
+    stream.write_all(&noise(100_000)).unwrap();
+    stream.shutdown(std::net::Shutdown::Write).unwrap();
+    stream.read_to_end(&mut reply).unwrap();
+    assert!(reply == noise(100_000));
+    drop(stream);
+    (0..5).for_each(|_| rig.ping("echo", "8"));
+}
+
+#[test]
+fn a_client_that_stalls_or_dies_costs_only_its_conversation() {
+    let rig = Rig::new(&[]);
+    let (mut flooder, deaf) = connect(&rig.path("deaf"));
+    let mut sent = 0;
+    while flooder.within(Duration::from_millis(200)).send(deaf, &[1; 4000]).is_ok() {
+        sent += 4000;
+        assert!(sent < 1 << 20, "nothing holds the client back");
+    }
+    let _unread = connect(&rig.path("log"));
+    let flood = || start(&["ping", &rig.path("echo"), "--size", "1M", "--count", "1M"]);
+    let stopped = flood();
+    rig.ping("echo", "100k");
+    stopped.signal(Signal::STOP);
+    for _ in 0..CLIENTS + 1 {
+        let killed = flood();
+        thread::sleep(Duration::from_millis(30));
+        drop(killed);
+        rig.ping("echo", "5k");
+        // Its place comes back although the firmware only writes, and the client had sent it more
+        // than it has room for.
+        let (mut reader, log) = connect(&rig.path("log"));
+        reader.send(log, &[0; 30_000]).unwrap();
+        assert_eq!(reader.within(PATIENCE).recv(&mut [0; 1000]).unwrap().len, 1000);
+    }
+}
+
+#[test]
+fn a_reset_ends_every_conversation_with_a_reason_and_the_names_come_back() {
+    let mut rig = Rig::new(&[]);
+    let (mut client, mut stream) =
+        (connect(&rig.path("echo")), Stream::connect(&rig.path("echo")).unwrap());
+    echo(&mut client, b"before");
+    rig.boot();
+    assert_eq!(ending(&mut client), (vec![], RESET));
+    assert_eq!(stream.read(&mut [0]).unwrap_err().kind(), ErrorKind::ConnectionReset);
+
+    let mut clients = [(); CLIENTS].map(|()| connect(&rig.path("echo")));
+    clients.iter_mut().for_each(|client| echo(client, b"after"));
+    assert!(rig.log().contains("the firmware has left"));
+    assert_eq!(ending(&mut clients[0]), (vec![], End::Died));
+
+    rig.share = Rig::share(&rig.folder, &[]);
+    for mut client in [(); CLIENTS].map(|()| connect(&rig.path("echo"))) {
+        echo(&mut client, b"again");
+    }
+}
+
+#[test]
+fn firmware_withdraws_offers_closes_and_aborts() {
+    let rig = Rig::new(&[]);
+    let (mut client, mut control) = (connect(&rig.path("echo")), connect(&rig.path("control")));
+    echo(&mut client, b"before");
+    control.0.send(control.1, b"withdraw").unwrap();
+    until("the name to go", || (!PathBuf::from(rig.path("echo")).exists()).then_some(()));
+    echo(&mut client, b"its conversations go on");
+    control.0.send(control.1, b"offer").unwrap();
+    rig.ping("echo-2", "8");
+
+    for (command, end) in [("close", End::Closed), ("abort", RESET)] {
+        let mut control = connect(&rig.path("control"));
+        ["long", command].iter().for_each(|it| control.0.send(control.1, it.as_bytes()).unwrap());
+        assert_eq!(ending(&mut control), (vec![300_000], end));
+    }
+}
+
+#[test]
+fn what_a_channel_cannot_carry_ends_its_conversation_and_is_logged() {
+    let mut rig = Rig::new(&["--max-size", "100k"]);
+    for (name, tag, message) in
+        [("echo", Some(1), &b"x"[..]), ("echo", None, &[0; 200_000]), ("control", None, b"long")]
+    {
+        let mut client = connect(&rig.path(name));
+        let to = tag.map_or(client.1.into(), |tag| client.1.tag(tag));
+        let _ = client.0.within(PATIENCE).send(to, message);
+        assert_eq!(ending(&mut client), (vec![], RESET));
+    }
+    rig.ping("echo", "100k");
+    let log = rig.log();
+    for cause in
+        ["neither tags", "client's message is over the limit of 102400", "firmware's message"]
+    {
+        assert!(log.contains(cause), "{log}");
+    }
+}
+
+#[test]
+fn list_and_inspect_show_channels_and_their_counts() {
+    let rig = Rig::new(&[]);
+    let (mut client, address) = (connect(&rig.path("echo")), Board::address(rig.folder.path()));
+    (0..3).for_each(|_| echo(&mut client, b"counted"));
+    let list = String::from_utf8(start(&["list"]).succeeds()).unwrap();
+    let row = list.lines().find(|row| row.contains(&format!("{:?}", rig.path("echo")))).unwrap();
+    assert_eq!(row.split_whitespace().collect::<Vec<_>>()[1..4], ["1", "3", "3"]);
+    assert!(row.ends_with(&format!("(channel of {address})")), "{row}");
+    let shown = String::from_utf8(start(&["inspect", &address]).succeeds()).unwrap();
+    assert!(NAMES.iter().all(|name| shown.contains(&rig.path(name))), "{shown}");
+}
+
+#[test]
+fn a_name_from_firmware_stays_one_plain_file_name() {
+    let (folder, address) = (tempfile::tempdir().unwrap(), name());
+    let (mut liar, sockets) = (Endpoint::bind(&address).unwrap(), folder.path().join("run"));
+    let mut share = start(&["share", &address, sockets.to_str().unwrap()]);
+    let host = liar.within(PATIENCE).recv(&mut [0; 4]).unwrap().peer;
+    liar.send(host, b"\x02ch\x01").unwrap();
+    let names: [&[u8]; 8] = [b"../up", b"/abs", b".", b"", b"a\0b", b"\x1b[2J\xff", b"ok", b"ok"];
+    for (number, name) in (0..).zip(names.into_iter().chain([&b"last"[..]])) {
+        liar.send(host, &[&[3, number, 0, 1], name].concat()).unwrap();
+    }
+    let (mut errors, mut log) = (BufReader::new(share.0.stderr.take().unwrap()), Vec::new());
+    while !log.ends_with(b"last\" is offered\n") {
+        assert_ne!(errors.read_until(b'\n', &mut log).unwrap(), 0);
+    }
+    let log = String::from_utf8(log).unwrap();
+    assert_eq!((log.matches("ignored").count(), log.matches("is taken").count()), (6, 1), "{log}");
+    assert!(!log.contains(|c: char| c.is_control() && c != '\n'));
+    let count = |folder: &std::path::Path| folder.read_dir().unwrap().count();
+    assert_eq!((count(folder.path()), count(&sockets)), (1, 2));
+}
+
+#[test]
+fn a_bad_argument_is_refused_at_once() {
+    let folder = tempfile::tempdir().unwrap();
+    let (path, address) = (folder.path().to_str().unwrap(), Board::address(folder.path()));
+    start(&["share", &address, path]).fails("ram");
+    start(&["share", "window:x,size=much", path]).fails("size is \"much\"");
+    start(&["share", &name(), "/dev/null/x"]).fails("make the folder");
+    start(&["share", &name(), &format!("{path}/{}", "n".repeat(100))]).fails("too long");
+    start(&["share", &name(), path, "--allow-user", "no such one"]).fails("there is no such user");
+    start(&["share", &name(), path, "--allow-group", "no such one"])
+        .fails("there is no such group");
+}
