@@ -1,0 +1,102 @@
+// transom.hpp, which is built both with and without exceptions.
+#include <transom.hpp>
+
+#include <array>
+#include <string_view>
+#include <thread>
+#if __cplusplus > 201703L
+#include <span>
+#endif
+
+#include "expect.h"
+
+using namespace std::literals;
+using transom::Endpoint, transom::Timeout;
+
+#define FAILS(expected, call) GIVES(expected, (call).status())
+
+static_assert(Timeout(3ms).nanoseconds() == 3'000'000 && Timeout(1.5s).nanoseconds() == 1'500'000'000);
+static_assert(Timeout(-1s).nanoseconds() == 0);
+static_assert(Timeout(std::chrono::duration<int, std::pico>(1)).nanoseconds() == 1);
+static_assert(Timeout(std::chrono::hours::max()).nanoseconds() == TRANSOM_FOREVER);
+static_assert(!std::is_convertible_v<int, Timeout>);
+static_assert(!std::is_convertible_v<const std::vector<int> &, transom::MutableBytes>);
+static_assert(!std::is_copy_constructible_v<Endpoint> && !std::is_copy_constructible_v<transom::View>);
+static_assert(!std::is_copy_constructible_v<transom::Segment>);
+
+static void spans_tags_and_times() {
+  auto endpoint = *Endpoint::open();
+  auto itself = *endpoint.loopback();
+  std::vector<int> numbers{1, 2, 3};
+  std::array<int, 3> copy{};
+  char text[8];
+  endpoint.send({itself, 0x1207}, numbers).value();
+  endpoint.send(itself, "hello"sv).value();
+  HOLDS(endpoint.recv(text)->len == 5 && text[4] == 'o');
+  auto message = *endpoint.recv(transom::Filter(itself).tagged(0x1200, 0xff), copy, 60s);
+  HOLDS(message.tag == 0x1207 && message.len == sizeof copy && copy[2] == 3);
+#if __cplusplus > 201703L
+  endpoint.send(itself, std::span(numbers).first(1)).value();
+  HOLDS(endpoint.recv(std::span(copy).last(1)) && copy[2] == 1);
+#endif
+
+  FAILS(TRANSOM_TIMED_OUT, endpoint.recv(text, 1ms));
+  auto deadline = std::chrono::steady_clock::now() + 2ms;
+  FAILS(TRANSOM_TIMED_OUT, endpoint.recv(text, deadline));
+  HOLDS(std::chrono::steady_clock::now() >= deadline);
+  HOLDS(Timeout(std::chrono::system_clock::time_point::min()).nanoseconds() == 0);
+
+  std::thread waker([&] { endpoint.wake(); });
+  FAILS(TRANSOM_TIMED_OUT, endpoint.recv(text));
+  waker.join();
+  endpoint.close().value();
+  FAILS(TRANSOM_UNKNOWN_ENDPOINT, endpoint.loopback());
+}
+
+static void errors_keep_their_text() {
+  auto failed = Endpoint::bind("no:colon");
+  FAILS(TRANSOM_BAD_SETTING, Endpoint::open({{TRANSOM_MAX_PEERS, 0}}));
+  HOLDS(!failed && failed.status() == TRANSOM_BAD_NAME && strstr(failed.error().what(), "no:colon"));
+  FAILS(TRANSOM_BAD_NAME, Endpoint::bind("cut\0short"s));
+#ifdef __cpp_exceptions
+  try {
+    failed.value();
+    HOLDS(false);
+  } catch (const transom::Exception &error) {
+    HOLDS(error.status() == TRANSOM_BAD_NAME && strstr(error.what(), "no:colon"));
+  }
+#endif
+}
+
+static void a_view_holds_its_send_and_its_endpoint() {
+  auto frame = *transom::Segment::create(1 << 20);
+  auto endpoint = std::make_optional(*Endpoint::open({{TRANSOM_LINGER, 0}}));
+  auto itself = *endpoint->loopback();
+  auto send = *endpoint->post_send(itself, frame);
+  auto view = *endpoint->recv_view();
+  frame[5] = std::byte{42};
+  HOLDS(view.is_in_place() && view.size() == frame.size() && view[5] == std::byte{42});
+  HOLDS(view.peer() == itself && view.as<int>() == nullptr);
+  FAILS(TRANSOM_PENDING, endpoint->wait(send, 1ms));
+  FAILS(TRANSOM_IN_USE, endpoint->close());
+
+  int number = 7;
+  endpoint->send(itself, {&number, sizeof number}).value();
+  view = *endpoint->recv_view(itself);
+  HOLDS(!view.is_in_place() && *view.as<int>() == 7);
+  endpoint->wait(send, 60s).value();
+
+  endpoint->post_send(itself, frame).value();
+  view = *endpoint->recv_view();
+  transom_endpoint *raw = endpoint->get();
+  endpoint.reset();
+  HOLDS(view[5] == std::byte{42});
+  view.release().value();
+  HOLDS(view.empty() && transom_fd(raw) == TRANSOM_UNKNOWN_ENDPOINT);
+}
+
+int main() {
+  spans_tags_and_times();
+  errors_keep_their_text();
+  a_view_holds_its_send_and_its_endpoint();
+}
