@@ -207,6 +207,17 @@ impl Endpoint {
         self.pin(view.peer(), bytes, Pinned::View(view))
     }
 
+    /// [`view_raw`](Self::view_raw), with a value that keeps the bytes mapped even after the release,
+    /// and after the endpoint has gone. It is for languages that cannot end a borrow.
+    pub fn view_mapped(
+        &mut self,
+        view: View,
+    ) -> Result<(NonNull<[u8]>, Arc<dyn Send + Sync>), Error> {
+        let bytes = self.view_raw(view)?;
+        let mapping = self.driver.held.pins.get(&Pinned::View(view)).cloned();
+        Ok((bytes, mapping.unwrap_or_else(|| Arc::new(()))))
+    }
+
     /// Ends a view, in any order. It fails, and the send with it, if the bytes may have changed while
     /// they were being read: the sender has gone, or has aborted this send, or has just aborted
     /// another or withdrawn a key and not yet said which.

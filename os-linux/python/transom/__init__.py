@@ -1,0 +1,33 @@
+"""Messages, byte streams, topics and calls over shared memory.
+
+Every time is in seconds, and a timeout of None is for ever. `transom.aio` has the same for asyncio.
+"""
+
+from ._native import (
+    Buffer,
+    Credentials,
+    Endpoint,
+    Event,
+    Message,
+    Peer,
+    Segment,
+    __version__,
+)
+from ._streams import Listener, Stream
+
+ANY_TAG = 2**64 - 1
+"""As `ignore`, it makes a receive take any tagged message."""
+
+__all__ = [
+    "ANY_TAG",
+    "Buffer",
+    "Credentials",
+    "Endpoint",
+    "Event",
+    "Listener",
+    "Message",
+    "Peer",
+    "Segment",
+    "Stream",
+    "__version__",
+]
