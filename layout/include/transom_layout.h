@@ -193,6 +193,9 @@
 // A `Futex` follows the writer's report.
 #define TRANSOM_CAP_FUTEX 256
 
+// The writer, a Linux process, takes file descriptors with messages.
+#define TRANSOM_CAP_DESCRIPTORS 1024
+
 // Where the counts of slots and of credit start. Every session wraps them early, so that
 // arithmetic that cannot wrap fails at once and not after days.
 #define TRANSOM_COUNT_START 4294967264

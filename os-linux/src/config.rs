@@ -33,6 +33,7 @@ pub struct Config {
     pub(crate) eager_limit: usize,
     pub(crate) peer_copy: bool,
     pub(crate) access: Access,
+    pub(crate) accept_fds: bool,
     pub(crate) label: String,
     pub(crate) max_clients: Option<usize>,
     pub(crate) max_peers: usize,
@@ -56,6 +57,7 @@ impl Default for Config {
             eager_limit: 64 << 10,
             peer_copy: true,
             access: Access::default(),
+            accept_fds: false,
             label: String::new(),
             max_clients: None,
             max_peers: 1024,
@@ -126,6 +128,13 @@ impl Config {
     pub fn allow_if(mut self, test: impl Fn(&Credentials) -> bool + Send + Sync + 'static) -> Self {
         self.access.tests.push(Arc::new(test));
         self
+    }
+
+    /// Whether peers may [send descriptors](crate::Endpoint::send_fds) here, and a view gives
+    /// [that of its segment](crate::Viewed::segment). Each peer can then make this process hold up to 64
+    /// of each kind. Off by default.
+    pub fn accept_fds(self, accept_fds: bool) -> Self {
+        Self { accept_fds, ..self }
     }
 
     /// Says what the endpoint is for, in up to 128 bytes that `transom list` and `inspect` show.

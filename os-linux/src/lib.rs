@@ -41,7 +41,7 @@ pub mod units;
 #[cfg(feature = "tokio")]
 pub use api::endpoint::shared::AsyncEndpoint;
 pub use api::endpoint::shared::SharedEndpoint;
-pub use api::endpoint::{Endpoint, PeerInfo, Timed};
+pub use api::endpoint::{Endpoint, PeerInfo, Timed, Viewed};
 pub use api::inspect;
 #[cfg(feature = "tokio")]
 pub use api::stream::{AsyncListener, AsyncStream};
@@ -67,7 +67,7 @@ pub use transom_core::link::{
 pub use transom_core::transfer::Spans;
 pub use transom_core::transfer::atomic::{Number, NumberType, Operation};
 pub use transport::address::check_address;
-pub use transport::local::MAX_NAME;
+pub use transport::local::{MAX_FDS, MAX_NAME};
 pub use transport::relay::{Relay, RelayEvent};
 pub use transport::segment::{Imported, ReadOnly, Segment, Writable};
 pub use transport::window::{Attachment, Doorbell};

@@ -87,6 +87,12 @@ impl To {
         self.options & Options::SILENT.bits() != 0
     }
 
+    /// Whether it has remote data, as an active message does too.
+    #[doc(hidden)]
+    pub const fn has_data(&self) -> bool {
+        self.label.data().is_some()
+    }
+
     /// The peer that it goes to.
     #[inline]
     pub const fn peer(&self) -> PeerId {

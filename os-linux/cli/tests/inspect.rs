@@ -107,6 +107,43 @@ fn a_stopped_owner_is_shown_with_what_waits_for_it() {
 }
 
 #[test]
+fn the_slow_party_is_named_with_the_age_of_the_oldest_send() {
+    let (name, own) = (name(), format!("{}\"\\", name()));
+    let echo = start(&["echo", &name]);
+    let mut client = Config::new().linger(Duration::ZERO).bind(&own).unwrap();
+    let peer = client.within(PATIENCE).connect(&name).unwrap();
+    stop(&echo, &name);
+    let (posted, send) =
+        (std::time::Instant::now(), client.post_send(peer, noise(1 << 20)).unwrap());
+    let shown = until("a stall", || {
+        client.progress();
+        std::thread::sleep(Duration::from_millis(100));
+        Some(inspect(&own)["peers"][0].take()).filter(|peer| peer["stalls"] == 1)
+    });
+    let age = shown["oldest_send_ms"].as_u64().unwrap();
+    assert!((1000..=posted.elapsed().as_millis() as u64).contains(&age), "{shown}");
+    let said = text(&["inspect", &own]);
+    let process = format!("process {} \"transom\"", echo.0.id());
+    assert!(said.contains(&process) && said.contains("the oldest send has waited"), "{said}");
+
+    echo.signal(Signal::CONT);
+    client.within(PATIENCE).wait(send).unwrap().result.unwrap();
+    until("the next copy", || {
+        client.progress();
+        inspect(&own)["peers"][0]["oldest_send_ms"].is_null().then_some(())
+    });
+    let (metrics, label) = (text(&["list", "--metrics"]), format!("{{endpoint={own:?},"));
+    let value = |family: &str| {
+        let own =
+            metrics.lines().filter(|line| line.starts_with(&format!("transom_{family}{label}")));
+        own.map(|line| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap()).sum::<u64>()
+    };
+    assert_eq!([value("stalls_total"), value("peers")], [1, 1], "{metrics}");
+    assert!(value("bytes_total") >= 1 << 20 && metrics.ends_with("\n# EOF\n"));
+    assert_eq!(metrics.matches("# TYPE transom_bytes counter\n").count(), 1);
+}
+
+#[test]
 fn an_owner_that_proc_hides_is_asked_with_a_deadline() {
     // A program that its user cannot read is closed to that user. Root must lack a capability.
     let (name, folder) = (name(), tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap());

@@ -1,5 +1,6 @@
 //! Keeps the core running: spinning, sleeping, and serving the descriptors.
 
+pub(crate) mod dropped;
 pub(crate) mod engine;
 pub(crate) mod held;
 mod links;
@@ -9,10 +10,13 @@ pub(crate) mod status;
 pub(crate) mod wait;
 pub(crate) mod waiter;
 
+use std::sync::Arc;
+
 use rustix::io::Errno;
 
+use crate::driver::dropped::Dropped;
 use crate::driver::engine::Engine;
-use crate::driver::held::Held;
+use crate::driver::held::{Held, Pinned};
 use crate::driver::nap::Naps;
 use crate::driver::status::Board;
 use crate::driver::waiter::{Spinner, Ticker};
@@ -27,7 +31,7 @@ use crate::transport::notices::Notices;
 use crate::transport::roster::Roster;
 use crate::transport::segment::Snapshot;
 use crate::transport::window::Windows;
-use crate::{Config, LinkError, SetupError};
+use crate::{Config, Error, LinkError, SetupError, View};
 
 /// With up to this many peers none is left idle, and so each poll finds all that has come.
 const FEW: usize = 8;
@@ -36,6 +40,8 @@ pub(crate) struct Driver {
     // Dropped before the buffers that its operations point to.
     pub engine: Engine,
     pub held: Held,
+    /// From the first view's guard on.
+    pub dropped: Option<Arc<Dropped>>,
     pub segments: Snapshot,
     pub local: Connections,
     pub windows: Windows,
@@ -69,6 +75,7 @@ impl Driver {
         Ok(Self {
             engine,
             held,
+            dropped: None,
             segments: Snapshot::default(),
             local: Connections::default(),
             windows: Windows::default(),
@@ -137,7 +144,7 @@ impl Driver {
     fn serve_ready(&mut self) -> bool {
         let _no_cancel = NoCancel::enter();
         let mut ready = std::mem::take(&mut self.ready);
-        let mut any = !ready.is_empty();
+        let mut any = !ready.is_empty() | self.release_dropped();
         any |= self.with_local(|local, cx| local.serve(cx, &ready));
         any |= self.with_windows(|windows, cx| windows.serve(cx, &ready));
         any |= self.with_carriers(|carriers, cx| carriers.serve(cx, &ready));
@@ -151,6 +158,19 @@ impl Driver {
             any |= self.engine.sweep(FEW, |port| port.medium.rings_by_name());
         }
         any
+    }
+
+    #[inline]
+    pub fn release_view(&mut self, view: View) -> Result<(), Error> {
+        self.held.unpin(move || Pinned::View(view));
+        self.engine.release(view)
+    }
+
+    /// Releases the views whose guards have been dropped. Returns whether there were any.
+    pub fn release_dropped(&mut self) -> bool {
+        let views = self.dropped.as_ref().map_or(Vec::new(), |dropped| dropped.take());
+        views.iter().for_each(|&view| _ = self.release_view(view));
+        !views.is_empty()
     }
 
     /// Lets go of the links whose sessions have ended.

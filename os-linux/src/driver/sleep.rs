@@ -52,6 +52,9 @@ impl Driver {
 
     /// Asks the peers to ring. Returns when to wake if none does, unless there is work now.
     pub fn prepare_to_sleep(&mut self, now: u64) -> Option<u64> {
+        if self.release_dropped() {
+            return None;
+        }
         self.board.publish_soon(&mut self.engine, &self.poller, now);
         let until = match self.engine.arm(now) {
             endpoint::Wait::No => return None,

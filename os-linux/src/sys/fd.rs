@@ -1,6 +1,6 @@
 //! Keeps this library's descriptors away from the standard three.
 
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 
 use rustix::io::{Result, fcntl_dupfd_cloexec};
 
@@ -12,6 +12,6 @@ pub(crate) fn raise(fd: OwnedFd) -> Result<OwnedFd> {
     if fd.as_raw_fd() >= FIRST { Ok(fd) } else { duplicate(&fd) }
 }
 
-pub(crate) fn duplicate(fd: &OwnedFd) -> Result<OwnedFd> {
+pub(crate) fn duplicate(fd: impl AsFd) -> Result<OwnedFd> {
     fcntl_dupfd_cloexec(fd, FIRST)
 }

@@ -45,6 +45,19 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
         self.find_stored(filter).is_some()
     }
 
+    /// Whether a receive with this filter would find a message that it can read in place.
+    pub fn is_viewable(&mut self, filter: &Filter) -> bool {
+        let found = self.find_stored(filter);
+        let check = |index| {
+            let store = &self.shared.tables.matcher.store;
+            let (envelope, offer) = (store.get(index)?.envelope, store.offer(index)?);
+            offer
+                .remote
+                .viewable(self.peers.table.find_mut(envelope.peer.0)?.live().ok()?.0, envelope.len)
+        };
+        found.and_then(check).is_some()
+    }
+
     /// [`stored`](Self::stored), among the messages of all but these peers.
     pub fn stored_except(&mut self, filter: &Filter, peers: &[PeerId]) -> Option<Message> {
         self.describe(self.oldest_stored(filter, |peer, _| !peers.contains(&peer.id))?)

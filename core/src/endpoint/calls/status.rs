@@ -64,6 +64,17 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
         [self.shared.frames, self.shared.tables.ops.completions.count, self.peers.room_count]
     }
 
+    /// The serial number of the latest operation, and that of the oldest open send or request to a peer.
+    pub fn serials(&self, peer: PeerId) -> (u64, Option<u64>) {
+        /// Each list is nearly in the order of posting, but receives lie in some too.
+        const LOOKS: usize = 64;
+        let ops = &self.shared.tables.ops;
+        let lists = self.peers.table.find(peer.0).into_iter().flat_map(|peer| peer.parts.lists());
+        let all = lists.flat_map(|list| ops.table.iter(list).take(LOOKS));
+        let sends = all.filter(|(_, op)| op.is_open() && matches!(op.role, Role::Send(_)));
+        (ops.serial, sends.map(|(_, op)| op.serial).min())
+    }
+
     /// Whether every accepted send has completed, and no peer is owed a frame.
     pub fn is_flushed(&self) -> bool {
         let ops = &self.shared.tables.ops.table;

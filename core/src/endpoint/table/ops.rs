@@ -202,7 +202,7 @@ pub struct Ops<'s, S, P: Port> {
     pub names: Scaled<Index<P>>,
     pub completions: Completions,
     events: List<1>,
-    serial: u64,
+    pub serial: u64,
     /// Counts the ends that protocols have brought about, wanted or not.
     pub finished: u32,
     /// A pointer, so that firmware without buffers for many messages does not have the code.

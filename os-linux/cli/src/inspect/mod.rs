@@ -1,6 +1,7 @@
 //! `transom list` and `transom inspect`: finding what an address names, for `text` or `json` to print.
 
 mod json;
+mod metrics;
 mod text;
 mod waits;
 
@@ -13,6 +14,7 @@ use rustix::process::{Pid, test_kill_process};
 use transom_linux::SetupError;
 use transom_linux::inspect::{self, Regions, Status};
 
+use self::metrics::Metrics;
 use crate::{units, write};
 
 #[derive(clap::Args)]
@@ -20,6 +22,9 @@ pub struct ListArgs {
     /// Print one JSON object a line, with all that `inspect` shows
     #[arg(long)]
     json: bool,
+    /// Print the counters as OpenMetrics
+    #[arg(long, conflicts_with = "json")]
+    metrics: bool,
 }
 
 #[derive(clap::Args)]
@@ -37,6 +42,9 @@ pub struct Args {
     /// Print one JSON object a line
     #[arg(long)]
     json: bool,
+    /// Print the counters as OpenMetrics
+    #[arg(long, conflicts_with = "json")]
+    metrics: bool,
 }
 
 enum Found {
@@ -50,6 +58,11 @@ fn found(endpoints: impl IntoIterator<Item = Status>) -> impl Iterator<Item = Fo
 
 pub fn list(args: ListArgs) -> Result<()> {
     let all = inspect::endpoints()?;
+    if args.metrics {
+        let mut metrics = Metrics::default();
+        metrics.endpoints(&all);
+        return write(&metrics.finish());
+    }
     write(&if args.json { all.iter().map(json::endpoint).collect() } else { text::table(&all) })
 }
 
@@ -63,6 +76,14 @@ pub fn run(args: Args) -> Result<()> {
         }
         (None, address) => find(address.as_deref().unwrap_or_default(), args.timeout)?,
     };
+    if args.metrics {
+        let mut metrics = Metrics::default();
+        metrics.endpoints(all.iter().filter_map(|found| match found {
+            Found::Endpoint(status) => Some(&**status),
+            Found::Link(_) => None,
+        }));
+        return write(&metrics.finish());
+    }
     let show = |found: &Found| match (found, args.json) {
         (Found::Endpoint(status), true) => json::endpoint(status),
         (Found::Endpoint(status), false) => text::endpoint(status),

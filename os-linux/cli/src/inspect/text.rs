@@ -46,6 +46,10 @@ fn quoted(name: &str) -> String {
     if name.is_empty() { "(no name)".into() } else { format!("{name:?}") }
 }
 
+fn process(pid: u32, name: &str) -> String {
+    if name.is_empty() { pid.to_string() } else { format!("{pid} {name:?}") }
+}
+
 fn label(status: &Status) -> String {
     if status.label.is_empty() { String::new() } else { format!(" ({})", plain(&status.label)) }
 }
@@ -67,7 +71,8 @@ pub fn table(all: &[Status]) -> String {
 }
 
 pub fn endpoint(status: &Status) -> String {
-    let pid = status.pid.map_or("in another PID namespace".into(), |pid| pid.to_string());
+    let pid =
+        status.pid.map_or("in another PID namespace".into(), |pid| process(pid, &status.process));
     let stopped = if status.stopped { ", stopped" } else { "" };
     let mut block = Block::new(
         0,
@@ -83,7 +88,10 @@ pub fn endpoint(status: &Status) -> String {
 
 fn peer(peer: &Peer) -> String {
     let who = peer.credentials.map_or(String::new(), |who| {
-        let pid = who.pid.map(|pid| format!(", process {pid}")).unwrap_or_default();
+        let pid = who
+            .pid
+            .map(|pid| format!(", process {}", process(pid, &peer.process)))
+            .unwrap_or_default();
         format!("{pid}, user {}, group {}", who.uid, who.gid)
     });
     let Peer { index, path, granted, held, .. } = peer;
@@ -98,6 +106,11 @@ fn peer(peer: &Peer) -> String {
     block.add("outgoing", peer.outgoing.iter().flat_map(region));
     block.add("incoming", peer.incoming.iter().flat_map(region));
     block.add("waiting", waits::of_peer(peer));
+    let oldest =
+        |age: std::time::Duration| format!("the oldest send has waited {:.1} s", age.as_secs_f64());
+    let stalls =
+        (peer.stalls != 0).then(|| format!("{} of a second or more", some(peer.stalls, "stall")));
+    block.add("delay", peer.oldest_send.map(oldest).into_iter().chain(stalls));
     block.text
 }
 

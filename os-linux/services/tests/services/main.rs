@@ -1,5 +1,6 @@
 //! Threads, tasks and streams, on real endpoints.
 
+mod descriptors;
 mod imports;
 mod logs;
 mod stalls;
@@ -8,3 +9,4 @@ mod support;
 mod tasks;
 mod threads;
 mod values;
+mod views;

@@ -5,6 +5,7 @@ mod aliases;
 mod blocking;
 mod carriers;
 mod connect;
+mod descriptors;
 mod flush;
 mod lists;
 mod peer_info;
@@ -15,6 +16,7 @@ mod probe;
 mod rma;
 pub(crate) mod shared;
 mod values;
+mod viewed;
 mod windows;
 mod zero_copy;
 
@@ -24,6 +26,7 @@ use std::time::{Duration, Instant};
 pub use blocking::Timed;
 pub use peer_info::PeerInfo;
 use transom_core::link::out_of_line;
+pub use viewed::Viewed;
 
 use crate::driver::Driver;
 use crate::sys::clock::{self, NEVER};

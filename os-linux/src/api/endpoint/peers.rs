@@ -46,6 +46,7 @@ impl Endpoint {
     pub fn disconnect(&mut self, peer: PeerId) {
         self.driver.engine.hang_up(peer, End::Disconnected);
         self.driver.reap();
+        self.driver.local.passing.forget(peer, false);
     }
 
     /// [`disconnect`](Self::disconnect), which the peer sees as a failure: [`LinkError::Reset`], or

@@ -105,25 +105,39 @@ impl Timed<'_> {
         limit: usize,
     ) -> Result<(Vec<u8>, Message), Error> {
         let filter = copying(filter)?;
-        self.driver.tick();
         loop {
-            self.driver.board.count_receiver(filter.source(), 1);
-            let begun =
-                self.driver.watch(self.deadline, |it| it.engine.stored(&filter).transpose());
-            self.driver.board.count_receiver(filter.source(), -1);
-            let (first, narrowed) =
-                (begun.ok_or(Error::TimedOut)??, self.driver.engine.pass_stalled(filter));
-            let next = self.driver.engine.stored(&narrowed)?.unwrap_or(first);
-            let mut bytes = self.driver.room_for(narrowed, next, limit)?;
-            let result = match self.driver.engine.recv_at_once(narrowed, &mut bytes) {
-                Arrival::Done(result) => Some(result),
-                // SAFETY: `recv_moving` ends the operation before `bytes` is used again.
-                _ => self.recv_moving([filter, narrowed], unsafe { Spans::one(&raw mut *bytes) }),
-            };
-            if let Some(result) = result {
-                return Ok((bytes, result?));
+            let (narrowed, next) = self.await_stored(filter)?;
+            if let Some(received) = self.copy_stored([filter, narrowed], next, limit)? {
+                return Ok(received);
             }
         }
+    }
+
+    /// Waits until a message for `filter` has begun. Returns it, and the part of `filter` that takes it.
+    pub(super) fn await_stored(&mut self, filter: Filter) -> Result<(Filter, Message), Error> {
+        self.driver.tick();
+        self.driver.board.count_receiver(filter.source(), 1);
+        let begun = self.driver.watch(self.deadline, |it| it.engine.stored(&filter).transpose());
+        self.driver.board.count_receiver(filter.source(), -1);
+        let (first, narrowed) =
+            (begun.ok_or(Error::TimedOut)??, self.driver.engine.pass_stalled(filter));
+        Ok((narrowed, self.driver.engine.stored(&narrowed)?.unwrap_or(first)))
+    }
+
+    /// Receives that message into a new vector, unless its sender stalls and it is put back.
+    pub(super) fn copy_stored(
+        &mut self,
+        [filter, narrowed]: [Filter; 2],
+        next: Message,
+        limit: usize,
+    ) -> Result<Option<(Vec<u8>, Message)>, Error> {
+        let mut bytes = self.driver.room_for(narrowed, next, limit)?;
+        let result = match self.driver.engine.recv_at_once(narrowed, &mut bytes) {
+            Arrival::Done(result) => Some(result),
+            // SAFETY: `recv_moving` ends the operation before `bytes` is used again.
+            _ => self.recv_moving([filter, narrowed], unsafe { Spans::one(&raw mut *bytes) }),
+        };
+        Ok(result.transpose()?.map(|message| (bytes, message)))
     }
 
     /// See [`Endpoint::send_value`].

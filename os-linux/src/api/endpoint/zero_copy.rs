@@ -28,6 +28,27 @@ fn pass(
 }
 
 impl Driver {
+    /// Holds a view of a dma-buf open for the CPU, until it is released.
+    #[inline]
+    pub(super) fn bracket(&mut self, view: View) {
+        if DmaBuf::any() {
+            self.bracket_dma_buf(view);
+        }
+    }
+
+    #[cold]
+    fn bracket_dma_buf(&mut self, view: View) {
+        if let Some(bytes) = self.engine.view(view).ok().and_then(|bytes| bytes.as_ptr())
+            && let Some(buffer) = DmaBuf::around(bytes.addr().get())
+        {
+            let range = bytes.addr().get()..bytes.addr().get() + bytes.len();
+            self.held
+                .pins
+                .entry(Pinned::View(view))
+                .or_insert_with(|| Arc::new(buffer.view(range)));
+        }
+    }
+
     pub fn pass(&mut self, peer: PeerId, segment: &Arc<Backing>) -> Option<Arc<Passed>> {
         pass(self.engine.port(peer)?, segment)
     }
@@ -182,22 +203,8 @@ impl Endpoint {
     /// The bytes of a message that a receive has taken as a [`view`](crate::Filter::view).
     #[inline]
     pub fn view(&mut self, view: View) -> Result<Bytes<'_>, Error> {
-        if DmaBuf::any() {
-            self.bracket(view);
-        }
+        self.driver.bracket(view);
         self.driver.engine.view(view)
-    }
-
-    /// Holds a view of a dma-buf open for the CPU, until it is released.
-    #[cold]
-    fn bracket(&mut self, view: View) {
-        let Driver { engine, held, .. } = &mut *self.driver;
-        if let Some(bytes) = engine.view(view).ok().and_then(|bytes| bytes.as_ptr())
-            && let Some(buffer) = DmaBuf::around(bytes.addr().get())
-        {
-            let range = bytes.addr().get()..bytes.addr().get() + bytes.len();
-            held.pins.entry(Pinned::View(view)).or_insert_with(|| Arc::new(buffer.view(range)));
-        }
     }
 
     /// Where they lie. They stay mapped until the view is released, whatever becomes of the peer,
@@ -223,7 +230,6 @@ impl Endpoint {
     /// another or withdrawn a key and not yet said which.
     #[inline]
     pub fn release(&mut self, view: View) -> Result<(), Error> {
-        self.driver.held.unpin(move || Pinned::View(view));
-        self.driver.engine.release(view)
+        self.driver.release_view(view)
     }
 }

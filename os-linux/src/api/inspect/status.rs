@@ -11,7 +11,7 @@ use transom_core::link::Survey;
 use zerocopy::{FromBytes, IntoBytes};
 
 use super::region::{self, Region};
-use crate::driver::status::record::{self, Entry, Head, MAGIC, PATHS};
+use crate::driver::status::record::{self, Entry, Head, MAGIC, PATHS, STALL};
 use crate::sys::clock;
 use crate::sys::mapping::Mapping;
 use crate::sys::memfd;
@@ -31,6 +31,8 @@ pub struct Status {
     pub label: String,
     /// Its process, unless that is in a PID namespace that this one cannot see.
     pub pid: Option<u32>,
+    /// The name of that process, or nothing.
+    pub process: String,
     /// Whether a signal or a debugger has stopped that process.
     pub stopped: bool,
     /// Whether its owner had to be asked.
@@ -55,6 +57,8 @@ pub struct Peer {
     pub name: String,
     /// Who it is, if it is a process, as the endpoint's owner sees it.
     pub credentials: Option<Credentials>,
+    /// The name of that process, or nothing.
+    pub process: String,
     /// What carries its messages.
     pub path: PeerPath,
     /// Whether the endpoint pulls its large messages, or why not.
@@ -73,6 +77,10 @@ pub struct Peer {
     pub queued: u32,
     /// Those that wait for it to match or answer them.
     pub offered: u32,
+    /// How long the oldest open send or request to it has waited, to about 100 ms.
+    pub oldest_send: Option<Duration>,
+    /// How often the oldest has waited for a second or longer.
+    pub stalls: u64,
     /// The operations whose bytes are on their way, in either direction.
     pub moving: u32,
     /// The region that the endpoint writes. A window's two come from [`window`](super::window).
@@ -90,6 +98,12 @@ fn read_at<T: FromBytes + IntoBytes>(file: &OwnedFd, offset: usize) -> Option<T>
     (len == size_of::<T>()).then_some(value)
 }
 
+fn process_name(pid: Option<u32>) -> String {
+    let name =
+        pid.and_then(|pid| std::fs::read(format!("/proc/{pid}/comm")).ok()).unwrap_or_default();
+    String::from_utf8_lossy(name.strip_suffix(b"\n").unwrap_or(&name)).into()
+}
+
 /// The head of a status file, if that is what this is.
 pub(super) fn head(file: &OwnedFd) -> Option<Head> {
     memfd::is_sealed(file, memfd::FIXED).ok().filter(|&sealed| sealed)?;
@@ -105,13 +119,19 @@ impl Status {
             counters += entry.counters;
             if entry.live != 0 {
                 let now = regions_now(&entry, open);
-                peers.push(Peer::new(index, &entry, now.unwrap_or(entry.regions)));
+                // The owner's numbers for processes are this one's only in the same PID namespace.
+                let process = process_name(Some(entry.pid).filter(|_| pid == Some(head.pid)));
+                peers.push(Peer {
+                    process,
+                    ..Peer::new(index, &entry, now.unwrap_or(entry.regions))
+                });
             }
         }
         Self {
             name: head.name.get(),
             label: head.label.get(),
             pid,
+            process: process_name(pid),
             stopped: false,
             asked: false,
             age: Duration::from_nanos(clock::now().saturating_sub(head.published)),
@@ -146,8 +166,13 @@ impl Peer {
         let stage = |stage: Stage| entry.stages[stage as usize];
         let there = surveys.map(|survey| survey.header.magic != 0);
         let region = |i: usize| there[i].then(|| Region::new(&surveys[i], there[1 - i]));
+        let waited =
+            (entry.oldest_send != 0).then(|| clock::now().saturating_sub(entry.waiting_since));
         Self {
             index,
+            process: String::new(),
+            oldest_send: waited.map(Duration::from_nanos),
+            stalls: entry.stalls.saturating_add(waited.is_some_and(|it| it >= STALL).into()),
             name: entry.name.get(),
             credentials: (pid != u32::MAX).then_some(credentials),
             path: PATHS.get(entry.path as usize).copied().unwrap_or(PeerPath::SharedMemory),

@@ -7,6 +7,11 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use super::duplex::Duplex;
 use crate::api::endpoint::shared::{Attempt, Hub, State};
 use crate::{End, Error, Event, PeerId};
+#[cfg(feature = "tokio")]
+use {
+    crate::api::endpoint::shared::Ticket,
+    std::task::{Context, Poll},
+};
 
 pub(super) struct Acceptor {
     pub hub: Arc<Hub>,
@@ -55,6 +60,13 @@ impl Acceptor {
 
     fn backlog(&self) -> MutexGuard<'_, Backlog> {
         self.backlog.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// One attempt, after which the task is woken when the next is worthwhile.
+    #[cfg(feature = "tokio")]
+    pub fn poll_accept(&self, ticket: &mut Ticket, cx: &Context) -> Poll<io::Result<Duplex>> {
+        let next = |state: &mut State| self.backlog().next(state).map(Ok::<_, io::Error>);
+        self.hub.poll(ticket, cx, next).map_ok(|peer| Duplex::new(self.hub.clone(), peer))
     }
 
     pub async fn accept(&self) -> io::Result<Duplex> {

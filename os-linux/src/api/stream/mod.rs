@@ -7,10 +7,13 @@
 //! |---|---|
 //! | `duplex`, `acceptor` | reading, writing and accepting, as attempts on a shared endpoint |
 //! | `blocking`, `tasks` | the types for threads, and for tokio |
+//! | `grpc` | what tonic asks of those |
 
 mod acceptor;
 mod blocking;
 mod duplex;
+#[cfg(feature = "tonic")]
+mod grpc;
 mod setup;
 #[cfg(feature = "tokio")]
 mod tasks;

@@ -24,6 +24,7 @@ fn endpoint(config: Config, name: Option<&str>) -> io::Result<AsyncEndpoint> {
 /// streams open.
 pub struct AsyncListener {
     acceptor: Acceptor,
+    ticket: Ticket,
     endpoint: AsyncEndpoint,
 }
 
@@ -39,7 +40,11 @@ impl AsyncListener {
     /// The same, with settings.
     pub fn bind_with(config: Config, name: &str) -> io::Result<Self> {
         let endpoint = endpoint(config, Some(name))?;
-        Ok(Self { acceptor: Acceptor::new(endpoint.hub().clone()), endpoint })
+        Ok(Self {
+            acceptor: Acceptor::new(endpoint.hub().clone()),
+            ticket: Ticket::default(),
+            endpoint,
+        })
     }
 
     /// Waits for a client, and says who it is if it is a process on this host. Dropping the future
@@ -48,6 +53,12 @@ impl AsyncListener {
         let duplex = cooperative(self.acceptor.accept()).await?;
         let credentials = duplex.credentials;
         Ok((AsyncStream::new(duplex, self.endpoint.clone()), credentials))
+    }
+
+    /// [`accept`](Self::accept), for a `Future` or a `Stream` that is written by hand.
+    pub fn poll_accept(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<AsyncStream>> {
+        let duplex = ready!(self.acceptor.poll_accept(&mut self.ticket, cx))?;
+        Poll::Ready(Ok(AsyncStream::new(duplex, self.endpoint.clone())))
     }
 }
 

@@ -10,7 +10,8 @@ use transom_core::link::{Counters, Survey};
 use transom_core::memory::Memory as _;
 use zerocopy::FromZeros;
 
-use super::record::{self, Entry, FILE_NAME, Head, MAGIC, PATHS, Text, offset};
+use super::ages::Ages;
+use super::record::{self, Entry, FILE_NAME, Head, MAGIC, PATHS, STALL, Text, offset};
 use crate::error::Doing;
 use crate::sys::clock::{self, MILLISECOND};
 use crate::sys::mapping::Mapping;
@@ -35,6 +36,7 @@ pub(crate) struct Board {
     /// When the next copy is due while the endpoint is busy, and before it sleeps.
     due_busy: u64,
     due_asleep: u64,
+    ages: Ages,
 }
 
 impl Board {
@@ -47,7 +49,14 @@ impl Board {
             }
             _ => (None, Mapping::lazy(size).doing("map the tables")?),
         };
-        let mut board = Self { mapping, file, peers: Vec::new(), due_busy: 0, due_asleep: 0 };
+        let mut board = Self {
+            mapping,
+            file,
+            peers: Vec::new(),
+            due_busy: 0,
+            due_asleep: 0,
+            ages: Ages::default(),
+        };
         let head = board.head();
         head.label = Text::new(&config.label);
         (head.pid, head.published, head.magic) = (std::process::id(), clock::now(), MAGIC);
@@ -155,6 +164,25 @@ impl Board {
         };
     }
 
+    /// Notes since when each peer's oldest send has waited, and counts those that have stalled.
+    fn copy_ages(&mut self, core: &Core, now: u64) {
+        let mut oldest_of_all = u64::MAX;
+        for index in 0..self.peers.len() {
+            let Some(peer) = self.peers[index] else { continue };
+            let (latest, oldest) = core.serials(peer);
+            self.ages.mark(latest, now);
+            let (serial, since) =
+                oldest.zip(oldest.and_then(|it| self.ages.since(it))).unwrap_or((0, 0));
+            oldest_of_all = oldest_of_all.min(oldest.unwrap_or(u64::MAX));
+            if let Some(entry) = self.entry(peer).filter(|entry| entry.oldest_send != serial) {
+                entry.stalls +=
+                    u64::from(entry.oldest_send != 0 && now - entry.waiting_since >= STALL);
+                (entry.oldest_send, entry.waiting_since) = (serial, since);
+            }
+        }
+        self.ages.keep_from(oldest_of_all);
+    }
+
     /// Copies all that the core keeps privately.
     pub fn publish(&mut self, core: &mut Core) {
         for index in 0..self.peers.len() {
@@ -173,7 +201,9 @@ impl Board {
                 Some(None) => {}
             }
         }
-        self.head().published = clock::now();
+        let now = clock::now();
+        self.copy_ages(core, now);
+        self.head().published = now;
     }
 
     pub fn publish_if_due(&mut self, core: &mut Core) {

@@ -3,6 +3,7 @@
 //!
 //! The counters live there, and are always exact. The rest is copied there now and then.
 
+mod ages;
 mod board;
 pub(crate) mod record;
 

@@ -10,6 +10,9 @@ pub(crate) const FILE_NAME: &str = "transom-status";
 /// Changes with the layout. An inspector reads only its own.
 pub(crate) const MAGIC: u64 = u64::from_le_bytes(*b"TRSMst02");
 
+/// A send that waits this many nanoseconds has stalled.
+pub(crate) const STALL: u64 = 1_000_000_000;
+
 /// A name, cut to fit and ended by a zero.
 #[repr(C)]
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
@@ -53,6 +56,11 @@ pub(crate) struct Entry {
     pub counters: Counters,
     /// Where the owner has mapped its region and the peer's, if two processes share them. Else 0.
     pub addresses: [u64; 2],
+    /// The serial number of the oldest open send, or 0, and the time since which that has waited.
+    pub oldest_send: u64,
+    pub waiting_since: u64,
+    /// How many before it have waited for [`STALL`] or longer.
+    pub stalls: u64,
     pub live: u32,
     /// An index into [`PATHS`].
     pub path: u32,

@@ -11,6 +11,7 @@ use super::greeting::{self, Stamp};
 use super::handshake::{Action, Handshakes, Id, Outcome, Rank};
 use super::medium::{Futexes, Local};
 use super::name::{ACTIVATED, Identity, Listener, NAMELESS, Name, plain_name};
+use super::passing::Passing;
 use crate::sys::clock::{self, MILLISECOND, NEVER};
 use crate::sys::futex::Words;
 use crate::sys::poller::{Poller, Token};
@@ -57,6 +58,7 @@ pub(crate) struct Connections {
     naps: bool,
     /// The links that calls to `connect` wait for, each with the reason if it has failed.
     pub awaited: BTreeMap<PeerId, Option<SetupError>>,
+    pub passing: Passing,
 }
 
 impl Connections {
@@ -264,6 +266,7 @@ impl Connections {
     fn enter(&mut self, cx: &mut Context, id: Id, name: &str) {
         let Connection { peer: Some(peer), ref process, .. } = *self.get(id) else { return };
         cx.enter(peer, name, Some(process.credentials()));
+        self.passing.forget(peer, true);
         self.sessions.resize(self.sessions.len().max(peer.index() + 1), None);
         self.sessions[peer.index()] = Some(id);
     }
@@ -449,6 +452,7 @@ impl Transport for Connections {
     fn release(&mut self, cx: &mut Context, mut ended: Ended) -> Option<Ended> {
         let (peer, is_local) = (ended.peer, ended.link.port().get::<Local>().is_some());
         let session = self.sessions.get_mut(peer.index()).and_then(Option::take);
+        self.passing.keep(peer, &mut ended.link);
         let closes = is_local && ended.end == End::Disconnected;
         // A peer without stamps would take any value of `closed` for a close, and so gets none.
         let resets = is_local

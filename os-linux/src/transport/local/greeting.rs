@@ -38,7 +38,8 @@ struct Record {
     identity: Identity,
 }
 
-/// Passes a segment, whose descriptor comes with it, or says that it has been freed.
+/// Passes a segment, whose descriptor comes with it, or says that it has been freed. The
+/// kinds from 10 on are about the descriptors that go with messages.
 #[repr(C)]
 #[derive(FromBytes, IntoBytes, Immutable)]
 pub(super) struct Notice {
@@ -51,6 +52,9 @@ impl Notice {
     pub const READ_ONLY: u32 = 6;
     pub const WRITABLE: u32 = 7;
     pub const FREED: u32 = 8;
+    pub const DESCRIPTOR: u32 = 10;
+    pub const WITHDRAWN: u32 = 11;
+    pub const TAKEN: u32 = 12;
 }
 
 /// Tells an endpoint's greetings apart, and roughly how large its region is. 0 says neither.

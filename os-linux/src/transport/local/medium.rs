@@ -11,7 +11,8 @@ use transom_core::link::{self, FutexBell, PoolEntry, Sleep};
 use transom_core::memory::{Barrier, Memory as _, Regions};
 use transom_core::transfer::{Copying, Routes};
 
-use super::greeting::{self, Rings};
+use super::descriptors::Descriptors;
+use super::greeting::{self, Notice, Rings};
 use super::segments::Segments;
 use crate::sys::cancel::NoCancel;
 use crate::sys::futex::Word;
@@ -82,6 +83,7 @@ pub(super) struct Local {
     pub own: Arc<Mapping>,
     theirs: Option<Arc<Mapping>>,
     segments: Segments,
+    descriptors: Descriptors,
     /// `None` on an endpoint's link to itself.
     line: Option<Line>,
     /// Once the link is attached, if both sides have them.
@@ -119,12 +121,23 @@ impl Local {
         capabilities.set(Capabilities::PEER_COPY, exposes);
         let has_futex = !looped && file.is_some() && FutexBell::<Memory>::fits(&geometry);
         capabilities.set(Capabilities::FUTEX, has_futex);
+        capabilities.set(Capabilities::DESCRIPTORS, config.accept_fds);
         let polls = looped || config.waiting == Waiting::BusyPoll;
         let sleep = if polls { Sleep::Never } else { Sleep::WithTimer };
         let path = if looped || file.is_some() { PeerPath::SharedMemory } else { PeerPath::Socket };
-        let (segments, routes) = (Segments::default(), Routes::new(clock::now));
+        let (segments, routes) = (Segments::new(config.accept_fds), Routes::new(clock::now));
         let (own, theirs, futexes) = (own.into(), None, None);
-        let local = Self { own, theirs, segments, line, futexes, exposes, peer_copy, routes };
+        let local = Self {
+            own,
+            theirs,
+            segments,
+            descriptors: Descriptors::default(),
+            line,
+            futexes,
+            exposes,
+            peer_copy,
+            routes,
+        };
         let pool = vec![PoolEntry::UNUSED; geometry.buffer_count as usize].into();
         let config = link::Config { geometry, capabilities, sleep };
         let mut link = Link::new(regions, Port::new(path, local), pool, config)?;
@@ -192,7 +205,38 @@ impl Local {
     pub fn take_rings(&mut self) -> Rings {
         let Some(line) = &mut self.line else { return Rings::None };
         line.is_settled = true;
-        greeting::take_rings(&line.socket, |notice, file| self.segments.on_notice(notice, file))
+        greeting::take_rings(&line.socket, |notice, file| match notice.kind {
+            Notice::DESCRIPTOR.. => {
+                self.descriptors.on_notice(&line.socket, notice, file, self.segments.keeps_files)
+            }
+            _ => self.segments.on_notice(notice, file),
+        })
+    }
+
+    /// Reads the socket until `has_come`. A notice goes before any frame that needs it, so one that has
+    /// not been seen yet waits there.
+    pub fn read_notices(&mut self, mut has_come: impl FnMut(&mut Self) -> bool) {
+        /// More reads than an honest peer can have queued.
+        const READS: usize = 1024;
+        let _no_cancel = NoCancel::enter();
+        (0..READS)
+            .all(|_| self.is_settled() && !has_come(self) && self.take_rings() == Rings::Some);
+    }
+
+    /// The descriptors that go with messages, and the socket for them, unless a bridge has taken that.
+    pub fn descriptors(&mut self) -> Option<(Option<&OwnedFd>, &mut Descriptors)> {
+        let socket = self.line.as_ref().map(|line| &*line.socket);
+        self.is_shared().then_some((socket, &mut self.descriptors))
+    }
+
+    /// All that the peer of a link that has ended has passed.
+    pub fn take_descriptors(&mut self) -> Descriptors {
+        self.read_notices(|_| false);
+        std::mem::take(&mut self.descriptors)
+    }
+
+    pub fn segment_file(&self, address: usize) -> Option<(Arc<OwnedFd>, u64)> {
+        self.segments.file_at(address)
     }
 
     /// Unmaps the freed segments of a link to this side itself.
@@ -200,18 +244,11 @@ impl Local {
         self.segments.sweep();
     }
 
-    /// A segment's notice goes before any frame that names it, so one that is not attached yet
-    /// waits in the socket.
     #[inline(never)]
     fn fetch_segment(&mut self, name: u64, write: bool) -> Option<&Memory> {
-        /// More reads than an honest peer can have queued.
-        const READS: usize = 1024;
         let known = self.segments.position(name).is_some();
         if !known && self.is_settled() && self.segments.missing != name {
-            let _no_cancel = NoCancel::enter();
-            (0..READS).all(|_| {
-                self.take_rings() == Rings::Some && self.segments.position(name).is_none()
-            });
+            self.read_notices(|local| local.segments.position(name).is_some());
             self.segments.missing = name;
         }
         self.segments.open(self.segments.position(name)?, write)

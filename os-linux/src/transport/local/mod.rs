@@ -13,14 +13,18 @@
 mod callers;
 mod connection;
 mod connections;
+mod descriptors;
 mod greeting;
 mod handshake;
 mod inquiry;
 mod medium;
 mod name;
+mod passing;
 mod segments;
 
 pub(crate) use connections::Connections;
+pub use descriptors::MAX_FDS;
 pub(crate) use inquiry::ask_for_status;
 pub use name::MAX_NAME;
 pub(crate) use name::{ACTIVATED, Identity, Name};
+pub(crate) use passing::Passing;

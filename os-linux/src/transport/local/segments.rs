@@ -49,6 +49,7 @@ struct Attachment {
     writable: bool,
     mapping: Arc<Mapping>,
     dma_buf: Option<Arc<DmaBuf>>,
+    file: Option<Arc<OwnedFd>>,
 }
 
 #[derive(Default)]
@@ -59,9 +60,23 @@ pub(super) struct Segments {
     attached: Vec<Attachment>,
     /// The name for which the socket was last read in vain.
     pub missing: u64,
+    /// Whether the user wants the peer's descriptors.
+    pub keeps_files: bool,
 }
 
 impl Segments {
+    pub fn new(keeps_files: bool) -> Self {
+        Self { keeps_files, ..Self::default() }
+    }
+
+    /// The descriptor of the segment that is attached at this address, and the address's offset in it.
+    pub fn file_at(&self, address: usize) -> Option<(Arc<OwnedFd>, u64)> {
+        self.attached.iter().find_map(|Attachment { mapping, file, .. }| {
+            let offset = address.wrapping_sub(mapping.base().addr().get());
+            Some((file.clone().filter(|_| offset < mapping.len())?, offset as u64))
+        })
+    }
+
     /// The peer's name for a segment, which is passed now if need be. Without a socket, the peer is
     /// this side. Fails if every place is in use, or the socket takes nothing.
     #[inline]
@@ -151,7 +166,8 @@ impl Segments {
                 let Ok(file) = fd::duplicate(file) else { return };
                 (memory, dma_buf) = (memory.in_dma_buf(), Some(DmaBuf::new(file, mapping.clone())));
             }
-            self.attached.push(Attachment { name, memory, writable, mapping, dma_buf });
+            let file = self.keeps_files.then(|| fd::duplicate(file).ok().map(Arc::new)).flatten();
+            self.attached.push(Attachment { name, memory, writable, mapping, dma_buf, file });
         }
     }
 

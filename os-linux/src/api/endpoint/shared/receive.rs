@@ -11,7 +11,7 @@ use transom_core::endpoint::Arrival;
 
 use super::state::{Attempt, Fetch, State, Want};
 use crate::sys::clock::{self, MILLISECOND};
-use crate::{Error, Filter, Message, OpId, PeerId, Spans};
+use crate::{Error, Filter, Message, OpId, PeerId, Spans, Viewed};
 
 /// How many fetches for one filter hold back that of another large message, which bounds their
 /// memory. Those that have stalled do not count, and take no more memory while they do.
@@ -24,13 +24,15 @@ pub(crate) enum Target<'a> {
     Slice(&'a mut [u8]),
     /// A new vector, of at most this length.
     Vec(&'a mut Vec<u8>, usize),
+    /// A guard, with a copy of at most this length if it cannot be read in place.
+    View(&'a mut Option<Viewed>, usize),
 }
 
 impl Target<'_> {
     fn limit(&self) -> usize {
         match self {
             Self::Slice(slice) => slice.len(),
-            Self::Vec(_, limit) => *limit,
+            Self::Vec(_, limit) | Self::View(_, limit) => *limit,
         }
     }
 
@@ -40,6 +42,7 @@ impl Target<'_> {
             _ if len > self.limit() => return Err(Error::Truncated { peer, tag, len: len as u64 }),
             Self::Slice(slice) => slice[..len].copy_from_slice(&bytes),
             Self::Vec(vec, _) => **vec = bytes,
+            Self::View(guard, _) => **guard = Some(Viewed::copy(message, bytes)),
         }
         Ok(message)
     }
@@ -110,9 +113,20 @@ impl State {
     ) -> Attempt<Result<Message, Error>> {
         let whole = match target {
             Target::Slice(buffer) => self.receive_whole(filter, buffer),
-            Target::Vec(..) => None,
+            Target::Vec(..) | Target::View(..) => None,
         };
         whole.unwrap_or_else(|| self.receive_next(filter, target))
+    }
+
+    /// One attempt at a receive that gives a guard.
+    pub(super) fn receive_view(
+        &mut self,
+        filter: Filter,
+        limit: usize,
+    ) -> Attempt<Result<Viewed, Error>> {
+        let mut guard = None;
+        let result = self.receive(filter.copying(), &mut Target::View(&mut guard, limit))?;
+        Ok(result.and_then(|message| guard.ok_or(Error::Aborted(message.peer))))
     }
 
     /// [`receive`](Self::receive), but a large message from the one peer that `filter` names goes
@@ -220,6 +234,12 @@ impl State {
             && let Arrival::Done(result) = self.driver().engine.recv_at_once(filter, buffer)
         {
             return result.map(Some);
+        }
+        if let Target::View(guard, _) = target
+            && let Some(viewed) = self.driver().take_view(filter)
+        {
+            self.stir();
+            return Ok(Some(*guard.insert(viewed?).message()));
         }
         let room = self.driver().room_for(filter, next, target.limit());
         let mut room = room.inspect_err(|_| self.stir())?;

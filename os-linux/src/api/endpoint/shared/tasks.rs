@@ -20,7 +20,9 @@ use crate::api::endpoint::values::{copying, whole};
 use crate::driver::waiter::{Next, Wait};
 use crate::error::Doing;
 use crate::sys::clock::NEVER;
-use crate::{Completion, Endpoint, Error, Event, Filter, Message, OpId, PeerId, SetupError, To};
+use crate::{
+    Completion, Endpoint, Error, Event, Filter, Message, OpId, PeerId, SetupError, To, Viewed,
+};
 
 /// The task that runs an endpoint.
 struct Running(AsyncFd<Arc<Hub>>);
@@ -203,7 +205,7 @@ impl AsyncEndpoint {
     }
 
     /// See [`Endpoint::recv_from`]. Where several tasks wait for the same message, any may get it.
-    /// For a view, [`submit`](Self::submit) a receive.
+    /// For a view, use [`recv_view`](Self::recv_view).
     ///
     /// A message above the eager limit comes by way of a vector, so [`recv_vec`](Self::recv_vec)
     /// spares it a copy. After [`Error::Truncated`], the buffer may not hold the message's start.
@@ -225,6 +227,16 @@ impl AsyncEndpoint {
         let mut bytes = Vec::new();
         let message = self.receive(copying(filter)?, Target::Vec(&mut bytes, limit)).await?;
         Ok((bytes, message))
+    }
+
+    /// See [`Endpoint::recv_view`].
+    pub async fn recv_view(
+        &self,
+        filter: impl Into<Filter>,
+        limit: usize,
+    ) -> Result<Viewed, Error> {
+        let filter = filter.into();
+        cooperative(self.hub().until(|state| state.receive_view(filter, limit))).await
     }
 
     /// See [`Endpoint::send_value`].

@@ -21,7 +21,9 @@ use crate::api::endpoint::values::{copying, whole};
 use crate::driver::nap::Slept;
 use crate::driver::waiter::{Next, Wait};
 use crate::sys::clock::{self, NEVER};
-use crate::{Completion, Endpoint, Error, Event, Filter, Message, OpId, PeerId, SetupError, To};
+use crate::{
+    Completion, Endpoint, Error, Event, Filter, Message, OpId, PeerId, SetupError, To, Viewed,
+};
 
 struct Signal {
     thread: Thread,
@@ -268,7 +270,7 @@ impl SharedEndpoint {
     }
 
     /// See [`Endpoint::recv_from`]. Where several threads wait for the same message, any may get it.
-    /// For a view, [`submit`](Self::submit) a receive.
+    /// For a view, use [`recv_view`](Self::recv_view).
     ///
     /// Unless the filter names a peer, a message above the eager limit comes by way of a vector, so
     /// that a sender who stalls holds up no other. [`recv_vec`](Self::recv_vec) spares it that copy.
@@ -312,6 +314,13 @@ impl SharedEndpoint {
             |state: &mut State| state.receive(filter, &mut Target::Vec(&mut bytes, limit));
         let message = self.hub.block(self.timeout, receive).ok_or(Error::TimedOut)??;
         Ok((bytes, message))
+    }
+
+    /// See [`Endpoint::recv_view`].
+    pub fn recv_view(&self, filter: impl Into<Filter>, limit: usize) -> Result<Viewed, Error> {
+        let filter = filter.into();
+        let receive = |state: &mut State| state.receive_view(filter, limit);
+        self.hub.block(self.timeout, receive).ok_or(Error::TimedOut)?
     }
 
     /// See [`Endpoint::send_value`].
