@@ -251,6 +251,13 @@ impl AsMut<[u8]> for Segment {
     }
 }
 
+/// Its seals let nobody write through the descriptor.
+impl AsFd for Segment {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.backing.as_fd()
+    }
+}
+
 impl AsFd for Segment<Writable> {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.backing.file.as_fd()

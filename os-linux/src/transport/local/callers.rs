@@ -12,7 +12,7 @@ use crate::sys::poller::{Poller, Token};
 use crate::sys::process::{Process, groups_of};
 use crate::sys::socket;
 use crate::transport::interface::Context;
-use crate::{Event, SetupError};
+use crate::{Config, Credentials, Event, SetupError};
 
 /// How long a client may say nothing, and how many may do so at once.
 const PATIENCE: u64 = 5000 * MILLISECOND;
@@ -46,9 +46,24 @@ pub(super) struct Callers {
 }
 
 pub(super) fn check_user(cx: &Context, socket: &OwnedFd, peer: &Process) -> Result<(), SetupError> {
-    let allowed =
-        peer.is_own_user() || cx.config.access.allows(&peer.credentials(), || groups_of(socket));
-    if allowed { Ok(()) } else { Err(SetupError::UserNotAllowed(peer.uid)) }
+    cx.config.check_user(socket, peer)
+}
+
+impl Config {
+    fn check_user(&self, socket: &OwnedFd, peer: &Process) -> Result<(), SetupError> {
+        let allowed =
+            peer.is_own_user() || self.access.allows(&peer.credentials(), || groups_of(socket));
+        if allowed { Ok(()) } else { Err(SetupError::UserNotAllowed(peer.uid)) }
+    }
+
+    /// Tests the process at the other end of your own Unix socket, as an endpoint would a peer.
+    /// Returns who it is, and its pidfd if there is one. If it has gone already, the socket ends
+    /// after what it holds.
+    pub fn admit(&self, socket: &OwnedFd) -> Result<(Credentials, Option<OwnedFd>), SetupError> {
+        let process = Process::of(socket)?;
+        self.check_user(socket, &process)?;
+        Ok((process.credentials(), process.pidfd))
+    }
 }
 
 pub(super) fn reject(cx: &mut Context, socket: &OwnedFd, why: SetupError) {
