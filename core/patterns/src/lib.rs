@@ -12,4 +12,7 @@ extern crate alloc;
 #[cfg(test)]
 extern crate std;
 
+pub mod call;
 pub mod channel;
+pub mod node;
+pub mod ring;
