@@ -476,6 +476,27 @@ typedef struct transom_setting {
 #define TRANSOM_CONNECT_TIMEOUT 18  /* 10 s: how long transom_start_connect calls on a carrier. */
 #define TRANSOM_REOPEN_WINDOWS 19   /* 0. With 1, a window that its peer closed can be called. */
 #define TRANSOM_LINE 20             /* 128: the cache line to which the region is laid out. */
+#define TRANSOM_MAX_CLIENTS 21      /* None: the most peers at a time that have called this side. */
+#define TRANSOM_ALLOW_GROUP 22      /* A gid whose members to accept too. May be repeated. */
+#define TRANSOM_ALLOW_IF 23         /* (uintptr_t) of a transom_admission, which is copied. */
+#define TRANSOM_LABEL 24            /* (uintptr_t) of a text. `transom list` shows 128 bytes. */
+
+/* Who a peer is, as the kernel says. */
+typedef struct transom_credentials {
+  uint32_t uid; /* These three are UINT32_MAX where they are not known. */
+  uint32_t gid;
+  uint32_t pid;
+  uint32_t reserved[5];
+} transom_credentials;
+
+/* Decides on a peer that no other setting allows. It runs inside any call on the endpoint, and must
+ * return without waiting or using that. */
+typedef bool (*transom_allow)(const transom_credentials *who, void *context);
+
+typedef struct transom_admission {
+  transom_allow allow;
+  void *context;
+} transom_admission;
 
 /* Handlers have ids below this. */
 #define TRANSOM_MAX_HANDLERS 256
@@ -627,13 +648,6 @@ transom_status transom_stream_flush(transom_stream stream, uint64_t timeout);
  * writing flushes: for `timeout`, or for TRANSOM_LINGER if both end. */
 transom_status transom_stream_shutdown(transom_stream stream, uint32_t directions,
                                        uint64_t timeout);
-
-typedef struct transom_credentials {
-  uint32_t uid; /* These three are UINT32_MAX where they are not known. */
-  uint32_t gid;
-  uint32_t pid;
-  uint32_t reserved[5];
-} transom_credentials;
 
 transom_status transom_stream_credentials(transom_stream stream, transom_credentials *who);
 

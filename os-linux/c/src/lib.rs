@@ -8,6 +8,7 @@
 #![allow(unsafe_code)]
 
 mod backend;
+mod credentials;
 mod failure;
 mod handles;
 mod peers;

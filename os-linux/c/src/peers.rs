@@ -3,8 +3,9 @@
 use transom_c_core::arguments::{Out, array};
 use transom_c_core::records::{Endpoint, PeerId, from_peer, to_peer};
 use transom_c_core::{Failure, Status, status};
-use transom_linux::{self as linux, PeerCopy, Protocol, Traffic};
+use transom_linux::{PeerCopy, Protocol, Traffic};
 
+use crate::credentials::Credentials;
 use crate::setup::with;
 
 pub const BY_ANY: u32 = 0;
@@ -26,25 +27,6 @@ pub struct PeerDetails {
     pub gid: u32,
     pub pid: u32,
     pub reserved: [u64; 8],
-}
-
-#[repr(C)]
-pub struct Credentials {
-    pub uid: u32,
-    pub gid: u32,
-    pub pid: u32,
-    pub reserved: [u32; 5],
-}
-
-impl From<Option<linux::Credentials>> for Credentials {
-    fn from(who: Option<linux::Credentials>) -> Self {
-        Self {
-            uid: who.map_or(u32::MAX, |who| who.uid),
-            gid: who.map_or(u32::MAX, |who| who.gid),
-            pid: who.and_then(|who| who.pid).unwrap_or(u32::MAX),
-            reserved: [0; 5],
-        }
-    }
 }
 
 #[repr(C)]

@@ -1,5 +1,6 @@
 //! Settings as a list of names and values, which can grow without any struct changing.
 
+use std::ffi::CStr;
 use std::time::Duration;
 
 use transom_c_core::records::FOREVER;
@@ -7,6 +8,7 @@ use transom_c_core::{Failure, status};
 use transom_linux::{Config, Waiting};
 
 use crate::backend::duration;
+use crate::credentials::Admission;
 use crate::failure::record;
 
 pub const SPIN_THEN_SLEEP: u32 = 1;
@@ -29,6 +31,10 @@ pub const PREALLOCATE: u32 = 17;
 pub const CONNECT_TIMEOUT: u32 = 18;
 pub const REOPEN_WINDOWS: u32 = 19;
 pub const LINE: u32 = 20;
+pub const MAX_CLIENTS: u32 = 21;
+pub const ALLOW_GROUP: u32 = 22;
+pub const ALLOW_IF: u32 = 23;
+pub const LABEL: u32 = 24;
 
 #[repr(C)]
 pub struct Setting {
@@ -39,6 +45,13 @@ pub struct Setting {
 impl Setting {
     fn get<T: TryFrom<u64>>(&self) -> Result<T, Failure> {
         self.value.try_into().map_err(|_| self.refuse("is out of range"))
+    }
+
+    fn address<T>(&self) -> Result<*const T, Failure> {
+        match self.get()? {
+            0 => Err(self.refuse("needs an address")),
+            address => Ok(std::ptr::with_exposed_provenance(address)),
+        }
     }
 
     fn refuse(&self, why: &str) -> Failure {
@@ -71,6 +84,18 @@ pub fn parse(settings: &[Setting]) -> Result<Config, Failure> {
             CONNECT_TIMEOUT => config = config.connect_timeout(duration(value)),
             REOPEN_WINDOWS => config = config.reopen_windows(value != 0),
             LINE => geometry.line = setting.get()?,
+            MAX_CLIENTS => config = config.max_clients(setting.get()?),
+            ALLOW_GROUP => config = config.allow_group(setting.get()?),
+            ALLOW_IF => {
+                // SAFETY: only a C caller can make a setting, and promises what the header asks.
+                let test = unsafe { *setting.address::<Admission>()? };
+                config = config.allow_if(move |who| test.allows(who));
+            }
+            LABEL => {
+                // SAFETY: as above.
+                let label = unsafe { CStr::from_ptr(setting.address()?) }.to_str();
+                config = config.label(label.map_err(|_| setting.refuse("is not UTF-8"))?);
+            }
             _ => return Err(setting.refuse("is unknown")),
         }
     }

@@ -14,8 +14,8 @@ use transom_c_core::{Failure, Status, status};
 use transom_linux::{self as linux, Config, Error, Listener, SetupError};
 
 use crate::backend::{duration, keep};
+use crate::credentials::Credentials;
 use crate::failure::{guard_setup, record, setup};
-use crate::peers::Credentials;
 use crate::settings::{self, Setting};
 use crate::setup::Name;
 

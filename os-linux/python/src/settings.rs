@@ -34,6 +34,8 @@ impl Settings {
                 "max_peers" => config = config.max_peers(value.extract()?),
                 "reserve" => config = config.reserve(value.extract()?),
                 "reserve_per_peer" => config = config.reserve_per_peer(value.extract()?),
+                "max_clients" => config = config.max_clients(value.extract()?),
+                "label" => config = config.label(value.extract::<String>()?),
                 "allow_users" => {
                     config =
                         value.extract::<Vec<u32>>()?.into_iter().fold(config, Config::allow_user);

@@ -1,0 +1,77 @@
+/* The settings that limit or admit peers reach the endpoint. */
+#include "expect.h"
+
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { OTHER_USER = 4242, OTHER_GROUP = 4343 };
+
+static char name[64];
+
+/* What a connect gives that is made as this user to an endpoint with one setting, and with a
+ * client already if `is_second`. */
+static transom_status connect_as(uid_t user, transom_setting setting, bool is_second) {
+  transom_endpoint *server, *client;
+  transom_event event;
+  int status;
+  OK(transom_bind(name, &setting, 1, &server));
+  pid_t child = fork();
+  if (child == 0) {
+    transom_setting allow = {TRANSOM_ALLOW_USER, geteuid()};
+    transom_peer_id peer;
+    if (user != geteuid()) HOLDS(setgid(OTHER_GROUP) == 0 && setuid(user) == 0);
+    for (int left = is_second; left >= 0; left--) {
+      OK(transom_open(&allow, 1, &client));
+      status = transom_connect(client, name, PATIENCE, &peer);
+    }
+    _exit(-status);
+  }
+  while (waitpid(child, &status, WNOHANG) == 0)
+    transom_next_event(server, TRANSOM_MILLISECOND, &event);
+  OK(transom_close(server));
+  return -WEXITSTATUS(status);
+}
+
+static bool is_user(const transom_credentials *who, void *user) { return who->uid == *(uid_t *)user; }
+
+static void admission(void) {
+  uid_t user = OTHER_USER;
+  transom_admission test = {is_user, &user};
+  transom_setting by_test = {TRANSOM_ALLOW_IF, (uintptr_t)&test};
+  transom_setting by_group = {TRANSOM_ALLOW_GROUP, OTHER_GROUP};
+  OK(connect_as(OTHER_USER, by_test, false));
+  GIVES(TRANSOM_NOT_ALLOWED, connect_as(OTHER_USER + 1, by_test, false));
+  OK(connect_as(OTHER_USER, by_group, false));
+}
+
+/* How many unreceived messages of 1 KiB an endpoint takes from one peer. */
+static int stored_with(transom_setting setting) {
+  transom_to to = {0};
+  transom_endpoint *endpoint = open_loop(&setting, 1, &to.peer);
+  static char bytes[1024];
+  int count = 0;
+  for (int i = 0; i < 1000; i++) count += transom_try_send(endpoint, &to, bytes, sizeof bytes) == 0;
+  OK(transom_close(endpoint));
+  return count;
+}
+
+int main(void) {
+  transom_endpoint *endpoint;
+  snprintf(name, sizeof name, "c-settings-%d", getpid());
+  transom_setting one_client = {TRANSOM_MAX_CLIENTS, 1};
+  OK(connect_as(geteuid(), one_client, false));
+  GIVES(TRANSOM_REFUSED, connect_as(geteuid(), one_client, true));
+  if (geteuid() == 0) admission();
+
+  HOLDS(stored_with((transom_setting){TRANSOM_RESERVE_PER_PEER, 64 << 10}) < 100);
+  HOLDS(stored_with((transom_setting){TRANSOM_LINE, 64}) > 500);
+
+  char label[] = "\xff is no text";
+  transom_setting bad[] = {
+      {TRANSOM_LINE, 3}, {TRANSOM_ALLOW_IF, 0}, {TRANSOM_LABEL, 0}, {TRANSOM_LABEL, (uintptr_t)label}};
+  for (size_t i = 0; i < sizeof bad / sizeof *bad; i++)
+    GIVES(TRANSOM_BAD_SETTING, transom_open(&bad[i], 1, &endpoint));
+  label[0] = 'x';
+  OK(transom_open(&bad[3], 1, &endpoint));
+  OK(transom_close(endpoint));
+}
