@@ -480,6 +480,7 @@ typedef struct transom_setting {
 #define TRANSOM_ALLOW_GROUP 22      /* A gid whose members to accept too. May be repeated. */
 #define TRANSOM_ALLOW_IF 23         /* (uintptr_t) of a transom_admission, which is copied. */
 #define TRANSOM_LABEL 24            /* (uintptr_t) of a text. `transom list` shows 128 bytes. */
+#define TRANSOM_ACCEPT_FDS 25       /* 0. With 1, peers may pass descriptors here. */
 
 /* Who a peer is, as the kernel says. */
 typedef struct transom_credentials {
@@ -577,6 +578,19 @@ typedef struct transom_counts {
 /* What has gone to and come from `peer`, or with 0 all peers, former ones included. */
 transom_status transom_counters(transom_endpoint *endpoint, transom_peer_id peer,
                                 uint32_t protocol, transom_counts *counts);
+
+/* The most descriptors with one message. */
+#define TRANSOM_MAX_FDS 16
+
+/* Passes copies of descriptors to a process that has TRANSOM_ACCEPT_FDS, now or not at all. Then
+ * send their message with TRANSOM_DATA and `data`. */
+transom_status transom_pass_fds(transom_endpoint *endpoint, transom_peer_id peer,
+                                const int32_t *fds, size_t count, uint64_t *data);
+
+/* Takes the descriptors that came with a message, once. `fds` has room for TRANSOM_MAX_FDS. They are
+ * yours, and close-on-exec. */
+transom_status transom_take_fds(transom_endpoint *endpoint, const transom_message *message,
+                                int32_t *fds, size_t *count);
 
 /* Makes the call that waits on this endpoint, or else the next that would, return as if its timeout
  * had passed. After transom_arm, the descriptor becomes readable instead, and the next transom_arm

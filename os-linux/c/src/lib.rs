@@ -9,6 +9,7 @@
 
 mod backend;
 mod credentials;
+mod descriptors;
 mod failure;
 mod handles;
 mod peers;

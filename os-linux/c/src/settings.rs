@@ -35,6 +35,7 @@ pub const MAX_CLIENTS: u32 = 21;
 pub const ALLOW_GROUP: u32 = 22;
 pub const ALLOW_IF: u32 = 23;
 pub const LABEL: u32 = 24;
+pub const ACCEPT_FDS: u32 = 25;
 
 #[repr(C)]
 pub struct Setting {
@@ -86,6 +87,7 @@ pub fn parse(settings: &[Setting]) -> Result<Config, Failure> {
             LINE => geometry.line = setting.get()?,
             MAX_CLIENTS => config = config.max_clients(setting.get()?),
             ALLOW_GROUP => config = config.allow_group(setting.get()?),
+            ACCEPT_FDS => config = config.accept_fds(value != 0),
             ALLOW_IF => {
                 // SAFETY: only a C caller can make a setting, and promises what the header asks.
                 let test = unsafe { *setting.address::<Admission>()? };

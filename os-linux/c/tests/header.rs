@@ -168,6 +168,7 @@ impl Twin {
         self.constant("FOREVER", format!("{}u", records::FOREVER));
         self.constant("MILLISECOND", 1_000_000);
         self.constant("SECOND", 1_000_000_000);
+        self.constant("MAX_FDS", transom_linux::MAX_FDS);
         self.constant("MAX_SPANS", Spans::MAX);
         self.constant("MAX_HANDLERS", MAX_HANDLERS);
     }

@@ -1,4 +1,4 @@
-/* The settings that limit or admit peers reach the endpoint. */
+/* The settings that limit or admit peers and descriptors reach the endpoint. */
 #include "expect.h"
 
 #include <sys/wait.h>
@@ -55,8 +55,32 @@ static int stored_with(transom_setting setting) {
   return count;
 }
 
+static void descriptors(void) {
+  transom_setting accept = {TRANSOM_ACCEPT_FDS, 1};
+  transom_to to = {.flags = TRANSOM_DATA};
+  transom_message message;
+  transom_endpoint *endpoint = open_loop(&accept, 1, &to.peer);
+  int ends[2], closed = -1, taken[TRANSOM_MAX_FDS];
+  size_t count;
+  char byte;
+  HOLDS(pipe(ends) == 0);
+  GIVES(TRANSOM_BAD_ARGUMENT, transom_pass_fds(endpoint, to.peer, &closed, 1, &to.data));
+  OK(transom_pass_fds(endpoint, to.peer, &ends[1], 1, &to.data));
+  OK(transom_send(endpoint, &to, NULL, 0, PATIENCE));
+  OK(transom_recv(endpoint, NULL, NULL, 0, PATIENCE, &message));
+  OK(transom_take_fds(endpoint, &message, taken, &count));
+  HOLDS(count == 1 && write(taken[0], "!", 1) == 1 && read(ends[0], &byte, 1) == 1);
+  GIVES(TRANSOM_ABORTED, transom_take_fds(endpoint, &message, taken, &count));
+  OK(transom_close(endpoint));
+
+  endpoint = open_loop(NULL, 0, &to.peer);
+  GIVES(TRANSOM_UNSUPPORTED, transom_pass_fds(endpoint, to.peer, &ends[1], 1, &to.data));
+  OK(transom_close(endpoint));
+}
+
 int main(void) {
   transom_endpoint *endpoint;
+  descriptors();
   snprintf(name, sizeof name, "c-settings-%d", getpid());
   transom_setting one_client = {TRANSOM_MAX_CLIENTS, 1};
   OK(connect_as(geteuid(), one_client, false));
