@@ -2,10 +2,11 @@
 # Builds firmware and boots it in QEMU. The scripts beside this file source it from the top of the
 # checkout, and get a directory $WORK with the boards' memory in it.
 . tests/tools.sh
-need_qemu qemu-system-arm qemu-system-riscv32
+need_qemu qemu-system-{arm,aarch64,riscv32,riscv64}
 
 BOARDS=os-bare/boards
 BUILT=${CARGO_TARGET_DIR:-$BOARDS/target}
+PROGRAMS=${CARGO_TARGET_DIR:-target}/debug
 WORK=$(mktemp -d)
 MEMORY=$WORK/memory
 # Where the linker scripts put the window in that file.
@@ -23,8 +24,11 @@ target_of() {
         an385) echo thumbv6m-none-eabi ;;
         an386) echo thumbv7em-none-eabi ;;
         an521) echo thumbv8m.main-none-eabi ;;
+        r5) echo armv7r-none-eabihf ;;
+        aarch64) echo aarch64-unknown-none ;;
         riscv32) echo riscv32imac-unknown-none-elf ;;
-        *) fail "there is no board '$1': try an385, an386, an521 or riscv32" ;;
+        riscv64) echo riscv64imac-unknown-none-elf ;;
+        *) fail "there is no board '$1': try an385, an386, an521, r5, aarch64, riscv32 or riscv64" ;;
     esac
 }
 
@@ -37,24 +41,39 @@ build() {
     cp "$BUILT/$target/release/$2" "$WORK/$1-$2"
 }
 
-# build_c soft|hard: makes $WORK/an386-c-IMAGE for each image in C, and $WORK/libtransom.a.
-build_c() {
-    local target=thumbv7em-none-eabi folder=$WORK/c-$1 image flags=()
-    [ "$1" = soft ] || target+=hf
+# with_library TARGET COMMAND...: gives the command the settings with which CMake builds the C library.
+with_library() {
+    local flags=("-DTRANSOM_CARGO_DIR=$(realpath -m "$BUILT")")
     need_packages cmake make gcc-arm-none-eabi libnewlib-arm-none-eabi
-    need_target "$target" || { flags=(-DTRANSOM_CARGO_FLAGS=-Zbuild-std=core); local -x RUSTC_BOOTSTRAP=1; }
-    cmake -S "$BOARDS/c" -B "$folder" -DFLOAT_ABI="$1" -DTRANSOM_TARGET="$target" \
-        -DTRANSOM_CARGO_DIR="$(realpath -m "$BUILT")" "${flags[@]}" >/dev/null
-    cmake --build "$folder" >/dev/null
-    for image in empty plain services; do cp "$folder/$image" "$WORK/an386-c-$image"; done
+    need_target "$1" || { flags+=(-DTRANSOM_CARGO_FLAGS=-Zbuild-std=core); local -x RUSTC_BOOTSTRAP=1; }
+    "${@:2}" "${flags[@]}"
+}
+
+# bundle TARGET FOLDER [SETTING...]
+bundle() {
+    with_library "$1" os-bare/c/bundle "$@"
+}
+
+cmake_build() {
+    cmake -B "$@" >/dev/null
+    cmake --build "$1" >/dev/null
+}
+
+# build_c soft|hard [SETTING...]: makes $WORK/an386-c-IMAGE for each image in C, and $WORK/libtransom.a.
+build_c() {
+    local target=thumbv7em-none-eabi folder=$WORK/c-$1 image
+    [ "$1" = soft ] || target+=hf
+    with_library "$target" cmake_build "$folder" -S "$BOARDS/c" -DFLOAT_ABI="$1" -DTRANSOM_TARGET="$target" "${@:2}"
+    for image in empty plain tagged services; do
+        [ ! -e "$BOARDS/c/$image.c" ] || cp "$folder/$image" "$WORK/an386-c-$image"
+    done
     cp "$folder/transom/libtransom.a" "$WORK"
 }
 
 # forbid_panics FILE: in $WORK.
 forbid_panics() {
     local symbols
-    need_packages binutils-arm-none-eabi
-    symbols=$(arm-none-eabi-nm -C "$WORK/$1")
+    symbols=$(nm -C "$WORK/$1")
     if grep -E 'panic|begin_unwind|core(::|\.\.)fmt' <<<"$symbols"; then
         fail "$1 holds panic or formatting code"
     fi
@@ -69,7 +88,13 @@ build_decoder() {
 }
 
 host() {
-    "${CARGO_TARGET_DIR:-target}/debug/transom-demo-host" "$@"
+    "$PROGRAMS/transom-demo-host" "$@"
+}
+
+# share SIZE: shows the firmware's channels in $WORK/sockets.
+share() {
+    "$PROGRAMS/transom" share "$(address "$1")" "$WORK/sockets" 2>"$WORK/share.errors" &
+    emulators+=($!)
 }
 
 # address SIZE: the host's name for the window.
@@ -83,7 +108,12 @@ power_on() {
 }
 
 power_off() {
-    [ "${#emulators[@]}" = 0 ] || { kill "${emulators[@]}" || true; wait "${emulators[@]}" || true; }
+    if [ "${#emulators[@]}" != 0 ]; then
+        kill "${emulators[@]}" || true
+        # One that has been stopped ends only once it runs again.
+        kill -CONT "${emulators[@]}" 2>/dev/null || true
+        wait "${emulators[@]}" || true
+    fi
     emulators=()
     rm -f "$WORK/bell" "$WORK"/*.monitor
 }
@@ -100,10 +130,14 @@ await() {
 # boot BOARD IMAGE [QEMU-OPTION...]: the first board to boot owns the doorbell's socket.
 boot() {
     local name=$WORK/$1-$2 machine bell=,server=on,wait=off
-    machine=(qemu-system-arm -M "mps2-$1,memory-backend=memory")
-    [ "$1" != riscv32 ] || machine=(qemu-system-riscv32 -M "virt,memory-backend=memory" -m 16M -bios none)
+    case $1 in
+        riscv*) machine=("qemu-system-$1" -M virt -m 16M -bios none) ;;
+        aarch64) machine=(qemu-system-aarch64 -M "virt,gic-version=2" -m 16M -cpu cortex-a53) ;;
+        r5) machine=(qemu-system-arm -M versatilepb -m 16M -cpu cortex-r5f -audiodev "none,id=none" -global pl041.audiodev=none) ;;
+        *) machine=(qemu-system-arm -M "mps2-$1") ;;
+    esac
     [ ! -S "$WORK/bell" ] || bell=
-    "${machine[@]}" -kernel "$name" -display none -nic none \
+    "${machine[@]}" -M memory-backend=memory -kernel "$name" -display none -nic none \
         -object "memory-backend-file,id=memory,size=16M,mem-path=$MEMORY,share=on" \
         -chardev "socket,id=bell,path=$WORK/bell$bell" -serial chardev:bell "${@:3}" \
         -monitor "unix:$name.monitor,server=on,wait=off" \

@@ -2,8 +2,10 @@
 
 #![no_std]
 
-#[cfg_attr(target_arch = "arm", path = "board/mps2.rs")]
-#[cfg_attr(target_arch = "riscv32", path = "board/virt.rs")]
+#[cfg_attr(any(feature = "an385", feature = "an386", feature = "an521"), path = "board/mps2.rs")]
+#[cfg_attr(any(feature = "riscv32", feature = "riscv64"), path = "board/virt.rs")]
+#[cfg_attr(feature = "r5", path = "board/r5.rs")]
+#[cfg_attr(feature = "aarch64", path = "board/aarch64.rs")]
 pub mod board;
 #[cfg(feature = "demo")]
 pub mod copies;
@@ -13,6 +15,9 @@ pub mod line;
 #[cfg(feature = "an386")]
 #[path = "board/mem.rs"]
 mod mem;
+#[cfg(any(feature = "r5", feature = "aarch64"))]
+#[path = "board/pl011.rs"]
+mod pl011;
 
 use transom_bare::{Area, Geometry, Half, Placement, area};
 
@@ -30,6 +35,7 @@ pub const SMALL_GEOMETRY: Geometry =
 const _: () = assert!(GEOMETRY.region_size() <= 32 << 10 && SMALL_GEOMETRY.region_size() <= 512);
 
 /// The 64 KiB window, for the side that writes this half.
+#[inline(always)]
 pub fn window(half: Half) -> Placement {
     Placement::split(area!(__window_start, __window_end), half)
 }
@@ -72,6 +78,18 @@ macro_rules! keep {
         static mut PLACE: core::mem::MaybeUninit<$type> = core::mem::MaybeUninit::uninit();
         (*(&raw mut PLACE)).write($value)
     }};
+}
+
+/// Makes a function the one that the board's start-up code calls.
+#[macro_export]
+macro_rules! main {
+    ($main:ident) => {
+        #[cfg_attr(not(any(feature = "r5", feature = "aarch64")), $crate::board::entry)]
+        #[cfg_attr(any(feature = "r5", feature = "aarch64"), unsafe(no_mangle))]
+        fn board_main() -> ! {
+            $main()
+        }
+    };
 }
 
 /// Stops for good.

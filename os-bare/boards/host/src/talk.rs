@@ -63,6 +63,19 @@ impl Talk {
         Ok(())
     }
 
+    /// A short link refuses a message of several frames, and goes on.
+    pub fn echo_short(&mut self) -> Result {
+        let refused = self.endpoint.within(PATIENCE).send(self.peer, &pattern(LARGE, 0));
+        check(refused == Err(Error::Aborted(self.peer)), || format!("it gave {refused:?}"))?;
+        for len in 0..=496 {
+            let message = pattern(len, len as u64);
+            self.endpoint.within(PATIENCE).send(self.peer, &message)?;
+            self.expect(Filter::UNTAGGED, &message)?;
+        }
+        println!("host: a long message was refused, and those of 0 to 496 bytes came back");
+        Ok(())
+    }
+
     /// Has both of the firmware's tagged tasks at work at once, and takes the later echo first.
     fn echo_two(&mut self) -> Result {
         let messages = [0, 1].map(|tag| pattern(LARGE - tag as usize, tag));
@@ -123,8 +136,13 @@ impl Talk {
         std::process::exit(0)
     }
 
-    pub fn reset(mut self, mut monitor: Monitor) -> Result {
+    pub fn reset(mut self, monitor: Monitor) -> Result {
         self.echo_two()?;
+        self.reboot(monitor)
+    }
+
+    /// The part of [`reset`](Self::reset) that suits firmware with one task.
+    pub fn reboot(mut self, mut monitor: Monitor) -> Result {
         let op = self.send_part()?;
         println!("host: resets the firmware in the middle of a message");
         monitor.run("stop")?;
