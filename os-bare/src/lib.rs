@@ -24,10 +24,10 @@
 //! ```
 //!
 //! A [`Builder`] describes one link: where it lies, its kind of [`memory`], its [`Doorbell`] and any
-//! [`copy`] engine. It becomes a [`Plain`] link, or a link of an [`Endpoint`], which adds tags,
-//! several operations and peers, sharing by a [`lock`], and any [`services`]. Both join each new
-//! session of the peer by themselves. The protocols are in `transom-core`, and `docs/firmware.md` is
-//! the guide.
+//! [`copy`] engine. It becomes a [`Short`] or a [`Plain`] link, or a link of an [`Endpoint`], which
+//! adds tags, several operations and peers, sharing by a [`lock`], and any [`services`]. All join each
+//! new session of the peer by themselves. The protocols are in `transom-core`, and
+//! `docs/firmware.md` is the guide.
 
 #![no_std]
 #![cfg_attr(
@@ -59,13 +59,17 @@ mod port;
 #[cfg(feature = "serial")]
 pub mod serial;
 pub mod services;
+mod short;
 
 pub use builder::Builder;
 pub use doorbell::{Doorbell, Interrupt, Polling, Signal};
+#[doc(hidden)]
+pub use endpoint::windows;
 pub use endpoint::{Endpoint, Registered, Status, Storage};
 pub use error::SetupError;
 pub use plain::Plain;
 pub use port::Port;
+pub use short::Short;
 pub use transom_core::endpoint::{
     Completion, Config, End, Error, Filter, Message, OpId, Options, PeerId, StoreTooSmall, To, Wait,
 };
@@ -77,6 +81,8 @@ pub use transom_core::link::{
 pub use transom_core::transfer::Spans;
 #[doc(inline)]
 pub use transom_core::transfer::plain::{Error as PlainError, Plain as Steps, Step};
+#[doc(inline)]
+pub use transom_core::transfer::short::Short as ShortSteps;
 
 /// The [`Area`] between two symbols of the linker script.
 #[macro_export]

@@ -91,6 +91,13 @@ impl<P: Port> Link<P> {
         self.buffer_limit().max(self.inline_limit() - record)
     }
 
+    /// The same without records, for a pool that has its memory. It holds before a session too.
+    #[inline]
+    pub(crate) fn geometry_limit(&self) -> usize {
+        let buffer = if self.own.buffer_count == 0 { 0 } else { self.own.buffer_size as usize };
+        buffer.max(self.inline_limit())
+    }
+
     #[inline(never)]
     pub(super) fn refresh(&mut self) {
         if !self.is_attached() {

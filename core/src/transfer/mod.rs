@@ -7,7 +7,8 @@
 //! | SAR | any length, in a pipeline of buffers | [`sar`] |
 //! | peer copy | large, from one user buffer to the other | `pull` |
 //!
-//! A `plain` link is these first three and nothing else, for the smallest firmware.
+//! For small firmware, a `plain` link is these first three and nothing else, and a `short` one the
+//! first two.
 //!
 //! A platform's [`CopyEngine`] makes the peer copies, and may make those of SAR too (`offload`).
 
@@ -22,6 +23,8 @@ pub mod plain;
 pub(crate) mod pull;
 mod race;
 pub mod sar;
+#[doc(hidden)]
+pub mod short;
 mod spans;
 
 pub use engine::{CopyEngine, Copying, Job, Limits, Ticket};

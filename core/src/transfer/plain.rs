@@ -50,6 +50,8 @@ pub enum Error {
     TimedOut,
     /// The session has ended, or could not begin. The next call joins a new one.
     Link(LinkError),
+    /// A message did not fit one frame of a short link, or the peer's credit. None of it has crossed.
+    TooLong,
 }
 
 /// A plain link, in single steps that never wait. It holds the session and the messages that are
@@ -336,6 +338,7 @@ impl fmt::Display for Error {
             Self::Closed => f.write_str("the window is closed"),
             Self::TimedOut => f.write_str("the deadline passed"),
             Self::Link(error) => error.fmt(f),
+            Self::TooLong => f.write_str("the message is too long for a short link"),
         }
     }
 }

@@ -17,6 +17,7 @@ const CPU_STEP: usize = 4096;
 /// Memory that both cores can reach, each at an address of its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[repr(C)]
 pub struct Aperture {
     /// Where it starts for this core.
     pub local: usize,
@@ -97,13 +98,13 @@ impl<X: Dma, C: Cache> Copier<X, C> {
     }
 
     /// The controller's limits, narrowed so that no line is shared with other data.
-    fn dma_limits() -> Option<Limits> {
-        X::LIMITS.map(|limits| Limits { align: limits.align.max(C::LINE), ..limits })
+    fn dma_limits(&self) -> Option<Limits> {
+        self.dma.limits().map(|limits| Limits { align: limits.align.max(C::LINE), ..limits })
     }
 
     /// How much of the start of a copy the controller takes.
-    fn admit(from: usize, to: usize, len: usize) -> Option<usize> {
-        Self::dma_limits()?.admit(&Job::Read { from, to: with_exposed_provenance_mut(to) }, len)
+    fn admit(&self, from: usize, to: usize, len: usize) -> Option<usize> {
+        self.dma_limits()?.admit(&Job::Read { from, to: with_exposed_provenance_mut(to) }, len)
     }
 
     /// This core's address for bytes that the peer has offered.
@@ -160,8 +161,8 @@ impl<X: Dma, C: Cache> Copier<X, C> {
 // SAFETY: each copy stays within its job, and the controller makes the same promise.
 unsafe impl<X: Dma, C: Cache> CopyEngine for Copier<X, C> {
     fn limits(&self, job: &Job) -> Option<Limits> {
-        let Job::Pull { from, to } = *job else { return Self::dma_limits() };
-        let by_dma = Self::admit(self.translate(from, 1)?, to.addr(), usize::MAX);
+        let Job::Pull { from, to } = *job else { return self.dma_limits() };
+        let by_dma = self.admit(self.translate(from, 1)?, to.addr(), usize::MAX);
         Some(Limits { align: 1, min: 1, max: by_dma.unwrap_or(CPU_STEP) })
     }
 
@@ -175,7 +176,7 @@ unsafe impl<X: Dma, C: Cache> CopyEngine for Copier<X, C> {
             Job::Write { from, to } => (Direction::Write, from.expose_provenance(), self.own + to),
             _ => return Copying::Declined,
         };
-        let head = Self::admit(from, to, len).unwrap_or(0);
+        let head = self.admit(from, to, len).unwrap_or(0);
         // SAFETY: the caller vouches for its buffer, the link has checked any offset in a region,
         // and `translate` any address. The two parts of a pull share no line.
         unsafe {

@@ -28,6 +28,11 @@ pub unsafe trait Dma {
     /// The copies that it takes, or `None` for none.
     const LIMITS: Option<Limits>;
 
+    /// The same, for a controller whose limits are known only at run time.
+    fn limits(&self) -> Option<Limits> {
+        Self::LIMITS
+    }
+
     /// Begins a copy within the limits, or declines it, as when every channel is busy.
     ///
     /// # Safety

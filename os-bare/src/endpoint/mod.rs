@@ -6,6 +6,8 @@ mod calls;
 mod probe;
 mod remote;
 mod state;
+#[allow(missing_docs, reason = "only the C library uses it")]
+pub mod windows;
 mod zero_copy;
 
 use core::cell::RefCell;
@@ -25,7 +27,7 @@ use crate::{
 };
 pub use remote::Registered;
 use state::State;
-pub use state::Status;
+pub use windows::Status;
 
 /// The tables of an endpoint: for `OPS` operations at a time, `STORE` entries of unexpected
 /// messages (see [`Config::store_entries`]) and the peers of `LINKS` links.
@@ -96,18 +98,6 @@ where
     ) -> Result<Self, SetupError> {
         let Storage { peers, ops, store } = storage;
         let storage = endpoint::Storage { peers, ops, store };
-        Self::with_slices(links, storage, config, services)
-    }
-
-    /// [`with_services`](Self::with_services), for tables whose lengths are known only at run time.
-    #[inline(always)]
-    #[doc(hidden)]
-    pub fn with_slices(
-        links: [Builder<BUFFERS, K, D, E, S>; LINKS],
-        storage: endpoint::Storage<'s, Port<BUFFERS, K, D, E, S>>,
-        config: Config,
-        services: Services<'s>,
-    ) -> Result<Self, SetupError> {
         const { assert!(LINKS > 0, "an endpoint needs a link") };
         let doorbell = links[0].doorbell;
         // The first is apart because a compiler that saves space folds no constants in a loop.
@@ -148,18 +138,6 @@ impl<'s, P: AnyPort, L: Lock, const LINKS: usize> Endpoint<'s, P, L, LINKS> {
         let result = self.with(work).unwrap_or(Err(Error::WouldBlock));
         abort_on_panic(|| self.doorbell.wake());
         result
-    }
-
-    /// Runs `work` on the core's endpoint under the lock, for the C library.
-    ///
-    /// # Safety
-    /// `work` does not replace the core's endpoint, on which a waiting call may have an operation.
-    #[doc(hidden)]
-    pub unsafe fn raw<R>(
-        &self,
-        work: impl FnOnce(&mut endpoint::Endpoint<'s, P>) -> Result<R, Error>,
-    ) -> Result<R, Error> {
-        self.act(|state| work(&mut state.core))
     }
 
     /// Does a bounded amount of work, as each waiting call does. Returns whether anything moved.

@@ -10,4 +10,5 @@ mod serial;
 mod services;
 mod setup;
 mod sharing;
+mod short;
 mod support;

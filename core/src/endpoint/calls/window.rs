@@ -183,6 +183,18 @@ impl<P: Port + CopyEngine> Window<P> {
                 Poll::Pending => due = Some(deadline),
             }
         }
+        due = self.keep_time(endpoint, now).or(due);
+        let ended = self.peer.is_some_and(|peer| endpoint.link(peer).is_err());
+        if self.stale || ended || due.is_some_and(|due| due <= now) {
+            return Wait::No;
+        }
+        due.map_or(Wait::ForDoorbell, Wait::Until)
+    }
+
+    /// The part of [`tick`](Self::tick) that is not for a close. Returns when to call it again.
+    #[doc(hidden)]
+    pub fn keep_time(&mut self, endpoint: &mut Endpoint<'_, P>, now: u64) -> Option<u64> {
+        let mut due = None;
         if let (Some(heartbeat), Some(peer)) = (&mut self.heartbeat, self.peer)
             && let Ok(link) = endpoint.link(peer)
         {
@@ -202,11 +214,7 @@ impl<P: Port + CopyEngine> Window<P> {
             });
             due = recheck.next(now);
         }
-        let ended = self.peer.is_some_and(|peer| endpoint.link(peer).is_err());
-        if self.stale || ended || due.is_some_and(|due| due <= now) {
-            return Wait::No;
-        }
-        due.map_or(Wait::ForDoorbell, Wait::Until)
+        due
     }
 
     /// Whether [`poll`](Self::poll) has work that no doorbell will announce. It is all that a side
