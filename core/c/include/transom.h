@@ -442,6 +442,30 @@ transom_status transom_run_until(transom_endpoint *endpoint, transom_look look, 
  * again. */
 int32_t transom_arm(transom_endpoint *endpoint);
 
+/* ---- Counters. Firmware needs the service `counters`. ---- */
+
+/* Protocols: how a payload moves. */
+#define TRANSOM_BY_ANY 0
+#define TRANSOM_BY_INLINE 1    /* In a slot. */
+#define TRANSOM_BY_INJECT 2    /* In one pool buffer. */
+#define TRANSOM_BY_SAR 3       /* Segmented, through a pipeline of pool buffers. */
+#define TRANSOM_BY_PEER_COPY 4 /* Straight from the sender's buffer. */
+#define TRANSOM_BY_LOAN 5
+#define TRANSOM_BY_SEGMENT 6
+#define TRANSOM_BY_RMA 7
+
+typedef struct transom_counts {
+  uint64_t sent_messages;
+  uint64_t sent_bytes;
+  uint64_t received_messages; /* Also those that no receive has taken yet. */
+  uint64_t received_bytes;
+  uint64_t reserved[4];
+} transom_counts;
+
+/* What has gone to and come from `peer`, or with 0 all peers, former ones included. */
+transom_status transom_counters(transom_endpoint *endpoint, transom_peer_id peer,
+                                uint32_t protocol, transom_counts *counts);
+
 #ifndef TRANSOM_BARE
 /* ---- Linux ----
  * Any thread may use an endpoint, but only one at a time. A forked child can only close it. */
@@ -557,28 +581,6 @@ transom_status transom_peer_info(transom_endpoint *endpoint, transom_peer_id pee
 transom_status transom_peers(transom_endpoint *endpoint, transom_peer_id *peers, size_t capacity,
                              size_t *count);
 
-/* Protocols: how a payload moves. */
-#define TRANSOM_BY_ANY 0
-#define TRANSOM_BY_INLINE 1    /* In a slot. */
-#define TRANSOM_BY_INJECT 2    /* In one pool buffer. */
-#define TRANSOM_BY_SAR 3       /* Segmented, through a pipeline of pool buffers. */
-#define TRANSOM_BY_PEER_COPY 4 /* Straight from the sender's buffer. */
-#define TRANSOM_BY_LOAN 5
-#define TRANSOM_BY_SEGMENT 6
-#define TRANSOM_BY_RMA 7
-
-typedef struct transom_counts {
-  uint64_t sent_messages;
-  uint64_t sent_bytes;
-  uint64_t received_messages; /* Also those that no receive has taken yet. */
-  uint64_t received_bytes;
-  uint64_t reserved[4];
-} transom_counts;
-
-/* What has gone to and come from `peer`, or with 0 all peers, former ones included. */
-transom_status transom_counters(transom_endpoint *endpoint, transom_peer_id peer,
-                                uint32_t protocol, transom_counts *counts);
-
 /* The most descriptors with one message. */
 #define TRANSOM_MAX_FDS 16
 
@@ -676,15 +678,15 @@ transom_status transom_stream_close(transom_stream stream);
 
 #ifdef TRANSOM_BARE
 /* ---- Firmware. docs/firmware-c.md is the guide. ----
- * An endpoint has one window, and each of its sessions is a new peer. */
+ * Each session of a window is a new peer. */
 
 /* Safe in an interrupt, if the lock hook masks that interrupt:
  *   transom_try_send, transom_try_recv, transom_try_event, transom_peek, transom_claim,
  *   transom_discard, every transom_post_ call, transom_cancel, transom_abort, transom_purge,
  *   transom_progress, transom_arm, transom_set_handler, transom_clear_handler, transom_register,
- *   transom_withdraw, transom_atomic_limit, the calls on loans and views, and any call on an
- *   endpoint whose timeout is 0.
- * Not safe there: any other timeout, transom_init and transom_close.
+ *   transom_withdraw, transom_atomic_limit, transom_counters, the calls on loans and views, and any
+ *   call on an endpoint whose timeout is 0.
+ * Not safe there: any other timeout, and making or closing an endpoint.
  * A handler runs under the lock, in whichever task or interrupt makes progress. */
 
 /* What the firmware supplies. Each may be NULL, and none may call the library. */
@@ -710,8 +712,42 @@ typedef struct transom_hooks {
   void (*invalidate)(void *context, const void *start, size_t len);
 } transom_hooks;
 
+/* Memory that both cores can reach, each at an address of its own. */
+typedef struct transom_aperture {
+  const void *local; /* Where it starts for this core. */
+  uint64_t shared;   /* Where it starts in offers: any number that both sides use. */
+  size_t size;
+} transom_aperture;
+
+/* A DMA controller. It copies between this core's addresses, and leaves the cache to the library.
+ * Its functions run under the lock. Whatever it declines or fails, the CPU copies. */
+typedef struct transom_dma {
+  void *context;
+  size_t align; /* Both ends and the length are multiples of this power of two. */
+  size_t min;   /* The shortest copy, */
+  size_t max;   /* and the longest. */
+  /* Begins a copy, and returns a ticket for it: any number from 0. A negative one declines. */
+  int32_t (*start)(void *context, void *to, const void *from, size_t len);
+  /* TRANSOM_PENDING while the copy runs. TRANSOM_OK, or any failure, ends it and its ticket. */
+  transom_status (*poll)(void *context, int32_t ticket);
+  /* Ends a copy that is no longer wanted. Once it returns, the controller leaves the bytes alone. */
+  void (*stop)(void *context, int32_t ticket);
+} transom_dma;
+
+/* How an endpoint copies messages above the eager limit. It needs the service `copies`. One that lies
+ * in an aperture of both sides is copied once, by its receiver. Any other goes through the pool. */
+typedef struct transom_copies {
+  const transom_aperture *lent; /* This side's memory that the peer can read. */
+  size_t lent_count;
+  const transom_aperture *borrowed; /* The peer's: whole words and cache lines, never written here. */
+  size_t borrowed_count;
+  const transom_dma *dma; /* It may be NULL. With a cache, it fills only buffers of whole lines. */
+} transom_copies;
+
 /* The window takes accesses of any size. Without this flag, it gets aligned words only. */
 #define TRANSOM_NORMAL_MEMORY 0x1
+/* The window has `copies`. Only an endpoint takes it. */
+#define TRANSOM_COPIES 0x100
 
 #define TRANSOM_MAX_BUFFERS 16
 
@@ -721,13 +757,14 @@ typedef struct transom_window {
   size_t own_size;
   const void *peer;
   size_t peer_size;
-  uint32_t flags;        /* NORMAL_MEMORY. */
+  uint32_t flags;        /* NORMAL_MEMORY, COPIES. */
   uint32_t line;         /* The larger cache line of the two sides, and at least 8. */
   uint32_t slot_size;    /* These four shape the region that this side writes. */
   uint32_t slot_count;
   uint32_t buffer_size;
   uint32_t buffer_count; /* Up to TRANSOM_MAX_BUFFERS. */
   transom_hooks hooks;
+  const transom_copies *copies; /* COPIES. It is kept too, with all that it points to. */
 } transom_window;
 
 typedef struct transom_misfit {
@@ -748,20 +785,31 @@ typedef struct transom_config {
   uint32_t active_limit; /* The longest active message that the peer may send. */
   uint32_t keys;         /* How many may be registered at a time, */
   uint32_t loans;        /* and lent. */
-  uint64_t heartbeat;    /* How often calls beat, or 0. It needs the clock. */
+  uint64_t heartbeat;    /* How often calls beat, or 0. It needs the clock, and TRANSOM_TIMERS. */
   uint64_t patience;     /* With a heartbeat: how long the peer's may stand still. 0 for ever. */
   uint64_t linger;       /* How long closing waits for accepted sends, and then for the peer. */
 } transom_config;
 
-/* Enough bytes of storage for an endpoint, and what its handlers, keys and loans add. */
+/* In words: an endpoint, each further window, and each operation. Define TRANSOM_MESSAGES_ONLY for a
+ * library without any service, as its CMake target does. */
+#ifdef TRANSOM_MESSAGES_ONLY
+#define TRANSOM_WORDS_(windows, operations) (896 + 704 * (windows) + 112 * (operations))
+#else
+#define TRANSOM_WORDS_(windows, operations) (896 + 704 * (windows) + 112 * (operations))
+#endif
+
+/* Enough bytes of storage for an endpoint, and what each further window, and its handlers, keys and
+ * loans add. */
 #define TRANSOM_STORAGE(operations, share) \
-  (sizeof(void *) * (896 + 112 * (size_t)(operations)) + (size_t)(share) / 2 * 3)
+  (sizeof(void *) * TRANSOM_WORDS_(0, (size_t)(operations)) + (size_t)(share) / 2 * 3)
+#define TRANSOM_WINDOW_STORAGE(share) \
+  (sizeof(void *) * (TRANSOM_WORDS_(1, 0) - TRANSOM_WORDS_(0, 0)) + (size_t)(share) / 2 * 3)
 #define TRANSOM_HANDLER_STORAGE(handlers, active_limit) \
   (sizeof(void *) * 6 * (size_t)(handlers) + 2 * (size_t)(active_limit))
 #define TRANSOM_KEY_STORAGE(keys) (sizeof(void *) * 24 * (size_t)(keys))
 #define TRANSOM_LOAN_STORAGE(loans) (sizeof(void *) * 10 * (size_t)(loans))
 
-/* The bytes that this build needs, which are somewhat fewer. */
+/* The bytes that this build needs with one window, which are somewhat fewer. */
 size_t transom_storage_size(const transom_config *config);
 
 /* Makes an endpoint in `storage`, which may have any alignment and contents. TRANSOM_OVER_LIMIT if
@@ -769,13 +817,23 @@ size_t transom_storage_size(const transom_config *config);
 transom_status transom_init(const transom_window *window, const transom_config *config,
                             void *storage, size_t size, transom_endpoint **endpoint);
 
-/* Waits until a session is up. TRANSOM_WINDOW_ERROR once the peer has closed the window, and
- * TRANSOM_LINK_ERROR at the timeout if its header was refused. For another format version,
- * TRANSOM_EVENT_REJECTED has that in `id`. */
+/* The same with several windows, each of whose peers has a `share`. The first one's hooks lock, wait,
+ * wake and tell the time for all. TRANSOM_WINDOW_ERROR also if two overlap. */
+transom_status transom_init_windows(const transom_window *const *windows, size_t count,
+                                    const transom_config *config, void *storage, size_t size,
+                                    transom_endpoint **endpoint);
+
+/* Waits until the first window's session is up. TRANSOM_WINDOW_ERROR once the peer has closed
+ * the window, and TRANSOM_LINK_ERROR at the timeout if its header was refused. For another format
+ * version, TRANSOM_EVENT_REJECTED has that in `id`. */
 transom_status transom_join(transom_endpoint *endpoint, uint64_t timeout, transom_peer_id *peer);
 
-/* Goes on with accepted sends, and asks the peer to let go of the window. After TRANSOM_OK, both
- * the window and the storage may be reused; after TRANSOM_TIMED_OUT, only the storage. */
+/* The same for the window with this index. */
+transom_status transom_join_window(transom_endpoint *endpoint, size_t index, uint64_t timeout,
+                                   transom_peer_id *peer);
+
+/* Goes on with accepted sends, and asks each peer to let go of its window. After TRANSOM_OK, both
+ * the windows and the storage may be reused; after TRANSOM_TIMED_OUT, only the storage. */
 transom_status transom_close(transom_endpoint *endpoint);
 
 /* ---- The plain link: untagged messages of any length, in the least flash and RAM ----

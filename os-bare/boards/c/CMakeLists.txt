@@ -13,9 +13,16 @@ set(core -mcpu=cortex-m4 -mthumb -mfloat-abi=${FLOAT_ABI})
 add_compile_options(${core} -std=c11 -Os -ffunction-sections -fdata-sections
                     -Wall -Wextra -Wpedantic -Wconversion -Werror)
 add_link_options(${core} --specs=nano.specs --specs=nosys.specs -nostartfiles
-                 -T${CMAKE_CURRENT_SOURCE_DIR}/an386.ld LINKER:--fatal-warnings)
+                 -L${CMAKE_CURRENT_SOURCE_DIR} LINKER:--fatal-warnings)
 
-foreach(image empty plain services)
+foreach(image empty plain tagged services)
   add_executable(${image} ${image}.c board.c)
   target_link_libraries(${image} PRIVATE transom::bare)
+  target_link_options(${image} PRIVATE -Tan386.ld)
 endforeach()
+
+# The an521 has a DMA controller, and its Cortex-M33 runs the same code.
+add_executable(copies copies.c board.c)
+target_compile_definitions(copies PRIVATE AN521)
+target_link_libraries(copies PRIVATE transom::bare)
+target_link_options(copies PRIVATE -Tan521.ld)

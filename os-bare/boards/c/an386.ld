@@ -1,18 +1,7 @@
-/* The same map as ../firmware/memory/an386.x and shared.x. No section lies in SHARED. */
+/* The same map as ../firmware/memory/an386.x. */
 MEMORY {
     FLASH (rx) : ORIGIN = 0x00000000, LENGTH = 256K
     RAM (rw) : ORIGIN = 0x21800000, LENGTH = 64K
     SHARED (rw) : ORIGIN = 0x21400000, LENGTH = 3M
 }
-board_window = ORIGIN(SHARED);
-board_buffer = ORIGIN(SHARED) + 2M;
-board_stack = ORIGIN(RAM) + LENGTH(RAM);
-
-ENTRY(board_reset)
-SECTIONS {
-    .text : { KEEP(*(.vectors)) *(.text .text.*) *(.rodata .rodata.*) . = ALIGN(4); } >FLASH
-    .data : { board_data = .; *(.data .data.*) . = ALIGN(4); } >RAM AT>FLASH
-    board_data_image = LOADADDR(.data);
-    .bss (NOLOAD) : { board_bss = .; *(.bss .bss.* COMMON) . = ALIGN(4); end = .; } >RAM
-    /DISCARD/ : { *(.ARM.exidx .ARM.exidx.* .ARM.extab .ARM.extab.*) }
-}
+INCLUDE sections.ld

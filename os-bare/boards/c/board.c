@@ -3,14 +3,21 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#ifdef AN521
+enum { UART = 0x50200000, UART_IRQ = 32 };
+#else
+enum { UART = 0x40004000, UART_IRQ = 0 };
+#endif
+
 #define REGISTER(address) (*(volatile uint32_t *)(address))
-#define UART_DATA REGISTER(0x40004000)
-#define UART_CONTROL REGISTER(0x40004008)
-#define UART_INTERRUPT_CLEAR REGISTER(0x4000400C)
-#define UART_DIVIDER REGISTER(0x40004010)
+#define UART_DATA REGISTER(UART)
+#define UART_CONTROL REGISTER(UART + 0x08)
+#define UART_INTERRUPT_CLEAR REGISTER(UART + 0x0C)
+#define UART_DIVIDER REGISTER(UART + 0x10)
 #define SYSTICK_CONTROL REGISTER(0xE000E010)
 #define SYSTICK_RELOAD REGISTER(0xE000E014)
-#define NVIC_ENABLE REGISTER(0xE000E100)
+#define NVIC_ENABLE REGISTER(0xE000E100 + UART_IRQ / 32 * 4)
+#define NVIC_PRIORITY REGISTER(0xE000E400 + UART_IRQ)
 #define COPROCESSOR_ACCESS REGISTER(0xE000ED88)
 
 #define HERTZ 25000000
@@ -29,6 +36,8 @@ static void halt(void) {
 
 void on_doorbell(void) __attribute__((weak, alias("halt")));
 void on_timer(void) __attribute__((weak, alias("halt")));
+void on_service_call(void) __attribute__((weak, alias("halt")));
+void on_pended_call(void) __attribute__((weak, alias("halt")));
 
 void board_reset(void) {
   /* Through volatile pointers, so that an empty image has no memcpy and no memset. */
@@ -45,14 +54,16 @@ void board_reset(void) {
 
 static const struct {
   uint32_t *stack;
-  void (*handlers[16])(void);
+  void (*handlers[16 + UART_IRQ])(void);
 } vectors __attribute__((section(".vectors"), used)) = {
-    board_stack, {board_reset, halt, halt, [14] = on_timer, [15] = on_doorbell}};
+    board_stack, {board_reset, halt, halt, [10] = on_service_call, [13] = on_pended_call, [14] = on_timer,
+                  [15 + UART_IRQ] = on_doorbell}};
 
 void board_start_doorbell(void) {
   UART_DIVIDER = 16;
   UART_CONTROL = 0xB; /* Transmit, receive, and the receive interrupt. */
   board_acknowledge(); /* QEMU delivers nothing before the first read. */
+  NVIC_PRIORITY = 0x80; /* An RTOS can mask it. */
   NVIC_ENABLE = 1;
 }
 

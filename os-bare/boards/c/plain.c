@@ -1,4 +1,4 @@
-/* The smallest firmware: a plain link in a 1 KiB window, which echoes messages of up to 256 KiB. */
+/* A plain link in a 1 KiB window, which echoes messages of up to 256 KiB. */
 
 #include <transom.h>
 

@@ -3,13 +3,14 @@
 use core::ptr::{NonNull, from_mut, from_ref};
 
 use transom_bare::services::{At, Atomic, Claim, Key, Loan, Rights, View};
-use transom_bare::{Error, Filter, Message, OpId, PeerId, Spans, To, Wait};
+use transom_bare::{Error, Filter, Message, OpId, PeerId, Spans, To};
 use transom_c_core::calls::{Callback, Handling, Outcome};
 use transom_c_core::records::{self, Event};
 use transom_c_core::{Backend, Done, Failure, Status, status, table};
 
-use crate::call::{Call, Shared};
-use crate::storage::Closure;
+use crate::call::{Call, Closure, Shared};
+use crate::events::{Waiter, done};
+use crate::port::Core;
 
 /// An endpoint, as its handlers know it.
 #[derive(Clone, Copy)]
@@ -25,26 +26,43 @@ impl Handle {
 }
 
 impl Call {
+    /// Waits for an operation's last completion, which no call for events then gets.
+    fn await_op(&mut self, waiter: &Waiter, timeout: u64) {
+        // SAFETY: it is removed below.
+        unsafe { self.tables().events.add(waiter) };
+        self.run(timeout, &mut |call| waiter.look(call.core()));
+        self.tables().events.remove(waiter);
+    }
+
     /// Waits for an operation whose buffer is the caller's again afterwards.
+    #[inline(never)]
     fn finish(&mut self, op: OpId, timeout: u64) -> Result<Message, Error> {
-        match self.await_op(op, timeout) {
-            Err(Error::TimedOut) => self.endpoint().abort(op, Error::TimedOut),
-            done => done?.result,
+        let waiter = Waiter::new(op);
+        self.await_op(&waiter, timeout);
+        if !waiter.look(self.core()) {
+            self.core().abort(op, Error::TimedOut);
+            waiter.look(self.core());
         }
+        waiter.done.into_inner()?.ok_or(Error::TimedOut)?.result
     }
 
     /// Repeats a try call that would block, after a turn.
     #[inline(always)]
-    fn attempt<T>(&mut self, mut call: impl FnMut(&Self) -> Result<T, Error>) -> Result<T, Error> {
-        let result = self.block(0, |this| match call(this) {
+    fn attempt<T>(
+        &mut self,
+        mut call: impl FnMut(&mut Core) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        let result = self.block(0, |this| match call(this.core()) {
             Err(Error::WouldBlock) => None,
             result => Some(result),
         });
         result.unwrap_or(Err(Error::WouldBlock))
     }
 
-    fn lent(&mut self, id: records::Loan) -> Result<&Loan, Status> {
-        table::find(self.tables().loans, id).and_then(|it| it.as_ref()).ok_or(status::UNKNOWN_LOAN)
+    fn lent(&mut self, id: records::Loan) -> Result<(&mut Core, &Loan), Status> {
+        let (core, tables) = self.parts();
+        let loan = table::find(tables.loans, id).and_then(|it| it.as_ref());
+        Ok((core, loan.ok_or(status::UNKNOWN_LOAN)?))
     }
 }
 
@@ -60,7 +78,7 @@ impl Backend for Call {
         call: impl FnOnce(&mut Self) -> Result<T, Failure>,
     ) -> Result<T, Failure> {
         // SAFETY: the caller makes the same promise.
-        call(&mut Self::begin(unsafe { Shared::find(handle) }?)?)
+        call(&mut unsafe { Self::begin(handle) }?)
     }
 
     unsafe fn handling<'a>(handle: *mut records::Endpoint) -> Result<&'a Handling, Failure> {
@@ -69,7 +87,7 @@ impl Backend for Call {
     }
 
     fn check_peer(&mut self, peer: PeerId) -> Result<(), Error> {
-        self.core(|core| core.link(peer).map(drop))
+        self.core().link(peer).map(drop)
     }
 
     fn send(&mut self, to: To, message: &[u8], timeout: u64) -> Result<(), Error> {
@@ -88,102 +106,102 @@ impl Backend for Call {
     }
 
     fn try_send(&mut self, to: To, message: &[u8]) -> Result<(), Error> {
-        self.attempt(|this| this.core(|core| core.try_send(to, message)))
+        self.attempt(|core| core.try_send(to, message))
     }
 
     fn try_recv(&mut self, filter: Filter, buffer: &mut [u8]) -> Result<Message, Error> {
-        self.attempt(|this| this.core(|core| core.try_recv(filter, buffer)))
+        self.attempt(|core| core.try_recv(filter, buffer))
     }
 
     fn peek(&mut self, filter: Filter) -> Option<Message> {
-        self.block(0, |this| this.endpoint().peek(filter))
+        self.block(0, |this| this.core().peek(filter))
     }
 
     fn claim(&mut self, filter: Filter) -> Option<Claim> {
-        self.block(0, |this| this.endpoint().claim(filter))
+        self.block(0, |this| this.core().claim(filter))
     }
 
     fn discard(&mut self, filter: Filter) -> Result<Message, Error> {
-        self.attempt(|this| this.endpoint().discard(filter))
+        self.attempt(|core| core.discard(filter))
     }
 
     fn post_send(&mut self, to: To, message: Spans) -> Result<OpId, Error> {
-        self.endpoint().post_send(to, message)
+        self.core().post_send(to, message)
     }
 
     fn post_recv(&mut self, filter: Filter, buffer: Spans) -> Result<OpId, Error> {
-        self.endpoint().post_recv(filter, buffer)
+        self.core().post_recv(filter, buffer)
     }
 
     fn post_multi_recv(&mut self, filter: Filter, room: Spans, min: usize) -> Result<OpId, Error> {
-        self.endpoint().post_multi_recv(filter, room, min)
+        self.core().post_multi_recv(filter, room, min)
     }
 
     fn post_flush(&mut self, peer: PeerId) -> Result<OpId, Error> {
-        self.endpoint().post_flush(peer)
+        self.core().post_flush(peer)
     }
 
     fn wait(&mut self, op: OpId, timeout: u64) -> Result<Done, Error> {
-        self.await_op(op, timeout)
+        let waiter = Waiter::new(op);
+        waiter.done.set(Ok(self.tables().events.release(op)));
+        self.await_op(&waiter, timeout);
+        waiter.done.into_inner()?.map(done).ok_or(Error::TimedOut)
     }
 
     fn is_over(&mut self, op: OpId) -> bool {
-        !self.tables().events.holds(op) && self.core(|core| Ok(core.is_over(op))) != Ok(false)
+        !self.tables().events.holds(op) && self.core().is_over(op)
     }
 
     fn cancel(&mut self, op: OpId) {
-        self.endpoint().cancel(op);
+        self.core().cancel(op);
     }
 
     fn abort(&mut self, op: OpId) {
-        let _ = self.core(|core| {
-            core.abort(op, Error::TimedOut);
-            Ok(())
-        });
+        self.core().abort(op, Error::TimedOut);
     }
 
     fn purge(&mut self, peer: PeerId) {
-        self.endpoint().purge(peer);
+        self.core().purge(peer);
     }
 
     fn set_handler(&mut self, id: u32, callback: Option<Callback>) -> Result<(), Error> {
         let (handle, closures) = (Handle(self.shared), self.shared.closures);
-        self.endpoint().set_handler(id, None)?;
+        self.core().set_handler(id, None)?;
         let Some(callback) = callback else { return Ok(()) };
         // SAFETY: there is a closure's place for each handler, and this one's has just been cleared.
         let handler = unsafe {
             let place = closures.cast::<Closure>().add(id as usize);
             Closure::keep(place, move |active| handle.call(&callback, active))
         };
-        self.endpoint().set_handler(id, Some(handler)).map(drop)
+        self.core().set_handler(id, Some(handler)).map(drop)
     }
 
     fn register(&mut self, it: Spans, rights: Rights, peer: Option<PeerId>) -> Result<Key, Error> {
-        self.core(|core| core.register(it, rights, peer))
+        self.core().register(it, rights, peer)
     }
 
     fn withdraw(&mut self, key: Key) -> Result<(), Error> {
-        self.core(|core| core.withdraw(key))
+        self.core().withdraw(key)
     }
 
     fn post_write(&mut self, at: At, bytes: Spans) -> Result<OpId, Error> {
-        self.endpoint().post_write(at, bytes)
+        self.core().post_write(at, bytes)
     }
 
     fn post_read(&mut self, at: At, buffer: Spans) -> Result<OpId, Error> {
-        self.endpoint().post_read(at, buffer)
+        self.core().post_read(at, buffer)
     }
 
     fn post_atomic(&mut self, at: At, atomic: Atomic, numbers: Spans) -> Result<OpId, Error> {
-        self.endpoint().post_atomic(at, atomic, numbers)
+        self.core().post_atomic(at, atomic, numbers)
     }
 
     fn atomic_limit(&mut self, peer: PeerId, atomic: Atomic) -> Result<usize, Error> {
-        self.endpoint().atomic_limit(peer, atomic)
+        self.core().atomic_limit(peer, atomic)
     }
 
     fn lend(&mut self, peer: PeerId, len: usize) -> Result<records::Loan, Error> {
-        let loan = self.endpoint().lend(peer, len)?;
+        let loan = self.core().lend(peer, len)?;
         table::insert(self.tables().loans, loan).map_err(|loan| {
             self.give_back(loan);
             Error::TooManyLoans(self.tables().loans.len())
@@ -195,36 +213,42 @@ impl Backend for Call {
     }
 
     fn loan_raw(&mut self, loan: records::Loan) -> Result<NonNull<[u8]>, Failure> {
-        let bytes = self.endpoint().fill(self.lent(loan)?, |packer| packer.take_all())?;
+        let (core, loan) = self.lent(loan)?;
+        let bytes = core.fill(loan, |packer| packer.take_all())?;
         Ok(bytes.ok_or(Error::Unsupported)?)
     }
 
     fn fill(&mut self, loan: records::Loan, bytes: &[u8]) -> Result<bool, Failure> {
-        Ok(self.endpoint().fill(self.lent(loan)?, |packer| packer.push(bytes))?)
+        let (core, loan) = self.lent(loan)?;
+        Ok(core.fill(loan, |packer| packer.push(bytes))?)
     }
 
     fn post_loan(&mut self, to: To, loan: Loan) -> Result<OpId, Error> {
-        self.endpoint().post_loan(to, loan)
+        self.core().post_loan(to, loan)
     }
 
     fn give_back(&mut self, loan: Loan) {
-        self.endpoint().give_back(loan);
+        self.core().give_back(loan);
     }
 
     fn view_raw(&mut self, view: View) -> Result<NonNull<[u8]>, Error> {
-        self.endpoint().view(view, |bytes| bytes.as_ptr())?.ok_or(Error::Unsupported)
+        self.core().view(view)?.as_ptr().ok_or(Error::Unsupported)
     }
 
     fn view_copy(&mut self, view: View, offset: usize, to: &mut [u8]) -> Result<bool, Error> {
-        self.endpoint().view(view, |bytes| bytes.copy_to(offset, to))
+        Ok(self.core().view(view)?.copy_to(offset, to))
     }
 
     fn release(&mut self, view: View) -> Result<(), Error> {
-        self.endpoint().release(view)
+        self.core().release(view)
     }
 
     fn next_event(&mut self, timeout: u64) -> Result<Event, Error> {
-        self.block(timeout, Self::take_event).ok_or(Error::TimedOut)
+        let take = |this: &mut Self| {
+            let (core, tables) = this.parts();
+            tables.events.next(core)
+        };
+        self.block(timeout, take).ok_or(Error::TimedOut)
     }
 
     fn try_event(&mut self) -> Option<Event> {
@@ -232,7 +256,7 @@ impl Backend for Call {
     }
 
     fn progress(&mut self) -> bool {
-        self.turn() == Wait::No
+        self.turn() == 0
     }
 
     fn run_until(&mut self, mut look: impl FnMut() -> bool, timeout: u64) -> Result<(), Error> {
@@ -240,6 +264,6 @@ impl Backend for Call {
     }
 
     fn arm(&mut self) -> bool {
-        self.turn() != Wait::No && self.ask_for_ring()
+        self.turn() != 0 && self.ask_for_ring()
     }
 }

@@ -1,11 +1,11 @@
 //! One C call on an endpoint. It holds the lock hook from start to end, but for its pauses.
 
-use core::cell::{Cell, UnsafeCell};
-use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use core::cell::UnsafeCell;
+use core::mem::MaybeUninit;
 
-use transom_bare::copy::NoEngine;
-use transom_bare::services::{self, Loan};
-use transom_bare::{Error, Wait};
+use transom_bare::services::{Active, Handler, Loan};
+use transom_bare::windows::{self, Notice, Slot};
+use transom_bare::{Status as Link, Wait};
 use transom_c_core::calls::Handling;
 use transom_c_core::records;
 use transom_c_core::table::Entry;
@@ -13,135 +13,131 @@ use transom_c_core::{Status, status};
 
 use crate::events::Events;
 use crate::hooks::Hooks;
-use crate::storage::Closure;
-use crate::window::{Bell, Described, MAX_BUFFERS, Mapping};
+use crate::monitor::{Held, Monitor};
+use crate::port::{Core, Port, Tally};
 
-const fn service(on: bool, service: u32) -> u32 {
-    if on { service } else { 0 }
-}
+pub const MARK: u32 = u32::from_le_bytes(*b"TrEp");
 
-pub const SERVICES: u32 = services::ROOM
-    | service(cfg!(feature = "active"), services::ACTIVE)
-    | service(cfg!(feature = "rma"), services::RMA)
-    | service(cfg!(feature = "atomics"), services::ATOMICS)
-    | service(cfg!(feature = "float-atomics"), services::FLOAT_ATOMICS)
-    | service(cfg!(feature = "loans"), services::LOANS);
-
-pub type Port = transom_bare::Port<MAX_BUFFERS, Mapping, Bell, NoEngine, SERVICES>;
-pub type Endpoint = transom_bare::Endpoint<'static, Port>;
-pub type Core = transom_core::endpoint::Endpoint<'static, Port>;
-
-const OPEN: u32 = u32::from_le_bytes(*b"TrEp");
-/// It takes no new call, but its handlers may still reply.
-const CLOSING: u32 = OPEN + 1;
-
-/// What a `transom_endpoint *` points to. The lock hook guards all that changes, but for `state`.
+/// What a `transom_endpoint *` points to.
+#[repr(C)]
 pub struct Shared {
-    state: AtomicU32,
-    window: Described,
-    linger: u64,
+    pub monitor: Monitor,
     pub handling: Handling,
     pub closures: *mut [Closure],
-    /// Whether a call holds the lock. The next then comes from a hook or a handler.
-    busy: Cell<bool>,
-    /// The calls that have let go of the lock for a while.
-    paused: Cell<u32>,
-    endpoint: Endpoint,
-    tables: UnsafeCell<Tables>,
+    pub linger: u64,
+    pub tables: UnsafeCell<Tables>,
+    pub core: UnsafeCell<Core>,
 }
 
 pub struct Tables {
-    pub events: Events,
+    pub windows: &'static mut [Slot<Port>],
+    /// One for each window, if the library counts.
+    pub tallies: &'static [Tally],
     pub loans: &'static mut [Entry<Loan>],
+    pub events: Events,
 }
 
 impl Shared {
-    #[inline(always)]
-    pub fn new(
-        window: Described,
-        endpoint: Endpoint,
-        closures: *mut [Closure],
-        loans: &'static mut [Entry<Loan>],
-        linger: u64,
-    ) -> Self {
-        let (state, handling) = (AtomicU32::new(OPEN), Handling::new());
-        let tables = UnsafeCell::new(Tables { events: Events::default(), loans });
-        let (busy, paused) = (Cell::new(false), Cell::new(0));
-        Self { state, window, linger, handling, closures, busy, paused, endpoint, tables }
-    }
-
     /// # Safety
     /// `handle` is null, or `transom_init` gave it, and its storage has had no other use since.
     pub unsafe fn find(handle: *mut records::Endpoint) -> Result<&'static Self, Status> {
         // SAFETY: the caller vouches for it.
         let shared = unsafe { handle.cast::<Self>().as_ref() };
-        let live = shared.filter(|it| matches!(it.state.load(Relaxed), OPEN | CLOSING));
-        live.ok_or(status::UNKNOWN_ENDPOINT)
+        shared.filter(|it| it.monitor.is_live(MARK)).ok_or(status::UNKNOWN_ENDPOINT)
+    }
+}
+
+/// Room for the closure that calls a C handler.
+pub struct Closure(MaybeUninit<[usize; 3]>);
+
+impl Closure {
+    /// # Safety
+    /// The handler that was kept here before is no longer used, and the place outlasts this one.
+    pub unsafe fn keep<F: FnMut(&mut Active) + Send + 'static>(
+        place: *mut Self,
+        closure: F,
+    ) -> Handler<'static> {
+        const { assert!(size_of::<F>() <= size_of::<Self>() && align_of::<F>() <= align_of::<Self>()) };
+        // SAFETY: it fits, and the caller vouches for the place.
+        unsafe {
+            let place = (&raw mut (*place).0).cast::<F>();
+            place.write(closure);
+            &mut *place
+        }
     }
 }
 
 pub struct Call {
     pub shared: &'static Shared,
-    /// What the lock hook returned.
-    key: u32,
+    pub held: Held,
 }
 
 impl Call {
-    pub fn begin(shared: &'static Shared) -> Result<Self, Status> {
-        let key = shared.window.hooks.lock();
-        let refusal = match shared.state.load(Relaxed) {
-            OPEN if !shared.busy.replace(true) => return Ok(Self { shared, key }),
-            OPEN => status::IN_USE,
-            _ => status::UNKNOWN_ENDPOINT,
-        };
-        shared.window.hooks.unlock(key);
-        Err(refusal)
-    }
-
-    /// Makes this call the endpoint's last, and says for how long it may linger.
-    pub fn shut(&mut self) -> Result<u64, Status> {
-        if self.shared.paused.get() != 0 {
-            return Err(status::IN_USE);
-        }
-        self.shared.state.store(CLOSING, Relaxed);
-        Ok(self.shared.linger)
+    /// # Safety
+    /// As for [`Shared::find`].
+    #[inline(never)]
+    pub unsafe fn begin(handle: *mut records::Endpoint) -> Result<Self, Status> {
+        // SAFETY: the caller makes the same promise.
+        let shared = unsafe { Shared::find(handle) }?;
+        Ok(Self { held: shared.monitor.enter(MARK)?, shared })
     }
 
     pub fn hooks(&self) -> &'static Hooks {
-        &self.shared.window.hooks
-    }
-
-    pub fn endpoint(&self) -> &'static Endpoint {
-        &self.shared.endpoint
-    }
-
-    pub fn tables(&mut self) -> &mut Tables {
-        // SAFETY: only this call holds the lock, and it cannot pause while the result is used.
-        unsafe { &mut *self.shared.tables.get() }
+        self.held.hooks()
     }
 
     #[inline(always)]
-    pub fn core<T>(&self, work: impl FnOnce(&mut Core) -> Result<T, Error>) -> Result<T, Error> {
-        // SAFETY: nothing in this crate replaces the core's endpoint.
-        unsafe { self.endpoint().raw(work) }
+    pub fn parts(&mut self) -> (&mut Core, &mut Tables) {
+        // SAFETY: only this call holds the lock, and it cannot pause while the result is used.
+        unsafe { (&mut *self.shared.core.get(), &mut *self.shared.tables.get()) }
     }
 
-    /// Does a bounded amount of work, and says when there may be more.
-    pub fn turn(&mut self) -> Wait {
-        let endpoint = self.endpoint();
-        let moved = endpoint.progress();
-        self.tables().events.note(endpoint);
-        let wait = endpoint.tick(self.hooks().now());
-        self.tables().events.note(endpoint);
-        if moved { Wait::No } else { wait }
+    #[inline(always)]
+    pub fn core(&mut self) -> &mut Core {
+        self.parts().0
     }
 
-    /// Asks the peer to ring. Returns whether there is nothing to do until then.
+    #[inline(always)]
+    pub fn tables(&mut self) -> &mut Tables {
+        self.parts().1
+    }
+
+    pub fn status(&mut self, window: usize) -> Option<Link> {
+        self.tables().windows.get(window).map(windows::status)
+    }
+
+    /// Does a bounded amount of work, and says when there may be more: 0 for at once.
+    pub fn turn(&mut self) -> u64 {
+        let (core, Tables { windows, .. }) = self.parts();
+        let moved = core.progress();
+        windows.iter_mut().for_each(|(window, _)| window.follow(core));
+        let mut due = if self.mind_windows() || moved { 0 } else { records::FOREVER };
+        if cfg!(feature = "timers") {
+            let now = self.hooks().now();
+            let (core, Tables { windows, .. }) = self.parts();
+            for time in windows.iter_mut().filter_map(|(window, _)| window.keep_time(core, now)) {
+                due = due.min(if time <= now { 0 } else { time });
+            }
+        }
+        due
+    }
+
+    /// It is apart because it moves links on the stack, which progress should not add to.
+    #[inline(never)]
+    fn mind_windows(&mut self) -> bool {
+        let (core, Tables { windows, tallies, events, .. }) = self.parts();
+        windows::mind(core, windows, |notice| {
+            if let (true, Notice::Joined(_, window)) = (cfg!(feature = "counters"), notice) {
+                tallies.get(window).inspect(|tally| tally.begin_session());
+            }
+            events.keep(notice);
+        })
+    }
+
+    /// After an idle turn, asks the peers to ring. Returns whether there is still nothing to do.
     pub fn ask_for_ring(&mut self) -> bool {
-        let endpoint = self.endpoint();
-        let idle = endpoint.arm();
-        self.tables().events.note(endpoint);
-        idle
+        // Firmware never tells a peer that it polls and then sleeps, so it needs no timer here.
+        !matches!(self.core().arm(0), Wait::No) && !self.core().has_ended()
     }
 
     /// Takes turns until `look` finds something, or the time is over.
@@ -159,52 +155,16 @@ impl Call {
         found
     }
 
-    fn run(&mut self, timeout: u64, look: &mut dyn FnMut(&mut Self) -> bool) {
+    /// The same, for a `look` that keeps what it finds.
+    pub fn run(&mut self, timeout: u64, look: &mut dyn FnMut(&mut Self) -> bool) {
         let (hooks, deadline) = (self.hooks(), self.hooks().deadline(timeout));
         while !look(self) {
-            let until = match self.turn() {
-                Wait::No => 0,
-                Wait::Until(time) => time.min(deadline),
-                Wait::ForDoorbell => deadline,
-            };
+            let until = self.turn().min(deadline);
             if look(self) || hooks.left(deadline) == 0 {
                 return;
             }
             let sleeps = until != 0 && hooks.can_sleep() && self.ask_for_ring();
-            self.pause(if sleeps { hooks.left(until) } else { 0 });
+            self.held.pause(if sleeps { hooks.left(until) } else { 0 });
         }
-    }
-
-    /// Lets other calls and interrupts in, and sleeps for up to `timeout`.
-    fn pause(&mut self, timeout: u64) {
-        let (Shared { paused, busy, .. }, hooks) = (self.shared, self.hooks());
-        // An idle call has no news, and two that woke each other would never sleep.
-        let wakes = timeout == 0 && paused.get() != 0;
-        paused.set(paused.get() + 1);
-        self.let_go(wakes);
-        if timeout != 0 {
-            hooks.wait(timeout);
-        }
-        self.key = hooks.lock();
-        busy.set(true);
-        paused.set(paused.get() - 1);
-    }
-
-    fn let_go(&mut self, wakes: bool) {
-        let hooks = self.hooks();
-        self.shared.busy.set(false);
-        hooks.unlock(self.key);
-        if wakes {
-            hooks.wake();
-        }
-    }
-}
-
-impl Drop for Call {
-    fn drop(&mut self) {
-        if self.shared.state.load(Relaxed) == CLOSING {
-            self.shared.state.store(0, Relaxed);
-        }
-        self.let_go(self.shared.paused.get() != 0);
     }
 }

@@ -3,59 +3,55 @@
 use core::cell::Cell;
 use core::ptr::NonNull;
 
-use transom_bare::{End, Error, LinkError, OpId, PeerId, Status};
+use transom_bare::windows::Notice;
+use transom_bare::{Error, LinkError, OpId};
 use transom_c_core::records::Event;
 use transom_c_core::{Done, status};
 use transom_core::endpoint::Completion;
 
-use crate::call::{Call, Core, Endpoint};
-
-#[derive(Clone, Copy)]
-enum Notice {
-    Joined(PeerId),
-    Left(PeerId, End),
-    Rejected(LinkError),
-}
+use crate::port::Core;
 
 /// A call that waits for one operation. It lies on that call's stack.
-struct Waiter {
+pub struct Waiter {
     op: OpId,
-    /// The completion, if a call for events has come upon it.
-    done: Cell<Option<Done>>,
+    /// The completion, once this call or one for events has come upon it.
+    pub done: Cell<Result<Option<Completion>, Error>>,
     next: Cell<Option<NonNull<Waiter>>>,
+}
+
+impl Waiter {
+    #[inline(always)]
+    pub const fn new(op: OpId) -> Self {
+        Self { op, done: Cell::new(Ok(None)), next: Cell::new(None) }
+    }
+
+    /// Returns whether the operation has completed, or is unknown.
+    pub fn look(&self, core: &mut Core) -> bool {
+        // SAFETY: only the call that holds the lock reaches a waiter, and the core does not.
+        let done = unsafe { &mut *self.done.as_ptr() };
+        if matches!(done, Ok(None)) {
+            *done = core.take_completion(self.op);
+        }
+        !matches!(done, Ok(None))
+    }
 }
 
 #[derive(Default)]
 pub struct Events {
     notices: heapless::Deque<Notice, 4>,
     missed: usize,
-    /// How the link stood when it was last looked at.
-    seen: Option<Status>,
     /// A completion that must follow its peer's arrival.
-    held: Option<Done>,
+    held: Option<Completion>,
     waiters: Cell<Option<NonNull<Waiter>>>,
 }
 
-fn done(Completion { op, result, offset, more, .. }: Completion) -> Done {
+pub fn done(Completion { op, result, offset, more, .. }: Completion) -> Done {
     Done { op, result, offset, more }
 }
 
 impl Events {
-    /// Keeps what has become of the link. Call it after each step that may have changed that.
-    pub fn note(&mut self, endpoint: &Endpoint) {
-        if let Some((peer, end)) = endpoint.take_ended() {
-            self.keep(Notice::Left(peer, end));
-        }
-        let status = endpoint.status(0);
-        match status.filter(|_| core::mem::replace(&mut self.seen, status) != status) {
-            Some(Status::Up(peer)) => self.keep(Notice::Joined(peer)),
-            Some(Status::Refused(error)) => self.keep(Notice::Rejected(error)),
-            _ => {}
-        }
-    }
-
-    /// The latest notices say how the link stands, so the oldest makes way.
-    fn keep(&mut self, notice: Notice) {
+    /// The latest notices say how the links stand, so the oldest makes way.
+    pub fn keep(&mut self, notice: Notice) {
         if self.notices.is_full() {
             self.notices.pop_front();
             self.missed = self.missed.saturating_add(1);
@@ -67,17 +63,34 @@ impl Events {
         self.held.is_some_and(|held| held.op == op)
     }
 
+    /// Takes the last completion of this operation, if it is the one that is held back.
+    pub fn release(&mut self, op: OpId) -> Option<Completion> {
+        self.held.take_if(|held| held.op == op && !held.more)
+    }
+
+    /// # Safety
+    /// The waiter stays where it is until it is [removed](Self::remove).
+    pub unsafe fn add(&mut self, waiter: &Waiter) {
+        waiter.next.set(self.waiters.replace(Some(NonNull::from_ref(waiter))));
+    }
+
+    pub fn remove(&mut self, waiter: &Waiter) {
+        let listed = Some(NonNull::from_ref(waiter));
+        let before = self.waiters().map(|it| &it.next).find(|next| next.get() == listed);
+        before.unwrap_or(&self.waiters).set(waiter.next.get());
+    }
+
     fn waiters(&self) -> impl Iterator<Item = &Waiter> {
         // SAFETY: a waiter leaves the list before its call returns, and takes the lock for that.
         let follow = |link: &Cell<Option<NonNull<Waiter>>>| Some(unsafe { link.get()?.as_ref() });
         core::iter::successors(follow(&self.waiters), move |waiter| follow(&waiter.next))
     }
 
-    fn completion(&mut self, core: &mut Core) -> Option<Done> {
+    fn completion(&mut self, core: &mut Core) -> Option<Completion> {
         while self.held.is_none() {
-            let next = done(core.next_completion()?);
+            let next = core.next_completion()?;
             match self.waiters().find(|waiter| waiter.op == next.op && !next.more) {
-                Some(waiter) => waiter.done.set(Some(next)),
+                Some(waiter) => waiter.done.set(Ok(Some(next))),
                 None => return Some(next),
             }
         }
@@ -92,18 +105,22 @@ impl Events {
                 Err(Error::Aborted(peer)) => Some(peer),
                 Err(_) => None,
             };
-            if self.notices.iter().any(|it| matches!(*it, Notice::Joined(it) if Some(it) == peer)) {
+            if self
+                .notices
+                .iter()
+                .any(|it| matches!(*it, Notice::Joined(it, _) if Some(it) == peer))
+            {
                 self.held = Some(next);
                 return None;
             }
-            return Some(Event::completed(next));
+            return Some(Event::completed(done(next)));
         }
         (core.take_written().map(Event::written))
             .or_else(|| core.take_unknown_id().map(Event::unknown_id))
             .or_else(|| core.take_room().map(Event::room))
     }
 
-    fn next(&mut self, core: &mut Core) -> Option<Event> {
+    pub fn next(&mut self, core: &mut Core) -> Option<Event> {
         if self.missed != 0 {
             return Some(Event::missed(core::mem::take(&mut self.missed)));
         }
@@ -113,39 +130,12 @@ impl Events {
             return Some(event);
         }
         Some(match self.notices.pop_front()? {
-            Notice::Joined(peer) => Event::joined(peer),
+            Notice::Joined(peer, _) => Event::joined(peer),
             Notice::Left(peer, end) => Event::left(peer, end),
-            Notice::Rejected(error) => {
+            Notice::Refused(error) => {
                 let id = if let LinkError::Version(version) = error { version.into() } else { 0 };
                 Event { id, ..Event::rejected(status::LINK_ERROR) }
             }
         })
-    }
-}
-
-impl Call {
-    pub fn take_event(&mut self) -> Option<Event> {
-        let events = &raw mut self.tables().events;
-        // SAFETY: the core's endpoint is apart from the tables, and no hook or handler can enter.
-        self.core(|core| Ok(unsafe { &mut *events }.next(core))).ok()?
-    }
-
-    /// Waits for an operation's last completion.
-    pub fn await_op(&mut self, op: OpId, timeout: u64) -> Result<Done, Error> {
-        let events = &mut self.tables().events;
-        if let Some(done) = events.held.take_if(|held| held.op == op && !held.more) {
-            return Ok(done);
-        }
-        let waiter = Waiter { op, done: Cell::new(None), next: Cell::new(events.waiters.get()) };
-        let listed = Some(NonNull::from_ref(&waiter));
-        events.waiters.set(listed);
-        let found = self.block(timeout, |call| match waiter.done.take() {
-            Some(done) => Some(Ok(done)),
-            None => call.core(|core| core.take_completion(op)).transpose().map(|it| it.map(done)),
-        });
-        let events = &self.tables().events;
-        let before = events.waiters().map(|it| &it.next).find(|next| next.get() == listed);
-        before.unwrap_or(&events.waiters).set(waiter.next.get());
-        found.unwrap_or(Err(Error::TimedOut))
     }
 }

@@ -3,11 +3,12 @@
 //!
 //! | Module | Holds |
 //! |---|---|
-//! | `hooks`, `window`, `memory` | the firmware's description of a link, as the parts that `transom-bare` asks for |
-//! | `plain` | the plain link's calls |
-//! | `setup`, `storage` | making and closing an endpoint, in the caller's memory |
-//! | `call`, `events` | one call at a time under the lock hook, its sleep, and what it may find |
-//! | `backend` | the calls that Linux has too, which come from `transom-c-core` |
+//! | `hooks`, `copies`, `window`, `memory`, `port` | the firmware's description of a link, as the parts that the core asks for |
+//! | `arena`, `monitor` | tables in the caller's memory, and one call at a time under the lock hook |
+//! | `plain`, `channels` | the calls of the plain link, and of channels |
+//! | `events`, `call` | what a call on an endpoint may find, and its turns and sleep |
+//! | `backend`, `counters` | the calls that Linux has too, most of which come from `transom-c-core` |
+//! | `storage`, `setup` | making and closing an endpoint |
 //!
 //! # Safety
 //! The caller of each `extern "C"` function promises what the header asks.
@@ -16,12 +17,18 @@
 #![deny(clippy::indexing_slicing, clippy::panic, clippy::unwrap_used, clippy::expect_used)]
 #![allow(unsafe_code)]
 
+mod arena;
 mod backend;
 mod call;
+mod channels;
+mod copies;
+mod counters;
 mod events;
 mod hooks;
 mod memory;
+mod monitor;
 mod plain;
+mod port;
 mod setup;
 mod storage;
 mod window;

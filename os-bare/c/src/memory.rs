@@ -4,7 +4,7 @@ use core::ffi::c_void;
 use core::ptr::NonNull;
 
 use transom_bare::memory::{Kind, Sealed};
-use transom_core::memory::{Barrier, Cache, Cached, Coherent, Device, Memory};
+use transom_core::memory::{Barrier, Cache, Cached, Coherent, Device, Memory, Regions};
 
 use crate::window::{Described, Mapping};
 
@@ -28,6 +28,16 @@ impl Kind for Mapping {
 }
 
 impl Region {
+    /// # Safety
+    /// The window has been checked, and is what the header asks.
+    #[inline(always)]
+    pub unsafe fn both(window: Described) -> Regions<Self> {
+        let ([own, peer], [own_size, peer_size]) = (window.starts(), window.sizes());
+        // SAFETY: the caller makes the same promise, so neither is null.
+        let region = |at, size| unsafe { Mapping(window).region(NonNull::new_unchecked(at), size) };
+        Regions { own: region(own, own_size), peer: region(peer, peer_size) }
+    }
+
     /// Any kind of memory takes aligned words.
     #[inline(always)]
     fn words(&self) -> Cached<Device, &Self> {

@@ -46,6 +46,13 @@ static void wait_for_wake(void *context, uint64_t timeout) {
   pthread_mutex_unlock(&bus);
 }
 
+uint64_t sleeps(int side) {
+  pthread_mutex_lock(&bus);
+  uint64_t count = sides[side].sleeps;
+  pthread_mutex_unlock(&bus);
+  return count;
+}
+
 static uint32_t lock(void *context) {
   pthread_mutex_lock(&((struct side *)context)->lock);
   return 77;
@@ -115,6 +122,9 @@ int main(void) {
   test_calls();
   test_tasks();
   test_plain();
+  test_windows();
+  test_copies();
+  test_channels();
   puts("the firmware library's tests passed");
   return 0;
 }

@@ -41,11 +41,16 @@ void power_on(enum memory memory);
 transom_endpoint *boot(int side);
 /* Lets both endpoints run until nothing moves. */
 void settle(void);
+/* How often a task of this side has gone to sleep. */
+uint64_t sleeps(int side);
 void pattern(uint8_t *bytes, size_t len, size_t seed);
 
 void test_setup(void);
 void test_calls(void);
 void test_tasks(void);
 void test_plain(void);
+void test_windows(void);
+void test_copies(void);
+void test_channels(void);
 
 #endif

@@ -30,7 +30,7 @@ static void a_bad_window_is_refused_with_its_numbers(void) {
   REFUSED(window.peer = NULL, TRANSOM_WINDOW_ERROR, 0, 0);
   REFUSED(window.slot_count = 3, TRANSOM_BAD_SETTING, 3, 0);
   REFUSED((window.buffer_size = 64, window.buffer_count = 17), TRANSOM_BAD_SETTING, 17, 16);
-  REFUSED(window.flags = 2, TRANSOM_BAD_SETTING, 2, 1);
+  REFUSED(window.flags = 2, TRANSOM_BAD_SETTING, 2, TRANSOM_NORMAL_MEMORY | TRANSOM_COPIES);
   REFUSED(window.hooks.unlock = NULL, TRANSOM_BAD_SETTING, 1, 2);
 }
 

@@ -1,0 +1,134 @@
+/* The calls on channels, opposite a plain link that sends the host's packets of docs/format.md. */
+
+#include <transom_channels.h>
+
+#include "rig.h"
+
+enum { HELLO = 1, LISTEN = 5, OPEN, MORE, LAST, CLOSE = 11 };
+
+static const transom_channel table[] = {{1, 1000}, {2, 17}};
+static uint8_t storage[TRANSOM_CHANNELS_STORAGE + TRANSOM_CHANNEL_STORAGE(1, 1000) +
+                       TRANSOM_CHANNEL_STORAGE(2, 17)];
+static transom_channels *channels;
+static transom_plain host;
+static uint8_t packet[512];
+
+/* Lets the firmware's side take what has come. */
+static void progress(void) {
+  for (int turn = 0; turn < 4; turn++) OK(transom_channels_wait(channels, &(uint32_t){0}, 0));
+}
+
+static void tell(const void *bytes, size_t len) {
+  while (transom_plain_send(&host, bytes, len, 0) == TRANSOM_PENDING) progress();
+}
+
+/* Returns the length of the next packet of this kind. */
+static size_t hear(uint8_t kind) {
+  size_t len = 0;
+  for (int turn = 0; turn < 100; turn++, progress())
+    if (transom_plain_recv(&host, packet, sizeof packet, 0, &len) == TRANSOM_OK && packet[0] == kind)
+      return len;
+  failed(__FILE__, __LINE__, "hear", "nothing");
+}
+
+/* A client of the first channel, which may send it 1,000 bytes. */
+static transom_client arrive(void) {
+  transom_client client;
+  hear(LISTEN);
+  packet[0] = OPEN;
+  tell(packet, 12);
+  OK(transom_channel_accept(channels, 0, 0, &client));
+  CHECK(client != 0 && transom_client_index(client) == 0);
+  return client;
+}
+
+static void bad_arguments_are_refused(void) {
+  const transom_window *window = &sides[0].window;
+  GIVES(TRANSOM_OVER_LIMIT, transom_channels_init(window, table, 2, storage, 1200, &channels));
+  GIVES(TRANSOM_UNKNOWN_ENDPOINT, transom_channel_offer(channels, 0, "a"));
+  GIVES(TRANSOM_BAD_SETTING, transom_channels_init(window, table, 0, storage, sizeof storage, &channels));
+  GIVES(TRANSOM_BAD_SETTING, transom_channels_init(window, &(transom_channel){1, 15}, 1, storage, sizeof storage, &channels));
+  GIVES(TRANSOM_OVER_LIMIT, transom_channels_init(window, &(transom_channel){255, UINT32_MAX}, 1, storage, sizeof storage, &channels));
+
+  pattern(storage, sizeof storage, 1);
+  OK(transom_channels_init(window, table, 2, storage + 1, sizeof storage - 1, &channels));
+  const char *names[] = {"", "../up", "caf\xC3\xA9", "\xFF", "thirty-three-characters-in-a-name"};
+  for (size_t at = 0; at < 5; at++) GIVES(TRANSOM_BAD_NAME, transom_channel_offer(channels, 0, names[at]));
+  GIVES(TRANSOM_BAD_ARGUMENT, transom_channel_offer(channels, 2, "a"));
+  OK(transom_channel_offer(channels, 0, "a"));
+  GIVES(TRANSOM_NAME_TAKEN, transom_channel_offer(channels, 1, "a"));
+  GIVES(TRANSOM_UNKNOWN_PEER, transom_client_send(channels, 0, NULL, 0, 0));
+  GIVES(TRANSOM_UNKNOWN_ENDPOINT, transom_progress((transom_endpoint *)channels));
+  GIVES(TRANSOM_TIMED_OUT, transom_channel_accept(channels, 0, TRANSOM_MILLISECOND, &(transom_client){0}));
+}
+
+static void messages_cross_whole_or_in_pieces(transom_client client) {
+  char text[8] = {0};
+  size_t len;
+  bool last;
+
+  GIVES(TRANSOM_TIMED_OUT, transom_client_recv(channels, client, text, sizeof text, 0, &len));
+  for (int copy = 0; copy < 2; copy++) tell("\7\0\0\0abc", 7), tell("\10\0\0\0de", 6);
+  GIVES(TRANSOM_TRUNCATED, transom_client_recv(channels, client, text, 4, 0, &len));
+  CHECK(len == 5 && strcmp(text, "abcd") == 0);
+  OK(transom_client_read(channels, client, text, 3, 0, &len, &last));
+  CHECK(len == 3 && !last);
+  OK(transom_client_read(channels, client, text, 8, 0, &len, &last));
+  CHECK(len == 2 && last && text[0] == 'd');
+
+  OK(transom_client_write(channels, client, "ab", 2, false, 0, &len));
+  OK(transom_client_send(channels, client, NULL, 0, 0));
+  CHECK(len == 2 && hear(MORE) == 6 && hear(LAST) == 4);
+}
+
+static void *read_for_ever(void *client) {
+  GIVES(TRANSOM_ABORTED, transom_client_recv(channels, *(transom_client *)client, NULL, 0, TRANSOM_FOREVER, NULL));
+  return NULL;
+}
+
+static void *follow(void *link) {
+  while (transom_plain_follow(link) != TRANSOM_WINDOW_ERROR) transom_plain_recv(link, NULL, 0, 0, NULL);
+  return NULL;
+}
+
+void test_channels(void) {
+  static const uint8_t long_message[2000];
+  pthread_t task;
+
+  power_on(DEVICE);
+  bad_arguments_are_refused();
+  OK(transom_plain_init(&host, &sides[1].window));
+  tell((uint8_t[]){HELLO, 'c', 'h', 1}, 4);
+  transom_client first = arrive();
+  messages_cross_whole_or_in_pieces(first);
+  tell((uint8_t[]){CLOSE, 0, 0, 0}, 4);
+  GIVES(TRANSOM_PEER_GONE, transom_client_recv(channels, first, NULL, 0, 0, NULL));
+  OK(transom_client_close(channels, first));
+
+  /* A message that stands still half-way is never taken for a whole one. */
+  transom_client client = arrive();
+  GIVES(TRANSOM_UNKNOWN_PEER, transom_client_close(channels, first));
+  GIVES(TRANSOM_ABORTED, transom_client_send(channels, client, long_message, sizeof long_message, 0));
+  OK(transom_client_close(channels, client));
+  CHECK(hear(CLOSE) == 4 && packet[3] != 0);
+
+  /* One task ends the sleep of another. */
+  client = arrive();
+  uint64_t before = sleeps(0);
+  pthread_create(&task, NULL, read_for_ever, &client);
+  while (sleeps(0) == before) {}
+  GIVES(TRANSOM_IN_USE, transom_channels_close(channels, 0));
+  OK(transom_client_abort(channels, client));
+  pthread_join(task, NULL);
+  OK(transom_client_close(channels, client));
+
+  client = arrive();
+  OK(transom_plain_init(&host, &sides[1].window));
+  GIVES(TRANSOM_PENDING, transom_plain_recv(&host, NULL, 0, 0, NULL));
+  GIVES(TRANSOM_LINK_ERROR, transom_client_recv(channels, client, NULL, 0, TRANSOM_FOREVER, NULL));
+
+  pthread_create(&task, NULL, follow, &host);
+  OK(transom_channels_close(channels, TRANSOM_FOREVER));
+  pthread_join(task, NULL);
+  GIVES(TRANSOM_UNKNOWN_ENDPOINT, transom_channel_withdraw(channels, 0));
+}
