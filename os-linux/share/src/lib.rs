@@ -20,12 +20,13 @@
 mod event;
 mod firmware;
 mod socket;
+mod spin;
 
 use std::collections::VecDeque;
 use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
-use std::{fmt, fs, thread};
+use std::{fmt, fs};
 
 use rustix::event::{PollFd, PollFlags, poll};
 use transom_linux::inspect::Status;
@@ -35,9 +36,8 @@ use transom_patterns::channel::{self, End, Event as News};
 pub use event::{Cause, Event};
 use firmware::{Firmware, Received};
 use socket::Socket;
+use spin::Spin;
 
-/// How long it goes on looking after the last message, before it sleeps. It yields meanwhile.
-const SPIN: Duration = Duration::from_micros(50);
 /// The most packets that one turn takes from the firmware, so that clients get theirs.
 const BURST: usize = 64;
 
@@ -52,6 +52,7 @@ pub struct Share {
     config: Config,
     max_size: usize,
     events: VecDeque<Event>,
+    spin: Spin,
 }
 
 impl Share {
@@ -73,7 +74,15 @@ impl Share {
         let firmware = Firmware::new(address, config.clone())?;
         let config = config.label(label(address));
         let (sockets, events) = Default::default();
-        Ok(Self { firmware, sockets, folder, config, max_size: 64 << 20, events })
+        Ok(Self {
+            firmware,
+            sockets,
+            folder,
+            config,
+            max_size: 64 << 20,
+            events,
+            spin: Spin::new(Instant::now()),
+        })
     }
 
     /// The longest message in either direction: 64 MiB by default. Each is held whole on its way, and a
@@ -84,18 +93,13 @@ impl Share {
 
     /// Passes messages on until there is something to tell, or for this long.
     pub fn run(&mut self, timeout: Duration) -> Option<Event> {
-        let mut moved_at = Instant::now();
-        let deadline = moved_at.checked_add(timeout);
+        let deadline = Instant::now().checked_add(timeout);
         loop {
             if let Some(event) = self.events.pop_front() {
                 return Some(event);
             }
             let now = Instant::now();
-            if self.turn(now) {
-                moved_at = now;
-            } else if now - moved_at < SPIN {
-                thread::yield_now();
-            } else if self.events.is_empty() {
+            if !self.turn(now) && !self.spin.goes_on(now) && self.events.is_empty() {
                 self.sleep(now, deadline);
             }
             if deadline.is_some_and(|deadline| now >= deadline) {
@@ -106,7 +110,7 @@ impl Share {
 
     /// A bounded amount of work for the link and for each client. Returns whether anything moved.
     fn turn(&mut self, now: Instant) -> bool {
-        let mut moved = false;
+        let (mut has_received, mut has_served) = (false, false);
         self.events.extend(self.firmware.mind_session(now, self.max_size));
         for _ in 0..BURST {
             match self.firmware.receive() {
@@ -118,13 +122,18 @@ impl Share {
                     self.events.push_back(Event::Left(end));
                 }
             }
-            moved = true;
+            has_received = true;
         }
         for socket in &mut self.sockets {
-            moved |= socket.turn(self.firmware.host(), now, &mut self.events);
+            has_served |= socket.turn(self.firmware.host(), now, &mut self.events);
         }
         self.sockets.retain(|socket| !socket.is_over(now));
-        self.firmware.transmit() | moved
+        let has_sent = self.firmware.transmit();
+        let has_moved = has_received || has_served || has_sent;
+        if has_moved {
+            self.spin.restart(now, has_served && !has_sent);
+        }
+        has_moved
     }
 
     fn follow(&mut self, news: News, now: Instant) {

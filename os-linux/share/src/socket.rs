@@ -208,11 +208,15 @@ impl Socket {
 
     fn complete(&mut self, done: Completion, host: Option<&mut Host>) -> Option<()> {
         let peer = self.peers.get_mut(&self.ops.remove(&done.op)?)?;
-        peer.sending.take_if(|op| *op == done.op);
-        peer.receiving.take_if(|op| *op == done.op)?;
+        let is_send = peer.sending.take_if(|op| *op == done.op).is_some();
+        peer.receiving.take_if(|op| *op == done.op);
+        let (Stage::Talking(client), host) = (peer.stage, host?) else { return None };
         // A message that its sender has given up was never sent.
-        let (Stage::Talking(client), Ok(_)) = (peer.stage, done.result) else { return None };
-        host?.send(client, done.buffer).ok()
+        if is_send || done.result.is_err() {
+            host.recycle(client, done.buffer);
+            return None;
+        }
+        host.send(client, done.buffer).ok()
     }
 
     /// Sends a peer what it has room for.
@@ -247,13 +251,11 @@ impl Socket {
                 None => peer.has_left.map_or(Ok(false), |_| Err(None)),
             };
         };
-        let mut buffer = Vec::new();
         if message.data.is_some() {
             return Err(Some(Cause::Tagged));
-        } else if message.len > self.max_size || buffer.try_reserve_exact(message.len).is_err() {
-            return Err(Some(Cause::ClientTooLong(self.max_size)));
         }
-        buffer.resize(message.len, 0);
+        let buffer = (message.len <= self.max_size).then(|| host.buffer(client, message.len));
+        let buffer = buffer.flatten().ok_or(Some(Cause::ClientTooLong(self.max_size)))?;
         peer.receiving = self.endpoint.post_recv(id, buffer).ok();
         self.ops.extend(peer.receiving.map(|op| (op, id)));
         Ok(peer.receiving.is_some())

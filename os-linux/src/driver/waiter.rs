@@ -14,6 +14,8 @@ const SPIN_STRIDE: u32 = 32;
 const TIGHT_POLLS: u32 = 4096;
 /// Every so many waits spin in full, to find out whether that pays again.
 const PROBE_EVERY: u32 = 64;
+/// A longer pause between two looks at the clock means that another thread has had the CPU.
+const PREEMPTED: u64 = 8_000;
 
 /// Says when housekeeping is due. Each call asks it, since any may be the first after a long pause.
 #[derive(Default)]
@@ -71,6 +73,7 @@ pub(crate) struct Wait {
     polls: u32,
     /// When spinning ends, or 0 before the first look at the clock.
     spin_until: u64,
+    looked: u64,
     slept: bool,
 }
 
@@ -84,7 +87,7 @@ pub(crate) enum Next {
 impl Wait {
     #[inline]
     pub fn new(deadline: u64) -> Self {
-        Self { deadline, polls: 0, spin_until: 0, slept: false }
+        Self { deadline, polls: 0, spin_until: 0, looked: 0, slept: false }
     }
 
     /// Says that polls are far apart, so that the next one looks at the clock.
@@ -140,7 +143,7 @@ impl Spinner {
     #[inline(never)]
     fn look(&mut self, wait: &mut Wait) -> Next {
         let now = clock::now();
-        wait.polls = 1;
+        (wait.polls, wait.looked) = (1, now);
         if wait.spin_until == 0 {
             let probe = self.failures.is_multiple_of(PROBE_EVERY);
             wait.spin_until = now.saturating_add(if probe { self.full } else { self.current });
@@ -152,16 +155,32 @@ impl Spinner {
             return Next::Poll;
         }
         if !std::mem::replace(&mut wait.slept, true) {
-            (self.current, self.failures) = (self.current / 2, self.failures.wrapping_add(1));
+            self.fail();
         }
         Next::Sleep(now)
+    }
+
+    fn fail(&mut self) {
+        (self.current, self.failures) = (self.current / 2, self.failures.wrapping_add(1));
+    }
+
+    /// Ends a long spin. If the peer had to take the CPU away to answer, the spin has only delayed it.
+    #[inline(never)]
+    fn judge(&mut self, looked: u64) {
+        match self.full == clock::NEVER || clock::now() - looked < PREEMPTED {
+            true => self.current = self.full,
+            false => self.fail(),
+        }
     }
 
     /// What the call waited for has come.
     #[inline(always)]
     pub fn succeeded(&mut self, wait: &Wait) {
         if wait.polls != 0 && !wait.slept {
-            self.current = self.full;
+            match wait.looked {
+                0 => self.current = self.full,
+                looked => self.judge(looked),
+            }
         }
     }
 }

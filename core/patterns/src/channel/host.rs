@@ -2,6 +2,7 @@
 
 use alloc::collections::BTreeMap;
 use alloc::vec::Vec;
+use core::mem;
 use core::ops::Bound;
 
 use super::error::End;
@@ -48,6 +49,8 @@ struct Conversation {
     taken: u32,
     is_paused: bool,
     incoming: Option<Vec<u8>>,
+    /// The memory of a long message that is over. Fresh pages would cost more than its copy.
+    spare: Vec<u8>,
     /// The message that is being sent, and how much of it has gone.
     outgoing: Option<(Vec<u8>, usize)>,
     /// What firmware has yet to be told. A close says whether it is an abort.
@@ -63,8 +66,9 @@ impl Conversation {
         limit: usize,
         send: &mut impl FnMut(Header, &[u8]) -> bool,
     ) -> Result<Option<u8>, ()> {
+        let client = self.client;
         let mut send = |kind, detail, payload: &[u8]| {
-            send(self.client.header(kind, detail), payload).then_some(Some(kind)).ok_or(())
+            send(client.header(kind, detail), payload).then_some(Some(kind)).ok_or(())
         };
         if self.owes_open {
             let terms = packet::terms(WINDOW, self.client.ticket);
@@ -83,7 +87,9 @@ impl Conversation {
                 let kind = send(if is_last { packet::LAST } else { packet::MORE }, 0, part)?;
                 self.credit -= (HEADER + part.len()) as u32;
                 *sent += part.len();
-                self.outgoing.take_if(|_| is_last);
+                if let Some((message, _)) = self.outgoing.take_if(|_| is_last) {
+                    self.keep(message);
+                }
                 return Ok(kind);
             }
         } else if let Some(abort) = self.owes_close {
@@ -95,10 +101,22 @@ impl Conversation {
         Ok(None)
     }
 
+    fn keep(&mut self, buffer: Vec<u8>) {
+        if buffer.capacity() > self.spare.capacity() {
+            self.spare = buffer;
+        }
+    }
+
     /// Adds a packet to the message that is coming.
-    fn gather(&mut self, payload: &[u8], longest: usize) -> Result<(), End> {
+    fn gather(&mut self, payload: &[u8], is_last: bool, longest: usize) -> Result<(), End> {
         self.taken += (HEADER + payload.len()) as u32;
-        let message = self.incoming.get_or_insert_default();
+        let message = self.incoming.get_or_insert_with(|| match is_last {
+            true => Vec::new(),
+            false => {
+                self.spare.clear();
+                mem::take(&mut self.spare)
+            }
+        });
         if self.taken > WINDOW {
             return Err(End::Overrun);
         } else if payload.len() > longest - message.len() {
@@ -155,6 +173,7 @@ impl Host {
             taken: 0,
             is_paused: false,
             incoming: None,
+            spare: Vec::new(),
             outgoing: None,
             owes_open: true,
             owes_gone: false,
@@ -176,6 +195,24 @@ impl Host {
         };
         it.outgoing = Some((message, 0));
         Ok(())
+    }
+
+    /// A buffer of `len` bytes for a client's next message, unless there is no memory. It may hold
+    /// bytes of that conversation's earlier messages.
+    pub fn buffer(&mut self, client: Client, len: usize) -> Option<Vec<u8>> {
+        let spare =
+            self.get(client).filter(|_| len > MAX_PACKET).map(|it| mem::take(&mut it.spare));
+        let mut buffer = spare.unwrap_or_default();
+        buffer.try_reserve_exact(len.saturating_sub(buffer.len())).ok()?;
+        buffer.resize(len, 0);
+        Some(buffer)
+    }
+
+    /// Takes back the buffer of a message that a client has got, for its next.
+    pub fn recycle(&mut self, client: Client, buffer: Vec<u8>) {
+        if let Some(it) = self.get(client) {
+            it.keep(buffer);
+        }
     }
 
     /// Stops granting firmware credit for a client that is behind, or goes on. What is on its way,
@@ -270,7 +307,7 @@ impl Host {
 
     fn on_data(&mut self, place: Place, payload: &[u8], is_last: bool) -> Option<Event> {
         let it = self.open.get_mut(&place).filter(|it| it.owes_close.is_none())?;
-        match it.gather(payload, self.longest) {
+        match it.gather(payload, is_last, self.longest) {
             Ok(()) => Some(Event::Message(it.client, it.incoming.take_if(|_| is_last)?)),
             Err(end) => {
                 (it.owes_close, it.incoming, it.outgoing) = (Some(true), None, None);
