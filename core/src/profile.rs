@@ -31,8 +31,8 @@ pub struct Profile {
     /// Where an endpoint's tables grow. With a heap, it also indexes its matching and stops polling
     /// idle peers. Without one, it searches the few entries that it was handed.
     pub heap: Option<&'static dyn GlobalAlloc>,
-    /// Which of `ACTIVE`, `RMA`, `ATOMICS`, `FLOAT_ATOMICS`, `LOANS` and `SEGMENTS` an endpoint has,
-    /// as initiator and as target.
+    /// Which of `ACTIVE`, `RMA`, `ATOMICS`, `FLOAT_ATOMICS`, `LOANS`, `SEGMENTS` and `AHEAD` an
+    /// endpoint has, as initiator and as target.
     pub services: Capabilities,
     /// Whether the port's copy engine takes any job.
     pub copies: bool,

@@ -46,6 +46,12 @@
 // A handler's reply: an active message in one frame that needs no credit.
 #define TRANSOM_KIND_REPLY 12
 
+// The next bytes of the newest offer, sent before any answer. Only with `CAP_AHEAD`.
+#define TRANSOM_KIND_AHEAD 19
+
+// A `KIND_ACCEPT` that keeps the offer's `KIND_AHEAD` frames. Only with `CAP_AHEAD`.
+#define TRANSOM_KIND_RESUME 20
+
 // The payload is in the pool, and the body ends in a `BufferRef`.
 #define TRANSOM_FLAG_BUFFER 1
 
@@ -192,6 +198,9 @@
 
 // A `Futex` follows the writer's report.
 #define TRANSOM_CAP_FUTEX 256
+
+// The writer takes `KIND_AHEAD` and `KIND_RESUME`.
+#define TRANSOM_CAP_AHEAD 512
 
 // The writer, a Linux process, takes file descriptors with messages.
 #define TRANSOM_CAP_DESCRIPTORS 1024

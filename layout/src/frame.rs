@@ -26,6 +26,10 @@ pub const KIND_WITHDRAW: u8 = 10;
 pub const KIND_REVOKE: u8 = 11;
 /// A handler's reply: an active message in one frame that needs no credit.
 pub const KIND_REPLY: u8 = 12;
+/// The next bytes of the newest offer, sent before any answer. Only with `CAP_AHEAD`.
+pub const KIND_AHEAD: u8 = 19;
+/// A `KIND_ACCEPT` that keeps the offer's `KIND_AHEAD` frames. Only with `CAP_AHEAD`.
+pub const KIND_RESUME: u8 = 20;
 
 /// The payload is in the pool, and the body ends in a `BufferRef`.
 pub const FLAG_BUFFER: u8 = 1;

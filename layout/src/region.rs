@@ -41,6 +41,8 @@ pub const CAP_LOANS: u32 = 64;
 pub const CAP_SEGMENTS: u32 = 128;
 /// A `Futex` follows the writer's report.
 pub const CAP_FUTEX: u32 = 256;
+/// The writer takes `KIND_AHEAD` and `KIND_RESUME`.
+pub const CAP_AHEAD: u32 = 512;
 /// The writer, a Linux process, takes file descriptors with messages.
 pub const CAP_DESCRIPTORS: u32 = 1024;
 
@@ -84,6 +86,8 @@ bitflags::bitflags! {
         const SEGMENTS = CAP_SEGMENTS;
         /// See [`CAP_FUTEX`].
         const FUTEX = CAP_FUTEX;
+        /// See [`CAP_AHEAD`].
+        const AHEAD = CAP_AHEAD;
         /// See [`CAP_DESCRIPTORS`].
         const DESCRIPTORS = CAP_DESCRIPTORS;
     }

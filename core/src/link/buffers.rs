@@ -3,9 +3,8 @@
 //! A line that the reader still has in its own cache must be taken from it before a write. So a link
 //! reuses the buffer that it sent longest ago, and a busy one goes round its whole pool.
 
-use super::{Buffer, LINE, Link, Port};
+use super::{Buffer, Link, Port};
 use crate::layout::COUNT_START;
-use crate::memory::Memory;
 
 /// After so many frames, a link is worth the memory of all its buffers.
 const BUSY: u32 = 1024;
@@ -67,14 +66,5 @@ impl<P: Port> Link<P> {
     #[doc(hidden)]
     pub fn give_back(&mut self, buffer: Buffer) {
         self.pool.give_back(buffer);
-    }
-
-    /// Fetches the next buffer's lines while a frame travels, in the hope that the next is as long.
-    #[inline]
-    pub(super) fn warm_buffer(&mut self, len: usize) {
-        self.pool.reclaim(&self.tx);
-        if let Some(at) = self.pool.next(&self.own) {
-            (at..at + len).step_by(LINE).for_each(|at| self.regions.own.prefetch(at, true));
-        }
     }
 }

@@ -15,7 +15,7 @@ use crate::layout::{KIND_MESSAGE, KIND_REPLY};
 pub enum Protocol {
     /// In the slot.
     Inline,
-    /// In one pool buffer.
+    /// In one frame that names a pool buffer.
     Inject,
     /// In a pipeline of pool buffers, for any part of it.
     Sar,

@@ -113,13 +113,12 @@ pub trait Port {
     }
 
     /// Has `copy` put `len` bytes in a pool buffer of `own`, or of another view of that region
-    /// that suits such a copy better. Returns whether to fetch the next buffer's lines ahead.
+    /// that suits such a copy better.
     #[inline(always)]
     #[doc(hidden)]
-    fn fill(&mut self, own: &Self::Memory, len: usize, copy: impl FnOnce(&Self::Memory)) -> bool {
+    fn fill(&mut self, own: &Self::Memory, len: usize, copy: impl FnOnce(&Self::Memory)) {
         let _ = len;
         copy(own);
-        false
     }
 
     /// The address under which the peer can pull these bytes, if it can.

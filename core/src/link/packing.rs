@@ -1,4 +1,4 @@
-//! Short payloads that miss their slot, packed one after the other in a buffer.
+//! Payloads that miss their slot, packed one after the other in a buffer.
 //!
 //! A frame may name any bytes of the pool, so every reader takes these. The sender needs no report
 //! for each, both processors fetch ahead along the buffer, and a reader knows where the next
@@ -6,18 +6,18 @@
 
 use core::ops::Range;
 
-use zerocopy::IntoBytes;
-
 use super::{Buffer, Extent, Head, LINE, Link, Port, Protocol, Slot, Source};
 use crate::layout::{BufferRef, Flags};
 use crate::memory::{Memory, fits, prefetch_all};
 
-/// The longest payload that is packed.
-pub(super) const LONGEST: usize = 2048;
+/// The longest payload that is fetched ahead by its sender, and read as if it lay in its slot.
+const LONGEST: usize = 2048;
 /// Payloads start so far apart that they share no pair of cache lines.
 const ALIGN: usize = 2 * LINE;
 /// A reader that polled more bytes than these would take them from the sender half-written.
 const POLLED: usize = 512;
+/// How much of a longer payload a reader fetches while it sorts the frame.
+const OPENING: usize = 512;
 /// A reader reports at least once in so many bytes, or its sender could run out of credit or buffers
 /// for messages that have long been received.
 const UNREPORTED: u32 = 4096;
@@ -77,7 +77,7 @@ impl<P: Port> Link<P> {
     #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn send_after_last<S: Source + ?Sized>(
         &mut self,
-        (mut head, records): (Head, &[u8]),
+        (head, records): (Head, &[u8]),
         (source, offset, len): (&S, usize, usize),
     ) -> Option<()> {
         let size = (len <= LONGEST && self.fits_by_address(records.len(), size_of::<BufferRef>()))
@@ -89,14 +89,23 @@ impl<P: Port> Link<P> {
         self.pool.hold_newest(self.tx.count())?;
         source.copy_to(offset, len, &room, 0);
         let next = room.base().addr().get() + size as usize;
-        head.flags |= Flags::BUFFER;
-        let named = BufferRef { offset: at, size: len as u32 };
-        self.emit(head, records, named.as_bytes(), 0, size_of_val(&named));
+        self.emit_named(head, records, at as usize, len);
         self.packing()?.rest = [at + size, end];
         self.count_sent_frame(head, Protocol::Inject, len);
         // Stores leave in order, so each payload would wait for its own lines.
         prefetch_all(next..next + len, true);
         Some(())
+    }
+
+    /// Takes room for a longer payload in the rest of the newest buffer, if it fits. The next frame
+    /// must name it. The reader's processor then finds it among the lines that it has fetched ahead.
+    #[inline]
+    pub(super) fn take_rest(&mut self, len: usize) -> Option<usize> {
+        self.fits_by_address(0, size_of::<BufferRef>()).then_some(())?;
+        let ([at, end], size) = (self.packing()?.rest, padded(len) as u32);
+        (size <= end - at).then(|| self.pool.hold_newest(self.tx.count()))??;
+        self.packing()?.rest = [at + size, end];
+        Some(at as usize)
     }
 
     /// Notes the payload of the frame with this count. Returns whether it follows the last, and so
@@ -113,11 +122,16 @@ impl<P: Port> Link<P> {
     #[inline(never)]
     pub(super) fn open_packed(&mut self, slot: Slot) -> Option<Slot> {
         let (BufferRef { offset, size }, count) = (slot.named()?, self.rx.count());
-        let (payload, packing) =
-            (Extent { at: offset as usize, len: size as usize }, self.packing()?);
+        let payload = Extent { at: offset as usize, len: size as usize };
+        if payload.len > LONGEST {
+            let start = self.regions.peer.plain()?.base().addr().get().wrapping_add(payload.at);
+            prefetch_all(start..start.wrapping_add(OPENING), false);
+            return None;
+        }
+        let packing = self.packing()?;
         // The frame may have been looked at and left.
         let seen = (payload, count) == (packing.last, packing.count);
-        (payload.len <= LONGEST && (seen || packing.is_followed_by(payload))).then_some(())?;
+        (seen || packing.is_followed_by(payload)).then_some(())?;
         (offset >= self.peer.pool && offset.is_multiple_of(4)).then_some(())?;
         fits(payload.at, payload.len, self.peer.size as usize).then_some(())?;
         self.follow(payload, count);

@@ -8,7 +8,6 @@ use core::mem::offset_of;
 use zerocopy::IntoBytes;
 
 use super::frame::BODY;
-use super::packing;
 use super::{Buffer, Head, LINE, Link, LinkError, Port, Protocol, Violation, out_of_line};
 use crate::fifo;
 use crate::layout::{BufferRef, Capabilities, Flags, MAX_CREDIT, Report};
@@ -270,8 +269,17 @@ impl<P: Port> Link<P> {
             if self.send_after_last((head, records), (source, offset, len)).is_some() {
                 return true;
             }
-            let mut inject = move || self.inject(head, records, source, offset, len);
-            return if P::PROFILE.compact { inject() } else { out_of_line(inject) };
+            if P::PROFILE.compact {
+                return self.inject(head, records, source, offset, len);
+            }
+            // In whole words. A load that is wider than the store before it waits until all earlier
+            // stores have left, and so for the last frame's slot to come back from the peer.
+            let (class, tag) = (u16::from_le_bytes([head.kind, head.flags.bits()]), head.tag);
+            return out_of_line(move || {
+                let [kind, flags] = class.to_le_bytes();
+                let head = Head { kind, flags: Flags::from_bits_retain(flags), tag };
+                self.inject(head, records, source, offset, len)
+            });
         }
         self.emit(head, records, source, offset, len);
         self.count_sent_frame(head, Protocol::Inline, len);
@@ -291,33 +299,39 @@ impl<P: Port> Link<P> {
         {
             return false;
         }
+        if let Some(at) = self.take_rest(len) {
+            self.port.fill(&self.regions.own, len, |own| source.copy_to(offset, len, own, at));
+            self.emit_named(head, records, at, len);
+            self.count_sent_frame(head, Protocol::Inject, len);
+            return true;
+        }
         let Some(buffer) = self.take_buffer_for(len) else { return false };
         let (own, at) = (&self.regions.own, buffer.offset());
-        let warms = self.port.fill(own, len, |own| source.copy_to(offset, len, own, at));
+        self.port.fill(own, len, |own| source.copy_to(offset, len, own, at));
         self.send_buffer(head, records, buffer, len);
-        if warms && len > packing::LONGEST {
-            self.warm_buffer(len);
-        }
         true
     }
 
-    /// Sends as many bytes of `source` as two buffers hold, in one frame, if it can. A copy needs
-    /// some KiB to get up to speed.
+    /// As [`send`](Self::send), for a payload that takes two buffers, if the next two lie side by
+    /// side. Each frame costs the reader as much as some KiB of a copy.
     pub(crate) fn send_pair<S: Source + ?Sized>(
         &mut self,
-        head: Head,
+        (head, records): (Head, &[u8]),
         source: &S,
         offset: usize,
-    ) -> Option<usize> {
-        (self.fits_by_address(0, size_of::<BufferRef>()) && self.has_slot()).then_some(())?;
-        let ([first, second], count) = (self.take_pair()?, self.tx.count());
-        let len = 2 * self.own.buffer_size as usize;
-        self.port
-            .fill(&self.regions.own, len, |own| source.copy_to(offset, len, own, first.offset()));
-        self.send_lent(head, &[], &first, len);
-        self.pack_after(&second, len);
+        len: usize,
+    ) -> bool {
+        let room = len <= 2 * self.buffer_limit()
+            && self.fits_by_address(records.len(), size_of::<BufferRef>())
+            && self.has_slot();
+        let Some([first, second]) = room.then(|| self.take_pair()).flatten() else { return false };
+        let (count, at) = (self.tx.count(), first.offset());
+        self.port.fill(&self.regions.own, len, |own| source.copy_to(offset, len, own, at));
+        self.emit_named(head, records, at, len);
+        self.pack_after(&second, len.saturating_sub(self.buffer_limit()));
         [first, second].into_iter().for_each(|buffer| self.pool.hold(buffer, count));
-        Some(len)
+        self.count_sent_frame(head, Protocol::Inject, len);
+        true
     }
 
     /// As [`send`](Self::send), with up to `most` bytes that `fill` writes in place. Returns how many.
@@ -361,16 +375,19 @@ impl<P: Port> Link<P> {
 
     /// The same, for a buffer that stays its holder's when the slot is consumed.
     #[inline]
-    pub(crate) fn send_lent(
-        &mut self,
-        mut head: Head,
-        records: &[u8],
-        buffer: &Buffer,
-        len: usize,
-    ) {
-        let named = BufferRef { offset: buffer.offset() as u32, size: len as u32 };
+    pub(crate) fn send_lent(&mut self, head: Head, records: &[u8], buffer: &Buffer, len: usize) {
+        self.emit_named(head, records, buffer.offset(), len);
+    }
+
+    /// Publishes a frame that names `len` bytes at `at` in the pool.
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[cfg_attr(target_os = "none", inline)]
+    pub(super) fn emit_named(&mut self, mut head: Head, records: &[u8], at: usize, len: usize) {
+        // A `BufferRef` as one number. Put together in memory, it could not be read back before the
+        // copy of the payload has left.
+        let named = (u64::from(at as u32) | (len as u64) << 32).to_le_bytes();
         head.flags |= Flags::BUFFER;
-        self.emit(head, records, named.as_bytes(), 0, size_of_val(&named));
+        self.emit(head, records, &named[..], 0, size_of::<BufferRef>());
     }
 
     /// Publishes a frame in the next slot, which is free and holds it. Every frame leaves here.

@@ -234,7 +234,14 @@ impl Sender {
         let len = source.size();
         if self.state == State::New {
             let whole = len <= label.frame_limit(link) && link.credit(cost(len)) == cost(len);
-            if whole && link.send(label.head(KIND_MESSAGE), label.records(), source, 0, len) {
+            let (head, records) = (label.head(KIND_MESSAGE), label.records());
+            let paired = |link: &mut Link<P>| {
+                link.credit(cost(len)) == cost(len)
+                    && link.send_pair((head, records), source, 0, len)
+            };
+            if whole && link.send(head, records, source, 0, len)
+                || !P::PROFILE.compact && prepaid && len > label.frame_limit(link) && paired(link)
+            {
                 link.spend(cost(len));
                 return Poll::Ready(Ok(()));
             }

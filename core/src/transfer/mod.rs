@@ -3,7 +3,7 @@
 //! | Protocol | Payload | Where |
 //! |---|---|---|
 //! | inline | fits the slot | `eager` |
-//! | inject | fits one buffer | `eager` |
+//! | inject | fits one buffer, or between processes two | `eager` |
 //! | SAR | any length, in a pipeline of buffers | [`sar`] |
 //! | peer copy | large, from one user buffer to the other | `pull` |
 //!
@@ -13,23 +13,23 @@
 //! A platform's [`CopyEngine`] makes the peer copies, and may make those of SAR too (`offload`).
 
 pub mod atomic;
+mod choice;
 #[doc(hidden)]
 pub mod eager;
 mod engine;
-pub(crate) mod hedge;
+pub(crate) mod fallback;
 pub(crate) mod offload;
 #[doc(hidden)]
 pub mod plain;
 pub(crate) mod pull;
-mod race;
 pub mod sar;
 #[doc(hidden)]
 pub mod short;
 mod spans;
 
+#[doc(hidden)]
+pub use choice::Choice;
 pub use engine::{CopyEngine, Copying, Job, Limits, Ticket};
 #[doc(hidden)]
-pub use hedge::Routes;
-#[doc(hidden)]
-pub use race::Race;
+pub use fallback::Routes;
 pub use spans::{Sink, Spans};

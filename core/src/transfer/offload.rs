@@ -115,6 +115,13 @@ impl Receiver {
         self.sar.is_done()
     }
 
+    /// Whether this segment is the last, and [`take`](Self::take) will have copied it on return.
+    pub fn ends_at_once(&self, engine: &impl CopyEngine, segment: Extent, to: &Spans) -> bool {
+        self.sar.left().start + segment.len as u64 == self.sar.left().end
+            && self.draining.is_none()
+            && self.job(engine, segment, to).is_none()
+    }
+
     /// Returns whether the segment has been copied. If not, its frame must stay at the front, and
     /// be passed again.
     ///

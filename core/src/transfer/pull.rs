@@ -126,6 +126,11 @@ impl Pull {
         self.running.is_some()
     }
 
+    /// Whether its first step would not decline without a try.
+    pub fn can_start(&self, engine: &impl CopyEngine, to: &Spans) -> bool {
+        matches!(self.from, Remote::Shared { .. }) || self.next_piece(engine, to).is_some()
+    }
+
     /// Starts or looks at one piece. `revocations` is how many the FIFO has brought.
     ///
     /// # Safety

@@ -48,8 +48,6 @@ use crate::memory::Memory;
 
 /// The most segments that one call sends, so that a long message holds up nothing else.
 const BURST: usize = 8;
-/// While so many buffers are left to send, a segment takes two. The receiver starts on a short one.
-const PAIRED: usize = 8;
 
 /// Cuts a range of a payload into frames.
 #[derive(Clone, Debug)]
@@ -73,17 +71,25 @@ impl Sender {
         self.left.is_empty()
     }
 
+    /// The offset of the next byte to send.
+    #[inline]
+    pub(crate) fn position(&self) -> usize {
+        self.left.start
+    }
+
     /// Sends the next few segments, as far as there is room. Pass the same payload each time.
     /// Returns [`is_done`](Self::is_done).
     pub fn pump<P: Port, S: Source + ?Sized>(&mut self, link: &mut Link<P>, source: &S) -> bool {
         for _ in 0..BURST {
+            // The receiver can start sooner on a short segment.
+            let pair = 2 * link.buffer_limit();
             if !P::PROFILE.compact
                 && !self.metered
                 && self.left.start != 0
-                && self.left.len() / PAIRED >= link.frame_limit(0)
-                && let Some(len) = link.send_pair(self.head, source, self.left.start)
+                && (1..=self.left.len()).contains(&pair)
+                && link.send_pair((self.head, &[]), source, self.left.start, pair)
             {
-                self.left.start += len;
+                self.left.start += pair;
                 continue;
             }
             let mut len = self.left.len().min(link.frame_limit(0));

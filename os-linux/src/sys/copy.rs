@@ -2,7 +2,7 @@
 
 #![allow(unsafe_code)]
 
-use transom_core::transfer::Race;
+use transom_core::transfer::Choice;
 
 use crate::sys::clock;
 
@@ -10,8 +10,10 @@ use crate::sys::clock;
 pub const LONG: usize = 512;
 /// From this length on, stores that bypass the cache can pay for the fence after them.
 const STREAMED: usize = 4 << 10;
-/// Beyond this length, a copy keeps enough lines in flight by itself.
-const WARMED: usize = 4 << 10;
+
+/// A copy's effect on the other side is not timed. So the unusual routine must win by a wide margin,
+/// and trials are rare.
+const CHOICE: Choice = Choice::new(6, [512, 32768]);
 
 /// What a copy does to the region.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -46,30 +48,27 @@ pub unsafe fn copy(from: *const u8, to: *mut u8, len: usize, access: Access) {
 ///
 /// Between cores that share no cache, taking each line from the reader can cost twice as much as
 /// sending it through main memory. Where they share one, the opposite holds.
-pub struct Filler([Race; 3]);
+pub struct Filler([Choice; 3]);
 
 impl Default for Filler {
     fn default() -> Self {
-        // Only the writer's time is seen, and the reader is slower from main memory. So even
-        // a heat that looks close has a cost, and they are kept far apart.
-        Self([Race::new(6, 512); 3])
+        Self([CHOICE; 3])
     }
 }
 
 impl Filler {
-    /// Calls `copy`, and tells it whether to bypass the cache. Returns whether the next buffer's
-    /// lines are worth fetching ahead.
+    /// Calls `copy`, and tells it whether to bypass the cache.
     #[inline(always)]
-    pub fn fill(&mut self, len: usize, copy: impl FnOnce(bool)) -> bool {
+    pub fn fill(&mut self, len: usize, copy: impl FnOnce(bool)) {
         let class = (len / STREAMED).checked_ilog2().filter(|_| cfg!(target_arch = "x86_64"));
-        let mut race = class.map(|class| &mut self.0[class.min(2) as usize]);
-        let streaming = race.as_mut().is_some_and(|race| race.pick());
-        let timed = race.filter(|race| race.is_heat()).map(|race| (race, after_stores()));
+        let mut choice = class.map(|class| &mut self.0[class.min(2) as usize]);
+        let streaming = choice.as_mut().is_some_and(|choice| choice.pick());
+        let timed =
+            choice.filter(|choice| choice.is_timed()).map(|choice| (choice, after_stores()));
         copy(streaming);
-        // Lines that are fetched ahead would hide their cost from a heat.
-        let Some((race, start)) = timed else { return len <= WARMED && !streaming };
-        race.note(streaming, after_stores() - start, len);
-        false
+        if let Some((choice, start)) = timed {
+            choice.note(streaming, after_stores() - start, len);
+        }
     }
 }
 
@@ -91,14 +90,14 @@ mod x86 {
     };
     use std::cell::RefCell;
 
-    use super::{Race, after_stores};
+    use super::{CHOICE, Choice, after_stores};
 
     const LINE: usize = 64;
     /// Shorter copies take less time than timing them would, and go the way of the longer.
     const TIMED: usize = 4 << 10;
 
     thread_local! {
-        static RACE: RefCell<Race> = const { RefCell::new(Race::new(6, 512)) };
+        static READS: RefCell<Choice> = const { RefCell::new(CHOICE) };
     }
 
     #[inline]
@@ -113,9 +112,9 @@ mod x86 {
     /// As for [`super::copy`], and the processor has AVX.
     #[inline]
     pub unsafe fn read(from: *const u8, to: *mut u8, len: usize) {
-        RACE.with_borrow_mut(|race| {
-            let by_loop = if len < TIMED { race.other_leads() } else { race.pick() };
-            let start = (len >= TIMED && race.is_heat()).then(after_stores);
+        READS.with_borrow_mut(|choice| {
+            let by_loop = if len < TIMED { choice.other_leads() } else { choice.pick() };
+            let start = (len >= TIMED && choice.is_timed()).then(after_stores);
             // SAFETY: the caller makes the same promise.
             unsafe {
                 match by_loop {
@@ -123,7 +122,7 @@ mod x86 {
                     false => transom_core::memory::copy(from, to, len),
                 }
             }
-            start.inspect(|start| race.note(by_loop, after_stores() - start, len));
+            start.inspect(|start| choice.note(by_loop, after_stores() - start, len));
         });
     }
 

@@ -18,7 +18,7 @@ use crate::sys::memory::Memory;
 use crate::{PeerCopy, PeerPath};
 
 /// The most that one kernel copy moves, so that deadlines and other peers are served in between.
-const PULL_LIMIT: usize = 4 << 20;
+pub(crate) const PULL_LIMIT: usize = 4 << 20;
 
 /// All that the core offers beside messages.
 pub(crate) const SERVICES: Capabilities = <Port as link::Port>::PROFILE.services;
@@ -60,7 +60,7 @@ pub(crate) trait Medium: Any + Send {
         None
     }
 
-    /// The most that one [`pull`](Self::pull) moves.
+    /// The most that one [`pull`](Self::pull) moves, or 0 if none is worth a try.
     fn pull_limit(&self) -> usize {
         PULL_LIMIT
     }
@@ -171,13 +171,10 @@ impl link::Port for Port {
     }
 
     #[inline(always)]
-    fn fill(&mut self, own: &Memory, len: usize, copy: impl FnOnce(&Memory)) -> bool {
+    fn fill(&mut self, own: &Memory, len: usize, copy: impl FnOnce(&Memory)) {
         match &mut self.filler {
             Some(filler) => filler.fill(len, |streaming| copy(&own.streaming(streaming))),
-            None => {
-                copy(own);
-                false
-            }
+            None => copy(own),
         }
     }
 

@@ -1,6 +1,7 @@
 //! The conformance suite.
 
 mod active;
+mod ahead;
 mod atomics;
 mod completions;
 mod endings;
@@ -78,6 +79,9 @@ cases! {
     messages::truncation_reports_the_true_length: 2, Ample;
     messages::try_calls_never_wait: 2, Ample;
     messages::long_messages_arrive_by_either_route: 2, Any;
+    ahead::a_run_of_offers_arrives_however_late_its_receives_are: 2, Any;
+    ahead::an_offer_that_ends_unmatched_is_never_received: 2, Ample;
+    ahead::the_last_bytes_of_a_dead_sender_complete_no_other_receive: 2, Ample;
     messages::random_traffic: 3, Any;
     matching::filters_choose_by_tag_mask_and_source: 3, Ample;
     matching::matching_follows_the_model: 2, Ample;

@@ -51,7 +51,9 @@ impl Setup {
             buffer_count: one_of(rng, &[0, 1, 2, 12]),
         };
         let mut capabilities = Capabilities::all();
-        capabilities.set(Capabilities::PEER_COPY, rng.bool());
+        let bits = rng.u64(..);
+        capabilities.set(Capabilities::PEER_COPY, bits & 1 == 0);
+        capabilities.set(Capabilities::AHEAD, bits & 14 != 0);
         let sleep = one_of(rng, &[Sleep::UntilRung, Sleep::WithTimer, Sleep::WithTimer]);
         let (share, reserve) = match store {
             Store::Ample => (one_of(rng, &[256, 1024]), 1 << 17),

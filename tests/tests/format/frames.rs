@@ -9,8 +9,8 @@ use std::time::{Duration, Instant};
 
 use tempfile::NamedTempFile;
 use transom_linux::{
-    Atomic, Completion, Endpoint, Error, Event, Filter, Key, NumberType, OpId, Operation, PeerId,
-    Rights,
+    Atomic, Completion, Config, End, Endpoint, Error, Event, Filter, Key, NumberType, OpId,
+    Operation, Options, PeerId, Rights,
 };
 
 use crate::{bytes, digits, hex};
@@ -59,10 +59,19 @@ fn until<T>(mut look: impl FnMut() -> Option<T>) -> T {
 
 impl Script {
     fn join() -> Self {
+        Self::join_as(HEADER, Config::new())
+    }
+
+    /// The same, with `CAP_AHEAD`, and an endpoint that offers all but the shortest messages.
+    fn join_ahead() -> Self {
+        Self::join_as(&HEADER.replace("5d000080", "5d020080"), Config::new().eager_limit(2))
+    }
+
+    fn join_as(header: &str, config: Config) -> Self {
         let (file, path) = NamedTempFile::new().unwrap().into_parts();
         file.set_len(2 * HALF).unwrap();
-        file.write_all_at(&bytes(HEADER), HALF + 4).unwrap();
-        let mut endpoint = Endpoint::bind(&format!("window:{}", path.display())).unwrap();
+        file.write_all_at(&bytes(header), HALF + 4).unwrap();
+        let mut endpoint = config.bind(&format!("window:{}", path.display())).unwrap();
         let peer = until(|| {
             let theirs = word(&file, 0);
             let ready = if (theirs >> 16) & 0x7FFF == 5 { 1 << 31 } else { 0 };
@@ -169,6 +178,89 @@ fn offers_and_loans() {
     script.hear("08 00 0200 5400000000000000 6161");
     script.endpoint.abort(op);
     script.hear(&format!("0b 02 1000 0700000000000000 0000100000000000 {name}")); // REVOKE
+}
+
+#[test]
+fn a_receiver_keeps_the_bytes_sent_ahead_only_if_it_has_matched() {
+    const OFFER: &str = "06 02 1000 0700000000000000 0300000000000000 5100000000000000";
+    const AHEAD: &str = "13 00 0200 0000000000000000 6162";
+    const ALL: &str = "00 1800 5100000000000000 ................ 0000000000000000 0300000000000000";
+    const DONE: &str = "09 00 0800 5100000000000000 00000000 00000000";
+    let mut script = Script::join_ahead();
+
+    let op = script.post_recv(Filter::tag(7));
+    script.say(OFFER);
+    script.say(AHEAD);
+    let name = script.hear(&format!("14 {ALL}")); // RESUME
+    script.say(&format!("08 00 0100 {name} 63"));
+    script.hear(DONE);
+    script.received(op, b"abc");
+
+    // The receive comes too late.
+    script.say(OFFER);
+    script.say(AHEAD);
+    until(|| (!script.endpoint.progress()).then_some(()));
+    let op = script.post_recv(Filter::tag(7));
+    let name = script.hear(&format!("07 {ALL}"));
+    script.say(&format!("08 00 0300 {name} 646566"));
+    script.hear(DONE);
+    script.received(op, b"def");
+
+    // The receive is too short for what may come.
+    let op = script.endpoint.post_recv(Filter::tag(7), vec![0]).unwrap();
+    script.say(OFFER);
+    script.say(AHEAD);
+    let name = script.hear(&format!("07 {}", ALL.replace("03", "01")));
+    script.say(&format!("08 00 0100 {name} 67"));
+    script.hear(DONE);
+    assert_eq!(script.finish(op).buffer, b"g");
+
+    // The sender has given up before the match, with all of its bytes out.
+    let op = script.post_recv(Filter::tag(7));
+    script.file.write_all_at(&[1], HALF + REPORT + 20).unwrap(); // revoked
+    script.say(OFFER);
+    script.say("13 00 0300 0000000000000000 616263");
+    script.say(&OFFER.replacen("06", "0b", 1));
+    script.hear(&format!("07 {ALL}"));
+    assert_eq!(script.finish(op).result, Err(Error::Aborted(script.peer)));
+}
+
+#[test]
+fn more_bytes_ahead_than_the_offer_has_end_the_session() {
+    let mut script = Script::join_ahead();
+    let op = script.post_recv(Filter::tag(7));
+    script.say("06 02 1000 0700000000000000 0300000000000000 5100000000000000");
+    script.say("13 00 0400 0000000000000000 61626364");
+    let done = script.finish(op);
+    assert!(matches!(done.result, Err(Error::PeerGone(_, End::Failed(_)))), "{done:?}");
+    assert_eq!(done.buffer, [0; 64]);
+}
+
+#[test]
+fn a_sender_goes_ahead_once_for_each_resume() {
+    const OFFER: &str = "06 02 1000 0700000000000000 0300000000000000 ................";
+    const ALL: &str = "5400000000000000 0000000000000000 0300000000000000";
+    const AHEAD: &str = "13 00 0300 0000000000000000 616263";
+    const DATA: &str = "08 00 0300 5400000000000000 616263";
+    let mut script = Script::join_ahead();
+    // Whether it must be delivered, the frame after the offer, the answer, and the frame after that.
+    for (delivered, ahead, answer, rest) in [
+        (false, None, "14", Some(DATA)),
+        (false, Some(AHEAD), "14", None),
+        (true, None, "14", Some(DATA)),
+        (false, Some(AHEAD), "07", Some(DATA)),
+        (false, None, "07", Some(DATA)),
+    ] {
+        let options = if delivered { Options::DELIVERED } else { Options::empty() };
+        let to = script.peer.tag(7).options(options);
+        let op = script.endpoint.post_send(to, b"abc".into()).unwrap();
+        let name = script.hear(OFFER);
+        ahead.map(|frame| script.hear(frame));
+        script.say(&format!("{answer} 00 1800 {name} {ALL}"));
+        rest.map(|frame| script.hear(frame));
+        script.say(&format!("09 00 0800 {name} 00000000 00000000"));
+        script.finish(op).result.unwrap();
+    }
 }
 
 #[test]

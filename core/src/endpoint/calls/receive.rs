@@ -6,10 +6,12 @@ use crate::endpoint::ids::OpId;
 use crate::endpoint::message::{Filter, Message};
 use crate::endpoint::peer::all::Direct;
 use crate::endpoint::peer::frames::Taker;
-use crate::endpoint::peer::one::Attention;
+use crate::endpoint::peer::one::{Attention, Peer};
 use crate::endpoint::protocols::state::{Op, Tables};
 use crate::endpoint::table::ops::Role;
-use crate::link::{Port, out_of_line};
+use crate::layout::{KIND_OFFER, KIND_START};
+use crate::link::{Head, Port, out_of_line};
+use crate::transfer::eager::Label;
 use crate::transfer::{CopyEngine, Spans};
 
 /// What [`Endpoint::recv_at_once`] found.
@@ -75,6 +77,22 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
             None => {}
         }
         None
+    }
+
+    /// Whether that frame begins a longer message for this filter. A receive that is posted now
+    /// saves it the way through the store.
+    pub fn is_long_next(&mut self, filter: Filter) -> bool {
+        let head = |peer: &mut Peer<P>| Some(peer.link.as_ref()?.peek().ok()??.head);
+        let head = match filter.source() {
+            Some(peer) => self.peers.table.find_mut(peer.0).and_then(head),
+            None => self.peers.next().map(head).inspect(|_| self.peers.put_back()).flatten(),
+        };
+        head.is_some_and(|Head { kind, flags, tag }| {
+            let label = Label::of_frame(flags, tag, 0);
+            matches!(kind, KIND_START | KIND_OFFER)
+                && !label.is_active()
+                && filter.takes_label(label)
+        })
     }
 
     /// Makes progress, and receives a message if one is here in whole. Posted receives match first.

@@ -65,7 +65,7 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
         out_of_line(move || self.send_whole_in_turn(To { peer, label, options }, message))
     }
 
-    #[cfg_attr(not(target_os = "none"), inline(never))]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     fn send_whole_in_turn<S: Source + ?Sized>(&mut self, to: To, message: &S) -> bool {
         self.send_in_turn(
             to,
@@ -198,6 +198,7 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
         op.state.place = place;
         if offered {
             parts.outbox.forget_request();
+            parts.rendezvous.send_ahead(link, &mut op);
             parts.rendezvous.await_word(&mut op, Phase::Offered);
         } else {
             parts.outbox.push(&mut op, stores);

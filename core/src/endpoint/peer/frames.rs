@@ -10,9 +10,10 @@ use crate::endpoint::message::{Envelope, Filter};
 use crate::endpoint::protocols::active::queue::Queue;
 use crate::endpoint::protocols::front::{Front, Labelled};
 use crate::endpoint::protocols::inbox::read_offer;
+use crate::endpoint::protocols::rendezvous::has_ahead;
 use crate::layout::{
-    Flags, KIND_ATOMIC, KIND_DATA, KIND_DONE, KIND_GRANT, KIND_MESSAGE, KIND_OFFER, KIND_PULL,
-    KIND_READ, KIND_REPLY, KIND_RESULT, KIND_START, KIND_WRITE,
+    Flags, KIND_AHEAD, KIND_ATOMIC, KIND_DATA, KIND_DONE, KIND_GRANT, KIND_MESSAGE, KIND_OFFER,
+    KIND_PULL, KIND_READ, KIND_REPLY, KIND_RESULT, KIND_START, KIND_WRITE,
 };
 use crate::link::{Faulted, Link, Port, out_of_line};
 use crate::trace::trace;
@@ -414,8 +415,10 @@ impl<P: Port + CopyEngine> Peer<P> {
     pub(super) fn drain(&mut self, shared: &mut Shared<P>) -> Option<()> {
         for _ in 0..self.link.as_ref().filter(|link| link.is_attached())?.peer_slots() {
             let link = self.link.as_mut()?;
-            if matches!(link.peek(), Ok(Some(frame)) if matches!(frame.head.kind, KIND_OFFER | KIND_DATA))
-            {
+            let is_offered = |kind| {
+                matches!(kind, KIND_OFFER | KIND_DATA) || has_ahead::<P>() && kind == KIND_AHEAD
+            };
+            if matches!(link.peek(), Ok(Some(frame)) if is_offered(frame.head.kind)) {
                 // Such a send has not succeeded. It must not use up a receive, nor hold up later
                 // frames while a copy engine works on it.
                 link.pass().ok()?;

@@ -10,15 +10,15 @@ use crate::endpoint::protocols::flush;
 use crate::endpoint::protocols::front::Front;
 use crate::endpoint::protocols::inbox::Inbox;
 use crate::endpoint::protocols::outbox::Outbox;
-use crate::endpoint::protocols::rendezvous::Rendezvous;
+use crate::endpoint::protocols::rendezvous::{Rendezvous, has_ahead};
 use crate::endpoint::protocols::rma::initiator::Initiator;
 use crate::endpoint::protocols::rma::keys::Keys;
 use crate::endpoint::protocols::rma::target::Target;
 use crate::endpoint::protocols::state::{Ops, Tables};
 use crate::endpoint::table::slab::{List, Slab};
 use crate::layout::{
-    Capabilities, KIND_ACCEPT, KIND_DATA, KIND_MORE, KIND_OFFER, KIND_REVOKE, KIND_START,
-    KIND_STOP, KIND_WANT, KIND_WITHDRAW, Offer,
+    Capabilities, KIND_ACCEPT, KIND_AHEAD, KIND_DATA, KIND_MORE, KIND_OFFER, KIND_RESUME,
+    KIND_REVOKE, KIND_START, KIND_STOP, KIND_WANT, KIND_WITHDRAW, Offer,
 };
 use crate::link::{Faulted, Link, Port, out_of_line};
 use crate::transfer::CopyEngine;
@@ -150,6 +150,14 @@ impl Parts {
                 let accept = frame.record(link)?;
                 link.pass()?;
                 self.rendezvous.on_accept(link, &mut tables.ops, named, accept)
+            }
+            KIND_RESUME if has_ahead::<P>() => {
+                let accept = frame.record(link)?;
+                link.pass()?;
+                self.rendezvous.on_resume(link, &mut tables.ops, named, accept)
+            }
+            KIND_AHEAD if has_ahead::<P>() => {
+                self.rendezvous.on_ahead(link, &mut tables.ops, peer, frame.extent(link))
             }
             KIND_DATA => self.rendezvous.on_data(link, &mut tables.ops, named, frame.extent(link)),
             kind @ (KIND_WITHDRAW | KIND_REVOKE) => {

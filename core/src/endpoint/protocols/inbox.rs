@@ -356,6 +356,7 @@ impl Inbox {
         let held = self.admit(link, frame, 0)?;
         let (len, offer) = read_offer(link, frame)?;
         link.pass()?;
+        rendezvous.note_offer::<P>(offer.send);
         let envelope = &Envelope { peer, label, len };
         let receive =
             receive.map(|op| tables.matcher.pair(&mut tables.ops, &mut self.source, op, envelope));

@@ -201,7 +201,12 @@ impl Outbox {
         ops.table.unlink(&mut self.queue, index);
         match outcome {
             Some(outcome) => ops.finish(index, outcome),
-            None => rendezvous.enter(ops, index, Phase::Offered),
+            None => {
+                if let Some(op) = ops.table.get_mut(index) {
+                    rendezvous.send_ahead(link, op);
+                }
+                rendezvous.enter(ops, index, Phase::Offered);
+            }
         }
         true
     }

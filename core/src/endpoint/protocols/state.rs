@@ -6,7 +6,7 @@ use crate::endpoint::matching::matcher::Matcher;
 use crate::endpoint::table::ops;
 use crate::layout::SegmentRef;
 use crate::link::{Buffer, Port, Protocol};
-use crate::transfer::hedge::Hedge;
+use crate::transfer::fallback::Fallback;
 use crate::transfer::pull::{Mapped, Pull};
 use crate::transfer::{eager, offload};
 
@@ -37,6 +37,8 @@ impl Default for State {
 #[derive(Debug)]
 pub enum Place {
     Private,
+    /// The same, and so many have been sent ahead of the receiver's answer.
+    Ahead(usize),
     Loan(Buffer),
     Segment {
         place: SegmentRef,
@@ -63,7 +65,7 @@ pub enum Phase {
     /// A receive that copies from the sender's memory.
     Pulling(Pull),
     /// A receive that has asked for the data, and pulls it if none comes.
-    Hedged(Hedge),
+    Fallback(Fallback),
     /// A receive that awaits the data which it asked for.
     Receiving(offload::Receiver),
     /// It needs a free slot.

@@ -151,9 +151,9 @@ impl Timed<'_> {
         {
             return result;
         }
-        if !filter.takes_views()
-            && let Some(result) = self.recv_whole(filter, buffer)
-        {
+        let must_post =
+            filter.takes_views() || has_frame && self.driver.engine.is_long_next(filter);
+        if !must_post && let Some(result) = self.recv_whole(filter, buffer) {
             return result;
         }
         loop {

@@ -27,6 +27,7 @@ pub struct PeerInfo {
 impl PeerInfo {
     /// The protocol for a message of this length, between two sides with the same settings and rights.
     /// In place of peer copy, the receiver takes SAR whenever it measures that to be faster.
+    /// In place of SAR, a message that fits two buffers is injected whenever two adjacent ones are free.
     pub fn protocol(&self, len: usize) -> Protocol {
         match len {
             _ if len > self.eager_limit && self.peer_copy == PeerCopy::On => Protocol::PeerCopy,

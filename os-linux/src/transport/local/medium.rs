@@ -21,7 +21,7 @@ use crate::sys::memory::Memory;
 use crate::sys::process::Process;
 use crate::sys::ptrace::Prober;
 use crate::sys::{clock, doorbell, region};
-use crate::transport::port::{Link, Medium, Port, SERVICES};
+use crate::transport::port::{Link, Medium, PULL_LIMIT, Port, SERVICES};
 use crate::transport::segment::{Backing, Passed};
 use crate::{Config, PeerCopy, PeerPath, SetupError, Waiting};
 
@@ -298,6 +298,10 @@ impl Medium for Local {
 
     fn routes(&mut self) -> Option<&mut Routes> {
         (self.peer_copy == PeerCopy::On).then_some(&mut self.routes)
+    }
+
+    fn pull_limit(&self) -> usize {
+        if self.peer_copy == PeerCopy::On { PULL_LIMIT } else { 0 }
     }
 
     unsafe fn pull(&mut self, from: u64, to: *mut u8, len: usize) -> Copying {

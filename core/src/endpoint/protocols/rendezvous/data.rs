@@ -2,53 +2,58 @@
 
 #![allow(unsafe_code)]
 
-use zerocopy::IntoBytes;
-
+use super::ahead::has_ahead;
 use super::offers::{PULLING, Rendezvous, SENDING, named};
 use crate::endpoint::error::Error;
-use crate::endpoint::ids::{Key, PeerId};
+use crate::endpoint::ids::PeerId;
 use crate::endpoint::protocols::state::{Op, Ops, Phase, Reply, State};
 use crate::endpoint::table::ops::Subject;
-use crate::layout::{Accept, KIND_ACCEPT, KIND_DATA, STATUS_BAD_ADDRESS};
+use crate::layout::{Accept, KIND_DATA, STATUS_BAD_ADDRESS};
 use crate::link::{Extent, Faulted, Head, Link, Port, Protocol, Source, Violation};
-use crate::transfer::hedge::Hedge;
-use crate::transfer::pull::{Pull, Pulled, Remote};
+use crate::transfer::fallback::Fallback;
+use crate::transfer::pull::{Pull, Pulled, Remote, can_pull};
 use crate::transfer::{CopyEngine, Sink, offload, sar};
 
 /// The most transfers in each direction that one call moves on.
 const IN_FLIGHT: usize = 4;
 
 impl Rendezvous {
+    /// Chooses how the bytes of an offer come, and asks for them at once if that is by SAR.
     #[inline(never)]
-    pub(super) fn start_pull<P: Port + CopyEngine>(
+    pub(super) fn start<P: Port + CopyEngine>(
         &mut self,
         link: &mut Link<P>,
         ops: &mut Ops<P>,
-        (key, len): (Key, usize),
+        index: u32,
         (send, remote): (u64, Remote),
-    ) {
-        let (first, accept) = (
-            self.lists[PULLING].is_empty(),
-            Accept { receive: key.to_bits(), offset: 0, end: len as u64 },
-        );
-        let phase = if !P::PROFILE.compact
-            && remote.protocol() == Protocol::PeerCopy
-            && link.port_mut().routes().is_some_and(|routes| routes.pick(len, first))
-            && link.send_records(Head::new(KIND_ACCEPT, send), accept.as_bytes())
-        {
-            ops.table
-                .get_mut(key.index())
-                .into_iter()
-                .for_each(|op| op.state.protocol = Protocol::Sar);
-            Phase::Hedged(Hedge::new(remote, len))
-        } else {
-            Phase::Pulling(Pull::new(remote, len))
+    ) -> Option<()> {
+        let mut op = ops.table.entry(index)?;
+        let (size, protocol) = (op.envelope()?.len, remote.protocol());
+        let len = op.envelope()?.fitting(op.spans.capacity());
+        let (pull, first) = (Pull::new(remote, len), self.lists[PULLING].is_empty());
+        let can_pull = can_pull::<P>() && pull.can_start(link.port(), &op.spans);
+        let by_sar = !can_pull
+            || protocol == Protocol::PeerCopy
+                && link.port_mut().routes().is_some_and(|routes| routes.pick(len, first));
+        let accept = Accept { receive: op.key().to_bits(), offset: 0, end: len as u64 };
+        let accepted = by_sar && self.accept(link, send, accept, accept.end == size);
+        if accepted {
+            op.state.protocol = Protocol::Sar;
+        }
+        let phase = match (accepted, can_pull) {
+            (true, true) => Phase::Fallback(Fallback::new(pull, len)),
+            (true, false) => {
+                Phase::Receiving(offload::Receiver::new(sar::Receiver::new(0..accept.end)))
+            }
+            (false, true) => Phase::Pulling(pull),
+            (false, false) => Phase::Owing(Reply::Accept { offset: 0 }),
         };
-        self.enter(ops, key.index(), phase);
+        self.enlist(&mut op, phase);
+        Some(())
     }
 
     /// A receive in the list of pulls has all its bytes. Its time counts towards the choice of route.
-    fn pulled<P: Port + CopyEngine>(&mut self, link: &mut Link<P>, ops: &mut Ops<P>, index: u32) {
+    fn note_time<P: Port + CopyEngine>(link: &mut Link<P>, ops: &Ops<P>, index: u32) {
         if !P::PROFILE.compact
             && let Some(op @ Op { subject: Subject::Message(envelope), .. }) = ops.table.get(index)
             && matches!(op.state.protocol, Protocol::Sar | Protocol::PeerCopy)
@@ -57,7 +62,6 @@ impl Rendezvous {
             routes
                 .arrived(envelope.fitting(op.spans.capacity()), op.state.protocol == Protocol::Sar);
         }
-        self.arrived(link, ops, index);
     }
 
     #[cfg_attr(not(target_os = "none"), inline(never))]
@@ -79,6 +83,38 @@ impl Rendezvous {
         Ok(())
     }
 
+    /// Accepts what has not been sent ahead, if that is anything.
+    pub fn on_resume<P: Port + CopyEngine>(
+        &mut self,
+        link: &mut Link<P>,
+        ops: &mut Ops<P>,
+        name: (PeerId, u64),
+        accept: Accept,
+    ) -> Result<(), Faulted> {
+        let Some(mut op) = Self::open_send(&mut ops.table, name) else { return Ok(()) };
+        if (accept.offset, accept.end) != (0, op.spans.size() as u64) {
+            return Err(link.violated(Violation::Length, accept.end as u32));
+        }
+        op.state.protocol = Protocol::Sar;
+        match self.note_resume::<P>(&op) {
+            offset if offset == accept.end => Ok(()),
+            offset => self.on_accept(link, ops, name, Accept { offset, ..accept }),
+        }
+    }
+
+    pub fn on_ahead<P: Port + CopyEngine>(
+        &mut self,
+        link: &mut Link<P>,
+        ops: &mut Ops<P>,
+        peer: PeerId,
+        segment: Extent,
+    ) -> Result<(), Faulted> {
+        match self.route_ahead::<P>() {
+            Some(receive) => self.on_data(link, ops, (peer, receive), segment),
+            None => link.pass(),
+        }
+    }
+
     /// Consumes a frame of data, unless the copy engine is still reading it.
     #[cfg_attr(not(target_os = "none"), inline(never))]
     pub fn on_data<P: Port + CopyEngine>(
@@ -90,27 +126,41 @@ impl Rendezvous {
     ) -> Result<(), Faulted> {
         let Some(mut op) = named(&mut ops.table, name) else { return link.pass() };
         let (index, Op { state, spans, .. }) = (op.index(), &mut *op);
+        let is_last = has_ahead::<P>()
+            && match &state.phase {
+                Phase::Receiving(receiver) => receiver.ends_at_once(link.port(), segment, spans),
+                Phase::Fallback(fallback) => fallback.ends_with(segment),
+                _ => false,
+            };
+        let told = is_last && self.confirm_early(link, name.1, &state.place);
         match &mut state.phase {
             Phase::Receiving(receiver) => {
                 link.read_next();
                 // SAFETY: the buffers stay until the receive completes, and `stop_copy` comes first.
                 let taken = unsafe { receiver.take(link, segment, spans) };
-                if link.note(taken)? {
-                    link.pass()?;
-                    if receiver.is_done() {
-                        self.arrived(link, ops, index);
-                    }
+                if !link.note(taken)? {
+                    return Ok(());
+                }
+                link.pass()?;
+                if !receiver.is_done() {
+                    return Ok(());
                 }
             }
-            Phase::Hedged(hedge) if !P::PROFILE.compact => {
-                let taken = hedge.take(link, segment, spans);
+            Phase::Fallback(fallback) if !P::PROFILE.compact => {
+                let taken = fallback.take(link, segment, spans);
                 let whole = link.note(taken)?;
                 link.pass()?;
-                if whole {
-                    self.pulled(link, ops, index);
+                if !whole {
+                    return Ok(());
                 }
+                Self::note_time(link, ops, index);
             }
-            _ => link.pass()?,
+            _ => return link.pass(),
+        }
+        self.arrived(link, ops, index);
+        if told {
+            // It owes nothing after all.
+            self.finish(link, ops, index, Ok(()));
         }
         Ok(())
     }
@@ -143,8 +193,8 @@ impl Rendezvous {
                         }
                         pulled => pulled,
                     },
-                    Phase::Hedged(hedge) if !P::PROFILE.compact => {
-                        hedge.step(link, spans, self.revocations())
+                    Phase::Fallback(fallback) if !P::PROFILE.compact => {
+                        fallback.step(link, spans, self.revocations())
                     }
                     _ => break,
                 }
@@ -152,9 +202,12 @@ impl Rendezvous {
             busy = true;
             match (pulled, &*state) {
                 (Pulled::Busy | Pulled::Void, _) => {}
-                (Pulled::Done, _) => self.pulled(link, ops, index),
-                (Pulled::Declined(_), Phase::Hedged(hedge)) if !P::PROFILE.compact => {
-                    let receiver = offload::Receiver::new(hedge.sar.clone());
+                (Pulled::Done, _) => {
+                    Self::note_time(link, ops, index);
+                    self.arrived(link, ops, index);
+                }
+                (Pulled::Declined(_), Phase::Fallback(fallback)) if !P::PROFILE.compact => {
+                    let receiver = offload::Receiver::new(fallback.sar.clone());
                     self.enter(ops, index, Phase::Receiving(receiver));
                 }
                 (Pulled::Declined(left), _) => {

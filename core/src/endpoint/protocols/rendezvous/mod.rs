@@ -10,12 +10,15 @@
 //!   complete <----- DONE -------  complete
 //! ```
 //!
-//! Where SAR has proved faster than peer copy, the receiver accepts at once, and is `Hedged`.
+//! Where SAR has proved faster than peer copy, the receiver accepts at once, and pulls only as a
+//! `Fallback`. Between hosts, the first bytes then go `ahead` of the answer.
 //!
 //! A sender cancels with WITHDRAW, which a receiver that has matched ignores, and aborts with
 //! REVOKE. A receiver aborts with DONE. None of these frames needs credit.
 
+mod ahead;
 mod data;
 mod offers;
 
+pub use ahead::has_ahead;
 pub use offers::{Rendezvous, is_ready_to_lend, offer, send_done};

@@ -2,6 +2,7 @@
 
 use zerocopy::IntoBytes;
 
+use super::ahead::Ahead;
 use crate::endpoint::error::Error;
 use crate::endpoint::ids::{Key, PeerId};
 use crate::endpoint::matching::store::Offered;
@@ -15,8 +16,9 @@ use crate::layout::{
     KIND_WITHDRAW, Offer, STATUS_ABORTED, STATUS_BAD_ADDRESS, STATUS_OK, STATUS_WITHDRAWN,
 };
 use crate::link::{Buffer, Head, Link, Port, Protocol};
+use crate::profile::ON_HOST;
 use crate::transfer::eager;
-use crate::transfer::pull::{Mapped, can_pull};
+use crate::transfer::pull::{Mapped, Pull, can_pull};
 use crate::transfer::{CopyEngine, Sink, Spans, offload, sar};
 
 /// The most replies that one call sends.
@@ -92,7 +94,7 @@ pub fn is_ready_to_lend<P: Port>(link: &mut Link<P>) -> bool {
 fn list_of(phase: &Phase) -> Option<usize> {
     match phase {
         Phase::Sending(_) => Some(SENDING),
-        Phase::Pulling(_) | Phase::Hedged(_) => Some(PULLING),
+        Phase::Pulling(_) | Phase::Fallback(_) => Some(PULLING),
         Phase::Owing(_) => Some(OWING),
         Phase::Offered | Phase::Receiving(_) | Phase::Viewed(_) | Phase::Fetched => Some(WAITING),
         _ => None,
@@ -140,11 +142,13 @@ pub struct Rendezvous {
     loans: u32,
     /// Whether its receives are in the index. They are from the first revocation on.
     indexed: bool,
+    pub(super) ahead: [Ahead; ON_HOST],
 }
 
 impl Rendezvous {
     pub const fn new() -> Self {
-        Self { lists: [List::EMPTY; 4], revoked: 0, revocations: 0, loans: 0, indexed: false }
+        let (lists, ahead) = ([List::EMPTY; 4], [Ahead::NEW; ON_HOST]);
+        Self { lists, revoked: 0, revocations: 0, loans: 0, indexed: false, ahead }
     }
 
     /// Gives an operation its next phase, and moves it to the list for that.
@@ -274,10 +278,12 @@ impl Rendezvous {
             ops.complete(index, Ok(()));
         } else if len == 0 {
             return self.arrived(link, ops, index);
+        } else if !P::PROFILE.compact {
+            self.start(link, ops, index, (send, remote.clone()));
         } else if !can_pull::<P>() || !remote.is_pullable() {
             self.owe(ops, index, Reply::Accept { offset: 0 });
         } else {
-            self.start_pull(link, ops, (ops.table.key(index), len), (send, remote.clone()));
+            self.enter(ops, index, Phase::Pulling(Pull::new(remote.clone(), len)));
         }
         if P::PROFILE.scales() && self.indexed {
             ops.expose(index, Name::offer(envelope.peer, send));

@@ -1,7 +1,7 @@
 //! SAR for a message that could be pulled, where SAR has proved faster.
 //!
 //! A pull takes one copy by the kernel and nothing from the sender. SAR takes two plain copies at
-//! once, but stops whenever the sender does. So the receiver hedges: while no frame comes, it pulls
+//! once, but stops whenever the sender does. So while no frame comes, the receiver pulls
 //! from the end of the message, and is done when the two meet.
 //!
 //! ```text
@@ -10,13 +10,13 @@
 
 #![allow(unsafe_code)]
 
-use super::pull::{Pull, Pulled, Remote};
-use super::{CopyEngine, Race, Spans, sar};
+use super::pull::{Pull, Pulled};
+use super::{Choice, CopyEngine, Spans, sar};
 use crate::link::{Extent, Link, LinkError, Port};
 
 /// Shorter messages are always pulled.
 const SHORTEST: usize = 16 << 10;
-/// Each power of two from there to 16 MiB has a race of its own.
+/// Each power of two from there to 16 MiB has a choice of its own.
 const CLASSES: usize = 11;
 /// How many nanoseconds the sender may be silent before the receiver starts to pull.
 const PATIENCE: u64 = 10_000;
@@ -27,7 +27,7 @@ const PIECE: usize = 64 << 10;
 #[derive(Debug)]
 pub struct Routes {
     clock: fn() -> u64,
-    races: [Race; CLASSES],
+    choices: [Choice; CLASSES],
     /// When the transfer at the front got there.
     started: u64,
     /// The count of the peer's frames, and since when it has stood still.
@@ -37,13 +37,13 @@ pub struct Routes {
 impl Routes {
     /// Routes that are timed by `clock`, in nanoseconds from any fixed point.
     pub const fn new(clock: fn() -> u64) -> Self {
-        // A pull leaves the sender free, so it wins a close race.
-        Self { clock, races: [Race::new(1, 16); CLASSES], started: 0, silent: (0, None) }
+        // A pull leaves the sender free, so it wins a tie.
+        Self { clock, choices: [Choice::new(1, [8, 1024]); CLASSES], started: 0, silent: (0, None) }
     }
 
-    fn race(&mut self, len: usize) -> Option<&mut Race> {
+    fn choice(&mut self, len: usize) -> Option<&mut Choice> {
         let class = (len / SHORTEST).checked_ilog2()? as usize;
-        self.races.get_mut(class.min(CLASSES - 1))
+        self.choices.get_mut(class.min(CLASSES - 1))
     }
 
     /// Whether a message that is `first` in line, or else behind others, should come by SAR.
@@ -51,14 +51,14 @@ impl Routes {
         if first {
             (self.started, self.silent.1) = ((self.clock)(), None);
         }
-        self.race(len).is_some_and(Race::pick)
+        self.choice(len).is_some_and(Choice::pick)
     }
 
     pub(crate) fn arrived(&mut self, len: usize, by_sar: bool) {
         let now = (self.clock)();
         let took = now.saturating_sub(core::mem::replace(&mut self.started, now));
-        if let Some(race) = self.race(len) {
-            race.note(by_sar, took, len);
+        if let Some(choice) = self.choice(len) {
+            choice.note(by_sar, took, len);
         }
     }
 
@@ -72,21 +72,27 @@ impl Routes {
     }
 }
 
+/// A receive by SAR that can also pull.
 #[derive(Debug)]
-pub struct Hedge {
+pub struct Fallback {
     pub sar: sar::Receiver,
     pull: Pull,
     /// Everything from here on has been pulled.
     end: usize,
 }
 
-impl Hedge {
-    pub fn new(from: Remote, len: usize) -> Self {
-        Self { sar: sar::Receiver::new(0..len as u64), pull: Pull::new(from, 0), end: len }
+impl Fallback {
+    pub fn new(pull: Pull, len: usize) -> Self {
+        Self { sar: sar::Receiver::new(0..len as u64), pull, end: len }
     }
 
     fn front(&self) -> usize {
         self.sar.left().start as usize
+    }
+
+    /// Whether the message is whole with this segment.
+    pub fn ends_with(&self, segment: Extent) -> bool {
+        segment.len >= self.end - self.front()
     }
 
     /// Copies a segment. Returns whether the message is whole.
