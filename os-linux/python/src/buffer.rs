@@ -73,10 +73,13 @@ impl Buffer {
         Self { bytes, writable, hold: Some(hold).into(), _memory: memory }
     }
 
+    pub fn owning(mut bytes: Vec<u8>, writable: bool, hold: Guard) -> Self {
+        // SAFETY: the bytes do not move with their vector, which is not used again.
+        unsafe { Self::new(bytes.as_mut_slice().into(), writable, Arc::new(bytes), hold) }
+    }
+
     pub fn copied(bytes: Vec<u8>) -> Self {
-        let bytes = Arc::new(bytes);
-        // SAFETY: nothing changes a vector in an `Arc`.
-        unsafe { Self::new(bytes.as_slice().into(), false, bytes.clone(), bytes) }
+        Self::owning(bytes, false, Arc::new(()))
     }
 
     pub fn with<T: PyClass<BaseType = Self>>(self, subclass: T) -> PyClassInitializer<T> {
@@ -91,15 +94,14 @@ impl Buffer {
         self.lock().clone().ok_or_else(|| PyValueError::new_err("the buffer has been released"))
     }
 
-    /// Releases it for good, unless an array could still write to it.
-    pub fn seal(&self) -> PyResult<Guard> {
+    /// Hands the bytes on and releases them, unless an array could still write to them.
+    pub fn seal(&self, hand_on: impl FnOnce(NonNull<[u8]>) -> PyResult<()>) -> PyResult<()> {
         let hold = self.hold()?;
         if Arc::strong_count(&hold) > 2 {
             let text = "an array or memoryview could still write to the loan: delete it first";
             return Err(PyBufferError::new_err(text));
         }
-        self.release();
-        Ok(hold)
+        hand_on(self.bytes).map(|()| self.release())
     }
 }
 

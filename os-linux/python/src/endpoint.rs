@@ -17,7 +17,7 @@ use crate::buffer::{Buffer, Input};
 use crate::error::{raise, seconds};
 use crate::mailbox::{Mailbox, Wanted};
 use crate::pending::Pending;
-use crate::settings::{Credentials, Settings, text};
+use crate::settings::{self, Credentials, text};
 use crate::shared::{SLICE, Shared, Watch};
 
 /// The other side of a link, for one session.
@@ -193,7 +193,7 @@ impl Endpoint {
         settings: Option<&Bound<'_, pyo3::types::PyDict>>,
     ) -> PyResult<Self> {
         static SERIAL: AtomicU64 = AtomicU64::new(0);
-        let Settings { config, spin } = Settings::parse(settings)?;
+        let (config, spin) = settings::endpoint(settings)?;
         let endpoint = match address {
             Some(address) => config.bind(&text(address)?),
             None => config.open(),

@@ -3,14 +3,23 @@
 use std::io::{self, ErrorKind};
 use std::time::Duration;
 
-use pyo3::exceptions::{PyOSError, PyValueError};
+use pyo3::exceptions::{PyOSError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use transom_linux::SetupError;
+use transom_topics::Error;
 
 /// The exception for any error of Transom's. `OSError` picks its subclass by the number.
 pub fn raise(error: impl Into<io::Error>) -> PyErr {
     let error = error.into();
     let errno = match error.kind() {
+        _ if let Some(mismatch @ Error::Mismatch { .. }) = cause(&error) => {
+            return PyTypeError::new_err(mismatch.to_string());
+        }
+        _ if let Some(Error::Setup(setup)) = cause(&error)
+            && let SetupError::Os { error, .. } = &**setup =>
+        {
+            error.raw_os_error()
+        }
         _ if let Some(SetupError::Os { error, .. }) = cause(&error) => error.raw_os_error(),
         ErrorKind::InvalidInput => return PyValueError::new_err(error.to_string()),
         ErrorKind::TimedOut => Some(libc::ETIMEDOUT),
@@ -30,7 +39,7 @@ pub fn raise(error: impl Into<io::Error>) -> PyErr {
     os_error(errno.unwrap_or(libc::EIO), error)
 }
 
-fn cause(error: &io::Error) -> Option<&SetupError> {
+fn cause<E: std::error::Error + 'static>(error: &io::Error) -> Option<&E> {
     error.get_ref()?.downcast_ref()
 }
 

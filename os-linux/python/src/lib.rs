@@ -2,10 +2,10 @@
 //!
 //! | Module | Holds |
 //! |---|---|
-//! | `error`, `buffer` | exceptions, and the buffer protocol |
+//! | `error`, `fork`, `buffer`, `settings` | exceptions, forks, the buffer protocol and keywords |
 //! | `shared`, `pending` | waiting, for threads and for asyncio |
 //! | `mailbox`, `endpoint` | messages |
-//! | `stream` | byte streams |
+//! | `stream`, `topic`, `service` | byte streams, topics and calls |
 //!
 //! It is empty without the feature `extension`, so that the workspace builds without Python.
 
@@ -15,11 +15,14 @@
 mod buffer;
 mod endpoint;
 mod error;
+mod fork;
 mod mailbox;
 mod pending;
+mod service;
 mod settings;
 mod shared;
 mod stream;
+mod topic;
 
 #[pyo3::pymodule(gil_used = true)]
 mod _native {
@@ -30,15 +33,16 @@ mod _native {
         buffer::{Buffer, Segment},
         endpoint::{Endpoint, Event, Message, Peer},
         pending::Pending,
+        service::{Client, Request, Server},
         settings::Credentials,
         shared::Watch,
         stream::Socket,
+        topic::{Loan, Publisher, Sample, Subscriber},
     };
 
     #[pymodule_init]
     fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
-        // SAFETY: the hook only adds to an atomic, and Python never unloads a module.
-        unsafe { libc::pthread_atfork(None, None, Some(crate::shared::count_fork)) };
+        crate::fork::count_forks();
         module.add("__version__", env!("CARGO_PKG_VERSION"))
     }
 }

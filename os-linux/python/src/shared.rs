@@ -12,26 +12,18 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use pyo3::exceptions::{PyRuntimeError, PyValueError};
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use rustix::event::{EventfdFlags, eventfd};
 
 use crate::error::{os_error, raise, seconds};
+use crate::fork::Maker;
 
 /// How long a sleep lasts at most. Only then is a signal noticed that came just before it, or that
 /// another thread has taken.
 pub const SLICE: Duration = Duration::from_millis(100);
-/// How long a wait spins by default, in seconds.
-pub const SPIN: f64 = 100e-6;
 /// Every so many waits spin in full, to find out whether that pays again.
 const PROBE_EVERY: u32 = 64;
-
-/// How many forks lie between the first process and this one.
-static FORKS: AtomicU32 = AtomicU32::new(0);
-
-pub extern "C" fn count_fork() {
-    FORKS.fetch_add(1, Relaxed);
-}
 
 pub trait Pollable: Send + 'static {
     /// What errors call it.
@@ -103,7 +95,7 @@ impl<T: Pollable> State<T> {
 
 pub struct Shared<T> {
     state: Mutex<State<T>>,
-    forks: u32,
+    maker: Maker,
     spin: Duration,
     /// How many spins in a row have been in vain. Each halves the next.
     vain_spins: AtomicU32,
@@ -113,17 +105,14 @@ impl<T: Pollable> Shared<T> {
     pub fn new(inner: T, spin: f64) -> PyResult<Arc<Self>> {
         Ok(Arc::new(Self {
             state: State { inner: Some(inner), sleepers: Vec::new(), spare: Vec::new() }.into(),
-            forks: FORKS.load(Relaxed),
+            maker: Maker::new(),
             spin: seconds("spin", Some(spin))?,
             vain_spins: 0.into(),
         }))
     }
 
     fn lock(&self) -> PyResult<MutexGuard<'_, State<T>>> {
-        if self.forks != FORKS.load(Relaxed) {
-            let text = format!("the {} belongs to the parent process", T::NAME);
-            return Err(PyRuntimeError::new_err(text));
-        }
+        self.maker.check(T::NAME)?;
         Ok(self.state.lock().unwrap_or_else(PoisonError::into_inner))
     }
 

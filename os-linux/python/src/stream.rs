@@ -16,7 +16,7 @@ use transom_linux::{Config, Listener, SetupError, Stream};
 use crate::buffer::Input;
 use crate::error::{raise, seconds};
 use crate::pending::Pending;
-use crate::settings::{Credentials, Settings, text};
+use crate::settings::{self, Credentials, text};
 use crate::shared::{Pollable, Shared, Watch};
 
 /// The most that one read gives, which is one message of the stream.
@@ -107,7 +107,7 @@ pub struct Socket {
 impl Socket {
     #[staticmethod]
     fn listen(address: PathBuf, settings: &Bound<'_, PyDict>) -> PyResult<Self> {
-        let Settings { config, spin } = Settings::parse(Some(settings))?;
+        let (config, spin) = settings::endpoint(Some(settings))?;
         let listener = Some(Listener::bind_with(config, &text(address)?).map_err(raise)?);
         let shared = Shared::new(Family { listener, ..Family::default() }, spin)?;
         Ok(Self { shared, key: LISTENER })
@@ -120,7 +120,7 @@ impl Socket {
         timeout: Option<f64>,
         settings: &Bound<'_, PyDict>,
     ) -> PyResult<Pending> {
-        let Settings { config, spin } = Settings::parse(Some(settings))?;
+        let (config, spin) = settings::endpoint(Some(settings))?;
         let (address, timeout) = (text(address)?, seconds("timeout", timeout)?);
         let answer = Arc::new(Answer::default());
         let weak = Arc::downgrade(&answer);

@@ -191,6 +191,9 @@ WAITS = {
     "send": lambda name: (it := transom.Endpoint()).send(it.loopback(), bytes(1 << 20)),
     "connect": lambda name: transom.Endpoint().connect(name, None),
     "accept": lambda name: transom.Listener(name).accept(),
+    "sample": lambda name: transom.Subscriber(name).recv(),
+    "request": lambda name: transom.Server(name).recv(),
+    "call": lambda name: transom.Client(name).call(b""),
     "stream": lambda name: transom.Stream.connect(name, None),
 }
 

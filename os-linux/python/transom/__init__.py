@@ -5,12 +5,19 @@ Every time is in seconds, and a timeout of None is for ever. `transom.aio` has t
 
 from ._native import (
     Buffer,
+    Client,
     Credentials,
     Endpoint,
     Event,
+    Loan,
     Message,
     Peer,
+    Publisher,
+    Request,
+    Sample,
     Segment,
+    Server,
+    Subscriber,
     __version__,
 )
 from ._streams import Listener, Stream
@@ -21,13 +28,20 @@ ANY_TAG = 2**64 - 1
 __all__ = [
     "ANY_TAG",
     "Buffer",
+    "Client",
     "Credentials",
     "Endpoint",
     "Event",
     "Listener",
+    "Loan",
     "Message",
     "Peer",
+    "Publisher",
+    "Request",
+    "Sample",
     "Segment",
+    "Server",
     "Stream",
+    "Subscriber",
     "__version__",
 ]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import io
 from typing import TYPE_CHECKING, Self, Unpack
 
@@ -75,7 +76,9 @@ class Stream(io.RawIOBase):
     def close(self) -> None:
         """Flushes, and disconnects the peer."""
         try:
-            super().close()
+            # A forked child has nothing to flush.
+            with contextlib.suppress(RuntimeError):
+                super().close()
         finally:
             self._socket.close()
 

@@ -116,6 +116,10 @@ impl Draft {
         }
     }
 
+    pub fn is_in_pool(&self) -> bool {
+        self.chunk.is_some()
+    }
+
     #[inline(always)]
     pub fn payload(&self) -> &[u8] {
         &self.all()[self.offset..]

@@ -129,7 +129,14 @@ impl<T: Payload + ?Sized, H: Plain> Sample<T, H> {
         self.raw.bytes(self.raw.offset, self.raw.len)
     }
 
-    /// The same for the header.
+    /// What keeps [`as_ptr`](Self::as_ptr) mapped after the release, for languages that cannot end
+    /// a borrow. `None` for a sample that was copied, as short ones are.
+    pub fn mapping(&self) -> Option<Arc<dyn Send + Sync>> {
+        let Body::Held(hold) = &self.raw.body else { return None };
+        Some(hold.imports.clone())
+    }
+
+    /// [`as_ptr`](Self::as_ptr), for the header.
     #[inline]
     pub fn header_ptr(&self) -> NonNull<[u8]> {
         self.raw.bytes(0, self.raw.header)

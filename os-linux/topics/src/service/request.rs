@@ -83,6 +83,17 @@ impl<Q: Payload + ?Sized, R: Payload + ?Sized> Request<Q, R> {
     /// Answers with a copy of `reply`.
     #[inline]
     pub fn reply(mut self, reply: &R) -> Result<()> {
+        self.copy_reply(reply)
+    }
+
+    /// The same, but the request stays held. Once it has succeeded, it fails with
+    /// [`Error::UnknownCall`].
+    pub fn answer(&mut self, reply: &R) -> Result<()> {
+        if self.is_answered { Err(Error::UnknownCall) } else { self.copy_reply(reply) }
+    }
+
+    #[inline(always)]
+    fn copy_reply(&mut self, reply: &R) -> Result<()> {
         let (bytes, mut outlet) = (reply.as_bytes(), self.replies.outlet());
         outlet.lend_to_link(&mut self.draft, bytes.len())?;
         self.draft.parts().1.copy_from_slice(bytes);

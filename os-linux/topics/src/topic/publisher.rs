@@ -242,6 +242,12 @@ impl<T: Payload + ?Sized, H: Plain> Loan<'_, T, H> {
         self.inner.draft.parts().0
     }
 
+    /// What keeps its bytes mapped after the publisher has gone, for languages that cannot end a
+    /// borrow. `None` for a short one, which lies in the publisher itself.
+    pub fn mapping(&self) -> Option<Arc<dyn Send + Sync>> {
+        self.inner.draft.is_in_pool().then(|| self.inner.outlet.exports.clone() as _)
+    }
+
     /// Publishes it, once for all subscribers. This never waits.
     #[inline]
     pub fn publish(self) {
