@@ -48,6 +48,7 @@ pub struct Config {
     pub(crate) fail_fast: bool,
     pub(crate) reopen_windows: bool,
     pub(crate) linger: Duration,
+    pub(crate) folder: Option<String>,
 }
 
 impl Default for Config {
@@ -72,6 +73,7 @@ impl Default for Config {
             fail_fast: false,
             reopen_windows: false,
             linger: Duration::from_secs(1),
+            folder: None,
         }
     }
 }
@@ -147,6 +149,13 @@ impl Config {
     /// has called, nor those that have gone. By default there is no such limit.
     pub fn max_clients(self, max_clients: usize) -> Self {
         Self { max_clients: Some(max_clients), ..self }
+    }
+
+    /// Lets plain names reach other network namespaces that share this folder. The endpoint's own
+    /// name gets a socket there too, and a name that this namespace lacks is looked for there.
+    /// A crash leaves that socket behind, until the name is bound again.
+    pub fn folder(self, path: &str) -> Self {
+        Self { folder: Some(path.into()), ..self }
     }
 
     /// The most peers at a time: 1,024 by default. One that has gone counts until all its messages

@@ -17,6 +17,8 @@ use crate::{Config, Error, SetupError};
 
 /// Enough for a message of one default buffer, which therefore never has to be offered.
 const SHARE: u32 = FIRST_CREDIT + MESSAGE_COST;
+/// Credit is counted in 32 bits.
+const MAX_RESERVE: usize = if usize::BITS > 32 { 3 << 30 } else { 1 << 29 };
 /// How many ids active messages can have.
 pub const MAX_HANDLERS: usize = 256;
 /// How long the tables keep the memory that a burst has left, in case another follows.
@@ -65,7 +67,7 @@ impl Engine {
     pub fn new(config: &Config) -> Result<Self, SetupError> {
         let peers = check("max_peers", config.max_peers, 1..=1 << 14)?;
         let ops = check("max_operations", config.max_operations, 1..=1 << 22)?;
-        let reserve = check("reserve", config.reserve, 0..=1 << 29)?;
+        let reserve = check("reserve", config.reserve, 0..=MAX_RESERVE)?;
         let keys = check("max_keys", config.max_keys, 0..=1 << 22)?;
         let largest = check("active_limit", config.active_limit, 64..=64 << 20)?;
         let settings = endpoint::Config::new().eager_limit(config.eager_limit).share(SHARE);

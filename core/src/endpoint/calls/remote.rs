@@ -185,4 +185,9 @@ impl<'s, P: Port + CopyEngine> Endpoint<'s, P> {
     pub fn accesses(&mut self) -> Accesses {
         *self.shared.keys.accesses.get_or_insert_default()
     }
+
+    /// How many of the writes among the [`accesses`](Self::accesses) have come by this alias.
+    pub fn writes_by(&mut self, alias: u64) -> Result<u32, Error> {
+        self.shared.keys.aliases.writes(alias).copied().ok_or(Error::BadKey)
+    }
 }

@@ -58,6 +58,11 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
         Some((link, Credit { own, granted: account.unspent(), held: account.held() }))
     }
 
+    /// How much of the common reserve no stored message takes.
+    pub fn reserve_left(&self) -> usize {
+        self.shared.tables.matcher.reserve.room()
+    }
+
     /// A value that changes whenever a frame is taken, an operation completes or room comes.
     #[inline]
     pub fn news(&self) -> [u32; 3] {

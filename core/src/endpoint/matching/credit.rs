@@ -30,6 +30,11 @@ impl Reserve {
         Self { share, size, most: most.min(size), overdraft, lent: 0, filled: 0 }
     }
 
+    /// What stored messages have left of it.
+    pub fn room(&self) -> usize {
+        (self.size as usize).saturating_sub(self.filled)
+    }
+
     /// What one peer may have in all, if the others have taken so much of the reserve.
     fn left_by(&self, others: usize) -> u32 {
         self.share + (self.size as usize).saturating_sub(others) as u32

@@ -53,4 +53,10 @@ impl Endpoint {
     pub fn accesses(&mut self) -> Accesses {
         self.driver.engine.accesses()
     }
+
+    /// How many of the writes among the [`accesses`](Self::accesses) have come by this alias. The
+    /// count wraps.
+    pub fn writes_by(&mut self, alias: u64) -> Result<u32, Error> {
+        self.driver.engine.writes_by(alias)
+    }
 }

@@ -41,6 +41,24 @@ impl Endpoint {
         self.driver.with_local(|local, cx| local.loopback(cx))
     }
 
+    /// A further link to this endpoint itself, which is a peer of its own under `name`. A program
+    /// that gets a sender's messages in some other way can pass them through it. They then match
+    /// the same receives as all others, and [`disconnect`](Self::disconnect) tells of its end.
+    ///
+    /// ```
+    /// let mut endpoint = transom_linux::Endpoint::new()?;
+    /// let [left, right] = [endpoint.add_loopback("left")?, endpoint.add_loopback("right")?];
+    /// endpoint.send(left, b"first")?;
+    /// endpoint.send(right, b"second")?;
+    /// assert_eq!(endpoint.recv_from(right, &mut [0; 8])?.len, 6);
+    /// let message = endpoint.recv(&mut [0; 8])?;
+    /// assert_eq!(endpoint.peer_name(message.peer), Some("left"));
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
+    pub fn add_loopback(&mut self, name: &str) -> Result<PeerId, SetupError> {
+        self.driver.with_local(|local, cx| local.add_loopback(cx, name))
+    }
+
     /// Ends the link to a peer now, and fails the operations that need it. Sends that have
     /// completed are still delivered: without shared memory, during later calls or the close. A window stays attached, for its next session.
     pub fn disconnect(&mut self, peer: PeerId) {

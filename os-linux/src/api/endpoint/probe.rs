@@ -57,6 +57,12 @@ impl Endpoint {
         self.driver.engine.discard(filter.into())
     }
 
+    /// How much of the [`reserve`](crate::Config::reserve) unexpected messages have left. Once that
+    /// is less than a message takes, its sender has to wait.
+    pub fn reserve_left(&self) -> usize {
+        self.driver.engine.reserve_left()
+    }
+
     /// Accepts a buffer for many messages, which it places one after the other at multiples of 8.
     ///
     /// Each has a [`Completion`] with this id. The one without `more` returns the buffer: after the

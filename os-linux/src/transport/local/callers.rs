@@ -37,7 +37,8 @@ pub(super) enum Found {
 }
 
 pub(super) struct Callers {
-    listener: Listener,
+    /// The name's own, and then any in a folder.
+    listeners: Vec<Listener>,
     resting_until: u64,
     /// Oldest first, each with the time at which it is dropped.
     silent: VecDeque<(Caller, u64)>,
@@ -72,14 +73,23 @@ pub(super) fn reject(cx: &mut Context, socket: &OwnedFd, why: SetupError) {
 }
 
 impl Callers {
-    pub fn new(listener: Listener, poller: &Poller) -> Result<Self, SetupError> {
-        poller.add(&listener.socket, Token::Listener)?;
+    pub fn new(listeners: Vec<Listener>, poller: &Poller) -> Result<Self, SetupError> {
         let (silent, greeted) = Default::default();
-        Ok(Self { listener, resting_until: NEVER, silent, greeted })
+        let callers = Self { listeners, resting_until: NEVER, silent, greeted };
+        callers.listen(poller).map(|()| callers)
+    }
+
+    fn listen(&self, poller: &Poller) -> Result<(), SetupError> {
+        let added = self.sockets().try_for_each(|socket| poller.add(socket, Token::Listener));
+        added.inspect_err(|_| self.sockets().for_each(|socket| poller.remove(socket)))
+    }
+
+    fn sockets(&self) -> impl Iterator<Item = &OwnedFd> {
+        self.listeners.iter().map(|listener| &listener.socket)
     }
 
     pub fn identity(&self) -> Identity {
-        self.listener.identity
+        self.listeners[0].identity
     }
 
     pub fn deadline(&self) -> u64 {
@@ -91,7 +101,7 @@ impl Callers {
     pub fn review(&mut self, cx: &mut Context) {
         let now = clock::now();
         if now >= self.resting_until {
-            let added = cx.poller.add(&self.listener.socket, Token::Listener);
+            let added = self.listen(cx.poller);
             self.resting_until = if added.is_ok() { NEVER } else { now + REST };
         }
         for (caller, deadline) in std::mem::take(&mut self.silent) {
@@ -109,7 +119,8 @@ impl Callers {
         } else if self.resting_until != NEVER {
             return Found::Resting;
         }
-        let socket = match socket::accept(&self.listener.socket) {
+        let found = self.sockets().map(socket::accept).find(|it| !matches!(it, Err(Errno::AGAIN)));
+        let socket = match found.unwrap_or(Err(Errno::AGAIN)) {
             Ok(socket) => socket,
             Err(Errno::AGAIN) => return Found::Nobody,
             Err(Errno::INTR | Errno::CONNABORTED) => return Found::Other,
@@ -134,7 +145,7 @@ impl Callers {
 
     pub fn rest(&mut self, poller: &Poller) {
         if self.resting_until == NEVER {
-            poller.remove(&self.listener.socket);
+            self.sockets().for_each(|socket| poller.remove(socket));
         }
         self.resting_until = clock::now() + REST;
     }
@@ -172,11 +183,11 @@ impl Callers {
     }
 
     pub fn disown(self) {
-        self.listener.disown();
+        self.listeners.into_iter().for_each(Listener::disown);
     }
 
     pub fn close(self, poller: &Poller) {
         let silent = self.silent.iter().map(|(caller, _)| &caller.socket);
-        silent.chain([&self.listener.socket]).for_each(|fd| poller.remove(fd));
+        silent.chain(self.sockets()).for_each(|fd| poller.remove(fd));
     }
 }

@@ -1,6 +1,6 @@
 //! An endpoint's sockets to processes: tells the handshake what happens, and does what it says.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use rustix::io::Errno;
 use transom_core::layout::{CLOSED_RESET, CLOSED_SESSION};
@@ -43,7 +43,9 @@ pub(crate) struct Connections {
     all: Vec<Option<Connection>>,
     /// The sessions of links, by their peers' indices.
     sessions: Vec<Option<Id>>,
+    /// The link that this endpoint's own name leads to, and all links to itself.
     loopback: Option<PeerId>,
+    loopbacks: BTreeSet<PeerId>,
     prober: Prober,
     /// How many greetings there have been.
     serial: u32,
@@ -63,11 +65,18 @@ pub(crate) struct Connections {
 
 impl Connections {
     pub fn bind(&mut self, cx: &Context, name: &str, shares: bool) -> Result<(), SetupError> {
-        let listener = match name.strip_prefix(ACTIVATED) {
-            Some(name) => Listener::activated(name)?,
-            None => Listener::bind(Name::parse(name)?, cx.config.access.is_shared())?,
-        };
-        (self.callers, self.shares) = (Some(Callers::new(listener, cx.poller)?), shares);
+        let bind = |name: Name| Listener::bind(name, cx.config.access.is_shared());
+        let mut listeners = Vec::new();
+        if let Some(name) = name.strip_prefix(ACTIVATED) {
+            listeners.push(Listener::activated(name)?);
+        } else {
+            let name = Name::parse(name)?;
+            listeners.push(bind(name)?);
+            if let Some(path) = name.within(cx.config.folder.as_deref()) {
+                listeners.push(bind(Name::parse(&path)?)?);
+            }
+        }
+        (self.callers, self.shares) = (Some(Callers::new(listeners, cx.poller)?), shares);
         Ok(())
     }
 
@@ -90,17 +99,23 @@ impl Connections {
 
     #[inline]
     pub fn is_loopback(&self, peer: PeerId) -> bool {
-        self.loopback == Some(peer)
+        self.loopbacks.contains(&peer)
     }
 
     pub fn loopback(&mut self, cx: &mut Context) -> Result<PeerId, SetupError> {
         if let Some(peer) = self.loopback.filter(|&peer| cx.core.link(peer).is_ok()) {
             return Ok(peer);
         }
+        let peer = self.add_loopback(cx, "(itself)")?;
+        Ok(*self.loopback.insert(peer))
+    }
+
+    pub fn add_loopback(&mut self, cx: &mut Context, name: &str) -> Result<PeerId, SetupError> {
         cx.check_room()?;
         let peer = cx.core.add(Local::open(cx.config, None, true)?.0).expect("there is room");
-        cx.joined(peer, "(itself)");
-        Ok(*self.loopback.insert(peer))
+        cx.joined(peer, name);
+        self.loopbacks.insert(peer);
+        Ok(peer)
     }
 
     /// Returns the link to `name`, which it begins if there is none.
@@ -115,7 +130,7 @@ impl Connections {
         if identity == self.identity() {
             return self.loopback(cx);
         }
-        let (socket, process) = name.connect()?;
+        let (socket, process) = name.connect_anywhere(cx.config.folder.as_deref())?;
         let allowed = callers::check_user(cx, &socket, &process);
         allowed.or_else(|why| name.is_reserved_for(process.uid).then_some(()).ok_or(why))?;
         let (remote, rank) = self.place(&process, identity);
@@ -473,7 +488,7 @@ impl Transport for Connections {
             self.handshakes.ended(id, lingers);
         }
         // The user never learns of a link whose greeting could not be sent.
-        if is_local && (session.is_some() || self.is_loopback(peer)) {
+        if is_local && (session.is_some() || self.loopbacks.remove(&peer)) {
             cx.notices.push(Event::Left(peer, ended.end));
         }
         self.run(cx);

@@ -92,6 +92,11 @@ impl<'a> Name<'a> {
         self.0.contains('/')
     }
 
+    /// The path of a plain name's socket in the folder that an endpoint has, if it has one.
+    pub(super) fn within(self, folder: Option<&str>) -> Option<String> {
+        folder.filter(|_| !self.is_path()).map(|folder| format!("{folder}/{}", self.0))
+    }
+
     fn address(self) -> Result<SocketAddrUnix, SetupError> {
         match self.is_path() {
             true => SocketAddrUnix::new(self.0),
@@ -140,6 +145,17 @@ impl<'a> Name<'a> {
         }
         let process = Process::of(&socket)?;
         if process.has_exited() { Err(absent()) } else { Ok((socket, process)) }
+    }
+
+    /// Looks in the folder for a name that this network namespace lacks.
+    pub(super) fn connect_anywhere(
+        self,
+        folder: Option<&str>,
+    ) -> Result<(OwnedFd, Process), SetupError> {
+        match (self.connect(), self.within(folder)) {
+            (Err(SetupError::Absent(_)), Some(path)) => Name::parse(&path)?.connect(),
+            (result, _) => result,
+        }
     }
 
     /// Whether a live process has bound the socket file, even if it does not listen yet.

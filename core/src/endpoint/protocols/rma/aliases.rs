@@ -9,6 +9,7 @@ struct Alias {
     alias: u64,
     key: u64,
     base: u64,
+    writes: u32,
 }
 
 /// How many of the peers' requests have succeeded here. The counts wrap.
@@ -49,13 +50,19 @@ impl<P: Port> Aliases<P> {
         Some((entry.key, offset.checked_sub(entry.base).unwrap_or(u64::MAX)))
     }
 
+    /// The count of writes by an alias.
+    pub fn writes(&mut self, alias: u64) -> Option<&mut u32> {
+        let at = P::PROFILE.scales().then(|| self.search(alias).ok())??;
+        Some(&mut self.entries.get_mut(at)?.writes)
+    }
+
     /// Where an alias is, or else where it belongs.
     pub fn search(&self, alias: u64) -> Result<usize, usize> {
         self.entries.binary_search_by_key(&alias, |it| it.alias)
     }
 
     pub fn insert(&mut self, at: usize, alias: u64, key: u64, base: u64) -> Option<()> {
-        self.entries.push(Alias { alias, key, base })?;
+        self.entries.push(Alias { alias, key, base, writes: 0 })?;
         self.entries.get_mut(at..)?.rotate_right(1);
         self.used = true;
         Some(())

@@ -142,10 +142,13 @@ impl<P: Port> Keys<'_, P> {
 
     /// Counts a request that has succeeded.
     #[inline]
-    pub fn count(&mut self, read: bool) {
+    pub fn count(&mut self, key: u64, read: bool) {
         if let Some(Accesses { writes, reads }) = &mut self.accesses {
             let count = if read { reads } else { writes };
             *count = count.wrapping_add(1);
+            if !read && let Some(count) = self.aliases.writes(key) {
+                *count = count.wrapping_add(1);
+            }
         }
     }
 

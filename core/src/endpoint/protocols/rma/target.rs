@@ -141,7 +141,7 @@ impl Target {
                     frame.copy_to(link, (&mut found.memory, at), (0, payload));
                 });
                 if left == 0 && written.is_ok() {
-                    keys.count(false);
+                    keys.count(access.key, false);
                 }
                 // A key that has failed stays bad, so the last frame speaks for all.
                 let answer = (left == 0).then_some(match (written, label.data()) {
@@ -213,7 +213,7 @@ impl Target {
                 found.memory.write(range.start + at, apply(operation, number, inputs).get(..size)?);
             }
         }
-        keys.count(fetch);
+        keys.count(request.key, fetch);
         Some(if fetch { Answer::Fetched(0..len) } else { Answer::Status(STATUS_OK) })
     }
 
@@ -286,7 +286,7 @@ impl Ledger {
                         .saturating_add(result(link, STATUS_OK, &found.memory, left)? as u64);
                 let last = access.done >= access.length;
                 if last {
-                    keys.count(true);
+                    keys.count(access.key, true);
                 }
                 Some(last)
             }
