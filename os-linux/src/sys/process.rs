@@ -11,7 +11,7 @@ use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::{Errno, retry_on_intr};
 use rustix::net::{Shutdown, shutdown};
-use rustix::process::{Pid, PidfdFlags, geteuid, pidfd_open};
+use rustix::process::{Pid, PidfdFlags, Resource, geteuid, getrlimit, pidfd_open};
 use transom_core::layout::MAGIC;
 use transom_core::transfer::Copying;
 
@@ -68,6 +68,12 @@ fn is_quiet(fds: &mut [PollFd]) -> bool {
     retry_on_intr(|| poll(fds, Some(&Timespec::default()))) == Ok(0)
 }
 
+/// A link can do without a pidfd, so the last few descriptors are left for the sockets of others.
+fn can_spare(pidfd: &OwnedFd) -> bool {
+    const LAST: u64 = 16;
+    getrlimit(Resource::Nofile).current.is_none_or(|limit| pidfd.as_raw_fd() as u64 + LAST < limit)
+}
+
 fn maps_every_user() -> bool {
     let map = std::fs::read_to_string("/proc/self/uid_map");
     map.is_ok_and(|map| map.split_whitespace().eq(["0", "0", "4294967295"]))
@@ -103,7 +109,8 @@ impl Process {
             // A child may keep the other end open. Now the socket ends after what it holds.
             let _ = shutdown(socket, Shutdown::Read);
         }
-        Ok(Self { pid, uid, gid, pidfd: pidfd.and_then(fd::raise).ok(), reaped })
+        let pidfd = pidfd.and_then(fd::raise).ok().filter(can_spare);
+        Ok(Self { pid, uid, gid, pidfd, reaped })
     }
 
     pub fn has_exited(&self) -> bool {
