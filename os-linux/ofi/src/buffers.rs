@@ -5,9 +5,15 @@ use std::ptr::{NonNull, slice_from_raw_parts_mut};
 
 use transom_linux::Spans;
 
-use super::copied;
 use crate::abi::FI_EINVAL;
 use crate::error::{Result, require};
+use crate::limits::MAX_SIZE;
+
+/// An argument for a slow way, which is then put in memory only if that way is taken.
+#[inline(always)]
+pub fn copied<T>(value: T) -> T {
+    std::hint::black_box(value)
+}
 
 /// Up to [`Spans::MAX`] of the program's buffers. Making one is the promise that they stay valid.
 #[derive(Clone, Copy)]
@@ -56,7 +62,7 @@ impl Buffers {
             (buffers.parts[index], buffers.len) =
                 (one.parts[0], buffers.len.saturating_add(one.len));
         }
-        require(buffers.len <= crate::info::MAX_SIZE, FI_EINVAL)?;
+        require(buffers.len <= MAX_SIZE, FI_EINVAL)?;
         Ok(buffers)
     }
 
@@ -90,6 +96,27 @@ impl Buffers {
     pub fn as_slice(&self) -> Option<&[u8]> {
         // SAFETY: the constructors were promised this.
         (self.count <= 1).then(|| unsafe { &*self.parts[0] })
+    }
+
+    /// Up to `len` of the bytes from `offset` on.
+    pub fn range(&self, mut offset: usize, len: usize) -> Self {
+        let mut range = Self::NONE;
+        for &part in &self.parts[..self.count] {
+            let skipped = offset.min(part.len());
+            let taken = (part.len() - skipped).min(len - range.len);
+            offset -= skipped;
+            if taken != 0 {
+                range.parts[range.count] =
+                    slice_from_raw_parts_mut(part.cast::<u8>().wrapping_add(skipped), taken);
+                (range.count, range.len) = (range.count + 1, range.len + taken);
+            }
+        }
+        range
+    }
+
+    /// As many of those as lie in one piece.
+    pub fn piece(&self, offset: usize, len: usize) -> *mut [u8] {
+        self.range(offset, len).parts[0]
     }
 
     pub fn append_to(&self, bytes: &mut Vec<u8>) {

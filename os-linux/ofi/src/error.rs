@@ -6,6 +6,7 @@ use transom_linux::{End, Error, SetupError};
 
 use crate::abi::*;
 use crate::library::log;
+use crate::settings::Cap;
 
 /// A positive `FI_E` code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,6 +28,7 @@ impl Code {
             FI_ECANCELED => c"the operation was cancelled",
             FI_ENOMSG => c"no such message has come",
             FI_ECONNRESET => c"the peer has died, or has closed its endpoint",
+            FI_ETIMEDOUT => c"the peer has been silent for FI_TRANSOM_TIMEOUT",
             FI_ECONNREFUSED => c"the peer did not accept the link",
             FI_ECONNABORTED => c"the peer gave up the transfer",
             FI_EFAULT => c"part of the sender's buffer is not mapped",
@@ -43,7 +45,11 @@ impl From<Error> for Code {
     #[cold]
     fn from(error: Error) -> Self {
         Self(match error {
-            Error::WouldBlock | Error::TooManyOperations(_) => FI_EAGAIN,
+            Error::WouldBlock => FI_EAGAIN,
+            Error::TooManyOperations(_) => {
+                Cap::Open.hit();
+                FI_EAGAIN
+            }
             Error::Truncated { .. } => FI_ETRUNC,
             Error::Cancelled => FI_ECANCELED,
             Error::PeerGone(_, End::Refused) => FI_ECONNREFUSED,
@@ -61,10 +67,22 @@ impl From<Error> for Code {
     }
 }
 
+/// Names the limit that has kept a link from being made, if it was one.
+pub fn name_cap(error: &SetupError) {
+    match error {
+        SetupError::TooManyPeers(_) => Cap::Peers.hit(),
+        SetupError::Os { error, .. } if error.raw_os_error() == Some(libc::EMFILE) => {
+            Cap::Descriptors.hit()
+        }
+        _ => {}
+    }
+}
+
 /// A code cannot hold the cause, so that goes to the log.
 impl From<SetupError> for Code {
     fn from(error: SetupError) -> Self {
         log(FI_LOG_WARN, &error);
+        name_cap(&error);
         Self(match error {
             SetupError::NameTaken(_) => FI_EADDRINUSE,
             SetupError::Absent(_) => FI_EHOSTUNREACH,

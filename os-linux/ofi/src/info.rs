@@ -2,15 +2,17 @@
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 
+use std::sync::Once;
+
 use transom_linux::Spans;
 
-use crate::NAME;
 use crate::abi::*;
 use crate::address::{self, Address};
 use crate::calls::text;
-use crate::domain::MAX_REGIONS;
-use crate::endpoint::{INJECT_SIZE, MAX_OPEN, RECEIVE_FLAGS, TRANSMIT_FLAGS};
-use crate::library::{self, log};
+use crate::library::{self, NAME, library, log};
+use crate::limits::*;
+use crate::network;
+use crate::settings::{announce, settings};
 
 const MESSAGES: u64 = FI_MSG | FI_TAGGED;
 const MESSAGE_ROLES: u64 = FI_SEND | FI_RECV;
@@ -25,7 +27,7 @@ const ORDER: u64 = (FI_ORDER_SAS | FI_ORDER_SAR | FI_ORDER_SAW)
     | (FI_ORDER_RMA_RAR | FI_ORDER_RMA_RAW | FI_ORDER_RMA_WAR | FI_ORDER_RMA_WAW)
     | (FI_ORDER_ATOMIC_RAR | FI_ORDER_ATOMIC_RAW | FI_ORDER_ATOMIC_WAR | FI_ORDER_ATOMIC_WAW);
 const PROTOCOL: u32 = FI_PROV_SPECIFIC as u32 | u16::from_be_bytes(*b"Tr") as u32;
-pub const MAX_SIZE: usize = isize::MAX as usize;
+
 /// All 64 bits of a tag, in fields of one bit.
 const ANY_TAG_FORMAT: u64 = 0xaaaa_aaaa_aaaa_aaaa;
 /// What is stated for queues unless the hints want more, and for objects, which only memory limits.
@@ -61,18 +63,25 @@ fn one_of(what: &str, wanted: u32, offered: &[u32]) -> Offer<u32> {
 }
 
 fn queue_size(what: &str, wanted: usize) -> Offer<usize> {
-    at_most(what, wanted, MAX_OPEN).and(Ok(wanted.max(DEFAULT_SIZE)))
+    at_most(what, wanted, settings().max_open.max(DEFAULT_SIZE)).and(Ok(wanted.max(DEFAULT_SIZE)))
 }
 
 fn reach() -> u64 {
-    FI_LOCAL_COMM | if library::settings().remote_comm { FI_REMOTE_COMM } else { 0 }
+    let remote = settings().remote_comm || settings().network.is_some();
+    FI_LOCAL_COMM | if remote { FI_REMOTE_COMM } else { 0 }
+}
+
+/// What an owner needs. Only a program that asks gets these.
+fn on_request() -> u64 {
+    FI_AV_USER_ID | if library().version >= version(2, 0) { FI_PEER } else { 0 }
 }
 
 fn caps(wanted: u64) -> Offer<u64> {
     if wanted & FI_REMOTE_COMM & !reach() != 0 {
-        return Err("FI_REMOTE_COMM is claimed only with FI_TRANSOM_REMOTE_COMM=1".into());
+        return Err("FI_REMOTE_COMM needs FI_TRANSOM_NETWORK, or FI_TRANSOM_REMOTE_COMM=1".into());
     }
-    let all = among("caps", wanted, TX_CAPS | RX_CAPS | reach())?;
+    let all = TX_CAPS | RX_CAPS | reach();
+    among("caps", wanted, all | on_request())?;
     let mut caps = if wanted == 0 { all } else { wanted | reach() };
     if caps & (MESSAGES | MEMORY) == 0 {
         caps |= MESSAGES | MEMORY;
@@ -96,7 +105,7 @@ fn tx_attr(hint: fi_tx_attr, caps: u64) -> Offer<fi_tx_attr> {
         inject_size: at_most("inject_size", hint.inject_size, INJECT_SIZE)?,
         size: queue_size("tx_attr.size", hint.size)?,
         iov_limit: at_most("tx_attr.iov_limit", hint.iov_limit, Spans::MAX)?,
-        rma_iov_limit: at_most("rma_iov_limit", hint.rma_iov_limit, 1)?,
+        rma_iov_limit: at_most("rma_iov_limit", hint.rma_iov_limit, MAX_RANGES)?,
         ..hint
     })
 }
@@ -161,7 +170,8 @@ fn domain_attr(hint: fi_domain_attr, api: u32) -> Offer<fi_domain_attr> {
         max_ep_srx_ctx: at_most("max_ep_srx_ctx", hint.max_ep_srx_ctx, 0)?,
         mr_iov_limit: at_most("mr_iov_limit", hint.mr_iov_limit, 1)?,
         mr_cnt: at_most("mr_cnt", hint.mr_cnt, MAX_REGIONS)?,
-        caps: among("domain_attr.caps", hint.caps, reach())?,
+        caps: among("domain_attr.caps", hint.caps, reach() | on_request())
+            .and(Ok(hint.caps | reach()))?,
         mode: 0,
         auth_key_size: at_most("domain_attr.auth_key_size", hint.auth_key_size, 0)?,
         auth_key: std::ptr::null_mut(),
@@ -185,7 +195,8 @@ unsafe fn addresses(
     let hint = |at: *mut c_void, len| (!at.is_null()).then(|| unsafe { Address::read(at, len) });
     let source = source.or_else(|| hint(hints.src_addr, hints.src_addrlen));
     let destination = destination.or_else(|| hint(hints.dest_addr, hints.dest_addrlen));
-    Ok((source.transpose()?.unwrap_or_default(), destination.transpose()?))
+    let destination = destination.map(|it| it?.reachable()).transpose()?;
+    Ok((source.transpose()?.unwrap_or_default().own()?, destination))
 }
 
 /// A copy that `fi_freeinfo` can free.
@@ -216,7 +227,14 @@ unsafe fn offer(
             }
         }
         let (caps, domain) = (caps(hints.caps)?, domain_attr(domain, api)?);
-        let format = one_of("addr_format", hints.addr_format, &[FI_ADDR_STR as u32])?;
+        let has_network = settings().network.is_some() && caps & FI_PEER == 0;
+        if has_network {
+            // The user has asked for it, and "no provider" would not say what is wrong.
+            static TOLD: Once = Once::new();
+            network::check().inspect_err(|why| TOLD.call_once(|| announce(why)))?;
+        }
+        let format = if has_network { FI_FORMAT_UNSPEC } else { FI_ADDR_STR };
+        let format = one_of("addr_format", hints.addr_format, &[format as u32])?;
         let tx = tx_attr(or_zeros(hints.tx_attr), caps)?;
         let rx = rx_attr(or_zeros(hints.rx_attr), caps)?;
         let ep = ep_attr(or_zeros(hints.ep_attr))?;

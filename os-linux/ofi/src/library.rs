@@ -1,38 +1,49 @@
-//! The libfabric that has loaded the provider: its allocator for info records, its log and its
-//! settings. They are looked up at run time, so one build serves every version and needs none.
+//! The libfabric that has loaded the provider: its functions, its log and its settings. They are
+//! looked up at run time, so one build serves every version and needs none.
 
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::fmt::Display;
 use std::panic::Location;
+use std::ptr::null_mut;
 use std::sync::OnceLock;
 
-use crate::PROVIDER;
 use crate::abi::*;
-use crate::endpoint::INJECT_SIZE;
+
+/// The name of the provider, its fabric and its domain.
+pub const NAME: &CStr = c"transom";
+
+/// libfabric writes to this record.
+pub static mut PROVIDER: fi_provider = fi_provider {
+    version: version(0, 1),
+    fi_version: 0,
+    context: fi_context { internal: [null_mut(); 4] },
+    name: NAME.as_ptr(),
+    getinfo: None,
+    fabric: None,
+    cleanup: None,
+};
 
 type Provider = *const fi_provider;
 type Text = *const c_char;
+type Info = *mut fi_info;
 
-struct Library {
-    dupinfo: unsafe extern "C" fn(*const fi_info) -> *mut fi_info,
+pub struct Library {
+    pub version: u32,
+    pub getinfo: unsafe extern "C" fn(u32, Text, Text, u64, *const fi_info, *mut Info) -> c_int,
+    pub freeinfo: unsafe extern "C" fn(Info),
+    pub fabric:
+        unsafe extern "C" fn(*mut fi_fabric_attr, *mut *mut fid_fabric, *mut c_void) -> c_int,
+    strerror: extern "C" fn(c_int) -> Text,
+    dupinfo: unsafe extern "C" fn(*const fi_info) -> Info,
+    define: unsafe extern "C" fn(Provider, Text, fi_param_type, Text, ...) -> c_int,
+    get: unsafe extern "C" fn(Provider, Text, *mut c_void) -> c_int,
     log_enabled: unsafe extern "C" fn(Provider, fi_log_level, fi_log_subsys) -> c_int,
     log: unsafe extern "C" fn(Provider, fi_log_level, fi_log_subsys, Text, c_int, Text, ...),
-    settings: Settings,
-}
-
-/// The `FI_TRANSOM_` variables.
-pub struct Settings {
-    pub remote_comm: bool,
-    pub peer_copy: bool,
-    pub report: bool,
-    pub max_peers: usize,
-    pub unexpected: usize,
-    pub eager_limit: usize,
 }
 
 static LIBRARY: OnceLock<Library> = OnceLock::new();
 
-fn library() -> &'static Library {
+pub fn library() -> &'static Library {
     LIBRARY.get().expect("libfabric has called fi_prov_ini")
 }
 
@@ -51,74 +62,49 @@ unsafe fn find<F>(name: &CStr) -> Option<F> {
     }
 }
 
+/// Finds libfabric, and returns its version.
+pub fn attach() -> Option<u32> {
+    // SAFETY: the types are those in libfabric's headers.
+    let found = unsafe {
+        Library {
+            version: find::<extern "C" fn() -> u32>(c"fi_version")?(),
+            getinfo: find(c"fi_getinfo")?,
+            freeinfo: find(c"fi_freeinfo")?,
+            fabric: find(c"fi_fabric")?,
+            strerror: find(c"fi_strerror")?,
+            dupinfo: find(c"fi_dupinfo")?,
+            define: find(c"fi_param_define")?,
+            get: find(c"fi_param_get")?,
+            log_enabled: find(c"fi_log_enabled")?,
+            log: find(c"fi_log")?,
+        }
+    };
+    Some(LIBRARY.get_or_init(|| found).version)
+}
+
 /// Defines a setting, and reads it.
 ///
 /// # Safety
-/// `T` is the C type for `kind`.
-unsafe fn setting<T>(name: &CStr, kind: fi_param_type, mut value: T, help: &CStr) -> Option<T> {
-    type Define = unsafe extern "C" fn(Provider, Text, fi_param_type, Text, ...) -> c_int;
-    type Get = unsafe extern "C" fn(Provider, Text, *mut c_void) -> c_int;
-    // SAFETY: the types are those in fi_prov.h, and no help text has a `%`.
+/// `T` is the C type for `kind`, and `help` has no `%`.
+pub unsafe fn setting<T>(name: &CStr, kind: fi_param_type, mut value: T, help: &CStr) -> T {
+    // SAFETY: the caller vouches for both.
     unsafe {
-        find::<Define>(c"fi_param_define")?(
-            &raw const PROVIDER,
-            name.as_ptr(),
-            kind,
-            help.as_ptr(),
-        );
-        find::<Get>(c"fi_param_get")?(&raw const PROVIDER, name.as_ptr(), (&raw mut value).cast());
+        (library().define)(&raw const PROVIDER, name.as_ptr(), kind, help.as_ptr());
+        (library().get)(&raw const PROVIDER, name.as_ptr(), (&raw mut value).cast());
     }
-    Some(value)
-}
-
-fn read_settings() -> Option<Settings> {
-    // SAFETY: libfabric's booleans are ints.
-    let flag =
-        |name, on: c_int, help| Some(unsafe { setting(name, FI_PARAM_BOOL, on, help) }? != 0);
-    // SAFETY: a `size_t` is a `usize`.
-    let size = |name, value: usize, help| unsafe { setting(name, FI_PARAM_SIZE_T, value, help) };
-    Some(Settings {
-        remote_comm: flag(
-            c"remote_comm",
-            0,
-            c"Claim FI_REMOTE_COMM, as Open MPI demands. Other hosts stay out of reach (default: no)",
-        )?,
-        peer_copy: flag(c"peer_copy", 1, c"Allow process_vm_readv (default: yes)")?,
-        report: flag(c"report", 0, c"Print each endpoint's traffic when it closes (default: no)")?,
-        max_peers: size(c"max_peers", 1024, c"Peers of one endpoint, up to 16384 (default: 1024)")?,
-        eager_limit: size(
-            c"eager_limit",
-            INJECT_SIZE,
-            c"The longest send that completes before it is received (default and least: 8192)",
-        )?
-        .max(INJECT_SIZE),
-        unexpected: size(
-            c"unexpected",
-            1 << 29,
-            c"Bytes for one endpoint's unexpected messages (default and most: 536870912)",
-        )?,
-    })
-}
-
-/// Finds libfabric, and returns its version.
-pub fn attach() -> Option<u32> {
-    let settings = read_settings()?;
-    // SAFETY: the types are those in fabric.h and fi_log.h.
-    unsafe {
-        let (log_enabled, log) = (find(c"fi_log_enabled")?, find(c"fi_log")?);
-        let _ = LIBRARY.set(Library { dupinfo: find(c"fi_dupinfo")?, log_enabled, log, settings });
-        Some(find::<extern "C" fn() -> u32>(c"fi_version")?())
-    }
-}
-
-pub fn settings() -> &'static Settings {
-    &library().settings
+    value
 }
 
 /// A zeroed record with all its attributes, as large as this libfabric has them. Null without memory.
-pub fn new_info() -> *mut fi_info {
+pub fn new_info() -> Info {
     // SAFETY: null is how `fi_allocinfo` calls it.
     unsafe { (library().dupinfo)(std::ptr::null()) }
+}
+
+/// libfabric's words for a positive code.
+pub fn describe(code: c_int) -> String {
+    // SAFETY: it returns a string for any number.
+    unsafe { CStr::from_ptr((library().strerror)(code)) }.to_string_lossy().into()
 }
 
 /// Writes to the log that `FI_LOG_LEVEL` turns on.

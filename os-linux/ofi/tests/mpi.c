@@ -1,8 +1,11 @@
-/* An ordinary MPI program that checks all that it receives. With an argument, one-sided calls too. */
+/* An ordinary MPI program that checks all that it receives. The argument "one-sided" adds those
+ * calls, and "limits" replaces all by the longest backlogs. */
 #include <mpi.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
 
 #define LONGEST (4 << 20)
 #define CHECK(condition) check(condition, #condition, __LINE__)
@@ -167,13 +170,58 @@ static void atomics(void)
         CHECK(former > last);
         last = former;
     }
-    MPI_Compare_and_swap(&mine, &nobody, &former, MPI_INT64_T, 0, 2, window);
+    /* Open MPI 4.1 crashes in its own code if a rank does this to itself. */
+    if (rank != 0)
+        MPI_Compare_and_swap(&mine, &nobody, &former, MPI_INT64_T, 0, 2, window);
     MPI_Win_unlock_all(window);
     int winners = former == nobody;
     MPI_Allreduce(MPI_IN_PLACE, &winners, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
     MPI_Win_free(&window);
     CHECK(winners == 1);
     CHECK(rank != 0 || (memory[0] == ROUNDS * ranks && memory[1] == ROUNDS * ranks));
+}
+
+/* All on one side are open before a barrier, and the other side begins only after it. */
+static void backlog(int count, int len, int receives_first)
+{
+    MPI_Request *requests = malloc(sizeof *requests * count);
+    int early = rank == receives_first;
+    fill(len);
+    for (int phase = 0; phase < 2; phase++) {
+        for (int i = 0; i < count && rank < 2 && early != phase; i++) {
+            if (rank == 0)
+                MPI_Isend(out, len, MPI_BYTE, 1, 0, MPI_COMM_WORLD, &requests[i]);
+            else
+                MPI_Irecv(in, len, MPI_BYTE, 0, 0, MPI_COMM_WORLD, &requests[i]);
+        }
+        if (phase == 0)
+            MPI_Barrier(MPI_COMM_WORLD);
+    }
+    for (int i = 0; i < count && rank < 2; i++)
+        MPI_Wait(&requests[i], MPI_STATUS_IGNORE);
+    if (rank == 1)
+        verify(in, len, 0);
+    free(requests);
+}
+
+/* The receiver makes no call until a file says that all the sends have begun. */
+static void sends_to_a_busy_rank(const char *file, int len)
+{
+    enum { COUNT = 1000 };
+    MPI_Request requests[COUNT];
+    MPI_Barrier(MPI_COMM_WORLD);
+    if (rank == 0) {
+        for (int i = 0; i < COUNT; i++)
+            MPI_Isend(out, len, MPI_BYTE, 1, 0, MPI_COMM_WORLD, &requests[i]);
+        CHECK(fclose(fopen(file, "w")) == 0);
+        for (int i = 0; i < COUNT; i++)
+            MPI_Wait(&requests[i], MPI_STATUS_IGNORE);
+    } else if (rank == 1) {
+        while (unlink(file) != 0)
+            usleep(1000);
+        for (int i = 0; i < COUNT; i++)
+            MPI_Recv(in, len, MPI_BYTE, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    }
 }
 
 int main(int argc, char **argv)
@@ -183,6 +231,14 @@ int main(int argc, char **argv)
     MPI_Comm_size(MPI_COMM_WORLD, &ranks);
     next = (rank + 1) % ranks;
     previous = (rank + ranks - 1) % ranks;
+    if (argc > 2 && !strcmp(argv[1], "limits")) {
+        sends_to_a_busy_rank(argv[2], 8);
+        sends_to_a_busy_rank(argv[2], 4096);
+        backlog(66000, 8, 1);
+        backlog(66000, 8200, 0);
+        backlog(64000, 8192, 0);
+        return MPI_Finalize();
+    }
     for (int power = 1; power <= LONGEST; power *= 2)
         for (int style = 0; style < 4; style++)
             for (int len = power - 1; len <= power + 1; len++)

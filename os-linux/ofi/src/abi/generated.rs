@@ -29,8 +29,10 @@ impl<T> ::std::fmt::Debug for __IncompleteArrayField<T> {
         fmt.write_str("__IncompleteArrayField")
     }
 }
+pub const FI_ENOENT: c_int = 2;
 pub const FI_EIO: c_int = 5;
 pub const FI_EAGAIN: c_int = 11;
+pub const FI_ENOMEM: c_int = 12;
 pub const FI_EACCES: c_int = 13;
 pub const FI_EFAULT: c_int = 14;
 pub const FI_EBUSY: c_int = 16;
@@ -43,6 +45,7 @@ pub const FI_EMSGSIZE: c_int = 90;
 pub const FI_ENOPROTOOPT: c_int = 92;
 pub const FI_EOPNOTSUPP: c_int = 95;
 pub const FI_EADDRINUSE: c_int = 98;
+pub const FI_ENETDOWN: c_int = 100;
 pub const FI_ECONNABORTED: c_int = 103;
 pub const FI_ECONNRESET: c_int = 104;
 pub const FI_ETIMEDOUT: c_int = 110;
@@ -75,6 +78,7 @@ pub const FI_DELIVERY_COMPLETE: u64 = 268435456;
 pub const FI_AFFINITY: u64 = 536870912;
 pub const FI_MATCH_COMPLETE: u64 = 2147483648;
 pub const FI_AV_USER_ID: u64 = 2199023255552;
+pub const FI_PEER: u64 = 8796093022208;
 pub const FI_LOCAL_COMM: u64 = 2251799813685248;
 pub const FI_REMOTE_COMM: u64 = 4503599627370496;
 pub const FI_RMA_EVENT: u64 = 72057594037927936;
@@ -83,6 +87,7 @@ pub const FI_DIRECTED_RECV: u64 = 576460752303423488;
 pub const FI_CLAIM: u64 = 576460752303423488;
 pub const FI_DISCARD: u64 = 288230376151711744;
 pub const FI_MR_VIRT_ADDR: c_int = 16;
+pub const FI_MR_ALLOCATED: c_int = 32;
 pub const FI_MR_PROV_KEY: c_int = 64;
 pub const FI_ORDER_RAR: u64 = 1;
 pub const FI_ORDER_RAW: u64 = 2;
@@ -99,6 +104,8 @@ pub const FI_ORDER_ATOMIC_RAR: u64 = 68719476736;
 pub const FI_ORDER_ATOMIC_RAW: u64 = 137438953472;
 pub const FI_ORDER_ATOMIC_WAR: u64 = 274877906944;
 pub const FI_ORDER_ATOMIC_WAW: u64 = 549755813888;
+pub const FI_CONTEXT: u64 = 576460752303423488;
+pub const FI_CONTEXT2: u64 = 4503599627370496;
 pub const FI_SELECTIVE_COMPLETION: u64 = 576460752303423488;
 pub const FI_SYMMETRIC: u64 = 576460752303423488;
 pub const FI_SYNC_ERR: u64 = 288230376151711744;
@@ -122,6 +129,7 @@ pub struct fi_ioc {
     pub addr: *mut c_void,
     pub count: usize,
 }
+pub const FI_FORMAT_UNSPEC: c_int = 0;
 pub const FI_ADDR_STR: c_int = 9;
 pub type fi_addr_t = u64;
 pub const FI_AV_UNSPEC: fi_av_type = 0;
@@ -285,6 +293,7 @@ pub struct fi_link_attr {
 pub const FI_CLASS_FABRIC: c_int = 1;
 pub const FI_CLASS_DOMAIN: c_int = 2;
 pub const FI_CLASS_EP: c_int = 3;
+pub const FI_CLASS_SRX_CTX: c_int = 6;
 pub const FI_CLASS_AV: c_int = 11;
 pub const FI_CLASS_MR: c_int = 12;
 pub const FI_CLASS_EQ: c_int = 13;
@@ -389,10 +398,13 @@ pub struct fid_nic {
     pub link_attr: *mut fi_link_attr,
     pub prov_attr: *mut c_void,
 }
+pub const FI_GETOPSFLAG: c_int = 2;
+pub const FI_SETOPSFLAG: c_int = 3;
 pub const FI_GETWAIT: c_int = 5;
 pub const FI_ENABLE: c_int = 6;
 pub const FI_REFRESH: c_int = 14;
 pub const FI_GETWAITOBJ: c_int = 16;
+pub const FI_PARAM_STRING: fi_param_type = 0;
 pub const FI_PARAM_BOOL: fi_param_type = 2;
 pub const FI_PARAM_SIZE_T: fi_param_type = 3;
 pub type fi_param_type = c_uint;

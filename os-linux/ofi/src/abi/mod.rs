@@ -8,7 +8,10 @@ mod generated {
     include!("generated.rs");
 }
 
+mod peer;
+
 pub use generated::*;
+pub use peer::*;
 
 // bindgen cannot evaluate these. `tests/provider/info.c` holds them to the headers.
 pub const FI_ADDR_UNSPEC: fi_addr_t = u64::MAX;

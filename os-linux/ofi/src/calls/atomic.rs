@@ -2,12 +2,14 @@
 
 use std::ffi::c_int;
 
-use super::endpoint::{Ep, transfer};
-use super::{Descriptors, In, Out};
+use super::handles::{Ep, ranges, transfer};
+use super::support::{Descriptors, In, Out};
 use crate::abi::*;
+use crate::buffers::Buffers;
 use crate::endpoint::AtomicStyle::{self, Compare, Fetch, Plain};
-use crate::endpoint::{AtomicRequest, Buffers, Endpoint, Target, Transmit};
-use crate::error::{Code, Result, require};
+use crate::endpoint::{AtomicRequest, Endpoint};
+use crate::error::{Code, Result};
+use crate::request::{Target, Transmit};
 
 pub static OPS: fi_ops_atomic = fi_ops_atomic {
     size: size_of::<fi_ops_atomic>(),
@@ -38,22 +40,41 @@ fn array(start: In, count: usize) -> fi_ioc {
 ///
 /// # Safety
 /// The endpoint is open, and the lists are as for [`Buffers::list`].
-unsafe fn run(
+unsafe fn run_on(
     ep: Ep,
     (style, datatype, op): (AtomicStyle, fi_datatype, fi_op),
     lists: [List; 3],
-    (address, key): (u64, u64),
+    (targets, count): (*const fi_rma_ioc, usize),
     how: impl FnOnce(&Endpoint) -> Result<Transmit>,
 ) -> Result {
-    let (request, target) = (AtomicRequest::new(style, datatype, op)?, Target { address, key });
+    let request = AtomicRequest::new(style, datatype, op)?;
+    let range = |it: &fi_rma_ioc| Target {
+        address: it.addr,
+        key: it.key,
+        len: it.count.saturating_mul(request.size()),
+    };
     let bytes = |array: &fi_ioc| (array.addr, array.count.saturating_mul(request.size()));
     // SAFETY: the caller vouches for all. A read has no operands, so their list may be anything.
     unsafe {
         let list = |(arrays, count): List| Buffers::list(arrays, count, bytes);
         let operands = if op == FI_ATOMIC_READ { NONE } else { lists[0] };
         let buffers = [list(operands)?, list(lists[1])?, list(lists[2])?];
-        transfer(ep, |it, resources| it.atomic(resources, (how(it)?, target), request, buffers))
+        let ranges = ranges(targets, count, range)?;
+        transfer(ep, |it, resources| it.atomic(resources, (how(it)?, &ranges), request, buffers))
     }
+}
+
+/// # Safety
+/// As for [`run_on`].
+unsafe fn run(
+    ep: Ep,
+    what: (AtomicStyle, fi_datatype, fi_op),
+    lists: [List; 3],
+    (addr, key): (u64, u64),
+    how: impl FnOnce(&Endpoint) -> Result<Transmit>,
+) -> Result {
+    // SAFETY: the caller vouches for all.
+    unsafe { run_on(ep, what, lists, (&fi_rma_ioc { addr, count: usize::MAX, key }, 1), how) }
 }
 
 /// # Safety
@@ -67,24 +88,25 @@ unsafe fn run_by(
     // SAFETY: the caller vouches for all.
     unsafe {
         let it = &*message;
-        require(it.rma_iov_count == 1, FI_EINVAL)?;
-        let (lists, target) = ([(it.msg_iov, it.iov_count), comparands, results], *it.rma_iov);
-        let how =
-            |endpoint: &_| Transmit::with_flags(endpoint, (it.addr, it.context, it.data), flags);
-        run(ep, (style, it.datatype, it.op), lists, (target.addr, target.key), how)
+        let lists = [(it.msg_iov, it.iov_count), comparands, results];
+        // A single range is as long as the operands, whatever its count says.
+        let only = (it.rma_iov_count == 1).then(|| fi_rma_ioc { count: usize::MAX, ..*it.rma_iov });
+        let targets = (only.as_ref().map_or(it.rma_iov, std::ptr::from_ref), it.rma_iov_count);
+        let how = |endpoint: &Endpoint| endpoint.with_flags((it.addr, it.context, it.data), flags);
+        run_on(ep, (style, it.datatype, it.op), lists, targets, how)
     }
 }
 
 entries! {
     fn write(ep: Ep, operands: In, count: usize, _: Out, peer: u64, at: u64, key: u64,
              datatype: fi_datatype, op: fi_op, context: Out) {
-        let how = |it: &_| Ok(Transmit::plain(it, peer, context));
+        let how = |it: &Endpoint| Ok(it.plain(peer, context));
         run(ep, (Plain, datatype, op), [(&array(operands, count), 1), NONE, NONE], (at, key), how)
     }
 
     fn writev(ep: Ep, operands: *const fi_ioc, _: Descriptors, count: usize, peer: u64, at: u64,
               key: u64, datatype: fi_datatype, op: fi_op, context: Out) {
-        let how = |it: &_| Ok(Transmit::plain(it, peer, context));
+        let how = |it: &Endpoint| Ok(it.plain(peer, context));
         run(ep, (Plain, datatype, op), [(operands, count), NONE, NONE], (at, key), how)
     }
 
@@ -101,14 +123,14 @@ entries! {
     fn fetch(ep: Ep, operands: In, count: usize, _: Out, results: Out, _: Out, peer: u64, at: u64,
              key: u64, datatype: fi_datatype, op: fi_op, context: Out) {
         let [operands, results] = [operands, results].map(|start| array(start, count));
-        let how = |it: &_| Ok(Transmit::plain(it, peer, context));
+        let how = |it: &Endpoint| Ok(it.plain(peer, context));
         run(ep, (Fetch, datatype, op), [(&operands, 1), NONE, (&results, 1)], (at, key), how)
     }
 
     fn fetchv(ep: Ep, operands: *const fi_ioc, _: Descriptors, count: usize, results: *mut fi_ioc,
               _: Descriptors, result_count: usize, peer: u64, at: u64, key: u64,
               datatype: fi_datatype, op: fi_op, context: Out) {
-        let how = |it: &_| Ok(Transmit::plain(it, peer, context));
+        let how = |it: &Endpoint| Ok(it.plain(peer, context));
         run(ep, (Fetch, datatype, op), [(operands, count), NONE, (results, result_count)], (at, key), how)
     }
 
@@ -121,7 +143,7 @@ entries! {
                peer: u64, at: u64, key: u64, datatype: fi_datatype, op: fi_op, context: Out) {
         let arrays = [operands, comparands, results].map(|start| array(start, count));
         let lists = arrays.each_ref().map(|array| (&raw const *array, 1));
-        run(ep, (Compare, datatype, op), lists, (at, key), |it| Ok(Transmit::plain(it, peer, context)))
+        run(ep, (Compare, datatype, op), lists, (at, key), |it| Ok(it.plain(peer, context)))
     }
 
     fn comparev(ep: Ep, operands: *const fi_ioc, _: Descriptors, count: usize,
@@ -130,7 +152,7 @@ entries! {
                 peer: u64, at: u64, key: u64, datatype: fi_datatype, op: fi_op, context: Out) {
         let results = (results.cast_const(), result_count);
         let lists = [(operands, count), (comparands, comparand_count), results];
-        run(ep, (Compare, datatype, op), lists, (at, key), |it| Ok(Transmit::plain(it, peer, context)))
+        run(ep, (Compare, datatype, op), lists, (at, key), |it| Ok(it.plain(peer, context)))
     }
 
     fn comparemsg(ep: Ep, message: *const fi_msg_atomic, comparands: *const fi_ioc, _: Descriptors,

@@ -1,21 +1,14 @@
 //! Counters.
 
 use std::ffi::c_int;
-use std::sync::Arc;
 
-use super::domain::Domain;
-use super::object::{Object, Place, closing, head, table};
-use super::{Out, give_wait_object};
+use super::handles::{Counter, Domain, OwnCounter as Own};
+use super::object::{Place, closing, head, table};
+use super::support::{Out, give_wait_object};
 use crate::abi::*;
-use crate::domain::{self, Source, Waiter};
+use crate::domain;
 use crate::error::{Code, require};
-
-pub struct Own {
-    pub place: Place,
-    waiter: Arc<Waiter>,
-}
-
-pub type Counter = Object<fid_cntr, Own>;
+use crate::resources::{self, Source, Waiter};
 type Cntr = *mut fid_cntr;
 
 static BASE: fi_ops = fi_ops { control: Some(control), ..closing(close) };
@@ -42,7 +35,7 @@ unsafe extern "C" fn read<const WHICH: usize>(counter: Cntr) -> u64 {
 
 /// # Safety
 /// The counter is open.
-unsafe fn change(counter: Cntr, change: impl FnOnce(&mut domain::Counter)) -> Result<(), Code> {
+unsafe fn change(counter: Cntr, change: impl FnOnce(&mut resources::Counter)) -> Result<(), Code> {
     // SAFETY: the caller vouches for it.
     unsafe {
         Counter::own(counter).place.with(|it, index| change(&mut it.resources.counters[index]))
@@ -56,7 +49,7 @@ entries! {
         require(attr.flags == 0, FI_EBADFLAGS)?;
         require(attr.events == FI_CNTR_EVENTS_COMP, FI_ENOSYS)?;
         let waiter = Waiter::new(attr.wait_obj)?;
-        let counter = domain::Counter::new(waiter.clone());
+        let counter = resources::Counter::new(waiter.clone());
         let place = Domain::own(domain).add(|domain| domain.resources.counters.insert(counter));
         let record = fid_cntr { fid: head(FI_CLASS_CNTR, context, &BASE), ops: table(&OPS) };
         Counter::give(record, Own { place, waiter }, to);

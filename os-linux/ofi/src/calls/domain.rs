@@ -3,34 +3,13 @@
 use std::ffi::c_int;
 use std::sync::Arc;
 
-use super::fabric::{Fabric, Users};
-use super::object::{Object, Place, closing, head, table};
-use super::{Out, atomic, counter, endpoint, queue, region, unsupported, vector};
+use super::handles::{Domain, Fabric, OwnDomain};
+use super::object::{closing, head, table};
+use super::support::{Out, unsupported};
+use super::{atomic, counter, endpoint, import, queue, region, vector};
 use crate::abi::*;
 use crate::domain::Shared;
 use crate::error::{Code, require};
-
-pub struct Own {
-    /// Each of its objects has a clone.
-    pub shared: Arc<Shared>,
-    pub mr_mode: c_int,
-    /// The version of the API that the program uses.
-    pub api: u32,
-    _fabric: Users,
-}
-
-pub type Domain = Object<fid_domain, Own>;
-
-impl Own {
-    /// Adds an object to the domain.
-    ///
-    /// # Safety
-    /// As for [`Shared::control`].
-    pub unsafe fn add(&self, add: impl FnOnce(&mut crate::domain::Domain) -> usize) -> Place {
-        // SAFETY: the caller vouches for `add`.
-        Place { domain: self.shared.clone(), index: unsafe { self.shared.control(add) } }
-    }
-}
 
 static BASE: fi_ops = fi_ops { bind: Some(bind), ..closing(close) };
 static OPS: fi_ops_domain = fi_ops_domain {
@@ -42,7 +21,7 @@ static OPS: fi_ops_domain = fi_ops_domain {
     cntr_open: Some(counter::open),
     poll_open: unsupported(),
     stx_ctx: unsupported(),
-    srx_ctx: unsupported(),
+    srx_ctx: Some(import::open),
     query_atomic: Some(atomic::query),
     query_collective: unsupported(),
     endpoint2: unsupported(),
@@ -52,16 +31,17 @@ entries! {
     pub fn open(fabric: *mut fid_fabric, info: *mut fi_info, to: *mut *mut fid_domain, context: Out) -> c_int {
         let attr = info.as_ref().and_then(|info| info.domain_attr.as_ref()).ok_or(Code(FI_EINVAL))?;
         let shared = Arc::new(Shared::new(attr.threading == FI_THREAD_DOMAIN));
+        shared.allow_background();
         let basic = if attr.mr_mode == FI_MR_BASIC { FI_MR_VIRT_ADDR | FI_MR_PROV_KEY } else { 0 };
         let (api, _fabric) = ((*fabric).api_version, Fabric::own(fabric).clone());
-        let own = Own { shared, mr_mode: attr.mr_mode | basic, api, _fabric };
+        let own = OwnDomain { shared, mr_mode: attr.mr_mode | basic, api, _fabric };
         let fid = head(FI_CLASS_DOMAIN, context, &BASE);
         Domain::give(fid_domain { fid, ops: table(&OPS), mr: table(&region::OPS) }, own, to);
         Ok(())
     }
 
     fn close(domain: *mut fid) -> c_int {
-        require(Arc::strong_count(&Domain::own(domain).shared) == 1, FI_EBUSY)?;
+        require(Domain::own(domain).shared.end_background(), FI_EBUSY)?;
         Domain::free(domain);
         Ok(())
     }

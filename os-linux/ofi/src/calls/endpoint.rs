@@ -3,22 +3,14 @@
 use std::ffi::c_int;
 use std::sync::Arc;
 
-use libc::iovec;
-
-use super::counter::Counter;
-use super::domain::Domain;
-use super::object::{Object, Place, closing, head, table};
-use super::queue::Queue;
-use super::vector::Vector;
-use super::{In, Out, atomic, give, message, rma, unsupported};
+use super::handles::{Counter, Domain, Endpoint, Ep, Import, Queue, Vector, transfer};
+use super::object::{closing, head, table};
+use super::support::{In, Out, give, unsupported};
+use super::{atomic, message, rma};
 use crate::abi::*;
 use crate::address::Address;
-use crate::domain::Resources;
-use crate::endpoint::{self, Buffers};
+use crate::endpoint;
 use crate::error::{Code, Result, require};
-
-type Endpoint = Object<fid_ep, Place>;
-pub type Ep = *mut fid_ep;
 
 static BASE: fi_ops = fi_ops { bind: Some(bind), control: Some(control), ..closing(close) };
 static OPS: fi_ops_ep = fi_ops_ep {
@@ -58,36 +50,6 @@ static COLLECTIVE: fi_ops_collective = fi_ops_collective {
     barrier2: unsupported(),
 };
 
-/// Runs a transfer call.
-///
-/// # Safety
-/// The endpoint is open, and `call` enters the provider no second time.
-#[inline(always)]
-pub unsafe fn transfer(
-    ep: Ep,
-    call: impl FnOnce(&mut endpoint::Endpoint, &mut Resources) -> Result,
-) -> Result {
-    // SAFETY: the caller vouches for both.
-    unsafe {
-        Endpoint::own(ep).with(
-            #[inline(always)]
-            |domain, index| {
-                let endpoint = &mut domain.endpoints[index];
-                require(endpoint.is_enabled(), FI_EOPBADSTATE)?;
-                call(endpoint, &mut domain.resources)
-            },
-        )
-    }
-}
-
-/// # Safety
-/// As for [`Buffers::list`].
-#[inline(always)]
-pub unsafe fn list(list: *const iovec, count: usize) -> Result<Buffers> {
-    // SAFETY: the caller vouches for the list.
-    unsafe { Buffers::list(list, count, |it| (it.iov_base, it.iov_len)) }
-}
-
 fn is_min_multi_recv(level: c_int, name: c_int) -> Result {
     require((level, name) == (FI_OPT_ENDPOINT, FI_OPT_MIN_MULTI_RECV), FI_ENOPROTOOPT)
 }
@@ -123,26 +85,36 @@ entries! {
 
     fn bind(ep: *mut fid, other: *mut fid, flags: u64) -> c_int {
         let (own, class) = (Endpoint::own(ep), (*other).fclass as c_int);
-        let other = match class {
-            FI_CLASS_AV => Vector::own(other),
-            FI_CLASS_CQ => &Queue::own(other).place,
-            FI_CLASS_CNTR => &Counter::own(other).place,
+        let (domain, place) = match class {
+            FI_CLASS_AV => Vector::own(other).parts(),
+            FI_CLASS_CQ => Queue::own(other).place.parts(),
+            FI_CLASS_CNTR => Counter::own(other).place.parts(),
+            FI_CLASS_SRX_CTX => (&Import::own(other).0, 0),
             // It has no events.
             FI_CLASS_EQ => return Ok(()),
             _ => return Err(Code(FI_EINVAL)),
         };
-        require(Arc::ptr_eq(&own.domain, &other.domain), FI_EDOMAIN)?;
+        require(Arc::ptr_eq(&own.domain, domain), FI_EDOMAIN)?;
         own.control(|domain, index| match &mut domain.endpoints[index] {
             endpoint if endpoint.is_enabled() => Err(Code(FI_EOPBADSTATE)),
-            endpoint if class == FI_CLASS_AV => endpoint.bind_vector(other.index),
-            endpoint if class == FI_CLASS_CQ => endpoint.bind_queue(other.index, flags),
-            endpoint => endpoint.bind_counter(other.index, flags),
+            endpoint if class == FI_CLASS_AV => endpoint.bind_vector(place),
+            endpoint if class == FI_CLASS_CQ => endpoint.bind_queue(place, flags),
+            endpoint if class == FI_CLASS_CNTR => endpoint.bind_counter(place, flags),
+            endpoint => endpoint.bind_import(Import::own(other).1, ep),
         })
     }
 
-    fn control(ep: *mut fid, command: c_int, _: Out) -> c_int {
-        require(command == FI_ENABLE, FI_ENOSYS)?;
-        Endpoint::own(ep).control(|domain, index| domain.enable(index))
+    fn control(ep: *mut fid, command: c_int, argument: Out) -> c_int {
+        Endpoint::own(ep).control(|domain, index| match command {
+            FI_ENABLE => domain.enable(index),
+            FI_GETOPSFLAG | FI_SETOPSFLAG => {
+                let flags = argument.cast::<u64>().as_mut().ok_or(Code(FI_EINVAL))?;
+                let now = domain.endpoints[index].default_flags(*flags, command == FI_SETOPSFLAG)?;
+                *flags = if command == FI_GETOPSFLAG { now } else { *flags };
+                Ok(())
+            }
+            _ => Err(Code(FI_ENOSYS)),
+        })
     }
 
     fn cancel(ep: *mut fid, context: Out) {
@@ -172,6 +144,9 @@ entries! {
     }
 
     fn getname(ep: *mut fid, to: Out, len: *mut usize) -> c_int {
-        give(&Endpoint::own(ep).control(|it, index| it.endpoints[index].address.to_bytes()), to, len)
+        let address = Endpoint::own(ep).control(|domain, index| {
+            domain.endpoints[index].address(&domain.resources).map(Address::to_bytes)
+        });
+        give(&address?, to, len)
     }
 }

@@ -6,12 +6,12 @@ use std::os::fd::{AsFd, AsRawFd};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use super::fabric::{Fabric, Users};
+use super::handles::{Fabric, Users};
 use super::object::{Object, closing, head, table};
-use super::{In, Out, give_wait_object, strerror};
+use super::support::{In, Out, give_wait_object, strerror};
 use crate::abi::*;
-use crate::domain::Bell;
 use crate::error::{Code, Result, require};
+use crate::resources::Bell;
 
 type List = VecDeque<(u32, Vec<u8>)>;
 

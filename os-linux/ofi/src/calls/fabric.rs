@@ -3,15 +3,13 @@
 use std::ffi::{CStr, c_int};
 use std::sync::Arc;
 
-use super::object::{Object, closing, head, table};
-use super::{Out, counter, domain, events, queue, unsupported};
+use super::handles::{Counter, Fabric, Queue, Users};
+use super::object::{closing, head, table};
+use super::support::{Out, unsupported};
+use super::{domain, events};
 use crate::abi::*;
-use crate::domain::Source;
 use crate::error::{Code, require};
-
-/// Each of its domains and event queues has a clone.
-pub type Users = Arc<()>;
-pub type Fabric = Object<fid_fabric, Users>;
+use crate::resources::Source;
 
 static BASE: fi_ops = closing(close);
 static OPS: fi_ops_fabric = fi_ops_fabric {
@@ -26,7 +24,7 @@ static OPS: fi_ops_fabric = fi_ops_fabric {
 
 entries! {
     pub fn open(attr: *mut fi_fabric_attr, to: *mut *mut fid_fabric, context: Out) -> c_int {
-        require(CStr::from_ptr((*attr).name) == crate::NAME, FI_ENODATA)?;
+        require(CStr::from_ptr((*attr).name) == crate::library::NAME, FI_ENODATA)?;
         let fid = head(FI_CLASS_FABRIC, context, &BASE);
         Fabric::give(fid_fabric { fid, ops: table(&OPS), api_version: 0 }, Users::default(), to);
         Ok(())
@@ -41,9 +39,9 @@ entries! {
     fn trywait(_: *mut fid_fabric, objects: *mut *mut fid, count: c_int) -> c_int {
         (0..count as isize).map(|index| *objects.offset(index)).try_for_each(|object| {
             match (*object).fclass as c_int {
-                FI_CLASS_CQ => (queue::Queue::own(object).place)
+                FI_CLASS_CQ => (Queue::own(object).place)
                     .with(|domain, index| domain.prepare_to_wait(Source::Queue(index))),
-                FI_CLASS_CNTR => (counter::Counter::own(object).place)
+                FI_CLASS_CNTR => (Counter::own(object).place)
                     .with(|domain, index| domain.prepare_to_wait(Source::Counter(index))),
                 FI_CLASS_EQ => require(events::Events::own(object).is_empty(), FI_EAGAIN),
                 _ => Err(Code(FI_EINVAL)),

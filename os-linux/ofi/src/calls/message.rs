@@ -2,11 +2,13 @@
 
 use libc::iovec;
 
-use super::endpoint::{Ep, list, transfer};
-use super::{Descriptors, In, Out};
+use super::handles::{Ep, list, transfer};
+use super::support::{Descriptors, In, Out};
 use crate::abi::*;
-use crate::endpoint::{Buffers, Endpoint, Receive, Transmit};
+use crate::buffers::Buffers;
+use crate::endpoint::Endpoint;
 use crate::error::Result;
+use crate::request::{Receive, Transmit};
 
 pub static UNTAGGED: fi_ops_msg = fi_ops_msg {
     size: size_of::<fi_ops_msg>(),
@@ -92,16 +94,16 @@ entries! {
     }
 
     fn send(ep: Ep, buffer: In, len: usize, _: Out, to: u64, context: Out) {
-        transmit(ep, Buffers::one(buffer, len), None, |it| Ok(Transmit::plain(it, to, context)))
+        transmit(ep, Buffers::one(buffer, len), None, |it| Ok(it.plain(to, context)))
     }
 
     fn sendv(ep: Ep, iov: *const iovec, _: Descriptors, count: usize, to: u64, context: Out) {
-        transmit(ep, list(iov, count)?, None, |it| Ok(Transmit::plain(it, to, context)))
+        transmit(ep, list(iov, count)?, None, |it| Ok(it.plain(to, context)))
     }
 
     fn sendmsg(ep: Ep, message: *const fi_msg, flags: u64) {
         let fi_msg { msg_iov, iov_count, addr, context, data, .. } = *message;
-        let how = |it: &_| Transmit::with_flags(it, (addr, context, data), flags);
+        let how = |it: &Endpoint| it.with_flags((addr, context, data), flags);
         transmit(ep, list(msg_iov, iov_count)?, None, how)
     }
 
@@ -110,7 +112,7 @@ entries! {
     }
 
     fn senddata(ep: Ep, buffer: In, len: usize, _: Out, data: u64, to: u64, context: Out) {
-        let how = |it: &_| Ok(Transmit::plain(it, to, context).with_data(data));
+        let how = |it: &Endpoint| Ok(it.plain(to, context).with_data(data));
         transmit(ep, Buffers::one(buffer, len), None, how)
     }
 
@@ -135,16 +137,16 @@ entries! {
     }
 
     fn tsend(ep: Ep, buffer: In, len: usize, _: Out, to: u64, tag: u64, context: Out) {
-        transmit(ep, Buffers::one(buffer, len), Some(tag), |it| Ok(Transmit::plain(it, to, context)))
+        transmit(ep, Buffers::one(buffer, len), Some(tag), |it| Ok(it.plain(to, context)))
     }
 
     fn tsendv(ep: Ep, iov: *const iovec, _: Descriptors, count: usize, to: u64, tag: u64, context: Out) {
-        transmit(ep, list(iov, count)?, Some(tag), |it| Ok(Transmit::plain(it, to, context)))
+        transmit(ep, list(iov, count)?, Some(tag), |it| Ok(it.plain(to, context)))
     }
 
     fn tsendmsg(ep: Ep, message: *const fi_msg_tagged, flags: u64) {
         let fi_msg_tagged { msg_iov, iov_count, addr, tag, context, data, .. } = *message;
-        let how = |it: &_| Transmit::with_flags(it, (addr, context, data), flags);
+        let how = |it: &Endpoint| it.with_flags((addr, context, data), flags);
         transmit(ep, list(msg_iov, iov_count)?, Some(tag), how)
     }
 
@@ -153,7 +155,7 @@ entries! {
     }
 
     fn tsenddata(ep: Ep, buffer: In, len: usize, _: Out, data: u64, to: u64, tag: u64, context: Out) {
-        let how = |it: &_| Ok(Transmit::plain(it, to, context).with_data(data));
+        let how = |it: &Endpoint| Ok(it.plain(to, context).with_data(data));
         transmit(ep, Buffers::one(buffer, len), Some(tag), how)
     }
 

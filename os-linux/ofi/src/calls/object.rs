@@ -3,7 +3,7 @@
 use std::ffi::c_int;
 use std::sync::Arc;
 
-use super::{Out, unsupported};
+use super::support::{Out, unsupported};
 use crate::abi::{fi_ops, fid};
 use crate::domain::{Domain, Shared};
 
@@ -45,6 +45,9 @@ pub struct Place {
 }
 
 impl Place {
+    pub fn parts(&self) -> (&Arc<Shared>, usize) {
+        (&self.domain, self.index)
+    }
     /// # Safety
     /// As for [`Shared::with`].
     #[inline(always)]

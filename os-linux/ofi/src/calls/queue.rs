@@ -2,23 +2,15 @@
 
 use std::ffi::c_int;
 use std::ptr::null_mut;
-use std::sync::Arc;
 
-use super::domain::Domain;
-use super::object::{Object, Place, closing, head, table};
-use super::{In, Out, give_wait_object, strerror};
+use super::handles::{Domain, OwnQueue as Own, Queue};
+use super::import::owners;
+use super::object::{closing, head, table};
+use super::support::{In, Out, give_wait_object, strerror, unsupported};
 use crate::abi::*;
-use crate::domain::{self, Entry, Source, Waiter};
+use crate::domain;
 use crate::error::{Code, Result, require};
-
-pub struct Own {
-    pub place: Place,
-    format: fi_cq_format,
-    waiter: Arc<Waiter>,
-    api: u32,
-}
-
-pub type Queue = Object<fid_cq, Own>;
+use crate::resources::{self, Entry, Source, Waiter};
 type Cq = *mut fid_cq;
 
 static BASE: fi_ops = fi_ops { control: Some(control), ..closing(close) };
@@ -31,6 +23,16 @@ static OPS: fi_ops_cq = fi_ops_cq {
     sreadfrom: Some(sreadfrom),
     signal: Some(signal),
     strerror: Some(strerror),
+};
+
+/// For a queue whose entries go to another provider's. A read only makes progress.
+static PEER_OPS: fi_ops_cq = fi_ops_cq {
+    read: Some(hand_over),
+    readfrom: unsupported(),
+    readerr: unsupported(),
+    sread: unsupported(),
+    sreadfrom: unsupported(),
+    ..OPS
 };
 
 /// The program's arrays. That for sources may be null.
@@ -117,12 +119,14 @@ unsafe fn put<T>(array: Out, index: usize, value: T) {
 entries! {
     pub fn open(domain: *mut fid_domain, attr: *mut fi_cq_attr, to: *mut Cq, context: Out) -> c_int {
         let attr = attr.as_ref().ok_or(Code(FI_EINVAL))?;
-        require(attr.flags & !FI_AFFINITY == 0, FI_EBADFLAGS)?;
+        require(attr.flags & !(FI_AFFINITY | FI_PEER) == 0, FI_EBADFLAGS)?;
         require(attr.format <= FI_CQ_FORMAT_TAGGED, FI_EINVAL)?;
         let (format, waiter) = (attr.format, Waiter::new(attr.wait_obj)?);
-        let queue = domain::Queue::new(waiter.clone());
+        let owner = (attr.flags & FI_PEER != 0).then(|| owners(context)).transpose()?;
+        let queue = resources::Queue::new(waiter.clone(), owner);
         let place = Domain::own(domain).add(|domain| domain.resources.queues.insert(queue));
-        let record = fid_cq { fid: head(FI_CLASS_CQ, context, &BASE), ops: table(&OPS) };
+        let ops = table(if owner.is_some() { &PEER_OPS } else { &OPS });
+        let record = fid_cq { fid: head(FI_CLASS_CQ, context, &BASE), ops };
         Queue::give(record, Own { place, format, waiter, api: Domain::own(domain).api }, to);
         Ok(())
     }
@@ -139,6 +143,14 @@ entries! {
 
     fn read(cq: Cq, entries: Out, count: usize) {
         Queue::own(cq).read(Room { entries, sources: null_mut(), count })
+    }
+
+    fn hand_over(cq: Cq, _: Out, _: usize) {
+        Queue::own(cq).place.with(|domain, index| {
+            domain.progress(Source::Queue(index), false);
+            domain.resources.queues[index].hand_over();
+        });
+        Err::<(), _>(Code(FI_EAGAIN))
     }
 
     fn readfrom(cq: Cq, entries: Out, count: usize, sources: *mut fi_addr_t) {

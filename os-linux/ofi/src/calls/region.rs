@@ -7,18 +7,19 @@ use std::sync::Arc;
 use libc::iovec;
 use transom_linux::Rights;
 
-use super::domain::Domain;
+use super::handles::{Counter, Domain};
 use super::object::{Object, closing, head};
-use super::{In, Out};
+use super::support::{In, Out};
 use crate::abi::*;
-use crate::domain::{Region, Shared};
+use crate::domain::Shared;
 use crate::error::{Result, require};
+use crate::resources::Region;
 
 /// Its domain, and its key if peers may access it.
 type Registered = Object<fid_mr, (Arc<Shared>, Option<u64>)>;
 type To = *mut *mut fid_mr;
 
-static BASE: fi_ops = fi_ops { control: Some(control), ..closing(close) };
+static BASE: fi_ops = fi_ops { bind: Some(bind), control: Some(control), ..closing(close) };
 pub static OPS: fi_ops_mr = fi_ops_mr {
     size: size_of::<fi_ops_mr>(),
     reg: Some(reg),
@@ -47,8 +48,11 @@ unsafe fn register(
         let base = if own.mr_mode & FI_MR_VIRT_ADDR != 0 { start.addr() as u64 } else { 0 };
         let region = Region::new((start.cast(), len), rights, base);
         let key = own.shared.control(|domain| {
-            let key =
-                if own.mr_mode & FI_MR_PROV_KEY != 0 { domain.regions.new_key() } else { key };
+            let key = if own.mr_mode & FI_MR_PROV_KEY != 0 {
+                domain.resources.regions.new_key()
+            } else {
+                key
+            };
             if rights.is_empty() { Ok(key) } else { domain.register(key, region).and(Ok(key)) }
         })?;
         let record = fid_mr { fid: head(FI_CLASS_MR, context, &BASE), mem_desc: null_mut(), key };
@@ -74,6 +78,18 @@ entries! {
         register(domain, (mr_iov, iov_count), [access, offset, requested_key, flags], (to, context))
     }
 
+    fn bind(region: *mut fid, other: *mut fid, flags: u64) -> c_int {
+        // A region serves every endpoint of its domain anyway.
+        if (*other).fclass == FI_CLASS_EP as usize {
+            return require(flags == 0, FI_EBADFLAGS);
+        }
+        require((*other).fclass == FI_CLASS_CNTR as usize, FI_EINVAL)?;
+        require(flags == FI_REMOTE_WRITE, FI_EBADFLAGS)?;
+        let ((domain, key), counter) = (Registered::own(region), &Counter::own(other).place);
+        require(Arc::ptr_eq(domain, &counter.domain), FI_EDOMAIN)?;
+        key.map_or(Ok(()), |key| domain.control(|domain| domain.bind_region(key, counter.index)))
+    }
+
     // A region is enabled from the start, and has no pages to refresh.
     fn control(_: *mut fid, command: c_int, _: Out) -> c_int {
         require(matches!(command, FI_ENABLE | FI_REFRESH), FI_ENOSYS)
@@ -81,7 +97,7 @@ entries! {
 
     fn close(region: *mut fid) -> c_int {
         if let (domain, Some(key)) = Registered::own(region) {
-            domain.control(|domain| domain.deregister(*key));
+            domain.control(|domain| domain.deregister(*key))?;
         }
         Registered::free(region);
         Ok(())

@@ -2,11 +2,13 @@
 
 use libc::iovec;
 
-use super::endpoint::{Ep, list, transfer};
-use super::{Descriptors, In, Out};
+use super::handles::{Ep, list, ranges, transfer};
+use super::support::{Descriptors, In, Out};
 use crate::abi::*;
-use crate::endpoint::{Buffers, Endpoint, Target, Transmit};
-use crate::error::{Result, require};
+use crate::buffers::Buffers;
+use crate::endpoint::Endpoint;
+use crate::error::Result;
+use crate::request::{Target, Transmit};
 
 pub static OPS: fi_ops_rma = fi_ops_rma {
     size: size_of::<fi_ops_rma>(),
@@ -25,16 +27,27 @@ pub static OPS: fi_ops_rma = fi_ops_rma {
 ///
 /// # Safety
 /// The endpoint is open.
-unsafe fn access(
+unsafe fn access_ranges(
     (ep, kind): (Ep, u64),
+    buffers: Buffers,
+    ranges: &[Target],
+    how: impl FnOnce(&Endpoint) -> Result<Transmit>,
+) -> Result {
+    let call = if kind == FI_READ { Endpoint::read } else { Endpoint::write };
+    // SAFETY: the caller vouches for it.
+    unsafe { transfer(ep, |it, resources| call(it, resources, how(it)?, ranges, buffers)) }
+}
+
+/// # Safety
+/// The endpoint is open.
+unsafe fn access(
+    ep: (Ep, u64),
     buffers: Buffers,
     (address, key): (u64, u64),
     how: impl FnOnce(&Endpoint) -> Result<Transmit>,
 ) -> Result {
-    let call = if kind == FI_READ { Endpoint::read } else { Endpoint::write };
-    let target = Target { address, key };
     // SAFETY: the caller vouches for it.
-    unsafe { transfer(ep, |it, resources| call(it, resources, how(it)?, target, buffers)) }
+    unsafe { access_ranges(ep, buffers, &[Target { address, key, len: buffers.len() }], how) }
 }
 
 /// # Safety
@@ -45,21 +58,21 @@ unsafe fn access_by(ep: (Ep, u64), message: *const fi_msg_rma, flags: u64) -> Re
         let fi_msg_rma { msg_iov, iov_count, addr, rma_iov, rma_iov_count, context, data, .. } =
             *message;
         let buffers = list(msg_iov, iov_count)?;
-        require(rma_iov_count == 1 && (*rma_iov).len >= buffers.len(), FI_EINVAL)?;
-        let how = |it: &_| Transmit::with_flags(it, (addr, context, data), flags);
-        access(ep, buffers, ((*rma_iov).addr, (*rma_iov).key), how)
+        let range = |it: &fi_rma_iov| Target { address: it.addr, key: it.key, len: it.len };
+        let how = |it: &Endpoint| it.with_flags((addr, context, data), flags);
+        access_ranges(ep, buffers, &ranges(rma_iov, rma_iov_count, range)?, how)
     }
 }
 
 entries! {
     fn read(ep: Ep, buffer: Out, len: usize, _: Out, peer: u64, at: u64, key: u64, context: Out) {
-        let how = |it: &_| Ok(Transmit::plain(it, peer, context));
+        let how = |it: &Endpoint| Ok(it.plain(peer, context));
         access((ep, FI_READ), Buffers::one(buffer, len), (at, key), how)
     }
 
     fn readv(ep: Ep, iov: *const iovec, _: Descriptors, count: usize, peer: u64, at: u64, key: u64,
              context: Out) {
-        access((ep, FI_READ), list(iov, count)?, (at, key), |it| Ok(Transmit::plain(it, peer, context)))
+        access((ep, FI_READ), list(iov, count)?, (at, key), |it| Ok(it.plain(peer, context)))
     }
 
     fn readmsg(ep: Ep, message: *const fi_msg_rma, flags: u64) {
@@ -67,13 +80,13 @@ entries! {
     }
 
     fn write(ep: Ep, buffer: In, len: usize, _: Out, peer: u64, at: u64, key: u64, context: Out) {
-        let how = |it: &_| Ok(Transmit::plain(it, peer, context));
+        let how = |it: &Endpoint| Ok(it.plain(peer, context));
         access((ep, FI_WRITE), Buffers::one(buffer, len), (at, key), how)
     }
 
     fn writev(ep: Ep, iov: *const iovec, _: Descriptors, count: usize, peer: u64, at: u64, key: u64,
               context: Out) {
-        access((ep, FI_WRITE), list(iov, count)?, (at, key), |it| Ok(Transmit::plain(it, peer, context)))
+        access((ep, FI_WRITE), list(iov, count)?, (at, key), |it| Ok(it.plain(peer, context)))
     }
 
     fn writemsg(ep: Ep, message: *const fi_msg_rma, flags: u64) {
@@ -86,7 +99,7 @@ entries! {
 
     fn writedata(ep: Ep, buffer: In, len: usize, _: Out, data: u64, peer: u64, at: u64, key: u64,
                  context: Out) {
-        let how = |it: &_| Ok(Transmit::plain(it, peer, context).with_data(data));
+        let how = |it: &Endpoint| Ok(it.plain(peer, context).with_data(data));
         access((ep, FI_WRITE), Buffers::one(buffer, len), (at, key), how)
     }
 

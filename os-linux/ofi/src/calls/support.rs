@@ -1,54 +1,19 @@
-//! The C entry points.
-//!
-//! Each is `unsafe` for one reason: its arguments must be as the manual page of its libfabric call
-//! says. [`entries`] states that once, and turns each result into a return value.
-
-/// Defines entry points. Those without a return type give an `ssize_t`, and are the data path.
-/// The others may open and close files, and so hold off a cancel of their thread.
-macro_rules! entries {
-    ($($visibility:vis fn $name:ident($($parameters:tt)*) $(-> $code:ty)? $body:block)*) => {$(
-        #[allow(unused_unsafe)]
-        $visibility unsafe extern "C" fn $name($($parameters)*) -> entries!(@ $($code)?) {
-            $(let _no_cancel = entries!(@hold $code);)?
-            // SAFETY: the program keeps to libfabric's manual: its objects are open and of this
-            // provider, its pointers are valid, and its buffers last until their completions.
-            $crate::calls::code(#[inline(always)] || unsafe { $body }) as _
-        }
-    )*};
-    (@hold $code:ty) => { transom_linux::NoCancel::enter() };
-    (@) => { isize };
-    (@ $code:ty) => { $code };
-}
-
-mod atomic;
-mod counter;
-mod domain;
-mod endpoint;
-mod events;
-mod fabric;
-mod message;
-mod object;
-mod queue;
-mod region;
-mod rma;
-mod vector;
+//! What the entry points share.
 
 use std::borrow::Cow;
 use std::ffi::{CStr, c_char, c_int, c_void};
-
-pub use fabric::open as open_fabric;
 
 use crate::abi::*;
 use crate::error::{Code, Result, require};
 
 /// What the program lends for reading, and for writing or as an opaque value.
-type In = *const c_void;
-type Out = *mut c_void;
+pub type In = *const c_void;
+pub type Out = *mut c_void;
 /// The descriptors of a list's buffers, which the provider does not need.
-type Descriptors = *mut *mut c_void;
+pub type Descriptors = *mut *mut c_void;
 
 /// What a call returns on success.
-trait Success {
+pub trait Success {
     fn code(self) -> isize;
 }
 
@@ -65,16 +30,16 @@ impl Success for () {
 }
 
 #[inline(always)]
-fn code<T: Success>(call: impl FnOnce() -> Result<T>) -> isize {
+pub fn code<T: Success>(call: impl FnOnce() -> Result<T>) -> isize {
     call().map_or_else(|Code(code)| -code as isize, T::code)
 }
 
 /// A type of table entry that can say `-FI_ENOSYS`.
-trait Entry: Sized {
+pub trait Entry: Sized {
     const UNSUPPORTED: Option<Self>;
 }
 
-const fn unsupported<F: Entry>() -> Option<F> {
+pub const fn unsupported<F: Entry>() -> Option<F> {
     F::UNSUPPORTED
 }
 
@@ -106,7 +71,7 @@ pub unsafe fn text<'a>(text: *const c_char) -> Option<Cow<'a, str>> {
 ///
 /// # Safety
 /// `len` is valid, and `to` has that much room.
-unsafe fn give(bytes: &[u8], to: Out, len: *mut usize) -> Result {
+pub unsafe fn give(bytes: &[u8], to: Out, len: *mut usize) -> Result {
     // SAFETY: the caller vouches for both.
     unsafe {
         let room = len.replace(bytes.len());
@@ -121,7 +86,7 @@ unsafe fn give(bytes: &[u8], to: Out, len: *mut usize) -> Result {
 ///
 /// # Safety
 /// `to` has room for `len` bytes.
-unsafe fn give_text(text: &[u8], to: *mut c_char, len: usize) {
+pub unsafe fn give_text(text: &[u8], to: *mut c_char, len: usize) {
     if let Some(room) = len.checked_sub(1) {
         let len = room.min(text.len());
         // SAFETY: the caller vouches for the room.
@@ -133,7 +98,7 @@ unsafe fn give_text(text: &[u8], to: *mut c_char, len: usize) {
 }
 
 /// `fi_cq_strerror` and `fi_eq_strerror`.
-unsafe extern "C" fn strerror<T>(
+pub unsafe extern "C" fn strerror<T>(
     _: *mut T,
     code: c_int,
     _: In,
@@ -152,7 +117,7 @@ unsafe extern "C" fn strerror<T>(
 ///
 /// # Safety
 /// `to` has room for an int.
-unsafe fn give_wait_object(fd: Option<c_int>, command: c_int, to: Out) -> Result {
+pub unsafe fn give_wait_object(fd: Option<c_int>, command: c_int, to: Out) -> Result {
     let value = match (command, fd) {
         (FI_GETWAIT, fd) => fd.ok_or(Code(FI_ENODATA))?,
         (FI_GETWAITOBJ, Some(_)) => FI_WAIT_FD as c_int,

@@ -1,63 +1,34 @@
-//! A domain: all that one lock covers. Its objects name each other by index.
+//! A domain's objects, and their progress.
 
-mod lock;
-mod queue;
-mod regions;
-mod sleep;
-mod vector;
+use std::sync::Arc;
 
-use std::cell::UnsafeCell;
-
-use lock::Lock;
-pub use queue::{Counter, Entry, Queue};
-pub use regions::{MAX_REGIONS, Region, Regions};
 use slab::Slab;
-pub use sleep::{Bell, Source, Waiter};
-pub use vector::Vector;
 
 use crate::endpoint::Endpoint;
+use crate::resources::{Bell, Resources, Source};
 
 /// How many polls in a row find nothing before one gives up the core: some tens of microseconds.
 /// Without that, ranks that share a core would pass one message in each time slice.
 const IDLE_POLLS: u32 = 256;
 
-/// What endpoints are bound to.
-#[derive(Default)]
-pub struct Resources {
-    pub queues: Slab<Queue>,
-    pub counters: Slab<Counter>,
-    pub vectors: Slab<Vector>,
+pub(super) struct Sleeper {
+    pub source: Source,
+    /// The [`news`](Resources::news) that it knows.
+    pub seen: [u64; 2],
+    pub bell: Arc<Bell>,
 }
 
 #[derive(Default)]
 pub struct Domain {
     pub endpoints: Slab<Endpoint>,
     pub resources: Resources,
-    pub regions: Regions,
-    sleepers: sleep::Sleepers,
+    pub(super) sleepers: Vec<Sleeper>,
+    /// Each sleeping thread has a bell of its own, so that none silences another's.
+    pub(super) spare_bells: Vec<Arc<Bell>>,
     idle_polls: u32,
 }
 
-impl Resources {
-    #[inline(always)]
-    pub fn endpoints_of(&mut self, source: Source) -> &mut Vec<usize> {
-        match source {
-            Source::Queue(index) => &mut self.queues[index].endpoints,
-            Source::Counter(index) => &mut self.counters[index].endpoints,
-        }
-    }
-}
-
 impl Domain {
-    #[inline(always)]
-    fn run<T>(&mut self, call: impl FnOnce(&mut Self) -> T) -> T {
-        let result = call(self);
-        if self.sleepers.any() {
-            self.tend_sleepers();
-        }
-        result
-    }
-
     /// Makes progress on the endpoints that report to `source`. `waits` says that the program has
     /// nothing else to get from this call.
     #[inline(always)]
@@ -69,49 +40,14 @@ impl Domain {
         }
         self.idle_polls = if moved { 0 } else { self.idle_polls + 1 };
         if self.idle_polls == IDLE_POLLS {
-            self.idle_polls = 0;
-            std::thread::yield_now();
+            self.on_idle();
         }
     }
-}
 
-/// A domain as its objects share it.
-pub struct Shared {
-    lock: Lock,
-    domain: UnsafeCell<Domain>,
-}
-
-// SAFETY: the lock lets one thread in at a time, and the pointers in a domain are the program's own,
-// which it lends to whichever thread calls.
-unsafe impl Send for Shared {}
-// SAFETY: as above.
-unsafe impl Sync for Shared {}
-
-impl Shared {
-    /// # Safety
-    /// If it is `serial`, no two calls of [`with`](Self::with) overlap.
-    pub unsafe fn new(serial: bool) -> Self {
-        Self { lock: Lock::new(serial), domain: UnsafeCell::default() }
-    }
-
-    /// Runs a data call: a transfer, or a use of a queue or a counter.
-    ///
-    /// # Safety
-    /// `call` does not enter the domain again.
-    #[inline(always)]
-    pub unsafe fn with<T>(&self, call: impl FnOnce(&mut Domain) -> T) -> T {
-        let _guard = self.lock.for_data();
-        // SAFETY: no other thread is here, and this one only once.
-        unsafe { &mut *self.domain.get() }.run(call)
-    }
-
-    /// Runs any other call, which libfabric allows in any thread at any time.
-    ///
-    /// # Safety
-    /// As for [`with`](Self::with).
-    pub unsafe fn control<T>(&self, call: impl FnOnce(&mut Domain) -> T) -> T {
-        let _guard = self.lock.for_control();
-        // SAFETY: no other thread is here, and this one only once.
-        unsafe { &mut *self.domain.get() }.run(call)
+    #[cold]
+    fn on_idle(&mut self) {
+        self.idle_polls = 0;
+        self.endpoints.iter().for_each(|(_, endpoint)| endpoint.check_room());
+        std::thread::yield_now();
     }
 }

@@ -1,12 +1,10 @@
-//! Atomics.
+//! libfabric's atomics as Transom's.
 
-use transom_linux::{Atomic, NumberType, Operation, Options, Spans};
+use transom_linux::{Atomic, NumberType, Operation};
 
-use super::complete::Ticket;
-use super::{Buffers, Endpoint, INJECT_SIZE, Target, Transmit};
 use crate::abi::*;
-use crate::domain::Resources;
 use crate::error::{Code, Result, require};
+use crate::limits::{INJECT_SIZE, MAX_FETCH};
 
 /// libfabric's three families of calls.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -18,7 +16,7 @@ pub enum AtomicStyle {
 
 /// An operation that the provider has for this type.
 #[derive(Clone, Copy)]
-pub struct AtomicRequest(Atomic);
+pub struct AtomicRequest(pub(super) Atomic);
 
 fn number(datatype: fi_datatype) -> Option<NumberType> {
     use NumberType::*;
@@ -85,43 +83,6 @@ impl AtomicRequest {
 
     /// The most numbers in one operation.
     pub fn limit(&self) -> usize {
-        (if self.0.fetch { Atomic::MAX_FETCH } else { INJECT_SIZE }) / self.size()
-    }
-}
-
-impl Endpoint {
-    /// Takes the operands, the comparands and the room for results, as far as the request has each.
-    pub fn atomic(
-        &mut self,
-        resources: &Resources,
-        (how, target): (Transmit, Target),
-        request @ AtomicRequest(atomic): AtomicRequest,
-        [operands, comparands, results]: [Buffers; 3],
-    ) -> Result {
-        let inputs = &[operands, comparands][..atomic.operation.inputs()];
-        let len = inputs.first().unwrap_or(&results).len();
-        require(len <= request.limit() * request.size(), FI_EMSGSIZE)?;
-        let fetched = if atomic.fetch { len } else { 0 };
-        require(inputs.iter().all(|it| it.len() == len) && results.len() >= fetched, FI_EINVAL)?;
-        let peer = self.begin(resources, &how)?;
-        let fill = |copy: &mut Vec<u8>| {
-            inputs.iter().for_each(|input| input.append_to(copy));
-            copy.resize(copy.len() + fetched, 0);
-        };
-        let op = self.post_copy(fill, |it, copy| it.post_atomic(target.of(peer), atomic, copy));
-        let op = op.map_err(|error| self.refusal(peer, error))?;
-        let mut ticket = how.ticket(FI_ATOMIC | if atomic.fetch { FI_READ } else { FI_WRITE });
-        if atomic.fetch {
-            ticket = Ticket { capacity: fetched, ..ticket };
-            self.open.expect_results(op, results);
-        }
-        self.keep(op, ticket);
-        if let Some(data) = how.data() {
-            // Only a write raises an event. An empty one at the atomic's end has the same bounds.
-            let end = Target { address: target.address.saturating_add(len as u64), ..target };
-            let at = end.of(peer).data(data).options(Options::SILENT);
-            let _ = self.transom.post_write_raw(at, Spans::default());
-        }
-        Ok(())
+        (if self.0.fetch { MAX_FETCH } else { INJECT_SIZE }) / self.size()
     }
 }

@@ -4,42 +4,31 @@ use std::ffi::c_void;
 
 use transom_linux::{Error, Filter, OpId, PeerId};
 
-use super::complete::Ticket;
-use super::{Buffers, Endpoint, RECEIVE_FLAGS, copied};
+use super::open::Extra;
+use super::state::Endpoint;
 use crate::abi::*;
-use crate::domain::{Entry, Resources};
+use crate::buffers::{Buffers, copied};
 use crate::error::{Code, Result, require};
+use crate::limits::RECEIVE_FLAGS;
+use crate::request::{NETWORKED, Receive, Ticket};
+use crate::resources::{Entry, Resources};
 
 const PROBES: u64 = FI_PEEK | FI_CLAIM | FI_DISCARD;
 /// Flags that ask for no more than every receive does.
 const NEEDLESS: u64 = FI_MORE | FI_REMOTE_CQ_DATA | FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE;
-
-#[derive(Clone, Copy)]
-pub struct Receive {
-    pub from: fi_addr_t,
-    /// The tag, and the bits of it to ignore.
-    pub tag: Option<(u64, u64)>,
-    pub context: *mut c_void,
-    pub flags: u64,
-}
-
-impl Receive {
-    #[inline(always)]
-    fn filter(&self) -> Filter {
-        self.tag.map_or(Filter::UNTAGGED, |(tag, ignore)| Filter::tag(tag).ignore(ignore))
-    }
-}
 
 impl Endpoint {
     #[inline(always)]
     pub fn receive(&mut self, resources: &mut Resources, how: Receive, buffers: Buffers) -> Result {
         require(how.flags & !(RECEIVE_FLAGS | PROBES | NEEDLESS) == 0, FI_EBADFLAGS)?;
         self.rx.admit(resources)?;
-        let kind = FI_RECV | if how.tag.is_some() { FI_TAGGED } else { FI_MSG };
-        let ticket = Ticket::new(how.context, kind, how.flags | self.rx.forced);
-        let ticket = Ticket { start: buffers.start(), capacity: buffers.len(), ..ticket };
+        let ticket =
+            Ticket::receive(how.context, how.tag.is_some(), how.flags | self.rx.forced, &buffers);
         if how.flags & PROBES != 0 {
             return self.probe(resources, copied(how), copied(ticket), &copied(buffers));
+        } else if how.flags & FI_MULTI_RECV != 0 && self.network.is_some() {
+            // The matcher has the bytes of no other messages from the network.
+            require(how.tag.is_none() && self.caps & FI_MULTI_RECV != 0, FI_EBADFLAGS)?;
         }
         let filter = self.direct(resources, how.filter(), how.from)?;
         let op = match self.post_receive(filter, how.flags, &buffers) {
@@ -51,8 +40,17 @@ impl Endpoint {
                 copied((filter.source(), error)),
             )?,
         };
-        self.keep(op, ticket);
+        self.keep_receive(op, ticket, buffers);
         Ok(())
+    }
+
+    #[inline(always)]
+    fn keep_receive(&mut self, op: OpId, mut ticket: Ticket, buffers: Buffers) {
+        if self.network.is_some() {
+            self.open.set_extra(op, Extra::Room(copied(buffers)));
+            ticket.flags |= NETWORKED;
+        }
+        self.keep(op, ticket);
     }
 
     #[inline(always)]
@@ -105,7 +103,9 @@ impl Endpoint {
             (false, FI_CLAIM) => {
                 let op =
                     self.transom.post_recv_raw(claimed.ok_or(Code(FI_EINVAL))?, buffers.spans());
-                return self.end_claim(how.context, op).map(|op| self.keep(op, ticket));
+                return self
+                    .end_claim(how.context, op)
+                    .map(|op| self.keep_receive(op, ticket, *buffers));
             }
             (false, flags) if flags & FI_CLAIM != 0 => {
                 let message = self.transom.discard(claimed.ok_or(Code(FI_EINVAL))?);
@@ -115,8 +115,20 @@ impl Endpoint {
         };
         let ticket = Ticket::new(how.context, ticket.kind, ticket.flags);
         let entry = match found {
-            Some(message) => self.describe(resources, &ticket, &message),
-            None => Entry { error: FI_ENOMSG, ..ticket.entry(None) },
+            Some(found) => {
+                let mut message = found.into();
+                if let Some(network) =
+                    self.network.as_mut().filter(|it| it.session_of(found.peer).is_some())
+                {
+                    message = network.identify(message);
+                    if how.flags & FI_DISCARD != 0 {
+                        network.deliver(found.into(), ticket, &Buffers::NONE);
+                        resources.attend();
+                    }
+                }
+                self.describe(resources, &ticket, message)
+            }
+            None => Entry { error: FI_ENOMSG, ..Entry::of(&ticket, None) },
         };
         // Its entry is all that a look is for, so it always has one.
         self.rx.report(resources, FI_COMPLETION, entry);

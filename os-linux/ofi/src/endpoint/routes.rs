@@ -1,29 +1,19 @@
 //! From addresses to peers, and back.
 
-use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use transom_linux::{Filter, PeerId, SetupError};
 
-use super::{Endpoint, copied};
+use super::state::{Endpoint, Routes};
 use crate::abi::*;
-use crate::domain::{Resources, Vector};
+use crate::address::Address;
+use crate::buffers::copied;
 use crate::error::{Code, Result};
+use crate::resources::{Resources, Vector};
+use crate::settings::settings;
 
 /// How long calls for a service that has not started say to try again.
 const PATIENCE: Duration = Duration::from_secs(10);
-
-#[derive(Default)]
-pub(super) struct Routes {
-    /// By address.
-    peers: Vec<Option<PeerId>>,
-    /// By the peer's index.
-    sources: Vec<Option<(PeerId, fi_addr_t)>>,
-    /// Since when each service has been awaited, or `None` once it has been there.
-    services: HashMap<fi_addr_t, Option<Instant>>,
-    /// The link to this endpoint's own address.
-    itself: Option<PeerId>,
-}
 
 fn put<T: Copy>(table: &mut Vec<Option<T>>, index: usize, value: T) {
     table.resize(table.len().max(index + 1), None);
@@ -43,7 +33,7 @@ impl Routes {
 }
 
 impl Endpoint {
-    fn vector<'r>(&self, resources: &'r Resources) -> &'r Vector {
+    fn addresses<'r>(&self, resources: &'r Resources) -> &'r Vector {
         &resources.vectors[self.vector.expect("an enabled endpoint has one")]
     }
 
@@ -63,7 +53,15 @@ impl Endpoint {
 
     #[cold]
     fn connect(&mut self, resources: &Resources, addr: fi_addr_t) -> Result<PeerId> {
-        let address = self.vector(resources).address(addr)?;
+        let address = self.addresses(resources).address(addr)?;
+        let could_use_network = self.network.is_some() && !address.network().is_empty();
+        let avoids_memory =
+            could_use_network && !settings().shared_memory && address.name() != self.address.name();
+        if !address.is_here() || avoids_memory {
+            let peer = self.connect_elsewhere(address)?;
+            put(&mut self.routes.peers, addr as usize, peer);
+            return Ok(peer);
+        }
         let result = self.transom.start_connect(address.name());
         if !address.is_unique() {
             let since = self.routes.services.entry(addr).or_insert_with(|| Some(Instant::now()));
@@ -75,16 +73,30 @@ impl Endpoint {
             }
         }
         let peer = result?;
-        if *address == self.address {
+        if address.name() == self.address.name() {
             self.routes.itself = Some(peer);
         }
         put(&mut self.routes.peers, addr as usize, peer);
         Ok(peer)
     }
 
+    /// Both sides must take the same way. If the peer's socket is in this side's folder, then this
+    /// side's is in the peer's.
+    fn connect_elsewhere(&mut self, address: &Address) -> Result<PeerId> {
+        if self.is_in_folder && address.is_unique() && settings().shared_memory {
+            match self.transom.start_connect(address.name()) {
+                Err(SetupError::Absent(_)) => {}
+                result => return Ok(result?),
+            }
+        }
+        let network = self.network.as_mut().filter(|_| !address.network().is_empty());
+        network.ok_or(Code(FI_EHOSTUNREACH))?.connect(&mut self.transom, address)
+    }
+
     /// A new peer may have the name of one whose end has not been noticed. Answers must not go there.
     pub(super) fn welcome(&mut self, resources: &Resources, peer: PeerId) {
-        let addr = self.transom.peer_name(peer).and_then(|name| self.vector(resources).find(name));
+        let addr =
+            self.transom.peer_name(peer).and_then(|name| self.addresses(resources).find(name));
         if let Some(route) = addr.and_then(|addr| self.routes.peers.get_mut(addr)) {
             route.take_if(|known| *known != peer);
         }
@@ -111,10 +123,10 @@ impl Endpoint {
     /// A sender that has gone may have left the message. Otherwise a link tells of its death.
     #[cold]
     fn sender(&mut self, resources: &Resources, filter: Filter, addr: fi_addr_t) -> Result<PeerId> {
-        let name = self.vector(resources).address(addr)?.name();
+        let name = self.addresses(resources).address(addr)?.peer_name();
         // In this order, so that one who sends and exits meanwhile is not missed.
         let connected = self.connect(resources, addr);
-        let mut named = self.transom.peers_named(name).into_iter();
+        let mut named = self.transom.peers_named(&name).into_iter();
         named.find(|&peer| self.transom.peek(filter.peer(peer)).is_some()).map_or(connected, Ok)
     }
 
@@ -132,7 +144,7 @@ impl Endpoint {
     fn look_up_source(&mut self, resources: &Resources, peer: PeerId) -> fi_addr_t {
         let own = (self.routes.itself == Some(peer)).then(|| self.address.name());
         let name = own.or_else(|| self.transom.peer_name(peer));
-        let source = name.and_then(|name| self.vector(resources).source(name));
+        let source = name.and_then(|name| self.addresses(resources).source(name));
         let source = source.unwrap_or(FI_ADDR_NOTAVAIL);
         put(&mut self.routes.sources, peer.index(), (peer, source));
         source

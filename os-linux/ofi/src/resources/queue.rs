@@ -5,14 +5,15 @@ use std::ffi::{c_int, c_void};
 use std::ptr::null_mut;
 use std::sync::Arc;
 
-use super::Waiter;
+use super::waiter::Waiter;
 use crate::abi::*;
-use crate::endpoint::MAX_OPEN;
+use crate::limits::MAX_OPERATIONS;
+use crate::request::Ticket;
 
 /// A queue grows as it must. With this many entries, it refuses new operations.
-const FULL: usize = 4 * MAX_OPEN;
+const FULL: usize = MAX_OPERATIONS;
 /// Only peers can then add more than the open operations bring. Beyond this many, entries are lost.
-const OVERRUN: usize = 4 * FULL;
+const OVERRUN: usize = 3 * FULL;
 /// The most reads in a row that the waiting entries serve without any progress.
 const MAX_SKIPS: u32 = 64;
 
@@ -34,18 +35,66 @@ impl Entry {
             fi_cq_tagged_entry { op_context, flags, len: 0, buf: null_mut(), data: 0, tag: 0 };
         Self { fields, source: FI_ADDR_NOTAVAIL, error: 0, overflow: 0 }
     }
+
+    #[inline(always)]
+    pub fn of(ticket: &Ticket, data: Option<u64>) -> Self {
+        let flags = ticket.kind | if data.is_some() { FI_REMOTE_CQ_DATA } else { 0 };
+        let mut entry = Self::new(ticket.context, flags);
+        (entry.fields.buf, entry.fields.data) = (ticket.start, data.unwrap_or(0));
+        entry
+    }
+
+    /// # Safety
+    /// `owner` is open.
+    unsafe fn write_to(&self, owner: *mut fid_peer_cq) -> isize {
+        let fi_cq_tagged_entry { op_context, flags, len, buf, data, tag } = self.fields;
+        let (olen, err) = (self.overflow, self.error);
+        let entry = fi_cq_err_entry {
+            op_context,
+            flags,
+            len,
+            buf,
+            data,
+            tag,
+            olen,
+            err,
+            prov_errno: err,
+            err_data: null_mut(),
+            err_data_size: 0,
+        };
+        // SAFETY: the caller vouches for the queue.
+        unsafe {
+            let ops = &*(*owner).owner_ops;
+            match err {
+                0 => (ops.write)(owner, op_context, flags, len, buf, data, tag, self.source),
+                _ => (ops.writeerr)(owner, &fi_cq_err_entry_2 { entry, src_addr: self.source }),
+            }
+        }
+    }
 }
 
 pub struct Queue {
     entries: VecDeque<Entry>,
     skips: u32,
+    /// Another provider's queue, to which all entries go. It outlasts this one.
+    owner: Option<*mut fid_peer_cq>,
     pub endpoints: Vec<usize>,
     pub waiter: Arc<Waiter>,
 }
 
 impl Queue {
-    pub fn new(waiter: Arc<Waiter>) -> Self {
-        Self { entries: VecDeque::new(), skips: 0, endpoints: Vec::new(), waiter }
+    /// # Safety
+    /// Any `owner` outlasts it.
+    pub unsafe fn new(waiter: Arc<Waiter>, owner: Option<*mut fid_peer_cq>) -> Self {
+        Self { entries: VecDeque::new(), skips: 0, owner, endpoints: Vec::new(), waiter }
+    }
+
+    /// Gives any owner the entries, and returns whether none is left for it.
+    pub fn hand_over(&mut self) -> bool {
+        let Some(owner) = self.owner else { return true };
+        // SAFETY: the constructor was promised this.
+        while self.entries.pop_front_if(|entry| unsafe { entry.write_to(owner) } >= 0).is_some() {}
+        self.entries.is_empty()
     }
 
     pub fn is_empty(&self) -> bool {

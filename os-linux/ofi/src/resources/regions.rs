@@ -5,11 +5,10 @@ use std::ptr::{slice_from_raw_parts, with_exposed_provenance};
 
 use transom_linux::{Rights, Spans};
 
-use super::Domain;
-use crate::abi::{FI_ENOKEY, FI_ENOSPC};
-use crate::error::{Result, require};
-
-pub const MAX_REGIONS: usize = 1 << 16;
+use crate::abi::{FI_EACCES, FI_EKEYREJECTED};
+use crate::buffers::Buffers;
+use crate::error::{Code, Result, require};
+use crate::request::Target;
 
 #[derive(Clone, Copy)]
 pub struct Region {
@@ -30,48 +29,38 @@ impl Region {
         Self { memory, rights, base: base + skipped.min(len) as u64 }
     }
 
-    fn add_to(&self, key: u64, endpoint: &mut transom_linux::Endpoint) -> Result {
+    pub fn add_to(&self, key: u64, endpoint: &mut transom_linux::Endpoint) -> Result {
         // SAFETY: the constructor was promised this.
         let own = endpoint.register_raw(unsafe { Spans::one(self.memory) }, self.rights, None)?;
         Ok(endpoint.add_alias(key, own, self.base)?)
     }
 }
 
-/// Those that peers may access, by key.
+/// Those that peers may access.
 #[derive(Default)]
 pub struct Regions {
-    by_key: HashMap<u64, Region>,
+    pub by_key: HashMap<u64, Region>,
+    /// The counters of those that are bound to one, by key.
+    pub counters: HashMap<u64, usize>,
     last_key: u64,
 }
 
 impl Regions {
-    pub fn add_to(&self, endpoint: &mut transom_linux::Endpoint) -> Result {
-        self.by_key.iter().try_for_each(|(&key, region)| region.add_to(key, endpoint))
-    }
-
     /// A key for a program that leaves the choice to the provider.
     pub fn new_key(&mut self) -> u64 {
         self.last_key += 1;
         self.last_key
     }
-}
 
-impl Domain {
-    pub fn register(&mut self, key: u64, region: Region) -> Result {
-        require(!self.regions.by_key.contains_key(&key), FI_ENOKEY)?;
-        require(self.regions.by_key.len() < MAX_REGIONS, FI_ENOSPC)?;
-        self.regions.by_key.insert(key, region);
-        let mut endpoints = self.endpoints.iter_mut().filter(|(_, it)| it.is_enabled());
-        let added = endpoints.try_for_each(|(_, it)| region.add_to(key, &mut it.transom));
-        added.inspect_err(|_| self.deregister(key))
-    }
-
-    pub fn deregister(&mut self, key: u64) {
-        self.regions.by_key.remove(&key);
-        for (_, endpoint) in &mut self.endpoints {
-            if let Ok(own) = endpoint.transom.remove_alias(key) {
-                let _ = endpoint.transom.withdraw(own);
-            }
-        }
+    /// The memory that a peer on the network asks for. It lasts until its region is closed.
+    pub fn find(&self, target: Target, needed: Rights) -> Result<Buffers> {
+        let region = self.by_key.get(&target.key).ok_or(Code(FI_EKEYREJECTED))?;
+        let start = target.address.checked_sub(region.base).ok_or(Code(FI_EACCES))?;
+        let end = start.checked_add(target.len as u64);
+        let fits = end.is_some_and(|end| end <= region.memory.len() as u64);
+        require(fits && region.rights.contains(needed), FI_EACCES)?;
+        let start = region.memory.cast::<u8>().wrapping_add(start as usize);
+        // SAFETY: the range lies in the region, whose constructor was promised its memory.
+        Ok(unsafe { Buffers::one(start.cast(), target.len) })
     }
 }

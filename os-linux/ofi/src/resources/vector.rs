@@ -21,18 +21,31 @@ pub struct Vector {
     free: BTreeSet<usize>,
     by_name: HashMap<String, usize>,
     pub endpoints: Vec<usize>,
+    /// Whether a member is no source until it has been given an id.
+    needs_ids: bool,
 }
 
 impl Vector {
+    pub fn new(needs_ids: bool) -> Self {
+        Self { needs_ids, ..Self::default() }
+    }
+    pub fn set_id(&mut self, addr: fi_addr_t, id: fi_addr_t) -> Result {
+        self.address(addr)?;
+        self.members[addr as usize].iter_mut().for_each(|member| member.source = id);
+        Ok(())
+    }
     pub fn insert(&mut self, address: Address, user_id: Option<fi_addr_t>) -> fi_addr_t {
-        let index = *self.by_name.entry(address.name().into()).or_insert_with(|| {
+        let index = *self.by_name.entry(address.peer_name()).or_insert_with(|| {
             self.free.pop_first().unwrap_or_else(|| {
                 self.members.push(None);
                 self.members.len() - 1
             })
         });
-        let new = Member { address, source: index as fi_addr_t, uses: 0 };
-        let member = self.members[index].get_or_insert(new);
+        let source = if self.needs_ids { FI_ADDR_NOTAVAIL } else { index as fi_addr_t };
+        let member =
+            self.members[index].get_or_insert(Member { address: address.clone(), source, uses: 0 });
+        // A service that has started again has another name on the network.
+        member.address = address;
         (member.source, member.uses) = (user_id.unwrap_or(member.source), member.uses + 1);
         index as fi_addr_t
     }
@@ -45,7 +58,7 @@ impl Vector {
             member.uses == 0
         });
         let Some(last) = last else { return Ok(false) };
-        self.by_name.remove(last.address.name());
+        self.by_name.remove(&last.address.peer_name());
         Ok(self.free.insert(addr as usize))
     }
 

@@ -13,7 +13,7 @@ _Static_assert(FI_ADDR_UNSPEC == UINT64_MAX && FI_ADDR_NOTAVAIL == UINT64_MAX, "
                     __FILE__, __LINE__);                                                           \
     } while (0)
 
-TEST(hints_that_cannot_be_met_are_refused)
+LOCAL_TEST(hints_that_cannot_be_met_are_refused)
 {
     REFUSED(caps = FI_REMOTE_COMM);
     REFUSED(caps = FI_MSG | FI_HMEM);
@@ -32,7 +32,7 @@ TEST(hints_that_cannot_be_met_are_refused)
     EQ(fi_getinfo(fi_version(), "elsewhere.invalid", "1", 0, new_hints(), &info), -FI_ENODATA);
 }
 
-TEST(no_hints_give_everything_and_no_modes)
+LOCAL_TEST(no_hints_give_everything_and_no_modes)
 {
     struct fi_info *info;
     setenv("FI_PROVIDER", "transom", 1);
@@ -48,7 +48,7 @@ TEST(no_hints_give_everything_and_no_modes)
     fi_freeinfo(info);
 }
 
-TEST(only_the_primary_capabilities_asked_for_are_given)
+LOCAL_TEST(only_the_primary_capabilities_asked_for_are_given)
 {
     struct fi_info *hints = new_hints(), *info;
     hints->caps = FI_TAGGED | FI_SEND | FI_REMOTE_COMM;

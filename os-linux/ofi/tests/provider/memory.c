@@ -150,3 +150,88 @@ TEST(atomics_keep_to_their_stated_limits_and_carry_data)
     EQ(success(a, NULL).flags, FI_ATOMIC | FI_WRITE);
     silence(a);
 }
+
+TEST(a_region_has_a_counter_of_its_own)
+{
+    open_pair(&a, &b, (struct options){0});
+    size_t len = 1 << 20;
+    char *counted = calloc(1, len), other[8], *out = pattern(len, 1);
+    struct fid_cntr *counter;
+    struct fid_mr *region = expose(counted, len, BOTH, 1);
+    expose(other, sizeof other, BOTH, 2);
+    OK(fi_cntr_open(b->domain, &(struct fi_cntr_attr){0}, &counter, NULL));
+    OK(fi_mr_bind(region, &counter->fid, FI_REMOTE_WRITE));
+    OK(fi_mr_enable(region));
+    POST(fi_write(a->ep, out, 8, NULL, 0, 0, 2, NULL));
+    POST(fi_read(a->ep, other, 8, NULL, 0, 0, 1, NULL));
+    POST(fi_atomic(a->ep, out, 1, NULL, 0, 0, 1, FI_INT8, FI_SUM, NULL));
+    POST(fi_write(a->ep, out, len, NULL, 0, 0, 1, NULL));
+    /* The counter is all that the target reads. */
+    while (fi_cntr_read(counter) < 2)
+        fi_cq_read(a->cq, NULL, 0);
+    OK(memcmp(counted, out, len));
+    for (int i = 0; i < 4; i++)
+        success(a, NULL);
+    EQ(fi_cntr_read(counter), 2);
+    EQ(fi_close(&counter->fid), -FI_EBUSY);
+    OK(fi_close(&region->fid));
+    OK(fi_close(&counter->fid));
+}
+
+TEST(an_access_has_up_to_four_ranges)
+{
+    open_pair(&a, &b, (struct options){0});
+    EQ(a->info->tx_attr->rma_iov_limit, 4);
+    for (size_t unit = 2; unit <= 200000; unit *= 100000) {
+        char *first = calloc(4, unit), *second = calloc(4, unit);
+        char *out = pattern(6 * unit, 1), *in = pattern(6 * unit, 2);
+        expose(first, 4 * unit, BOTH, unit);
+        expose(second, 4 * unit, BOTH, unit + 1);
+        struct fi_rma_iov ranges[5] = {
+            {3 * unit, unit, unit}, {0, 0, unit}, {unit, 3 * unit, unit + 1}, {0, 2 * unit, unit}};
+        struct iovec from[] = {{out, 1}, {out + 1, 6 * unit - 1}};
+        struct iovec to[] = {{in, 5 * unit}, {in + 5 * unit, unit}};
+        struct fi_msg_rma access = {from, NULL, 2, 0, ranges, 4, CONTEXT(1), 42};
+        POST(fi_writemsg(a->ep, &access, FI_REMOTE_CQ_DATA));
+        EQ(success(b, NULL).data, 42);
+        CHECK(!memcmp(first + 3 * unit, out, unit) && !memcmp(second + unit, out + unit, 3 * unit));
+        OK(memcmp(first, out + 4 * unit, 2 * unit));
+        EQ(success(a, NULL).op_context, 1);
+        access.msg_iov = to;
+        POST(fi_readmsg(a->ep, &access, 0));
+        EQ(success(a, NULL).flags, FI_RMA | FI_READ);
+        OK(memcmp(in, out, 6 * unit));
+
+        ranges[2].key = 0;
+        POST(fi_readmsg(a->ep, &access, 0));
+        EQ(failure(a).err, FI_EKEYREJECTED);
+        for (access.rma_iov_count = 3; access.rma_iov_count <= 5; access.rma_iov_count += 2)
+            EQ(fi_readmsg(a->ep, &access, 0), -FI_EINVAL);
+        silence(a);
+        silence(b);
+    }
+}
+
+TEST(an_atomic_fetches_2_kib_from_several_ranges)
+{
+    open_pair(&a, &b, (struct options){0});
+    static int64_t target[300], operands[256], comparands[256], former[256];
+    size_t most;
+    expose(target, sizeof target, BOTH, 1);
+    OK(fi_compare_atomicvalid(a->ep, FI_INT64, FI_CSWAP, &most));
+    EQ(most, 256);
+    for (int i = 0; i < 256; i++) {
+        target[i < 100 ? i + 200 : i - 100] = i;
+        comparands[i] = i % 2 ? i : -1;
+        operands[i] = 1000 + i;
+    }
+    struct fi_rma_ioc ranges[] = {{200 * 8, 100, 1}, {0, 156, 1}};
+    struct fi_msg_atomic swap = {
+        &(struct fi_ioc){operands, 256}, NULL, 1, 0, ranges, 2, FI_INT64, FI_CSWAP, CONTEXT(1), 0};
+    POST(fi_compare_atomicmsg(a->ep, &swap, &(struct fi_ioc){comparands, 256}, NULL, 1,
+                              &(struct fi_ioc){former, 256}, NULL, 1, 0));
+    EQ(success(a, NULL).op_context, 1);
+    for (int i = 0; i < 256; i++)
+        CHECK(former[i] == i && target[i < 100 ? i + 200 : i - 100] == (i % 2 ? 1000 + i : i));
+    silence(a);
+}

@@ -45,7 +45,7 @@ TEST(lists_are_gathered_and_scattered)
     CHECK(!memcmp(first, "ab", 2) && !strcmp(rest, "cdef"));
 }
 
-TEST(each_format_fills_its_own_entries_only)
+LOCAL_TEST(each_format_fills_its_own_entries_only)
 {
     size_t words[] = {[FI_CQ_FORMAT_CONTEXT] = 1, 3, 5, 6};
     for (enum fi_cq_format format = FI_CQ_FORMAT_CONTEXT; format <= FI_CQ_FORMAT_TAGGED; format++) {
@@ -140,7 +140,7 @@ TEST(selective_completion_reports_what_asks_and_counts_all)
     EQ(tagged(true, "", 0, 0, 0, FI_TRIGGER), -FI_EBADFLAGS);
 }
 
-TEST(each_level_of_completion_waits_for_just_enough)
+LOCAL_TEST(each_level_of_completion_waits_for_just_enough)
 {
     open_pair(&a, &b, (struct options){0});
     struct fi_cq_tagged_entry entry;
@@ -163,7 +163,7 @@ TEST(each_level_of_completion_waits_for_just_enough)
     EQ(in, 'y');
 }
 
-TEST(the_eager_limit_says_which_sends_complete_unmatched)
+LOCAL_TEST(the_eager_limit_says_which_sends_complete_unmatched)
 {
     setenv("FI_TRANSOM_EAGER_LIMIT", "50000", 1);
     open_pair(&a, &b, (struct options){0});
@@ -177,7 +177,7 @@ TEST(the_eager_limit_says_which_sends_complete_unmatched)
     OK(memcmp(in, out, 50001));
 }
 
-TEST(many_unexpected_messages_keep_their_order)
+LOCAL_TEST(many_unexpected_messages_keep_their_order)
 {
     open_pair(&a, &b, (struct options){0});
     enum { COUNT = 300000 };
@@ -190,16 +190,17 @@ TEST(many_unexpected_messages_keep_their_order)
     }
 }
 
-TEST(a_full_store_holds_the_sender_back)
+LOCAL_TEST(a_full_store_holds_the_sender_back)
 {
     setenv("FI_TRANSOM_UNEXPECTED", "100000", 1);
     open_pair(&a, &b, (struct options){0});
+    capture_notices();
     int sent = 0, in;
     for (; sent < 300; sent++)
         POST(fi_tinject(a->ep, &sent, sizeof sent, 0, 1));
     for (int i = 0; i < 5000; i++, progress())
         sent += fi_tinject(a->ep, &sent, sizeof sent, 0, 1) == 0;
-    CHECK(sent < 500);
+    CHECK(sent < 500 + 1024); /* That many injects may wait on the sender's side. */
     for (int i = 0; i < sent; i++) {
         POST(tagged(false, &in, sizeof in, 1, 0, 0));
         success(b, NULL);

@@ -46,7 +46,7 @@ TEST(a_message_outlasts_its_sender)
     EQ(fi_recv(b->ep, in, 4, NULL, 0, NULL), -FI_EHOSTUNREACH);
 }
 
-TEST(a_service_may_start_late_and_start_again)
+LOCAL_TEST(a_service_may_start_late_and_start_again)
 {
     char service[16], in;
     snprintf(service, sizeof service, "test-%d", getpid());
@@ -65,7 +65,7 @@ TEST(a_service_may_start_late_and_start_again)
     }
 }
 
-TEST(clients_come_one_after_the_other_under_one_name_or_many)
+LOCAL_TEST(clients_come_one_after_the_other_under_one_name_or_many)
 {
     char service[16], in;
     snprintf(service, sizeof service, "test-%d", getpid());
@@ -84,7 +84,7 @@ TEST(clients_come_one_after_the_other_under_one_name_or_many)
     }
 }
 
-TEST(a_death_fails_all_that_waits_for_the_peer)
+LOCAL_TEST(a_death_fails_all_that_waits_for_the_peer)
 {
     int ends[2];
     char address[ADDRESS_LEN], in;
@@ -117,7 +117,7 @@ TEST(a_death_fails_all_that_waits_for_the_peer)
     EQ(fi_inject(a->ep, "", 1, 0), -FI_EHOSTUNREACH);
 }
 
-TEST(one_endpoint_has_300_peers)
+LOCAL_TEST(one_endpoint_has_300_peers)
 {
     enum { COUNT = 300 };
     static struct node *peers[COUNT];

@@ -1,10 +1,15 @@
+#define _GNU_SOURCE
 #include "support.h"
 
+#include <sched.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 
 #define MAX_TESTS 100
 #define MAX_NODES 400
+#ifndef SECONDS
 #define SECONDS 120
+#endif
 
 static struct {
     const char *name;
@@ -14,8 +19,12 @@ static int test_count;
 static struct node *nodes[MAX_NODES];
 static int node_count;
 
-void add_test(const char *name, void (*run)(void))
+static int errors = STDERR_FILENO;
+
+void add_test(const char *name, void (*run)(void), enum way ways)
 {
+    if (!(ways & (getenv("FI_TRANSOM_NETWORK") ? NETWORK : LOCAL)))
+        return;
     CHECK(test_count < MAX_TESTS);
     tests[test_count].name = name;
     tests[test_count++].run = run;
@@ -24,7 +33,7 @@ void add_test(const char *name, void (*run)(void))
 void check_equal(long long got, long long wanted, const char *text, const char *file, int line)
 {
     if (got != wanted) {
-        fprintf(stderr, "%s:%d: %s is %lld, not %lld\n", file, line, text, got, wanted);
+        dprintf(errors, "%s:%d: %s is %lld, not %lld\n", file, line, text, got, wanted);
         _exit(1);
     }
 }
@@ -46,7 +55,8 @@ struct node *open_node(struct options options)
     fi_freeinfo(hints);
     OK(fi_fabric(node->info->fabric_attr, &node->fabric, NULL));
     OK(fi_domain(node->fabric, node->info, &node->domain, NULL));
-    OK(fi_av_open(node->domain, &(struct fi_av_attr){0}, &node->av, NULL));
+    OK(fi_av_open(node->domain, &(struct fi_av_attr){.flags = options.vector_flags}, &node->av,
+                  NULL));
     struct fi_cq_attr queue = {.wait_obj = options.wait};
     queue.format = options.format ? options.format : FI_CQ_FORMAT_TAGGED;
     OK(fi_cq_open(node->domain, &queue, &node->cq, NULL));
@@ -132,6 +142,28 @@ void silence(struct node *node)
     EQ(fi_cq_read(node->cq, &(struct fi_cq_tagged_entry){0}, 1), -FI_EAGAIN);
 }
 
+void capture_notices(void)
+{
+    errors = dup(STDERR_FILENO);
+    EQ(dup2(memfd_create("notices", 0), STDERR_FILENO), STDERR_FILENO);
+}
+
+int notices(const char *text)
+{
+    char all[4096] = {0};
+    int count = 0;
+    CHECK(pread(STDERR_FILENO, all, sizeof all - 1, 0) >= 0);
+    for (char *at = all; (at = strstr(at, text)); at++)
+        count++;
+    return count;
+}
+
+void isolate(void)
+{
+    OK(unshare(CLONE_NEWNET));
+    OK(system("ip link set lo up"));
+}
+
 char *pattern(size_t len, unsigned seed)
 {
     char *bytes = malloc(len + 1);
@@ -144,6 +176,11 @@ char *pattern(size_t len, unsigned seed)
 int main(int argc, char **argv)
 {
     int run = 0, failed = 0;
+    const char *network = getenv("FI_TRANSOM_NETWORK");
+    if (network) {
+        isolate();
+        setenv("FI_TRANSOM_SHARED_MEMORY", "0", 1);
+    }
     for (int i = 0; i < test_count; i++) {
         if (argc > 1 && !strstr(tests[i].name, argv[1]))
             continue;
@@ -161,7 +198,7 @@ int main(int argc, char **argv)
         failed += status != 0;
     }
     unsigned version = fi_version();
-    printf("libfabric %u.%u: %d of %d tests passed\n", FI_MAJOR(version), FI_MINOR(version),
-           run - failed, run);
+    printf("libfabric %u.%u, %s: %d of %d tests passed\n", FI_MAJOR(version), FI_MINOR(version),
+           network ? network : "shared memory", run - failed, run);
     return failed != 0 || run == 0;
 }

@@ -13,11 +13,16 @@
 #include <string.h>
 #include <unistd.h>
 
-void add_test(const char *name, void (*run)(void));
-#define TEST(name)                                                                                 \
+/* With FI_TRANSOM_NETWORK set, the tests send all their traffic through that network. */
+enum way { LOCAL = 1, NETWORK = 2 };
+void add_test(const char *name, void (*run)(void), enum way ways);
+#define TEST_ON(ways, name)                                                                        \
     static void name(void);                                                                        \
-    __attribute__((constructor)) static void add_##name(void) { add_test(#name, name); }           \
+    __attribute__((constructor)) static void add_##name(void) { add_test(#name, name, ways); }     \
     static void name(void)
+#define TEST(name) TEST_ON(LOCAL | NETWORK, name)
+#define LOCAL_TEST(name) TEST_ON(LOCAL, name)
+#define NETWORK_TEST(name) TEST_ON(NETWORK, name)
 
 void check_equal(long long got, long long wanted, const char *text, const char *file, int line);
 #define EQ(got, wanted) check_equal((long long)(got), (long long)(wanted), #got, __FILE__, __LINE__)
@@ -41,7 +46,7 @@ struct options {
     enum fi_cq_format format;
     enum fi_wait_obj wait;
     enum fi_threading threading;
-    uint64_t queue_flags, counted;
+    uint64_t queue_flags, vector_flags, counted;
     int mr_mode;
 };
 
@@ -69,5 +74,12 @@ struct fi_cq_tagged_entry success(struct node *node, fi_addr_t *source);
 struct fi_cq_err_entry failure(struct node *node);
 /* Checks that much progress brings no entry. */
 void silence(struct node *node);
+/* Keeps what goes to standard error from now on, and counts how often that has a text. */
+void capture_notices(void);
+int notices(const char *text);
+
+/* Moves this process to a network namespace of its own, which has only a loopback device. */
+void isolate(void);
+
 /* Bytes that differ for each seed, and nowhere repeat soon. */
 char *pattern(size_t len, unsigned seed);

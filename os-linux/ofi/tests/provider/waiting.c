@@ -54,7 +54,7 @@ TEST(sleepers_use_no_processor_and_wake_for_a_message)
     EQ(entry.op_context, 1);
 }
 
-TEST(another_thread_can_end_a_sleep)
+LOCAL_TEST(another_thread_can_end_a_sleep)
 {
     open_pair(&a, &b, (struct options){.wait = FI_WAIT_UNSPEC});
     pthread_t reader = start(read_for_ever, NULL);
@@ -101,7 +101,7 @@ static void *echo(void *unused)
     return unused;
 }
 
-TEST(a_descriptor_becomes_readable_after_trywait)
+LOCAL_TEST(a_descriptor_becomes_readable_after_trywait)
 {
     open_pair(&a, &b, (struct options){.wait = FI_WAIT_FD});
     struct pollfd ready = {.events = POLLIN};

@@ -1,0 +1,146 @@
+//! A domain's thread, for what must go on while the program makes no call.
+//!
+//! An inject counts as sent when its call returns, even if it has had to wait for room or for its link.
+//! And peers on the network must be able to tell a rank that computes from one that has died. The
+//! thread starts with the first such need, and without a network it sleeps while there is no backlog.
+
+use std::sync::{Arc, PoisonError, RwLock};
+use std::time::{Duration, Instant};
+
+use super::shared::Shared;
+use super::state::Domain;
+use crate::network::TICK;
+use crate::settings::announce;
+
+/// The pause after a visit that has moved something. It doubles after each that has not.
+const SHORTEST: Duration = Duration::from_micros(500);
+const LONGEST: Duration = Duration::from_millis(16);
+/// The most rounds of progress on one endpoint while the lock is held.
+const ROUNDS: usize = 64;
+
+/// Each thread holds this while it works. It is `false` once libfabric has begun to shut down.
+static RUNNING: RwLock<bool> = RwLock::new(true);
+
+/// Keeps the threads of the domains that are still open from calling a provider that has gone.
+pub extern "C" fn stop_all() {
+    // In a forked child, the lock may be held by a thread that is not there.
+    for _ in 0..1000 {
+        match RUNNING.try_write() {
+            Ok(mut running) => return *running = false,
+            Err(_) => std::thread::sleep(Duration::from_micros(100)),
+        }
+    }
+}
+
+impl Domain {
+    /// Returns whether anything moved, and whether there is a network.
+    fn work_in_background(&mut self, ticks: bool) -> (bool, bool) {
+        let (mut moved, mut has_backlog, mut has_network) = (false, false, false);
+        for (_, endpoint) in self.endpoints.iter_mut().filter(|(_, it)| it.is_enabled()) {
+            // A program that polls needs no help, and its buffers are better left to its own thread.
+            let is_left_alone = !std::mem::take(&mut endpoint.was_polled);
+            if ticks {
+                endpoint.tick(&self.resources);
+            }
+            if endpoint.network.is_some() && ticks
+                || is_left_alone && (endpoint.has_backlog() || endpoint.network.is_some())
+            {
+                let rounds =
+                    (0..ROUNDS).take_while(|_| endpoint.advance(&mut self.resources, true));
+                moved |= rounds.count() != 0 && is_left_alone;
+            }
+            has_backlog |= endpoint.has_backlog();
+            has_network |= endpoint.network.is_some();
+        }
+        self.resources.is_attended = has_backlog || moved;
+        (moved, has_network)
+    }
+}
+
+impl Shared {
+    /// Lets the domain's endpoints start and wake the thread.
+    pub fn allow_background(self: &Arc<Self>) {
+        let weak = Arc::downgrade(self);
+        let wake = Box::new(move || weak.upgrade().into_iter().for_each(Self::wake_background));
+        // SAFETY: this stays in the domain.
+        unsafe { self.control(|domain| domain.resources.background = Some(wake)) };
+    }
+
+    fn wake_background(self: Arc<Self>) {
+        let mut thread = self.thread.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, running)) = &*thread {
+            return running.thread().unpark();
+        }
+        let (shared, builder) =
+            (self.clone(), std::thread::Builder::new().name("transom-ofi".into()));
+        let started = without_signals(|| builder.spawn(move || shared.run_background()));
+        let started = started.inspect_err(|why| {
+            announce(format_args!("no background thread, so only calls make progress: {why}"))
+        });
+        *thread = started.ok().map(|running| (std::process::id(), running));
+    }
+
+    fn run_background(&self) {
+        let (mut pause, mut next_tick) = (Some(SHORTEST), Instant::now() + TICK);
+        loop {
+            match pause {
+                Some(pause) => std::thread::park_timeout(pause),
+                None => std::thread::park(),
+            }
+            let ticks = Instant::now() >= next_tick;
+            if ticks {
+                next_tick = Instant::now() + TICK;
+            }
+            let running = RUNNING.read().unwrap_or_else(PoisonError::into_inner);
+            let work = |domain: &mut Domain| {
+                domain.resources.background.as_ref()?;
+                Some((domain.work_in_background(ticks), domain.resources.is_attended))
+            };
+            // SAFETY: `work` stays in the domain.
+            let found = running.then(|| unsafe { self.control(work) }).flatten();
+            let Some(((moved, has_network), is_attended)) = found else { return };
+            pause = match pause {
+                _ if !is_attended => {
+                    has_network.then(|| next_tick.saturating_duration_since(Instant::now()))
+                }
+                Some(pause) if !moved && pause <= LONGEST => {
+                    Some((pause * 2).clamp(SHORTEST, LONGEST))
+                }
+                _ => Some(SHORTEST),
+            };
+        }
+    }
+
+    /// Ends the thread if it is all that uses the domain beside the caller, and returns whether it is.
+    pub fn end_background(self: &Arc<Self>) -> bool {
+        let lock = || self.thread.lock().unwrap_or_else(PoisonError::into_inner);
+        if Arc::strong_count(self) != 1 + usize::from(lock().is_some()) {
+            return false;
+        }
+        // SAFETY: this stays in the domain.
+        unsafe { self.control(|domain| domain.resources.background = None) };
+        let thread = lock().take();
+        match thread {
+            Some((process, running)) if process == std::process::id() => {
+                running.thread().unpark();
+                let _ = running.join();
+            }
+            // A forked child has the handle, but not the thread.
+            other => std::mem::forget(other),
+        }
+        true
+    }
+}
+
+/// Runs `start` with all signals blocked, so that its thread takes none of the program's.
+fn without_signals<T>(start: impl FnOnce() -> T) -> T {
+    // SAFETY: zeros make a set, and each call gets valid ones.
+    unsafe {
+        let (mut all, mut former) = std::mem::zeroed();
+        libc::sigfillset(&mut all);
+        libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut former);
+        let result = start();
+        libc::pthread_sigmask(libc::SIG_SETMASK, &former, std::ptr::null_mut());
+        result
+    }
+}

@@ -1,0 +1,254 @@
+//! An endpoint's side of the network, and the beginning and the end of each session.
+
+use std::collections::{HashMap, VecDeque};
+use std::ffi::c_int;
+use std::os::fd::BorrowedFd;
+
+use slab::Slab;
+use transom_linux::{Count, Counters, OpId, PeerId};
+
+use super::packet::{Header, Kind, Packet};
+use super::port::Port;
+use super::session::{Awaits, Goal, Hold, Life, Op, Session};
+use crate::abi::*;
+use crate::address::Address;
+use crate::error::{Code, Result};
+use crate::request::{Arrival, Ticket};
+
+/// What the endpoint is to report. Each code is 0 for a success.
+pub enum Outcome {
+    Transmitted(Ticket, c_int),
+    Received(Ticket, Arrival, c_int),
+    /// A peer has accessed the region with this key. `kind` says what to count, and may be 0.
+    Accessed {
+        peer: PeerId,
+        key: u64,
+        kind: u64,
+        len: usize,
+        data: Option<u64>,
+    },
+}
+
+/// Why the network provider has an operation. The numbers are a session's index and an id in it.
+pub(super) enum Purpose {
+    Incoming(Vec<u8>),
+    /// With the bytes that it must keep, and any operation that waits for it.
+    Outgoing(usize, Option<u32>, Vec<u8>),
+    Piece(usize, u32),
+}
+
+/// A message for which one in the matcher stands.
+pub(super) struct Envelope {
+    pub session: usize,
+    pub packet: Packet,
+    /// Whether the bytes have gone through the proxy.
+    pub has_passed: bool,
+    pub cost: usize,
+}
+
+pub struct Network {
+    // Dropped first: it may be using the buffers of the rest.
+    pub(super) port: Port<Purpose>,
+    pub address: Address,
+    pub(super) digest: u64,
+    /// One that has ended stays, so that a late packet cannot begin it again.
+    pub(super) sessions: Vec<Session>,
+    pub(super) by_digest: HashMap<u64, usize>,
+    /// By the index of a proxy, all that have had it.
+    by_proxy: Vec<Vec<(PeerId, usize)>>,
+    /// The sessions that have something to send or to take.
+    pub(super) busy: Vec<usize>,
+    /// By the data of the message that stands for each.
+    pub(super) envelopes: Slab<Envelope>,
+    pub(super) stored: usize,
+    /// The peers' atomics that are running through their proxies.
+    pub(super) atomics: HashMap<OpId, (usize, Header)>,
+    /// Whether a buffer for many may take untagged messages. The matcher then needs their bytes.
+    pub(super) stages: bool,
+    pub(super) last_tag: u64,
+    /// How many buffers for packets the network provider has, and emptied ones.
+    pub(super) receiving: usize,
+    pub(super) spare: Vec<Vec<u8>>,
+    /// Room for one outgoing packet, and for one poll's completions.
+    pub(super) scratch: Vec<u8>,
+    pub(super) done: Vec<(Purpose, Result<usize>)>,
+    /// The polls since the network was last used.
+    pub(super) idle_polls: u32,
+    pub outcomes: VecDeque<Outcome>,
+    /// What has been sent and received, and how many tagged transfers that took.
+    pub traffic: [(Count, u64); 2],
+    /// What Transom has counted for the proxies that have been dropped.
+    pub proxied: Vec<Counters>,
+}
+
+impl Network {
+    /// `sleeps` says whether anybody may wait on its descriptor.
+    pub fn open(own: &Address, stages: bool, sleeps: bool) -> Result<Self, String> {
+        let port = Port::open(sleeps)?;
+        let name = port.name().map_err(|_| "the network provider gives no name")?;
+        let len = name.len();
+        let address = own.with_network(name).ok_or_else(|| {
+            format!(
+                "the network's name of {len} bytes does not fit in one address with {:?}",
+                own.name()
+            )
+        })?;
+        Ok(Self {
+            port,
+            digest: address.digest(),
+            address,
+            sessions: Vec::new(),
+            by_digest: HashMap::new(),
+            by_proxy: Vec::new(),
+            busy: Vec::new(),
+            envelopes: Slab::new(),
+            stored: 0,
+            atomics: HashMap::new(),
+            stages,
+            last_tag: 0,
+            receiving: 0,
+            spare: Vec::new(),
+            scratch: Vec::new(),
+            done: Vec::new(),
+            idle_polls: 0,
+            outcomes: VecDeque::new(),
+            traffic: Default::default(),
+            proxied: Vec::new(),
+        })
+    }
+
+    pub fn descriptor(&self) -> Option<BorrowedFd<'_>> {
+        self.port.descriptor()
+    }
+
+    /// The session for which this peer is the proxy, if it is one.
+    #[inline]
+    pub fn session_of(&self, peer: PeerId) -> Option<usize> {
+        let found = self.by_proxy.get(peer.index())?.iter().rfind(|(proxy, _)| *proxy == peer);
+        found.map(|&(_, session)| session)
+    }
+
+    /// Ends a session's link to the matcher.
+    pub(super) fn drop_proxy(&mut self, transom: &mut transom_linux::Endpoint, index: usize) {
+        let proxy = self.sessions[index].proxy;
+        self.proxied.extend(transom.peer_info(proxy).map(|it| it.counters));
+        transom.disconnect(proxy);
+    }
+
+    #[inline]
+    pub fn is_busy(&self) -> bool {
+        !self.busy.is_empty()
+    }
+
+    /// Whether the network provider is working on the region with this key.
+    pub fn uses_region(&self, key: u64) -> bool {
+        self.sessions.iter().any(|it| it.hold == Some(Hold::Region(key)))
+    }
+
+    /// Returns the proxy of the peer with this address.
+    pub fn connect(
+        &mut self,
+        transom: &mut transom_linux::Endpoint,
+        address: &Address,
+    ) -> Result<PeerId> {
+        if let Some(&index) = self.by_digest.get(&address.digest()) {
+            let known = &self.sessions[index];
+            return if matches!(known.life, Life::Over(_)) {
+                Err(Code(FI_EHOSTUNREACH))
+            } else {
+                Ok(known.proxy)
+            };
+        }
+        let (index, own) = (self.begin(transom, address)?, self.address.to_bytes());
+        self.wake(index).tell(Header::new(Kind::Hello, 0), own.into());
+        Ok(self.sessions[index].proxy)
+    }
+
+    pub(super) fn begin(
+        &mut self,
+        transom: &mut transom_linux::Endpoint,
+        address: &Address,
+    ) -> Result<usize> {
+        let (proxy, index) = (transom.add_loopback(&address.peer_name())?, self.sessions.len());
+        let addr =
+            self.port.insert(address.network()).inspect_err(|_| transom.disconnect(proxy))?;
+        self.sessions.push(Session::new(addr, proxy));
+        self.by_digest.insert(address.digest(), index);
+        self.by_proxy.resize(self.by_proxy.len().max(proxy.index() + 1), Vec::new());
+        self.by_proxy[proxy.index()].push((proxy, index));
+        Ok(index)
+    }
+
+    /// A session, which the next poll will visit.
+    pub(super) fn wake(&mut self, index: usize) -> &mut Session {
+        let session = &mut self.sessions[index];
+        if !std::mem::replace(&mut session.is_busy, true) {
+            self.busy.push(index);
+        }
+        self.idle_polls = 0;
+        session
+    }
+
+    pub(super) fn count(&mut self, received: bool, bytes: u64) {
+        let (count, _) = &mut self.traffic[usize::from(received)];
+        (count.messages, count.bytes) = (count.messages + 1, count.bytes.wrapping_add(bytes));
+    }
+
+    /// Keeps an operation for as long as it waits for anything, and then reports it.
+    pub(super) fn settle(&mut self, index: usize, id: u32, op: Op) {
+        if op.awaits != Awaits::Nothing || op.lent != 0 {
+            self.sessions[index].ops.insert(id, op);
+        } else if let Some(ticket) = op.ticket {
+            self.outcomes.push_back(Outcome::Transmitted(ticket, op.error));
+        } else if let Some(Hold::Region(key)) =
+            self.wake(index).hold.take().filter(|_| op.error == 0)
+        {
+            let peer = self.sessions[index].proxy;
+            self.outcomes.push_back(Outcome::Accessed {
+                peer,
+                key,
+                kind: FI_REMOTE_READ,
+                len: 0,
+                data: None,
+            });
+        }
+    }
+
+    /// Ends a transfer into this side's memory that has failed.
+    pub(super) fn give_up(&mut self, index: usize, goal: Goal, error: c_int) {
+        match goal {
+            Goal::Receive(_, ticket, arrival) => {
+                self.outcomes.push_back(Outcome::Received(ticket, arrival, error))
+            }
+            Goal::Read(ticket) => self.outcomes.push_back(Outcome::Transmitted(ticket, error)),
+            Goal::Write(_) | Goal::Stage(..) => self.wake(index).hold = None,
+        }
+    }
+
+    /// Ends the session of a peer that has closed. It may have had all of a send whose completion has
+    /// yet to come from the network provider, so such a one is left to that.
+    pub(super) fn part(&mut self, index: usize) {
+        let ops = &mut self.sessions[index].ops;
+        let leaving: Vec<_> = ops.extract_if(.., |_, op| op.awaits == Awaits::Nothing).collect();
+        self.end(index, FI_ECONNRESET);
+        self.sessions[index].ops.extend(leaving);
+    }
+
+    /// Fails all that waits for a peer.
+    pub(super) fn end(&mut self, index: usize, error: c_int) {
+        let session = self.wake(index);
+        if session.end().is_some() {
+            return;
+        }
+        (session.life, session.copies, session.urgent) = (Life::Ending(error), 0, VecDeque::new());
+        let (queue, ops) = (std::mem::take(&mut session.queue), std::mem::take(&mut session.ops));
+        let idle: Vec<_> = session.pulls.extract_if(.., |_, pull| pull.posted.is_none()).collect();
+        // The provider may still write to the others' buffers, so they end when it has let go.
+        let posted: Vec<_> = session.pulls.values().filter_map(|pull| pull.posted).collect();
+        for op in ops.into_values().chain(queue.into_iter().map(|it| it.op)) {
+            self.settle(index, 0, Op { awaits: Awaits::Nothing, lent: 0, error, ..op });
+        }
+        idle.into_iter().for_each(|(_, pull)| self.give_up(index, pull.goal, error));
+        posted.into_iter().for_each(|post| self.port.cancel(post));
+    }
+}

@@ -1,0 +1,99 @@
+/* Backlogs, caps and the notices that name them. */
+#include "support.h"
+
+static struct node *a, *b;
+
+/* Waits with calls on b alone. */
+static void await_value(volatile long *place, long value)
+{
+    while (*place != value)
+        fi_cq_read(b->cq, NULL, 0);
+}
+
+TEST(an_injected_access_needs_no_later_call)
+{
+    open_pair(&a, &b, (struct options){0});
+    static long target[2];
+    long one = 1;
+    OK(fi_mr_reg(b->domain, target, sizeof target, FI_REMOTE_WRITE, 0, 1, 0, &(struct fid_mr *){0},
+                 NULL));
+    OK(fi_inject_write(a->ep, &one, sizeof one, 0, 0, 1));
+    await_value(&target[0], 1);
+    for (int i = 0; i < 500; i++)
+        OK(fi_inject_atomic(a->ep, &one, 1, 0, sizeof one, 1, FI_INT64, FI_SUM));
+    await_value(&target[1], 500);
+}
+
+TEST(a_busy_receiver_holds_up_neither_1024_injects_nor_another_peer)
+{
+    open_pair(&a, &b, (struct options){0});
+    struct node *other = open_node((struct options){0});
+    int message[1024] = {0}, sent = 0;
+    for (; sent < 1024; message[0] = ++sent)
+        OK(fi_inject(a->ep, message, sizeof message, 0));
+    while (sent < 3000 && fi_inject(a->ep, message, sizeof message, 0) == 0)
+        message[0] = ++sent;
+    fi_addr_t second = insert(a, other->address);
+    for (int i = 0; i < 100; i++)
+        OK(fi_inject(a->ep, message, sizeof message, second));
+    /* The sender makes no further call. */
+    for (int i = 0; i < sent; i++) {
+        OK(fi_recv(b->ep, message, sizeof message, NULL, 0, NULL));
+        while (fi_cq_read(b->cq, &(struct fi_cq_tagged_entry){0}, 1) != 1)
+            continue;
+        EQ(message[0], i);
+    }
+}
+
+TEST(open_operations_grow_with_memory)
+{
+    enum { COUNT = 70000 };
+    open_pair(&a, &b, (struct options){0});
+    char *out = pattern(8200, 1), *in = pattern(8200, 2);
+    for (int i = 0; i < COUNT; i++) {
+        OK(fi_trecv(b->ep, in, 8200, NULL, 0, 1, 0, NULL));
+        OK(fi_tsend(a->ep, out, i % 100 ? 1 : 8200, NULL, 0, 1, NULL));
+    }
+    size_t bytes = 0;
+    for (int i = 0; i < COUNT; i++) {
+        bytes += success(b, NULL).len;
+        success(a, NULL);
+    }
+    EQ(bytes, COUNT + COUNT / 100 * 8199);
+}
+
+TEST(a_cap_says_its_name_once)
+{
+    setenv("FI_TRANSOM_MAX_OPEN", "200", 1);
+    setenv("FI_TRANSOM_UNEXPECTED", "100000", 1);
+    open_pair(&a, &b, (struct options){0});
+    capture_notices();
+    for (int i = 0; i < 210; i++)
+        EQ(fi_recv(a->ep, NULL, 0, NULL, 0, NULL), i < 200 ? 0 : -FI_EAGAIN);
+    EQ(notices("FI_TRANSOM_MAX_OPEN is 200,"), 1);
+
+    char *message = pattern(8192, 0);
+    for (int i = 0; i < 100; i++)
+        OK(fi_inject(a->ep, message, 8192, 0));
+    while (notices("FI_TRANSOM_UNEXPECTED is 100000,") == 0)
+        progress();
+    for (int i = 0; i < 2000; i++)
+        progress();
+    EQ(notices("FI_TRANSOM_UNEXPECTED"), 1);
+}
+
+TEST(default_flags_can_be_read_and_changed)
+{
+    open_pair(&a, &b, (struct options){.queue_flags = FI_SELECTIVE_COMPLETION});
+    uint64_t flags = FI_TRANSMIT | FI_COMPLETION;
+    OK(fi_control(&a->ep->fid, FI_SETOPSFLAG, &flags));
+    POST(fi_send(a->ep, "", 0, NULL, 0, CONTEXT(1)));
+    EQ(success(a, NULL).op_context, 1);
+    for (int rx = 0; rx < 2; rx++) {
+        flags = rx ? FI_RECV : FI_TRANSMIT;
+        OK(fi_control(&a->ep->fid, FI_GETOPSFLAG, &flags));
+        EQ(flags, rx ? 0 : FI_COMPLETION);
+    }
+    EQ(fi_control(&a->ep->fid, FI_GETOPSFLAG, &(uint64_t){FI_RECV | FI_TRANSMIT}), -FI_EINVAL);
+    EQ(fi_control(&a->ep->fid, FI_SETOPSFLAG, &(uint64_t){FI_RECV | FI_INJECT}), -FI_EBADFLAGS);
+}

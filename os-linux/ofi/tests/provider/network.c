@@ -1,0 +1,183 @@
+/* What is particular to peers on the network. Most other tests run over it too. */
+#include <signal.h>
+#include <sys/wait.h>
+
+#include "support.h"
+
+static struct node *a, *b;
+
+/* A process that answers one message, and then makes no further call. Call it before any node is open. */
+static pid_t start_peer(char *address)
+{
+    int ends[2];
+    OK(pipe(ends));
+    pid_t child = fork();
+    if (child == 0) {
+        alarm(100);
+        char theirs[ADDRESS_LEN];
+        b = open_node((struct options){0});
+        EQ(write(ends[1], b->address, ADDRESS_LEN), ADDRESS_LEN);
+        POST(fi_recv(b->ep, theirs, sizeof theirs, NULL, FI_ADDR_UNSPEC, NULL));
+        success(b, NULL);
+        fi_addr_t caller = insert(b, theirs);
+        POST(fi_inject(b->ep, "", 0, caller));
+        POST(fi_tinject(b->ep, "last", 5, caller, 7));
+        pause();
+    }
+    EQ(read(ends[0], address, ADDRESS_LEN), ADDRESS_LEN);
+    return child;
+}
+
+/* Leaves three operations that wait for the peer. */
+static fi_addr_t greet(const char *address)
+{
+    static char room[1 << 20];
+    fi_addr_t peer = insert(a, address);
+    POST(fi_inject(a->ep, a->address, ADDRESS_LEN, peer));
+    POST(fi_recv(a->ep, NULL, 0, NULL, peer, NULL));
+    success(a, NULL);
+    POST(fi_tsend(a->ep, room, sizeof room, NULL, peer, 1, CONTEXT(peer)));
+    POST(fi_tsendmsg(a->ep, &(struct fi_msg_tagged){.addr = peer, .context = CONTEXT(peer)},
+                     FI_MATCH_COMPLETE));
+    POST(fi_recv(a->ep, NULL, 0, NULL, peer, CONTEXT(peer)));
+    return peer;
+}
+
+static void expect_end(fi_addr_t peer)
+{
+    for (int i = 0; i < 3; i++) {
+        struct fi_cq_err_entry error = failure(a);
+        CHECK(error.err == FI_ETIMEDOUT || error.err == FI_ECONNRESET);
+        EQ(error.op_context, peer);
+    }
+    POST(fi_inject(a->ep, "", 0, peer) == -FI_EHOSTUNREACH ? 0 : -FI_EAGAIN);
+}
+
+static void await_last(fi_addr_t peer)
+{
+    for (bool there = false; !there; progress()) {
+        POST(fi_trecvmsg(a->ep, &(struct fi_msg_tagged){.addr = peer, .tag = 7}, FI_PEEK));
+        there = fi_cq_read(a->cq, &(struct fi_cq_tagged_entry){0}, 1) == 1;
+        fi_cq_readerr(a->cq, &(struct fi_cq_err_entry){0}, 0);
+    }
+}
+
+NETWORK_TEST(a_silent_peer_fails_its_own_operations_and_one_that_computes_fails_none)
+{
+    char addresses[2][ADDRESS_LEN], in[5];
+    setenv("FI_TRANSOM_TIMEOUT", "2", 1);
+    pid_t busy = start_peer(addresses[0]), silent = start_peer(addresses[1]);
+    a = open_node((struct options){0});
+    capture_notices();
+    fi_addr_t first = greet(addresses[0]), second = greet(addresses[1]);
+    await_last(second);
+    OK(kill(silent, SIGSTOP));
+    expect_end(second);
+    EQ(notices("silent for FI_TRANSOM_TIMEOUT"), 1);
+
+    POST(fi_trecv(a->ep, in, sizeof in, NULL, second, 7, 0, NULL));
+    success(a, NULL);
+    OK(strcmp(in, "last"));
+    POST(fi_tsendmsg(a->ep, &(struct fi_msg_tagged){.addr = first}, FI_DELIVERY_COMPLETE));
+    success(a, NULL);
+    OK(kill(silent, SIGKILL));
+    OK(kill(busy, SIGKILL));
+    expect_end(first);
+}
+
+NETWORK_TEST(a_cut_network_fails_what_waits_for_it)
+{
+    char address[ADDRESS_LEN];
+    setenv("FI_TRANSOM_TIMEOUT", "2", 1);
+    isolate();
+    pid_t child = start_peer(address);
+    a = open_node((struct options){.wait = FI_WAIT_UNSPEC});
+    capture_notices();
+    fi_addr_t peer = greet(address);
+    OK(system("ip link set lo down"));
+    EQ(fi_cq_sread(a->cq, &(struct fi_cq_tagged_entry){0}, 1, NULL, -1), -FI_EAVAIL);
+    expect_end(peer);
+    OK(kill(child, SIGKILL));
+}
+
+NETWORK_TEST(a_network_that_is_not_there_is_named)
+{
+    struct fi_info *info;
+    setenv("FI_TRANSOM_NETWORK", "pigeon", 1);
+    capture_notices();
+    EQ(fi_getinfo(fi_version(), NULL, NULL, 0, new_hints(), &info), -FI_ENODATA);
+    EQ(notices("FI_TRANSOM_NETWORK is \"pigeon\""), 1);
+}
+
+NETWORK_TEST(a_damaged_address_is_refused)
+{
+    a = open_node((struct options){0});
+    char text[100], damaged[ADDRESS_LEN];
+    fi_av_straddr(a->av, a->address, text, &(size_t){sizeof text});
+    OK(strncmp(text, "transom://", 10));
+    memcpy(damaged, a->address, ADDRESS_LEN);
+    memset(damaged + 9, 0xff, ADDRESS_LEN - 9);
+    EQ(fi_av_insert(a->av, damaged, 1, NULL, 0, NULL), 0);
+}
+
+/* Lists on both sides, a receive that is too short, and a buffer for many. */
+static void move_long_messages(void)
+{
+    open_pair(&a, &b, (struct options){0});
+    size_t len = 1000000;
+    char *out = pattern(len, 1), *in = pattern(3 * len, 2);
+    struct iovec from[] = {{out, 1}, {out + 1, 300000}, {out + 300001, len - 300001}};
+    struct iovec to[] = {{in, 700000}, {NULL, 0}, {in + 700000, len}};
+    POST(fi_tsendv(a->ep, from, NULL, 3, 0, 1, NULL));
+    POST(fi_trecvv(b->ep, to, NULL, 3, 0, 1, 0, NULL));
+    EQ(success(b, NULL).len, len);
+    success(a, NULL);
+    OK(memcmp(in, out, len));
+
+    for (size_t room = 0; room < len; room += 600000) {
+        memset(in, 0, len);
+        POST(fi_tsend(a->ep, out, len, NULL, 0, 1, NULL));
+        POST(fi_trecv(b->ep, in, room, NULL, 0, 1, 0, NULL));
+        struct fi_cq_err_entry error = failure(b);
+        CHECK(error.err == FI_ETRUNC && error.len == room && error.olen == len - room);
+        CHECK(!memcmp(in, out, room) && in[room] == 0);
+        success(a, NULL);
+    }
+
+    struct fi_msg many = {&(struct iovec){in, 3 * len}, NULL, 1, FI_ADDR_UNSPEC, NULL, 0};
+    POST(fi_recvmsg(b->ep, &many, FI_MULTI_RECV));
+    POST(fi_senddata(a->ep, out, len, NULL, 5, 0, NULL));
+    POST(fi_inject(a->ep, "!", 1, 0));
+    for (int i = 0; i < 2; i++) {
+        struct fi_cq_tagged_entry got = success(b, NULL);
+        CHECK(got.buf == in ? got.len == len && got.data == 5 : got.buf == in + len && got.len == 1);
+    }
+    CHECK(!memcmp(in, out, len) && in[len] == '!');
+    success(a, NULL);
+}
+
+TEST(long_messages_fill_lists_and_stop_at_the_end_of_their_room)
+{
+    move_long_messages();
+}
+
+NETWORK_TEST(long_messages_keep_to_the_limit_for_a_tagged_transfer)
+{
+    setenv("FI_TRANSOM_BULK_LIMIT", "200000", 1);
+    setenv("FI_TRANSOM_REPORT", "1", 1);
+    move_long_messages();
+    capture_notices();
+    close_node(b);
+    /* 1 + 2 + 2 + 2 pieces for the lists, 3 for the short room, and 5 for the last. */
+    EQ(notices("network-received 5 messages of 4000001 bytes, bulk 15"), 1);
+}
+
+NETWORK_TEST(long_messages_need_no_tagged_transfer)
+{
+    setenv("FI_TRANSOM_BULK_LIMIT", "0", 1);
+    setenv("FI_TRANSOM_REPORT", "1", 1);
+    move_long_messages();
+    capture_notices();
+    close_node(b);
+    EQ(notices("network-received 5 messages of 4000001 bytes, bulk 0"), 1);
+}
