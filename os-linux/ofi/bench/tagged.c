@@ -1,7 +1,9 @@
 /* Tagged latency and bandwidth between two pinned processes, over Transom and over shm.
+ * Under tests/namespaces each is on a host of its own, and the other provider is FI_TRANSOM_NETWORK.
  *
  * Both stay open, and take short turns at each size, so that they meet the same conditions. */
 #define _GNU_SOURCE
+#include <fcntl.h>
 #include <rdma/fi_cm.h>
 #include <rdma/fi_errno.h>
 #include <rdma/fi_tagged.h>
@@ -24,12 +26,15 @@ struct side {
     struct fid_ep *ep;
     struct fid_cq *cq;
     fi_addr_t peer;
+    size_t injected;
     int open;
 };
 
 enum test { LATENCY, ECHO, BANDWIDTH };
 
 static int first, line;
+/* As how many bytes a message counts, beside its own, for the length of a turn. */
+static size_t overhead = 4096;
 static char *pattern, *out, *in;
 
 #define MUST(call) must(call, #call)
@@ -52,10 +57,13 @@ static struct side open_side(const char *provider)
     hints->fabric_attr->prov_name = strdup(provider);
     hints->caps = FI_TAGGED;
     hints->ep_attr->type = FI_EP_RDM;
-    hints->tx_attr->inject_size = INJECTED;
     hints->domain_attr->threading = FI_THREAD_DOMAIN;
     hints->domain_attr->mr_mode = FI_MR_VIRT_ADDR;
     MUST(fi_getinfo(fi_version(), NULL, NULL, 0, hints, &info));
+    /* A provider itself, and not a layer on top of it. */
+    while (info->next && strcmp(info->fabric_attr->prov_name, provider))
+        info = info->next;
+    side.injected = info->tx_attr->inject_size < INJECTED ? info->tx_attr->inject_size : INJECTED;
     MUST(fi_fabric(info->fabric_attr, &fabric, NULL));
     MUST(fi_domain(fabric, info, &domain, NULL));
     MUST(fi_av_open(domain, &(struct fi_av_attr){.type = FI_AV_TABLE}, &av, NULL));
@@ -89,7 +97,7 @@ static void finish(struct side *side)
 
 static void post_send(struct side *side, size_t len)
 {
-    int inject = len <= INJECTED;
+    int inject = len <= side->injected;
     ssize_t code;
     while ((code = inject ? fi_tinject(side->ep, out, len, side->peer, 1)
                           : fi_tsend(side->ep, out, len, NULL, side->peer, 1, NULL)) == -FI_EAGAIN)
@@ -132,7 +140,7 @@ static double now(void)
 static double measure(struct side *side, size_t len, enum test test)
 {
     int messages = test == BANDWIDTH ? WINDOW : 2;
-    int rounds = 1 + (int)((16 << 20) / (len + 4096)) / messages;
+    int rounds = 1 + (int)((16 << 20) / (len + overhead)) / messages;
     first && test == ECHO ? memcpy(in, pattern, len) : memset(in, 0, len);
     round_trip(side, len, test);
     double start = now();
@@ -201,16 +209,24 @@ int main(int argc, char **argv)
     line = ends[first];
     alarm(SECONDS);
     pin();
+    const char *other = "shm", *second_host = getenv("SECOND_HOST");
+    if (second_host) {
+        char path[64];
+        snprintf(path, sizeof path, "/proc/%s/ns/net", second_host);
+        MUST(first || setns(open(path, O_RDONLY), CLONE_NEWNET) == 0 ? 0 : -FI_ENODEV);
+        other = getenv("FI_TRANSOM_NETWORK");
+        overhead = 1 << 16;
+    }
     MUST(first || freopen("/dev/null", "w", stdout) ? 0 : -FI_EIO);
     pattern = malloc(LONGEST);
     out = aligned_alloc(4096, LONGEST);
     in = aligned_alloc(4096, LONGEST);
     for (unsigned i = 0; i < LONGEST; i++)
         out[i] = pattern[i] = (char)(i * 2654435761u >> 13 | 1);
-    struct side sides[] = {open_side("transom"), open_side("shm")};
+    struct side sides[] = {open_side("transom"), open_side(other)};
     printf("libfabric %u.%u\n\n", FI_MAJOR(fi_version()), FI_MINOR(fi_version()));
-    puts("| Size | Latency, ns | shm | Speed-up | Echo, ns | shm | Speed-up "
-         "| Bandwidth, GB/s | shm | Speed-up |");
+    printf("| Size | Latency, ns | %1$s | Speed-up | Echo, ns | %1$s | Speed-up "
+           "| Bandwidth, GB/s | %1$s | Speed-up |\n", other);
     puts("|--:|--:|--:|--:|--:|--:|--:|--:|--:|--:|");
     for (size_t len = 8; argc == 1 && len <= LONGEST; len *= 2)
         print_row(sides, len);

@@ -16,6 +16,9 @@ pub const MAX_REGIONS: usize = 1 << 16;
 pub const MAX_OPERATIONS: usize = 1 << 22;
 pub const MAX_OPEN: usize = 2_000_000;
 
+/// How long closing, or the process's exit, goes on with what the program counts as sent.
+pub const LINGER: std::time::Duration = std::time::Duration::from_secs(5);
+
 /// The flags that can be an endpoint's default.
 pub const TRANSMIT_FLAGS: u64 = (FI_COMPLETION | FI_INJECT)
     | (FI_INJECT_COMPLETE | FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE);

@@ -1,5 +1,6 @@
-/* An ordinary MPI program that checks all that it receives. The argument "one-sided" adds those
- * calls, and "limits" replaces all by the longest backlogs. */
+/* An ordinary MPI program that checks all that it receives. "one-sided" adds those calls, and
+ * "dynamic" after it such a window. "limits FILE" replaces all by the longest backlogs, and "neighbours"
+ * by one message between each two ranks. */
 #include <mpi.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -231,6 +232,15 @@ int main(int argc, char **argv)
     MPI_Comm_size(MPI_COMM_WORLD, &ranks);
     next = (rank + 1) % ranks;
     previous = (rank + ranks - 1) % ranks;
+    if (argc > 1 && !strcmp(argv[1], "neighbours")) {
+        for (int step = 0, got; step < ranks; step++) {
+            int from = (rank + ranks - step) % ranks;
+            MPI_Sendrecv(&rank, 1, MPI_INT, (rank + step) % ranks, 0, &got, 1, MPI_INT, from, 0,
+                         MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+            CHECK(got == from);
+        }
+        return MPI_Finalize();
+    }
     if (argc > 2 && !strcmp(argv[1], "limits")) {
         sends_to_a_busy_rank(argv[2], 8);
         sends_to_a_busy_rank(argv[2], 4096);
@@ -248,9 +258,10 @@ int main(int argc, char **argv)
         collectives(count);
     if (argc > 1) {
         put_and_get();
-        dynamic_window();
         atomics();
     }
+    if (argc > 2)
+        dynamic_window();
     MPI_Finalize();
     return 0;
 }

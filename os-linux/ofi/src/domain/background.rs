@@ -4,11 +4,13 @@
 //! And peers on the network must be able to tell a rank that computes from one that has died. The
 //! thread starts with the first such need, and without a network it sleeps while there is no backlog.
 
+use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, PoisonError, RwLock};
 use std::time::{Duration, Instant};
 
 use super::shared::Shared;
 use super::state::Domain;
+use crate::limits::LINGER;
 use crate::network::TICK;
 use crate::settings::announce;
 
@@ -20,6 +22,24 @@ const ROUNDS: usize = 64;
 
 /// Each thread holds this while it works. It is `false` once libfabric has begun to shut down.
 static RUNNING: RwLock<bool> = RwLock::new(true);
+
+/// How many domains' threads are visiting, and the process that has them.
+static ATTENDED: AtomicUsize = AtomicUsize::new(0);
+static PROCESS: AtomicU32 = AtomicU32::new(0);
+
+/// Gives the threads time for their backlogs, when the program exits with endpoints open.
+extern "C" fn drain_all() {
+    let start = Instant::now();
+    let is_running = || RUNNING.try_read().is_ok_and(|running| *running);
+    while PROCESS.load(SeqCst) == std::process::id() && ATTENDED.load(SeqCst) != 0 && is_running() {
+        if start.elapsed() > LINGER {
+            return announce(format_args!(
+                "at exit, after {LINGER:?} a peer had not taken all that was sent"
+            ));
+        }
+        std::thread::sleep(SHORTEST);
+    }
+}
 
 /// Keeps the threads of the domains that are still open from calling a provider that has gone.
 pub extern "C" fn stop_all() {
@@ -42,9 +62,12 @@ impl Domain {
             if ticks {
                 endpoint.tick(&self.resources);
             }
-            if endpoint.network.is_some() && ticks
-                || is_left_alone && (endpoint.has_backlog() || endpoint.network.is_some())
-            {
+            let is_due = if endpoint.network.is_some() {
+                ticks || is_left_alone
+            } else {
+                is_left_alone && endpoint.has_backlog()
+            };
+            if is_due {
                 let rounds =
                     (0..ROUNDS).take_while(|_| endpoint.advance(&mut self.resources, true));
                 moved |= rounds.count() != 0 && is_left_alone;
@@ -52,8 +75,18 @@ impl Domain {
             has_backlog |= endpoint.has_backlog();
             has_network |= endpoint.network.is_some();
         }
-        self.resources.is_attended = has_backlog || moved;
+        // Waking costs more than a visit, so it stays for a program that keeps asking.
+        let was_asked = std::mem::take(&mut self.resources.was_asked);
+        self.set_attended(has_backlog || moved || was_asked);
         (moved, has_network)
+    }
+
+    fn set_attended(&mut self, now: bool) {
+        match (std::mem::replace(&mut self.resources.is_attended, now), now) {
+            (false, true) => _ = ATTENDED.fetch_add(1, SeqCst),
+            (true, false) => _ = ATTENDED.fetch_sub(1, SeqCst),
+            _ => {}
+        }
     }
 }
 
@@ -68,8 +101,12 @@ impl Shared {
 
     fn wake_background(self: Arc<Self>) {
         let mut thread = self.thread.lock().unwrap_or_else(PoisonError::into_inner);
+        ATTENDED.fetch_add(1, SeqCst);
         if let Some((_, running)) = &*thread {
             return running.thread().unpark();
+        } else if PROCESS.swap(std::process::id(), SeqCst) == 0 {
+            // SAFETY: the provider is never unmapped.
+            unsafe { libc::atexit(drain_all) };
         }
         let (shared, builder) =
             (self.clone(), std::thread::Builder::new().name("transom-ofi".into()));
@@ -118,7 +155,12 @@ impl Shared {
             return false;
         }
         // SAFETY: this stays in the domain.
-        unsafe { self.control(|domain| domain.resources.background = None) };
+        unsafe {
+            self.control(|domain| {
+                domain.resources.background = None;
+                domain.set_attended(false);
+            });
+        }
         let thread = lock().take();
         match thread {
             Some((process, running)) if process == std::process::id() => {

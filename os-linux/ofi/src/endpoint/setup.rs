@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::atomic::{AtomicPtr, Ordering::Release};
 use std::sync::{Arc, Once};
-use std::time::Duration;
 
 use rustix::process::{Resource, getrlimit};
 use transom_linux::{Config, Count, Counters, Geometry, Protocol, SetupError};
@@ -18,9 +17,6 @@ use crate::limits::*;
 use crate::network::{Local, Network};
 use crate::resources::Resources;
 use crate::settings::{announce, settings};
-
-/// How long closing goes on with what the program counts as sent.
-const LINGER: Duration = Duration::from_secs(5);
 
 /// With fewer than this many, none is spent on a socket in the folder.
 const FEW_DESCRIPTORS: u64 = 64;

@@ -35,9 +35,8 @@ impl Network {
 
     /// Whether anything waits that only progress on this side can send.
     pub fn has_backlog(&self) -> bool {
-        self.sessions
-            .iter()
-            .any(|it| it.end().is_none() && it.sending + it.queue.len() + it.urgent.len() != 0)
+        let waits = |it: &Session| it.sending + it.queue.len() + it.urgent.len() != 0;
+        self.sessions.iter().any(|it| it.end().is_none() && waits(it))
     }
 
     /// Returns whether anything moved.

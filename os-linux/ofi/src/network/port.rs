@@ -194,9 +194,9 @@ impl<T> Port<T> {
     pub fn name(&self) -> Result<Vec<u8>> {
         let (mut name, mut len) = ([0u8; 256], 256);
         // SAFETY: the endpoint is open, and the room is as stated.
-        status(
-            unsafe { call!(self.endpoint, cm => getname(name.as_mut_ptr().cast(), &mut len)) } as _
-        )?;
+        let code =
+            unsafe { call!(self.endpoint, cm => getname(name.as_mut_ptr().cast(), &mut len)) };
+        status(code as isize)?;
         Ok(name[..len].into())
     }
 

@@ -176,8 +176,8 @@ impl Network {
         request.header.serial = session.sent;
         let (payload, lender) = match &request.payload {
             Payload::None => (Buffers::NONE, None),
-            // SAFETY: without a lender, the payload is copied during the call.
             Payload::Copy(copy) => {
+                // SAFETY: without a lender, the payload is copied during the call.
                 (unsafe { Buffers::one(copy.as_ptr().cast(), copy.len()) }, None)
             }
             // It completes with its packet, so that a program which then exits loses nothing.

@@ -28,8 +28,9 @@ pub struct Resources {
     pub regions: Regions,
     /// Starts or wakes the domain's background thread.
     pub background: Option<Box<dyn Fn()>>,
-    /// Whether that thread knows of work that needs it.
+    /// Whether that thread keeps visiting, and whether it has been asked to since its last visit.
     pub is_attended: bool,
+    pub was_asked: bool,
 }
 
 impl Resources {
@@ -59,6 +60,7 @@ impl Resources {
     /// Says that there is work which must go on even if the program makes no further call.
     #[inline]
     pub fn attend(&mut self) {
+        self.was_asked = true;
         if !std::mem::replace(&mut self.is_attended, true) {
             self.background.as_ref().inspect(|wake| wake());
         }

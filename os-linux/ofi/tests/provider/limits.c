@@ -45,6 +45,31 @@ TEST(a_busy_receiver_holds_up_neither_1024_injects_nor_another_peer)
     }
 }
 
+TEST(injects_that_wait_outlast_an_exit_without_a_close)
+{
+    enum { COUNT = 1000 };
+    int there[2], back[2], message[256];
+    char address[ADDRESS_LEN];
+    OK(pipe(there) | pipe(back));
+    if (fork() == 0) {
+        a = open_node((struct options){0});
+        EQ(read(there[0], address, ADDRESS_LEN), ADDRESS_LEN);
+        insert(a, address);
+        for (message[0] = 0; message[0] < COUNT; message[0]++)
+            OK(fi_inject(a->ep, message, sizeof message, 0));
+        EQ(write(back[1], "", 1), 1);
+        exit(0);
+    }
+    b = open_node((struct options){0});
+    EQ(write(there[1], b->address, ADDRESS_LEN), ADDRESS_LEN);
+    EQ(read(back[0], address, 1), 1);
+    for (int i = 0; i < COUNT; i++) {
+        POST(fi_recv(b->ep, message, sizeof message, NULL, FI_ADDR_UNSPEC, NULL));
+        success(b, NULL);
+        EQ(message[0], i);
+    }
+}
+
 TEST(open_operations_grow_with_memory)
 {
     enum { COUNT = 70000 };
