@@ -17,12 +17,23 @@ pub(super) struct Replies {
     outlet: Mutex<Outlet>,
     /// Whether so many wait that the client's requests are to be left alone.
     is_congested: AtomicBool,
+    is_closed: AtomicBool,
     credentials: Credentials,
 }
 
 impl Replies {
     pub fn new(outlet: Outlet, credentials: Credentials) -> Self {
-        Self { outlet: outlet.into(), is_congested: false.into(), credentials }
+        Self {
+            outlet: outlet.into(),
+            is_congested: false.into(),
+            is_closed: false.into(),
+            credentials,
+        }
+    }
+
+    pub fn close(&self) {
+        self.is_closed.store(true, Relaxed);
+        self.outlet().writer.close();
     }
 
     #[inline(always)]
@@ -160,7 +171,8 @@ impl<Q: ?Sized, R: ?Sized> Drop for Request<Q, R> {
             outlet.give_back(draft);
             let _ = replies.publish(&mut outlet, draft, label | UNANSWERED);
         }
-        if !self.is_answered {
+        // After its server, the call fails for that reason.
+        if !self.is_answered && !self.replies.is_closed.load(Relaxed) {
             decline(&self.replies, &mut self.draft, self.sample.raw.label);
         }
     }

@@ -71,7 +71,7 @@ impl Drop for Caller {
     fn drop(&mut self) {
         if let Some(replies) = self.replies.as_ref().filter(|_| self.requests.link.maker.is_here())
         {
-            replies.outlet().writer.close();
+            replies.close();
         }
         self.requests.link.hang_up();
     }
