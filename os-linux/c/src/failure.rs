@@ -72,11 +72,15 @@ pub fn status_of(error: &SetupError) -> Status {
 
 pub fn setup(error: SetupError) -> Failure {
     let failure = record(status_of(&error), &error);
-    if let SetupError::Os { error, .. } = &error {
+    set_errno(&error);
+    failure
+}
+
+pub fn set_errno(error: &SetupError) {
+    if let SetupError::Os { error, .. } = error {
         // SAFETY: the C library gives each thread its own.
         unsafe { *libc::__errno_location() = error.raw_os_error().unwrap_or(libc::EIO) };
     }
-    failure
 }
 
 #[unsafe(no_mangle)]

@@ -17,6 +17,7 @@ mod segments;
 mod settings;
 mod setup;
 mod streams;
+mod topics;
 mod wake;
 
 transom_c_core::export!(handles::Linux);

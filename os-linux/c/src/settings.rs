@@ -44,7 +44,7 @@ pub struct Setting {
 }
 
 impl Setting {
-    fn get<T: TryFrom<u64>>(&self) -> Result<T, Failure> {
+    pub fn get<T: TryFrom<u64>>(&self) -> Result<T, Failure> {
         self.value.try_into().map_err(|_| self.refuse("is out of range"))
     }
 
@@ -55,7 +55,7 @@ impl Setting {
         }
     }
 
-    fn refuse(&self, why: &str) -> Failure {
+    pub fn refuse(&self, why: &str) -> Failure {
         let Self { name, value } = self;
         record(status::BAD_SETTING, format_args!("setting {name}, with the value {value}, {why}"))
     }
@@ -105,7 +105,7 @@ pub fn parse(settings: &[Setting]) -> Result<Config, Failure> {
     Ok(config.geometry(geometry))
 }
 
-fn waiting(spin: u64) -> Waiting {
+pub fn waiting(spin: u64) -> Waiting {
     match spin {
         0 => Waiting::Sleep,
         FOREVER => Waiting::BusyPoll,

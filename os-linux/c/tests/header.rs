@@ -199,7 +199,7 @@ fn names_in(header: &str) -> Result<BTreeSet<String>, String> {
     }
     let (macros, code) = (cc("-E -dM", header)?, cc("-E -P", header)?);
     let macros = each(&macros, "#define TRANSOM_", " ");
-    let macros = macros.filter(|&name| name != "H" && name != "API_VERSION");
+    let macros = macros.filter(|&name| !matches!(name, "H" | "TOPICS_H" | "API_VERSION"));
     let structs = each(&code, "} transom_", ";").map(|name| format!("transom_{name}"));
     let functions = code.split(';').filter_map(|declaration| {
         let (start, arguments) = declaration.strip_suffix(')')?.split_once('(')?;
@@ -210,9 +210,13 @@ fn names_in(header: &str) -> Result<BTreeSet<String>, String> {
     Ok(macros.map(|name| format!("TRANSOM_{name}")).chain(structs).chain(functions).collect())
 }
 
+fn headers() -> String {
+    include_str!("../include/transom_topics.h").replace("#include \"transom.h\"", HEADER)
+}
+
 #[test]
 fn the_header_agrees_with_the_source() {
-    Twin::new().check(HEADER).unwrap_or_else(|difference| panic!("{difference}"));
+    Twin::new().check(&headers()).unwrap_or_else(|difference| panic!("{difference}"));
 }
 
 #[test]
@@ -230,6 +234,6 @@ fn a_header_that_differs_is_caught() {
         ("typedef bool (*transom_look)", "typedef int (*transom_look)"),
         ("int32_t transom_fd(transom_endpoint *endpoint);", ""),
     ] {
-        assert!(twin.check(&HEADER.replace(right, wrong)).is_err(), "{right} as {wrong}");
+        assert!(twin.check(&headers().replace(right, wrong)).is_err(), "{right} as {wrong}");
     }
 }

@@ -1,0 +1,7 @@
+//! The calls of `transom_topics.h`.
+
+mod calls;
+mod objects;
+mod open;
+mod publishing;
+mod samples;
