@@ -5,6 +5,7 @@ mod address;
 mod bench;
 mod buffer;
 mod echo;
+mod gateway;
 mod inspect;
 mod layout;
 mod ping;
@@ -13,6 +14,7 @@ mod relay;
 mod send;
 mod share;
 mod stream;
+mod topics;
 mod units;
 
 use std::fmt::Display;
@@ -38,9 +40,15 @@ enum Command {
     Relay(relay::Args),
     /// Show each channel of a firmware as a socket, for many programs at once
     Share(share::Args),
-    /// Show this user's live endpoints
+    /// Publish each line of standard input on a topic
+    Pub(topics::PubArgs),
+    /// Write each sample of a topic to standard output
+    Sub(topics::SubArgs),
+    /// Publish, subscribe and answer calls on behalf of a firmware
+    Gateway(gateway::Args),
+    /// Show this user's live endpoints, and the topics
     List(inspect::ListArgs),
-    /// Show a live endpoint, a window or a memory dump, without disturbing it
+    /// Show a live endpoint, a topic, a window or a memory dump, without disturbing it
     Inspect(inspect::Args),
     /// Measure latency, rate and bandwidth between two processes, beside the machine's floor
     Bench(bench::Args),
@@ -56,6 +64,9 @@ fn main() -> ExitCode {
         Command::Ping(args) => ping::run(args),
         Command::Relay(args) => relay::run(args),
         Command::Share(args) => share::run(args),
+        Command::Pub(args) => topics::publish(args),
+        Command::Sub(args) => topics::subscribe(args),
+        Command::Gateway(args) => gateway::run(args),
         Command::List(args) => inspect::list(args),
         Command::Inspect(args) => inspect::run(args),
         Command::Bench(args) => bench::run(args),

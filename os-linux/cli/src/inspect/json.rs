@@ -7,7 +7,7 @@ use transom_linux::{Geometry, PeerCopy, Protocol, Traffic};
 use super::{text, waits};
 
 /// JSON lets some control characters stand in a string, and a terminal would obey them.
-fn line(value: &Value) -> String {
+pub fn line(value: &Value) -> String {
     let escape = |unit: u16| match u8::try_from(unit) {
         Ok(byte @ b' '..=b'~') => char::from(byte).to_string(),
         _ => format!("\\u{unit:04x}"),

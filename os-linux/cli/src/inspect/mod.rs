@@ -3,6 +3,7 @@
 mod json;
 mod metrics;
 mod text;
+mod topics;
 mod waits;
 
 use std::path::Path;
@@ -29,7 +30,7 @@ pub struct ListArgs {
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The address of an endpoint, `window:PATH[,key=value...]`, or a file that holds a memory dump
+    /// The address of an endpoint, a topic, `window:PATH[,key=value...]`, or a file that holds a memory dump
     #[arg(required_unless_present = "pid")]
     address: Option<String>,
     /// Show all endpoints of this process, those without a name too
@@ -50,6 +51,7 @@ pub struct Args {
 enum Found {
     Endpoint(Box<Status>),
     Link(Regions),
+    Topic(transom_topics::inspect::Topic),
 }
 
 fn found(endpoints: impl IntoIterator<Item = Status>) -> impl Iterator<Item = Found> {
@@ -58,12 +60,17 @@ fn found(endpoints: impl IntoIterator<Item = Status>) -> impl Iterator<Item = Fo
 
 pub fn list(args: ListArgs) -> Result<()> {
     let all = inspect::endpoints()?;
+    let topics = transom_topics::inspect::topics(Duration::from_millis(500))?;
     if args.metrics {
         let mut metrics = Metrics::default();
         metrics.endpoints(&all);
+        topics.iter().for_each(|topic| topics::metrics(&mut metrics, topic));
         return write(&metrics.finish());
     }
-    write(&if args.json { all.iter().map(json::endpoint).collect() } else { text::table(&all) })
+    write(&match args.json {
+        true => all.iter().map(json::endpoint).chain(topics.iter().map(topics::json)).collect(),
+        false => text::table(&all) + &topics::table(&topics),
+    })
 }
 
 pub fn run(args: Args) -> Result<()> {
@@ -74,14 +81,26 @@ pub fn run(args: Args) -> Result<()> {
             ensure!(!all.is_empty(), "process {pid} has no endpoint");
             found(all).collect()
         }
-        (None, address) => find(address.as_deref().unwrap_or_default(), args.timeout)?,
+        (None, address) => {
+            // An endpoint and a topic can have the same name.
+            let address = address.as_deref().unwrap_or_default();
+            let topic = transom_topics::inspect::topic(address, args.timeout).unwrap_or_default();
+            let others = match find(address, args.timeout) {
+                Err(_) if topic.is_some() => Vec::new(),
+                result => result?,
+            };
+            others.into_iter().chain(topic.map(Found::Topic)).collect()
+        }
     };
     if args.metrics {
         let mut metrics = Metrics::default();
         metrics.endpoints(all.iter().filter_map(|found| match found {
             Found::Endpoint(status) => Some(&**status),
-            Found::Link(_) => None,
+            Found::Link(_) | Found::Topic(_) => None,
         }));
+        if let Some(Found::Topic(topic)) = all.last() {
+            topics::metrics(&mut metrics, topic);
+        }
         return write(&metrics.finish());
     }
     let show = |found: &Found| match (found, args.json) {
@@ -89,6 +108,8 @@ pub fn run(args: Args) -> Result<()> {
         (Found::Endpoint(status), false) => text::endpoint(status),
         (Found::Link(regions), true) => json::link(regions),
         (Found::Link(regions), false) => text::link(regions),
+        (Found::Topic(topic), true) => topics::json(topic),
+        (Found::Topic(topic), false) => topics::text(topic),
     };
     write(&all.iter().map(show).collect::<Vec<_>>().join(if args.json { "" } else { "\n" }))
 }

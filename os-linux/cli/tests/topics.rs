@@ -1,0 +1,221 @@
+//! `transom pub`, `sub` and `gateway`, and topics in `list` and `inspect`.
+
+#![allow(unsafe_code)]
+
+mod support;
+
+use std::io::Write;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::time::Duration;
+
+use rustix::process::Signal;
+use support::*;
+use transom_bare::channel::{self, Channel, Channels, Conversation};
+use transom_bench::board::Board;
+use transom_patterns::node::{Event, Node, Port};
+use transom_topics::{Error, Service, Topic, inspect};
+
+fn await_members(name: &str, publishers: usize, subscribers: usize) {
+    let counts = || {
+        let topic = inspect::topic(name, Duration::ZERO).unwrap().unwrap_or_default();
+        (topic.publisher_count, topic.subscriber_count)
+    };
+    until("the members", || (counts() == (publishers, subscribers)).then_some(()));
+}
+
+fn publish(args: &[&str], input: &[u8]) -> Running {
+    let mut publisher = start(&[&["pub"], args].concat());
+    publisher.0.stdin.take().unwrap().write_all(input).unwrap();
+    publisher
+}
+
+fn text(args: &[&str]) -> String {
+    String::from_utf8(start(args).succeeds()).unwrap()
+}
+
+#[test]
+fn lines_keep_their_ends_and_outlast_their_publishers() {
+    let name = name();
+    let subscriber = start(&["sub", &name, "--count", "6"]);
+    await_members(&name, 0, 1);
+    subscriber.signal(Signal::STOP);
+    let inputs = [b"one\r\n\n\xff\0\n".to_vec(), [&[b'x'; 300_000][..], b"\ntwo\nno end"].concat()];
+    for input in &inputs {
+        publish(&[&name], input).succeeds_quietly();
+    }
+    subscriber.signal(Signal::CONT);
+    assert!(subscriber.succeeds_quietly() == inputs.concat());
+}
+
+#[test]
+fn a_sample_is_written_as_it_comes_and_a_closed_output_ends_the_subscriber() {
+    let name = name();
+    let mut publisher = start(&["pub", &name, "--subscribers", "1"]);
+    publisher.0.stdin.as_mut().unwrap().write_all(b"first\n").unwrap();
+    let mut subscriber = start(&["sub", &name]);
+    assert_eq!(subscriber.read(6), b"first\n");
+    drop(subscriber.0.stdout.take());
+    subscriber.succeeds_quietly();
+}
+
+#[test]
+fn only_a_lossless_subscriber_makes_the_publisher_wait_and_inspect_names_it() {
+    let name = name();
+    let lines: String = (0..5000).map(|number| format!("{number}\n")).collect();
+    let mut newest = start(&["sub", &name, "--depth", "2", "--count", "2"]);
+    let lossless = start(&["sub", &name, "--lossless", "--count", "5000"]);
+    await_members(&name, 0, 2);
+    [&newest, &lossless].iter().for_each(|it| it.signal(Signal::STOP));
+    let publisher = publish(&[&name], lines.as_bytes());
+    let shown = until("a stall", || {
+        Some(text(&["inspect", &name])).filter(|it| it.contains("has stalled"))
+    });
+    let slow = shown.lines().find(|line| line.contains("has stalled")).unwrap();
+    assert!(
+        slow.contains(&format!("process {} \"transom\": lossless", lossless.0.id())),
+        "{shown}"
+    );
+    let row = |line: &str| line.ends_with(&format!("{name:?}, stalled"));
+    until("a row", || text(&["list"]).lines().any(row).then_some(()));
+    let object: serde_json::Value =
+        serde_json::from_str(&text(&["inspect", &name, "--json", "--timeout", "60s"])).unwrap();
+    assert_eq!(object["publishers"][0]["payload"]["name"], "bytes");
+    let metrics = text(&["inspect", &name, "--metrics", "--timeout", "60s"]);
+    assert_eq!(metrics.matches(&format!("transom_topic_dropped_total{{topic={name:?}")).count(), 2);
+
+    lossless.signal(Signal::CONT);
+    assert!(lossless.succeeds_quietly() == lines.as_bytes());
+    publisher.succeeds_quietly();
+    newest.signal(Signal::CONT);
+    assert_eq!(newest.read(10), b"4998\n4999\n");
+    let errors = std::io::read_to_string(newest.0.stderr.take().unwrap()).unwrap();
+    assert!(errors.contains("dropped 4998 of the samples"), "{errors}");
+}
+
+#[test]
+fn a_history_stays_and_bad_input_is_named() {
+    let name = name();
+    let _publisher = publish(&[&name, "--history", "2", "--stay"], b"a\nb\nc\n");
+    let published =
+        || Some(inspect::topic(&name, PATIENCE).unwrap()?.publishers.first()?.published);
+    until("three lines", || published().filter(|&count| count == 3));
+    assert_eq!(text(&["sub", &name, "--history", "9", "--count", "2"]), "b\nc\n");
+
+    let typed = support::name();
+    let _typed = Topic::new(&typed).payload::<u32>().publisher().unwrap();
+    start(&["pub", &typed]).fails(r#""bytes" here, but "u32" (4 B) on the other side"#);
+    start(&["sub", "a\x1b[2J"]).fails("cannot contain");
+    start(&["sub", &name, "--depth", "0"]).fails("depth is 0, but must be from 1 to 65536");
+}
+
+/// Publishes each command that it gets, with the count of those dropped as the header. Its server
+/// reverses a request, declines an empty one, and never answers "hang".
+fn run_firmware(
+    board: &'static Board,
+    [state, command, service]: [&str; 3],
+    is_halted: &AtomicBool,
+) {
+    let ports = [
+        Port::publisher(state, 1).typed(("", 0), ("u32", 4)),
+        Port::subscriber(command, 200),
+        Port::server(service, 200),
+    ];
+    let (mut conversations, mut storage) = ([Conversation::UNUSED; 1], [0; 4000]);
+    let mut table = [Channel::new(&mut conversations, &mut storage)];
+    // SAFETY: the last firmware's thread has ended.
+    let channels: Channels<_> = unsafe { board.builder() }.channels(&mut table).unwrap();
+    channels.offer(0, "topics").unwrap();
+    let is_halted = || is_halted.load(SeqCst);
+    let converse = |client| -> Result<(), channel::Error> {
+        let (mut node, mut buffer) = (Node::new(&ports), [0; 256]);
+        loop {
+            let mut len = 0;
+            loop {
+                let piece = channels
+                    .wait_until(|| channels.try_read(client, &mut buffer[len..]), is_halted)?;
+                len += piece.len;
+                if piece.is_last {
+                    break;
+                }
+            }
+            match node.receive(&buffer[..len]) {
+                Some(Event::Sample { dropped, bytes, .. }) => {
+                    let prefix = node.sample(0).unwrap();
+                    channels
+                        .send(client, &[&prefix[..], &dropped.to_le_bytes(), bytes].concat())?;
+                }
+                Some(Event::Request { bytes: b"hang", .. }) => {}
+                Some(Event::Request { call, bytes: b"", .. }) => {
+                    channels.send(client, &call.decline())?
+                }
+                Some(Event::Request { call, bytes, .. }) => {
+                    let reply = call.reply().into_iter().chain(bytes.iter().rev().copied());
+                    channels.send(client, &reply.collect::<Vec<_>>())?;
+                }
+                _ => {}
+            }
+            while let Some(len) = node.transmit(&mut buffer) {
+                channels.send(client, &buffer[..len])?;
+            }
+        }
+    };
+    while !is_halted() {
+        if let Ok(client) = channels.wait_until(|| channels.try_accept(0), is_halted) {
+            let _ = converse(client);
+            if !is_halted() {
+                let _ = channels.close(client);
+            }
+        }
+    }
+}
+
+/// Halts the firmware, even when a test fails.
+struct Halt<'a>(&'a Board, &'a AtomicBool);
+
+impl Drop for Halt<'_> {
+    fn drop(&mut self) {
+        self.1.store(true, SeqCst);
+        self.0.interrupt();
+    }
+}
+
+#[test]
+fn firmware_publishes_subscribes_and_answers_through_a_channel_and_across_a_reset() {
+    let (folder, names) = (tempfile::tempdir().unwrap(), [name(), name(), name()]);
+    let names @ [state, command, service] = names.each_ref().map(String::as_str);
+    let (board, sockets) = (Board::new(folder.path()).unwrap(), folder.path().join("run"));
+    let _gateway = start(&["gateway", sockets.join("topics").to_str().unwrap()]);
+    let _share = start(&["share", &Board::address(folder.path()), sockets.to_str().unwrap()]);
+    let mut states = Topic::new(state).header::<u32>().subscriber().unwrap();
+    let mut commands = Topic::new(command).publisher().unwrap();
+    let (mut client, mut hanging) = (Service::new(service).client().unwrap(), None);
+
+    for _boot in 0..2 {
+        let is_halted = AtomicBool::new(false);
+        std::thread::scope(|scope| {
+            let _halt = Halt(board, &is_halted);
+            scope.spawn(|| run_firmware(board, names, &is_halted));
+            if let Some(id) = hanging {
+                assert!(matches!(client.wait(id), Err(Error::ServerGone)));
+            }
+            assert_eq!(client.call(b"live", PATIENCE).unwrap().to_vec(), b"evil");
+            hanging = Some(client.start(b"hang", Duration::MAX).unwrap());
+            for request in [&b""[..], &[1; 201]] {
+                assert!(matches!(client.call(request, PATIENCE), Err(Error::Unanswered)));
+            }
+
+            // Each command arrives or is counted, and the last one arrives.
+            commands.publish(&[0; 201]).unwrap();
+            (1..=10u8).for_each(|number| commands.publish(&[number; 200]).unwrap());
+            let mut next = 0;
+            while next <= 10 {
+                let sample = states.recv_timeout(PATIENCE).unwrap();
+                next += sample.header() as u8;
+                assert_eq!(sample.to_vec(), [next; 200]);
+                next += 1;
+            }
+            let late = start(&["sub", state, "--history", "1", "--count", "1"]);
+            assert_eq!(late.succeeds_quietly(), [10; 200]);
+        });
+    }
+}
