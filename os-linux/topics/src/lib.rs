@@ -43,3 +43,7 @@ pub use transom_linux::{Credentials, MAX_NAME, SetupError, Waiting};
 pub use transom_patterns::call::CallId;
 pub use transom_patterns::ring::MAX_LEN;
 pub use types::{Payload, Plain, Type};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/topics.md")]
+mod guide {}

@@ -1,4 +1,4 @@
-//! What goes over a link's socket, apart from rings. `docs/topics.md` has the table.
+//! What goes over a link's socket, apart from rings.
 
 use transom_linux::SetupError;
 use transom_patterns::ring::Limits;
