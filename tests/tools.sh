@@ -87,7 +87,7 @@ cargo_for() {
         cargo "$subcommand" --target "$target" "$@"
         return
     fi
-    case $target in *-none-*) crates=core ;; esac
+    case $target in *-none | *-none-*) crates=core ;; esac
     RUSTC_BOOTSTRAP=1 cargo "$subcommand" -Zbuild-std="$crates" --target "$target" "$@"
 }
 

@@ -46,7 +46,9 @@ with_library() {
     local flags=("-DTRANSOM_CARGO_DIR=$(realpath -m "$BUILT")")
     need_packages cmake make gcc-arm-none-eabi libnewlib-arm-none-eabi
     need_target "$1" || { flags+=(-DTRANSOM_CARGO_FLAGS=-Zbuild-std=core); local -x RUSTC_BOOTSTRAP=1; }
-    "${@:2}" "${flags[@]}"
+    # Cargo puts each set of services under the same name, and steps run side by side.
+    mkdir -p "$BUILT"
+    { flock 8 && "${@:2}" "${flags[@]}"; } 8>"$BUILT/c.lock"
 }
 
 # bundle TARGET FOLDER [SETTING...]

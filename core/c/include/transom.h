@@ -793,9 +793,9 @@ typedef struct transom_config {
 /* In words: an endpoint, each further window, and each operation. Define TRANSOM_MESSAGES_ONLY for a
  * library without any service, as its CMake target does. */
 #ifdef TRANSOM_MESSAGES_ONLY
-#define TRANSOM_WORDS_(windows, operations) (896 + 704 * (windows) + 112 * (operations))
+#define TRANSOM_WORDS_(windows, operations) (1152 + 960 * (windows) + 112 * (operations))
 #else
-#define TRANSOM_WORDS_(windows, operations) (896 + 704 * (windows) + 112 * (operations))
+#define TRANSOM_WORDS_(windows, operations) (1152 + 960 * (windows) + 112 * (operations))
 #endif
 
 /* Enough bytes of storage for an endpoint, and what each further window, and its handlers, keys and

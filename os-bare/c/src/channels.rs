@@ -74,8 +74,12 @@ fn status_of(error: Error) -> Status {
 
 type Handle = Option<&'static Channels>;
 
+fn find(handle: Handle) -> Result<&'static Channels, Status> {
+    handle.filter(|it| it.monitor.is_live(MARK)).ok_or(status::UNKNOWN_ENDPOINT)
+}
+
 fn enter(handle: Handle) -> Result<(&'static Channels, Held), Status> {
-    let channels = handle.filter(|it| it.monitor.is_live(MARK)).ok_or(status::UNKNOWN_ENDPOINT)?;
+    let channels = find(handle)?;
     Ok((channels, channels.monitor.enter(MARK)?))
 }
 
@@ -361,16 +365,20 @@ extern "C" fn transom_channels_wait(
 
 #[unsafe(no_mangle)]
 extern "C" fn transom_channels_beat(handle: Handle, period: u64, patience: u64) -> Status {
-    let (channels, held) = match enter(handle) {
-        Ok((_, held)) if period == 0 || !held.hooks().have_a_clock() => return status::BAD_SETTING,
-        Ok(entered) => entered,
+    let hooks = match find(handle) {
+        Ok(channels) => channels.monitor.hooks,
         Err(status) => return status,
     };
+    if period == 0 || !hooks.have_a_clock() {
+        return status::BAD_SETTING;
+    }
     let new = || Heartbeat::every(period).patience(if patience == 0 { u64::MAX } else { patience });
-    let mut heartbeat = channels.heartbeat.take().unwrap_or_else(new);
-    channels.link.beat(&mut heartbeat, held.hooks().now());
-    channels.heartbeat.set(Some(heartbeat));
-    status::OK
+    run(handle, 0, &mut |it| {
+        let mut heartbeat = it.heartbeat.take().unwrap_or_else(new);
+        it.link.beat(&mut heartbeat, hooks.now());
+        it.heartbeat.set(Some(heartbeat));
+        Ok(())
+    })
 }
 
 #[unsafe(no_mangle)]

@@ -88,6 +88,7 @@ impl Hooks {
     }
 
     /// The timeout that is left until then.
+    #[inline(never)]
     pub fn left(&self, deadline: u64) -> u64 {
         if deadline == FOREVER { FOREVER } else { deadline.saturating_sub(self.now()) }
     }

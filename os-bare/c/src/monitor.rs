@@ -12,7 +12,7 @@ use crate::hooks::Hooks;
 pub struct Monitor {
     /// Its owner's mark while it takes calls, one more during its last call, and then 0.
     state: AtomicU32,
-    hooks: &'static Hooks,
+    pub hooks: &'static Hooks,
     /// Whether a call holds the lock. The next then comes from a hook or a handler.
     busy: Cell<bool>,
     /// The calls that have let go of the lock for a while.

@@ -87,8 +87,8 @@ const _: () = {
     // A store entry that `share` only begins, and padding.
     type Window = (Slot<Port>, Fixed, PeerEntry<Port>, StoreEntry, [u8; 16]);
     // The base has two small buffers too.
-    assert!(fits::<(Shared, Window, Tally, TargetEntry, [u8; 48])>(896));
-    assert!(fits::<(Window, Tally, TargetEntry)>(704));
+    assert!(fits::<(Shared, Window, Tally, TargetEntry, [u8; 48])>(1152));
+    assert!(fits::<(Window, Tally, TargetEntry)>(960));
     assert!(fits::<OpEntry>(112));
     assert!(size_of::<StoreEntry>() <= 128 / 2 * 3);
     assert!(fits::<(Option<Handler>, Closure)>(6));

@@ -19,7 +19,7 @@ static void progress(void) {
 }
 
 static void tell(const void *bytes, size_t len) {
-  while (transom_plain_send(&host, bytes, len, 0) == TRANSOM_PENDING) progress();
+  while (transom_plain_send(&host, bytes, len, 0) != TRANSOM_OK) progress();
 }
 
 /* Returns the length of the next packet of this kind. */
@@ -126,6 +126,18 @@ void test_channels(void) {
   OK(transom_plain_init(&host, &sides[1].window));
   GIVES(TRANSOM_PENDING, transom_plain_recv(&host, NULL, 0, 0, NULL));
   GIVES(TRANSOM_LINK_ERROR, transom_client_recv(channels, client, NULL, 0, TRANSOM_FOREVER, NULL));
+
+  /* A host that keeps no heartbeat loses its session. */
+  OK(transom_client_close(channels, client));
+  tell((uint8_t[]){HELLO, 'c', 'h', 1}, 4);
+  client = arrive();
+  GIVES(TRANSOM_BAD_SETTING, transom_channels_beat(channels, 0, 0));
+  transom_status status;
+  do {
+    OK(transom_channels_beat(channels, TRANSOM_MILLISECOND, TRANSOM_MILLISECOND));
+    status = transom_client_recv(channels, client, NULL, 0, TRANSOM_MILLISECOND, NULL);
+  } while (status == TRANSOM_TIMED_OUT);
+  GIVES(TRANSOM_LINK_ERROR, status);
 
   pthread_create(&task, NULL, follow, &host);
   OK(transom_channels_close(channels, TRANSOM_FOREVER));
