@@ -53,6 +53,15 @@ need_program() {
     cargo build --quiet --locked "${scope[@]}"
 }
 
+# copy_checkout FOLDER: makes a repository of the working tree, with what has not been committed.
+copy_checkout() {
+    mkdir "$1"
+    git ls-files -z --cached --others --exclude-standard | tar c --null --ignore-failed-read -T - | tar x -C "$1"
+    git -C "$1" init -q
+    git -C "$1" add -A
+    git -C "$1" -c user.name=test -c user.email=test@localhost -c commit.gpgsign=false commit -q -m test
+}
+
 # Gets the source from which the standard crates can be built.
 need_rust_source() (
     sysroot=$(rustc --print sysroot)

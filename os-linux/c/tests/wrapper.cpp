@@ -1,5 +1,7 @@
-// transom.hpp, which is built both with and without exceptions.
-#include <transom.hpp>
+// The C++ headers, which are built both with and without exceptions.
+#include <unistd.h>
+
+#include <transom_topics.hpp>
 
 #include <array>
 #include <string_view>
@@ -23,6 +25,8 @@ static_assert(!std::is_convertible_v<int, Timeout>);
 static_assert(!std::is_convertible_v<const std::vector<int> &, transom::MutableBytes>);
 static_assert(!std::is_copy_constructible_v<Endpoint> && !std::is_copy_constructible_v<transom::View>);
 static_assert(!std::is_copy_constructible_v<transom::Segment>);
+static_assert(!std::is_copy_constructible_v<transom::Sample> && !std::is_copy_assignable_v<transom::Sample>);
+static_assert(!std::is_copy_constructible_v<transom::Publisher>);
 
 static void spans_tags_and_times() {
   auto endpoint = *Endpoint::open();
@@ -95,7 +99,51 @@ static void a_view_holds_its_send_and_its_endpoint() {
   HOLDS(view.empty() && transom_fd(raw) == TRANSOM_UNKNOWN_ENDPOINT);
 }
 
+static const std::string name = "wrapper-" + std::to_string(getpid());
+
+static void samples_and_loans() {
+  auto subscriber = std::make_optional(*transom::Subscriber::open(name, {{TRANSOM_DEPTH, 1}}));
+  auto publisher = *transom::Publisher::open(name);
+  auto other = transom::Subscriber::open(name, {}, transom::Type::of<int>("Count"));
+  HOLDS(other.status() == TRANSOM_REFUSED && strstr(other.error().what(), "Count"));
+  FAILS(TRANSOM_TIMED_OUT, subscriber->recv(1ms));
+
+  auto stale = *publisher.loan(8), loan = *publisher.loan(1 << 20);
+  FAILS(TRANSOM_UNKNOWN_LOAN, stale.publish());
+  loan[4999] = std::byte{42};
+  loan.publish(5000).value();
+  HOLDS(loan.empty() && !loan.publish());
+  auto sample = *subscriber->recv();
+  for (int i = 0; i < 100; i++) publisher.publish(std::vector<char>(5000)).value();
+  std::vector<transom::Sample> kept;
+  kept.push_back(std::move(sample));
+  sample = *subscriber->recv();
+  subscriber.reset();
+  HOLDS(kept[0].size() == 5000 && kept[0][4999] == std::byte{42} && sample.dropped() == 99);
+
+  transom_sample_id id = kept[0].get();
+  kept[0] = std::move(sample);
+  HOLDS(sample.empty() && kept[0].sequence() == 100 && transom_sample_release(id) < 0);
+}
+
+static void calls() {
+  auto client = *transom::Client::open(name);
+  FAILS(TRANSOM_ABSENT, client.call("early"sv, 1ms));
+  auto server = *transom::Server::open(name);
+  std::thread serving([&] {
+    auto request = *server.recv();
+    request.reply(request).value();
+    HOLDS(request.empty() && !request.reply("again"sv));
+    server.recv().value();
+  });
+  HOLDS(*client.call(std::array{7})->as<int>() == 7);
+  FAILS(TRANSOM_ABORTED, client.call("dropped"sv));
+  serving.join();
+}
+
 int main() {
+  samples_and_loans();
+  calls();
   spans_tags_and_times();
   errors_keep_their_text();
   a_view_holds_its_send_and_its_endpoint();
