@@ -505,6 +505,7 @@ typedef struct transom_setting {
 #define TRANSOM_ALLOW_IF 23         /* (uintptr_t) of a transom_admission, which is copied. */
 #define TRANSOM_LABEL 24            /* (uintptr_t) of a text. `transom list` shows 128 bytes. */
 #define TRANSOM_ACCEPT_FDS 25       /* 0. With 1, peers may pass descriptors here. */
+#define TRANSOM_FOLDER 26           /* (uintptr_t) of a path, where plain names get sockets too. */
 
 /* Who a peer is, as the kernel says. */
 typedef struct transom_credentials {

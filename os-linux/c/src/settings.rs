@@ -36,6 +36,7 @@ pub const ALLOW_GROUP: u32 = 22;
 pub const ALLOW_IF: u32 = 23;
 pub const LABEL: u32 = 24;
 pub const ACCEPT_FDS: u32 = 25;
+pub const FOLDER: u32 = 26;
 
 #[repr(C)]
 pub struct Setting {
@@ -53,6 +54,12 @@ impl Setting {
             0 => Err(self.refuse("needs an address")),
             address => Ok(std::ptr::with_exposed_provenance(address)),
         }
+    }
+
+    fn text(&self) -> Result<&str, Failure> {
+        // SAFETY: only a C caller can make a setting, and promises what the header asks.
+        let text = unsafe { CStr::from_ptr(self.address()?) };
+        text.to_str().map_err(|_| self.refuse("is not UTF-8"))
     }
 
     pub fn refuse(&self, why: &str) -> Failure {
@@ -93,11 +100,8 @@ pub fn parse(settings: &[Setting]) -> Result<Config, Failure> {
                 let test = unsafe { *setting.address::<Admission>()? };
                 config = config.allow_if(move |who| test.allows(who));
             }
-            LABEL => {
-                // SAFETY: as above.
-                let label = unsafe { CStr::from_ptr(setting.address()?) }.to_str();
-                config = config.label(label.map_err(|_| setting.refuse("is not UTF-8"))?);
-            }
+            LABEL => config = config.label(setting.text()?),
+            FOLDER => config = config.folder(setting.text()?),
             _ => return Err(setting.refuse("is unknown")),
         }
     }

@@ -124,7 +124,7 @@ static int replies, retries;
 static bool all_replied;
 
 static void on_request(transom_endpoint *own, const transom_active *active, void *context) {
-  static char large[8 << 10];
+  static char large[12 << 10]; /* Too large to share a buffer. */
   HOLDS(own == endpoint && active->peer == itself && context == &retries);
   transom_status status = transom_reply(own, REPLY, active->header, large, sizeof large);
   if (status == TRANSOM_OK) return;
@@ -134,7 +134,7 @@ static void on_request(transom_endpoint *own, const transom_active *active, void
 }
 
 static void on_reply(transom_endpoint *own, const transom_active *active, void *context) {
-  HOLDS(own == endpoint && active->header == (uint64_t)replies && active->len == 8 << 10);
+  HOLDS(own == endpoint && active->header == (uint64_t)replies && active->len == 12 << 10);
   *(bool *)context = ++replies == REQUESTS;
 }
 

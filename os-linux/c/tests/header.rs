@@ -237,3 +237,11 @@ fn a_header_that_differs_is_caught() {
         assert!(twin.check(&headers().replace(right, wrong)).is_err(), "{right} as {wrong}");
     }
 }
+
+#[test]
+fn every_setting_of_rust_has_one_in_c() {
+    let (rust, c) = (include_str!("../../src/config.rs"), include_str!("../src/settings.rs"));
+    let setters: Vec<_> = each(rust, "pub fn ", "(").filter(|&name| name != "new").collect();
+    let lacking: Vec<_> = setters.iter().filter(|it| !c.contains(&format!(".{it}("))).collect();
+    assert!(setters.len() > 20 && lacking.is_empty(), "C lacks {lacking:?}");
+}

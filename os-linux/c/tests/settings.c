@@ -1,6 +1,7 @@
-/* The settings that limit or admit peers and descriptors reach the endpoint. */
+/* settings FOLDER: those that limit or admit peers and descriptors reach the endpoint. */
 #include "expect.h"
 
+#include <glob.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -78,10 +79,18 @@ static void descriptors(void) {
   OK(transom_close(endpoint));
 }
 
-int main(void) {
+int main(int argc, char **argv) {
   transom_endpoint *endpoint;
   descriptors();
   snprintf(name, sizeof name, "c-settings-%d", getpid());
+  transom_setting folder = {TRANSOM_FOLDER, (uintptr_t)argv[argc - 1]};
+  OK(transom_bind(name, &folder, 1, &endpoint));
+  char pattern[4096];
+  glob_t found;
+  snprintf(pattern, sizeof pattern, "%s/*%s*", argv[argc - 1], name);
+  HOLDS(glob(pattern, 0, NULL, &found) == 0);
+  OK(transom_close(endpoint));
+
   transom_setting one_client = {TRANSOM_MAX_CLIENTS, 1};
   OK(connect_as(geteuid(), one_client, false));
   GIVES(TRANSOM_REFUSED, connect_as(geteuid(), one_client, true));

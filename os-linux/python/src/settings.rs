@@ -64,6 +64,7 @@ pub fn endpoint(keywords: Keywords) -> PyResult<(Config, f64)> {
             "max_clients" => config.max_clients(value.extract()?),
             "reserve" => config.reserve(value.extract()?),
             "reserve_per_peer" => config.reserve_per_peer(value.extract()?),
+            "folder" => config.folder(&text(value.extract()?)?),
             "label" => config.label(value.extract::<String>()?),
             _ => return Err(unknown(name)),
         })

@@ -15,6 +15,6 @@ assert EXAMPLES
 
 @pytest.mark.parametrize("place", EXAMPLES)
 def test_an_example_runs_without_a_word(place):
-    arguments = [sys.executable, "-X", "dev", "-c", EXAMPLES[place]]
+    arguments = [sys.executable, "-W", "error", "-c", EXAMPLES[place]]
     result = subprocess.run(arguments, capture_output=True, text=True, timeout=100)
     assert (result.returncode, result.stderr) == (0, "")

@@ -23,6 +23,7 @@ class Settings(Common, total=False):
     reserve: int
     reserve_per_peer: int
     label: str
+    folder: Address
 
 
 class TopicSettings(Common, total=False):
