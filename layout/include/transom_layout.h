@@ -88,6 +88,9 @@
 // The most `Span`s in an offer.
 #define TRANSOM_MAX_SPANS 4
 
+// In the upper half of a `Span`'s address: it names GPU memory. Only with `CAP_GPU`.
+#define TRANSOM_ADDRESS_GPU 2147483648
+
 // The smallest slot: every frame without a payload fits it.
 #define TRANSOM_MIN_SLOT_SIZE 64
 
@@ -204,6 +207,9 @@
 
 // The writer, a Linux process, takes file descriptors with messages.
 #define TRANSOM_CAP_DESCRIPTORS 1024
+
+// The writer, a Linux process, opens the handles of GPU allocations.
+#define TRANSOM_CAP_GPU 2048
 
 // Where the counts of slots and of credit start. Every session wraps them early, so that
 // arithmetic that cannot wrap fails at once and not after days.

@@ -57,6 +57,8 @@ pub const STATUS_BAD_ADDRESS: u32 = 3;
 
 /// The most `Span`s in an offer.
 pub const MAX_SPANS: u32 = 4;
+/// In the upper half of a `Span`'s address: it names GPU memory. Only with `CAP_GPU`.
+pub const ADDRESS_GPU: u32 = 0x8000_0000;
 
 bitflags::bitflags! {
     /// The flags of a [`Frame`]. A bit that the reader does not know is an error.

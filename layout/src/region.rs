@@ -45,6 +45,8 @@ pub const CAP_FUTEX: u32 = 256;
 pub const CAP_AHEAD: u32 = 512;
 /// The writer, a Linux process, takes file descriptors with messages.
 pub const CAP_DESCRIPTORS: u32 = 1024;
+/// The writer, a Linux process, opens the handles of GPU allocations.
+pub const CAP_GPU: u32 = 2048;
 
 /// Where the counts of slots and of credit start. Every session wraps them early, so that
 /// arithmetic that cannot wrap fails at once and not after days.
@@ -90,6 +92,8 @@ bitflags::bitflags! {
         const AHEAD = CAP_AHEAD;
         /// See [`CAP_DESCRIPTORS`].
         const DESCRIPTORS = CAP_DESCRIPTORS;
+        /// See [`CAP_GPU`].
+        const GPU = CAP_GPU;
     }
 }
 

@@ -32,6 +32,10 @@ pub struct Config {
     pub(crate) waiting: Waiting,
     pub(crate) eager_limit: usize,
     pub(crate) peer_copy: bool,
+    #[cfg(feature = "gpu")]
+    pub(crate) gpu: bool,
+    #[cfg(feature = "gpu")]
+    pub(crate) gpu_cache: usize,
     pub(crate) access: Access,
     pub(crate) accept_fds: bool,
     pub(crate) label: String,
@@ -57,6 +61,10 @@ impl Default for Config {
             waiting: Waiting::SpinThenSleep(Duration::from_micros(100)),
             eager_limit: 64 << 10,
             peer_copy: true,
+            #[cfg(feature = "gpu")]
+            gpu: false,
+            #[cfg(feature = "gpu")]
+            gpu_cache: 32,
             access: Access::default(),
             accept_fds: false,
             label: String::new(),
@@ -107,6 +115,21 @@ impl Config {
     /// Whether large messages may go by `process_vm_readv`, in either direction. On by default.
     pub fn peer_copy(self, peer_copy: bool) -> Self {
         Self { peer_copy, ..self }
+    }
+
+    /// Whether the calls that take [`Spans`](crate::Spans) take GPU memory too. Each then asks the
+    /// driver where its buffers lie. Off by default: it has met only a stand-in for the driver, as
+    /// `docs/gpu.md` explains.
+    #[cfg(feature = "gpu")]
+    pub fn gpu(self, gpu: bool) -> Self {
+        Self { gpu, ..self }
+    }
+
+    /// How many of each peer's GPU allocations stay open between transfers: 32 by default. With 0, a
+    /// handle is closed before its send completes, so its owner never frees one that is open.
+    #[cfg(feature = "gpu")]
+    pub fn gpu_cache(self, gpu_cache: usize) -> Self {
+        Self { gpu_cache, ..self }
     }
 
     /// Accepts peers that run as this user too, and not only as this process's own.

@@ -50,7 +50,7 @@ pub use config::{Config, Waiting};
 pub use driver::engine::MAX_HANDLERS;
 pub use error::{PostError, SetupError, WindowError};
 pub use event::{Completion, Event};
-pub use peer::{Credentials, PeerCopy, PeerPath};
+pub use peer::{Credentials, GpuIpc, PeerCopy, PeerPath};
 #[doc(hidden)]
 pub use sys::cancel::NoCancel;
 pub use sys::memory::{Bytes, Packer};

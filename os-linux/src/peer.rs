@@ -68,6 +68,43 @@ impl std::fmt::Display for PeerCopy {
     }
 }
 
+/// Whether large messages from GPU memory go by IPC handle on a link, and why not. Where they do not,
+/// they are staged through the link's buffers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum GpuIpc {
+    /// The endpoint takes no GPU memory, or the link is not one between processes.
+    Off,
+    /// They do.
+    On,
+    /// They do, but the driver has declined a handle or a copy, most recently with this code.
+    Declined(i32),
+    /// The driver's library cannot be loaded, so all buffers count as host memory.
+    NoDriver,
+    /// The same, because the driver has not started, with this code.
+    DriverFailed(i32),
+    /// Peer copy is turned off here, or the peer is this endpoint or runs as another user.
+    NoPeerCopy,
+    /// The peer has not answered yet, or opens no handles.
+    PeerLacksIt,
+}
+
+impl std::fmt::Display for GpuIpc {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match *self {
+            Self::Off => f.write_str("off: it has not been turned on, or the path has none"),
+            Self::On => f.write_str("on"),
+            Self::Declined(code) => write!(f, "on, but staged after the driver's error {code}"),
+            Self::NoDriver => f.write_str("off: libcuda.so.1 is missing or too old"),
+            Self::DriverFailed(code) => {
+                write!(f, "off: the driver did not start, with error {code}")
+            }
+            Self::NoPeerCopy => f.write_str("staged: it needs peer copy with the same user"),
+            Self::PeerLacksIt => f.write_str("staged: the peer has not said that it opens handles"),
+        }
+    }
+}
+
 /// Who a peer was when its socket connected or began to listen. The kernel says so, not the peer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]

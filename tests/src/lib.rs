@@ -5,6 +5,8 @@
 //! process of its own.
 
 pub mod cases;
+#[cfg(feature = "gpu")]
+pub mod gpu;
 pub mod memory;
 pub mod model;
 pub mod node;

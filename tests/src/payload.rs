@@ -2,6 +2,7 @@
 
 #![allow(unsafe_code)]
 
+use std::borrow::Cow;
 use std::ops::Range;
 use std::ptr::{NonNull, slice_from_raw_parts_mut};
 
@@ -53,15 +54,56 @@ pub fn cut<'a>(bytes: &'a [u8], rng: &mut Rng) -> Vec<&'a [u8]> {
     cuts.windows(2).map(|cut| &bytes[cut[0]..cut[1]]).collect()
 }
 
+/// Bytes that stay where they are.
+enum Piece {
+    Host(Vec<u8>),
+    #[cfg(feature = "gpu")]
+    Gpu(crate::gpu::Buffer),
+}
+
+impl Piece {
+    fn new(bytes: Vec<u8>) -> Self {
+        #[cfg(feature = "gpu")]
+        if let Some(buffer) = crate::gpu::place(&bytes) {
+            return Self::Gpu(buffer);
+        }
+        Self::Host(bytes)
+    }
+
+    fn as_ptr(&mut self) -> *mut [u8] {
+        match self {
+            Self::Host(bytes) => slice_from_raw_parts_mut(bytes.as_mut_ptr(), bytes.len()),
+            #[cfg(feature = "gpu")]
+            Self::Gpu(buffer) => buffer.as_ptr(),
+        }
+    }
+
+    fn get(&self) -> Cow<'_, [u8]> {
+        match self {
+            Self::Host(bytes) => bytes.into(),
+            #[cfg(feature = "gpu")]
+            Self::Gpu(buffer) => buffer.read().into(),
+        }
+    }
+
+    fn fill(&mut self, byte: u8) {
+        match self {
+            Self::Host(bytes) => bytes.fill(byte),
+            #[cfg(feature = "gpu")]
+            Self::Gpu(buffer) => buffer.write(&vec![byte; buffer.as_ptr().len()]),
+        }
+    }
+}
+
 /// An operation's buffer: up to four pieces, each between guard bytes.
 #[derive(Default)]
-pub struct Pieces(Vec<Vec<u8>>);
+pub struct Pieces(Vec<Piece>);
 
 impl Pieces {
     /// Holds a copy of each piece.
     pub fn of(pieces: &[&[u8]]) -> Self {
         let guard = [UNTOUCHED; GUARD];
-        Self(pieces.iter().map(|piece| [&guard, *piece, &guard].concat()).collect())
+        Self(pieces.iter().map(|piece| Piece::new([&guard, *piece, &guard].concat())).collect())
     }
 
     /// Holds `bytes`, [`cut`] at random.
@@ -77,8 +119,8 @@ impl Pieces {
     /// # Safety
     /// This value is kept, and not used, until the operation has completed.
     pub unsafe fn spans(&mut self) -> Spans {
-        let pieces = self.0.iter_mut().map(|piece| {
-            let (start, len) = (piece.as_mut_ptr().wrapping_add(GUARD), piece.len() - 2 * GUARD);
+        let pieces = self.0.iter_mut().map(Piece::as_ptr).map(|piece| {
+            let (start, len) = (piece.cast::<u8>().wrapping_add(GUARD), piece.len() - 2 * GUARD);
             std::ptr::slice_from_raw_parts(start, len)
         });
         // SAFETY: the caller keeps the pieces.
@@ -87,7 +129,8 @@ impl Pieces {
 
     /// What the pieces hold now.
     pub fn bytes(&self) -> Vec<u8> {
-        let inner: Vec<_> = self.0.iter().map(|it| &it[GUARD..it.len() - GUARD]).collect();
+        let pieces: Vec<_> = self.0.iter().map(Piece::get).collect();
+        let inner: Vec<_> = pieces.iter().map(|it| &it[GUARD..it.len() - GUARD]).collect();
         inner.concat()
     }
 
@@ -95,12 +138,9 @@ impl Pieces {
     pub fn take(&mut self) -> Vec<u8> {
         let bytes = self.bytes();
         for piece in &mut self.0 {
-            let end = piece.len() - GUARD;
-            assert_eq!(
-                [&piece[..GUARD], &piece[end..]],
-                [[UNTOUCHED; GUARD]; 2],
-                "a guard was hit"
-            );
+            let all = piece.get();
+            let end = all.len() - GUARD;
+            assert_eq!([&all[..GUARD], &all[end..]], [[UNTOUCHED; GUARD]; 2], "a guard was hit");
             piece.fill(UNTOUCHED);
         }
         bytes
@@ -108,7 +148,10 @@ impl Pieces {
 
     /// Whether nothing has been written since [`take`](Self::take).
     pub fn is_untouched(&self) -> bool {
-        self.0.iter().all(|piece| piece[0] == UNTOUCHED && piece[1..] == piece[..piece.len() - 1])
+        self.0
+            .iter()
+            .map(Piece::get)
+            .all(|piece| piece[0] == UNTOUCHED && piece[1..] == piece[..piece.len() - 1])
     }
 }
 
@@ -139,12 +182,23 @@ impl Area {
 
     /// A copy of these bytes.
     pub fn read(&self, range: Range<usize>) -> Vec<u8> {
+        #[cfg(feature = "gpu")]
+        if crate::gpu::is_in_use() {
+            // SAFETY: as below.
+            return unsafe { crate::gpu::read(self.part(range)) };
+        }
         // SAFETY: the range is within the memory, and the cases read only what nobody is writing.
         unsafe { (*self.part(range)).to_vec() }
     }
 
     /// Overwrites bytes from `at` on.
     pub fn write(&self, at: usize, bytes: &[u8]) {
+        #[cfg(feature = "gpu")]
+        if crate::gpu::is_in_use() {
+            let to = self.part(at..at + bytes.len());
+            // SAFETY: as in `read`.
+            return unsafe { crate::gpu::copy(&[(to.cast(), bytes.as_ptr(), bytes.len())]) };
+        }
         // SAFETY: as in `read`.
         unsafe { (*self.part(at..at + bytes.len())).copy_from_slice(bytes) }
     }

@@ -73,13 +73,17 @@ pub fn rank_main() {
     if seed % 2 == 1 {
         config = config.waiting(Waiting::Sleep);
     }
+    #[cfg(feature = "gpu")]
+    let config = crate::gpu::configure(config);
     let mut endpoint = config.bind(&name(rank)).unwrap();
     // All connect to all at once.
     let connect = |other| (other != rank).then(|| endpoint.connect(&name(other)).unwrap());
     let peers: Vec<_> = (0..case.ranks).map(connect).collect();
     assert_eq!(endpoint.peers().count(), case.ranks - 1);
     let info = endpoint.peer_info(peers[usize::from(rank == 0)].unwrap()).unwrap();
-    assert_eq!(info.peer_copy, if peer_copy { PeerCopy::On } else { PeerCopy::Off });
+    // A machine with a GPU may forbid it, which handles do not mind.
+    let is_denied = cfg!(feature = "gpu") && matches!(info.peer_copy, PeerCopy::Denied(_));
+    assert!(is_denied || info.peer_copy == if peer_copy { PeerCopy::On } else { PeerCopy::Off });
     let (inline, inject, eager) = (info.inline_limit, info.inject_limit, info.eager_limit);
     let limits = Limits {
         inline,
@@ -118,6 +122,8 @@ struct Process {
 impl Side for Process {
     fn post(&mut self, call: Call, buffers: Spans) -> Result<OpId, Error> {
         let endpoint = &mut self.endpoint;
+        #[cfg(feature = "gpu")]
+        let buffers = crate::gpu::as_list(endpoint, call, buffers);
         match call {
             Call::Send(to) => endpoint.post_send_raw(to, buffers),
             Call::Recv(filter) => endpoint.post_recv_raw(filter, buffers),

@@ -83,6 +83,10 @@ pub enum Error {
     BadOptions(u32),
     /// The arguments do not fit each other or the call.
     BadArgument,
+    /// The GPU's driver has failed with this code. A receive's message is gone, and a send's has not
+    /// been received.
+    #[cfg(feature = "gpu")]
+    Gpu(i32),
 }
 
 /// How a peer's session ended.
@@ -131,6 +135,8 @@ impl fmt::Display for Error {
             Self::TooShort { len, needed, .. } => {
                 write!(f, "a message of {len} bytes is too short for a value of {needed}")
             }
+            #[cfg(feature = "gpu")]
+            Self::Gpu(code) => write!(f, "the GPU's driver failed with error {code}"),
             Self::Cancelled => f.write_str("the operation was cancelled"),
             Self::TimedOut => f.write_str("the deadline passed"),
             Self::Aborted(_) => f.write_str("the peer gave up the transfer"),
@@ -180,6 +186,8 @@ impl From<Error> for std::io::Error {
             Error::PeerGone(_, End::Refused) => Kind::ConnectionRefused,
             Error::PeerGone(_, End::Disconnected | End::Evicted) => Kind::ConnectionAborted,
             Error::UnknownPeer => Kind::NotConnected,
+            #[cfg(feature = "gpu")]
+            Error::Gpu(_) => Kind::Other,
             // Not `Interrupted`, on which callers try again without a word.
             Error::Cancelled | Error::Aborted(_) | Error::BadAddress(_) => Kind::Other,
             Error::TooManyOperations(_)

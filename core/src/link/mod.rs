@@ -25,6 +25,8 @@ mod receive;
 mod send;
 pub(crate) mod session;
 mod slots;
+#[cfg(feature = "gpu")]
+mod staged;
 mod survey;
 mod wake;
 
@@ -126,6 +128,22 @@ pub trait Port {
     fn expose(&self, bytes: *const [u8]) -> Option<u64> {
         let _ = bytes;
         None
+    }
+
+    /// The same, for bytes in GPU memory and a peer with `CAP_GPU`.
+    #[cfg(feature = "gpu")]
+    #[doc(hidden)]
+    fn expose_gpu(&mut self, bytes: *const [u8]) -> Option<u64> {
+        let _ = bytes;
+        None
+    }
+
+    /// Maps the peer's GPU memory for this side's `gpu` until the view is released, if it can.
+    #[cfg(feature = "gpu")]
+    #[doc(hidden)]
+    fn view_gpu(&mut self, view: u64, span: crate::layout::Span, gpu: u32) -> bool {
+        let _ = (view, span, gpu);
+        false
     }
 
     /// The peer's segment with this name, if it can be attached, for writing too if `write`.

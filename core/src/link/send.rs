@@ -21,6 +21,20 @@ pub trait Source {
 
     /// Copies `len` bytes, from `offset` on, to `at` in a region.
     fn copy_to(&self, offset: usize, len: usize, region: &impl Memory, at: usize);
+
+    /// Whether a copy can fail, so that its frame is published only after a look at the outcome.
+    #[cfg(feature = "gpu")]
+    #[doc(hidden)]
+    fn can_fail(&self) -> bool {
+        false
+    }
+
+    /// Whether one has. No frame is sent from then on.
+    #[cfg(feature = "gpu")]
+    #[doc(hidden)]
+    fn has_failed(&self) -> bool {
+        false
+    }
 }
 
 impl Source for [u8] {
@@ -38,7 +52,7 @@ impl Source for [u8] {
 }
 
 /// Bytes that lie in the slot already.
-struct InPlace;
+pub(super) struct InPlace;
 
 impl Source for InPlace {
     fn size(&self) -> usize {
@@ -230,7 +244,7 @@ impl<P: Port> Link<P> {
 
     /// Whether a slot holds so many bytes of records and of payload.
     #[inline]
-    fn fits_slot(&self, records: usize, len: usize) -> bool {
+    pub(super) fn fits_slot(&self, records: usize, len: usize) -> bool {
         self.fits_by_address(records, len) || records.saturating_add(len) <= self.inline_limit()
     }
 
@@ -264,6 +278,10 @@ impl<P: Port> Link<P> {
     ) -> bool {
         if !self.has_slot() {
             return false;
+        }
+        #[cfg(feature = "gpu")]
+        if source.can_fail() {
+            return self.send_staged((head, records), source, offset, len).is_some();
         }
         if !self.fits_slot(records.len(), len) {
             if self.send_after_last((head, records), (source, offset, len)).is_some() {
@@ -327,6 +345,11 @@ impl<P: Port> Link<P> {
         let Some([first, second]) = room.then(|| self.take_pair()).flatten() else { return false };
         let (count, at) = (self.tx.count(), first.offset());
         self.port.fill(&self.regions.own, len, |own| source.copy_to(offset, len, own, at));
+        #[cfg(feature = "gpu")]
+        if source.has_failed() {
+            [second, first].into_iter().for_each(|buffer| self.give_back(buffer));
+            return false;
+        }
         self.emit_named(head, records, at, len);
         self.pack_after(&second, len.saturating_sub(self.buffer_limit()));
         [first, second].into_iter().for_each(|buffer| self.pool.hold(buffer, count));

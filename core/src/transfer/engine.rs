@@ -17,6 +17,17 @@ pub enum Job {
         /// This side's buffer.
         to: *mut u8,
     },
+    /// From the peer's GPU memory.
+    #[cfg(feature = "gpu")]
+    #[doc(hidden)]
+    PullGpu {
+        /// An address that the peer gave. It may be a lie.
+        from: u64,
+        /// This side's buffer.
+        to: *mut u8,
+        /// The GPU that has that, if any.
+        gpu: Option<u32>,
+    },
     /// From the peer's region.
     Read {
         /// An offset in that region.
@@ -50,6 +61,8 @@ impl Limits {
     pub fn admit(&self, job: &Job, len: usize) -> Option<usize> {
         let ends = match *job {
             Job::Pull { from, to } => from as usize | to.addr(),
+            #[cfg(feature = "gpu")]
+            Job::PullGpu { from, to, .. } => from as usize | to.addr(),
             Job::Read { from, to } => from | to.addr(),
             Job::Write { from, to } => from.addr() | to,
         };

@@ -18,6 +18,8 @@ mod choice;
 pub mod eager;
 mod engine;
 pub(crate) mod fallback;
+#[cfg(feature = "gpu")]
+pub(crate) mod gpu;
 pub(crate) mod offload;
 #[doc(hidden)]
 pub mod plain;
@@ -26,10 +28,15 @@ pub mod sar;
 #[doc(hidden)]
 pub mod short;
 mod spans;
+#[cfg(feature = "gpu")]
+pub(crate) mod staging;
 
 #[doc(hidden)]
 pub use choice::Choice;
 pub use engine::{CopyEngine, Copying, Job, Limits, Ticket};
 #[doc(hidden)]
 pub use fallback::Routes;
+#[cfg(feature = "gpu")]
+#[doc(hidden)]
+pub use gpu::Copier;
 pub use spans::{Sink, Spans};

@@ -74,10 +74,28 @@ impl Remote {
         !matches!(self, Self::Private(spans) if spans.is_empty())
     }
 
+    /// Whether the sender has it in GPU memory, which it shares as it would a segment.
+    #[cfg(feature = "gpu")]
+    fn is_on_gpu(&self) -> bool {
+        let is_so = |span: &Span| super::gpu::is_gpu_address(span.address);
+        matches!(self, Self::Private(spans) if spans.first().is_some_and(is_so))
+    }
+
+    /// Where it lies, if that is one piece of GPU memory.
+    #[cfg(feature = "gpu")]
+    pub fn one_gpu_span(&self) -> Option<Span> {
+        match self {
+            Self::Private(spans) if spans.len() == 1 && self.is_on_gpu() => spans.first().copied(),
+            _ => None,
+        }
+    }
+
     /// How it moves unless that is declined.
     pub fn protocol(&self) -> Protocol {
         match self {
             _ if !self.is_pullable() => Protocol::Sar,
+            #[cfg(feature = "gpu")]
+            _ if self.is_on_gpu() => Protocol::Segment,
             Self::Private(_) => Protocol::PeerCopy,
             Self::Shared { at, .. } => at.protocol(),
         }
@@ -141,6 +159,11 @@ impl Pull {
         to: &mut Spans,
         revocations: u32,
     ) -> Pulled {
+        // Unlike an address in a process, a handle must not even be tried once it may have been freed.
+        #[cfg(feature = "gpu")]
+        if self.running.is_none() && self.from.is_on_gpu() && !link.offers_stand(revocations) {
+            return Pulled::Declined(self.left.clone());
+        }
         let (copying, len) = if let Some((ticket, len)) = self.running.take() {
             (link.port_mut().poll(ticket), len)
         } else if let Some((job, len)) = self.next_piece(link.port(), to) {
@@ -178,6 +201,14 @@ impl Pull {
                 let len = (span.length - skip).min(self.left.len() as u64) as usize;
                 let piece = to.piece(self.left.start, len)?;
                 let job = Job::Pull { from: span.address.checked_add(skip)?, to: piece.cast() };
+                #[cfg(feature = "gpu")]
+                let job = match job {
+                    Job::Pull { from, to: room } if self.from.is_on_gpu() => {
+                        Job::PullGpu { from, to: room, gpu: to.gpu() }
+                    }
+                    _ if to.is_on_gpu() => return None,
+                    _ => job,
+                };
                 return Some((job, engine.limits(&job)?.admit(&job, piece.len())?));
             }
             skip -= span.length;

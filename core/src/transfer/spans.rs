@@ -54,6 +54,8 @@ fn within(buffer: *mut [u8], offset: usize, len: usize) -> Option<*mut [u8]> {
 pub struct Spans {
     parts: heapless::Vec<*mut [u8], { Self::MAX }>,
     len: usize,
+    #[cfg(feature = "gpu")]
+    pub(super) gpu: Option<super::gpu::OnGpu>,
 }
 
 // SAFETY: the constructors' callers promise the memory to this value, whichever thread holds it.
@@ -71,7 +73,12 @@ impl Spans {
     /// [`Sink`], it is writable and nothing else reads it.
     #[inline]
     pub unsafe fn one(buffer: *const [u8]) -> Self {
-        let mut spans = Self { parts: heapless::Vec::new(), len: buffer.len() };
+        let mut spans = Self {
+            parts: heapless::Vec::new(),
+            len: buffer.len(),
+            #[cfg(feature = "gpu")]
+            gpu: None,
+        };
         let _ = spans.parts.push(buffer.cast_mut());
         spans
     }
@@ -93,6 +100,8 @@ impl Spans {
     pub(crate) fn clear(&mut self) {
         self.parts.clear();
         self.len = 0;
+        #[cfg(feature = "gpu")]
+        self.gpu.take();
     }
 
     /// Takes the first `len` bytes away, and returns them.
@@ -107,12 +116,19 @@ impl Spans {
             part
         };
         let (front, rest) = (range(0, len), range(len, self.len.saturating_sub(len)));
+        #[cfg(feature = "gpu")]
+        let (front, rest) = (self.mark_part(front), self.mark_part(rest));
         *self = rest;
         front
     }
 
     /// Copies `bytes` to `offset` and on, as far as they fit.
     pub(crate) fn write(&mut self, offset: usize, bytes: &[u8]) {
+        #[cfg(feature = "gpu")]
+        if self.is_on_gpu() {
+            // SAFETY: the bytes are only read, and the constructor was promised the buffers.
+            return unsafe { self.stage(offset, (&raw const *bytes).cast_mut(), true) };
+        }
         self.each(offset, bytes.len(), |done, piece| {
             // SAFETY: the constructor was promised this buffer for writing.
             unsafe { copy_start(piece, bytes.get(done..).unwrap_or_default()) }
@@ -121,6 +137,11 @@ impl Spans {
 
     /// Fills `to` from `offset` on, as far as there are bytes.
     pub(crate) fn read(&self, offset: usize, to: &mut [u8]) {
+        #[cfg(feature = "gpu")]
+        if self.is_on_gpu() {
+            // SAFETY: `to` is borrowed exclusively, and the constructor was promised the buffers.
+            return unsafe { self.stage(offset, to, false) };
+        }
         self.each(offset, to.len(), |done, piece| {
             // SAFETY: the constructor was promised this buffer.
             unsafe { copy_start(to.get_mut(done..).unwrap_or_default(), piece) }
@@ -130,12 +151,16 @@ impl Spans {
     /// The buffer, if there is just one.
     #[inline]
     pub(crate) fn only(&self) -> Option<Raw> {
+        #[cfg(feature = "gpu")]
+        (!self.is_on_gpu()).then_some(())?;
         if let [bytes] = self.parts[..] { Some(Raw(bytes)) } else { None }
     }
 
     /// The first `len` bytes, if they lie in one piece.
     #[inline]
     pub(crate) fn first(&self, len: usize) -> Option<Raw> {
+        #[cfg(feature = "gpu")]
+        (!self.is_on_gpu()).then_some(())?;
         within(*self.parts.first()?, 0, len).map(Raw)
     }
 
@@ -220,6 +245,18 @@ impl Sink for Raw {
 }
 
 impl Source for Spans {
+    #[cfg(feature = "gpu")]
+    #[inline]
+    fn can_fail(&self) -> bool {
+        self.is_on_gpu()
+    }
+
+    #[cfg(feature = "gpu")]
+    #[inline]
+    fn has_failed(&self) -> bool {
+        self.gpu_failure().is_some()
+    }
+
     #[inline]
     fn size(&self) -> usize {
         self.len
@@ -227,6 +264,10 @@ impl Source for Spans {
 
     #[cfg_attr(not(target_os = "none"), inline(always))]
     fn copy_to(&self, offset: usize, len: usize, region: &impl Memory, at: usize) {
+        #[cfg(feature = "gpu")]
+        if self.is_on_gpu() {
+            return self.stage_out(offset, len, region, at);
+        }
         match self.in_first(offset, len) {
             // SAFETY: the constructor was promised this buffer.
             Some(bytes) => unsafe { region.write_raw(at, bytes) },
@@ -243,6 +284,10 @@ impl Sink for Spans {
 
     #[cfg_attr(not(target_os = "none"), inline(always))]
     fn copy_from(&mut self, offset: usize, len: usize, region: &impl Memory, at: usize) {
+        #[cfg(feature = "gpu")]
+        if self.is_on_gpu() {
+            return self.stage_in(offset, len, region, at);
+        }
         match self.in_first(offset, len) {
             // SAFETY: the constructor was promised this buffer for writing.
             Some(room) => unsafe { region.read_raw(at, room) },

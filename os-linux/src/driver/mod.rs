@@ -153,6 +153,10 @@ impl Driver {
         self.spinner.allow_tight_polls(!self.carriers.is_busy());
         self.reap();
         self.held.sweep(&self.engine);
+        #[cfg(feature = "gpu")]
+        if let Some(Ok(gpus)) = self.config.gpu.then(crate::sys::gpu::Gpus::get) {
+            crate::transport::local::gpu::sweep(gpus);
+        }
         self.engine.trim();
         if self.ticker.done() {
             any |= self.engine.sweep(FEW, |port| port.medium.rings_by_name());

@@ -5,6 +5,7 @@
 //! | Mapping | `mapping`, `memfd`, `region`; `memory`, `copy` and `dma_buf` for the accesses |
 //! | Signalling | `doorbell` rings, and `poller` waits; `futex` does both |
 //! | Peer copy | `process`, `ptrace` |
+//! | GPU memory | `gpu` |
 //! | Descriptors | `fd`, `socket`, `device`, `tty` |
 //! | The rest | `cancel`, `clock`, `fork`, `panics` |
 
@@ -18,6 +19,8 @@ pub(crate) mod doorbell;
 pub(crate) mod fd;
 pub(crate) mod fork;
 pub(crate) mod futex;
+#[cfg(feature = "gpu")]
+pub(crate) mod gpu;
 pub(crate) mod mapping;
 pub(crate) mod memfd;
 pub(crate) mod memory;

@@ -10,6 +10,8 @@
 pub(crate) mod address;
 pub(crate) mod carrier;
 mod fit;
+#[cfg(feature = "gpu")]
+pub(crate) mod gpu;
 pub(crate) mod interface;
 pub(crate) mod local;
 #[cfg(feature = "log")]

@@ -11,11 +11,13 @@ use transom_core::endpoint;
 use transom_core::layout::Capabilities;
 use transom_core::link::{self, Addresses, Counters, PoolEntry, Profile};
 use transom_core::transfer::{CopyEngine, Copying, Job, Limits, Routes};
+#[cfg(feature = "gpu")]
+use transom_core::{layout::Span, transfer::Ticket};
 
 use super::segment::{Backing, Passed};
 use crate::sys::copy::Filler;
 use crate::sys::memory::Memory;
-use crate::{PeerCopy, PeerPath};
+use crate::{GpuIpc, PeerCopy, PeerPath};
 
 /// The most that one kernel copy moves, so that deadlines and other peers are served in between.
 pub(crate) const PULL_LIMIT: usize = 4 << 20;
@@ -69,6 +71,17 @@ pub(crate) trait Medium: Any + Send {
     /// `len` bytes at `to` are writable, and nothing else uses them.
     unsafe fn pull(&mut self, _from: u64, _to: *mut u8, _len: usize) -> Copying {
         Copying::Declined
+    }
+
+    /// What passes GPU memory by handle, if anything does.
+    #[cfg(feature = "gpu")]
+    fn gpu(&mut self) -> Option<&mut dyn super::gpu::Ipc> {
+        None
+    }
+
+    /// Whether that works with a peer that has these capabilities.
+    fn gpu_status(&self, _peer: Capabilities) -> GpuIpc {
+        GpuIpc::Off
     }
 
     /// A segment of the peer's.
@@ -182,13 +195,24 @@ impl link::Port for Port {
         self.medium.expose(bytes)
     }
 
+    #[cfg(feature = "gpu")]
+    fn expose_gpu(&mut self, bytes: *const [u8]) -> Option<u64> {
+        self.medium.gpu()?.expose(bytes)
+    }
+
+    #[cfg(feature = "gpu")]
+    fn view_gpu(&mut self, view: u64, span: Span, gpu: u32) -> bool {
+        self.medium.gpu().is_some_and(|ipc| ipc.open_view(view, span, gpu))
+    }
+
     #[inline]
     fn segment(&mut self, name: u64, write: bool) -> Option<&Memory> {
         self.medium.segment(name, write)
     }
 }
 
-// SAFETY: each copy stays within its job, and is over when `start` returns.
+// SAFETY: each copy stays within its job, and is over when `start` returns. One from GPU memory is
+// over when `poll` says so or `finish` has returned.
 unsafe impl CopyEngine for Port {
     #[inline]
     fn routes(&mut self) -> Option<&mut Routes> {
@@ -197,6 +221,10 @@ unsafe impl CopyEngine for Port {
 
     #[inline]
     fn limits(&self, job: &Job) -> Option<Limits> {
+        #[cfg(feature = "gpu")]
+        if let Job::PullGpu { gpu, .. } = *job {
+            return Some(Limits { align: 1, min: 1, max: super::gpu::pull_limit(gpu) });
+        }
         let limits = || Limits { align: 1, min: 1, max: self.medium.pull_limit() };
         matches!(job, Job::Pull { .. }).then(limits)
     }
@@ -205,7 +233,22 @@ unsafe impl CopyEngine for Port {
         match job {
             // SAFETY: the caller vouches for `to`.
             Job::Pull { from, to } => unsafe { self.medium.pull(from, to, len) },
+            #[cfg(feature = "gpu")]
+            Job::PullGpu { from, to, gpu } => self.medium.gpu().map_or(Copying::Declined, |ipc| {
+                // SAFETY: as above.
+                unsafe { ipc.start(Span { address: from, length: len as u64 }, to, gpu) }
+            }),
             _ => Copying::Declined,
         }
+    }
+
+    #[cfg(feature = "gpu")]
+    fn poll(&mut self, ticket: Ticket) -> Copying {
+        self.medium.gpu().map_or(Copying::Declined, |ipc| ipc.poll(ticket))
+    }
+
+    #[cfg(feature = "gpu")]
+    fn finish(&mut self, ticket: Ticket) {
+        self.medium.gpu().into_iter().for_each(|ipc| ipc.finish(ticket));
     }
 }

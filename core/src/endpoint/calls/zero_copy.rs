@@ -134,6 +134,21 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
         .ok_or(Error::Aborted(view.peer))
     }
 
+    /// Fails unless a view is still held, in whatever memory.
+    #[cfg(feature = "gpu")]
+    pub fn check_view(&mut self, view: View) -> Result<(), Error> {
+        self.peers.get(view.peer)?.live()?;
+        let is_held = |op: &&Op| matches!(op.state.phase, Phase::Viewed(_)) && op.needs(view.peer);
+        self.shared
+            .tables
+            .ops
+            .table
+            .find(view.op)
+            .filter(is_held)
+            .map(drop)
+            .ok_or(Error::Aborted(view.peer))
+    }
+
     /// Ends a view. It fails, and the send with it, if the bytes may have changed while they were
     /// being read: the sender has gone, or has aborted this send, or has revoked something and not
     /// yet said what.

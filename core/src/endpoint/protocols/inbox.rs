@@ -339,6 +339,15 @@ impl Inbox {
                 receive.spans.read(at, piece)
             });
         }
+        // What could not be copied to a GPU or back is lost, and the receive says so.
+        #[cfg(feature = "gpu")]
+        let index = index.filter(|&index| {
+            receive
+                .spans
+                .gpu_failure()
+                .inspect(|_| matcher.discard(&mut self.source, index))
+                .is_none()
+        });
         stream.target = index.map_or(Target::Nowhere, Target::Store);
         ops.finish(op, Err(reason));
         index

@@ -196,6 +196,11 @@ impl Outbox {
         eager_limit: usize,
     ) -> bool {
         let Poll::Ready(outcome) = self.advance(link, ops, index, eager_limit) else {
+            #[cfg(feature = "gpu")]
+            if let Some(code) = ops.table.get(index).and_then(|op| op.spans.gpu_failure()) {
+                self.abort(ops, index, Error::Gpu(code));
+                return true;
+            }
             return false;
         };
         ops.table.unlink(&mut self.queue, index);

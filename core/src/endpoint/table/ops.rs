@@ -120,6 +120,10 @@ impl<S> Op<S> {
     /// Whether its success takes no more than a place in the completion queue.
     #[inline]
     pub fn is_ordinary(&self) -> bool {
+        #[cfg(feature = "gpu")]
+        if self.spans.gpu_failure().is_some() {
+            return false;
+        }
         let heard = |options: Options| !options.contains(Options::SILENT);
         (matches!(self.role, Role::Receive { .. })
             || matches!(self.role, Role::Send(it) if heard(it)))
@@ -326,6 +330,8 @@ impl<'s, S: Default, P: Port> Ops<'s, S, P> {
     pub fn complete(&mut self, index: u32, outcome: Result<(), Error>) {
         let Some(mut op) = self.table.entry(index).filter(|op| op.is_open()) else { return };
         trace!("operation {} completes: {:?}", index, outcome);
+        #[cfg(feature = "gpu")]
+        let outcome = op.spans.gpu_failure().map_or(outcome, |code| Err(Error::Gpu(code)));
         match (outcome, op.subject) {
             (Err(_), _) => op.result = outcome,
             (Ok(()), _) if matches!(op.role, Role::Send(_) | Role::View) => {}

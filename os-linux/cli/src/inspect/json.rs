@@ -53,6 +53,7 @@ fn peer(peer: &Peer) -> Value {
         "path": peer.path.to_string(),
         "peer_copy": copies,
         "peer_copy_reason": (!copies).then(|| peer.peer_copy.to_string()),
+        "gpu_handles": (peer.gpu != transom_linux::GpuIpc::Off).then(|| peer.gpu.to_string()),
         "credit": peer.credit,
         "granted": peer.granted,
         "held": peer.held,

@@ -97,6 +97,9 @@ fn peer(peer: &Peer) -> String {
     let Peer { index, path, granted, held, .. } = peer;
     let mut block = Block::new(2, format!("peer {index} {}{who}, over {path}", quoted(&peer.name)));
     block.add("peer copy", [peer.peer_copy.to_string()]);
+    if peer.gpu != transom_linux::GpuIpc::Off {
+        block.add("GPU handles", [peer.gpu.to_string()]);
+    }
     let own = peer.credit.map_or("no need of any".into(), |credit| format!("{credit} bytes"));
     block.add(
         "credit",

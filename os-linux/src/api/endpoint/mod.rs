@@ -7,6 +7,8 @@ mod carriers;
 mod connect;
 mod descriptors;
 mod flush;
+#[cfg(feature = "gpu")]
+mod gpu;
 mod lists;
 mod peer_info;
 mod peers;

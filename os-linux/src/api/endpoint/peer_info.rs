@@ -2,7 +2,7 @@
 
 use transom_core::bridge::Counts;
 
-use crate::{Counters, PeerCopy, PeerPath, Protocol};
+use crate::{Counters, GpuIpc, PeerCopy, PeerPath, Protocol};
 
 /// What a link can do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -16,6 +16,8 @@ pub struct PeerInfo {
     pub eager_limit: usize,
     /// Whether this side pulls the peer's large messages. The other direction is the peer's to probe.
     pub peer_copy: PeerCopy,
+    /// Whether large messages from GPU memory go by handle, or why not.
+    pub gpu: GpuIpc,
     /// What carries its messages.
     pub path: PeerPath,
     /// What its bridge has done, if it has one.

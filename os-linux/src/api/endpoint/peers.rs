@@ -160,6 +160,7 @@ impl Endpoint {
             inject_limit: link.frame_limit(0).min(limit),
             eager_limit: if stores { limit } else { link.frame_limit(0) },
             peer_copy: link.port().medium.peer_copy(),
+            gpu: link.port().medium.gpu_status(link.peer_capabilities()),
             path: link.port().path,
             bridge: link.port().medium.counts(),
             counters: link.port_mut().counters().copied().unwrap_or_default(),

@@ -66,6 +66,8 @@ impl Endpoint {
     /// `unsafe` promise to do so.
     #[inline(always)]
     pub fn post_send_raw(&mut self, to: impl Into<To>, message: Spans) -> Result<OpId, Error> {
+        #[cfg(feature = "gpu")]
+        let message = self.locate(message)?;
         self.driver.tick();
         let to = to.into();
         // Even a short message from a segment can be viewed.
@@ -89,6 +91,8 @@ impl Endpoint {
         filter: impl Into<Filter>,
         buffer: Spans,
     ) -> Result<OpId, Error> {
+        #[cfg(feature = "gpu")]
+        let buffer = self.locate(buffer)?;
         // Whatever call takes its completion keeps house.
         self.driver.engine.post_recv(filter.into(), buffer)
     }

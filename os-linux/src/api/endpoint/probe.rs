@@ -99,6 +99,8 @@ impl Endpoint {
         buffer: Spans,
         min_free: usize,
     ) -> Result<OpId, Error> {
+        #[cfg(feature = "gpu")]
+        let buffer = self.locate(buffer)?;
         self.driver.tick();
         self.driver.engine.post_multi_recv(filter.into(), buffer, min_free)
     }

@@ -63,6 +63,8 @@ impl Endpoint {
         rights: Rights,
         peer: Option<PeerId>,
     ) -> Result<Key, Error> {
+        #[cfg(feature = "gpu")]
+        let memory = self.locate(memory)?;
         let driver = &mut *self.driver;
         let segment = driver.segments.around(&memory);
         if segment.as_ref().is_some_and(|it| !it.mapped_writable && !Rights::READ.contains(rights))
@@ -213,12 +215,16 @@ impl Endpoint {
 
     /// [`post_write`](Self::post_write), from buffers that the caller keeps.
     pub fn post_write_raw(&mut self, at: At, bytes: Spans) -> Result<OpId, Error> {
+        #[cfg(feature = "gpu")]
+        let bytes = self.locate(bytes)?;
         self.driver.tick();
         self.driver.engine.post_write(at, bytes)
     }
 
     /// [`post_read`](Self::post_read), into buffers that the caller keeps.
     pub fn post_read_raw(&mut self, at: At, buffer: Spans) -> Result<OpId, Error> {
+        #[cfg(feature = "gpu")]
+        let buffer = self.locate(buffer)?;
         self.driver.tick();
         self.driver.engine.post_read(at, buffer)
     }
@@ -231,6 +237,8 @@ impl Endpoint {
         atomic: Atomic,
         numbers: Spans,
     ) -> Result<OpId, Error> {
+        #[cfg(feature = "gpu")]
+        let numbers = self.locate(numbers)?;
         self.driver.tick();
         self.driver.engine.post_atomic(at, atomic, numbers)
     }

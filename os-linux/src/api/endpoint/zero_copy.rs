@@ -203,6 +203,10 @@ impl Endpoint {
     /// The bytes of a message that a receive has taken as a [`view`](crate::Filter::view).
     #[inline]
     pub fn view(&mut self, view: View) -> Result<Bytes<'_>, Error> {
+        #[cfg(feature = "gpu")]
+        if self.find_gpu_view(view).is_some() {
+            return Err(Error::Unsupported);
+        }
         self.driver.bracket(view);
         self.driver.engine.view(view)
     }
@@ -230,6 +234,8 @@ impl Endpoint {
     /// another or withdrawn a key and not yet said which.
     #[inline]
     pub fn release(&mut self, view: View) -> Result<(), Error> {
+        #[cfg(feature = "gpu")]
+        self.close_gpu_view(view);
         self.driver.release_view(view)
     }
 }

@@ -16,7 +16,7 @@ use crate::sys::clock;
 use crate::sys::mapping::Mapping;
 use crate::sys::memfd;
 use crate::sys::memory::Memory;
-use crate::{Counters, Credentials, PeerCopy, PeerPath};
+use crate::{Counters, Credentials, GpuIpc, PeerCopy, PeerPath};
 
 /// More entries than any endpoint has.
 const MAX_ENTRIES: u32 = 1 << 20;
@@ -63,6 +63,8 @@ pub struct Peer {
     pub path: PeerPath,
     /// Whether the endpoint pulls its large messages, or why not.
     pub peer_copy: PeerCopy,
+    /// Whether large messages from GPU memory go by handle, or why not.
+    pub gpu: GpuIpc,
     /// What has gone to it and come from it.
     pub counters: Counters,
     /// The bytes of credit that the endpoint may still spend, if this peer asks for any.
@@ -177,6 +179,7 @@ impl Peer {
             credentials: (pid != u32::MAX).then_some(credentials),
             path: PATHS.get(entry.path as usize).copied().unwrap_or(PeerPath::SharedMemory),
             peer_copy: record::decode(entry.peer_copy),
+            gpu: record::decode_gpu(entry.gpu),
             counters,
             credit: Some(entry.credit).filter(|&credit| credit != u32::MAX),
             granted,

@@ -145,6 +145,7 @@ impl Board {
             (credit.own.unwrap_or(u32::MAX), credit.granted, credit.held);
         entry.path = PATHS.iter().position(|&path| path == link.port().path).unwrap_or(0) as u32;
         entry.peer_copy = record::encode(link.port().medium.peer_copy());
+        entry.gpu = record::encode_gpu(link.port().medium.gpu_status(link.peer_capabilities()));
         // A window's own region may lie across a bus, and is never read back.
         if link.port().path == PeerPath::Window {
             return;

@@ -4,11 +4,11 @@ use transom_core::link::{Counters, Survey};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::transport::local::Identity;
-use crate::{PeerCopy, PeerPath};
+use crate::{GpuIpc, PeerCopy, PeerPath};
 
 pub(crate) const FILE_NAME: &str = "transom-status";
 /// Changes with the layout. An inspector reads only its own.
-pub(crate) const MAGIC: u64 = u64::from_le_bytes(*b"TRSMst02");
+pub(crate) const MAGIC: u64 = u64::from_le_bytes(*b"TRSMst03");
 
 /// A send that waits this many nanoseconds has stalled.
 pub(crate) const STALL: u64 = 1_000_000_000;
@@ -66,6 +66,8 @@ pub(crate) struct Entry {
     pub path: u32,
     /// See [`encode`].
     pub peer_copy: i32,
+    /// See [`encode_gpu`].
+    pub gpu: [i32; 2],
     /// `u32::MAX` unless the peer is a process, and then its pid or 0.
     pub pid: u32,
     pub uid: u32,
@@ -104,4 +106,20 @@ pub(crate) fn encode(peer_copy: PeerCopy) -> i32 {
 pub(crate) fn decode(code: i32) -> PeerCopy {
     let plain = [PeerCopy::On, PeerCopy::Off, PeerCopy::OtherUser, PeerCopy::Unidentified];
     plain.into_iter().find(|&it| encode(it) == code).unwrap_or(PeerCopy::Denied(code))
+}
+
+/// Each state of a link's GPU handles, with this code where it has one.
+fn gpu_states(code: i32) -> [GpuIpc; 7] {
+    use GpuIpc::*;
+    [Off, On, Declined(code), NoDriver, DriverFailed(code), NoPeerCopy, PeerLacksIt]
+}
+
+pub(crate) fn encode_gpu(state: GpuIpc) -> [i32; 2] {
+    let code =
+        if let GpuIpc::Declined(code) | GpuIpc::DriverFailed(code) = state { code } else { 0 };
+    [gpu_states(code).iter().position(|&it| it == state).unwrap_or(0) as i32, code]
+}
+
+pub(crate) fn decode_gpu([index, code]: [i32; 2]) -> GpuIpc {
+    gpu_states(code).get(index as usize).copied().unwrap_or(GpuIpc::Off)
 }

@@ -39,7 +39,7 @@ struct Record {
 }
 
 /// Passes a segment, whose descriptor comes with it, or says that it has been freed. The
-/// kinds from 10 on are about the descriptors that go with messages.
+/// kinds from 10 on are about the descriptors that go with messages, and GPU allocations.
 #[repr(C)]
 #[derive(FromBytes, IntoBytes, Immutable)]
 pub(super) struct Notice {
@@ -55,6 +55,10 @@ impl Notice {
     pub const DESCRIPTOR: u32 = 10;
     pub const WITHDRAWN: u32 = 11;
     pub const TAKEN: u32 = 12;
+    #[cfg(feature = "gpu")]
+    pub const GPU: u32 = 13;
+    #[cfg(feature = "gpu")]
+    pub const GPU_ENDED: u32 = 14;
 }
 
 /// Tells an endpoint's greetings apart, and roughly how large its region is. 0 says neither.

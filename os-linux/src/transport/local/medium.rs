@@ -12,6 +12,8 @@ use transom_core::memory::{Barrier, Memory as _, Regions};
 use transom_core::transfer::{Copying, Routes};
 
 use super::descriptors::Descriptors;
+#[cfg(feature = "gpu")]
+use super::gpu::state::Handles;
 use super::greeting::{self, Notice, Rings};
 use super::segments::Segments;
 use crate::sys::cancel::NoCancel;
@@ -84,6 +86,8 @@ pub(super) struct Local {
     theirs: Option<Arc<Mapping>>,
     segments: Segments,
     descriptors: Descriptors,
+    #[cfg(feature = "gpu")]
+    pub gpu: Result<Box<Handles>, crate::GpuIpc>,
     /// `None` on an endpoint's link to itself.
     line: Option<Line>,
     /// Once the link is attached, if both sides have them.
@@ -122,6 +126,8 @@ impl Local {
         let has_futex = !looped && file.is_some() && FutexBell::<Memory>::fits(&geometry);
         capabilities.set(Capabilities::FUTEX, has_futex);
         capabilities.set(Capabilities::DESCRIPTORS, config.accept_fds);
+        #[cfg(feature = "gpu")]
+        let gpu = Handles::new(config, exposes).inspect(|_| capabilities |= Capabilities::GPU);
         let polls = looped || config.waiting == Waiting::BusyPoll;
         let sleep = if polls { Sleep::Never } else { Sleep::WithTimer };
         let path = if looped || file.is_some() { PeerPath::SharedMemory } else { PeerPath::Socket };
@@ -132,6 +138,8 @@ impl Local {
             theirs,
             segments,
             descriptors: Descriptors::default(),
+            #[cfg(feature = "gpu")]
+            gpu,
             line,
             futexes,
             exposes,
@@ -206,6 +214,12 @@ impl Local {
         let Some(line) = &mut self.line else { return Rings::None };
         line.is_settled = true;
         greeting::take_rings(&line.socket, |notice, file| match notice.kind {
+            #[cfg(feature = "gpu")]
+            Notice::GPU | Notice::GPU_ENDED => {
+                if let Ok(handles) = &mut self.gpu {
+                    handles.on_notice(notice, file);
+                }
+            }
             Notice::DESCRIPTOR.. => {
                 self.descriptors.on_notice(&line.socket, notice, file, self.segments.keeps_files)
             }
@@ -252,6 +266,17 @@ impl Local {
             self.segments.missing = name;
         }
         self.segments.open(self.segments.position(name)?, write)
+    }
+
+    /// The socket, if the peer may be told where this side's buffers are.
+    #[cfg(feature = "gpu")]
+    pub fn exposing_socket(&self) -> Option<&Arc<OwnedFd>> {
+        self.line.as_ref().filter(|_| self.exposes && self.is_shared()).map(|line| &line.socket)
+    }
+
+    #[cfg(feature = "gpu")]
+    pub fn is_peer_there(&self) -> bool {
+        self.line.as_ref().is_some_and(|line| line.process.is_there(&line.socket))
     }
 
     fn is_settled(&self) -> bool {
@@ -312,6 +337,16 @@ impl Medium for Local {
             }
             _ => Copying::Declined,
         }
+    }
+
+    #[cfg(feature = "gpu")]
+    fn gpu(&mut self) -> Option<&mut dyn crate::transport::gpu::Ipc> {
+        self.gpu.is_ok().then_some(self)
+    }
+
+    #[cfg(feature = "gpu")]
+    fn gpu_status(&self, peer: Capabilities) -> crate::GpuIpc {
+        self.gpu.as_ref().map_or_else(|&why| why, |it| it.status(peer))
     }
 
     fn segment(&mut self, name: u64, write: bool) -> Option<&Memory> {

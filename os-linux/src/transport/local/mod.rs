@@ -7,13 +7,15 @@
 //! | `greeting` | the bytes on a socket |
 //! | `handshake` | what to do next, without I/O |
 //! | `connection`, `connections` | doing that, on one socket and on all of an endpoint's |
-//! | `medium`, `segments` | a link that is up |
+//! | `medium`, `segments`, `gpu` | a link that is up |
 //! | `inquiry` | an inspector's call |
 
 mod callers;
 mod connection;
 mod connections;
 mod descriptors;
+#[cfg(feature = "gpu")]
+pub(crate) mod gpu;
 mod greeting;
 mod handshake;
 mod inquiry;

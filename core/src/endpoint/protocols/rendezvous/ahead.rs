@@ -127,6 +127,10 @@ impl Rendezvous {
 impl Ahead {
     #[inline(never)]
     fn send<P: Port>(&mut self, link: &mut Link<P>, op: &mut Op) {
+        #[cfg(feature = "gpu")]
+        if op.spans.is_on_gpu() {
+            return;
+        }
         // The answer to these must not come before the bytes are in place, or a handler has run.
         let awaits_delivery = op.envelope().is_some_and(|it| it.label.is_active())
             || matches!(op.role, Role::Send(options) if options.contains(Options::DELIVERED));

@@ -240,7 +240,13 @@ impl Rendezvous {
                 continue;
             }
             // SAFETY: the buffers stay until the send completes, and `stop_copy` comes before that.
-            if unsafe { sender.pump(link, spans) } {
+            let is_done = unsafe { sender.pump(link, spans) };
+            #[cfg(feature = "gpu")]
+            if let Some(code) = spans.gpu_failure() {
+                self.abort(link, ops, index, Error::Gpu(code));
+                return true;
+            }
+            if is_done {
                 self.enter(ops, index, Phase::Offered);
             } else if P::PROFILE.copies && sender.is_running() {
                 running = true;

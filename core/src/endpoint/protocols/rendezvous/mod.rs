@@ -18,6 +18,8 @@
 
 mod ahead;
 mod data;
+#[cfg(feature = "gpu")]
+mod gpu;
 mod offers;
 
 pub use ahead::has_ahead;

@@ -75,6 +75,10 @@ fn offer_private<P: Port>(
     let exposed = link.peer_capabilities().contains(Capabilities::PEER_COPY)
         && first.len() + (1 + spans.parts().len()) * 16 <= link.inline_limit()
         && spans.parts().iter().zip(records.iter_mut().skip(1)).all(|(&part, pair)| {
+            #[cfg(feature = "gpu")]
+            if spans.is_on_gpu() {
+                return link.expose_gpu(part).map(|at| *pair = [at, part.len() as u64]).is_some();
+            }
             link.port().expose(part).map(|at| *pair = [at, part.len() as u64]).is_some()
         });
     let records = records.get(..=if exposed { spans.parts().len() } else { 0 }).unwrap_or_default();
@@ -141,7 +145,7 @@ pub struct Rendezvous {
     revocations: u32,
     loans: u32,
     /// Whether its receives are in the index. They are from the first revocation on.
-    indexed: bool,
+    pub(super) indexed: bool,
     pub(super) ahead: [Ahead; ON_HOST],
 }
 
@@ -257,6 +261,10 @@ impl Rendezvous {
         index: u32,
         &Offered { send, ref remote }: &Offered,
     ) {
+        #[cfg(feature = "gpu")]
+        if self.view_on_gpu(link, ops, index, (send, remote)).is_some() {
+            return;
+        }
         let Some(op @ &mut Op { subject: Subject::Message(envelope), .. }) =
             ops.table.get_mut(index)
         else {
@@ -400,6 +408,8 @@ impl Rendezvous {
                 _ if op.state.protocol == Protocol::Sar => Protocol::Sar,
                 Place::Loan(_) => Protocol::Loan,
                 Place::Segment { .. } => Protocol::Segment,
+                #[cfg(feature = "gpu")]
+                _ if op.spans.is_on_gpu() => Protocol::Segment,
                 _ if link.peer_capabilities().contains(Capabilities::PEER_COPY) => {
                     Protocol::PeerCopy
                 }

@@ -130,7 +130,7 @@ impl Initiator {
     }
 
     /// Sends one frame, or copies once and says so.
-    fn step<P: Port>(&mut self, link: &mut Link<P>, ops: &mut Ops<P>) -> Option<bool> {
+    fn step<P: Port + CopyEngine>(&mut self, link: &mut Link<P>, ops: &mut Ops<P>) -> Option<bool> {
         let index = self.again.first().or(self.queue.first()).filter(|_| link.is_attached())?;
         let Op {
             state: State { phase: Phase::Requesting(request), .. },
@@ -158,6 +158,11 @@ impl Initiator {
         } else {
             self.may_send(request).then_some(())?;
             let Some(last) = request.send(link, label, spans) else {
+                #[cfg(feature = "gpu")]
+                if let Some(code) = spans.gpu_failure() {
+                    self.abort(link.port_mut(), ops, index, Error::Gpu(code));
+                    return Some(true);
+                }
                 return request.check(link).is_err().then_some(false);
             };
             if last {

@@ -167,6 +167,11 @@ impl<P: Port> Keys<'_, P> {
         if !found.rights.contains(needed) {
             return Err(STATUS_NOT_PERMITTED);
         }
+        // A part of an earlier request may be missing, so it stays failed.
+        #[cfg(feature = "gpu")]
+        if found.memory.gpu_failure().is_some() {
+            return Err(crate::layout::STATUS_ABORTED);
+        }
         let end = offset.checked_add(len).filter(|&end| end <= found.memory.capacity() as u64);
         Ok((found, offset as usize..end.ok_or(STATUS_OUT_OF_BOUNDS)? as usize))
     }

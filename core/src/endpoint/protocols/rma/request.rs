@@ -163,6 +163,8 @@ impl Request {
             SEGMENT_BURST.min(self.len - self.done),
         );
         match segment.coherent().filter(|_| self.kind == Kind::Write) {
+            #[cfg(feature = "gpu")]
+            Some(memory) if spans.is_on_gpu() => spans.stage_out(self.done, len, &memory, at),
             Some(memory) => {
                 // SAFETY: the operation was promised its buffers.
                 spans.each(self.done, len, |done, piece| unsafe {

@@ -140,6 +140,10 @@ impl Target {
                     let at = range.start + access.done as usize;
                     frame.copy_to(link, (&mut found.memory, at), (0, payload));
                 });
+                #[cfg(feature = "gpu")]
+                let written = written.and_then(|()| {
+                    keys.check((peer, access.key), (access.offset, 0), Rights::WRITE).map(drop)
+                });
                 if left == 0 && written.is_ok() {
                     keys.count(access.key, false);
                 }
@@ -198,10 +202,13 @@ impl Target {
             };
         let floats = P::PROFILE.has(Capabilities::FLOAT_ATOMICS)
             && number.capability() == Capabilities::FLOAT_ATOMICS;
+        let memory = &mut found.memory;
+        #[cfg(feature = "gpu")]
+        let memory = &mut crate::transfer::staging::Numbers::new(memory, range.clone());
         for at in (0..len).step_by(size) {
             let mut inputs = [[0; 16]; 3];
             let [target, rest @ ..] = &mut inputs;
-            found.memory.read(range.start + at, target.get_mut(..size)?);
+            memory.read(range.start + at, target.get_mut(..size)?);
             for (input, which) in rest.iter_mut().zip(0..operation.inputs()) {
                 frame.copy_to(link, (input.as_mut_slice(), 0), (which * len + at, size));
             }
@@ -210,8 +217,12 @@ impl Target {
             }
             let apply = if floats { atomic::float } else { atomic::integer };
             if operation != Operation::Read {
-                found.memory.write(range.start + at, apply(operation, number, inputs).get(..size)?);
+                memory.write(range.start + at, apply(operation, number, inputs).get(..size)?);
             }
+        }
+        #[cfg(feature = "gpu")]
+        if !memory.finish() {
+            return Some(Answer::Status(crate::layout::STATUS_ABORTED));
         }
         keys.count(request.key, fetch);
         Some(if fetch { Answer::Fetched(0..len) } else { Answer::Status(STATUS_OK) })
@@ -272,7 +283,14 @@ impl Ledger {
                     Err(code) => return status(link, code),
                 };
                 let bytes = found.memory.piece(range.start, range.len()).filter(|_| pull);
-                if let Some(address) = bytes.and_then(|bytes| link.port().expose(bytes)) {
+                let expose = |bytes: *mut [u8]| {
+                    #[cfg(feature = "gpu")]
+                    if found.memory.is_on_gpu() {
+                        return link.expose_gpu(bytes);
+                    }
+                    link.port().expose(bytes)
+                };
+                if let Some(address) = bytes.and_then(expose) {
                     (found.granted, self.granted) = (true, true);
                     let span = Span { address, length: access.length };
                     return link
@@ -280,10 +298,12 @@ impl Ledger {
                         .then_some(true);
                 }
                 let left = range.start + access.done.min(access.length) as usize..range.end;
-                access.done =
-                    access
-                        .done
-                        .saturating_add(result(link, STATUS_OK, &found.memory, left)? as u64);
+                let sent = result(link, STATUS_OK, &found.memory, left);
+                #[cfg(feature = "gpu")]
+                if found.memory.gpu_failure().is_some() {
+                    return status(link, crate::layout::STATUS_ABORTED);
+                }
+                access.done = access.done.saturating_add(sent? as u64);
                 let last = access.done >= access.length;
                 if last {
                     keys.count(access.key, true);
