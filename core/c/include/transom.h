@@ -506,6 +506,8 @@ typedef struct transom_setting {
 #define TRANSOM_LABEL 24            /* (uintptr_t) of a text. `transom list` shows 128 bytes. */
 #define TRANSOM_ACCEPT_FDS 25       /* 0. With 1, peers may pass descriptors here. */
 #define TRANSOM_FOLDER 26           /* (uintptr_t) of a path, where plain names get sockets too. */
+#define TRANSOM_GPU 32              /* 0. With 1, buffers may be in GPU memory: docs/gpu.md. */
+#define TRANSOM_GPU_CACHE 33        /* 32: how many of a peer's GPU allocations stay open. */
 
 /* Who a peer is, as the kernel says. */
 typedef struct transom_credentials {
@@ -594,6 +596,11 @@ transom_status transom_pass_fds(transom_endpoint *endpoint, transom_peer_id peer
  * yours, and close-on-exec. */
 transom_status transom_take_fds(transom_endpoint *endpoint, const transom_message *message,
                                 int32_t *fds, size_t *count);
+
+/* Where a view lies in GPU memory, until it is released. A receive gets such a view only if its own
+ * buffer is in GPU memory. TRANSOM_UNSUPPORTED for any other view. */
+transom_status transom_view_on_gpu(transom_endpoint *endpoint, transom_view view,
+                                   const void **start);
 
 /* Makes the call that waits on this endpoint, or else the next that would, return as if its timeout
  * had passed. After transom_arm, the descriptor becomes readable instead, and the next transom_arm

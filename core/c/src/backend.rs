@@ -48,6 +48,11 @@ pub trait Backend: Sized {
     /// As for [`enter`](Self::enter), and the result does not outlast the C function.
     unsafe fn handling<'a>(handle: *mut Endpoint) -> Result<&'a Handling, Failure>;
 
+    #[cfg(feature = "gpu")]
+    fn is_on_gpu(&self, _buffer: *const [u8]) -> Result<bool, Error> {
+        Ok(false)
+    }
+
     /// Fails unless the peer's session goes on.
     fn check_peer(&mut self, peer: PeerId) -> Result<(), Error>;
 

@@ -66,6 +66,12 @@ impl Backend for Linux {
         Ok(Handle::find(handle)?.handling())
     }
 
+    #[cfg(feature = "gpu")]
+    #[inline]
+    fn is_on_gpu(&self, buffer: *const [u8]) -> Result<bool, Error> {
+        self.endpoint.is_on_gpu(buffer)
+    }
+
     fn check_peer(&mut self, peer: PeerId) -> Result<(), Error> {
         self.endpoint.peer_info(peer).map(drop)
     }

@@ -11,6 +11,7 @@ mod backend;
 mod credentials;
 mod descriptors;
 mod failure;
+mod gpu;
 mod handles;
 mod peers;
 mod segments;

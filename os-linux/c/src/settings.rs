@@ -37,6 +37,8 @@ pub const ALLOW_IF: u32 = 23;
 pub const LABEL: u32 = 24;
 pub const ACCEPT_FDS: u32 = 25;
 pub const FOLDER: u32 = 26;
+pub const GPU: u32 = 32;
+pub const GPU_CACHE: u32 = 33;
 
 #[repr(C)]
 pub struct Setting {
@@ -95,6 +97,12 @@ pub fn parse(settings: &[Setting]) -> Result<Config, Failure> {
             MAX_CLIENTS => config = config.max_clients(setting.get()?),
             ALLOW_GROUP => config = config.allow_group(setting.get()?),
             ACCEPT_FDS => config = config.accept_fds(value != 0),
+            #[cfg(feature = "gpu")]
+            GPU => config = config.gpu(value != 0),
+            #[cfg(feature = "gpu")]
+            GPU_CACHE => config = config.gpu_cache(setting.get()?),
+            #[cfg(not(feature = "gpu"))]
+            GPU | GPU_CACHE => return Err(setting.refuse("needs a library with the feature `gpu`")),
             ALLOW_IF => {
                 // SAFETY: only a C caller can make a setting, and promises what the header asks.
                 let test = unsafe { *setting.address::<Admission>()? };

@@ -4,6 +4,8 @@ use std::ffi::c_void;
 use std::ptr::{NonNull, slice_from_raw_parts_mut};
 
 use transom_linux::Spans;
+#[cfg(feature = "gpu")]
+use transom_linux::{Endpoint, Error};
 
 use crate::abi::FI_EINVAL;
 use crate::error::{Result, require};
@@ -132,5 +134,26 @@ impl Buffers {
             unsafe { part.cast::<u8>().copy_from_nonoverlapping(first.as_ptr(), first.len()) };
             bytes = rest;
         }
+    }
+}
+
+/// The same copies, for buffers that may be in GPU memory.
+#[cfg(feature = "gpu")]
+impl Buffers {
+    pub fn append_any(&self, by: &Endpoint, bytes: &mut Vec<u8>) -> Result<(), Error> {
+        self.parts[..self.count].iter().try_for_each(|&part| {
+            let start = bytes.len();
+            bytes.resize(start + part.len(), 0);
+            // SAFETY: the constructors were promised this, and `bytes` is the provider's own.
+            unsafe { by.copy_any(&raw mut bytes[start..], part) }
+        })
+    }
+
+    pub fn fill_any(&self, by: &Endpoint, mut bytes: &[u8]) -> Result<(), Error> {
+        self.parts[..self.count].iter().try_for_each(|&part| {
+            let first = bytes.split_off(..part.len().min(bytes.len())).unwrap_or_default();
+            // SAFETY: as above.
+            unsafe { by.copy_any(part, first) }
+        })
     }
 }

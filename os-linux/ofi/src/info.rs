@@ -81,7 +81,9 @@ fn caps(wanted: u64) -> Offer<u64> {
         return Err("FI_REMOTE_COMM needs FI_TRANSOM_NETWORK, or FI_TRANSOM_REMOTE_COMM=1".into());
     }
     let all = TX_CAPS | RX_CAPS | reach();
-    among("caps", wanted, all | on_request())?;
+    // The network's packets are filled by the CPU.
+    let gpu = if cfg!(feature = "gpu") && settings().network.is_none() { FI_HMEM } else { 0 };
+    among("caps", wanted, all | on_request() | gpu)?;
     let mut caps = if wanted == 0 { all } else { wanted | reach() };
     if caps & (MESSAGES | MEMORY) == 0 {
         caps |= MESSAGES | MEMORY;
@@ -98,7 +100,7 @@ fn tx_attr(hint: fi_tx_attr, caps: u64) -> Offer<fi_tx_attr> {
     among("tx_attr.caps", hint.caps, caps | RX_CAPS | TX_CAPS)?;
     among("tx_attr.op_flags", hint.op_flags, TRANSMIT_FLAGS)?;
     Ok(fi_tx_attr {
-        caps: (caps | hint.caps) & TX_CAPS,
+        caps: (caps | hint.caps) & TX_CAPS | caps & FI_HMEM,
         mode: 0,
         msg_order: among("tx_attr.msg_order", hint.msg_order, ORDER)?,
         comp_order: among("tx_attr.comp_order", hint.comp_order, 0)?,
@@ -114,7 +116,7 @@ fn rx_attr(hint: fi_rx_attr, caps: u64) -> Offer<fi_rx_attr> {
     among("rx_attr.caps", hint.caps, caps | RX_CAPS | TX_CAPS)?;
     among("rx_attr.op_flags", hint.op_flags, RECEIVE_FLAGS)?;
     Ok(fi_rx_attr {
-        caps: (caps | hint.caps) & RX_CAPS,
+        caps: (caps | hint.caps) & RX_CAPS | caps & FI_HMEM,
         mode: 0,
         msg_order: among("rx_attr.msg_order", hint.msg_order, ORDER)?,
         comp_order: among("rx_attr.comp_order", hint.comp_order, 0)?,

@@ -4,6 +4,8 @@ use core::ffi::c_void;
 
 use transom_core::endpoint::{self, Error};
 
+#[cfg(feature = "gpu")]
+use super::gpu::{check_host, wait_or_abort};
 use super::{Outcome, done, finish, posted};
 use crate::arguments::{self, In, Out};
 use crate::records::{Buffer, Filter, Message, OpId, PeerId, To, to_op, to_peer};
@@ -27,6 +29,16 @@ pub unsafe fn send(
     len: usize,
     timeout: u64,
 ) -> Outcome {
+    #[cfg(feature = "gpu")]
+    if this.is_on_gpu(arguments::bytes(bytes, len)?)? {
+        // A list cannot be viewed, so the receiver cannot keep this call waiting.
+        let list =
+            [Buffer { start: bytes.cast_mut(), len }, Buffer { start: bytes.cast_mut(), len: 0 }];
+        // SAFETY: the caller lends them for the call, and `finish` ends the operation.
+        let op =
+            this.post_send(to.parse()?, unsafe { arguments::list(list.as_ptr(), list.len()) }?);
+        return finish(this, op, timeout);
+    }
     // SAFETY: the caller lends them for the call.
     let bytes = unsafe { &*arguments::bytes(bytes, len)? };
     to.with(
@@ -44,6 +56,12 @@ pub unsafe fn recv(
     timeout: u64,
     message: Out<Message>,
 ) -> Outcome {
+    #[cfg(feature = "gpu")]
+    if this.is_on_gpu(arguments::bytes(buffer, len)?)? {
+        // SAFETY: the caller lends it for the call, and `wait_or_abort` ends the operation.
+        let op = this.post_recv(filter.parse()?, unsafe { arguments::one(buffer, len) }?);
+        return received(op.and_then(|op| wait_or_abort(this, op, timeout)?.result), message);
+    }
     // SAFETY: the caller lends it for the call.
     let buffer = unsafe { &mut *arguments::bytes(buffer, len)? };
     filter.with(
@@ -59,6 +77,8 @@ pub unsafe fn try_send(
     bytes: *const c_void,
     len: usize,
 ) -> Outcome {
+    #[cfg(feature = "gpu")]
+    check_host(this, bytes, len)?;
     // SAFETY: the caller lends them for the call.
     let bytes = unsafe { &*arguments::bytes(bytes, len)? };
     to.with(
@@ -75,6 +95,8 @@ pub unsafe fn try_recv(
     len: usize,
     message: Out<Message>,
 ) -> Outcome {
+    #[cfg(feature = "gpu")]
+    check_host(this, buffer, len)?;
     // SAFETY: the caller lends it for the call.
     let buffer = unsafe { &mut *arguments::bytes(buffer, len)? };
     filter.with(

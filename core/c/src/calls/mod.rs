@@ -8,6 +8,8 @@
 
 mod active;
 mod events;
+#[cfg(feature = "gpu")]
+mod gpu;
 mod messages;
 mod remote;
 mod zero_copy;

@@ -29,6 +29,8 @@ pub unsafe fn fill(
     bytes: *const c_void,
     len: usize,
 ) -> Outcome {
+    #[cfg(feature = "gpu")]
+    super::gpu::check_host(this, bytes, len)?;
     // SAFETY: the caller lends them for the call.
     within(this.fill(loan, unsafe { &*arguments::bytes(bytes, len)? })?)
 }
@@ -60,6 +62,8 @@ pub unsafe fn view_copy(
     buffer: *mut c_void,
     len: usize,
 ) -> Outcome {
+    #[cfg(feature = "gpu")]
+    super::gpu::check_host(this, buffer, len)?;
     // SAFETY: the caller lends it for the call.
     within(this.view_copy(view.into(), offset, unsafe { &mut *arguments::bytes(buffer, len)? })?)
 }

@@ -79,6 +79,9 @@ pub const FI_AFFINITY: u64 = 536870912;
 pub const FI_MATCH_COMPLETE: u64 = 2147483648;
 pub const FI_AV_USER_ID: u64 = 2199023255552;
 pub const FI_PEER: u64 = 8796093022208;
+pub const FI_HMEM_HOST_ALLOC: u64 = 35184372088832;
+pub const FI_HMEM_DEVICE_ONLY: u64 = 70368744177664;
+pub const FI_HMEM: u64 = 140737488355328;
 pub const FI_LOCAL_COMM: u64 = 2251799813685248;
 pub const FI_REMOTE_COMM: u64 = 4503599627370496;
 pub const FI_RMA_EVENT: u64 = 72057594037927936;
@@ -796,6 +799,8 @@ pub struct fid_mr {
     pub mem_desc: *mut c_void,
     pub key: u64,
 }
+pub const FI_HMEM_SYSTEM: fi_hmem_iface = 0;
+pub const FI_HMEM_CUDA: fi_hmem_iface = 1;
 pub type fi_hmem_iface = c_uint;
 #[repr(C)]
 pub struct fi_mr_attr {

@@ -34,7 +34,8 @@ entries! {
         shared.allow_background();
         let basic = if attr.mr_mode == FI_MR_BASIC { FI_MR_VIRT_ADDR | FI_MR_PROV_KEY } else { 0 };
         let (api, _fabric) = ((*fabric).api_version, Fabric::own(fabric).clone());
-        let own = OwnDomain { shared, mr_mode: attr.mr_mode | basic, api, _fabric };
+        let has_gpu = (*info).caps & FI_HMEM != 0;
+        let own = OwnDomain { shared, mr_mode: attr.mr_mode | basic, has_gpu, api, _fabric };
         let fid = head(FI_CLASS_DOMAIN, context, &BASE);
         Domain::give(fid_domain { fid, ops: table(&OPS), mr: table(&region::OPS) }, own, to);
         Ok(())

@@ -29,6 +29,8 @@ pub struct OwnDomain {
     /// Each of its objects has a clone.
     pub shared: Arc<Shared>,
     pub mr_mode: c_int,
+    /// Whether it has `FI_HMEM`.
+    pub has_gpu: bool,
     /// The version of the API that the program uses.
     pub api: u32,
     pub _fabric: Users,

@@ -75,6 +75,10 @@ entries! {
 
     fn regattr(domain: *mut fid, attr: *const fi_mr_attr, flags: u64, to: To) -> c_int {
         let fi_mr_attr { mr_iov, iov_count, access, offset, requested_key, context, .. } = *attr;
+        // The driver is asked where the memory lies. Another vendor's would be taken for the host's.
+        let has_gpu = Domain::own(domain).has_gpu;
+        require(!has_gpu || matches!((*attr).iface, FI_HMEM_SYSTEM | FI_HMEM_CUDA), FI_ENOSYS)?;
+        let flags = if has_gpu { flags & !(FI_HMEM_DEVICE_ONLY | FI_HMEM_HOST_ALLOC) } else { flags };
         register(domain, (mr_iov, iov_count), [access, offset, requested_key, flags], (to, context))
     }
 

@@ -236,11 +236,19 @@ impl Endpoint {
 
     #[inline(never)]
     fn on_transmit(&mut self, resources: &mut Resources, ticket: Ticket, done: Completion) {
+        #[cfg(feature = "gpu")]
+        let mut done = done;
         if done.buffer.capacity() != 0
             && let Extra::Copy(peer, results) = self.open.extra(done.op)
         {
             let results = if done.result.is_ok() { results } else { Buffers::NONE };
-            results.fill(&done.buffer[done.buffer.len() - results.len()..]);
+            let former = &done.buffer[done.buffer.len() - results.len()..];
+            #[cfg(not(feature = "gpu"))]
+            results.fill(former);
+            #[cfg(feature = "gpu")]
+            if let Err(error) = results.fill_any(&self.transom, former) {
+                done.result = Err(error);
+            }
             self.open.return_copy(peer, done.buffer);
         }
         match done.result {

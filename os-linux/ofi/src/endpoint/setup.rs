@@ -22,7 +22,8 @@ use crate::settings::{announce, settings};
 const FEW_DESCRIPTORS: u64 = 64;
 
 /// Returns the endpoint, its address, and whether it has a socket in the folder.
-fn bind(address: Address) -> Result<(transom_linux::Endpoint, Address, bool)> {
+#[cfg_attr(not(feature = "gpu"), allow(unused_variables))]
+fn bind(address: Address, caps: u64) -> Result<(transom_linux::Endpoint, Address, bool)> {
     let address = if address.name().is_empty() { Address::unique() } else { address.own()? };
     let settings = settings();
     let config = Config::new()
@@ -35,6 +36,8 @@ fn bind(address: Address) -> Result<(transom_linux::Endpoint, Address, bool)> {
         .max_keys(MAX_REGIONS)
         .max_operations(MAX_OPERATIONS)
         .linger(LINGER);
+    #[cfg(feature = "gpu")]
+    let config = config.gpu(caps & FI_HMEM != 0);
     // Two namespaces may each have a service of one name, so those stay out of the folder.
     let has_descriptors =
         getrlimit(Resource::Nofile).current.is_none_or(|it| it >= FEW_DESCRIPTORS);
@@ -57,7 +60,7 @@ fn bind(address: Address) -> Result<(transom_linux::Endpoint, Address, bool)> {
 impl Endpoint {
     pub fn new(address: Address, caps: u64, [tx, rx]: [u64; 2]) -> Result<Self> {
         require(tx & !TRANSMIT_FLAGS == 0 && rx & !RECEIVE_FLAGS == 0, FI_EBADFLAGS)?;
-        let (transom, address, is_in_folder) = bind(address)?;
+        let (transom, address, is_in_folder) = bind(address, caps)?;
         let side = |flags| Side { flags, limit: settings().max_open, ..Side::default() };
         Ok(Self {
             network: None,
@@ -86,7 +89,7 @@ impl Endpoint {
         require(!self.enabled, FI_EOPBADSTATE)?;
         let address = address.own()?;
         if address != self.address {
-            (self.transom, self.address, self.is_in_folder) = bind(address)?;
+            (self.transom, self.address, self.is_in_folder) = bind(address, self.caps)?;
             self.network = None;
         }
         Ok(())

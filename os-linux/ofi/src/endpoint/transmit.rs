@@ -73,7 +73,14 @@ impl Endpoint {
     ) -> Result {
         require(self.open.may_copy(peer) || ticket.flags & PART != 0, FI_EAGAIN)?;
         let mut copy = self.open.take_copy(peer);
+        #[cfg(not(feature = "gpu"))]
         inputs.iter().for_each(|input| input.append_to(&mut copy));
+        #[cfg(feature = "gpu")]
+        if let Err(error) = inputs.iter().try_for_each(|it| it.append_any(&self.transom, &mut copy))
+        {
+            self.open.return_copy(peer, copy);
+            return Err(error.into());
+        }
         copy.resize(copy.len() + results.len(), 0);
         let op = post(&mut self.transom, copy).map_err(|PostError { error, buffer, .. }| {
             self.open.return_copy(peer, buffer);
@@ -107,6 +114,10 @@ impl Endpoint {
         }
         let to = tag.map_or(To::new(peer), |tag| peer.tag(tag));
         let (to, ticket) = (how.data().map_or(to, |data| to.data(data)), how.ticket(kind));
+        #[cfg(feature = "gpu")]
+        if self.caps & FI_HMEM != 0 && self.transom.is_on_gpu(buffers.piece(0, buffers.len()))? {
+            return self.post_send(resources, to, ticket, &buffers);
+        }
         if how.flags & FI_MATCH_COMPLETE == 0
             && let Some(bytes) = buffers.as_slice().filter(|bytes| bytes.len() <= INJECT_SIZE)
             && self.transom.try_send(to, bytes).is_ok()

@@ -49,6 +49,7 @@ struct node *open_node(struct options options)
 {
     struct node *node = calloc(1, sizeof *node);
     struct fi_info *hints = new_hints();
+    hints->caps = options.caps;
     hints->domain_attr->mr_mode = options.mr_mode;
     hints->domain_attr->threading = options.threading;
     OK(fi_getinfo(fi_version(), NULL, options.service, FI_SOURCE, hints, &node->info));

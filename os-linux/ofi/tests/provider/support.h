@@ -46,7 +46,7 @@ struct options {
     enum fi_cq_format format;
     enum fi_wait_obj wait;
     enum fi_threading threading;
-    uint64_t queue_flags, vector_flags, counted;
+    uint64_t caps, queue_flags, vector_flags, counted;
     int mr_mode;
 };
 
