@@ -10,7 +10,7 @@ use transom_core::layout::{Capabilities, SegmentRef};
 
 use super::Endpoint;
 use crate::driver::Driver;
-use crate::driver::held::Pinned;
+use crate::driver::held::{Pinned, Shared};
 use crate::sys::dma_buf::DmaBuf;
 use crate::transport::port::{Link, Port};
 use crate::transport::segment::{Backing, Passed};
@@ -220,10 +220,7 @@ impl Endpoint {
 
     /// [`view_raw`](Self::view_raw), with a value that keeps the bytes mapped even after the release,
     /// and after the endpoint has gone. It is for languages that cannot end a borrow.
-    pub fn view_mapped(
-        &mut self,
-        view: View,
-    ) -> Result<(NonNull<[u8]>, Arc<dyn Send + Sync>), Error> {
+    pub fn view_mapped(&mut self, view: View) -> Result<(NonNull<[u8]>, Shared), Error> {
         let bytes = self.view_raw(view)?;
         let mapping = self.driver.held.pins.get(&Pinned::View(view)).cloned();
         Ok((bytes, mapping.unwrap_or_else(|| Arc::new(()))))
