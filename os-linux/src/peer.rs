@@ -16,6 +16,8 @@ pub enum PeerPath {
     Udp,
     /// A bridge over a serial line.
     Serial,
+    /// A bridge over an RPMsg channel.
+    Rpmsg,
 }
 
 impl std::fmt::Display for PeerPath {
@@ -26,6 +28,7 @@ impl std::fmt::Display for PeerPath {
             Self::Socket => "a Unix socket",
             Self::Udp => "UDP",
             Self::Serial => "a serial line",
+            Self::Rpmsg => "RPMsg",
         })
     }
 }

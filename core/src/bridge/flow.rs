@@ -42,7 +42,7 @@ impl Flow {
             mtu: mtu as usize,
             source: None,
             mirror: None,
-            sender: Sender::new(mtu - HEAD as u32, far.window & !3),
+            sender: Sender::new(mtu - HEAD as u32, far.window & !3, config.reliable),
             receiver: Receiver::new(),
             timer: Timer::new(u64::from(far.ack_delay) * 1000),
             changed: false,
@@ -52,6 +52,10 @@ impl Flow {
 
     pub fn is_mirrored(&self) -> bool {
         self.mirror.is_some()
+    }
+
+    pub fn is_within_frame(&self) -> bool {
+        self.mirror.as_ref().is_some_and(Mirror::is_within_frame)
     }
 
     /// Whether each side has taken the other's header.

@@ -16,7 +16,7 @@
 //! so one that says more than this side has heard is a twin's, and this side takes another id.
 
 use super::packet::Parsed;
-use super::{Config, Outcome};
+use super::{Config, Outcome, RELIABLE_TIMEOUT};
 use crate::layout::{
     MAGIC, MIN_MTU, PACKET_COOKIE, PACKET_DATA, PACKET_HELLO, PACKET_RESET, Packet, RESET_UNKNOWN,
     Terms, VERSION,
@@ -101,7 +101,9 @@ impl Handshake {
             return None;
         }
         self.due = if config.calls { now.saturating_add(self.interval) } else { u64::MAX };
-        self.interval = self.interval.saturating_mul(2).min(config.longest_timeout());
+        // A gateway drops a hello that comes before its near side is ready, on any carrier.
+        let longest = if config.reliable { RELIABLE_TIMEOUT } else { config.longest_timeout() };
+        self.interval = self.interval.saturating_mul(2).min(longest);
         Some(Terms {
             magic: MAGIC,
             version: VERSION,

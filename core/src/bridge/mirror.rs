@@ -110,6 +110,10 @@ impl Mirror {
         region.store(self.shape.report, report.consumed);
     }
 
+    pub fn is_within_frame(&self) -> bool {
+        !matches!(self.next, Next::Control)
+    }
+
     pub fn close(&self, region: &impl Memory) {
         region.barrier(Barrier::Release);
         region.store(offset_of!(Header, closed), CLOSED_SESSION);

@@ -15,6 +15,7 @@
 //! | `sender`, `receiver`, `timer` | the window, acknowledgements, and what to send again |
 //! | `reports` | when the near side's report travels |
 //! | `handshake`, `flow` | a session before and after it is up |
+//! | `serial`, `rpmsg` | what is particular to those carriers |
 //! | [`Gateway`] | a bridge for each session of a fixed window |
 //!
 //! A bridge does no I/O. Its owner passes each datagram to [`receive`](Bridge::receive), and calls
@@ -28,6 +29,7 @@ mod mirror;
 mod packet;
 mod receiver;
 mod reports;
+pub mod rpmsg;
 mod sender;
 #[cfg(feature = "serial")]
 pub mod serial;
@@ -51,6 +53,9 @@ use crate::memory::{Barrier, Memory, Regions};
 use flow::Flow;
 use handshake::{Handshake, Heard};
 
+/// On a reliable carrier, the first timeout and the longest pause between two hellos.
+const RELIABLE_TIMEOUT: u64 = 1_000_000_000;
+
 /// What one side chooses for a bridge. The two sides may differ.
 #[derive(Clone, Copy, Debug)]
 pub struct Config {
@@ -68,6 +73,9 @@ pub struct Config {
     pub calls: bool,
     /// See [`Checksum`].
     pub checksum: Checksum,
+    /// Whether the carrier delivers every packet in order, and makes a sender wait when it is full.
+    /// The whole `window` is then open from the start, and no timeout sends anything again.
+    pub reliable: bool,
 }
 
 impl Config {
@@ -81,7 +89,13 @@ impl Config {
             patience: 10_000_000_000,
             calls: true,
             checksum: crc32,
+            reliable: false,
         }
+    }
+
+    /// The least that an answer is waited for. A reliable carrier is only ever slow.
+    fn shortest_timeout(&self) -> u64 {
+        if self.reliable { RELIABLE_TIMEOUT } else { 1 }
     }
 
     /// Where back-off ends, so that a bad carrier gets many tries before the patience does.

@@ -46,10 +46,11 @@ pub(super) struct Sender {
     growth: u32,
     unasked: u32,
     short: u32,
+    reliable: bool,
 }
 
 impl Sender {
-    pub fn new(payload: u32, credit: u32) -> Self {
+    pub fn new(payload: u32, credit: u32, reliable: bool) -> Self {
         let credit = credit.min(1 << 28);
         Self {
             acked: Cursor::START,
@@ -60,11 +61,12 @@ impl Sender {
             rewound_at: COUNT_START,
             payload,
             credit,
-            window: credit.min(FIRST_WINDOW * payload),
+            window: if reliable { credit } else { credit.min(FIRST_WINDOW * payload) },
             threshold: credit,
             growth: 0,
             unasked: 0,
             short: 0,
+            reliable,
         }
     }
 
@@ -91,10 +93,12 @@ impl Sender {
             self.high = self.next.position;
         }
         self.unasked += len as u32;
-        self.short += u32::from(!full);
+        // Firmware on a reliable carrier may not run again soon, so nothing is held back there.
+        let is_short = !full && !self.reliable;
+        self.short += u32::from(is_short);
         let is_tight = self.window < LEAST_WINDOW * self.payload;
         let asks = self.unasked >= self.window / 2
-            || (!full && self.short.is_multiple_of(MAX_SHORT / 2))
+            || (is_short && self.short.is_multiple_of(MAX_SHORT / 2))
             || (is_tight && (full || self.allowance() == 0));
         if asks {
             self.unasked = 0;

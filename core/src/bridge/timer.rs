@@ -8,6 +8,7 @@
 //! ```
 //!
 //! The first timeout only asks what has arrived, so one that comes early costs a small packet.
+//! On a reliable carrier every timeout does: should a packet be lost after all, that brings a NAK.
 
 use super::Config;
 use super::packet::reached;
@@ -53,8 +54,9 @@ impl Timer {
         };
         let measured = |(mean, deviation): (u64, u64)| mean + (4 * deviation).max(mean / 4);
         let base = self.round_trip.map_or(config.first_timeout, measured) + self.far_ack_delay;
+        let base = base.max(config.shortest_timeout());
         let backed_off = base.saturating_mul(1 << self.timeouts.min(20));
-        let timeout = backed_off.min(config.longest_timeout()).max(base).max(1);
+        let timeout = backed_off.min(config.longest_timeout()).max(base);
         self.due = now.saturating_add(timeout).min(since.saturating_add(config.patience));
     }
 
@@ -119,7 +121,7 @@ impl Timer {
         }
         self.timeouts = self.timeouts.saturating_add(1);
         self.restart(config, now);
-        Some(if self.timeouts == 1 { Alarm::Probe } else { Alarm::Resend })
+        Some(if self.timeouts == 1 || config.reliable { Alarm::Probe } else { Alarm::Resend })
     }
 
     pub fn round_trip(&self) -> Option<u64> {

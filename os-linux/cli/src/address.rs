@@ -10,7 +10,7 @@ use crate::access::Access;
 /// The arguments that say where and how to meet a peer.
 #[derive(clap::Args)]
 pub struct Address {
-    /// A plain name, the path of a socket, `window:PATH`, `udp://HOST:PORT` or `serial:PATH`
+    /// A plain name, the path of a socket, `window:PATH`, `udp://HOST:PORT`, `serial:PATH` or `rpmsg:NAME`
     pub name: String,
     /// Move large messages through the link's buffers, never by `process_vm_readv`
     #[arg(long)]

@@ -115,7 +115,7 @@ impl fmt::Display for SetupError {
             }
             Self::BadName(name, ':') => write!(
                 f,
-                "{name:?} starts with none of window:, udp://, serial: and unix:, \
+                "{name:?} starts with none of window:, udp://, serial:, rpmsg: and unix:, \
                  and a name cannot contain ':'"
             ),
             Self::BadName(name, bad) => write!(f, "the name {name:?} cannot contain {bad:?}"),
@@ -126,6 +126,11 @@ impl fmt::Display for SetupError {
             Self::Absent(name) if name.starts_with("serial:") => {
                 write!(f, "nothing answers at {name:?}: no such path, or a silent line")
             }
+            Self::Absent(name) if name.starts_with("rpmsg:") => write!(
+                f,
+                "nothing answers at {name:?}: /sys/bus/rpmsg/devices has no such channel, \
+                 rpmsg_char or rpmsg_ctrl is not loaded, or the firmware is silent"
+            ),
             Self::Absent(name) => write!(f, "no endpoint is bound to {name:?}"),
             Self::Busy(name) => write!(f, "the endpoint {name:?} did not accept in time"),
             Self::UserNotAllowed(uid) => {

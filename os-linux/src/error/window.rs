@@ -80,7 +80,9 @@ impl fmt::Display for WindowError {
                     None => {
                         f.write_str("and the address names no doorbell (bell, ring or mailbox)")
                     }
-                    Some(path) if path.exists() => write!(f, "so check the doorbell {path:?}"),
+                    Some(path) if path.exists() || path.to_string_lossy().starts_with("rpmsg:") => {
+                        write!(f, "so check the doorbell {path:?}")
+                    }
                     Some(path) => write!(f, "and the doorbell {path:?} does not exist"),
                 }
             }

@@ -11,7 +11,7 @@ pub(crate) fn ring_process(socket: &OwnedFd) {
     let _ = net::send(socket, &[0], QUIETLY);
 }
 
-/// Rings the other side of a window, with a byte on a socket, tty, FIFO or RPMsg endpoint.
+/// Rings the other side of a window, with a byte on a socket, tty or FIFO.
 pub(crate) fn ring_device(file: &OwnedFd, is_socket: bool) -> io::Result<usize> {
     if is_socket { net::send(file, &[1], QUIETLY) } else { io::write(file, &[1]) }
 }

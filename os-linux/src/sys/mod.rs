@@ -6,8 +6,8 @@
 //! | Signalling | `doorbell` rings, and `poller` waits; `futex` does both |
 //! | Peer copy | `process`, `ptrace` |
 //! | GPU memory | `gpu` |
-//! | Descriptors | `fd`, `socket`, `device`, `tty` |
-//! | The rest | `cancel`, `clock`, `fork`, `panics` |
+//! | Descriptors | `fd`, `socket`, `device`, `tty`, `rpmsg` |
+//! | The rest | `cancel`, `clock`, `fork`, `panics`, `signals` |
 
 pub(crate) mod activation;
 pub(crate) mod cancel;
@@ -29,6 +29,8 @@ pub(crate) mod poller;
 pub(crate) mod process;
 pub(crate) mod ptrace;
 pub(crate) mod region;
+pub(crate) mod rpmsg;
+pub(crate) mod signals;
 pub(crate) mod socket;
 pub(crate) mod tty;
 pub(crate) mod waker;

@@ -27,7 +27,7 @@ pub(crate) enum Address<'a> {
     Socket(&'a str),
     Window(Box<window::Address>),
     Carrier(carrier::Address),
-    /// A window, and the serial line to use if either side cannot attach it.
+    /// A window, and the serial line or RPMsg channel to use if either side cannot attach it.
     Either(Box<window::Address>, carrier::Address),
 }
 
@@ -38,9 +38,10 @@ impl<'a> Address<'a> {
             Some(("window", rest)) => match rest.split_once(",fallback=") {
                 None => window::Address::parse(rest).map(Self::Window).map_err(bad),
                 Some((window, line)) => {
-                    let line =
-                        carrier::Address::parse(line).filter(|_| line.starts_with("serial:"));
-                    let line = line.unwrap_or(Err("fallback must start with \"serial:\"".into()));
+                    let line = carrier::Address::parse(line).filter(|_| !line.starts_with("udp:"));
+                    let line = line.unwrap_or(Err(
+                        "fallback must start with \"serial:\" or \"rpmsg:\"".into(),
+                    ));
                     Ok(Self::Either(
                         window::Address::parse(window).map_err(bad)?,
                         line.map_err(bad)?,

@@ -27,7 +27,7 @@ pub enum RelayEvent {
     Left(Outcome),
     /// The window's side has asked for the memory back. The relay can do no more.
     WindowClosed,
-    /// The serial line has gone. The relay can do no more.
+    /// The serial line or RPMsg channel has gone. The relay can do no more.
     LineGone,
 }
 
@@ -71,7 +71,8 @@ impl Relay {
             (Address::Window(window), Address::Carrier(carrier)) => (window, carrier, true),
             (Address::Carrier(carrier), Address::Window(window)) => (window, carrier, false),
             _ => {
-                let why = format!("a relay joins a window to UDP or a serial line, not to {b:?}");
+                let why =
+                    format!("a relay joins a window to UDP, a serial line or RPMsg, not to {b:?}");
                 return Err(SetupError::BadAddress { address: a.into(), why });
             }
         };

@@ -61,6 +61,16 @@ fn physical_memory_takes_an_offset_and_needs_a_size() {
 }
 
 #[test]
+fn a_bar_that_starts_within_a_page_is_counted_from_its_start() {
+    let folder = Folder::new();
+    let (bar, plain) = (folder.file("resource1", 4096), folder.path("plain"));
+    fs::hard_link(&bar, &plain).unwrap();
+    put(&folder, "resource", b"0x00000000fe000000 0x0 0x0\n0x00000000fe100800 0x0 0x0\n");
+    let server = bind(&format!("window:{plain},offset=0x900,size=1K,half=second"));
+    exchange(Endpoint::new().unwrap(), &format!("window:{bar},offset=0x100,size=1K"), server);
+}
+
+#[test]
 fn across_pci_every_frame_is_rung_for() {
     for (name, rings) in [("resource2", 5), ("resource2_wc", 5), ("resources", 1)] {
         let folder = Folder::new();

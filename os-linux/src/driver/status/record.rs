@@ -90,8 +90,14 @@ pub(crate) fn offset(index: usize) -> usize {
     size_of::<Head>() + index * size_of::<Entry>()
 }
 
-pub(crate) const PATHS: [PeerPath; 5] =
-    [PeerPath::SharedMemory, PeerPath::Window, PeerPath::Socket, PeerPath::Udp, PeerPath::Serial];
+pub(crate) const PATHS: [PeerPath; 6] = [
+    PeerPath::SharedMemory,
+    PeerPath::Window,
+    PeerPath::Socket,
+    PeerPath::Udp,
+    PeerPath::Serial,
+    PeerPath::Rpmsg,
+];
 
 pub(crate) fn encode(peer_copy: PeerCopy) -> i32 {
     match peer_copy {

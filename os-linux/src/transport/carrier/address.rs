@@ -1,13 +1,15 @@
-//! The addresses that start with `udp:` and `serial:`, which `docs/bridge.md` describes.
+//! The addresses that start with `udp:`, `serial:` and `rpmsg:`, which `docs/bridge.md` describes.
 
 use std::path::PathBuf;
 
 use transom_core::bridge::Config;
 use transom_core::layout::MIN_MTU;
 
+use super::rpmsg;
 use crate::options::Options;
 use crate::sys::clock::{self, MILLISECOND};
-use crate::units;
+use crate::sys::rpmsg::Channel;
+use crate::{PeerPath, units};
 
 /// The longest packet that Linux sends or takes.
 pub(super) const MAX_MTU: u32 = 16384;
@@ -18,7 +20,11 @@ pub(super) enum Place {
     #[cfg(feature = "udp")]
     Udp(String),
     #[cfg(feature = "serial")]
-    Serial { path: PathBuf, settings: crate::sys::tty::Settings },
+    Serial {
+        path: PathBuf,
+        settings: crate::sys::tty::Settings,
+    },
+    Rpmsg(rpmsg::Place),
 }
 
 #[derive(Clone)]
@@ -58,6 +64,13 @@ fn serial(path: PathBuf, options: &mut Options) -> Result<(Place, Config), Strin
     Ok((Place::Serial { path, settings }, config(256, 200 * MILLISECOND)))
 }
 
+fn rpmsg(path: PathBuf, _options: &mut Options) -> Result<(Place, Config), String> {
+    let channel = Channel::parse(&path.to_string_lossy()).map_err(|why| format!("it {why}"))?;
+    let config =
+        Config { ack_delay: MILLISECOND, first_timeout: 20 * MILLISECOND, ..Config::rpmsg() };
+    Ok((Place::Rpmsg(rpmsg::Place::new(channel)), config))
+}
+
 impl Address {
     /// `None` if the scheme is not a carrier's.
     pub fn parse(text: &str) -> Option<Result<Self, String>> {
@@ -67,6 +80,7 @@ impl Address {
             "udp" => Some(udp),
             #[cfg(feature = "serial")]
             "serial" => Some(serial),
+            "rpmsg" => Some(rpmsg),
             other if ["udp", "serial"].contains(&other) => None,
             _ => return None,
         };
@@ -77,16 +91,27 @@ impl Address {
     fn parse_rest(text: &str, rest: &str, place: Parser) -> Result<Self, String> {
         let (path, mut options) = Options::split(rest)?;
         let (place, mut config) = place(path, &mut options)?;
+        let most = if config.reliable { config.mtu } else { MAX_MTU };
         config.mtu = options.take("mtu", units::size)?.unwrap_or(config.mtu);
-        if !(MIN_MTU..=MAX_MTU).contains(&config.mtu) {
-            return Err(format!("mtu is {}, but must be from {MIN_MTU} to {MAX_MTU}", config.mtu));
+        if !(MIN_MTU..=most).contains(&config.mtu) {
+            return Err(format!("mtu is {}, but must be from {MIN_MTU} to {most}", config.mtu));
         }
         config.patience =
             options.take("patience", units::time)?.map_or(config.patience, clock::nanos);
         options.finish().map(|()| Self { text: text.into(), place, config })
     }
 
+    pub fn path(&self) -> PeerPath {
+        match self.place {
+            #[cfg(feature = "udp")]
+            Place::Udp(_) => PeerPath::Udp,
+            #[cfg(feature = "serial")]
+            Place::Serial { .. } => PeerPath::Serial,
+            Place::Rpmsg(_) => PeerPath::Rpmsg,
+        }
+    }
+
     pub fn is_udp(&self) -> bool {
-        self.text.starts_with("udp:")
+        self.path() == PeerPath::Udp
     }
 }

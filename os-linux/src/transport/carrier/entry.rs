@@ -127,8 +127,7 @@ impl Entry {
         // SAFETY: the link's port keeps the store.
         let mut regions = unsafe { store.regions() };
         regions.peer = Memory::EMPTY;
-        let is_udp = self.address.as_ref().is_some_and(Address::is_udp);
-        let path = if is_udp { PeerPath::Udp } else { PeerPath::Serial };
+        let path = self.address.as_ref().map_or(PeerPath::Socket, Address::path);
         let port = Port::new(path, Bridged { line: line.clone(), index, store });
         let pool = vec![PoolEntry::UNUSED; geometry.buffer_count as usize].into();
         // Whoever changes the mirror wakes the endpoint, without being asked.

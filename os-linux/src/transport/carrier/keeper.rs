@@ -4,9 +4,6 @@
 //! that computes is not taken for dead. Over a carrier, both need someone to answer and to send
 //! again. The keeper is no part of the fast path: it does nothing while the endpoint is being called.
 
-#![allow(unsafe_code)]
-
-use std::mem::MaybeUninit;
 use std::os::fd::OwnedFd;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -22,6 +19,7 @@ use crate::error::Doing;
 use crate::sys::clock::{self, MILLISECOND};
 use crate::sys::fd;
 use crate::sys::poller::{Poller, Token};
+use crate::sys::signals::without_signals;
 
 /// How long the user must have been away.
 const ABSENCE: u64 = 5 * MILLISECOND;
@@ -111,18 +109,5 @@ impl Shared {
             }
         }
         pause.max(SHORTEST)
-    }
-}
-
-/// A thread inherits its signal mask, and the program's signals are not for the keeper.
-fn without_signals<T>(spawn: impl FnOnce() -> T) -> T {
-    let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
-    // SAFETY: each set is written by one call before the next reads it.
-    unsafe {
-        libc::sigfillset(all.as_mut_ptr());
-        libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
-        let spawned = spawn();
-        libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), std::ptr::null_mut());
-        spawned
     }
 }

@@ -1,10 +1,11 @@
-//! Links where no memory is shared: the core's bridge on a UDP socket, a tty or a Unix socket.
+//! Links where no memory is shared: the core's bridge on a UDP socket, a tty, a Unix socket or an
+//! RPMsg channel.
 //!
 //! | Part | Job |
 //! |---|---|
 //! | `address` | the text that names a carrier |
 //! | `wire`, `udp`, `stream` | packets through a descriptor |
-//! | `serial`, `no_udp` | opening a serial line; the names that remain without the feature `udp` |
+//! | `serial`, `rpmsg`, `no_udp` | opening a serial line or a channel; the names that remain without the feature `udp` |
 //! | `host`, `ancillary` | UDP with a name or a host that has several addresses |
 //! | `door` | a UDP listener's answers to strangers |
 //! | `crossing`, `line` | one bridge, and all the bridges on one wire |
@@ -27,6 +28,7 @@ mod line;
 mod medium;
 #[cfg(not(feature = "udp"))]
 mod no_udp;
+mod rpmsg;
 #[cfg(feature = "serial")]
 mod serial;
 mod stream;

@@ -4,9 +4,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 
 use transom_core::bridge::{Config, Parsed};
 
-use super::address::Address;
-#[cfg(any(feature = "udp", feature = "serial"))]
-use super::address::Place;
+use super::address::{Address, Place};
 #[cfg(feature = "udp")]
 use super::host::Host;
 #[cfg(not(feature = "udp"))]
@@ -18,14 +16,16 @@ use super::stream::Stream;
 pub(crate) use super::udp::Remote;
 use crate::SetupError;
 use crate::sys::clock::MILLISECOND;
+use crate::sys::rpmsg::Pump;
 
-/// How often a stream that is full is tried.
+/// How often a wire that is full is tried.
 const RETRY: u64 = 5 * MILLISECOND;
 
 pub(crate) enum Wire {
     #[cfg(feature = "udp")]
     Udp(Host),
     Stream(Stream),
+    Rpmsg(Pump),
 }
 
 impl Wire {
@@ -44,8 +44,9 @@ impl Wire {
                 let stream = serial::open((&address.text, config.mtu), path, *settings)?;
                 Ok((Self::Stream(stream), Config { window: serial::WINDOW as u32, ..config }))
             }
-            #[cfg(not(any(feature = "udp", feature = "serial")))]
-            (place, _) => match *place {},
+            (Place::Rpmsg(place), config) => {
+                Ok((Self::Rpmsg(place.open(&address.text, listens)?), config))
+            }
         }
     }
 
@@ -60,6 +61,7 @@ impl Wire {
             Self::Stream(stream) => {
                 stream.receive(|datagram| _ = check(datagram, Remote::default()))
             }
+            Self::Rpmsg(pump) => pump.receive(|message| _ = check(message, Remote::default())),
         }
     }
 
@@ -70,15 +72,16 @@ impl Wire {
             #[cfg(feature = "udp")]
             Self::Udp(udp) => udp.send(to, next),
             Self::Stream(stream) => stream.send(next),
+            Self::Rpmsg(pump) => pump.send(next),
         }
     }
 
-    /// Whether the other end has been found gone, since the last call. A stream stays so.
+    /// Whether the other end has been found gone, since the last call. All but UDP stay so.
     pub fn take_gone(&mut self) -> bool {
         match self {
             #[cfg(feature = "udp")]
             Self::Udp(udp) => udp.take_refused(),
-            Self::Stream(stream) => stream.ended,
+            _ => self.is_broken(),
         }
     }
 
@@ -86,17 +89,26 @@ impl Wire {
         match self {
             #[cfg(feature = "udp")]
             Self::Udp(udp) => udp.local_addr(),
-            Self::Stream(_) => None,
+            Self::Stream(_) | Self::Rpmsg(_) => None,
         }
     }
 
     pub fn is_broken(&self) -> bool {
-        matches!(self, Self::Stream(stream) if stream.ended)
+        match self {
+            #[cfg(feature = "udp")]
+            Self::Udp(_) => false,
+            Self::Stream(stream) => stream.ended,
+            Self::Rpmsg(pump) => pump.has_ended(),
+        }
     }
 
     /// When to run next, for bridges that want to at `due`.
     pub fn deadline(&self, due: u64, now: u64) -> u64 {
-        if matches!(self, Self::Stream(stream) if stream.is_blocked()) { now + RETRY } else { due }
+        match self {
+            Self::Stream(stream) if stream.is_blocked() => now + RETRY,
+            Self::Rpmsg(pump) if pump.is_full() => now + RETRY,
+            _ => due,
+        }
     }
 }
 
@@ -106,6 +118,7 @@ impl AsFd for Wire {
             #[cfg(feature = "udp")]
             Self::Udp(udp) => udp.as_fd(),
             Self::Stream(stream) => stream.file.as_fd(),
+            Self::Rpmsg(pump) => pump.as_fd(),
         }
     }
 }

@@ -9,7 +9,11 @@ use super::attachment::Doorbell;
 use super::mailbox::Mailbox;
 use super::wire::{Role, Wire};
 use crate::SetupError;
+use crate::sys::clock::{MILLISECOND, NEVER};
 use crate::sys::poller::{Poller, Token};
+
+/// A wire that is down is tried at least this often, however rarely the window is polled.
+const LONGEST_OUTAGE: u64 = 100 * MILLISECOND;
 
 #[derive(Default)]
 pub(super) struct Bell {
@@ -50,8 +54,17 @@ impl Bell {
     }
 
     /// Whether this side may sleep until a descriptor is ready.
-    pub fn is_sound(&mut self) -> bool {
+    fn is_sound(&mut self) -> bool {
         !self.owed && self.can_wake() && self.wires.iter().all(Wire::is_up)
+    }
+
+    /// How long this side may sleep without a descriptor, if it is told to `poll` so often.
+    pub fn longest_sleep(&mut self, poll: u64) -> u64 {
+        match self.is_sound() {
+            true => NEVER,
+            false if self.wires.iter().all(Wire::is_up) => poll,
+            false => poll.min(LONGEST_OUTAGE),
+        }
     }
 
     pub fn ring(&mut self) {
@@ -69,7 +82,7 @@ impl Bell {
     /// that comes meanwhile may be swallowed, so look at the window after this.
     pub fn serve(&mut self, poller: &Poller, ready: bool, now: u64) {
         if ready || !self.is_sound() {
-            self.waited().for_each(|wire| wire.drain(poller));
+            self.wires.iter_mut().for_each(|wire| wire.drain(poller));
             self.mailbox.iter().for_each(Mailbox::acknowledge);
             self.custom.iter_mut().for_each(|custom| custom.acknowledge());
             Barrier::system();

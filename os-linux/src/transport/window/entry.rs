@@ -81,8 +81,7 @@ impl Entry {
 
     /// When [`serve`](Self::serve) must run, for an endpoint that goes to sleep at `now`.
     pub fn deadline(&self, now: u64) -> u64 {
-        let polls = !self.bell.get().is_sound();
-        self.due.min(if polls { now.saturating_add(self.address.poll) } else { NEVER })
+        self.due.min(now.saturating_add(self.bell.get().longest_sleep(self.address.poll)))
     }
 
     /// Returns whether there is news.

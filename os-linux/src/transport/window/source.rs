@@ -30,8 +30,8 @@ pub(super) struct SourceId {
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Kind {
     File,
-    /// A `resourceN` file in sysfs.
-    Pci,
+    /// A `resourceN` file in sysfs, whose BAR starts this far into its first page.
+    Pci(u64),
     /// A UIO map, whose memory starts this far into its first page.
     Uio(u64),
     /// `/dev/mem`, or another device that does not tell its size.
@@ -81,13 +81,19 @@ fn recognise(place: &Place) -> Result<(Kind, Option<u64>), WindowError> {
     } else if file_type.is_char_device() || path.ends_with("dev/mem") {
         Ok((Kind::Physical, None))
     } else {
-        Ok((if is_bar(&path) { Kind::Pci } else { Kind::File }, Some(stat.st_size as u64)))
+        Ok((bar(&path).map_or(Kind::File, Kind::Pci), Some(stat.st_size as u64)))
     }
 }
 
-fn is_bar(path: &Path) -> bool {
-    let bar = path.file_name().and_then(|name| name.to_str()?.strip_prefix("resource"));
-    bar.is_some_and(|bar| bar.strip_suffix("_wc").unwrap_or(bar).parse::<u8>().is_ok())
+/// Where in its page a BAR starts, if the path is a BAR's. One that is smaller than a page may start
+/// anywhere. The file `resource` beside it has a line for each, which begins with its address.
+fn bar(path: &Path) -> Option<u64> {
+    let name = path.file_name()?.to_str()?.strip_prefix("resource")?;
+    let index: u8 = name.strip_suffix("_wc").unwrap_or(name).parse().ok()?;
+    let table = std::fs::read_to_string(path.with_file_name("resource")).unwrap_or_default();
+    let start = table.lines().nth(index.into()).and_then(|line| line.split(' ').next());
+    let start = start.and_then(|it| u64::from_str_radix(it.strip_prefix("0x")?, 16).ok());
+    Some(start.unwrap_or(0) % page_size() as u64)
 }
 
 impl Source {
@@ -118,7 +124,7 @@ impl Source {
     }
 
     pub fn is_pci(&self) -> bool {
-        self.kind == Kind::Pci
+        matches!(self.kind, Kind::Pci(_))
     }
 
     /// Maps an area of whole words.
@@ -126,6 +132,7 @@ impl Source {
         let page = page_size() as u64;
         let (offset, skip) = match self.kind {
             Kind::Uio(skip) => (u64::from(self.id.map) * page, skip + area.start),
+            Kind::Pci(skip) => ((skip + area.start) / page * page, (skip + area.start) % page),
             _ => (area.start / page * page, area.start % page),
         };
         if !(skip | area.size).is_multiple_of(4) {

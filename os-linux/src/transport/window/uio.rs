@@ -11,9 +11,9 @@ use crate::error::On;
 use crate::sys::device;
 use crate::{WindowError, units};
 
-/// The byte of a PCI function's configuration that has Interrupt Disable, and that bit.
-const PCI_COMMAND_HIGH: u64 = 5;
-const PCI_INTERRUPT_DISABLE: u8 = 4;
+/// The command register in a PCI function's configuration, and its bit Interrupt Disable.
+const PCI_COMMAND: u64 = 4;
+const PCI_INTERRUPT_DISABLE: u16 = 1 << 10;
 
 /// A device's folder in sysfs.
 pub(super) struct Uio(PathBuf);
@@ -63,6 +63,11 @@ pub(super) enum Interrupt {
 }
 
 impl Interrupt {
+    /// Whether the device has one. If not, the kernel fails each read before it looks for a count.
+    pub fn exists(device: BorrowedFd) -> bool {
+        io::read(device, &mut [0; 4]) != Err(Errno::IO)
+    }
+
     pub fn enable(&self, device: BorrowedFd) -> std::io::Result<()> {
         match self {
             Self::Device => match io::write(device, &1_i32.to_ne_bytes()) {
@@ -71,9 +76,12 @@ impl Interrupt {
                 Err(errno) => Err(errno.into()),
             },
             Self::Pci(config) => {
-                let mut byte = [0];
-                config.read_exact_at(&mut byte, PCI_COMMAND_HIGH)?;
-                config.write_all_at(&[byte[0] & !PCI_INTERRUPT_DISABLE], PCI_COMMAND_HIGH)
+                // The whole register: after a write to its high byte alone, QEMU 7.2 does not
+                // raise an interrupt that came while it was disabled.
+                let mut command = [0; 2];
+                config.read_exact_at(&mut command, PCI_COMMAND)?;
+                let command = u16::from_le_bytes(command) & !PCI_INTERRUPT_DISABLE;
+                config.write_all_at(&command.to_le_bytes(), PCI_COMMAND)
             }
         }
     }

@@ -8,7 +8,6 @@ use super::address::Address;
 use super::bell::Bell;
 use super::site::Site;
 use super::source::{Claim, Mapped};
-use crate::sys::clock::NEVER;
 use crate::sys::memory::Memory;
 use crate::sys::poller::Poller;
 use crate::{Config, SetupError};
@@ -46,6 +45,6 @@ impl Unlinked {
 
     /// When to look even if no descriptor is ready.
     pub fn deadline(&mut self, now: u64) -> u64 {
-        if self.bell.is_sound() { NEVER } else { now.saturating_add(self.poll) }
+        now.saturating_add(self.bell.longest_sleep(self.poll))
     }
 }

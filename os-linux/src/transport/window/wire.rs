@@ -1,14 +1,16 @@
-//! A descriptor that carries rings: as bytes on a socket, tty, FIFO or RPMsg endpoint, or as a UIO
-//! device's interrupts.
+//! A descriptor that carries rings: as bytes on a socket, tty or FIFO, as messages on an RPMsg
+//! channel, or as a UIO device's interrupts.
 //!
 //! The other end may come and go, as an emulator's socket or a firmware's RPMsg endpoint does.
 //! While it is away, the window polls.
 
+use std::io::ErrorKind;
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{self, FileType};
 use rustix::io::{self, Errno};
+use transom_core::bridge::rpmsg::RING;
 
 use super::uio::{Interrupt, Uio};
 use crate::WindowError;
@@ -19,6 +21,7 @@ use crate::sys::device::{connect, open_raw};
 use crate::sys::doorbell;
 use crate::sys::fork::Maker;
 use crate::sys::poller::{Poller, Token};
+use crate::sys::rpmsg::{Channel, Pump, Purpose};
 use crate::sys::tty;
 
 /// How often a wire that is down is tried.
@@ -33,14 +36,14 @@ pub(super) enum Role {
     Both,
 }
 
-struct Open {
+struct File {
     file: OwnedFd,
     is_socket: bool,
     interrupt: Option<Interrupt>,
     maker: Maker,
 }
 
-impl Drop for Open {
+impl Drop for File {
     fn drop(&mut self) {
         if self.maker.is_here() {
             tty::let_go(&self.file);
@@ -48,8 +51,15 @@ impl Drop for Open {
     }
 }
 
+enum Open {
+    File(File),
+    Rpmsg(Pump),
+}
+
 pub(super) struct Wire {
     path: PathBuf,
+    /// What the path stands for, if that is an RPMsg channel.
+    channel: Option<Channel>,
     pub role: Role,
     open: Option<Open>,
     retry_at: u64,
@@ -58,8 +68,10 @@ pub(super) struct Wire {
 impl Wire {
     /// Fails only if the path is there and cannot serve, or if its folder is not there.
     pub fn new(path: &Path, role: Role, poller: &Poller) -> Result<Self, WindowError> {
-        let mut wire = Self { path: path.into(), role, open: None, retry_at: 0 };
-        let may_come = path.parent().is_some_and(|folder| folder.join(".").is_dir());
+        let channel = channel_at(path).map_err(|why| WindowError::Unsuitable(path.into(), why))?;
+        let may_come =
+            channel.is_some() || path.parent().is_some_and(|folder| folder.join(".").is_dir());
+        let mut wire = Self { path: path.into(), channel, role, open: None, retry_at: 0 };
         match wire.open(poller) {
             Err(WindowError::File { error, .. }) if may_come && is_away(&error) => Ok(wire),
             result => result.map(|()| wire),
@@ -69,6 +81,17 @@ impl Wire {
     fn open(&mut self, poller: &Poller) -> Result<(), WindowError> {
         let path = &self.path;
         let unsuitable = |why| Err(WindowError::Unsuitable(path.clone(), why));
+        if let Some(channel) = &mut self.channel {
+            let pump = Pump::open(channel, Purpose::Rings).on("open", path)?;
+            // Even one that only rings is watched, to learn when the channel goes.
+            if poller.add(&pump, Token::Window).is_err() {
+                return unsuitable("cannot be waited on");
+            }
+            // Firmware can ring only an address that it has heard from.
+            pump.signal(&RING);
+            self.open = Some(Open::Rpmsg(pump));
+            return Ok(());
+        }
         let kind = FileType::from_raw_mode(fs::stat(path).on("open", path)?.st_mode);
         let uio = Uio::at(path);
         let file = match kind {
@@ -84,13 +107,18 @@ impl Wire {
         };
         let interrupt = uio.map(|uio| uio.interrupt()).transpose()?;
         if let Some(interrupt) = &interrupt {
+            if !Interrupt::exists(file.as_fd()) {
+                return unsuitable(
+                    "has no interrupt: give its node one, or leave wait out and poll",
+                );
+            }
             interrupt.enable(file.as_fd()).on("enable the interrupt of", path)?;
         }
         if self.role != Role::Ring && poller.add(&file, Token::Window).is_err() {
             return unsuitable("cannot be waited on");
         }
-        self.open =
-            Some(Open { file, is_socket: kind.is_socket(), interrupt, maker: Maker::new() });
+        let (is_socket, maker) = (kind.is_socket(), Maker::new());
+        self.open = Some(Open::File(File { file, is_socket, interrupt, maker }));
         Ok(())
     }
 
@@ -109,8 +137,16 @@ impl Wire {
 
     /// Never blocks. Returns whether the byte went.
     pub fn ring(&mut self) -> bool {
-        let Some(Open { file, is_socket, .. }) = &self.open else { return false };
-        let sent = doorbell::ring_device(file, *is_socket);
+        let sent = match &self.open {
+            Some(Open::File(File { file, is_socket, .. })) => {
+                doorbell::ring_device(file, *is_socket)
+            }
+            Some(Open::Rpmsg(pump)) => {
+                pump.signal(&RING);
+                return true;
+            }
+            None => return false,
+        };
         // One that is waited on shows its fault to `drain`, which has the poller.
         if self.role == Role::Ring && !matches!(sent, Ok(_) | Err(Errno::AGAIN | Errno::INTR)) {
             let _no_cancel = NoCancel::enter();
@@ -121,7 +157,16 @@ impl Wire {
 
     /// Takes the rings that have come, and notices if the other end has gone.
     pub fn drain(&mut self, poller: &Poller) {
-        let Some(Open { file, interrupt, .. }) = &self.open else { return };
+        if let Some(Open::Rpmsg(pump)) = &mut self.open {
+            pump.receive(|_| {});
+            if pump.has_ended() {
+                self.close(poller);
+            }
+        }
+        let Some(Open::File(File { file, interrupt, .. })) = &self.open else { return };
+        if self.role == Role::Ring {
+            return;
+        }
         // A UIO device gives its count of interrupts, and only to a read of just that size.
         let (mut rings, len) = ([0; 512], if interrupt.is_some() { 4 } else { 512 });
         for _ in 0..BURST {
@@ -135,7 +180,7 @@ impl Wire {
 
     /// Lets the next interrupt in. A level-triggered one must have been acknowledged by now.
     pub fn unmask(&mut self, poller: &Poller) {
-        if let Some(Open { file, interrupt: Some(interrupt), .. }) = &self.open
+        if let Some(Open::File(File { file, interrupt: Some(interrupt), .. })) = &self.open
             && interrupt.enable(file.as_fd()).is_err()
         {
             self.close(poller);
@@ -143,12 +188,22 @@ impl Wire {
     }
 
     pub fn close(&mut self, poller: &Poller) {
-        if let Some(open) = self.open.take() {
-            poller.remove(&open.file);
+        match self.open.take() {
+            Some(Open::File(open)) => poller.remove(&open.file),
+            Some(Open::Rpmsg(pump)) => poller.remove(&pump),
+            None => {}
         }
     }
 }
 
+fn channel_at(path: &Path) -> Result<Option<Channel>, &'static str> {
+    match path.to_str().and_then(|text| text.strip_prefix("rpmsg:")) {
+        Some(name) => Channel::parse(name).map(Some),
+        None => Ok(Channel::is_node(path).then(|| Channel::At(path.into()))),
+    }
+}
+
 fn is_away(error: &std::io::Error) -> bool {
-    matches!(Errno::from_io_error(error), Some(Errno::NOENT | Errno::CONNREFUSED | Errno::AGAIN))
+    use ErrorKind::{ConnectionRefused, NotFound, WouldBlock};
+    matches!(error.kind(), NotFound | ConnectionRefused | WouldBlock)
 }
