@@ -56,6 +56,8 @@ pub mod lock;
 pub mod memory;
 mod plain;
 mod port;
+#[cfg(feature = "rpmsg")]
+pub mod rpmsg;
 #[cfg(feature = "serial")]
 pub mod serial;
 pub mod services;

@@ -6,6 +6,7 @@
 //! | `hooks`, `copies`, `window`, `memory`, `port` | the firmware's description of a link, as the parts that the core asks for |
 //! | `arena`, `monitor` | tables in the caller's memory, and one call at a time under the lock hook |
 //! | `plain`, `channels` | the calls of the plain link, and of channels |
+//! | `rpmsg` | the calls of `transom_rpmsg.h` |
 //! | `events`, `call` | what a call on an endpoint may find, and its turns and sleep |
 //! | `backend`, `counters` | the calls that Linux has too, most of which come from `transom-c-core` |
 //! | `storage`, `setup` | making and closing an endpoint |
@@ -29,6 +30,7 @@ mod memory;
 mod monitor;
 mod plain;
 mod port;
+mod rpmsg;
 mod setup;
 mod storage;
 mod window;

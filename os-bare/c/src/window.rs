@@ -44,7 +44,7 @@ impl Window {
     }
 
     #[inline(always)]
-    fn placement(&self) -> Placement {
+    pub fn placement(&self) -> Placement {
         let area = |start: *const c_void, size: usize| Area {
             start: start.expose_provenance() as u64,
             size: size as u64,
