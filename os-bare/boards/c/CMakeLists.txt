@@ -26,3 +26,11 @@ add_executable(copies copies.c board.c)
 target_compile_definitions(copies PRIVATE AN521)
 target_link_libraries(copies PRIVATE transom::bare)
 target_link_options(copies PRIVATE -Tan521.ld)
+
+# These two run under tests/kernel.
+foreach(image rpmsg-carried rpmsg-window)
+  add_executable(${image} rpmsg.c board.c)
+  target_link_libraries(${image} PRIVATE transom::bare)
+  target_link_options(${image} PRIVATE -Trpmsg.ld)
+endforeach()
+target_compile_definitions(rpmsg-window PRIVATE WINDOW)

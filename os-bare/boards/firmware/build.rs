@@ -24,6 +24,10 @@ fn main() -> std::io::Result<()> {
         fs::copy("memory/sections.x", out.join("link.x"))?;
     }
     println!("cargo::rustc-link-arg=-Tlink.x");
+    if has("rpmsg") {
+        fs::copy("memory/rpmsg.x", out.join("rpmsg.x"))?;
+        println!("cargo::rustc-link-arg=-Trpmsg.x");
+    }
     if has("demo") {
         println!("cargo::rustc-link-arg=-Tdefmt.x");
     }

@@ -12,8 +12,9 @@ const FIRMWARE: &str = include_str!("../../../docs/firmware.md");
 const WINDOWS: &str = include_str!("../../../docs/windows.md");
 
 /// RPMsg's vrings, resource table and buffers, in NXP's `imx8m{m,q,p}-evk-rpmsg.dts` and in Linux
-/// 6.12's `stm32mp15*.dts*`. Last is the SRAM that ST's trees give to DMA.
-const TAKEN: [Range<u64>; 8] = [
+/// 6.12's `stm32mp15*.dts*`. Then the SRAM that ST's trees give to DMA, the cores' memory in
+/// `k3-am642-*.dts`, and that of the two R5F cores in AMD's trees for the Zynq UltraScale+.
+const TAKEN: [Range<u64>; 11] = [
     0xb800_0000..0xb801_0000,
     0xb80f_f000..0xb810_0000,
     0xb840_0000..0xb850_0000,
@@ -22,6 +23,9 @@ const TAKEN: [Range<u64>; 8] = [
     0x5540_0000..0x5550_0000,
     0x1004_0000..0x1004_8000,
     0x1005_0000..0x1006_0000,
+    0xa000_0000..0xa580_0000,
+    0x3ed0_0000..0x3ee4_8000,
+    0x3ef0_0000..0x3f04_8000,
 ];
 
 fn between<'a>(text: &'a str, start: &str, end: &str) -> &'a str {
@@ -92,7 +96,7 @@ fn no_window_in_the_guides_lies_on_rpmsgs_memory() {
         let (size, start) = row.rsplit('|').nth(1).unwrap().split_once(" at ").expect(row);
         windows.push(area(start, size));
     }
-    assert_eq!(windows.len(), 5);
+    assert_eq!(windows.len(), 7);
     for window in windows {
         assert_eq!(TAKEN.iter().find(|taken| overlap(taken, &window)), None, "{window:x?}");
     }

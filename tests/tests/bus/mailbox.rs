@@ -29,6 +29,8 @@ struct Chip {
     /// Writing 1 to one rings the firmware, and to the other takes back its ring.
     request: Bit,
     acknowledge: Bit,
+    /// A FIFO that must be read before the acknowledgement counts.
+    fifo: Option<usize>,
 }
 
 const IMX8M_MU: Chip = Chip {
@@ -37,6 +39,7 @@ const IMX8M_MU: Chip = Chip {
     enable: &[((0x24, 1 << 31), true)],
     request: (0x24, 1 << 19),
     acknowledge: (0x20, 1 << 31),
+    fifo: None,
 };
 
 const STM32MP1_IPCC: Chip = Chip {
@@ -45,6 +48,25 @@ const STM32MP1_IPCC: Chip = Chip {
     enable: &[((0x0, 1), true), ((0x4, 1), false)],
     request: (0x8, 1 << 16),
     acknowledge: (0x8, 1),
+    fifo: None,
+};
+
+const AM64X_CLUSTER: Chip = Chip {
+    name: "AM64x",
+    reset: &[],
+    enable: &[((0x128, 1), true)],
+    request: (0x44, 1),
+    acknowledge: (0x124, 1),
+    fifo: Some(0x40),
+};
+
+const ZYNQMP_IPI: Chip = Chip {
+    name: "Zynq UltraScale+",
+    reset: &[],
+    enable: &[((0x18, 1 << 8), true)],
+    request: (0x0, 1 << 8),
+    acknowledge: (0x10, 1 << 8),
+    fifo: None,
 };
 
 struct Model {
@@ -54,6 +76,8 @@ struct Model {
     firmware: UnixStream,
     /// The firmware has rung, and Linux has not acknowledged that.
     pending: bool,
+    /// The words in the FIFO, if the chip has one.
+    queued: usize,
     masked: bool,
     rises: usize,
     interrupts: usize,
@@ -83,14 +107,15 @@ impl Model {
     fn access(&mut self, at: usize, access: Access) {
         // An unmasking that came too early finds the level still high.
         self.settle();
-        let Chip { request, acknowledge, .. } = *self.chip;
+        let Chip { request, acknowledge, fifo, .. } = *self.chip;
         match access {
             Access::Store(word) | Access::Update(word)
                 if at == request.0 && word & request.1 != 0 =>
             {
                 let _ = self.firmware.write(&[1]);
             }
-            Access::Store(word) if (at, word) == acknowledge => self.pending = false,
+            Access::Store(word) if (at, word) == acknowledge => self.pending = self.queued != 0,
+            Access::Load if Some(at) == fifo => self.queued = self.queued.saturating_sub(1),
             Access::Load if at == request.0 => {}
             _ => self.strays.push((at, access)),
         }
@@ -103,7 +128,9 @@ struct Firmware(Arc<Mutex<Model>>, UnixStream);
 impl Doorbell for Firmware {
     fn ring(&mut self) {
         let model = &mut *self.0.lock().unwrap();
-        model.rises += usize::from(!std::mem::replace(&mut model.pending, true));
+        let is_queued = model.chip.fifo.is_some() && model.queued < 4;
+        model.queued += usize::from(is_queued);
+        model.rises += usize::from(!std::mem::replace(&mut model.pending, true) || is_queued);
         model.settle();
     }
 
@@ -145,9 +172,19 @@ fn exchange(chip: &'static Chip) {
 
     let (uio, (firmware, rings)) = (listener.accept().unwrap().0, UnixStream::pair().unwrap());
     [&uio, &firmware, &rings].iter().for_each(|socket| socket.set_nonblocking(true).unwrap());
-    let (pending, rises, interrupts, strays) = Default::default();
-    let model =
-        Model { chip, registers, uio, firmware, pending, masked: true, rises, interrupts, strays };
+    let (pending, queued, rises, interrupts, strays) = Default::default();
+    let model = Model {
+        chip,
+        registers,
+        uio,
+        firmware,
+        pending,
+        queued,
+        masked: true,
+        rises,
+        interrupts,
+        strays,
+    };
     let model = Arc::new(Mutex::new(model));
     let (bus, kernel) = (model.clone(), Arc::downgrade(&model));
     let observe = move |at, access| bus.lock().unwrap().access(at, access);
@@ -185,4 +222,14 @@ fn an_imx8m_messaging_unit_carries_the_rings() {
 #[test]
 fn an_stm32mp1_ipcc_carries_the_rings() {
     exchange(&STM32MP1_IPCC);
+}
+
+#[test]
+fn an_am64x_mailbox_carries_the_rings() {
+    exchange(&AM64X_CLUSTER);
+}
+
+#[test]
+fn a_zynq_ultrascale_ipi_carries_the_rings() {
+    exchange(&ZYNQMP_IPI);
 }

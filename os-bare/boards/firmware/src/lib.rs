@@ -12,12 +12,15 @@ pub mod copies;
 #[cfg(feature = "serial")]
 #[path = "board/line.rs"]
 pub mod line;
-#[cfg(feature = "an386")]
+#[cfg(all(feature = "an386", not(feature = "rpmsg-stream")))]
 #[path = "board/mem.rs"]
 mod mem;
 #[cfg(any(feature = "r5", feature = "aarch64"))]
 #[path = "board/pl011.rs"]
 mod pl011;
+#[cfg(feature = "rpmsg")]
+#[path = "board/rpmsg.rs"]
+pub mod rpmsg;
 
 use transom_bare::{Area, Geometry, Half, Placement, area};
 

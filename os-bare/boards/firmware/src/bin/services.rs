@@ -1,5 +1,5 @@
 //! Active messages, RMA, atomics and loans, as target and as initiator. `host/src/services.rs` is
-//! the other side.
+//! the other side. With the feature `rpmsg`, RPMsg carries the link.
 
 #![no_std]
 #![no_main]
@@ -8,8 +8,8 @@ use transom_bare::services::{
     ACTIVE, Active, FLOAT_ATOMICS, Handler, Key, KeyEntry, LOANS, Operation, Rights, Services,
     TargetEntry,
 };
-use transom_bare::{Builder, Config, Error, Filter, Half, Interrupt, PeerId, Signal, Storage};
-use transom_firmware::{GEOMETRY, board, buffers, halt, handlers, keep, window};
+use transom_bare::{Config, Error, Filter, Half, PeerId, Storage};
+use transom_firmware::{board, buffers, halt, handlers, keep};
 
 const CONFIG: Config = Config::new().eager_limit(1024).share(4096);
 const SERVICES: u32 = ACTIVE | FLOAT_ATOMICS | LOANS;
@@ -27,15 +27,34 @@ const MEMORY: usize = 8192;
 type Port = transom_bare::Port<
     4,
     transom_bare::memory::Device,
-    Interrupt<'static>,
+    link::Bell,
     transom_bare::copy::NoEngine,
     SERVICES,
 >;
 type Endpoint = transom_bare::Endpoint<'static, Port>;
 
-static SIGNAL: Signal = Signal::new();
+#[cfg(feature = "rpmsg")]
+use transom_firmware::rpmsg as link;
 
-handlers! { doorbell: SIGNAL.raise() }
+#[cfg(not(feature = "rpmsg"))]
+mod link {
+    use transom_bare::{Builder, Half, Interrupt, Signal, memory::Device};
+    use transom_firmware::{GEOMETRY, board, window};
+
+    pub type Bell = Interrupt<'static>;
+    pub static SIGNAL: Signal = Signal::new();
+
+    /// # Safety
+    /// It is called once.
+    pub unsafe fn start() -> Builder<4, Device, Bell> {
+        board::start_doorbell();
+        // SAFETY: the linker script keeps the window for this link.
+        unsafe { Builder::new(window(Half::Second), GEOMETRY) }
+            .doorbell(SIGNAL.doorbell(board::ring))
+    }
+}
+
+handlers! { doorbell: link::SIGNAL.raise() }
 
 /// Adds the payload's bytes to the header, and replies with the first eight.
 fn ask(message: &mut Active) {
@@ -73,11 +92,9 @@ fn host(endpoint: &Endpoint, peer: PeerId, memory: &'static mut [u8]) -> Result<
 
 #[board::entry]
 fn main() -> ! {
-    board::start_doorbell();
-    // SAFETY: the linker script keeps the window for this link, and `main` runs once.
+    // SAFETY: `main` runs once.
     let (endpoint, [first, second, ..]) = unsafe {
-        let link = Builder::new(window(Half::Second), GEOMETRY).services::<SERVICES>();
-        let link = link.doorbell(SIGNAL.doorbell(board::ring as fn()));
+        let link = link::start().services::<SERVICES>();
         let table = keep!([Option<Handler>; 1], [Some(keep!(fn(&mut Active), ask))]);
         let services = Services::new()
             .active(table, keep!([u8; 2 * ACTIVE_LIMIT], [0; _]), ACTIVE_LIMIT)
