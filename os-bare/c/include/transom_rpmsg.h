@@ -15,7 +15,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "transom.h"
+#include <transom.h>
 
 #ifdef __cplusplus
 extern "C" {
