@@ -47,8 +47,10 @@ fn the_records_are_the_kernels() {
     let header = folder.path().join("kernel.h");
     let includes =
         ["linux/kconfig.h", "linux/compiler_types.h", "drivers/rpmsg/virtio_rpmsg_bus.c"];
-    let lines =
-        includes.iter().chain(&["linux/remoteproc.h", "linux/virtio_ring.h"]).map(|it| format!("#include <{it}>\n"));
+    let lines = includes
+        .iter()
+        .chain(&["linux/remoteproc.h", "linux/virtio_ring.h"])
+        .map(|it| format!("#include <{it}>\n"));
     fs::write(&header, lines.collect::<String>()).unwrap();
 
     let mut check = Check::new(header).cc(

@@ -1,16 +1,13 @@
-//! The RPMsg stack alone, whose footprint is measured. It answers each message with its length.
+//! The RPMsg stack alone, whose footprint is measured. It polls, and answers each message with its length.
 
 #![no_std]
 #![no_main]
 
 use transom_bare::rpmsg::Stack;
-use transom_firmware::{board, handlers, rpmsg};
-
-handlers! { doorbell: () }
+use transom_firmware::{board, rpmsg};
 
 #[board::entry]
 fn main() -> ! {
-    board::start_doorbell();
     // SAFETY: `main` runs once.
     let mut device = core::hint::black_box(unsafe { rpmsg::device() });
     loop {
