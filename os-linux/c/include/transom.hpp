@@ -153,7 +153,8 @@ class Span {
   Span(Void *start, size_t size) noexcept : start_(static_cast<Byte *>(start)), size_(size) {}
 
   template <class Range, class = std::enable_if_t<std::is_convertible_v<Pointer<Range>, Void *>>>
-  Span(Range &&range) noexcept : Span(std::data(range), std::size(range) * sizeof *std::data(range)) {
+  Span(Range &&range) noexcept
+      : Span(std::data(range), std::size(range) * sizeof *std::data(range)) {
     using Element = std::remove_pointer_t<Pointer<Range>>;
     static_assert(std::is_trivially_copyable_v<Element>, "the elements must be plain values");
     static_assert(!std::is_array_v<std::remove_reference_t<Range>> ||
@@ -255,8 +256,8 @@ class Segment : public MutableBytes {
   transom_segment raw_;
 };
 
-// A message in its sender's memory where that can be, and else a copy. In place, it keeps its endpoint
-// open, and destroying it is a call on that.
+// A message in its sender's memory where that can be, and else a copy. In place, it keeps its
+// endpoint open, and destroying it is a call on that.
 class View : public Bytes {
  public:
   View(View &&other) noexcept { swap(other); }
@@ -280,6 +281,22 @@ class View : public Bytes {
  private:
   friend class Endpoint;
   View() = default;
+
+  // Finds the bytes of a message that the library has left in place.
+  Result<> locate() {
+    const void *start = nullptr;
+    transom_status status = transom_view_raw(endpoint_.get(), message_.view, &start);
+    copy_.reset();
+    if (status == TRANSOM_UNSUPPORTED) {
+      // Device memory takes only aligned words, which no pointer would keep to.
+      copy_.reset(new std::byte[message_.len]);
+      start = copy_.get();
+      status = transom_view_copy(endpoint_.get(), message_.view, 0, copy_.get(), message_.len);
+      if (status == TRANSOM_OK) status = release().status();
+    }
+    static_cast<Bytes &>(*this) = {start, message_.len};
+    return Result<>(status);
+  }
 
   void swap(View &other) noexcept {
     std::swap<Bytes>(*this, other);
@@ -357,15 +374,12 @@ class Endpoint {
     view.copy_.reset(new std::byte[copy_limit]);
     auto message = recv(filter, {view.copy_.get(), copy_limit}, timeout);
     if (!message) return message.error();
-    const void *start = view.copy_.get();
     view.message_ = *message;
+    static_cast<Bytes &>(view) = {view.copy_.get(), message->len};
     if (message->flags & TRANSOM_VIEW) {
       view.endpoint_ = raw_;
-      Result<> mapped(transom_view_raw(get(), message->view, &start));
-      if (!mapped) return mapped.error();
-      view.copy_.reset();
+      if (Result<> found = view.locate(); !found) return found.error();
     }
-    static_cast<Bytes &>(view) = {start, message->len};
     return view;
   }
 

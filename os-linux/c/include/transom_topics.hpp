@@ -24,7 +24,7 @@ struct Type : transom_type {
   }
 };
 
-// A sample or a reply, in place. It outlasts its subscriber or client, and any thread may destroy it.
+// A sample or a reply, in place. It outlasts its subscriber or client. Any thread may destroy it.
 class Sample : public Bytes {
  public:
   // Takes one over.
@@ -145,7 +145,8 @@ class Publisher : public detail::Member<Publisher, transom_publisher_open> {
 
   // Publishes a copy.
   Result<> publish(Bytes bytes, Timeout timeout = forever) {
-    return Result<>(transom_publisher_send(get(), bytes.data(), bytes.size(), timeout.nanoseconds()));
+    return Result<>(
+        transom_publisher_send(get(), bytes.data(), bytes.size(), timeout.nanoseconds()));
   }
 
   Result<Loan> loan(size_t size, Timeout timeout = forever) {
@@ -162,7 +163,7 @@ class Subscriber : public detail::Member<Subscriber, transom_subscriber_open> {
 
   Result<Sample> recv(Timeout timeout = forever) {
     return detail::get<Sample, transom_sample>(
-        [&](auto *sample) { return transom_subscriber_recv(get(), timeout.nanoseconds(), sample); });
+        [&](auto *got) { return transom_subscriber_recv(get(), timeout.nanoseconds(), got); });
   }
 };
 
@@ -172,8 +173,8 @@ class Client : public detail::Member<Client, transom_client_open> {
 
   // The timeout covers the wait for a server too.
   Result<Sample> call(Bytes request, Timeout timeout = forever) {
-    return detail::get<Sample, transom_sample>([&](auto *reply) {
-      return transom_client_call(get(), request.data(), request.size(), timeout.nanoseconds(), reply);
+    return detail::get<Sample, transom_sample>([&](auto *got) {
+      return transom_client_call(get(), request.data(), request.size(), timeout.nanoseconds(), got);
     });
   }
 };

@@ -33,7 +33,9 @@ static transom_status connect_as(uid_t user, transom_setting setting, bool is_se
   return -WEXITSTATUS(status);
 }
 
-static bool is_user(const transom_credentials *who, void *user) { return who->uid == *(uid_t *)user; }
+static bool is_user(const transom_credentials *who, void *user) {
+  return who->uid == *(uid_t *)user;
+}
 
 static void admission(void) {
   uid_t user = OTHER_USER;
@@ -100,8 +102,8 @@ int main(int argc, char **argv) {
   HOLDS(stored_with((transom_setting){TRANSOM_LINE, 64}) > 500);
 
   char label[] = "\xff is no text";
-  transom_setting bad[] = {
-      {TRANSOM_LINE, 3}, {TRANSOM_ALLOW_IF, 0}, {TRANSOM_LABEL, 0}, {TRANSOM_LABEL, (uintptr_t)label}};
+  transom_setting bad[] = {{TRANSOM_LINE, 3}, {TRANSOM_ALLOW_IF, 0}, {TRANSOM_LABEL, 0},
+                           {TRANSOM_LABEL, (uintptr_t)label}};
   for (size_t i = 0; i < sizeof bad / sizeof *bad; i++)
     GIVES(TRANSOM_BAD_SETTING, transom_open(&bad[i], 1, &endpoint));
   label[0] = 'x';

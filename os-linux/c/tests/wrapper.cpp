@@ -17,15 +17,18 @@ using transom::Endpoint, transom::Timeout;
 
 #define FAILS(expected, call) GIVES(expected, (call).status())
 
-static_assert(Timeout(3ms).nanoseconds() == 3'000'000 && Timeout(1.5s).nanoseconds() == 1'500'000'000);
+static_assert(Timeout(3ms).nanoseconds() == 3'000'000);
+static_assert(Timeout(1.5s).nanoseconds() == 1'500'000'000);
 static_assert(Timeout(-1s).nanoseconds() == 0);
 static_assert(Timeout(std::chrono::duration<int, std::pico>(1)).nanoseconds() == 1);
 static_assert(Timeout(std::chrono::hours::max()).nanoseconds() == TRANSOM_FOREVER);
 static_assert(!std::is_convertible_v<int, Timeout>);
 static_assert(!std::is_convertible_v<const std::vector<int> &, transom::MutableBytes>);
-static_assert(!std::is_copy_constructible_v<Endpoint> && !std::is_copy_constructible_v<transom::View>);
+static_assert(!std::is_copy_constructible_v<Endpoint>);
+static_assert(!std::is_copy_constructible_v<transom::View>);
 static_assert(!std::is_copy_constructible_v<transom::Segment>);
-static_assert(!std::is_copy_constructible_v<transom::Sample> && !std::is_copy_assignable_v<transom::Sample>);
+static_assert(!std::is_copy_constructible_v<transom::Sample>);
+static_assert(!std::is_copy_assignable_v<transom::Sample>);
 static_assert(!std::is_copy_constructible_v<transom::Publisher>);
 
 static void spans_tags_and_times() {
@@ -60,7 +63,8 @@ static void spans_tags_and_times() {
 static void errors_keep_their_text() {
   auto failed = Endpoint::bind("no:colon");
   FAILS(TRANSOM_BAD_SETTING, Endpoint::open({{TRANSOM_MAX_PEERS, 0}}));
-  HOLDS(!failed && failed.status() == TRANSOM_BAD_NAME && strstr(failed.error().what(), "no:colon"));
+  HOLDS(!failed && failed.status() == TRANSOM_BAD_NAME);
+  HOLDS(strstr(failed.error().what(), "no:colon"));
   FAILS(TRANSOM_BAD_NAME, Endpoint::bind("cut\0short"s));
 #ifdef __cpp_exceptions
   try {
@@ -97,6 +101,28 @@ static void a_view_holds_its_send_and_its_endpoint() {
   HOLDS(view[5] == std::byte{42});
   view.release().value();
   HOLDS(view.empty() && transom_fd(raw) == TRANSOM_UNKNOWN_ENDPOINT);
+}
+
+static void a_loan_in_device_memory_is_copied() {
+  char file[] = "/tmp/transom-window-XXXXXX";
+  int fd = mkstemp(file);
+  HOLDS(ftruncate(fd, 1 << 16) == 0 && close(fd) == 0);
+  auto receiver = *Endpoint::bind("window:"s + file + ",memory=device,half=first");
+  std::thread sending([&] {
+    auto sender = *Endpoint::open({{TRANSOM_LINGER, 0}});
+    transom::To to = *sender.connect("window:"s + file + ",half=second", 60s);
+    transom_loan loan;
+    transom_op_id op;
+    OK(transom_lend(sender.get(), to.peer, 5, &loan));
+    OK(transom_fill(sender.get(), loan, "words", 5));
+    OK(transom_post_loan(sender.get(), &to, loan, &op));
+    sender.wait(transom::Op{op}, 60s).value();
+  });
+  auto view = *receiver.recv_view({}, 60s, 0);
+  HOLDS(!view.is_in_place() && view.size() == 5 && memcmp(view.data(), "words", 5) == 0);
+  receiver.close().value();
+  sending.join();
+  HOLDS(unlink(file) == 0);
 }
 
 static const std::string name = "wrapper-" + std::to_string(getpid());
@@ -144,6 +170,7 @@ static void calls() {
 int main() {
   samples_and_loans();
   calls();
+  a_loan_in_device_memory_is_copied();
   spans_tags_and_times();
   errors_keep_their_text();
   a_view_holds_its_send_and_its_endpoint();
