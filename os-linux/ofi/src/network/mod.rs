@@ -6,7 +6,7 @@
 //!
 //! ```text
 //!   sender                               receiver
-//!   Message, with up to 128 KiB  ---->   proxy, match, copy
+//!   Message, with up to 512 KiB  ---->   proxy, match, copy
 //!
 //!   Message, OFFERED             ---->   proxy, match, fi_trecv into the program's buffer
 //!   fi_tsend from its buffer     <----   Pull, once for each piece

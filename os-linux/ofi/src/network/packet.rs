@@ -6,7 +6,7 @@ use crate::request::Target;
 
 pub const HEADER: usize = size_of::<Header>();
 /// Up to here, a copy out of a packet takes less time than the round trip of a pull.
-pub const MAX_PAYLOAD: usize = 128 << 10;
+pub const MAX_PAYLOAD: usize = 512 << 10;
 pub const MAX_PACKET: usize = HEADER + MAX_PAYLOAD;
 /// How many requests may be sent beyond those that the peer has said it has taken.
 pub const WINDOW: u32 = 128;
@@ -111,7 +111,7 @@ pub struct Packet {
 impl Packet {
     /// Copies a short payload, and takes the buffer of a long one.
     pub fn take(buffer: &mut Vec<u8>) -> Option<Self> {
-        const COPIED_UP_TO: usize = 16 << 10;
+        const COPIED_UP_TO: usize = 4 << 10;
         let (header, payload) = Header::read_from_prefix(buffer).ok()?;
         Some(if payload.len() <= COPIED_UP_TO {
             Self { header, bytes: payload.into(), start: 0 }
@@ -131,6 +131,15 @@ impl Packet {
     /// The memory that it ties up.
     pub fn cost(&self) -> usize {
         size_of::<Self>() + self.bytes.capacity()
+    }
+
+    /// Moves the payload to memory of its own length, and returns any buffer that it had taken.
+    pub fn shrink(&mut self) -> Option<Vec<u8>> {
+        (self.start != 0).then(|| {
+            let payload = self.payload().into();
+            self.start = 0;
+            std::mem::replace(&mut self.bytes, payload)
+        })
     }
 
     /// Leaves only the header.

@@ -19,7 +19,7 @@ pub const TICK: Duration = Duration::from_millis(100);
 /// How long a broken session's last packets may take.
 const LAST_TICKS: u32 = 2;
 /// How many buffers for packets are posted, and kept in reserve.
-const BUFFERS: usize = 32;
+const BUFFERS: usize = 8;
 /// A poll of the network costs a system call, which would slow the peers on this host. So after this
 /// many polls without traffic, only one in [`SPARSE`] goes to the network.
 const IDLE: u32 = 1 << 12;
@@ -70,7 +70,7 @@ impl Network {
             }
             self.receiving += 1;
         }
-        self.spare.truncate(BUFFERS);
+        self.spare.truncate(2 * BUFFERS);
     }
 
     /// Lets each session that has work take requests and send. Returns whether anything moved.

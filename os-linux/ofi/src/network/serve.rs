@@ -16,6 +16,9 @@ use crate::settings::{Cap, settings};
 /// The memory that each peer's unexpected messages are sure of.
 const SHARE: usize = 2 * MAX_PACKET;
 
+/// Up to this much, they keep the buffers in which they came, however little of those they fill.
+const ROOMY: usize = 16 * MAX_PACKET;
+
 /// What requests work on.
 pub struct Local<'a> {
     pub transom: &'a mut transom_linux::Endpoint,
@@ -64,6 +67,9 @@ impl Network {
 
     /// Returns whether the message has gone to the matcher. If not, it keeps its place in the inbox.
     fn on_message(&mut self, local: &mut Local, index: usize, mut packet: Packet) -> Result<bool> {
+        if self.stored >= ROOMY {
+            self.spare.extend(packet.shrink());
+        }
         let (header, cost, session) = (packet.header, packet.cost(), &mut self.sessions[index]);
         require(header.has(OFFERED) || packet.payload().len() == header.len(), FI_EIO)?;
         let passes = self.stages && !header.has(TAGGED);
