@@ -80,7 +80,7 @@ report: flag(c"report", false, c"Print each endpoint's traffic when it closes (d
         folder: folder.map(|folder| folder.to_string_lossy().into()),
         network: text(c"network", c"", c"The provider that reaches other hosts, such as tcp (default: none)"),
         interface: text(c"interface", c"", c"That provider's domain, such as eth0 (default: its first)"),
-        bulk_limit: size(c"bulk_limit", 1 << 30, c"The longest tagged transfer on the network, or 0 to copy all through packets (default: 1 GiB)"),
+        bulk_limit: size(c"bulk_limit", 64 << 20, c"The longest tagged transfer on the network, or 0 to copy all through packets (default: 64 MiB)"),
         timeout: if timeout == 0 { Duration::MAX } else { Duration::from_secs(timeout as u64) },
     });
 }

@@ -17,7 +17,7 @@ use crate::error::{Code, Result};
 use crate::library::{describe, library};
 use crate::request::{Arrival, IMPORTED, Ticket};
 use crate::resources::Resources;
-use crate::settings::announce;
+use crate::settings::{announce, settings};
 
 /// The most messages that one poll shows to the owner.
 const BURST: usize = 64;
@@ -29,6 +29,8 @@ pub struct Unexpected {
     pub sender: String,
     claim: Claim,
     tagged: bool,
+    /// Its bytes, if they have left the store. Each look for a new message passes over those that have not.
+    copy: Option<Vec<u8>>,
 }
 
 /// The record in an entry of the owner's.
@@ -85,24 +87,26 @@ impl Endpoint {
             };
             match -get(import.context, &mut attr, &mut entry) {
                 0 => {
-                    self.start(resources, entry, claim, tagged);
+                    self.start(resources, entry, (claim, tagged), None);
                     return Ok(());
                 }
                 FI_ENOENT => {}
                 code => return Err(Code(code)),
             }
-            let sender = self.transom.peer_name(message.peer).unwrap_or_default().into();
-            let waiting = Box::into_raw(Box::new(Unexpected {
-                handle: import.handle.clone(),
-                sender,
-                claim,
-                tagged,
-            }));
+            let (sender, handle) = (
+                self.transom.peer_name(message.peer).unwrap_or_default().into(),
+                import.handle.clone(),
+            );
+            let waiting =
+                Box::into_raw(Box::new(Unexpected { handle, sender, claim, tagged, copy: None }));
             let it = &mut *record(entry);
             (it.peer_context, it.cq_data) = (waiting.cast(), message.data.unwrap_or(0));
             it.flags |= if message.data.is_some() { FI_REMOTE_CQ_DATA } else { 0 };
             match -queue(entry) {
-                0 => Ok(()),
+                0 => {
+                    (*waiting).copy = self.copy_out(claim);
+                    Ok(())
+                }
                 code => {
                     drop(Box::from_raw(waiting));
                     (owner.free_entry)(entry);
@@ -112,14 +116,24 @@ impl Endpoint {
         }
     }
 
+    /// Takes a message out of the store, if it is there in whole and there is room for it.
+    fn copy_out(&mut self, claim: Claim) -> Option<Vec<u8>> {
+        let (len, import) = (claim.message.len, self.import.as_mut()?);
+        (len <= settings().eager_limit && import.copied < settings().unexpected).then_some(())?;
+        let mut copy = vec![0; len];
+        self.transom.try_recv(claim, &mut copy).ok()?;
+        import.copied += size_of::<Unexpected>() + len;
+        Some(copy)
+    }
+
     /// # Safety
     /// The owner has given this entry its buffers.
     unsafe fn start(
         &mut self,
         resources: &mut Resources,
         entry: RxEntry,
-        claim: Claim,
-        tagged: bool,
+        (claim, tagged): (Claim, bool),
+        copy: Option<&[u8]>,
     ) {
         // SAFETY: the caller vouches for the entry.
         let (it, buffers) = unsafe {
@@ -128,18 +142,24 @@ impl Endpoint {
         };
         let flags = (it.flags | self.rx.forced) & FI_COMPLETION | IMPORTED;
         let ticket = Ticket::receive(it.context, tagged, flags, &buffers.unwrap_or(Buffers::NONE));
-        let (message, op) = (
-            Arrival::from(claim.message),
-            buffers.and_then(|it| Ok(self.transom.post_recv_raw(claim, it.spans())?)),
-        );
+        let op = buffers.and_then(|room| match copy {
+            Some(bytes) => {
+                room.fill(bytes);
+                Ok(None)
+            }
+            None => Ok(Some(self.transom.post_recv_raw(claim, room.spans())?)),
+        });
         match op {
-            Ok(op) => {
+            Ok(Some(op)) => {
                 self.open.set_extra(op, Extra::Imported(entry));
                 self.keep(op, ticket);
             }
-            Err(Code(error)) => {
-                self.discard(claim);
-                self.end_receive(resources, &ticket, Some(message), error);
+            ended => {
+                if copy.is_none() {
+                    self.discard(claim);
+                }
+                let error = ended.err().map_or(0, |Code(code)| code);
+                self.end_receive(resources, &ticket, Some(Arrival::from(claim.message)), error);
                 self.import.iter_mut().for_each(|import| import.used.push(entry));
             }
         }
@@ -160,10 +180,17 @@ impl Endpoint {
         message: &Unexpected,
         entry: Option<RxEntry>,
     ) {
+        let Unexpected { claim, tagged, ref copy, .. } = *message;
+        if let Some((import, copy)) = self.import.as_mut().zip(copy.as_ref()) {
+            import.copied -= size_of::<Unexpected>() + copy.len();
+        }
         match entry {
             // SAFETY: the caller vouches for it.
-            Some(entry) => unsafe { self.start(resources, entry, message.claim, message.tagged) },
-            None => self.discard(message.claim),
+            Some(entry) => unsafe {
+                self.start(resources, entry, (claim, tagged), copy.as_deref())
+            },
+            None if copy.is_none() => self.discard(claim),
+            None => {}
         }
     }
 

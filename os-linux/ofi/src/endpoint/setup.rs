@@ -157,8 +157,12 @@ impl Endpoint {
     /// `context` outlasts the endpoint.
     pub unsafe fn bind_import(&mut self, context: *mut fid_peer_srx, handle: *mut fid) -> Result {
         require(self.import.is_none() && self.network.is_none(), FI_EINVAL)?;
-        self.import =
-            Some(Import { context, handle: Arc::new(AtomicPtr::new(handle)), used: Vec::new() });
+        self.import = Some(Import {
+            context,
+            handle: Arc::new(AtomicPtr::new(handle)),
+            used: Vec::new(),
+            copied: 0,
+        });
         (self.caps, self.rx.limit) = (self.caps | FI_SOURCE, 0);
         Ok(())
     }

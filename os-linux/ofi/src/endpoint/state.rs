@@ -54,6 +54,8 @@ pub(super) struct Import {
     pub handle: Arc<AtomicPtr<fid>>,
     /// The owner's entries that can go back once their completions have.
     pub used: Vec<RxEntry>,
+    /// The memory in the copies of messages that wait in its queue.
+    pub copied: usize,
 }
 
 pub struct Endpoint {

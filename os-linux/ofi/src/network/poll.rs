@@ -111,6 +111,10 @@ impl Network {
         (id, bytes): (Option<u32>, Vec<u8>),
         result: Result<usize>,
     ) {
+        // A ping may wait behind many pieces, whose going is as good a sign of life.
+        if bytes.is_empty() && result.is_ok() {
+            self.sessions[index].silence = 0;
+        }
         if bytes.capacity() > self.scratch.capacity() {
             self.scratch = bytes;
         }

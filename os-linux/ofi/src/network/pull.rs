@@ -50,6 +50,7 @@ impl Network {
         let left = pull.buffers.len() - pull.done;
         if let Some(len) = result.ok().filter(|len| (1..=left).contains(len)) {
             self.traffic[1].1 += 1;
+            self.sessions[index].silence = 0;
             self.pull_on(index, id, Pull { done: pull.done + len, posted: None, ..pull });
         } else {
             self.end(index, FI_ECONNRESET);

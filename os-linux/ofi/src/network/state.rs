@@ -9,7 +9,7 @@ use transom_linux::{Count, Counters, OpId, PeerId};
 
 use super::packet::{Header, Kind, Packet};
 use super::port::Port;
-use super::session::{Awaits, Goal, Hold, Life, Op, Session};
+use super::session::{Awaits, Goal, Hold, Life, Op, Session, Urgent};
 use crate::abi::*;
 use crate::address::Address;
 use crate::error::{Code, Result};
@@ -228,8 +228,11 @@ impl Network {
     /// Ends the session of a peer that has closed. It may have had all of a send whose completion has
     /// yet to come from the network provider, so such a one is left to that.
     pub(super) fn part(&mut self, index: usize) {
-        let ops = &mut self.sessions[index].ops;
-        let leaving: Vec<_> = ops.extract_if(.., |_, op| op.awaits == Awaits::Nothing).collect();
+        let Session { ops, urgent, .. } = &mut self.sessions[index];
+        let is_unsent =
+            |op: u32| urgent.iter().any(|it| matches!(*it, Urgent::Piece { id, .. } if id == op));
+        let leaving: Vec<_> =
+            ops.extract_if(.., |&id, op| op.awaits == Awaits::Nothing && !is_unsent(id)).collect();
         self.end(index, FI_ECONNRESET);
         self.sessions[index].ops.extend(leaving);
     }

@@ -93,6 +93,7 @@ TEST(a_vector_refuses_bad_addresses_one_by_one)
     struct node *a = open_node((struct options){0});
     char addresses[3][ADDRESS_LEN] = {"transom://0000000000000000/ofi-process-1-2", "nonsense"};
     memcpy(addresses[2], a->address, ADDRESS_LEN);
+    capture_notices();
     fi_addr_t addrs[3];
     int errors[3];
     EQ(fi_av_insert(a->av, addresses, 3, addrs, FI_SYNC_ERR, errors), 1);

@@ -120,6 +120,77 @@ NETWORK_TEST(a_damaged_address_is_refused)
     EQ(fi_av_insert(a->av, damaged, 1, NULL, 0, NULL), 0);
 }
 
+/* As in src/network/packet.rs. */
+struct header {
+    uint64_t sender;
+    uint32_t serial, taken, id;
+    uint8_t kind, flags, operation, number;
+    uint64_t tag, address, len, data;
+};
+enum { MESSAGE = 1, WRITE, READ, ATOMIC, BYE, HELLO, ACK, PING, DONE, GRANT, PULL, PIECE };
+
+/* An address in binary: its first byte, its host and a name that was made up come before these. */
+enum { NAME_LEN = 22, NAME = 23 };
+
+static void send_raw(struct node *from, struct header header, const void *payload, size_t len)
+{
+    struct iovec parts[] = {{&header, sizeof header}, {(void *)payload, len}};
+    POST(fi_sendv(from->ep, parts, NULL, len ? 2 : 1, 0, NULL));
+    success(from, NULL);
+}
+
+NETWORK_TEST(a_peer_that_breaks_the_protocol_spoils_only_its_own_session)
+{
+    open_pair(&a, &b, (struct options){0});
+    static char memory[16];
+    OK(fi_mr_reg(b->domain, memory, 8, FI_REMOTE_READ | FI_REMOTE_WRITE, 0, 1, 0,
+                 &(struct fid_mr *){0}, NULL));
+    struct node *raw = open_node((struct options){.provider = "tcp"});
+    insert(raw, b->address + NAME);
+    capture_notices();
+
+    /* Each of these is refused, and the packet without a kind that follows ends its session. */
+    const struct header packets[] = {
+        {.kind = MESSAGE, .len = 1 << 30},
+        {.kind = MESSAGE, .flags = 4, .len = UINT64_MAX},
+        {.kind = MESSAGE, .serial = 1 << 20, .len = 8},
+        {.kind = WRITE, .tag = 1, .address = 1, .len = 8},
+        {.kind = WRITE, .tag = 1, .address = UINT64_MAX, .len = 8},
+        {.kind = WRITE, .tag = 1, .len = 1},
+        {.kind = READ, .tag = 1, .len = UINT64_MAX},
+        {.kind = ATOMIC, .tag = 1, .operation = 255, .len = 8},
+        {.kind = ATOMIC, .tag = 1, .flags = 32, .len = UINT64_MAX},
+        {.kind = ACK, .taken = 1000},
+        {.kind = DONE, .id = 1},
+        {.kind = GRANT, .id = 1},
+        {.kind = PULL, .id = 1, .len = 8, .data = 8},
+        {.kind = PIECE, .id = 1},
+    };
+    for (int i = 0; i < (int)(sizeof packets / sizeof *packets); i++) {
+        unsigned char address[ADDRESS_LEN] = {0xf7, (unsigned char)i};
+        address[NAME_LEN] = b->address[NAME_LEN];
+        memcpy(address + NAME, raw->address, address[NAME_LEN]);
+        struct header header = packets[i];
+        header.sender = 0xcbf29ce484222325;
+        for (int at = 0; at < ADDRESS_LEN; at++)
+            header.sender = (header.sender ^ address[at]) * 0x100000001b3;
+        send_raw(raw, header, "stranger", 8);
+        send_raw(raw, (struct header){.sender = header.sender, .kind = HELLO}, address, ADDRESS_LEN);
+        send_raw(raw, header, "nonsense", 8);
+        send_raw(raw, (struct header){.sender = header.sender}, NULL, 0);
+        while (notices("makes no sense") == i)
+            progress();
+    }
+    POST(fi_send(raw->ep, "short", 5, NULL, 0, NULL));
+    success(raw, NULL);
+
+    char in[8];
+    POST(fi_inject(a->ep, "honest", 7, 0));
+    POST(fi_recv(b->ep, in, sizeof in, NULL, FI_ADDR_UNSPEC, NULL));
+    success(b, NULL);
+    CHECK(!strcmp(in, "honest") && !memcmp(memory, (char[16]){0}, sizeof memory));
+}
+
 /* Lists on both sides, a receive that is too short, and a buffer for many. */
 static void move_long_messages(void)
 {

@@ -52,7 +52,20 @@ struct node *open_node(struct options options)
     hints->caps = options.caps;
     hints->domain_attr->mr_mode = options.mr_mode;
     hints->domain_attr->threading = options.threading;
-    OK(fi_getinfo(fi_version(), NULL, options.service, FI_SOURCE, hints, &node->info));
+    if (options.provider) {
+        hints->fabric_attr->prov_name = strdup(options.provider);
+        hints->ep_attr->type = FI_EP_RDM;
+        hints->caps = FI_MSG;
+    }
+    OK(fi_getinfo(fi_version(), NULL, options.service, options.provider ? 0 : FI_SOURCE, hints,
+                  &node->info));
+    /* As the provider does, it prefers a provider itself to a layer on top of it. */
+    for (struct fi_info *info = node->info; info && options.provider; info = info->next) {
+        if (!strcmp(info->fabric_attr->prov_name, options.provider)) {
+            node->info = info;
+            break;
+        }
+    }
     fi_freeinfo(hints);
     OK(fi_fabric(node->info->fabric_attr, &node->fabric, NULL));
     OK(fi_domain(node->fabric, node->info, &node->domain, NULL));
@@ -66,7 +79,8 @@ struct node *open_node(struct options options)
     OK(fi_endpoint(node->domain, node->info, &node->ep, NULL));
     OK(fi_ep_bind(node->ep, &node->av->fid, 0));
     OK(fi_ep_bind(node->ep, &node->cq->fid, FI_TRANSMIT | FI_RECV | options.queue_flags));
-    OK(fi_ep_bind(node->ep, &node->counter->fid, options.counted));
+    if (!options.provider)
+        OK(fi_ep_bind(node->ep, &node->counter->fid, options.counted));
     OK(fi_enable(node->ep));
     OK(fi_getname(&node->ep->fid, node->address, &(size_t){ADDRESS_LEN}));
     CHECK(node_count < MAX_NODES);

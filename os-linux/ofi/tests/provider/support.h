@@ -42,7 +42,7 @@ void check_equal(long long got, long long wanted, const char *text, const char *
 #define ADDRESS_LEN 64
 
 struct options {
-    const char *service;
+    const char *provider, *service;
     enum fi_cq_format format;
     enum fi_wait_obj wait;
     enum fi_threading threading;
