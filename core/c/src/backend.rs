@@ -33,6 +33,11 @@ pub trait Backend: Sized {
     /// Runs the whole of a C function, and makes its status. No panic may leave it.
     fn guard(call: impl FnOnce() -> Result<Status, Failure>) -> Status;
 
+    /// The status for a failure, as [`guard`](Self::guard) makes it.
+    fn fail(failure: Failure) -> Status {
+        failure.status()
+    }
+
     /// Runs `call` on the endpoint that `handle` names, unless that is null, closed or in use.
     ///
     /// # Safety
@@ -58,6 +63,17 @@ pub trait Backend: Sized {
 
     fn send(&mut self, to: To, message: &[u8], timeout: u64) -> Result<(), Error>;
     fn recv(&mut self, filter: Filter, buffer: &mut [u8], timeout: u64) -> Result<Message, Error>;
+    /// [`recv`](Self::recv), and `then` gets the result. A host calls it in each of its branches.
+    #[inline(always)]
+    fn recv_then<T>(
+        &mut self,
+        filter: Filter,
+        buffer: &mut [u8],
+        timeout: u64,
+        then: impl FnOnce(Result<Message, Error>) -> T,
+    ) -> T {
+        then(self.recv(filter, buffer, timeout))
+    }
     fn try_send(&mut self, to: To, message: &[u8]) -> Result<(), Error>;
     fn try_recv(&mut self, filter: Filter, buffer: &mut [u8]) -> Result<Message, Error>;
     fn peek(&mut self, filter: Filter) -> Option<Message>;
@@ -70,6 +86,16 @@ pub trait Backend: Sized {
     fn post_flush(&mut self, peer: PeerId) -> Result<OpId, Error>;
     /// Takes a completion. After [`Error::TimedOut`], the operation goes on.
     fn wait(&mut self, op: OpId, timeout: u64) -> Result<Done, Error>;
+    /// The same, and `then` gets the result.
+    #[inline(always)]
+    fn wait_then<T>(
+        &mut self,
+        op: OpId,
+        timeout: u64,
+        then: impl FnOnce(Result<Done, Error>) -> T,
+    ) -> T {
+        then(self.wait(op, timeout))
+    }
     fn is_over(&mut self, op: OpId) -> bool;
     fn cancel(&mut self, op: OpId);
     /// Completes an operation with [`Error::TimedOut`], and leaves the completion to be taken.

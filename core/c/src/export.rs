@@ -112,13 +112,15 @@ macro_rules! export {
         #[unsafe(export_name = concat!("transom_", stringify!($name)))]
         unsafe extern "C" fn $name(endpoint: *mut Endpoint, $($argument: $type),*) -> Status {
             // SAFETY: the C caller promises what the header asks.
-            <$backend>::guard(|| unsafe {
+            <$backend>::guard(#[inline(always)] move || unsafe {
                 $crate::export!(@$way $backend, endpoint, $name($($argument),*))
             })
         }
     )*};
     (@enter $backend:ty, $endpoint:ident, $name:ident($($argument:ident),*)) => {
-        <$backend>::enter($endpoint, |this| calls::$name(this, $($argument),*))
+        <$backend>::enter($endpoint, #[inline(always)] move |this| {
+            calls::settle::<$backend>(calls::$name(this, $($argument),*))
+        })
     };
     (@handling $backend:ty, $endpoint:ident, $name:ident($($argument:ident),*)) => {
         calls::$name(<$backend>::handling($endpoint)?, $($argument),*)

@@ -8,7 +8,8 @@ use transom_core::endpoint::{self, End, Error, Options, UnknownId, Written};
 use transom_core::link::out_of_line;
 
 use crate::arguments::In;
-use crate::{Done, Failure, Status, status};
+use crate::calls::{Outcome, settle};
+use crate::{Backend, Done, Failure, Status, status};
 
 /// Only a backend knows what a pointer to it means.
 #[repr(C)]
@@ -48,6 +49,7 @@ pub const END_EVICTED: u32 = 6;
 const _: () = assert!(SILENT == Options::SILENT.bits() && DELIVERED == Options::DELIVERED.bits());
 
 #[repr(C)]
+#[derive(Clone, Copy)]
 pub struct To {
     pub peer: PeerId,
     pub flags: u32,
@@ -58,7 +60,7 @@ pub struct To {
 }
 
 #[repr(C)]
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 pub struct Filter {
     pub peer: PeerId,
     pub flags: u32,
@@ -168,39 +170,68 @@ fn has(flags: u32, flag: u32, fields: u64) -> Result<bool, Failure> {
     Ok(flags & flag != 0)
 }
 
-/// Has `call` compiled twice on a host: inline for a `plain` argument, where most checks fold away, and
-/// apart for any other.
-#[inline(always)]
-fn specialise<T>(
-    plain: Option<T>,
-    parse: impl FnOnce() -> Result<T, Failure>,
-    call: impl FnOnce(T) -> Result<Status, Failure>,
-) -> Result<Status, Failure> {
-    match plain.filter(|_| !cfg!(target_os = "none")) {
-        Some(plain) => call(plain),
-        None => out_of_line(move || call(parse()?)),
+/// A record from C that stands for one of the core's values.
+pub trait Record: Copy + 'static {
+    type Value;
+
+    /// The record that a null pointer stands for.
+    const NULL: Result<&Self, Failure>;
+
+    fn parse(self) -> Result<Self::Value, Failure>;
+
+    /// The same record, if it has these flags, and no field set but its peer and its tag. The
+    /// compiler then knows so.
+    fn plain(&self, flags: u32) -> Option<Self>;
+
+    #[inline]
+    fn names_peer(&self) -> bool {
+        true
     }
 }
 
-impl In<To> {
-    /// Calls `call` with what [`parse`](Self::parse) gives.
+impl<R: Record> In<R> {
     #[inline(always)]
-    pub fn with(
+    pub fn parse(&self) -> Result<R::Value, Failure> {
+        self.get().map_or(R::NULL, Ok)?.parse()
+    }
+
+    /// Calls `call` with what [`parse`](Self::parse) gives. A host has it inline for each plain
+    /// record, where most checks fold away, and once more for any other.
+    #[inline(always)]
+    pub fn with<B: Backend>(
         self,
-        call: impl FnOnce(endpoint::To) -> Result<Status, Failure>,
-    ) -> Result<Status, Failure> {
-        let plain = self.get().and_then(|&To { peer, flags, id, header, tag, data }| {
-            let to = endpoint::To::new(to_peer(peer));
-            (u64::from(id | flags & !TAGGED) | header | data == 0).then_some(())?;
-            if flags != 0 { Some(to.tag(tag)) } else { (tag == 0).then_some(to) }
-        });
-        specialise(plain, move || self.parse(), call)
+        this: &mut B,
+        call: impl FnOnce(&mut B, R::Value) -> Outcome,
+    ) -> Outcome {
+        if cfg!(target_os = "none") {
+            return call(this, self.parse()?);
+        }
+        let record = self.get().map_or(R::NULL, Ok)?;
+        if let Some(tagged) = record.plain(TAGGED).filter(R::names_peer) {
+            return settle::<B>(call(this, tagged.parse()?));
+        } else if let Some(for_any) = record.plain(TAGGED).filter(|it| !it.names_peer()) {
+            return settle::<B>(call(this, for_any.parse()?));
+        } else if let Some(untagged) = record.plain(0) {
+            return settle::<B>(call(this, untagged.parse()?));
+        }
+        Ok(out_of_line(move || self.parse().and_then(|it| call(this, it)).unwrap_or_else(B::fail)))
+    }
+}
+
+impl Record for To {
+    type Value = endpoint::To;
+
+    const NULL: Result<&Self, Failure> = Err(Failure::argument("`to` is null"));
+
+    #[inline(always)]
+    fn plain(&self, flags: u32) -> Option<Self> {
+        let is_so = self.flags == flags && u64::from(self.id) | self.header | self.data == 0;
+        is_so.then_some(Self { flags, id: 0, header: 0, data: 0, ..*self })
     }
 
     #[inline(always)]
-    pub fn parse(&self) -> Result<endpoint::To, Failure> {
-        let &To { peer, flags, id, header, tag, data } =
-            self.get().ok_or(Failure::argument("`to` is null"))?;
+    fn parse(self) -> Result<endpoint::To, Failure> {
+        let Self { peer, flags, id, header, tag, data } = self;
         let mut to = endpoint::To::new(to_peer(peer));
         if has(flags, ACTIVE, u64::from(id) | header)? {
             allow(flags, SILENT | DELIVERED | ACTIVE)?;
@@ -218,29 +249,27 @@ impl In<To> {
     }
 }
 
-impl In<Filter> {
-    /// Calls `call` with what [`parse`](Self::parse) gives.
+impl Record for Filter {
+    type Value = endpoint::Filter;
+
+    const NULL: Result<&Self, Failure> =
+        Ok(&Self { peer: 0, flags: 0, tag: 0, ignore: 0, claim: 0 });
+
     #[inline(always)]
-    pub fn with(
-        self,
-        call: impl FnOnce(endpoint::Filter) -> Result<Status, Failure>,
-    ) -> Result<Status, Failure> {
-        let plain = self.get().map_or(Some(endpoint::Filter::UNTAGGED), |it| {
-            let &Filter { peer, flags, tag, ignore, claim } = it;
-            (u64::from(flags & !TAGGED) | ignore | claim == 0).then_some(())?;
-            let untagged = (tag == 0).then_some(endpoint::Filter::UNTAGGED);
-            let filter = if flags != 0 { endpoint::Filter::tag(tag) } else { untagged? };
-            Some(if peer != 0 { filter.peer(to_peer(peer)) } else { filter })
-        });
-        specialise(plain, move || self.parse(), call)
+    fn plain(&self, flags: u32) -> Option<Self> {
+        let is_so = self.flags == flags && self.ignore | self.claim == 0;
+        is_so.then_some(Self { flags, ignore: 0, claim: 0, ..*self })
+    }
+
+    #[inline]
+    fn names_peer(&self) -> bool {
+        self.peer != 0
     }
 
     #[inline(always)]
-    pub fn parse(&self) -> Result<endpoint::Filter, Failure> {
+    fn parse(self) -> Result<endpoint::Filter, Failure> {
+        let Self { peer, flags, tag, ignore, claim } = self;
         let mut filter = endpoint::Filter::UNTAGGED;
-        let Some(&Filter { peer, flags, tag, ignore, claim }) = self.get() else {
-            return Ok(filter);
-        };
         allow(flags, TAGGED | VIEW)?;
         if has(flags, TAGGED, tag | ignore)? {
             filter = endpoint::Filter::tag(tag).ignore(ignore);
@@ -320,9 +349,12 @@ impl From<Error> for Message {
 }
 
 impl From<Done> for Message {
-    #[inline]
+    #[inline(always)]
     fn from(Done { result, offset, more, .. }: Done) -> Self {
-        let message = result.map_or_else(Self::from, Self::from);
+        let message = match result {
+            Ok(message) => Self::from(message),
+            Err(error) => Self::from(error),
+        };
         Self { offset, flags: message.flags | if more { MORE } else { 0 }, ..message }
     }
 }

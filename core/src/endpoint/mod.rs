@@ -37,3 +37,5 @@ pub use protocols::rma::aliases::Accesses;
 pub use protocols::rma::keys::{At, Key, Rights};
 pub use protocols::rma::request::Atomic;
 pub use protocols::rma::target::Written;
+#[doc(hidden)]
+pub use table::ops::posted_apart;

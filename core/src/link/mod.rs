@@ -49,7 +49,7 @@ pub use send::Source;
 pub use session::Session;
 #[doc(hidden)]
 pub use slots::Addresses;
-pub(crate) use slots::Slot;
+pub(crate) use slots::{Slot, Stamped};
 #[doc(hidden)]
 pub use survey::Survey;
 #[doc(hidden)]

@@ -5,7 +5,7 @@
 use core::mem::offset_of;
 use core::ptr::NonNull;
 
-use super::{Faulted, Incoming, Link, LinkError, Port, Slot};
+use super::{Faulted, Incoming, Link, LinkError, Port, Slot, Stamped};
 use crate::fifo;
 use crate::layout::Report;
 use crate::memory::{Barrier, Memory};
@@ -37,24 +37,28 @@ impl<P: Port> Link<P> {
         Incoming::parse((peer, &self.peer), slot, slot_size).map(Some)
     }
 
-    /// [`peek`](Self::peek) by address, for a sound frame that names no buffer or is packed. With it
-    /// comes its tag.
+    /// [`peek`](Self::peek) by address. With the frame comes its tag.
     ///
     /// # Safety
     /// The slot is not used after the link has been dropped, or has been given another region.
     #[cfg_attr(not(target_os = "none"), inline(always))]
-    pub(crate) unsafe fn peek_slot(&mut self) -> Option<(Slot, u64)> {
+    pub(crate) unsafe fn peek_slot(&mut self) -> Option<(Stamped, u64)> {
         let slots = self.addresses()?.peer;
         let stamp = slots.stamp(self.rx.count());
         self.rx.is_stamped(&stamp, 0).then_some(())?;
         // A frame has come, so this side may be behind.
         slots.prefetch(&stamp, READ_AHEAD, 0, false);
-        let (slot, tag) = slots.open(stamp)?;
+        slots.open(stamp).map(|(slot, tag)| (Stamped(slot), tag))
+    }
+
+    /// That frame, if it is sound, and names no buffer or is packed.
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    pub(crate) fn open_slot(&mut self, Stamped(slot): Stamped) -> Option<Slot> {
         if slot.is_inline() {
-            return Some((slot, tag));
+            return Some(slot);
         }
         core::hint::cold_path();
-        Some((self.open_packed(slot)?, tag))
+        self.open_packed(slot)
     }
 
     /// Where the rest of a slot's body lies in the peer's region.

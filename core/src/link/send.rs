@@ -128,6 +128,11 @@ impl<P: Port> Link<P> {
         }
     }
 
+    /// The peer's counts of consumed slots and of credit. No room comes without a change in them.
+    pub(crate) fn peer_counts(&self) -> [u32; 2] {
+        [offset_of!(Report, consumed), offset_of!(Report, credit)].map(|at| self.peer_report(at))
+    }
+
     /// Whether a slot is free.
     #[cfg_attr(not(target_os = "none"), inline(always))]
     #[doc(hidden)]

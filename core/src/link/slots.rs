@@ -23,17 +23,23 @@ pub(super) struct Slots {
     first: NonNull<u8>,
     mask: u32,
     size: u32,
+    /// The mask for a quarter of the ring.
+    quarter: u32,
+    /// The greatest control word whose body a slot holds.
+    most: u32,
 }
 
 impl Slots {
-    const NONE: Self = Self { first: NonNull::from_ref(&UNSTAMPED).cast(), mask: 0, size: 0 };
+    const NONE: Self =
+        Self { first: NonNull::from_ref(&UNSTAMPED).cast(), mask: 0, size: 0, quarter: 0, most: 0 };
 
     fn new(memory: Coherent, ring: &Ring) -> Option<Self> {
         let len = (ring.slot_size as usize).checked_mul(ring.slot_count as usize)?;
         let (first, mask) =
             (memory.part(ring.offset, len)?.base(), ring.slot_count.checked_sub(1)?);
-        let whole = ring.slot_size.is_multiple_of(4) && ring.slot_size as usize >= BODY;
-        whole.then_some(Self { first, mask, size: ring.slot_size })
+        let (size, quarter) = (ring.slot_size, mask >> 2);
+        let most = size.checked_sub(BODY as u32)?.min(0xFFFF) << 16 | 0xFFFF;
+        size.is_multiple_of(4).then_some(Self { first, mask, size, quarter, most })
     }
 
     /// Whether a slot holds a body of so many bytes of records and of payload.
@@ -68,7 +74,7 @@ impl Slots {
     /// Whether a quarter of the ring ends before this count.
     #[inline]
     pub fn is_at_quarter(&self, count: u32) -> bool {
-        count & self.mask >> 2 == 0
+        count & self.quarter == 0
     }
 
     /// Reads the head of a slot of these that has been stamped, if its body fits. The tag comes
@@ -81,7 +87,7 @@ impl Slots {
         head.read(TAG, tag.as_mut_bytes());
         // SAFETY: the body follows the head.
         let slot = || (Slot { body: unsafe { head.base().add(BODY) }, control }, tag);
-        self.hold(0, control as usize >> 16).then(slot)
+        (control <= self.most).then(slot)
     }
 }
 
@@ -170,7 +176,22 @@ impl Addresses {
     }
 }
 
-/// A frame in the peer's slot, whose size has been checked.
+/// A frame in the peer's slot, whose size has been checked, but not its flags.
+#[derive(Clone, Copy)]
+pub struct Stamped(pub(super) Slot);
+
+impl Stamped {
+    /// The frame, if it has this kind and just these flags, which name no buffer. The compiler then
+    /// knows them, and drops every test of them.
+    #[inline]
+    pub fn narrow(self, kind: u8, flags: Flags) -> Option<Slot> {
+        let (Slot { body, control }, class) = (self.0, u16::from_le_bytes([kind, flags.bits()]));
+        let narrowed = Slot { body, control: control & !0xFFFF | u32::from(class) };
+        (control as u16 == class && narrowed.is_inline()).then_some(narrowed)
+    }
+}
+
+/// The same, and its flags are sound.
 #[derive(Clone, Copy)]
 pub struct Slot {
     /// What has not been read of the body. Its length is the high half of `control`.

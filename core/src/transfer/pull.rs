@@ -22,14 +22,19 @@ pub(crate) const fn can_pull<P: Port>() -> bool {
     P::PROFILE.copies || P::PROFILE.has(Capabilities::LOANS.union(Capabilities::SEGMENTS))
 }
 
+/// How many of the sender's buffers a receiver pulls from. Firmware saves the RAM, and gets any
+/// after the first by SAR.
+const KEPT_SPANS: usize = if cfg!(target_os = "none") { 1 } else { Spans::MAX };
+
 /// Where an offered message lies.
 #[derive(Clone, Debug)]
+#[repr(u8)] // A tag of its own makes the shortest code.
 pub enum Remote {
     /// In the sender's private memory. Without spans, it cannot be pulled.
-    Private(heapless::Vec<Span, { Spans::MAX }, u8>),
+    Private(heapless::Vec<Span, KEPT_SPANS, u8>),
     Shared {
-        at: Mapped,
         viewable: bool,
+        at: Mapped,
     },
 }
 

@@ -2,7 +2,7 @@
 
 #![allow(unsafe_code)]
 
-use core::ptr::slice_from_raw_parts_mut;
+use core::ptr::{from_ref, slice_from_raw_parts_mut};
 
 use crate::layout::MAX_SPANS;
 use crate::link::Source;
@@ -102,6 +102,28 @@ impl Spans {
         self.len = 0;
         #[cfg(feature = "gpu")]
         self.gpu.take();
+    }
+
+    /// Forgets the buffers, and keeps a value in their place.
+    #[inline]
+    pub(crate) fn park<T: Copy>(&mut self, value: &T) {
+        const { assert!(size_of::<T>() <= Self::MAX * size_of::<*mut [u8]>()) };
+        self.clear();
+        // SAFETY: it fits that room, which holds no buffer.
+        unsafe {
+            self.parts
+                .as_mut_ptr()
+                .cast::<u8>()
+                .copy_from_nonoverlapping(from_ref(value).cast(), size_of::<T>())
+        }
+    }
+
+    /// # Safety
+    /// A `T` has been [parked](Self::park), and this has not been assigned to or moved since.
+    #[inline]
+    pub(crate) unsafe fn parked<T: Copy>(&self) -> T {
+        // SAFETY: the caller vouches for it.
+        unsafe { self.parts.as_ptr().cast::<T>().read_unaligned() }
     }
 
     /// Takes the first `len` bytes away, and returns them.
@@ -222,10 +244,12 @@ impl Source for Raw {
         self.0.len()
     }
 
-    #[inline]
+    #[inline(always)]
     fn copy_to(&self, offset: usize, len: usize, region: &impl Memory, at: usize) {
-        // SAFETY: the list's constructor was promised this buffer.
-        within(self.0, offset, len).inspect(|&bytes| unsafe { region.write_raw(at, bytes) });
+        if let Some(bytes) = within(self.0, offset, len) {
+            // SAFETY: the list's constructor was promised this buffer.
+            unsafe { region.write_raw(at, bytes) }
+        }
     }
 }
 

@@ -53,12 +53,16 @@ impl Backend for Linux {
         failure::guard(call)
     }
 
+    fn fail(failure: Failure) -> Status {
+        failure::failed(failure)
+    }
+
     #[inline(always)]
     unsafe fn enter<T>(
         handle: *mut records::Endpoint,
         call: impl FnOnce(&mut Self) -> Result<T, Failure>,
     ) -> Result<T, Failure> {
-        Handle::find(handle)?.enter(call)
+        Handle::unchecked(handle).enter(call)
     }
 
     #[inline]
@@ -81,9 +85,19 @@ impl Backend for Linux {
         self.endpoint.within(duration(timeout)).send(to, message)
     }
 
-    #[inline(always)]
     fn recv(&mut self, filter: Filter, buffer: &mut [u8], timeout: u64) -> Result<Message, Error> {
         self.endpoint.within(duration(timeout)).recv_from(filter, buffer)
+    }
+
+    #[inline(always)]
+    fn recv_then<T>(
+        &mut self,
+        filter: Filter,
+        buffer: &mut [u8],
+        timeout: u64,
+        then: impl FnOnce(Result<Message, Error>) -> T,
+    ) -> T {
+        self.endpoint.within(duration(timeout)).recv_then(filter, buffer, then)
     }
 
     #[inline(always)]
@@ -126,9 +140,22 @@ impl Backend for Linux {
         self.endpoint.post_flush(peer)
     }
 
-    #[inline(always)]
     fn wait(&mut self, op: OpId, timeout: u64) -> Result<Done, Error> {
         self.endpoint.within(duration(timeout)).wait(op).map(done)
+    }
+
+    #[inline(always)]
+    fn wait_then<T>(
+        &mut self,
+        op: OpId,
+        timeout: u64,
+        then: impl FnOnce(Result<Done, Error>) -> T,
+    ) -> T {
+        self.endpoint.within(duration(timeout)).wait_then(
+            op,
+            #[inline(always)]
+            |result| then(result.map(done)),
+        )
     }
 
     fn is_over(&mut self, op: OpId) -> bool {

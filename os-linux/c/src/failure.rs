@@ -22,7 +22,12 @@ thread_local! {
 /// Runs the whole of a C function.
 #[inline(always)]
 pub fn guard(call: impl FnOnce() -> Outcome) -> Status {
-    catch_unwind(AssertUnwindSafe(|| call().unwrap_or_else(failed))).unwrap_or_else(panicked)
+    let call = AssertUnwindSafe(call);
+    catch_unwind(
+        #[inline(always)]
+        move || { call }.0().unwrap_or_else(failed),
+    )
+    .unwrap_or_else(panicked)
 }
 
 /// The same, for one that is off the data path, and so may open and close files.
@@ -31,8 +36,9 @@ pub fn guard_setup(call: impl FnOnce() -> Outcome) -> Status {
     guard(call)
 }
 
+#[cold]
 #[inline(never)]
-fn failed(failure: Failure) -> Status {
+pub fn failed(failure: Failure) -> Status {
     LAST.set(failure);
     failure.status()
 }

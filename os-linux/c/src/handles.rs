@@ -18,8 +18,9 @@ use crate::wake::WakerCell;
 
 const MAX_ENDPOINTS: usize = 4096;
 
-const IDLE: u8 = 0;
-const IN_USE: u8 = 1;
+/// A free slot is never idle, so the null handle cannot enter one.
+const IN_USE: u8 = 0;
+const IDLE: u8 = 1;
 const PANICKED: u8 = 2;
 /// This process is a fork of the one that made the endpoint.
 const INHERITED: u8 = 3;
@@ -45,7 +46,7 @@ struct Slot {
 static SLOTS: [Slot; MAX_ENDPOINTS] = [const {
     Slot {
         handle: AtomicUsize::new(0),
-        state: AtomicU8::new(IDLE),
+        state: AtomicU8::new(IN_USE),
         backend: AtomicPtr::new(null_mut()),
         handling: Handling::new(),
         waker: WakerCell::empty(),
@@ -86,7 +87,13 @@ impl Handle {
         Ok(handle)
     }
 
+    /// One that is good only for [`enter`](Self::enter), which checks it.
     #[inline(always)]
+    pub fn unchecked(pointer: *mut records::Endpoint) -> Self {
+        Self(pointer.addr())
+    }
+
+    #[inline]
     pub fn find(pointer: *mut records::Endpoint) -> Result<Self, Failure> {
         let handle = Self(pointer.addr());
         let open = handle.0 != 0 && handle.slot().handle.load(Relaxed) == handle.0;
@@ -123,10 +130,10 @@ impl Handle {
         }
 
         let slot = self.slot();
-        match slot.state.load(Acquire) {
-            IDLE => slot.state.store(IN_USE, Relaxed),
-            state => return Err(refusal(state)),
+        if slot.handle.load(Relaxed) != self.0 || slot.state.load(Acquire) != IDLE {
+            return Err(self.refusal());
         }
+        slot.state.store(IN_USE, Relaxed);
         let unwinding = Unwinding(slot);
         // SAFETY: the handle is open, no call on this thread has the backend, and the header
         // forbids one on another.
@@ -140,6 +147,12 @@ impl Handle {
     pub fn wake(self) -> bool {
         let Slot { handle, state, waker, .. } = self.slot();
         waker.wake(|| handle.load(Relaxed) == self.0 && state.load(Relaxed) != INHERITED)
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn refusal(self) -> Failure {
+        Self::find(self.as_ptr()).err().unwrap_or_else(|| refusal(self.slot().state.load(Relaxed)))
     }
 
     /// Closes the endpoint, and only then frees the slot: handlers run until the end, and use it.
@@ -169,7 +182,7 @@ impl Handle {
 #[cold]
 fn refusal(state: u8) -> Failure {
     match state {
-        IN_USE => status::IN_USE.into(),
+        IN_USE | IDLE => status::IN_USE.into(),
         PANICKED => Failure::because(status::PANICKED, "an earlier call on the endpoint panicked"),
         _ => Failure::because(status::UNKNOWN_ENDPOINT, "the endpoint is the parent process's"),
     }

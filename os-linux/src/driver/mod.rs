@@ -152,7 +152,7 @@ impl Driver {
         self.ready = ready;
         self.spinner.allow_tight_polls(!self.carriers.is_busy());
         self.reap();
-        self.held.sweep(&self.engine);
+        self.held.sweep(|op| self.engine.is_over(op));
         #[cfg(feature = "gpu")]
         if let Some(Ok(gpus)) = self.config.gpu.then(crate::sys::gpu::Gpus::get) {
             crate::transport::local::gpu::sweep(gpus);

@@ -17,6 +17,12 @@ pub(crate) enum Attempt<T> {
     Again(bool),
 }
 
+#[inline(always)]
+pub(crate) fn with_buffer(done: endpoint::Completion, buffer: Vec<u8>) -> Completion {
+    let endpoint::Completion { op, result, offset, more, data, .. } = done;
+    Completion { op, result, buffer, offset, more, data }
+}
+
 impl Driver {
     /// Serves the descriptors and the other links if that is due. Every call passes through here.
     #[inline]
@@ -73,6 +79,19 @@ impl Driver {
         }
     }
 
+    /// Takes one frame, for which it polls briefly. Returns whether anything moved.
+    ///
+    /// A frame that had to be waited for takes the same short way back, which decides the latency.
+    #[inline(always)]
+    pub fn step(&mut self) -> bool {
+        self.engine.step() || self.await_and_step()
+    }
+
+    #[inline(never)]
+    fn await_and_step(&mut self) -> bool {
+        self.engine.await_frame(self.spinner.tight_polls()) && self.engine.step()
+    }
+
     /// Makes progress until `look` finds something, or the deadline has passed.
     #[inline(always)]
     pub fn watch<T>(
@@ -83,26 +102,25 @@ impl Driver {
         if let Some(found) = look(self) {
             return Some(found);
         }
-        if self.engine.step()
-            && let Some(found) = look(self)
-        {
-            return Some(found);
+        if !self.step() {
+            return self.keep_watching(deadline, false, look);
         }
-        self.keep_watching(deadline, look)
+        look(self).or_else(|| self.keep_watching(deadline, true, look))
     }
 
-    /// The same, after a look that has found nothing.
+    /// The same, after a step. `moved` says whether more of those are worth a try.
     #[inline(never)]
     pub fn keep_watching<T>(
         &mut self,
         deadline: u64,
+        moved: bool,
         mut look: impl FnMut(&mut Self) -> Option<T>,
     ) -> Option<T> {
-        for _ in 0..STEPS {
-            if !(self.engine.await_frame(self.spinner.tight_polls()) && self.engine.step()) {
-                break;
-            } else if let Some(found) = look(self) {
+        for _ in 0..if moved { STEPS } else { 0 } {
+            if let Some(found) = look(self) {
                 return Some(found);
+            } else if !self.await_and_step() {
+                break;
             }
         }
         let found = look(self).or_else(|| {
@@ -116,9 +134,12 @@ impl Driver {
 
     #[inline(always)]
     pub fn completion(&mut self, done: endpoint::Completion) -> Completion {
-        let endpoint::Completion { op, result, offset, more, data, .. } = done;
-        let buffer = if more { Vec::new() } else { self.held.take(op) };
-        Completion { op, result, buffer, offset, more, data }
+        with_buffer(done, self.buffer_of(&done))
+    }
+
+    #[inline(always)]
+    pub fn buffer_of(&mut self, done: &endpoint::Completion) -> Vec<u8> {
+        if done.more { Vec::new() } else { self.held.take(done.op) }
     }
 
     #[inline]

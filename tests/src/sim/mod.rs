@@ -14,6 +14,7 @@ mod port;
 mod rank;
 mod scheduler;
 mod setup;
+pub mod stalls;
 mod tap;
 pub mod work;
 

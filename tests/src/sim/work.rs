@@ -20,18 +20,18 @@ const MANY: u64 = 3000;
 /// hog's own turn.
 const SLACK: usize = 100;
 
-struct Client {
-    engine: Engine<Words>,
+pub(super) struct Client {
+    pub engine: Engine<Words>,
     /// Its id for the server, and the server's for it.
-    ids: [PeerId; 2],
+    pub ids: [PeerId; 2],
 }
 
 impl Client {
-    fn settle(&mut self, server: &mut Engine<Words>) {
+    pub fn settle(&mut self, server: &mut Engine<Words>) {
         while self.engine.progress() | server.progress() {}
     }
 
-    fn send(&mut self, server: &mut Engine<Words>, tag: Option<u64>, options: Options) {
+    pub fn send(&mut self, server: &mut Engine<Words>, tag: Option<u64>, options: Options) {
         let to = tag.map_or(self.ids[0].into(), |tag| self.ids[0].tag(tag)).options(options);
         self.engine.post_send(to, Spans::default()).unwrap();
         self.settle(server);
@@ -72,6 +72,7 @@ fn measure(
         client.settle(server);
         assert!(server.take_result(op).unwrap().is_ok());
     });
+    count("a status", &mut || _ = server.stages(hog.ids[1], 10));
     count("a purge", &mut || server.purge(peer));
     count("a sleep", &mut || _ = server.arm(0));
     let mut revoke = || {
@@ -85,22 +86,29 @@ fn measure(
     counts
 }
 
+/// A server with this common reserve, and its clients.
+pub(super) fn star(clients: usize, reserve: usize) -> (Engine<Words>, Vec<Client>) {
+    let mut rng = Rng::with_seed(1);
+    let mut setup = Setup { reserve, ops: 1 << 16, ..Setup::new(Store::Ample, &mut rng) };
+    setup.link.geometry.slot_count = 16;
+    let (tap, shelf, bell) =
+        (Tap::new(&std::rc::Rc::<Switch>::default()), Shelf::default(), Bell::default());
+    let mut server = Engine::new(&setup, clients, &shelf, &mut rng);
+    let join = |_| {
+        let halves = [(); 2].map(|()| setup.half([&bell; 2], &tap, &shelf, rng.fork()));
+        let ([near, far], mut engine) =
+            (Shared::<true>.join(halves, &mut rng), Engine::new(&setup, 1, &shelf, &mut rng));
+        Client { ids: [engine.add(near).unwrap(), server.add(far).unwrap()], engine }
+    };
+    let clients = (0..clients).map(join).collect();
+    (server, clients)
+}
+
 /// Panics if any call does more work for the hog's state.
 pub fn run() {
     let [alone, beside] = [0, MANY].map(|many| {
-        let mut rng = Rng::with_seed(1);
-        let mut setup =
-            Setup { reserve: 1 << 26, ops: 1 << 16, ..Setup::new(Store::Ample, &mut rng) };
-        setup.link.geometry.slot_count = 16;
-        let (tap, shelf, bell) =
-            (Tap::new(&std::rc::Rc::<Switch>::default()), Shelf::default(), Bell::default());
-        let mut server = Engine::new(&setup, 2, &shelf, &mut rng);
-        let [mut client, mut hog] = [(); 2].map(|()| {
-            let halves = [(); 2].map(|()| setup.half([&bell; 2], &tap, &shelf, rng.fork()));
-            let ([near, far], mut engine) =
-                (Shared::<true>.join(halves, &mut rng), Engine::new(&setup, 1, &shelf, &mut rng));
-            Client { ids: [engine.add(near).unwrap(), server.add(far).unwrap()], engine }
-        });
+        let (mut server, mut clients) = star(2, 1 << 26);
+        let [client, hog] = &mut clients[..] else { unreachable!() };
         let peer = hog.ids[1];
         for number in 0..many {
             for tag in [None, Some(1), Some(100 + number)] {
@@ -113,7 +121,7 @@ pub fn run() {
             server.post_send(peer.tag(1).options(Options::DELIVERED), Spans::default()).unwrap();
         }
         hog.settle(&mut server);
-        measure(&mut server, &mut client, &mut hog)
+        measure(&mut server, client, hog)
     });
     for ((name, alone), (_, beside)) in alone.into_iter().zip(beside) {
         assert!(

@@ -6,11 +6,10 @@ use transom_core::endpoint::{self, Error};
 
 #[cfg(feature = "gpu")]
 use super::gpu::{check_host, wait_or_abort};
-use super::{Outcome, done, finish, posted};
+use super::{Outcome, done, finish, posted, settle};
 use crate::arguments::{self, In, Out};
 use crate::records::{Buffer, Filter, Message, OpId, PeerId, To, to_op, to_peer};
 use crate::{Backend, Done, status};
-use transom_core::link::out_of_line;
 
 #[inline(always)]
 fn received(result: Result<endpoint::Message, Error>, message: Out<Message>) -> Outcome {
@@ -42,14 +41,15 @@ pub unsafe fn send(
     // SAFETY: the caller lends them for the call.
     let bytes = unsafe { &*arguments::bytes(bytes, len)? };
     to.with(
+        this,
         #[inline(always)]
-        move |to| done(this.send(to, bytes, timeout)),
+        move |this, to| done(this.send(to, bytes, timeout)),
     )
 }
 
 #[inline(always)]
-pub unsafe fn recv(
-    this: &mut impl Backend,
+pub unsafe fn recv<B: Backend>(
+    this: &mut B,
     filter: In<Filter>,
     buffer: *mut c_void,
     len: usize,
@@ -65,8 +65,17 @@ pub unsafe fn recv(
     // SAFETY: the caller lends it for the call.
     let buffer = unsafe { &mut *arguments::bytes(buffer, len)? };
     filter.with(
+        this,
         #[inline(always)]
-        move |filter| received(this.recv(filter, buffer, timeout), message),
+        move |this, filter| {
+            this.recv_then(
+                filter,
+                buffer,
+                timeout,
+                #[inline(always)]
+                |it| settle::<B>(received(it, message)),
+            )
+        },
     )
 }
 
@@ -82,8 +91,9 @@ pub unsafe fn try_send(
     // SAFETY: the caller lends them for the call.
     let bytes = unsafe { &*arguments::bytes(bytes, len)? };
     to.with(
+        this,
         #[inline(always)]
-        move |to| done(this.try_send(to, bytes)),
+        move |this, to| done(this.try_send(to, bytes)),
     )
 }
 
@@ -100,8 +110,9 @@ pub unsafe fn try_recv(
     // SAFETY: the caller lends it for the call.
     let buffer = unsafe { &mut *arguments::bytes(buffer, len)? };
     filter.with(
+        this,
         #[inline(always)]
-        move |filter| received(this.try_recv(filter, buffer), message),
+        move |this, filter| received(this.try_recv(filter, buffer), message),
     )
 }
 
@@ -147,8 +158,9 @@ pub unsafe fn post_send(
     // SAFETY: the caller keeps them until the completion.
     let bytes = unsafe { arguments::one(bytes, len) }?;
     to.with(
+        this,
         #[inline(always)]
-        move |to| posted(this.post_send(to, bytes), op),
+        move |this, to| posted(this.post_send(to, bytes), op),
     )
 }
 
@@ -163,8 +175,9 @@ pub unsafe fn post_recv(
     // SAFETY: the caller keeps it until the completion.
     let buffer = unsafe { arguments::one(buffer, len) }?;
     filter.with(
+        this,
         #[inline(always)]
-        move |filter| posted(this.post_recv(filter, buffer), op),
+        move |this, filter| posted(this.post_recv(filter, buffer), op),
     )
 }
 
@@ -208,19 +221,23 @@ pub unsafe fn post_multi_recv(
 }
 
 #[inline(always)]
-pub fn wait(this: &mut impl Backend, op: OpId, timeout: u64, message: Out<Message>) -> Outcome {
-    let completion = match this.wait(to_op(op), timeout) {
+pub fn wait<B: Backend>(this: &mut B, op: OpId, timeout: u64, message: Out<Message>) -> Outcome {
+    this.wait_then(
+        to_op(op),
+        timeout,
+        #[inline(always)]
+        |it| settle::<B>(completed(it, message)),
+    )
+}
+
+#[inline(always)]
+fn completed(waited: Result<Done, Error>, message: Out<Message>) -> Outcome {
+    let completion = match waited {
         Err(Error::TimedOut) => return Err(status::PENDING.into()),
         completion => completion?,
     };
-    if let (false, Ok(found)) = (cfg!(target_os = "none"), completion.result) {
-        message.put(Done { result: Ok(found), ..completion }.into());
-        return Ok(status::OK);
-    }
-    out_of_line(move || {
-        message.put(completion.into());
-        done(completion.result.map(drop))
-    })
+    message.put(completion.into());
+    done(completion.result.map(drop))
 }
 
 fn known(this: &mut impl Backend, op: OpId) -> Result<endpoint::OpId, Error> {

@@ -36,6 +36,12 @@ pub fn done<E: Into<Failure>>(result: Result<(), E>) -> Outcome {
     result.map(|()| status::OK).map_err(Into::into)
 }
 
+/// Makes a failure's status on the spot, so that a host's successes carry no room for one.
+#[inline(always)]
+pub fn settle<B: Backend>(outcome: Outcome) -> Outcome {
+    if cfg!(target_os = "none") { outcome } else { Ok(outcome.unwrap_or_else(B::fail)) }
+}
+
 /// The outcome of a posted call.
 #[inline(always)]
 fn posted(result: Result<endpoint::OpId, Error>, op: Out<OpId>) -> Outcome {

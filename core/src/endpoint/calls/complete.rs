@@ -15,13 +15,20 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
     #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn next_completion(&mut self) -> Option<Completion> {
         let ops = &mut self.shared.tables.ops;
-        ops.take(ops.oldest()?).ok()?
+        let oldest = ops.oldest()?;
+        ops.take_success(oldest).or_else(|| ops.take(oldest).ok()?)
     }
 
     /// Takes one operation's last completion, if it has come.
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[inline]
     pub fn take_completion(&mut self, op: OpId) -> Result<Option<Completion>, Error> {
         self.shared.tables.ops.take(op.0)
+    }
+
+    /// The same, if it is a plain success. That is short enough to have at every call.
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    pub fn take_success(&mut self, op: OpId) -> Option<Completion> {
+        self.shared.tables.ops.take_success(op.0)
     }
 
     /// The same, for its result alone.

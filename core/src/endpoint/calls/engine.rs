@@ -246,7 +246,7 @@ impl<'s, P: Port + CopyEngine> Endpoint<'s, P> {
 
     /// Takes one frame from the next peer in turn, for a caller that waits for one thing. Returns
     /// whether anything moved. It needs a heap, and does not stand in for [`progress`](Self::progress).
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[inline(always)]
     pub fn step(&mut self) -> bool {
         self.peers.serve_next(&mut self.shared)
     }

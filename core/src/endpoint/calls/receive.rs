@@ -8,9 +8,9 @@ use crate::endpoint::peer::all::Direct;
 use crate::endpoint::peer::frames::Taker;
 use crate::endpoint::peer::one::{Attention, Peer};
 use crate::endpoint::protocols::state::{Op, Tables};
-use crate::endpoint::table::ops::Role;
-use crate::layout::{KIND_OFFER, KIND_START};
-use crate::link::{Head, Port, out_of_line};
+use crate::endpoint::table::ops::{Role, posted_apart};
+use crate::layout::{Flags, KIND_OFFER, KIND_START};
+use crate::link::{Head, Port};
 use crate::transfer::eager::Label;
 use crate::transfer::{CopyEngine, Spans};
 
@@ -39,7 +39,19 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
         filter: Filter,
         buffer: &mut [u8],
     ) -> Option<Result<Message, Error>> {
-        self.recv_by::<true>(filter, buffer)
+        self.recv_by::<true>(filter, buffer, None).ok()
+    }
+
+    /// The same, if that message lies in its slot and has no data, which takes the fewest
+    /// instructions. Otherwise it says whether a frame has come.
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    pub fn recv_usual(
+        &mut self,
+        filter: Filter,
+        buffer: &mut [u8],
+    ) -> Result<Result<Message, Error>, bool> {
+        let flags = if filter.is_tagged() { Flags::TAGGED } else { Flags::empty() };
+        self.recv_by::<true>(filter, buffer, (!filter.takes_views()).then_some(flags))
     }
 
     /// The same, for any message of one frame. It is too long to have at every call.
@@ -49,7 +61,7 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
         filter: Filter,
         buffer: &mut [u8],
     ) -> Option<Result<Message, Error>> {
-        self.recv_by::<false>(filter, buffer)
+        self.recv_by::<false>(filter, buffer, None).ok()
     }
 
     #[inline(always)]
@@ -57,26 +69,28 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
         &mut self,
         filter: Filter,
         buffer: &mut [u8],
-    ) -> Option<Result<Message, Error>> {
+        only: Option<Flags>,
+    ) -> Result<Result<Message, Error>, bool> {
         let peer = match filter.source() {
-            Some(peer) => self.peers.table.find_mut(peer.0)?,
-            None => self.peers.next()?,
+            Some(peer) => self.peers.table.find_mut(peer.0).ok_or(false)?,
+            None => self.peers.next().ok_or(false)?,
         };
         let (source, capacity) = (filter.source().map(|_| &peer.parts.inbox.source), buffer.len());
-        let mut got = None;
+        let (mut got, mut step) = (None, None);
         if self.shared.tables.matcher.lacks(source, &filter) {
-            let step = peer.take_inline(&mut self.shared, Taker::Direct(filter, buffer, &mut got));
+            step =
+                peer.take_inline(&mut self.shared, Taker::Direct(filter, buffer, &mut got), only);
             if !INLINE && step.is_none() && peer.is_calm() {
                 peer.take(&mut self.shared, Taker::Direct(filter, buffer, &mut got));
             }
         }
         match got {
-            Some((envelope, None)) => return Some(envelope.result(capacity)),
-            Some((envelope, view)) => return Some(Ok(Message { view, ..envelope.message() })),
+            Some((envelope, None)) => return Ok(envelope.result(capacity)),
+            Some((envelope, view)) => return Ok(Ok(Message { view, ..envelope.message() })),
             None if filter.source().is_none() => self.peers.put_back(),
             None => {}
         }
-        None
+        Err(step.is_some())
     }
 
     /// Whether that frame begins a longer message for this filter. A receive that is posted now
@@ -167,19 +181,24 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
     #[cfg_attr(not(target_os = "none"), inline(always))]
     fn post(&mut self, role: Role, filter: Filter, buffer: Spans) -> Result<OpId, Error> {
         let Tables { ops, matcher } = &mut self.shared.tables;
-        let peer = filter.source().map(|peer| self.peers.get(peer)).transpose()?;
-        let usual = filter.claim().is_none()
-            && peer
-                .as_ref()
-                .is_none_or(|it| (it.attention - Attention::PLAIN - Attention::READING).is_empty());
-        let source = peer.map(|peer| &mut peer.parts.inbox.source);
-        if usual && !P::PROFILE.compact && matcher.lacks(source.as_deref(), &filter) {
-            return matcher
-                .posted
-                .add(ops, source.map(|it| &mut it.receives), (role, filter, buffer))
-                .map(OpId);
+        let is_usual =
+            |it: &&mut Peer<P>| (it.attention - Attention::PLAIN - Attention::READING).is_empty();
+        let source =
+            filter.source().and_then(|peer| self.peers.table.find_mut(peer.0)).filter(is_usual);
+        let source = source.map(|peer| &mut peer.parts.inbox.source);
+        if !P::PROFILE.compact
+            && source.is_some() == filter.source().is_some()
+            && filter.claim().is_none()
+            && matcher.lacks(source.as_deref(), &filter)
+        {
+            let posted =
+                matcher.posted.add(ops, source.map(|it| &mut it.receives), (role, filter, buffer));
+            return match posted {
+                Some(key) => Ok(OpId(key)),
+                None => posted_apart(|| Err(Error::TooManyOperations(ops.table.limit()))),
+            };
         }
-        out_of_line(move || match self.find_stored(&filter) {
+        posted_apart(move || match self.find_stored(&filter) {
             Some(index) => self.receive_stored(index, role, buffer),
             None => self.check_source(&filter).and_then(|()| self.enqueue(role, filter, buffer)),
         })
@@ -194,7 +213,8 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
             .map(|it| self.peers.get(it))
             .transpose()?
             .map(|it| &mut it.parts.inbox.source.receives);
-        matcher.posted.add(ops, named, (role, filter, buffer)).map(OpId)
+        let posted = matcher.posted.add(ops, named, (role, filter, buffer));
+        posted.map(OpId).ok_or(Error::TooManyOperations(ops.table.limit()))
     }
 
     /// Accepts a buffer for many messages, which it places one after the other at multiples of 8.

@@ -8,7 +8,7 @@ use crate::endpoint::peer::parts::Parts;
 use crate::endpoint::protocols::outbox::is_offered;
 use crate::endpoint::protocols::rendezvous;
 use crate::endpoint::protocols::state::{Flush, Phase, Place, set_phase};
-use crate::endpoint::table::ops::{Role, Subject};
+use crate::endpoint::table::ops::{Role, Subject, posted_apart};
 use crate::layout::{Capabilities, KIND_MESSAGE};
 use crate::link::{Link, Port, Source, out_of_line};
 use crate::memory::Packer;
@@ -33,8 +33,15 @@ fn send_frame<P: Port, T>(
 impl<P: Port + CopyEngine> Endpoint<'_, P> {
     /// Sends a message if it can go now in one frame, and else leaves no trace. Every send begins so.
     #[cfg_attr(not(target_os = "none"), inline(always))]
-    #[allow(unsafe_code)]
     pub fn send_at_once<S: Source + ?Sized>(&mut self, to: To, message: &S) -> bool {
+        self.send_now::<false, S>(to, message)
+    }
+
+    /// The same. One that is `POSTED` serves no other work first, which could take the operation
+    /// that it counts on.
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[allow(unsafe_code)]
+    fn send_now<const POSTED: bool, S: Source + ?Sized>(&mut self, to: To, message: &S) -> bool {
         let (len, label) = (message.size(), to.label);
         if let Some(peer) = self.peers.table.find_mut(to.peer.0)
             && !P::PROFILE.compact
@@ -62,7 +69,10 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
         }
         // In parts, so that they need not be in memory until here.
         let To { peer, options, .. } = to;
-        out_of_line(move || self.send_whole_in_turn(To { peer, label, options }, message))
+        out_of_line(move || {
+            (!POSTED || self.peers.get(peer).is_ok_and(|it| it.attention.is_empty()))
+                && self.send_whole_in_turn(To { peer, label, options }, message)
+        })
     }
 
     #[cfg_attr(not(target_os = "none"), inline(always))]
@@ -150,7 +160,7 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
         // The outbox does the same a little later, so firmware saves the code.
         if let (false, Some(bytes)) = (P::PROFILE.compact, message.only())
             && self.shared.tables.ops.table.has_room()
-            && self.send_at_once(to, &{ bytes })
+            && self.send_now::<true, _>(to, &{ bytes })
         {
             let (options, envelope) = (
                 Options::from_bits_retain(to.options),
@@ -164,7 +174,7 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
                 .map(OpId)
                 .ok_or(Error::WouldBlock);
         }
-        out_of_line(move || self.accept_send(to, (message.size(), message), |_| Place::Private))
+        posted_apart(move || self.accept_send(to, (message.size(), message), |_| Place::Private))
     }
 
     /// Checks a send of `len` bytes, and gives it its place among the operations. Only then does it

@@ -11,6 +11,9 @@ use crate::endpoint::table::ops::Role;
 use crate::link::Port;
 use crate::transfer::CopyEngine;
 
+/// How many messages a search passes over in the order of arrival, before it asks each peer instead.
+const MOST_PASSED: usize = 16;
+
 /// Whether a receive for this message would not wait, as far as is known.
 fn can_move<P: Port>(peer: &Peer<P>, stored: &Stored) -> bool {
     let stalled =
@@ -31,10 +34,21 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
             wanted(self.peers.table.find(stored.envelope.peer.0)?, stored)
                 .then_some((stored.serial, index))
         };
-        let others = self.peers.table.values().filter(|_| filter.source().is_none());
-        let others =
-            others.filter_map(|(_, peer)| approve(self.find_stored(&filter.peer(peer.id))?));
-        approve(first).or_else(|| others.min()).map(|(_, index)| index)
+        if filter.source().is_some() {
+            return approve(first).map(|(_, index)| index);
+        }
+        let next_of = |peer| self.find_stored(&filter.peer(peer));
+        let is_next = |index| self.sender_of(Some(index)).and_then(next_of) == Some(index);
+        let mut passed = 0;
+        let found = store.search(None, filter, |index| {
+            passed += 1;
+            passed > MOST_PASSED || approve(index).is_some() && is_next(index)
+        })?;
+        if passed <= MOST_PASSED {
+            return Some(found);
+        }
+        let nexts = self.peers.table.values().filter_map(|(_, peer)| next_of(peer.id));
+        nexts.filter_map(approve).min().map(|(_, index)| index)
     }
 
     fn sender_of(&self, index: Option<u32>) -> Option<PeerId> {
@@ -59,7 +73,7 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
     }
 
     /// Ends a tentative receive without a completion, and leaves its message in the store. It cannot
-    /// if the bytes are being pulled, or come from a plain link and may be more than the store holds.
+    /// if the bytes are being pulled, or if a plain link has sent more of them than the store holds.
     pub fn put_back(&mut self, op: OpId) -> Option<()> {
         let Tables { ops, matcher } = &mut self.shared.tables;
         let found = ops.table.find(op.0).filter(|it| it.is_open())?;
@@ -73,8 +87,9 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
                 matcher.store.get_mut(index)?.claimed = false;
                 self.match_stored(index);
             }
-            (_, Phase::Filling) if !peer.parts.inbox.is_unbounded() => {
-                self.abort(op, Error::Cancelled)
+            (_, Phase::Filling) => {
+                peer.parts.inbox.secure_stream(&mut self.shared.tables)?;
+                self.abort(op, Error::Cancelled);
             }
             _ => return None,
         }

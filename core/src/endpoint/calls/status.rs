@@ -2,6 +2,8 @@
 
 use super::engine::Endpoint;
 use crate::endpoint::ids::PeerId;
+use crate::endpoint::matching::posted::Receives;
+use crate::endpoint::peer::one::Peer;
 use crate::endpoint::protocols::state::{Op, Phase, Tables};
 use crate::endpoint::table::ops::Role;
 use crate::layout::{Capabilities, MAX_CREDIT};
@@ -36,17 +38,27 @@ pub struct Credit {
 }
 
 impl<P: Port + CopyEngine> Endpoint<'_, P> {
-    /// Each open operation: the peer that it needs, if it needs a certain one, and what for.
-    pub fn stages(&self) -> impl Iterator<Item = (Option<PeerId>, Stage)> {
-        self.shared.tables.ops.table.values().filter(|(_, op)| op.is_open()).map(|(_, op)| {
-            let stage = match op.state.phase {
-                _ if op.is_posted() => Stage::Posted,
-                Phase::Queued(_) | Phase::Requesting(_) => Stage::Queued,
-                Phase::Offered | Phase::Awaiting(_) | Phase::Flushing(_) => Stage::Offered,
-                _ => Stage::Moving,
-            };
-            (op.peer(), stage)
-        })
+    /// How many open operations that need this peer are at each [`Stage`]. Apart from posted
+    /// receives, it counts at most `most` from each of the peer's lists. It needs a heap.
+    pub fn stages(&self, peer: PeerId, most: usize) -> [u32; 4] {
+        let Some(Peer { parts, .. }) = self.peers.table.find(peer.0) else { return [0; 4] };
+        let posted = parts.inbox.source.receives.of::<P>().map_or(0, Receives::count);
+        let (mut queued, mut offered, mut moving) = (0, 0, parts.inbox.is_filling().into());
+        let ops = &self.shared.tables.ops.table;
+        let listed = parts.lists().into_iter().flat_map(|list| ops.iter(list).take(most));
+        for (_, op) in listed.filter(|(_, op)| op.is_open()) {
+            match op.state.phase {
+                Phase::Queued(_) | Phase::Requesting(_) => queued += 1,
+                Phase::Offered | Phase::Awaiting(_) | Phase::Flushing(_) => offered += 1,
+                _ => moving += 1,
+            }
+        }
+        [posted, queued, offered, moving]
+    }
+
+    /// How many posted receives take any peer's messages. It needs a heap.
+    pub fn posted_for_any(&self) -> u32 {
+        self.shared.tables.matcher.posted.any.count()
     }
 
     /// The link and the credit of a peer whose session goes on. One that is idle is left so.

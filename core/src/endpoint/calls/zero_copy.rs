@@ -87,6 +87,8 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
     pub fn give_back(&mut self, loan: Loan) {
         if let Ok(Peer { link: Some(link), parts, .. }) = self.lender(&loan) {
             parts.rendezvous.give_back(link, loan.buffer);
+            // A send or another loan may be waiting for the buffer.
+            self.peers.attend(loan.peer.0.index());
         }
     }
 

@@ -116,7 +116,7 @@ impl Account {
         let mut due = self.window.min(fair).min(room(others));
         if overdraws
             && self.wanted <= reserve.overdraft
-            && self.wanted <= room(reserve.filled - self.settled.saturating_sub(share) as usize)
+            && self.wanted <= room(self.filled_by_others(reserve))
         {
             due = due.max(self.wanted);
         }
@@ -129,6 +129,17 @@ impl Account {
         let more = due.unwrap_or(self.window).checked_sub(self.unspent).filter(|&it| it != 0)?;
         (self.unspent, self.granted) = (self.unspent + more, self.granted.wrapping_add(more));
         Some(self.granted)
+    }
+
+    /// Whether the reserve has room for it to hold `cost` more, for which it has had no credit.
+    pub fn may_overdraw(&self, reserve: &Reserve, cost: u32) -> bool {
+        let most =
+            (reserve.share + reserve.most).min(reserve.left_by(self.filled_by_others(reserve)));
+        cost <= most.saturating_sub(self.held)
+    }
+
+    fn filled_by_others(&self, reserve: &Reserve) -> usize {
+        reserve.filled - self.settled.saturating_sub(reserve.share) as usize
     }
 
     /// Takes the unspent credit from a peer that has gone.
@@ -146,5 +157,100 @@ impl Account {
         }
         reserve.lent = reserve.lent + needed - self.borrowed as usize;
         self.borrowed = needed as u32;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use fastrand::Rng;
+
+    use super::*;
+    use crate::endpoint::testing::Host;
+
+    const SHARE: u32 = 1000;
+
+    fn grant(account: &mut Account, reserve: &mut Reserve) {
+        account.top_up(Some(account.due(reserve, true).0));
+        account.settle::<Host>(reserve);
+    }
+
+    #[test]
+    fn credit_can_be_spent_to_the_last_byte_and_is_granted_again() {
+        let mut account = Account::new(&Reserve::new(SHARE, 0, 0, 0));
+        assert_eq!(account.top_up(None), Some(COUNT_START.wrapping_add(SHARE)));
+        assert_eq!((account.top_up(None), account.charge(u64::from(SHARE) + 1)), (None, None));
+        assert_eq!((account.charge(1 << 32), account.charge(SHARE.into())), (None, Some(SHARE)));
+        assert_eq!(account.top_up(Some(7)), Some(COUNT_START.wrapping_add(SHARE + 7)));
+    }
+
+    #[test]
+    fn a_window_doubles_until_it_is_ample_and_holds_two_of_what_was_wanted() {
+        let mut account = Account::new(&Reserve::new(SHARE, 0, 0, 0));
+        let mut after = |cost| (account.widen(cost), account.window).1;
+        assert_eq!([after(1), after(5000), after(1)], [2 * SHARE, 10_000, 20_000]);
+        assert_eq!((0..20).map(|_| after(1)).max(), Some(AMPLE_WINDOW));
+        assert_eq!([after(u64::MAX), after(1)], [MAX_CREDIT / 2 * 2; 2]);
+    }
+
+    #[test]
+    fn a_peer_gets_an_eighth_of_what_is_left_unless_one_message_needs_more() {
+        let reserve = Reserve::new(SHARE, 79_000, 50_000, 0);
+        for (wanted, due) in [(9000, 10_000), (30_000, 30_000), (60_000, 51_000)] {
+            let mut account = Account::new(&reserve);
+            account.widen(wanted);
+            assert_eq!(account.due(&reserve, true), (due, (due - SHARE) as usize));
+        }
+    }
+
+    #[test]
+    fn the_reserve_knows_what_is_lent_and_each_peer_keeps_its_share() {
+        const SIZE: u32 = 20_000;
+        const MOST: u32 = 12_000;
+        let (mut reserve, mut rng) = (Reserve::new(SHARE, SIZE, MOST, 0), Rng::with_seed(1));
+        let mut accounts = [(); 4].map(|()| Account::new(&reserve));
+        for _ in 0..5000 {
+            let account = &mut accounts[rng.usize(..4)];
+            let (cost, stored) = (rng.u32(1..8000), rng.u32(..=account.held));
+            match account.charge(cost.into()) {
+                Some(cost) if rng.u8(..4) != 0 => account.hold(cost),
+                None if rng.bool() => account.widen(cost.into()),
+                _ => account.release(stored),
+            }
+            if account.is_covered(&reserve) {
+                account.top_up(None);
+                assert!(account.unspent + account.held <= SHARE + account.borrowed);
+            }
+            grant(account, &mut reserve);
+            assert!((SHARE..=SHARE + MOST).contains(&(account.unspent + account.held)));
+            let beyond_shares = |credit: fn(&Account) -> u32| {
+                accounts.iter().map(|it| credit(it).saturating_sub(SHARE) as usize).sum::<usize>()
+            };
+            assert_eq!(reserve.lent, beyond_shares(|it| it.unspent + it.held));
+            assert_eq!(reserve.filled, beyond_shares(|it| it.held));
+            assert!(reserve.lent <= SIZE as usize);
+        }
+    }
+
+    #[test]
+    fn what_is_stored_counts_against_the_window_that_has_been_borrowed_for() {
+        let mut reserve = Reserve::new(SHARE, 0, 0, 0);
+        let mut account = Account::new(&reserve);
+        assert!(account.is_covered(&reserve));
+        account.hold(1);
+        grant(&mut account, &mut reserve);
+        assert!(account.is_settled() && !account.is_covered(&reserve));
+    }
+
+    #[test]
+    fn only_what_others_have_stored_limits_an_overdraft() {
+        let mut reserve = Reserve::new(SHARE, 10_000, 8000, 0);
+        let [mut own, mut other] = [(); 2].map(|()| Account::new(&reserve));
+        own.hold(2000);
+        own.settle::<Host>(&mut reserve);
+        for (stored, room) in [(SHARE, 7000), (5000, 4000)] {
+            other.hold(stored);
+            other.settle::<Host>(&mut reserve);
+            assert!(own.may_overdraw(&reserve, room) && !own.may_overdraw(&reserve, room + 1));
+        }
     }
 }

@@ -7,7 +7,7 @@ use crate::endpoint::ids::PeerId;
 use crate::endpoint::message::{Envelope, Filter};
 use crate::endpoint::table::ops::{Ops, Role, Subject};
 use crate::endpoint::table::slab::List;
-use crate::link::Port;
+use crate::link::{Port, out_of_line};
 use crate::transfer::Sink;
 
 /// Each message in a buffer for many starts at a multiple of this.
@@ -79,6 +79,15 @@ impl<'s, S: Default, P: Port> Matcher<'s, S, P> {
         granted
     }
 
+    /// Has a sender hold `cost` for which it has had no credit, if the store has room for that.
+    pub fn overdraw(&mut self, account: &mut Account, cost: u32) -> Option<()> {
+        (P::PROFILE.scales() && account.may_overdraw(&self.reserve, cost)).then_some(())?;
+        self.store.cells.reserve(self.cells_for(0, self.reserve.lent + cost as usize))?;
+        account.hold(cost);
+        account.settle::<P>(&mut self.reserve);
+        Some(())
+    }
+
     /// The oldest stored message that `filter` takes. `source` is the peer that it names, if any.
     #[inline]
     pub fn stored(&self, source: Option<&Source>, filter: &Filter) -> Option<u32> {
@@ -89,12 +98,11 @@ impl<'s, S: Default, P: Port> Matcher<'s, S, P> {
     }
 
     /// Whether there is no such message.
-    #[inline]
+    #[inline(always)]
     pub fn lacks(&mut self, source: Option<&Source>, filter: &Filter) -> bool {
-        source.is_some_and(|it| it.account.held() == 0) || {
-            source.inspect(|_| core::hint::cold_path());
-            self.store.lacks(source.map(|it| &it.backlog), filter)
-        }
+        let (filter, none_stored) =
+            (*filter, source.map_or(self.store.is_empty(), |it| it.account.held() == 0));
+        none_stored || out_of_line(move || self.store.lacks(source.map(|it| &it.backlog), &filter))
     }
 
     /// Stores a message whose cost `held` has been charged. Its bytes are offered, or about to come.

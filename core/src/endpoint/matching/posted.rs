@@ -11,13 +11,12 @@
 //!
 //! Of the candidates, the one posted first wins. Without a heap, all receives share one masked queue.
 
-use crate::endpoint::error::Error;
 use crate::endpoint::ids::{Key, PeerId};
 use crate::endpoint::message::{Envelope, Filter};
 use crate::endpoint::table::heap::Scaled;
 use crate::endpoint::table::index::Name;
 use crate::endpoint::table::ops::{Op, Ops, Queue, Role, Subject};
-use crate::endpoint::table::slab::{List, Occupied};
+use crate::endpoint::table::slab::{List, NIL, Occupied};
 use crate::layout::FLAG_TAGGED;
 use crate::link::{Port, out_of_line};
 use crate::transfer::Spans;
@@ -55,6 +54,10 @@ impl Receives {
         &mut self.queues[queue as usize]
     }
 
+    pub fn count(&self) -> u32 {
+        self.count
+    }
+
     /// One of them.
     pub fn first(&self) -> Option<u32> {
         self.queues.iter().find_map(List::first)
@@ -68,8 +71,20 @@ impl Receives {
 
     #[inline]
     fn is_front(&self, label: Label) -> bool {
-        let (tag, tagged) = key(label);
-        (self.front.0 ^ tag) | u64::from(self.front.1 ^ tagged) == 0
+        self.front == key(label)
+    }
+
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    fn add<S: Default, P: Port>(
+        &mut self,
+        ops: &mut Ops<S, P>,
+        queue: Queue,
+        (role, filter, buffer): (Role, Filter, Spans),
+    ) -> Option<Key> {
+        let mut op = ops.open(role, buffer, Subject::Wanted(filter, queue)).ok()?;
+        op.push(self.queue(queue));
+        self.count += u32::from(P::PROFILE.scales());
+        Some(op.key())
     }
 
     /// The oldest that takes a message. `source` is the peer that these receives name.
@@ -144,9 +159,10 @@ pub type Named = Scaled<Receives>;
 pub struct Deciding<'a>(&'a mut Receives);
 
 impl Deciding<'_> {
+    /// That receive, or an index that no operation has.
     #[inline]
-    pub fn first(&mut self) -> Option<u32> {
-        self.0.queue(Queue::Front).first()
+    pub fn first(&mut self) -> u32 {
+        self.0.queue(Queue::Front).first().unwrap_or(NIL)
     }
 
     /// Binds that receive to the message.
@@ -159,7 +175,7 @@ impl Deciding<'_> {
 }
 
 pub struct Posted {
-    any: Receives,
+    pub any: Receives,
 }
 
 impl Posted {
@@ -167,29 +183,30 @@ impl Posted {
         Self { any: Receives::new() }
     }
 
-    /// Accepts a receive. `named` belongs to the filter's peer, if it names one.
+    /// Accepts a receive, if the table has room. `named` belongs to the filter's peer, if it names one.
     #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn add<S: Default, P: Port>(
         &mut self,
         ops: &mut Ops<S, P>,
         named: Option<&mut Named>,
         (role, filter, buffer): (Role, Filter, Spans),
-    ) -> Result<Key, Error> {
+    ) -> Option<Key> {
         let receives = named.and_then(Named::of_mut::<P>).unwrap_or(&mut self.any);
         let queue = match filter.exact_tag().filter(|_| P::PROFILE.scales()) {
             Some(tag) if receives.is_front(label_of(tag)) => Queue::Front,
             Some(tag) if receives.turn_to(ops, filter.source(), tag).is_some() => Queue::Front,
-            Some(_) => Queue::Hashed,
+            Some(tag) => {
+                let hashed = move || {
+                    let posted = receives.add(ops, Queue::Hashed, (role, filter, buffer))?;
+                    ops.expose(posted.index(), Name::tag(filter.source(), tag));
+                    Some(posted.to_bits())
+                };
+                // A number comes back in a register, where a key would go through memory.
+                return out_of_line(hashed).map(Key::from_bits);
+            }
             None => Queue::Masked,
         };
-        let mut op = ops.open(role, buffer, Subject::Wanted(filter, queue))?;
-        op.push(receives.queue(queue));
-        let posted = op.key();
-        if queue == Queue::Hashed {
-            ops.expose(posted.index(), Name::tag(filter.source(), filter.exact_tag().flatten()));
-        }
-        receives.count += u32::from(P::PROFILE.scales());
-        Ok(posted)
+        receives.add(ops, queue, (role, filter, buffer))
     }
 
     /// The receive that a message goes to. `named` belongs to its sender.
@@ -234,7 +251,7 @@ impl Posted {
     }
 
     /// Whether any receive takes a message.
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn takes<S: Default, P: Port>(
         &self,
         ops: &Ops<S, P>,

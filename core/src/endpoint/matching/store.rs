@@ -228,23 +228,22 @@ impl<'s, P: Port> Store<'s, P> {
     #[inline]
     pub fn find(&self, backlog: Option<&Backlog>, filter: &Filter) -> Option<u32> {
         let filter = *filter;
-        (!Self::SCALES || self.waiting != 0).then_some(())?;
-        out_of_line(move || self.search(backlog, &filter))
+        (!self.is_empty()).then_some(())?;
+        out_of_line(move || self.search(backlog, &filter, |_| true))
     }
 
     /// Whether [`find`](Self::find) finds none. Most receives do, and this tells them soonest.
     #[inline]
     pub fn lacks(&mut self, backlog: Option<&Backlog>, filter: &Filter) -> bool {
-        if Self::SCALES && self.waiting != 0 {
-            core::hint::cold_path();
-            if let Some(tag @ Some(_)) = filter.exact_tag()
-                && let name = Name::tag(filter.source(), tag)
-                && (self.absent.of::<P>() == Some(&Some(name)) || !self.holds(name))
-            {
-                return true;
-            }
-        }
-        self.find(backlog, filter).is_none()
+        let name = filter.exact_tag().flatten().map(|tag| Name::tag(filter.source(), Some(tag)));
+        Self::SCALES && name.is_some_and(|name| !self.holds(name))
+            || self.find(backlog, filter).is_none()
+    }
+
+    /// Whether no message waits, if the endpoint has a heap.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        Self::SCALES && self.waiting == 0
     }
 
     #[inline]
@@ -252,8 +251,11 @@ impl<'s, P: Port> Store<'s, P> {
         self.names.of::<P>()?.first(&self.cells, name)
     }
 
-    #[inline(never)]
+    #[inline]
     fn holds(&mut self, name: Name) -> bool {
+        if self.absent.of::<P>() == Some(&Some(name)) {
+            return false;
+        }
         let holds = self.named(name).is_some();
         if !holds {
             self.absent = Scaled::new(|| Some(name));
@@ -261,11 +263,18 @@ impl<'s, P: Port> Store<'s, P> {
         holds
     }
 
+    /// [`find`](Self::find), among the messages that are `wanted`. It asks in the order of arrival.
     #[inline]
-    fn search(&self, backlog: Option<&Backlog>, filter: &Filter) -> Option<u32> {
-        let takes = |index| {
+    pub fn search(
+        &self,
+        backlog: Option<&Backlog>,
+        filter: &Filter,
+        mut wanted: impl FnMut(u32) -> bool,
+    ) -> Option<u32> {
+        let mut takes = |index| {
             let it = self.get(index)?;
-            (!it.claimed && filter.matches(it.envelope.peer, it.envelope.label)).then_some(index)
+            (!it.claimed && filter.matches(it.envelope.peer, it.envelope.label) && wanted(index))
+                .then_some(index)
         };
         if let Some(key) = filter.claim() {
             let stored = self.get(self.locate(key)?)?;

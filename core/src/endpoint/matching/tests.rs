@@ -10,7 +10,7 @@ use super::matcher::{Matcher, Source};
 use super::store::Store;
 use crate::endpoint::message::{Envelope, Filter};
 use crate::endpoint::table::ops::{Ops, Role};
-use crate::endpoint::table::slab::Slab;
+use crate::endpoint::table::slab::{NIL, Slab};
 use crate::endpoint::testing::{Firmware, Host, envelope, peer, visits};
 use crate::link::Port;
 use crate::transfer::Spans;
@@ -53,7 +53,17 @@ impl<P: Port> Rig<P> {
     fn arrive(&mut self, envelope: Envelope) -> Result<u32, u32> {
         let source = &mut self.sources[envelope.peer.index()];
         let tag = envelope.label.tag();
-        match self.matcher.posted.find(&self.ops, &source.receives, envelope.peer, tag) {
+        let posted = &mut self.matcher.posted;
+        let found = posted.find(&self.ops, &source.receives, envelope.peer, tag);
+        // The two quicker answers agree with the search.
+        assert_eq!(
+            posted.takes(&self.ops, &source.receives, envelope.peer, envelope.label),
+            found.is_some()
+        );
+        let first =
+            posted.deciding::<P>(&mut source.receives, envelope.label).map(|mut it| it.first());
+        assert!(first.is_none_or(|first| first == found.unwrap_or(NIL)));
+        match found {
             Some(receive) => {
                 self.matcher.pair(&mut self.ops, source, receive, &envelope);
                 self.ops.table.remove(receive);
@@ -115,6 +125,11 @@ fn follows_the_model<P: Port>(mut rig: Rig<P>, rng: &mut Rng) {
             }
         }
     }
+    if P::PROFILE.scales() {
+        let named = rig.sources.iter().filter_map(|source| source.receives.of::<P>());
+        let counted: u32 = named.chain([&rig.matcher.posted.any]).map(|it| it.count()).sum();
+        assert_eq!(counted as usize, posted.len());
+    }
     for (source, from) in rig.sources.iter_mut().zip(0..) {
         rig.matcher.discard_all(source, peer(from));
         assert_eq!(source.account.held(), 0);
@@ -137,6 +152,27 @@ fn both_profiles_match_as_two_plain_lists_do() {
         let (ops, reserve) = (Ops::new(Slab::new(storage())), Reserve::new(SHARE, 0, 0, 0));
         follows_the_model(Rig::<Firmware>::new(Slab::new(storage()), ops, reserve, 3), &mut rng);
     }
+}
+
+#[test]
+fn an_older_masked_receive_comes_before_one_for_the_exact_tag() {
+    let mut rig = Rig::host(1, 0);
+    let posted = [Filter::ANY_TAG, Filter::tag(1)].map(|it| rig.receive(it).unwrap_err());
+    assert_eq!([(); 2].map(|()| rig.arrive(envelope(0, Some(1), 0)).unwrap()), posted);
+}
+
+#[test]
+fn a_claimed_message_is_only_for_its_claim() {
+    let mut rig = Rig::host(2, 0);
+    let [first, second] = [(); 2].map(|()| rig.arrive(envelope(0, Some(1), 0)).unwrap_err());
+    let claim = |from, index| {
+        Filter::from_claim_bits(peer(from), rig.matcher.store.cells.key(index).to_bits())
+    };
+    let [own, foreign, unclaimed] = [claim(0, first), claim(1, first), claim(0, second)];
+    rig.matcher.store.get_mut(first).unwrap().claimed = true;
+    let found = [Filter::tag(1), Filter::ANY_TAG, own, foreign, unclaimed]
+        .map(|it| rig.matcher.store.find(None, &it));
+    assert_eq!(found, [Some(second), Some(second), Some(first), None, None]);
 }
 
 #[test]

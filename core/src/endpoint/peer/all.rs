@@ -3,13 +3,13 @@
 //! ```text
 //!   add --> live --end--> ended --take_ended--> (its stored messages are received) --> spent
 //!           |  ^
-//!           v  |  any call that names it, or a frame that a poll or a sweep finds
+//!           v  |  any call that names it, or news that a poll or a sweep finds
 //!           idle  after two sweeps with nothing between them
 //! ```
 //!
 //! A spent entry is reused only when no other is free, so that it can still say how its peer ended.
-//! An idle peer has no work, so only a new frame matters. It is armed once, and stays so. Without
-//! a heap there are few peers: each is visited in each poll, and none is idle.
+//! An idle peer has no work, or only such as waits for it to make room. So only a new frame or report
+//! matters. Without a heap there are few peers: each is visited in each poll, and none is idle.
 
 #![allow(unsafe_code)]
 
@@ -20,6 +20,7 @@ use super::poll_set::PollSet;
 use crate::endpoint::error::{End, Error};
 use crate::endpoint::ids::PeerId;
 use crate::endpoint::message::{Envelope, Filter};
+use crate::endpoint::table::heap::Scaled;
 use crate::endpoint::table::slab::{List, Slab};
 use crate::link::{Link, Port};
 use crate::trace::trace;
@@ -189,14 +190,14 @@ impl<'s, P: Port + CopyEngine> Peers<'s, P> {
     /// Gives that peer its turn back, so that busy ones cannot keep a poll from its frame.
     #[inline]
     pub fn put_back(&mut self) {
-        self.polls.turn = self.polls.turn.saturating_sub(1);
+        self.polls.turn = self.polls.last_turn();
     }
 
     /// Takes one frame from the next peer in turn. Returns whether anything moved.
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[inline(always)]
     pub fn serve_next(&mut self, shared: &mut Shared<P>) -> bool {
         let Some(peer) = self.next() else { return false };
-        match peer.take_inline(shared, Taker::Store) {
+        match peer.take_slot(shared, true) {
             Some(Step::Taken) => true,
             step => self.serve_fully(shared, step),
         }
@@ -205,7 +206,7 @@ impl<'s, P: Port + CopyEngine> Peers<'s, P> {
     /// Ends the visit to the peer whose turn has just passed.
     #[inline(never)]
     fn serve_fully(&mut self, shared: &mut Shared<P>, step: Option<Step>) -> bool {
-        let Some(index) = self.polls.peer(self.polls.turn - 1) else { return false };
+        let Some(index) = self.polls.peer(self.polls.last_turn()) else { return false };
         let taken =
             step.map(drop).or_else(|| self.table.get_mut(index)?.take_next(shared, true).map(drop));
         self.end_visit(shared, index, taken.is_none()) | taken.is_some()
@@ -257,7 +258,7 @@ impl<'s, P: Port + CopyEngine> Peers<'s, P> {
                 if Self::SCALES { self.polls.ready(place - 1) } else { Some(place as u32 - 1) };
             moved |= ready.is_some_and(|index| self.visit(shared, index, direct.as_deref_mut()));
             if direct.as_deref().is_some_and(|direct| direct.received.is_some()) {
-                self.polls.turn = place;
+                self.polls.turn = if Self::SCALES && place == count { 0 } else { place };
                 break;
             }
         }
@@ -334,24 +335,20 @@ impl<'s, P: Port + CopyEngine> Peers<'s, P> {
         fault.inspect(|&error| self.end(shared, index, End::Failed(error))).is_some()
     }
 
-    /// Wakes those of the next `count` idle peers that have a frame.
+    /// Wakes those of the next `count` idle peers that have news.
     #[inline(never)]
     fn poll_idle(&mut self, count: usize) {
         for place in self.polls.next_idle(count) {
             if let Some(index) = self.polls.ready(place)
-                && self.link(index).is_some_and(|link| link.has_frame())
+                && self.table.get(index).is_some_and(Peer::has_news)
             {
                 self.wake(index);
             }
         }
     }
 
-    fn link(&mut self, index: u32) -> Option<&mut Link<P>> {
-        Some(self.table.get_mut(index)?.live().ok()?.0)
-    }
-
     /// Asks the peers to ring: the idle ones only if any is new, or to look `again`. Returns whether
-    /// any needs a [`Recheck`](crate::link::Recheck), and whether a frame waits.
+    /// any needs a [`Recheck`](crate::link::Recheck), and whether any has news.
     pub fn arm(&mut self, again: bool) -> (bool, bool) {
         let all = !core::mem::replace(&mut self.idle_are_armed, true) || again;
         let count = match Self::SCALES {
@@ -367,7 +364,7 @@ impl<'s, P: Port + CopyEngine> Peers<'s, P> {
                 && let (has_work, Ok((link, _))) = (peer.has_work(), peer.live())
             {
                 recheck |= link.arm(has_work);
-                if link.has_frame() {
+                if link.has_frame() || peer.has_made_room() {
                     waiting = true;
                     self.wake(index);
                 }
@@ -377,7 +374,7 @@ impl<'s, P: Port + CopyEngine> Peers<'s, P> {
     }
 
     /// Looks at every peer. Beyond the `few`, it lets those idle that have not been used since the
-    /// last call. Returns whether an idle one has become active.
+    /// last call. Returns whether an idle one has become active, or any has moved.
     pub fn sweep(
         &mut self,
         shared: &mut Shared<P>,
@@ -386,33 +383,41 @@ impl<'s, P: Port + CopyEngine> Peers<'s, P> {
     ) -> bool {
         let (few, mut woken) = (self.polls.len() <= few, false);
         for index in self.table.indices().filter(|_| Self::SCALES) {
-            let Some(Peer { link: Some(link), end: None, attention, frames, parts, .. }) =
-                self.table.get_mut(index)
+            let Some(peer) = self.table.get_mut(index) else { continue };
+            let (news, Peer { link: Some(link), end: None, attention, frames, parts, .. }) =
+                (peer.has_news(), peer)
             else {
                 continue;
             };
-            let (count, was_idle) = (
-                link.front_count().wrapping_add(link.next_count()) as u16,
-                attention.contains(Attention::IDLE),
-            );
+            let count = link.front_count().wrapping_add(link.next_count()) as u16;
             let unused = core::mem::replace(frames, count) == count && link.unreported() == 0;
-            let quiet =
-                !attention.contains(Attention::WORK) && link.fault().is_none() && !link.has_frame();
+            let quiet = !news && link.fault().is_none() && !parts.needs_this_side();
+            let was_idle = attention.contains(Attention::IDLE);
             if few || !unused || !quiet || !may_idle(link.port()) {
                 // This also renews a watch whose word has come round to the same value.
                 woken |= was_idle;
                 self.wake(index);
             } else if !was_idle {
-                trace!("peer {} is idle", index);
-                // Its slots may have gone back without its credit, and no visit will follow.
-                parts.report(link, &mut shared.tables);
-                (*attention, self.idle_are_armed) = (*attention | Attention::IDLE, false);
-                // SAFETY: as in `end_visit`.
-                unsafe { self.polls.watch(index, link.next_stamp()) };
-                self.polls.idle(index);
+                woken |= self.let_idle(shared, index).is_none();
+            } else if attention.contains(Attention::WORK) {
+                // A request for room is good for one ring, and that may have come.
+                self.idle_are_armed = false;
             }
         }
         woken
+    }
+
+    /// Stops polling a peer, unless its work can still move.
+    fn let_idle(&mut self, shared: &mut Shared<P>, index: u32) -> Option<()> {
+        // Read before the last try, so that any room which that has missed shows as a change.
+        let counts = self.table.get(index)?.link.as_ref()?.peer_counts();
+        // Its slots may have gone back without its credit, and no visit will follow.
+        (!self.end_visit(shared, index, true)).then_some(())?;
+        trace!("peer {} is idle", index);
+        let peer = self.table.get_mut(index)?;
+        peer.attention.insert(Attention::IDLE);
+        (peer.counts, self.idle_are_armed) = (Scaled::new(|| counts), false);
+        self.polls.idle(index)
     }
 
     /// Takes what is left in a live peer's FIFO, and ends its session.

@@ -1,7 +1,7 @@
 //! The one function that takes a peer's frames, and what it does for each class of them.
 //!
-//! It is inlined, and only sorts. Each class has a function of its own, so that none pays for
-//! another's registers.
+//! It only sorts, and is inlined where it is called, so that the compiler can drop all that a caller
+//! or a class of frame has no use for.
 
 use super::one::{Attention, Peer};
 use super::parts::{Parts, Shared, has_active, has_rma};
@@ -15,7 +15,7 @@ use crate::layout::{
     Flags, KIND_AHEAD, KIND_ATOMIC, KIND_DATA, KIND_DONE, KIND_GRANT, KIND_MESSAGE, KIND_OFFER,
     KIND_PULL, KIND_READ, KIND_REPLY, KIND_RESULT, KIND_START, KIND_WRITE,
 };
-use crate::link::{Faulted, Link, Port, out_of_line};
+use crate::link::{Faulted, Link, Port, Slot, Stamped, out_of_line};
 use crate::trace::trace;
 use crate::transfer::CopyEngine;
 use crate::transfer::eager::Label;
@@ -29,6 +29,13 @@ pub enum Taker<'a> {
     /// A user who is about to get a completion will probably post the receive for it next. Leaving
     /// it until then saves the copy through the store.
     Nobody,
+}
+
+impl Taker<'_> {
+    #[inline]
+    fn posted(stores: bool) -> Self {
+        if stores { Self::Store } else { Self::Nobody }
+    }
 }
 
 /// What became of the frame at the front.
@@ -87,17 +94,56 @@ impl<P: Port + CopyEngine> Peer<P> {
     }
 
     /// [`take`](Self::take), if the peer is calm and the frame lies in a slot that has an address.
+    /// Given the flags `only`, it leaves all but a message with just those, and has no code for them.
     #[cfg_attr(not(target_os = "none"), inline(always))]
-    #[allow(unsafe_code)]
     pub(in crate::endpoint) fn take_inline(
         &mut self,
         shared: &mut Shared<P>,
         taker: Taker,
+        only: Option<Flags>,
     ) -> Option<Step> {
-        self.is_calm().then_some(())?;
-        // SAFETY: only a peer that has ended lacks its link. That keeps its regions during the call.
-        let (slot, tag) = unsafe { self.link.as_mut().unwrap_unchecked().peek_slot() }?;
+        let (stamped, tag) = self.calm_slot()?;
+        let slot = match only.map(|flags| stamped.narrow(KIND_MESSAGE, flags)) {
+            Some(Some(slot)) => slot,
+            Some(None) => return Some(Step::Left),
+            None => self.split(&stamped).0.open_slot(stamped)?,
+        };
         Some(self.take_frame(shared, slot, tag, taker))
+    }
+
+    /// The same, without a direct receive. The two commonest classes of frame get code of their own.
+    #[inline(never)]
+    pub(super) fn take_slot(&mut self, shared: &mut Shared<P>, stores: bool) -> Option<Step> {
+        let Some((stamped, tag)) = self.calm_slot() else {
+            core::hint::cold_path();
+            return None;
+        };
+        let taker = Taker::posted(stores);
+        let request = Flags::TAGGED | Flags::REMOTE_DATA | Flags::ACTIVE;
+        if let Some(slot) = stamped.narrow(KIND_MESSAGE, request) {
+            return Some(self.take_frame(shared, slot, tag, taker));
+        } else if let Some(slot) = stamped.narrow(KIND_MESSAGE, Flags::TAGGED) {
+            return Some(self.take_frame(shared, slot, tag, taker));
+        }
+        let slot = self.split(&stamped).0.open_slot(stamped)?;
+        Some(match slot.class().0 {
+            KIND_MESSAGE => self.take_message(shared, slot, tag, stores),
+            _ => self.take_frame(shared, slot, tag, taker),
+        })
+    }
+
+    #[inline(never)]
+    fn take_message(&mut self, shared: &mut Shared<P>, slot: Slot, tag: u64, stores: bool) -> Step {
+        self.take_frame(shared, slot, tag, Taker::posted(stores))
+    }
+
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[allow(unsafe_code)]
+    fn calm_slot(&mut self) -> Option<(Stamped, u64)> {
+        self.is_calm().then_some(())?;
+        // SAFETY: only a peer that has ended lacks its link. That keeps its regions while the
+        // caller takes the frame.
+        unsafe { self.link.as_mut().unwrap_unchecked().peek_slot() }
     }
 
     /// Every frame comes in here.
@@ -127,28 +173,11 @@ impl<P: Port + CopyEngine> Peer<P> {
             (_, KIND_MESSAGE) if !active => self.on_message(shared, front, tag, stores),
             (_, KIND_MESSAGE) if has_active::<P>() => self.on_active(shared, front, tag),
             (_, KIND_DONE) => self.on_done(shared, front, tag),
-            _ => self.on_other(shared, front, tag, stores),
-        }
-    }
-
-    /// Sorts the rest, which callers need not have inline.
-    #[cfg_attr(not(target_os = "none"), inline(never))]
-    fn on_other(
-        &mut self,
-        shared: &mut Shared<P>,
-        front: impl Front,
-        tag: u64,
-        stores: bool,
-    ) -> Step {
-        let (kind, flags) = front.class();
-        match kind {
-            KIND_REPLY if has_active::<P>() && flags.contains(Flags::ACTIVE) => {
-                self.on_reply(shared, front, tag)
-            }
-            KIND_WRITE | KIND_READ | KIND_PULL | KIND_ATOMIC if has_rma::<P>() => {
+            (_, KIND_REPLY) if has_active::<P>() && active => self.on_reply(shared, front, tag),
+            (_, KIND_WRITE | KIND_READ | KIND_PULL | KIND_ATOMIC) if has_rma::<P>() => {
                 self.on_request(shared, front, tag)
             }
-            KIND_RESULT | KIND_GRANT if has_rma::<P>() => self.on_answer(shared, front, tag),
+            (_, KIND_RESULT | KIND_GRANT) if has_rma::<P>() => self.on_answer(shared, front, tag),
             _ => self.on_transfer(shared, front, tag, stores),
         }
     }
@@ -178,7 +207,7 @@ impl<P: Port + CopyEngine> Peer<P> {
     /// The link and the parts of a peer that has a frame.
     #[inline]
     #[allow(unsafe_code)]
-    fn split(&mut self, _: &impl Front) -> (&mut Link<P>, &mut Parts) {
+    fn split<F>(&mut self, _frame: &F) -> (&mut Link<P>, &mut Parts) {
         // SAFETY: the frame has come from that link, in this call.
         (unsafe { self.link.as_mut().unwrap_unchecked() }, &mut self.parts)
     }
@@ -236,7 +265,7 @@ impl<P: Port + CopyEngine> Peer<P> {
     }
 
     /// Gives a whole message to a posted receive, or else to the store if it `stores`.
-    #[cfg_attr(not(target_os = "none"), inline(never))]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     fn on_message(
         &mut self,
         shared: &mut Shared<P>,
@@ -284,40 +313,48 @@ impl<P: Port + CopyEngine> Peer<P> {
         taken.map_or(Step::Left, |()| close_frame((link, parts), shared, &front))
     }
 
-    #[cfg_attr(not(target_os = "none"), inline(never))]
-    fn on_active(&mut self, shared: &mut Shared<P>, front: impl Front, tag: u64) -> Step {
-        let calm = !P::PROFILE.compact && !self.attention.contains(Attention::WORK);
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[allow(unsafe_code)]
+    fn on_active<F: Front>(&mut self, shared: &mut Shared<P>, mut front: F, tag: u64) -> Step {
         let (link, parts) = self.split(&front);
-        let ready = parts.active.is_ready(link, calm);
-        self.take_with(
-            (front, tag),
-            #[inline(always)]
-            |(link, parts), front, envelope| {
-                let with = (&mut shared.handlers, &mut parts.inbox);
-                if parts.active.on_request(link, with, (front, &envelope), ready)? {
-                    return Ok(close_frame((link, parts), shared, front));
-                }
-                // In parts, so that they need not be in memory until here.
-                let Envelope { peer, label, len } = envelope;
-                Self::keep_active((link, parts), shared, &Envelope { peer, label, len })
-            },
-        )
+        let Ok(label) = front.label(link, tag) else { return Step::Left };
+        let Ok(bytes) = Queue::copy_request(link, (&mut shared.handlers, &mut parts.inbox), &front)
+        else {
+            return Step::Left;
+        };
+        if (F::CALM || parts.active.is_idle()) && link.has_slot() {
+            let (envelope, this) =
+                (Envelope { peer: self.id, label, len: bytes.len() as u64 }, &mut *self);
+            let mut reply = move |id, header, payload: &[u8]| {
+                let (link, parts) = this.live()?;
+                parts.active.reply(link, Label::active(id, header), payload)
+            };
+            // SAFETY: the payload has just been copied there.
+            if unsafe { shared.handlers.call(&envelope, bytes, &mut reply) } {
+                return close_frame(self.split(&front), shared, &front);
+            }
+            core::hint::cold_path();
+            self.parts.active.stalled = true;
+        }
+        // Made anew, so that it need not be in memory until here.
+        let label = Label::of_frame(front.class().1, tag, label.data().unwrap_or(0));
+        self.keep_active(shared, label, bytes.len())
     }
 
+    /// Stores a request that cannot be handled now.
     #[cold]
     #[inline(never)]
-    fn keep_active(
-        (link, parts): (&mut Link<P>, &mut Parts),
-        shared: &mut Shared<P>,
-        envelope: &Envelope,
-    ) -> Result<Step, Faulted> {
-        parts.active.keep(
-            link,
-            (&mut shared.tables, &mut shared.handlers, &mut parts.inbox),
-            envelope,
-        )?;
+    fn keep_active(&mut self, shared: &mut Shared<P>, label: Label, len: usize) -> Step {
+        let envelope = Envelope { peer: self.id, label, len: len as u64 };
+        let Ok((link, parts)) = self.live() else { return Step::Left };
+        let with = (&mut shared.tables, &mut shared.handlers, &mut parts.inbox);
+        if parts.active.keep(link, with, &envelope).is_err() {
+            return Step::Left;
+        }
         parts.report(link, &mut shared.tables);
-        Ok(report_frame(link, shared, true))
+        let step = report_frame(link, shared, true);
+        self.attention.set(Attention::WORK, !P::PROFILE.compact);
+        step
     }
 
     #[cfg_attr(not(target_os = "none"), inline(never))]
@@ -406,9 +443,8 @@ impl<P: Port + CopyEngine> Peer<P> {
         shared: &mut Shared<P>,
         stores: bool,
     ) -> Option<bool> {
-        let taker = || if stores { Taker::Store } else { Taker::Nobody };
-        let step = if P::PROFILE.compact { None } else { self.take_inline(shared, taker()) };
-        step.or_else(|| self.take(shared, taker())).map(|step| step != Step::Left)
+        let step = if P::PROFILE.compact { None } else { self.take_slot(shared, stores) };
+        step.or_else(|| self.take(shared, Taker::posted(stores))).map(|step| step != Step::Left)
     }
 
     /// Takes what a peer that has gone left in its FIFO, up to any fault.

@@ -3,6 +3,7 @@
 use super::parts::{Parts, Shared};
 use crate::endpoint::error::{End, Error};
 use crate::endpoint::ids::PeerId;
+use crate::endpoint::table::heap::Scaled;
 use crate::layout::Capabilities;
 use crate::link::{Link, Port};
 use crate::trace::trace;
@@ -27,17 +28,20 @@ bitflags::bitflags! {
 }
 
 /// One peer, from its arrival until nothing is left of it.
+#[cfg_attr(not(target_os = "none"), repr(C))] // One register then points to it and to its link.
 pub struct Peer<P: Port> {
-    pub(in crate::endpoint) attention: Attention,
-    pub(in crate::endpoint) id: PeerId,
     /// Taken by the shim after the end.
     pub(in crate::endpoint) link: Option<Link<P>>,
+    pub(in crate::endpoint) attention: Attention,
+    pub(in crate::endpoint) id: PeerId,
     pub(in crate::endpoint) end: Option<End>,
     pub(in crate::endpoint) parts: Parts,
     /// Whether it is in the list of those that have room again.
     pub(super) has_room: bool,
     /// How many frames had come and gone at the last sweep.
     pub(super) frames: u16,
+    /// Its counts of consumed slots and of credit when it last fell idle.
+    pub(super) counts: Scaled<[u32; 2]>,
     /// The count of its next frame, when a receive last gave up waiting for that.
     pub(in crate::endpoint) stalled_at: Option<u32>,
 }
@@ -45,7 +49,17 @@ pub struct Peer<P: Port> {
 impl<P: Port + CopyEngine> Peer<P> {
     pub(super) fn new(id: PeerId, link: Link<P>, parts: Parts) -> Self {
         let (attention, link) = (Attention::PLAIN, Some(link));
-        Self { attention, id, link, end: None, parts, has_room: false, frames: 0, stalled_at: None }
+        Self {
+            attention,
+            id,
+            link,
+            end: None,
+            parts,
+            has_room: false,
+            frames: 0,
+            counts: Scaled::new(|| [0; 2]),
+            stalled_at: None,
+        }
     }
 
     /// The link and the parts, while the session goes on.
@@ -81,6 +95,20 @@ impl<P: Port + CopyEngine> Peer<P> {
         } else {
             self.attention.contains(Attention::WORK)
         }
+    }
+
+    /// Whether it has made room for the work with which it fell idle.
+    #[inline]
+    pub(super) fn has_made_room(&self) -> bool {
+        let counts = self.counts.of::<P>().zip(self.link.as_ref());
+        self.attention.contains(Attention::IDLE | Attention::WORK)
+            && counts.is_some_and(|(former, link)| *former != link.peer_counts())
+    }
+
+    /// The same, or it has sent a frame.
+    #[inline]
+    pub(super) fn has_news(&self) -> bool {
+        self.link.as_ref().is_some_and(Link::has_frame) || self.has_made_room()
     }
 
     /// Brings its attention up to date.

@@ -95,6 +95,11 @@ impl Parts {
             || has_active::<P>() && !self.active.is_idle()
     }
 
+    /// Whether any of that work may be waiting for something on this side, such as a free operation.
+    pub fn needs_this_side(&self) -> bool {
+        self.target_owes || !self.active.is_idle()
+    }
+
     /// Whether a message that is posted now must wait for an earlier write, read or atomic.
     #[inline]
     pub fn holds_back<P: Port>(&self) -> bool {
@@ -280,6 +285,9 @@ impl Parts {
     ) {
         let Shared { tables, handlers, targets, .. } = shared;
         self.inbox.stop_stream(tables, reason);
+        if has_rma::<P>() {
+            self.initiator.stop_pull(link.port_mut());
+        }
         let (Tables { ops, matcher }, receives) = (&mut *tables, &mut self.inbox.source.receives);
         let mut fail = |ops: &mut Ops<P>, receives: &mut Named, index| {
             let mut op = ops.table.entry(index).filter(|op| op.needs(peer))?;

@@ -26,6 +26,8 @@ struct Watch {
     word: NonNull<u32>,
     seen: u32,
     peer: u32,
+    /// The place of the next active one. Those form a ring.
+    following: u32,
 }
 
 // SAFETY: the word is shared by design, and its mapping moves with the endpoint.
@@ -46,7 +48,8 @@ pub struct PollSet<P: Port> {
     /// Where each peer's watch is, by its index.
     places: Vector<u32, P>,
     active: usize,
-    /// Where the next poll begins, among the active peers and among the idle ones.
+    /// Where the next poll begins, among the active peers and among the idle ones. Either may have
+    /// been left beyond them.
     pub turn: usize,
     idle_turn: usize,
 }
@@ -90,7 +93,7 @@ impl<P: Port> PollSet<P> {
     /// Adds an active peer, for which there is memory.
     pub fn add(&mut self, peer: u32) -> Option<()> {
         *self.places.get_mut(peer as usize)? = self.watches.len() as u32;
-        self.watches.push(Watch { word: ALWAYS.0, seen: ALWAYS.1, peer })?;
+        self.watches.push(Watch { word: ALWAYS.0, seen: ALWAYS.1, peer, following: 0 })?;
         self.wake(peer)
     }
 
@@ -111,21 +114,33 @@ impl<P: Port> PollSet<P> {
         Some(())
     }
 
+    /// Mends the ring at these places.
+    fn relink(&mut self, places: [usize; 2]) {
+        for place in places {
+            if let Some(watch) = self.watches.get_mut(place) {
+                watch.following = if place + 1 < self.active { place as u32 + 1 } else { 0 };
+            }
+        }
+    }
+
     /// Has the next poll visit a peer, which is active from now on.
     #[inline]
     pub fn wake(&mut self, peer: u32) -> Option<()> {
         if *self.places.get(peer as usize)? as usize >= self.active {
             self.swap(peer, self.active)?;
             self.active += 1;
+            self.relink([self.active - 1, self.active.wrapping_sub(2)]);
         }
         // SAFETY: that word is a static.
         unsafe { self.watch(peer, None) }
     }
 
     pub fn idle(&mut self, peer: u32) -> Option<()> {
-        if (*self.places.get(peer as usize)? as usize) < self.active {
+        let place = *self.places.get(peer as usize)? as usize;
+        if place < self.active {
             self.active -= 1;
             self.swap(peer, self.active)?;
+            self.relink([place, self.active.wrapping_sub(1)]);
         }
         Some(())
     }
@@ -144,27 +159,29 @@ impl<P: Port> PollSet<P> {
     /// The next active peer in turn that is worth a visit. Its turn has then passed.
     #[inline]
     pub fn next(&mut self) -> Option<u32> {
-        let mut place = self.turn;
-        if place >= self.active {
-            place = (self.active != 0).then_some(0)?;
-        }
         // SAFETY: the active ones are among them.
-        let first = unsafe { self.watches.get_unchecked(place) };
-        if !first.fires() {
-            return self.search(place);
-        }
-        self.turn = place + 1;
-        Some(first.peer)
+        let first =
+            (self.turn < self.active).then(|| unsafe { self.watches.get_unchecked(self.turn) });
+        let &Watch { peer, following, .. } = match first {
+            Some(first) if first.fires() => first,
+            _ => self.search()?,
+        };
+        self.turn = following as usize;
+        Some(peer)
     }
 
-    /// The same, among the others than the one at this place.
+    #[cold]
     #[inline(never)]
-    fn search(&mut self, place: usize) -> Option<u32> {
-        let (before, from) = self.watches.get(..self.active)?.split_at_checked(place)?;
-        let later = from.iter().skip(1).position(Watch::fires).map(|ahead| place + 1 + ahead);
-        let place = later.or_else(|| before.iter().position(Watch::fires))?;
-        self.turn = place + 1;
-        self.peer(place)
+    fn search(&self) -> Option<&Watch> {
+        let (before, from) =
+            self.watches.get(..self.active)?.split_at_checked(self.turn.min(self.active))?;
+        from.iter().find(|it| it.fires()).or_else(|| before.iter().find(|it| it.fires()))
+    }
+
+    /// The place of the peer whose turn has just passed.
+    #[inline]
+    pub fn last_turn(&self) -> usize {
+        self.turn.checked_sub(1).unwrap_or(self.active.saturating_sub(1))
     }
 
     /// Looks about `looks` times, as fast as can be, for a watch that fires. That one has the next turn.
@@ -220,5 +237,34 @@ mod tests {
         assert!(set.next_idle(9).map(|place| set.ready(place)).eq([Some(1)]));
         set.wake(4).and(set.wake(1)).unwrap();
         assert_eq!((0..set.active()).filter_map(|place| set.ready(place)).count(), 4);
+    }
+
+    #[test]
+    fn each_lap_gives_every_active_peer_one_turn_whoever_has_come_or_gone() {
+        const PEERS: usize = 6;
+        let (mut set, mut rng) = (PollSet::<Host>::new(), fastrand::Rng::with_seed(1));
+        set.reserve(PEERS).unwrap();
+        // Whether each peer that is present is active.
+        let mut model = [None; PEERS];
+        for _ in 0..2000 {
+            let peer = rng.u32(..PEERS as u32);
+            let state = &mut model[peer as usize];
+            *state = match (*state, rng.u8(..4)) {
+                (None, _) => set.add(peer).map(|()| true),
+                (_, 0) => set.remove(peer).and(None),
+                (_, 1) => set.idle(peer).map(|()| false),
+                _ => set.wake(peer).map(|()| true),
+            };
+            let mut turns = [0; PEERS];
+            for _ in 0..set.active() {
+                let peer = set.next().unwrap();
+                assert_eq!(set.peer(set.last_turn()), Some(peer));
+                turns[peer as usize] += 1;
+            }
+            for _ in set.active()..set.len() {
+                set.next_idle(1).for_each(|place| turns[set.peer(place).unwrap() as usize] += 10);
+            }
+            assert_eq!(turns, model.map(|it| it.map_or(0, |active| if active { 1 } else { 10 })));
+        }
     }
 }

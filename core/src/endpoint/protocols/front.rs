@@ -9,6 +9,9 @@ use crate::transfer::Sink;
 use crate::transfer::eager::Label;
 
 pub trait Front {
+    /// Whether such a frame is taken only from a peer that has no work waiting.
+    const CALM: bool = false;
+
     /// Its kind and its flags.
     fn class(&self) -> (u8, Flags);
 
@@ -174,6 +177,8 @@ impl Front for &mut Labelled {
 }
 
 impl Front for Slot {
+    const CALM: bool = true;
+
     #[inline]
     fn class(&self) -> (u8, Flags) {
         Slot::class(self)

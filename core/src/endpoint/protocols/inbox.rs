@@ -132,6 +132,11 @@ impl Inbox {
         matches!(self.stream, Some(Stream { confirm: Some(_), .. }))
     }
 
+    /// Whether a message is arriving in a receive's buffers.
+    pub fn is_filling(&self) -> bool {
+        matches!(self.stream, Some(Stream { target: Target::Receive { .. }, .. }))
+    }
+
     /// Takes the cost of a message that begins with `frame` and sends `len` bytes unasked.
     #[inline]
     pub fn admit<P: Port>(
@@ -165,7 +170,7 @@ impl Inbox {
         self.stream.is_none().then_some(())?;
         let Source { receives, account, .. } = &mut self.source;
         let mut queue = matcher.posted.deciding::<P>(receives, envelope.label)?;
-        let mut op = ops.table.entry(queue.first()?)?;
+        let mut op = ops.table.entry(queue.first())?;
         matches!(op.role, Role::Receive { .. }).then_some(())?;
         let (mut room, index) = (op.spans.first(front.len())?, op.index());
         account.charge(u64::from(front.len() as u32) + u64::from(MESSAGE_COST))?;
@@ -316,8 +321,21 @@ impl Inbox {
         }
     }
 
-    /// Ends the receive that the stream is filling. A prepaid sender may already count its message
-    /// as sent, so that goes back to the store, and its place there is returned.
+    /// Makes sure that the stream can go back to the store. One that pays as it goes needs room
+    /// there for the bytes that its receive has had.
+    pub fn secure_stream<P: Port>(&mut self, tables: &mut Tables<P>) -> Option<()> {
+        let Stream { sar, target: Target::Receive { held, .. }, confirm: Some(_) } =
+            self.stream.as_mut()?
+        else {
+            return Some(());
+        };
+        let cost = u32::try_from(sar.left().start).ok()?.checked_add(MESSAGE_COST)?;
+        tables.matcher.overdraw(&mut self.source.account, cost).map(|()| *held = cost)
+    }
+
+    /// Ends the receive that the stream is filling. If that holds credit, as it does for a prepaid
+    /// sender which may already count its message as sent, the message goes back to the store, and
+    /// its place there is returned.
     pub fn abort_receive<P: Port>(
         &mut self,
         link: &mut Link<P>,
@@ -327,7 +345,7 @@ impl Inbox {
         let stream = self.stream.as_mut()?;
         let Target::Receive { op, held } = stream.target else { return None };
         let (receive, store) = (ops.table.get(op)?, &mut matcher.store);
-        let index = match stream.confirm {
+        let index = match stream.confirm.filter(|_| !P::PROFILE.scales() || held == 0) {
             Some(first) => {
                 link.refuse(first);
                 None

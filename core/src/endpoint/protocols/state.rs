@@ -3,8 +3,9 @@
 use super::rma::request::Request;
 use crate::endpoint::ids::Key;
 use crate::endpoint::matching::matcher::Matcher;
+use crate::endpoint::table::heap::Scaled;
 use crate::endpoint::table::ops;
-use crate::layout::SegmentRef;
+use crate::layout::{SegmentRef, Span};
 use crate::link::{Buffer, Port, Protocol};
 use crate::transfer::fallback::Fallback;
 use crate::transfer::pull::{Mapped, Pull};
@@ -65,7 +66,7 @@ pub enum Phase {
     /// A receive that copies from the sender's memory.
     Pulling(Pull),
     /// A receive that has asked for the data, and pulls it if none comes.
-    Fallback(Fallback),
+    Fallback(Scaled<Fallback>),
     /// A receive that awaits the data which it asked for.
     Receiving(offload::Receiver),
     /// It needs a free slot.
@@ -79,7 +80,7 @@ pub enum Phase {
     Awaiting(Request),
     Granted {
         request: Request,
-        pull: Pull,
+        from: Span,
         revocations: u32,
     },
     /// In its peer's list of flushes.

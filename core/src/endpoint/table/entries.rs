@@ -246,7 +246,7 @@ impl<P: Port> Entries<P> {
 
     /// # Safety
     /// As for [`vacate`](Self::vacate).
-    #[inline]
+    #[inline(always)]
     pub unsafe fn push(
         &mut self,
         shape: Shape,

@@ -51,6 +51,15 @@ impl<T> Scaled<T> {
     }
 
     #[inline]
+    #[allow(unused_variables)]
+    pub fn holding(value: T) -> Self {
+        Self([
+            #[cfg(not(target_os = "none"))]
+            value,
+        ])
+    }
+
+    #[inline]
     pub fn of<P: Port>(&self) -> Option<&T> {
         self.0.first().filter(|_| P::PROFILE.scales())
     }

@@ -10,7 +10,7 @@ use super::slab::{List, Occupied, Slab};
 use crate::endpoint::error::Error;
 use crate::endpoint::ids::{Key, OpId, PeerId, View};
 use crate::endpoint::message::{Completion, Envelope, Filter, Message, Options};
-use crate::link::Port;
+use crate::link::{Port, out_of_line};
 use crate::profile::ON_HOST;
 use crate::trace::trace;
 use crate::transfer::{Sink, Spans};
@@ -71,17 +71,18 @@ enum Outcome {
 
 /// One operation, with the state `S` of its protocol. A message of one frame touches only the start.
 ///
-/// A free entry keeps its last one, with no error, no node and the default state.
+/// A free entry keeps its last one, which has not failed, and has no node and the default state.
 #[repr(C)]
 pub struct Op<S> {
     outcome: Outcome,
     /// Whether the link is done with it.
     ended: bool,
+    /// Whether its result is an error. That lies where its buffers did.
+    failed: bool,
     pub role: Role,
     pub subject: Subject,
     /// Its place in the order of posting.
     pub serial: u64,
-    result: Result<(), Error>,
     node: [Option<Node>; ON_HOST],
     pub spans: Spans,
     pub state: S,
@@ -99,7 +100,7 @@ impl<S> Op<S> {
             role: Role::Discard,
             subject: Subject::Wanted(Filter::UNTAGGED, Queue::Front),
             serial: 0,
-            result: Ok(()),
+            failed: false,
             node: [None; _],
             spans: Spans::default(),
             state: S::default(),
@@ -155,9 +156,18 @@ impl<S> Op<S> {
         }
     }
 
+    fn fail(&mut self, error: &Error) {
+        self.spans.park(error);
+        self.failed = true;
+    }
+
     #[inline]
+    #[allow(unsafe_code)]
     fn result(&self, key: Key) -> Result<Message, Error> {
-        self.result?;
+        if self.failed {
+            // SAFETY: `fail` has parked it, and only an open operation is given other buffers.
+            return Err(unsafe { self.spans.parked() });
+        }
         let message = self.envelope().ok_or(Error::Cancelled)?.message();
         let view = matches!(self.role, Role::View).then_some(View { op: key, peer: message.peer });
         Ok(Message { view, ..message })
@@ -176,6 +186,16 @@ impl<S, P: Port> Nodes for Slab<'_, Op<S>, P> {
     }
 }
 
+/// [`out_of_line`], for a post. The id comes back in another form than the caller returns it in.
+/// Otherwise the two would share a place in memory, which the caller's own id would go through too.
+#[inline(always)]
+pub fn posted_apart(post: impl FnOnce() -> Result<OpId, Error>) -> Result<OpId, Error> {
+    match cfg!(target_os = "none") {
+        true => post(),
+        false => out_of_line(move || post().map(OpId::to_bits)).map(OpId::from_bits),
+    }
+}
+
 /// The operations whose results wait for the user.
 pub struct Completions {
     queue: List<1>,
@@ -184,7 +204,7 @@ pub struct Completions {
 }
 
 impl Completions {
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     fn push<S, P: Port>(&mut self, op: &mut Occupied<Op<S>, P>, outcome: Outcome) {
         op.outcome = outcome;
         op.push(&mut self.queue);
@@ -193,7 +213,7 @@ impl Completions {
 
     /// [`Ops::finish`] with success, for an operation that [is ordinary](Op::is_ordinary), is
     /// open, has the default state, and has had room for its message.
-    #[inline]
+    #[inline(always)]
     pub fn succeed<S, P: Port>(&mut self, op: &mut Occupied<Op<S>, P>) {
         op.ended = true;
         self.push(op, Outcome::Succeeded);
@@ -238,7 +258,7 @@ impl<'s, S: Default, P: Port> Ops<'s, S, P> {
     ) -> Option<Occupied<'t, 's, Op<S>, P>> {
         // SAFETY: an operation owns nothing, so dropping it changes nothing.
         let mut op = unsafe { table.reuse(Op::blank) }?;
-        debug_assert!(op.result.is_ok() && !op.is_exposed());
+        debug_assert!(!op.failed && !op.is_exposed());
         (op.outcome, op.ended, op.role, op.subject) = (Outcome::Open, false, role, subject);
         Some(op)
     }
@@ -247,7 +267,7 @@ impl<'s, S: Default, P: Port> Ops<'s, S, P> {
     #[cfg_attr(not(target_os = "none"), inline(always))]
     fn free(mut op: Occupied<Op<S>, P>) {
         if !P::PROFILE.compact {
-            (op.result, op.state) = (Ok(()), S::default());
+            (op.failed, op.state) = (false, S::default());
         }
         op.remove();
     }
@@ -267,7 +287,7 @@ impl<'s, S: Default, P: Port> Ops<'s, S, P> {
     }
 
     /// Adds a view that its user has already.
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn open_view(&mut self, envelope: Envelope) -> Option<Occupied<'_, 's, Op<S>, P>> {
         let mut op = Self::begin(&mut self.table, Role::View, Subject::Message(envelope))?;
         self.serial += 1;
@@ -332,15 +352,13 @@ impl<'s, S: Default, P: Port> Ops<'s, S, P> {
         trace!("operation {} completes: {:?}", index, outcome);
         #[cfg(feature = "gpu")]
         let outcome = op.spans.gpu_failure().map_or(outcome, |code| Err(Error::Gpu(code)));
-        match (outcome, op.subject) {
-            (Err(_), _) => op.result = outcome,
-            (Ok(()), _) if matches!(op.role, Role::Send(_) | Role::View) => {}
-            (Ok(()), Subject::Message(it)) if it.len > op.spans.capacity() as u64 => {
-                op.result = Err(it.truncated())
-            }
-            (Ok(()), _) => {}
+        let receives = !matches!(op.role, Role::Send(_) | Role::View);
+        let truncated = op.envelope().filter(|it| receives && it.len > op.spans.capacity() as u64);
+        let truncated = truncated.as_ref().map(Envelope::truncated);
+        match outcome.as_ref().err().or(truncated.as_ref()) {
+            Some(error) => op.fail(error),
+            None => op.spans.clear(),
         }
-        op.spans.clear();
         match op.role {
             Role::Send(options) if options.contains(Options::SILENT) && outcome.is_ok() => {
                 op.outcome = Outcome::Taken
@@ -386,7 +404,8 @@ impl<'s, S: Default, P: Port> Ops<'s, S, P> {
     #[cold]
     pub fn retract(&mut self, index: u32, error: Error) {
         if let Some(op) = self.table.get_mut(index) {
-            (op.outcome, op.result) = (Outcome::Ready, Err(error));
+            op.fail(&error);
+            op.outcome = Outcome::Ready;
         }
     }
 
@@ -417,9 +436,22 @@ impl<'s, S: Default, P: Port> Ops<'s, S, P> {
         Some((envelope, offset))
     }
 
-    /// Hands an operation's result to its user, if it has one, in the form that `make` gives it.
+    /// Hands a plain success to its user. Any other result stays, for [`take`](Self::take).
     #[cfg_attr(not(target_os = "none"), inline(always))]
     #[allow(unsafe_code)]
+    pub fn take_success(&mut self, key: Key) -> Option<Completion> {
+        (!P::PROFILE.compact).then_some(())?;
+        let mut op = self.table.find_entry(key).filter(|op| op.outcome == Outcome::Succeeded)?;
+        // SAFETY: only an operation that has its message succeeds.
+        let message = unsafe { op.envelope().unwrap_unchecked() }.message();
+        op.unlink(&mut self.completions.queue);
+        op.remove();
+        let (op, data) = (OpId(key), message.data);
+        Some(Completion { op, result: Ok(message), offset: 0, more: false, data })
+    }
+
+    /// Hands an operation's result to its user, if it has one, in the form that `make` gives it.
+    #[inline]
     fn take_as<T>(
         &mut self,
         key: Key,
@@ -428,20 +460,6 @@ impl<'s, S: Default, P: Port> Ops<'s, S, P> {
         let Some(mut op) = self.table.find_entry(key) else {
             return Some(Err(Error::UnknownOperation));
         };
-        if !P::PROFILE.compact && op.outcome == Outcome::Succeeded {
-            let ordinary = matches!(op.role, Role::Receive { .. } | Role::Send(_));
-            // SAFETY: that outcome is given only so. This lets the compiler drop all other cases.
-            unsafe {
-                core::hint::assert_unchecked(
-                    ordinary && op.result.is_ok() && op.envelope().is_some(),
-                )
-            };
-            let made = make(&op);
-            op.unlink(&mut self.completions.queue);
-            op.remove();
-            return Some(made);
-        }
-        core::hint::cold_path();
         match op.outcome {
             Outcome::Open | Outcome::Held => return None,
             Outcome::Taken => return Some(Err(Error::UnknownOperation)),
@@ -455,22 +473,18 @@ impl<'s, S: Default, P: Port> Ops<'s, S, P> {
         Some(made)
     }
 
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[inline]
     pub fn take(&mut self, key: Key) -> Result<Option<Completion>, Error> {
-        self.take_as(
-            key,
-            #[inline(always)]
-            |op| {
-                let (id, offset, more) = match op.role {
-                    Role::Part { parent, offset } => (parent, offset, true),
-                    Role::Multi { offset, .. } => (key, offset, false),
-                    _ => (key, 0, false),
-                };
-                let data = op.envelope().and_then(|it| it.label.data());
-                Ok(Completion { op: OpId(id), result: op.result(key), offset, more, data })
-            },
-        )
-        .transpose()
+        let completion = |op: &Op<S>| {
+            let (id, offset, more) = match op.role {
+                Role::Part { parent, offset } => (parent, offset, true),
+                Role::Multi { offset, .. } => (key, offset, false),
+                _ => (key, 0, false),
+            };
+            let data = op.envelope().and_then(|it| it.label.data());
+            Ok(Completion { op: OpId(id), result: op.result(key), offset, more, data })
+        };
+        self.take_as(key, completion).transpose()
     }
 
     #[inline]
@@ -538,5 +552,52 @@ mod tests {
             order.map(|it| (it.op.0, it.offset, it.more)),
             [(parent, 0, true), (parent, 8, false)]
         );
+    }
+
+    #[test]
+    #[allow(unsafe_code)]
+    fn an_error_stays_with_its_operation_and_leaves_it_no_buffer() {
+        let (mut ops, mut buffer) = (Ops::<u8, Host>::new(Slab::growing(1)), [0; 4]);
+        for len in [5, 4, 5, 0] {
+            // SAFETY: the operation ends in this round.
+            let (room, message) =
+                (unsafe { Spans::one(&raw mut buffer[..]) }, envelope(3, Some(9), len));
+            let role = Role::Receive { view: false, tentative: false };
+            let key = ops.add(role, room, Subject::Message(message)).unwrap();
+            ops.complete(key.index(), Ok(()));
+            assert_eq!(ops.table.find(key).map(|op| op.spans.parts().len()), Some(0));
+            ops.finish(key.index(), Err(Error::Cancelled));
+            assert_eq!((ops.take_success(key), ops.is_done(key)), (None, true));
+            assert_eq!(ops.take_result(key), Some(message.result(4)));
+        }
+    }
+
+    #[test]
+    fn a_silent_send_completes_only_with_an_error() {
+        let mut ops = Ops::new(Slab::growing(1));
+        let sent = ops.add_sent(Options::SILENT, envelope(0, None, 0)).unwrap();
+        assert!(ops.is_taken(sent));
+        for outcome in [Ok(()), Err(Error::TimedOut)] {
+            let key = add(&mut ops, Role::Send(Options::SILENT));
+            assert!(!ops.table.find(key).unwrap().is_ordinary());
+            ops.finish(key.index(), outcome);
+            assert_eq!(ops.oldest(), outcome.err().and(Some(key)));
+        }
+    }
+
+    #[test]
+    fn a_success_is_taken_once_and_in_any_order_unless_it_is_retracted() {
+        let (mut ops, sent) = (Ops::<u8, Host>::new(Slab::growing(3)), envelope(1, Some(2), 3));
+        let [first, second, third] =
+            [(); 3].map(|()| ops.add_sent(Options::empty(), sent).unwrap());
+        ops.retract(third.index(), Error::Cancelled);
+        assert_eq!(ops.take_success(second).map(|it| it.result), Some(Ok(sent.message())));
+        assert_eq!([second, third].map(|key| ops.take_success(key)), [None, None]);
+        assert_eq!((ops.oldest(), ops.take_result(first)), (Some(first), Some(Ok(sent.message()))));
+        assert_eq!(
+            (ops.oldest(), ops.take_result(third)),
+            (Some(third), Some(Err(Error::Cancelled)))
+        );
+        assert_eq!((ops.oldest(), ops.table.values().count()), (None, 0));
     }
 }

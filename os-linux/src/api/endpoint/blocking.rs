@@ -12,7 +12,7 @@ use transom_core::endpoint::Arrival;
 use transom_core::link::out_of_line;
 
 use crate::driver::Driver;
-use crate::driver::wait::Attempt;
+use crate::driver::wait::{Attempt, with_buffer};
 use crate::sys::clock::{self, MILLISECOND};
 use crate::{Completion, Error, Event, Filter, Message, OpId, Spans, To};
 
@@ -118,26 +118,39 @@ impl Timed<'_> {
         filter: impl Into<Filter>,
         buffer: &mut [u8],
     ) -> Result<Message, Error> {
-        let (filter, mut timed) = (filter.into(), Timed { driver: self.driver, ..*self });
+        self.recv_then(
+            filter.into(),
+            buffer,
+            #[inline(always)]
+            |result| result,
+        )
+    }
+
+    /// The same, and `then` gets the result. Inlined, it converts a short message where that is
+    /// received, with none of the tests that other results need.
+    #[inline(always)]
+    #[doc(hidden)]
+    pub fn recv_then<T>(
+        &mut self,
+        filter: Filter,
+        buffer: &mut [u8],
+        then: impl FnOnce(Result<Message, Error>) -> T,
+    ) -> T {
+        let mut timed = Timed { driver: self.driver, ..*self };
         timed.driver.tick();
-        let mut has_frame = false;
-        // A message that had to be waited for takes the same short way back, which decides the
-        // latency. A view's way is long enough to suffer from the loop.
-        loop {
-            if let Some(result) = timed.driver.engine.recv_next(filter, buffer) {
-                return result;
-            }
-            let driver = &mut *timed.driver;
-            if has_frame
-                || filter.takes_views()
-                || !out_of_line(move || driver.await_frame_for(filter))
-            {
-                break;
-            }
-            has_frame = true;
+        let has_frame = match timed.driver.engine.recv_usual(filter, buffer) {
+            Ok(result) => return then(result),
+            Err(has_frame) => has_frame,
+        };
+        std::hint::cold_path();
+        // A message that had to be waited for has its way back inline too, which decides the latency.
+        let driver = &mut *timed.driver;
+        let has_frame = has_frame || out_of_line(move || driver.await_frame_for(filter));
+        if has_frame && let Some(result) = timed.driver.engine.recv_next(filter, buffer) {
+            return then(result);
         }
-        out_of_line(move || timed.recv_waiting(filter, buffer, has_frame).map(Message::into_parts))
-            .map(Message::from_parts)
+        let rest = move || timed.recv_waiting(filter, buffer, has_frame).map(Message::into_parts);
+        then(out_of_line(rest).map(Message::from_parts))
     }
 
     fn recv_waiting(
@@ -146,9 +159,7 @@ impl Timed<'_> {
         buffer: &mut [u8],
         has_frame: bool,
     ) -> Result<Message, Error> {
-        if (has_frame || filter.takes_views() && self.driver.await_frame_for(filter))
-            && let Some(result) = self.driver.engine.recv_front(filter, buffer)
-        {
+        if has_frame && let Some(result) = self.driver.engine.recv_front(filter, buffer) {
             return result;
         }
         let must_post =
@@ -227,19 +238,36 @@ impl Timed<'_> {
     /// See [`Endpoint::wait`](crate::Endpoint::wait). After [`Error::TimedOut`], the operation goes on.
     #[inline(always)]
     pub fn wait(&mut self, op: OpId) -> Result<Completion, Error> {
-        self.driver.tick();
-        if !self.driver.engine.is_done(op) {
-            self.driver.engine.step();
+        self.wait_then(
+            op,
+            #[inline(always)]
+            |result| result,
+        )
+    }
+
+    /// The same, and `then` gets the result: see [`recv_then`](Self::recv_then).
+    #[inline(always)]
+    #[doc(hidden)]
+    pub fn wait_then<T>(
+        &mut self,
+        op: OpId,
+        then: impl FnOnce(Result<Completion, Error>) -> T,
+    ) -> T {
+        let (driver, deadline) = (&mut *self.driver, self.deadline);
+        driver.tick();
+        if let Some(done) = driver.engine.take_success(op) {
+            return then(Ok(driver.completion(done)));
         }
-        let done = loop {
-            if let Some(done) = self.driver.engine.take_completion(op)? {
-                break done;
-            }
-            std::hint::cold_path();
-            let look = move |it: &mut Driver| it.engine.is_done(op).then_some(());
-            self.driver.keep_watching(self.deadline, look).ok_or(Error::TimedOut)?;
-        };
-        Ok(self.driver.completion(done))
+        let moved = !driver.engine.is_done(op) && driver.step();
+        if moved && let Some(done) = driver.engine.take_success(op) {
+            return then(Ok(driver.completion(done)));
+        }
+        let rest = out_of_line(move || {
+            driver.keep_watching(deadline, moved, |it| it.engine.is_done(op).then_some(()));
+            let done = driver.engine.take_completion(op)?.ok_or(Error::TimedOut)?;
+            Ok((done, driver.buffer_of(&done)))
+        });
+        then(rest.map(|(done, buffer)| with_buffer(done, buffer)))
     }
 
     /// See [`Endpoint::next_event`](crate::Endpoint::next_event).

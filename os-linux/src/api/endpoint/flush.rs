@@ -83,7 +83,8 @@ impl Timed<'_> {
     pub fn flush(&mut self, peer: PeerId) -> Result<(), Error> {
         let op = self.driver.engine.post_flush(peer)?;
         self.finish_send(op)?;
-        self.driver.held.sweep(&self.driver.engine);
+        let driver = &mut *self.driver;
+        driver.held.sweep(|op| driver.engine.is_over(op));
         Ok(())
     }
 

@@ -2,7 +2,7 @@
 
 #![allow(unsafe_code)]
 
-use transom_core::link::out_of_line;
+use transom_core::endpoint::posted_apart;
 
 use super::Endpoint;
 use crate::sys::clock::NEVER;
@@ -75,7 +75,7 @@ impl Endpoint {
         if !driver.segments.holds(&message) {
             return driver.engine.post_send(to, message);
         }
-        out_of_line(move || {
+        posted_apart(move || {
             let (op, passed) = driver.post_send(to, message, true)?;
             if passed.is_some() {
                 driver.held.keep(op, to.is_silent()).passed = passed;

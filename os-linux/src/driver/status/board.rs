@@ -26,6 +26,9 @@ use crate::{Config, Credentials, PeerId, PeerPath, SetupError};
 
 /// How far the copy may lag behind an endpoint that is being called.
 const PERIOD: u64 = 100 * MILLISECOND;
+/// How far a copy that nobody has asked for counts a peer's operations, so that one with a long
+/// queue does not hold up the others.
+const MOST_COUNTED: usize = 10_000;
 
 pub(crate) struct Board {
     mapping: Mapping,
@@ -184,24 +187,17 @@ impl Board {
         self.ages.keep_from(oldest_of_all);
     }
 
-    /// Copies all that the core keeps privately.
-    pub fn publish(&mut self, core: &mut Core) {
+    /// Copies all that the core keeps privately, counting at most `most` operations in a list.
+    fn publish(&mut self, core: &mut Core, most: usize) {
         for index in 0..self.peers.len() {
             if let Some(peer) = self.peers[index]
                 && let Some(entry) = self.entry(peer).filter(|entry| entry.live != 0)
             {
-                entry.stages = [0; 4];
+                entry.stages = core.stages(peer, most);
                 self.copy_link(core, peer);
             }
         }
-        self.head().posted = 0;
-        for (peer, stage) in core.stages() {
-            match peer.map(|peer| self.entry(peer)) {
-                None => self.head().posted += 1,
-                Some(Some(entry)) => entry.stages[stage as usize] += 1,
-                Some(None) => {}
-            }
-        }
+        self.head().posted = core.posted_for_any();
         let now = clock::now();
         self.copy_ages(core, now);
         self.head().published = now;
@@ -211,7 +207,7 @@ impl Board {
         let now = clock::coarse();
         if now >= self.due_busy {
             self.due_busy = now + PERIOD;
-            self.publish(core);
+            self.publish(core, MOST_COUNTED);
         }
     }
 
@@ -222,7 +218,7 @@ impl Board {
             return poller.wake_by(self.due_asleep);
         }
         self.due_asleep = now + PERIOD;
-        self.publish(core);
+        self.publish(core, MOST_COUNTED);
     }
 }
 
@@ -239,7 +235,10 @@ impl Monitor for Board {
 
     /// The seals let nobody write through it.
     fn status(&mut self, core: &mut Core) -> Option<BorrowedFd<'_>> {
-        self.publish(core);
+        self.publish(core, usize::MAX);
+        // The caller is about to read these counts, which the next copy may cut short.
+        self.due_busy = clock::coarse() + PERIOD;
+        self.due_asleep = self.due_busy;
         self.file.as_ref().map(AsFd::as_fd)
     }
 }

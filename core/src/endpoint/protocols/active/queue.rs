@@ -32,7 +32,7 @@ pub struct Queue {
     /// The receive that fetches the message ahead of those, and its buffer.
     fetching: Option<(Key, Lease)>,
     /// Whether the next handler has asked to wait for a free buffer.
-    stalled: bool,
+    pub stalled: bool,
     limit: ActiveLimit,
 }
 
@@ -50,11 +50,27 @@ impl Queue {
         link.has_room(0, if self.stalled { link.buffer_limit() } else { 0 })
     }
 
-    /// Runs a handler that may reply. Returns whether it is done with its message.
+    /// Sends a handler's reply.
+    #[inline]
+    pub fn reply<P: Port>(
+        &mut self,
+        link: &mut Link<P>,
+        label: Label,
+        payload: &[u8],
+    ) -> Result<(), Error> {
+        let len = payload.len();
+        let known = self.limit.check(link, len)?;
+        if known && link.send(label.head(KIND_REPLY), label.records(), payload, 0, len) {
+            return Ok(());
+        }
+        let limit = label.frame_limit(link);
+        Err(if len > limit { Error::OverLimit { len, limit } } else { Error::WouldBlock })
+    }
+
+    /// Runs the handler for a message that has waited. Returns whether it is done with that.
     ///
     /// # Safety
     /// As for [`Handlers::call`].
-    #[cfg_attr(not(target_os = "none"), inline(always))]
     unsafe fn call<P: Port>(
         &mut self,
         link: &mut Link<P>,
@@ -62,15 +78,8 @@ impl Queue {
         envelope: &Envelope,
         bytes: *const [u8],
     ) -> bool {
-        let mut reply = |id, header, payload: &[u8]| {
-            let (label, len) = (Label::active(id, header), payload.len());
-            let known = self.limit.check(link, len)?;
-            if known && link.send(label.head(KIND_REPLY), label.records(), payload, 0, len) {
-                return Ok(());
-            }
-            let limit = label.frame_limit(link);
-            Err(if len > limit { Error::OverLimit { len, limit } } else { Error::WouldBlock })
-        };
+        let mut reply =
+            |id, header, payload: &[u8]| self.reply(link, Label::active(id, header), payload);
         // SAFETY: the caller vouches for the bytes.
         self.stalled = !unsafe { handlers.call(envelope, bytes, &mut reply) };
         !self.stalled
@@ -92,29 +101,18 @@ impl Queue {
         Ok(())
     }
 
-    /// Whether a request could be handled at once, where `calm` says that none can be waiting.
-    #[inline]
-    pub fn is_ready<P: Port>(&self, link: &mut Link<P>, calm: bool) -> bool {
-        (calm || self.is_idle()) && link.has_slot()
-    }
-
-    /// Takes a request of one frame, and calls its handler if it is `ready`. Returns whether that is
-    /// done with it. If not, it must be [kept](Self::keep).
+    /// Takes a request of one frame to the buffer for short messages. It must then be handled or
+    /// [kept](Self::keep).
     #[cfg_attr(not(target_os = "none"), inline(always))]
-    pub fn on_request<P: Port>(
-        &mut self,
+    pub fn copy_request<P: Port>(
         link: &mut Link<P>,
         (handlers, inbox): (&mut Handlers<P>, &mut Inbox),
-        (frame, envelope): (&impl Front, &Envelope),
-        ready: bool,
-    ) -> Result<bool, Faulted> {
-        let bytes = link.note(handlers.scratch(envelope.len))?;
+        frame: &impl Front,
+    ) -> Result<*mut [u8], Faulted> {
+        let bytes = link.note(handlers.scratch(frame.len() as u64))?;
         inbox.admit(link, frame, frame.len() as u32)?;
-        // SAFETY: nothing else uses the buffer for short messages, which then holds the payload.
-        unsafe {
-            frame.copy_out(link, &mut *bytes)?;
-            Ok(ready && self.call(link, handlers, envelope, bytes))
-        }
+        // SAFETY: nothing else uses that buffer.
+        frame.copy_out(link, unsafe { &mut *bytes }).map(|()| bytes)
     }
 
     /// Stores a request that has been admitted, and whose payload is in the buffer for short ones.
@@ -226,6 +224,7 @@ impl Queue {
             rendezvous.conclude(&mut tables.ops, key.index(), Ok(()), STATUS_OK);
         }
         handlers.give_back(self.fetching.take()?.1);
+        self.stalled = false;
         Some(())
     }
 

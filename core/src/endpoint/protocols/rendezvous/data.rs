@@ -7,6 +7,7 @@ use super::offers::{PULLING, Rendezvous, SENDING, named};
 use crate::endpoint::error::Error;
 use crate::endpoint::ids::PeerId;
 use crate::endpoint::protocols::state::{Op, Ops, Phase, Reply, State};
+use crate::endpoint::table::heap::Scaled;
 use crate::endpoint::table::ops::Subject;
 use crate::layout::{Accept, KIND_DATA, STATUS_BAD_ADDRESS};
 use crate::link::{Extent, Faulted, Head, Link, Port, Protocol, Source, Violation};
@@ -33,7 +34,8 @@ impl Rendezvous {
         let (pull, first) = (Pull::new(remote, len), self.lists[PULLING].is_empty());
         let can_pull = can_pull::<P>() && pull.can_start(link.port(), &op.spans);
         let by_sar = !can_pull
-            || protocol == Protocol::PeerCopy
+            || P::PROFILE.scales()
+                && protocol == Protocol::PeerCopy
                 && link.port_mut().routes().is_some_and(|routes| routes.pick(len, first));
         let accept = Accept { receive: op.key().to_bits(), offset: 0, end: len as u64 };
         let accepted = by_sar && self.accept(link, send, accept, accept.end == size);
@@ -41,7 +43,7 @@ impl Rendezvous {
             op.state.protocol = Protocol::Sar;
         }
         let phase = match (accepted, can_pull) {
-            (true, true) => Phase::Fallback(Fallback::new(pull, len)),
+            (true, true) => Phase::Fallback(Scaled::holding(Fallback::new(pull, len))),
             (true, false) => {
                 Phase::Receiving(offload::Receiver::new(sar::Receiver::new(0..accept.end)))
             }
@@ -129,7 +131,9 @@ impl Rendezvous {
         let is_last = has_ahead::<P>()
             && match &state.phase {
                 Phase::Receiving(receiver) => receiver.ends_at_once(link.port(), segment, spans),
-                Phase::Fallback(fallback) => fallback.ends_with(segment),
+                Phase::Fallback(fallback) => {
+                    fallback.of::<P>().is_some_and(|it| it.ends_with(segment))
+                }
                 _ => false,
             };
         let told = is_last && self.confirm_early(link, name.1, &state.place);
@@ -146,7 +150,8 @@ impl Rendezvous {
                     return Ok(());
                 }
             }
-            Phase::Fallback(fallback) if !P::PROFILE.compact => {
+            Phase::Fallback(fallback) => {
+                let Some(fallback) = fallback.of_mut::<P>() else { return link.pass() };
                 let taken = fallback.take(link, segment, spans);
                 let whole = link.note(taken)?;
                 link.pass()?;
@@ -193,7 +198,8 @@ impl Rendezvous {
                         }
                         pulled => pulled,
                     },
-                    Phase::Fallback(fallback) if !P::PROFILE.compact => {
+                    Phase::Fallback(fallback) => {
+                        let Some(fallback) = fallback.of_mut::<P>() else { break };
                         fallback.step(link, spans, self.revocations())
                     }
                     _ => break,
@@ -206,7 +212,9 @@ impl Rendezvous {
                     Self::note_time(link, ops, index);
                     self.arrived(link, ops, index);
                 }
-                (Pulled::Declined(_), Phase::Fallback(fallback)) if !P::PROFILE.compact => {
+                (Pulled::Declined(_), Phase::Fallback(fallback))
+                    if let Some(fallback) = fallback.of::<P>() =>
+                {
                     let receiver = offload::Receiver::new(fallback.sar.clone());
                     self.enter(ops, index, Phase::Receiving(receiver));
                 }

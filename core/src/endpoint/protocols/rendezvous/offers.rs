@@ -374,7 +374,7 @@ impl Rendezvous {
     pub fn stop_copy<P: Port + CopyEngine>(link: &mut Link<P>, op: &mut Op) {
         match P::PROFILE.copies.then_some(&mut op.state.phase) {
             Some(Phase::Sending(sender)) => sender.stop(link),
-            Some(Phase::Pulling(pull) | Phase::Granted { pull, .. }) => pull.stop(link.port_mut()),
+            Some(Phase::Pulling(pull)) => pull.stop(link.port_mut()),
             Some(Phase::Receiving(receiver)) => receiver.stop(link.port_mut()),
             _ => {}
         }

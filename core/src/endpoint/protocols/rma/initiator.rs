@@ -39,6 +39,8 @@ pub struct Initiator {
     pub again: List,
     awaiting: List,
     pulling: List,
+    /// The copy for the first of those, once it has begun.
+    pull: Option<Pull>,
     /// How many requests are in `awaiting`, and how many of those are reads.
     open: u32,
     reads: u32,
@@ -48,7 +50,7 @@ pub struct Initiator {
 impl Initiator {
     pub const fn new() -> Self {
         let [queue, again, awaiting, pulling] = [List::EMPTY; 4];
-        Self { queue, again, awaiting, pulling, open: 0, reads: 0, fetching: false }
+        Self { queue, again, awaiting, pulling, pull: None, open: 0, reads: 0, fetching: false }
     }
 
     pub fn lists(&self) -> [List; 4] {
@@ -184,14 +186,15 @@ impl Initiator {
     fn pull<P: Port + CopyEngine>(&mut self, link: &mut Link<P>, ops: &mut Ops<P>) -> Option<()> {
         let index = self.pulling.first()?;
         let Op {
-            state: State { phase: Phase::Granted { request, pull, revocations }, .. },
+            state: State { phase: Phase::Granted { request, from, revocations }, .. },
             spans,
             ..
         } = ops.table.get_mut(index)?
         else {
             return None;
         };
-        // SAFETY: the buffers stay until the read completes, and `abort` comes before that.
+        let pull = self.pull.get_or_insert_with(|| Pull::new(Remote::at(*from), request.len));
+        // SAFETY: the buffers stay until the read completes, and `stop_pull` comes before that.
         let left = match unsafe { pull.step(link, spans, *revocations) } {
             Pulled::Busy | Pulled::Void => return Some(()),
             Pulled::Done => None,
@@ -200,6 +203,7 @@ impl Initiator {
         };
         let rest =
             left.map(|done| Request { kind: Kind::Read { may_pull: false }, done, ..*request });
+        self.pull = None;
         ops.table.unlink(&mut self.pulling, index);
         match rest {
             Some(rest) => {
@@ -251,9 +255,8 @@ impl Initiator {
         (self.open, self.reads) = (self.open - 1, self.reads - u32::from(request.is_read()));
         self.fetching &= !request.is_fetch();
         op.unlink(&mut self.awaiting);
-        if let Some(span) = granted {
-            let pull = Pull::new(Remote::at(span), request.len);
-            op.state.phase = Phase::Granted { request, pull, revocations };
+        if let Some(from) = granted {
+            op.state.phase = Phase::Granted { request, from, revocations };
             op.push(&mut self.pulling);
             return Ok(());
         } else if !P::PROFILE.compact && status == STATUS_OK && open && op.is_ordinary() {
@@ -275,6 +278,12 @@ impl Initiator {
         Ok(())
     }
 
+    /// Leaves no copy in flight.
+    pub fn stop_pull(&mut self, engine: &mut impl CopyEngine) {
+        self.pull.iter_mut().for_each(|pull| pull.stop(engine));
+        self.pull = None;
+    }
+
     /// Completes a request now. One that awaits its answer keeps its place, to receive that.
     pub fn abort<P: Port>(
         &mut self,
@@ -294,8 +303,10 @@ impl Initiator {
                 &mut self.again
             }
             Some(Phase::Requesting(_)) => &mut self.queue,
-            Some(Phase::Granted { pull, .. }) => {
-                pull.stop(engine);
+            Some(Phase::Granted { .. }) => {
+                if self.pulling.first() == Some(index) {
+                    self.stop_pull(engine);
+                }
                 &mut self.pulling
             }
             Some(Phase::Awaiting(_)) => return ops.complete(index, Err(reason)),
