@@ -16,6 +16,8 @@ pub struct Reader<M> {
     next: u64,
     depth: u64,
     lossless: bool,
+    /// Where the last short sample ended in its entry. The next is fetched that far while it is awaited.
+    last_line: usize,
     /// How many of the report's places for chunks have been used.
     used: u32,
     /// The samples missed since the last one taken, and in all.
@@ -55,6 +57,7 @@ impl<M: Memory> Reader<M> {
             next: start,
             depth: depth.into(),
             lossless,
+            last_line: 0,
             used: 0,
             gap: 0,
             dropped: 0,
@@ -75,6 +78,7 @@ impl<M: Memory> Reader<M> {
     /// Whether a sample may be waiting. If not, there is none.
     #[inline(always)]
     pub fn has_news(&self) -> bool {
+        self.ring.prefetch(entry_at(self.next, self.mask) + self.last_line, false);
         self.stamp(self.next) > self.next
     }
 
@@ -161,6 +165,7 @@ impl<M: Memory> Reader<M> {
     #[inline(always)]
     #[must_use]
     pub fn copy(&mut self, to: &mut [u8]) -> bool {
+        self.last_line = entry::BODY + to.len() - 1;
         self.ring.read(entry_at(self.next, self.mask) + entry::BODY, to);
         self.ring.barrier(Barrier::Acquire);
         self.lossless || self.still_stands()

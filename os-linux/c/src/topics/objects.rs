@@ -1,7 +1,7 @@
 //! What the ids of members and samples stand for.
 //!
-//! An id is a place in a table and a generation. Places never move, so a short sample can lie in its
-//! own. Each has a lock of its own, so threads that share no object share nothing on the data path.
+//! An id is a place in a table and a generation. Places never move, and each
+//! has a lock of its own, so threads that share no object share nothing on the data path.
 
 use std::cell::RefCell;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};

@@ -2,14 +2,14 @@
 
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use transom_core::memory::{Coherent, Memory};
 use transom_linux::{Segment, SetupError};
-use transom_patterns::ring::{self, Chunk, Entry, Reader};
+use transom_patterns::ring::{Chunk, Entry, Reader};
 use zerocopy::{FromZeros, IntoBytes};
 
-use super::sample::{Body, Hold, Imports, Raw};
+use super::imports::Holder;
+use super::sample::{Body, Raw};
 use super::shape::{MAX_BLOCKS, Shape, Short, memory};
 use crate::error::{Error, Result};
 use crate::link::{Heard, Kind, Link, Packet, Waiter};
@@ -21,8 +21,10 @@ const MAX_MAPPED: u64 = if usize::BITS == 64 { 64 << 30 } else { 1 << 30 };
 pub(crate) struct Inlet {
     /// `imports` keeps its memory.
     pub reader: Reader<Coherent<'static>>,
-    imports: Arc<Imports>,
+    imports: Holder,
     blocks: Vec<Coherent<'static>>,
+    /// How many the writer had when it made its offer.
+    first_blocks: usize,
     pub writer: u64,
     shape: Shape,
     /// The last of the report's places, which is kept for a sample that is copied.
@@ -40,13 +42,8 @@ impl Inlet {
     ) -> Result<Self> {
         let malformed = || SetupError::Handshake("its offer is malformed");
         let [ring, report] = files.try_into().map_err(|_| malformed())?;
-        let imports = Imports {
-            ring: Segment::from_fd_read_only(ring)?,
-            report: Segment::from_fd(report)?,
-            blocks: std::array::from_fn(|_| Default::default()),
-            is_held: std::array::from_fn(|_| false.into()),
-            link: link.clone(),
-        };
+        let (ring, report) = (Segment::from_fd_read_only(ring)?, Segment::from_fd(report)?);
+        let imports = Holder::new(ring, report, link.clone());
         // SAFETY: `imports` keeps both, and a reader writes only its report.
         let memories = unsafe { [memory(&imports.ring), memory(&imports.report)] };
         let reader =
@@ -54,8 +51,9 @@ impl Inlet {
         let fits = memories.iter().map(|it| it.size() as u64).sum::<u64>() <= 32 << 20;
         Ok(Self {
             reader: reader.filter(|_| fits).ok_or_else(malformed)?,
-            imports: imports.into(),
+            imports,
             blocks: Vec::new(),
+            first_blocks: offer.count as usize,
             writer: offer.writer,
             shape,
             spare: offer.limits().held - 1,
@@ -85,31 +83,23 @@ impl Inlet {
     fn take(&mut self, has_ended: bool) -> Option<Raw> {
         let entry = self.reader.peek()?;
         let offset = self.shape.offset(entry.chunk.is_none());
-        let len = entry.len.checked_sub(offset).filter(|&len| self.shape.takes(len));
-        let body = match (len, entry.chunk) {
-            (None, _) => return self.skip(),
-            (_, Some(chunk)) => self.hold(entry, chunk, has_ended)?,
-            (_, None) => {
-                let mut short = Short::new_zeroed();
-                self.reader.copy(&mut short.0[..entry.len]).then_some(Body::Short(short))?
-            }
+        let Some(len) = entry.len.checked_sub(offset).filter(|&len| self.shape.takes(len)) else {
+            return self.skip();
         };
-        let dropped = self.reader.advance();
+        let mut raw = Raw::new();
+        match entry.chunk {
+            Some(chunk) => self.hold(entry, chunk, has_ended, &mut raw.body)?,
+            None => self.reader.copy(&mut raw.short.0[..entry.len]).then_some(())?,
+        }
+        (raw.header, raw.offset, raw.len) = (self.shape.header, offset, len);
+        (raw.sequence, raw.label, raw.dropped) =
+            (entry.sequence, entry.label, self.reader.advance());
         self.ring();
-        let (header, offset, len) = (self.shape.header as u32, offset as u32, len? as u32);
-        Some(Raw {
-            body,
-            header,
-            offset,
-            len,
-            sequence: entry.sequence,
-            dropped,
-            label: entry.label,
-        })
+        Some(raw)
     }
 
     #[inline(always)]
-    fn hold(&mut self, entry: Entry, chunk: Chunk, has_ended: bool) -> Option<Body> {
+    fn hold(&mut self, entry: Entry, chunk: Chunk, has_ended: bool, to: &mut Body) -> Option<()> {
         let (offset, found) = (chunk.offset as usize, self.blocks.get(chunk.block as usize));
         self.lacks_block = found.is_none() && !has_ended;
         let Some(&block) = found else { return if has_ended { self.skip() } else { None } };
@@ -119,29 +109,25 @@ impl Inlet {
         };
         block.prefetch(offset, false);
         block.prefetch(offset + self.shape.offset(false), false);
-        let places = &self.imports.is_held[..self.spare as usize];
-        let Some(place) = places.iter().position(|it| !it.load(Acquire)) else {
-            return self.copy_out(entry, chunk, block);
+        let Some(place) = self.imports.free_place(self.spare) else {
+            return self.copy_out(entry.len, chunk, block).map(|copy| *to = Body::Copied(copy));
         };
-        self.reader.hold(chunk, place as u32).then(|| {
-            places[place].store(true, Relaxed);
-            let (imports, start) = (self.imports.clone(), bytes.cast());
-            Body::Held(Hold { imports, start, block: chunk.block, place: place as u32 })
+        self.reader.hold(chunk, place).then(|| {
+            let hold = self.imports.hold(place);
+            *to = Body::Held { hold, start: bytes.cast(), block: chunk.block };
         })
     }
 
     #[cold]
-    fn copy_out(&mut self, entry: Entry, chunk: Chunk, block: Coherent) -> Option<Body> {
-        let Ok(mut copy) =
-            <[Short]>::new_box_zeroed_with_elems(entry.len.div_ceil(size_of::<Short>()))
+    fn copy_out(&mut self, len: usize, chunk: Chunk, block: Coherent) -> Option<Box<[Short]>> {
+        let Ok(mut copy) = <[Short]>::new_box_zeroed_with_elems(len.div_ceil(size_of::<Short>()))
         else {
             return self.skip();
         };
         self.reader.hold(chunk, self.spare).then(|| {
-            block.read(chunk.offset as usize, &mut copy.as_mut_bytes()[..entry.len]);
-            // SAFETY: `imports` keeps the segment.
-            ring::release(&unsafe { memory(&self.imports.report) }, self.spare);
-            Body::Copied(copy)
+            block.read(chunk.offset as usize, &mut copy.as_mut_bytes()[..len]);
+            self.imports.release(self.spare);
+            copy
         })
     }
 
@@ -217,6 +203,11 @@ impl Incoming {
     #[inline(always)]
     pub fn has_news(&self) -> bool {
         self.inlet.as_ref().is_some_and(|inlet| inlet.reader.has_news())
+    }
+
+    /// Whether the offer, or the blocks that go with it, are still to come.
+    pub fn is_joining(&self) -> bool {
+        !self.has_ended && self.inlet.as_ref().is_none_or(|it| it.blocks.len() < it.first_blocks)
     }
 
     /// Whether only the socket can bring it further.

@@ -5,6 +5,7 @@ use std::os::fd::AsFd;
 use std::ptr::NonNull;
 use std::sync::atomic::{Ordering::Acquire, fence};
 use std::sync::{Arc, Mutex, PoisonError};
+use std::thread::LocalKey;
 
 use transom_core::memory::{Coherent, Memory};
 use transom_linux::{Segment, Writable};
@@ -12,6 +13,7 @@ use transom_patterns::ring::{Chunk, INLINE, Limits, REPORT_SIZE, Record, Subscri
 use zerocopy::{FromZeros, IntoBytes};
 
 use super::pool::{Blocks, Class, Pool};
+use super::recycled::{Recycle, Spares};
 use super::shape::{Shape, Short, memory};
 use crate::error::Result;
 use crate::link::{Kind, Link, Packet};
@@ -61,6 +63,7 @@ impl Recipient {
         if *sent == 0 {
             let mut offer = exports.offer;
             (offer.number, offer.lossless) = (self.start, self.lossless.into());
+            offer.count = exports.blocks.iter().map_while(|block| block.get()).count() as u32;
             self.link.send(offer.as_bytes(), &[exports.ring.as_fd(), self.report.as_fd()])?;
             *sent = 1;
         }
@@ -91,6 +94,24 @@ pub(crate) struct Draft {
 unsafe impl Send for Draft {}
 // SAFETY: as above.
 unsafe impl Sync for Draft {}
+
+impl Recycle for Draft {
+    #[inline(always)]
+    fn spares() -> &'static LocalKey<Spares<Self>> {
+        thread_local!(static SPARES: Spares<Draft> = const { Spares::new(Vec::new()) });
+        &SPARES
+    }
+
+    fn new() -> Self {
+        Self::new()
+    }
+
+    /// Its bytes go too, since the next one may be for another client.
+    #[inline(always)]
+    fn clear(&mut self) {
+        *self = Self::new();
+    }
+}
 
 impl Draft {
     #[inline(always)]
@@ -246,12 +267,13 @@ impl Outlet {
     fn replenish(
         &mut self,
         class: Class,
-        count: usize,
+        at_least: usize,
         before: impl FnOnce(&mut Self),
     ) -> Result<()> {
         before(self);
         self.reclaim();
         self.writer.measure(self.readers.iter());
+        let count = self.pool.spares(class).max(at_least);
         self.pool.fill(class, count, &self.exports.blocks)
     }
 
@@ -269,7 +291,7 @@ impl Outlet {
             offset = self.shape.offset(false);
             let class = Class::of(offset + len);
             if self.pool.next(class).is_none() {
-                self.replenish(class, class.spare().max(1), before)?;
+                self.replenish(class, 1, before)?;
             }
             draft.chunk = self.pool.take(class).map(|(chunk, start)| (chunk, start, class));
         }
@@ -313,7 +335,7 @@ impl Outlet {
         self.ring();
         // The next loan is made ready while this sample travels. If that fails, it will tell.
         if self.pool.next(class).is_none() {
-            let _ = self.replenish(class, class.spare(), before);
+            let _ = self.replenish(class, 0, before);
         }
         if let Some(start) = self.pool.next(class) {
             // SAFETY: a chunk is aligned and at least this long, and a prefetch touches nothing.

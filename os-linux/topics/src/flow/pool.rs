@@ -34,11 +34,6 @@ impl Class {
         let steps = (len - 1) >> shift;
         Self { index: (shift as usize - 7) * 4 + steps, size: (steps + 1) << shift }
     }
-
-    /// How many are kept free, so that the readers' reports are read once for many samples.
-    pub fn spare(self) -> usize {
-        ((1 << 20) / self.size).min(32)
-    }
 }
 
 struct Place {
@@ -52,6 +47,8 @@ struct Place {
 pub(super) struct Pool {
     places: Vec<Place>,
     free: Box<[Vec<u32>; CLASSES]>,
+    /// How often each class has run dry.
+    shortages: [u8; CLASSES],
     /// The chunks whose samples are retired, but that a reader may hold.
     pub retired: Vec<u32>,
     round: u64,
@@ -66,7 +63,15 @@ unsafe impl Send for Pool {}
 impl Pool {
     pub fn new() -> Self {
         let free = Box::new(std::array::from_fn(|_| Vec::new()));
-        Self { places: Vec::new(), free, retired: Vec::new(), round: 0, used: Vec::new(), size: 0 }
+        Self {
+            places: Vec::new(),
+            free,
+            shortages: [0; CLASSES],
+            retired: Vec::new(),
+            round: 0,
+            used: Vec::new(),
+            size: 0,
+        }
     }
 
     pub fn blocks(&self) -> usize {
@@ -104,6 +109,15 @@ impl Pool {
             }
             place.held_in == self.round
         });
+    }
+
+    /// How many to keep free of a class that has run dry, so that the readers' reports are read once
+    /// for several samples. A size that is rarely used gets none.
+    pub fn spares(&mut self, class: Class) -> usize {
+        let most = if class.size <= 8 << 20 { ((1 << 20) / class.size).clamp(4, 32) } else { 0 };
+        let shortages = &mut self.shortages[class.index];
+        *shortages = shortages.saturating_add(1);
+        most.min(usize::from(*shortages / 4))
     }
 
     /// Cuts chunks until `count` are free.

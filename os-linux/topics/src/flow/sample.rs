@@ -3,83 +3,75 @@
 use std::marker::PhantomData;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::ptr::NonNull;
-use std::sync::atomic::{AtomicBool, Ordering::Release};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
+use std::thread::LocalKey;
 
 use transom_core::memory;
-use transom_linux::{Imported, Segment, Writable};
-use transom_patterns::ring::{self, MAX_HELD};
+use zerocopy::FromZeros;
 
-use super::shape::{self, MAX_BLOCKS, Short};
-use crate::link::Link;
+use super::imports::Hold;
+use super::recycled::{Recycle, Recycled, Spares};
+use super::shape::Short;
 use crate::types::{Payload, Plain};
 
-/// A writer's memory, as a reader has mapped it. It lasts while any sample of it is held.
-pub(super) struct Imports {
-    pub ring: Segment<Imported>,
-    pub report: Segment<Writable>,
-    pub blocks: [OnceLock<Segment<Imported>>; MAX_BLOCKS],
-    /// Which of the report's places have a sample. Any thread may free one.
-    pub is_held: [AtomicBool; MAX_HELD as usize],
-    /// The writer spares chunks only while this is open.
-    pub link: Arc<Link>,
-}
-
-/// A chunk that the report names.
-pub(super) struct Hold {
-    pub imports: Arc<Imports>,
-    pub start: NonNull<u8>,
-    pub block: u32,
-    pub place: u32,
-}
-
-// SAFETY: the pointer is into a mapping that `imports` keeps, and is only read through.
-unsafe impl Send for Hold {}
-// SAFETY: as above.
-unsafe impl Sync for Hold {}
-
-impl Drop for Hold {
-    #[inline]
-    fn drop(&mut self) {
-        // SAFETY: `imports` keeps the segment.
-        ring::release(&unsafe { shape::memory(&self.imports.report) }, self.place);
-        self.imports.is_held[self.place as usize].store(false, Release);
-    }
-}
-
 pub(super) enum Body {
-    Short(Short),
-    Held(Hold),
+    Short,
+    Held {
+        hold: Hold,
+        start: NonNull<u8>,
+        block: u32,
+    },
     /// For a reader that holds as many chunks as it can.
     Copied(Box<[Short]>),
 }
 
+// SAFETY: the pointer is into a mapping that the hold keeps, and is only read through.
+unsafe impl Send for Body {}
+// SAFETY: as above.
+unsafe impl Sync for Body {}
+
 /// A sample without its types. The body has `offset + len` bytes, and `header` is at most `offset`.
-pub(crate) struct Raw {
+pub(crate) struct Received {
+    pub(super) short: Short,
     pub(super) body: Body,
-    pub(super) header: u32,
-    pub(super) offset: u32,
-    pub(super) len: u32,
+    pub(super) header: usize,
+    pub(super) offset: usize,
+    pub len: usize,
     pub(super) sequence: u64,
     pub(super) dropped: u64,
     pub label: u64,
 }
 
-impl Raw {
+pub(crate) type Raw = Recycled<Received>;
+
+impl Recycle for Received {
     #[inline(always)]
-    pub fn len(&self) -> usize {
-        self.len as usize
+    fn spares() -> &'static LocalKey<Spares<Self>> {
+        thread_local!(static SPARES: Spares<Received> = const { Spares::new(Vec::new()) });
+        &SPARES
+    }
+
+    fn new() -> Self {
+        let (short, body) = (Short::new_zeroed(), Body::Short);
+        Self { short, body, header: 0, offset: 0, len: 0, sequence: 0, dropped: 0, label: 0 }
     }
 
     #[inline(always)]
-    fn bytes(&self, offset: u32, len: u32) -> NonNull<[u8]> {
+    fn clear(&mut self) {
+        self.body = Body::Short;
+    }
+}
+
+impl Received {
+    #[inline(always)]
+    fn bytes(&self, offset: usize, len: usize) -> NonNull<[u8]> {
         let start: NonNull<u8> = match &self.body {
-            Body::Short(bytes) => NonNull::from_ref(bytes).cast(),
-            Body::Held(hold) => hold.start,
+            Body::Short => NonNull::from_ref(&self.short).cast(),
+            Body::Held { start, .. } => *start,
             Body::Copied(bytes) => NonNull::from_ref(&**bytes).cast(),
         };
         // SAFETY: the callers name parts of the body.
-        NonNull::slice_from_raw_parts(unsafe { start.add(offset as usize) }, len as usize)
+        NonNull::slice_from_raw_parts(unsafe { start.add(offset) }, len)
     }
 }
 
@@ -103,7 +95,7 @@ impl<T: Payload + ?Sized, H: Plain> Sample<T, H> {
     /// The payload's length in bytes.
     #[inline]
     pub fn len(&self) -> usize {
-        self.raw.len as usize
+        self.raw.len
     }
 
     /// Whether the payload is empty.
@@ -123,7 +115,7 @@ impl<T: Payload + ?Sized, H: Plain> Sample<T, H> {
         self.raw.dropped
     }
 
-    /// Where the payload lies, aligned to 16. A short one is inside this value, and moves with it.
+    /// Where the payload lies, aligned to 16. It stays there until this is dropped.
     #[inline]
     pub fn as_ptr(&self) -> NonNull<[u8]> {
         self.raw.bytes(self.raw.offset, self.raw.len)
@@ -132,8 +124,8 @@ impl<T: Payload + ?Sized, H: Plain> Sample<T, H> {
     /// What keeps [`as_ptr`](Self::as_ptr) mapped after the release, for languages that cannot end
     /// a borrow. `None` for a sample that was copied, as short ones are.
     pub fn mapping(&self) -> Option<Arc<dyn Send + Sync>> {
-        let Body::Held(hold) = &self.raw.body else { return None };
-        Some(hold.imports.clone())
+        let Body::Held { hold, .. } = &self.raw.body else { return None };
+        Some(hold.imports())
     }
 
     /// [`as_ptr`](Self::as_ptr), for the header.
@@ -187,8 +179,8 @@ impl<T: Payload + ?Sized, H: Plain> Sample<T, H> {
     /// The sealed memfd in which the payload lies, and its offset there, for a GPU or an encoder to
     /// import. `None` for a sample that was copied, as short ones are.
     pub fn file(&self) -> Option<(BorrowedFd<'_>, u64)> {
-        let Body::Held(hold) = &self.raw.body else { return None };
-        let block = hold.imports.blocks[hold.block as usize].get()?;
+        let Body::Held { hold, block, .. } = &self.raw.body else { return None };
+        let block = hold.blocks[*block as usize].get()?;
         Some((
             block.as_fd(),
             (self.as_ptr().addr().get() - block.as_non_null().addr().get()) as u64,
@@ -233,7 +225,7 @@ fn to_vec(from: NonNull<[u8]>) -> Vec<u8> {
 
 impl<T: ?Sized, H> std::fmt::Debug for Sample<T, H> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let Raw { len, sequence, dropped, .. } = &self.raw;
+        let Received { len, sequence, dropped, .. } = &*self.raw;
         let mut fields = f.debug_struct("Sample");
         fields.field("len", len).field("sequence", sequence).field("dropped", dropped).finish()
     }

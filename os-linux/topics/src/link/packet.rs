@@ -15,9 +15,10 @@ const VERSION: u32 = 1;
 pub(crate) struct Kind(u32);
 
 impl Kind {
-    /// A subscriber asks for an offer, with `lossless` and the `history` that it wants.
+    /// A subscriber asks for an offer, with `lossless`. `count` is the history that it wants.
     pub const JOIN: Self = Self(1);
-    /// A writer passes its ring and the reader's report. `number` is the first sample.
+    /// A writer passes its ring and the reader's report. `number` is the first sample, and `count`
+    /// blocks follow at once.
     pub const OFFER: Self = Self(2);
     /// A writer passes the next block of its pool.
     pub const BLOCK: Self = Self(3);
@@ -43,7 +44,7 @@ pub(crate) struct Packet {
     /// Tells a writer from every other.
     pub writer: u64,
     pub lossless: u32,
-    pub history: u32,
+    pub count: u32,
     depth: u32,
     held: u32,
     sizes: [u32; 2],
@@ -83,13 +84,13 @@ impl Packet {
         })
     }
 
-    pub fn with_limits(self, Limits { depth, held, history, .. }: Limits) -> Self {
-        Self { depth, held, history, ..self }
+    pub fn with_limits(self, Limits { depth, held, .. }: Limits) -> Self {
+        Self { depth, held, ..self }
     }
 
-    /// The backlog is the writer's business alone.
+    /// The history and the backlog are the writer's business alone.
     pub fn limits(&self) -> Limits {
-        Limits { depth: self.depth, held: self.held, history: self.history, backlog: u64::MAX }
+        Limits { depth: self.depth, held: self.held, history: 0, backlog: u64::MAX }
     }
 
     /// Whether a refusal is for the types, and so carries the other side's.

@@ -192,6 +192,10 @@ impl Waiter {
         self.retry_at = self.retry_at.min(now() + RETRY);
     }
 
+    pub fn awaits_retry(&self) -> bool {
+        self.retry_at != NEVER
+    }
+
     /// Makes the set ready at this time or sooner.
     pub fn wake_by(&mut self, time: u64) {
         if time < self.alarm {

@@ -103,7 +103,7 @@ impl Caller {
         };
         let (id, size) =
             (CallId::from_bits(reply.label & !UNANSWERED), self.settings.types[1].size());
-        let outcome = match reply.len() {
+        let outcome = match reply.len {
             _ if reply.label & UNANSWERED != 0 => Err(Error::Unanswered),
             len if size != 0 && len != size => Err(Error::WrongLength { len, size }),
             _ => Ok(reply),

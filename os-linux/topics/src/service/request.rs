@@ -9,7 +9,7 @@ use transom_linux::Credentials;
 
 use super::terms::UNANSWERED;
 use crate::error::{Error, Result};
-use crate::flow::{Draft, Outlet, Raw, Sample};
+use crate::flow::{Draft, Outlet, Raw, Recycled, Sample};
 use crate::types::{Payload, Plain};
 
 /// The flow of replies to one client.
@@ -74,7 +74,7 @@ impl Replies {
 pub struct Request<Q: ?Sized = [u8], R: ?Sized = [u8]> {
     sample: Sample<Q>,
     replies: Arc<Replies>,
-    draft: Draft,
+    draft: Recycled<Draft>,
     is_answered: bool,
     reply: PhantomData<fn(&R)>,
 }
@@ -82,7 +82,7 @@ pub struct Request<Q: ?Sized = [u8], R: ?Sized = [u8]> {
 impl<Q: Payload + ?Sized, R: Payload + ?Sized> Request<Q, R> {
     #[inline(always)]
     pub(super) fn new(raw: Raw, replies: Arc<Replies>) -> Self {
-        let (sample, draft) = (Sample::new(raw), Draft::new());
+        let (sample, draft) = (Sample::new(raw), Recycled::new());
         Self { sample, replies, draft, is_answered: false, reply: PhantomData }
     }
 

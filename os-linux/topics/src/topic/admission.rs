@@ -184,7 +184,7 @@ impl Admission {
                 (Ok(Heard::Ring), _) => self.shared.wakes_publisher.ring(),
                 (Ok(Heard::Packet(join, ..)), None) if join.kind == Kind::JOIN => {
                     member.recipient =
-                        self.admit(&member.link, join.lossless != 0, join.history).ok();
+                        self.admit(&member.link, join.lossless != 0, join.count).ok();
                     if member.recipient.is_none() {
                         let _ = member.link.send(Packet::new(Kind::REFUSAL).as_bytes(), &[]);
                         return false;

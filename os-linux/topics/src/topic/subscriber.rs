@@ -55,7 +55,7 @@ struct Inner {
 impl Inner {
     fn join(&mut self) -> Result<()> {
         let mut join = Packet::new(Kind::JOIN);
-        (join.lossless, join.history) = (self.terms.lossless.into(), self.terms.history);
+        (join.lossless, join.count) = (self.terms.lossless.into(), self.terms.history);
         let names = Role::Publisher.names(&self.settings.name);
         for link in Link::connect(names, &self.settings.admission)? {
             match link {
@@ -67,7 +67,7 @@ impl Inner {
             }
         }
         let deadline = after(Duration::from_secs(1));
-        while self.feeds.iter().any(Incoming::awaits_socket) && now() < deadline {
+        while self.feeds.iter().any(Incoming::is_joining) && now() < deadline {
             self.waiter.sleep(deadline);
             self.serve();
         }
@@ -183,7 +183,7 @@ impl Inner {
     /// A sample is there, but its block has yet to be mapped, or the publisher has overtaken it.
     #[cold]
     fn take_again(&mut self, index: usize) -> Option<Raw> {
-        if self.feeds[index].awaits_socket() {
+        if self.feeds[index].awaits_socket() && !self.waiter.awaits_retry() {
             self.serve_feed(index);
             self.needs_care = true;
         }

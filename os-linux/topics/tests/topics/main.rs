@@ -5,6 +5,7 @@ mod calls;
 #[path = "../../examples/camera.rs"]
 mod camera;
 mod liars;
+mod limits;
 mod processes;
 mod support;
 mod tasks;

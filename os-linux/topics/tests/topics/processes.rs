@@ -64,6 +64,7 @@ fn actor() {
             println!("holding");
             idle();
         }
+        "starved" => crate::limits::starve(name),
         _ => panic!("{role} is no role"),
     }
 }

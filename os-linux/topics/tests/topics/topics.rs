@@ -86,6 +86,25 @@ fn no_sample_changes_while_it_is_held() {
 }
 
 #[test]
+fn a_link_ends_with_the_later_of_a_subscriber_and_its_last_sample() {
+    let name = name();
+    let topic = Topic::new(&name);
+    let mut publisher = topic.publisher().unwrap();
+    for _ in 0..50 {
+        let mut subscriber = topic.subscriber().unwrap();
+        publish(&mut publisher, 0..3, 5000);
+        let [first, second, third] = [(); 3].map(|()| subscriber.try_recv().unwrap());
+        drop(first);
+        let racer = thread::spawn(|| drop(second));
+        drop(subscriber);
+        racer.join().unwrap();
+        assert_eq!(status(&name).subscribers.iter().map(|it| it.held).collect::<Vec<_>>(), [1]);
+        drop(third);
+        until(|| status(&name).subscribers.is_empty());
+    }
+}
+
+#[test]
 fn a_publisher_waits_for_a_lossless_subscriber_until_that_takes_or_leaves() {
     for len in LENGTHS {
         let name = name();
