@@ -85,6 +85,8 @@ pub use transom_core::transfer::Spans;
 pub use transom_core::transfer::plain::{Error as PlainError, Plain as Steps, Step};
 #[doc(inline)]
 pub use transom_core::transfer::short::Short as ShortSteps;
+#[doc(inline)]
+pub use transom_patterns::node;
 
 /// The [`Area`] between two symbols of the linker script.
 #[macro_export]

@@ -5,6 +5,7 @@ mod monitor;
 mod sensor;
 mod services;
 mod talk;
+mod topics;
 
 use std::env;
 use std::process::ExitCode;
@@ -16,11 +17,13 @@ type Result<T = (), E = Box<dyn std::error::Error>> = std::result::Result<T, E>;
 
 const USAGE: &str = "usage: transom-demo-host short|untagged|tagged|crash|services|sensor ADDRESS
        transom-demo-host control|log|record SOCKET
+       transom-demo-host topics
        transom-demo-host monitor QEMU-MONITOR COMMAND
        transom-demo-host reset|reboot|halt|silence ADDRESS QEMU-MONITOR";
 
 fn run(arguments: &[&str]) -> Result {
     match *arguments {
+        ["topics"] => topics::run(),
         ["control", socket] => clients::CONTROL.run(socket),
         ["log", socket] => clients::LOG.run(socket),
         ["record", socket] => clients::RECORD.run(socket),
