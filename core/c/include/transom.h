@@ -800,18 +800,19 @@ typedef struct transom_config {
 
 /* In words: an endpoint, each further window, and each operation. Define TRANSOM_MESSAGES_ONLY for a
  * library without any service, as its CMake target does. */
-#ifdef TRANSOM_MESSAGES_ONLY
-#define TRANSOM_WORDS_(windows, operations) (1152 + 960 * (windows) + 112 * (operations))
+#if defined(TRANSOM_MESSAGES_ONLY) && !defined(__linux__)
+#define TRANSOM_WORDS_(windows, operations) (464 + 288 * (windows) + 64 * (operations))
 #else
-#define TRANSOM_WORDS_(windows, operations) (1152 + 960 * (windows) + 112 * (operations))
+#define TRANSOM_WORDS_(windows, operations) (960 + 768 * (windows) + 64 * (operations))
 #endif
+#define TRANSOM_STORE_(share) (((size_t)(share) + 127) / 128 * 192)
 
 /* Enough bytes of storage for an endpoint, and what each further window, and its handlers, keys and
  * loans add. */
 #define TRANSOM_STORAGE(operations, share) \
-  (sizeof(void *) * TRANSOM_WORDS_(0, (size_t)(operations)) + (size_t)(share) / 2 * 3)
+  (sizeof(void *) * TRANSOM_WORDS_(0, (size_t)(operations)) + TRANSOM_STORE_(share))
 #define TRANSOM_WINDOW_STORAGE(share) \
-  (sizeof(void *) * (TRANSOM_WORDS_(1, 0) - TRANSOM_WORDS_(0, 0)) + (size_t)(share) / 2 * 3)
+  (sizeof(void *) * (TRANSOM_WORDS_(1, 0) - TRANSOM_WORDS_(0, 0)) + TRANSOM_STORE_(share))
 #define TRANSOM_HANDLER_STORAGE(handlers, active_limit) \
   (sizeof(void *) * 6 * (size_t)(handlers) + 2 * (size_t)(active_limit))
 #define TRANSOM_KEY_STORAGE(keys) (sizeof(void *) * 24 * (size_t)(keys))

@@ -105,7 +105,8 @@ pub fn of(error: Error) -> Status {
 /// Why a call failed, in more detail than its status.
 #[derive(Clone, Copy, Debug)]
 pub enum Failure {
-    /// The endpoint said so.
+    /// The endpoint said so. Firmware shows no reason, and passes a bare status up in less stack.
+    #[cfg(not(target_os = "none"))]
     Endpoint(Error),
     /// The C library did. The status's own text stands in for an empty reason.
     Library(Status, &'static str),
@@ -130,6 +131,7 @@ impl Failure {
     #[inline]
     pub fn status(self) -> Status {
         match self {
+            #[cfg(not(target_os = "none"))]
             Self::Endpoint(error) => of(error),
             Self::Library(status, _) | Self::Recorded(status) => status,
         }
@@ -139,7 +141,10 @@ impl Failure {
 impl From<Error> for Failure {
     #[inline]
     fn from(error: Error) -> Self {
-        Self::Endpoint(error)
+        cfg_select! {
+            target_os = "none" => Self::Recorded(of(error)),
+            _ => Self::Endpoint(error),
+        }
     }
 }
 
@@ -153,6 +158,7 @@ impl From<Status> for Failure {
 impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {
+            #[cfg(not(target_os = "none"))]
             Self::Endpoint(error) => error.fmt(f),
             Self::Library(status, "") | Self::Recorded(status) => {
                 f.write_str(text(status).to_str().unwrap_or_default())

@@ -11,7 +11,7 @@ static const transom_window window = {
     .own = board_window + 512, .own_size = 512,
     .peer = board_window,      .peer_size = 512,
     .line = 32, .slot_size = 64, .slot_count = 2, .buffer_size = 128, .buffer_count = 2,
-    .hooks = {.ring = board_ring, .wait = board_wait},
+    .hooks = {.ring = board_ring, .wait = board_wait, .lock = board_lock, .unlock = board_unlock},
 };
 
 static const transom_config config = {.operations = OPERATIONS, .share = SHARE, .eager_limit = 256};
@@ -21,15 +21,18 @@ static uint8_t storage[TRANSOM_STORAGE(OPERATIONS, SHARE)];
 void on_doorbell(void) { board_acknowledge(); }
 
 int main(void) {
-  transom_endpoint *endpoint;
-  transom_message message;
+  /* These are static, so that the stack that is measured is the library's. */
+  static transom_endpoint *endpoint;
+  static transom_message message;
+  static transom_to to = {.flags = TRANSOM_TAGGED};
 
   board_start_doorbell();
   if (transom_init(&window, &config, storage, sizeof storage, &endpoint) != TRANSOM_OK) return 1;
   for (;;) {
     if (transom_recv(endpoint, &any_tag, board_buffer, sizeof board_buffer, TRANSOM_FOREVER, &message) != TRANSOM_OK)
       continue;
-    transom_to to = {.peer = message.peer, .flags = TRANSOM_TAGGED, .tag = message.tag};
+    to.peer = message.peer;
+    to.tag = message.tag;
     transom_send(endpoint, &to, board_buffer, message.len, TRANSOM_FOREVER);
   }
 }

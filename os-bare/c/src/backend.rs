@@ -27,6 +27,7 @@ impl Handle {
 
 impl Call {
     /// Waits for an operation's last completion, which no call for events then gets.
+    #[inline(always)]
     fn await_op(&mut self, waiter: &Waiter, timeout: u64) {
         // SAFETY: it is removed below.
         unsafe { self.tables().events.add(waiter) };
@@ -34,16 +35,11 @@ impl Call {
         self.tables().events.remove(waiter);
     }
 
-    /// Waits for an operation whose buffer is the caller's again afterwards.
+    /// The same, and an operation that has not completed by then is aborted.
     #[inline(never)]
-    fn finish(&mut self, op: OpId, timeout: u64) -> Result<Message, Error> {
-        let waiter = Waiter::new(op);
-        self.await_op(&waiter, timeout);
-        if !waiter.look(self.core()) {
-            self.core().abort(op, Error::TimedOut);
-            waiter.look(self.core());
-        }
-        waiter.done.into_inner()?.ok_or(Error::TimedOut)?.result
+    fn end_op(&mut self, waiter: &Waiter, timeout: u64) {
+        self.await_op(waiter, timeout);
+        waiter.give_up(self.core());
     }
 
     /// Repeats a try call that would block, after a turn.
@@ -91,18 +87,17 @@ impl Backend for Call {
     }
 
     fn send(&mut self, to: To, message: &[u8], timeout: u64) -> Result<(), Error> {
-        // SAFETY: `finish` ends the operation while the borrow lasts.
-        let op = self.post_send(to, unsafe { Spans::one(message) })?;
-        match self.finish(op, timeout) {
-            Err(Error::UnknownOperation) if to.is_silent() => Ok(()),
-            result => result.map(drop),
-        }
+        // SAFETY: `end_op` ends the operation while the borrow lasts.
+        let waiter = Waiter::new(self.post_send(to, unsafe { Spans::one(message) })?);
+        self.end_op(&waiter, timeout);
+        waiter.sent(to.is_silent())
     }
 
     fn recv(&mut self, filter: Filter, buffer: &mut [u8], timeout: u64) -> Result<Message, Error> {
         // SAFETY: as in `send`.
-        let op = self.post_recv(filter, unsafe { Spans::one(from_mut(buffer)) })?;
-        self.finish(op, timeout)
+        let waiter = Waiter::new(self.post_recv(filter, unsafe { Spans::one(from_mut(buffer)) })?);
+        self.end_op(&waiter, timeout);
+        waiter.result()
     }
 
     fn try_send(&mut self, to: To, message: &[u8]) -> Result<(), Error> {

@@ -108,9 +108,8 @@ impl Call {
 
     /// Does a bounded amount of work, and says when there may be more: 0 for at once.
     pub fn turn(&mut self) -> u64 {
-        let (core, Tables { windows, .. }) = self.parts();
-        let moved = core.progress();
-        windows.iter_mut().for_each(|(window, _)| window.follow(core));
+        let moved = self.core().progress();
+        self.follow();
         let mut due = if self.mind_windows() || moved { 0 } else { records::FOREVER };
         if cfg!(feature = "timers") {
             let now = self.hooks().now();
@@ -122,7 +121,13 @@ impl Call {
         due
     }
 
-    /// It is apart because it moves links on the stack, which progress should not add to.
+    /// This and the next are apart, so that their values are not on the stack during progress.
+    #[inline(never)]
+    fn follow(&mut self) {
+        let (core, Tables { windows, .. }) = self.parts();
+        windows.iter_mut().for_each(|(window, _)| window.follow(core));
+    }
+
     #[inline(never)]
     fn mind_windows(&mut self) -> bool {
         let (core, Tables { windows, tallies, events, .. }) = self.parts();

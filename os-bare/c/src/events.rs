@@ -4,7 +4,7 @@ use core::cell::Cell;
 use core::ptr::NonNull;
 
 use transom_bare::windows::Notice;
-use transom_bare::{Error, LinkError, OpId};
+use transom_bare::{Error, LinkError, Message, OpId};
 use transom_c_core::records::Event;
 use transom_c_core::{Done, status};
 use transom_core::endpoint::Completion;
@@ -23,6 +23,31 @@ impl Waiter {
     #[inline(always)]
     pub const fn new(op: OpId) -> Self {
         Self { op, done: Cell::new(Ok(None)), next: Cell::new(None) }
+    }
+
+    /// Aborts the operation unless it has completed. Either way it then has. This and the next two
+    /// are not inlined, so that their values are not on the stack during the wait.
+    #[inline(never)]
+    pub fn give_up(&self, core: &mut Core) {
+        if !self.look(core) {
+            core.abort(self.op, Error::TimedOut);
+            self.look(core);
+        }
+    }
+
+    /// The operation's result, which is [`Error::TimedOut`] while there is none.
+    #[inline(never)]
+    pub fn result(&self) -> Result<Message, Error> {
+        self.done.get()?.ok_or(Error::TimedOut)?.result
+    }
+
+    /// The same for a send. One that `is_silent` is unknown once it has succeeded.
+    #[inline(never)]
+    pub fn sent(&self, is_silent: bool) -> Result<(), Error> {
+        match self.result() {
+            Err(Error::UnknownOperation) if is_silent => Ok(()),
+            result => result.map(drop),
+        }
     }
 
     /// Returns whether the operation has completed, or is unknown.

@@ -66,8 +66,8 @@ unsafe fn init(windows: &[Option<Described>], config: &Config, plan: &Plan) -> R
         fill(plan.tallies, Tally::default);
         for (index, window) in windows.iter().enumerate() {
             let window = window.ok_or(status::BAD_ARGUMENT)?;
-            let earlier = windows.get(..index).filter(|_| windows.len() > 1).unwrap_or_default();
-            if earlier.iter().flatten().any(|other| other.clashes(window)) {
+            let mut earlier = windows.iter().take(index).flatten();
+            if windows.len() > 1 && earlier.any(|other| other.clashes(window)) {
                 return Err(status::WINDOW_ERROR);
             }
             match open(window, config, plan, index) {

@@ -4,10 +4,11 @@ use transom_bare::services::{Handler, KeyEntry, Loan, TargetEntry};
 use transom_bare::windows::Slot;
 use transom_c_core::table::Entry;
 use transom_core::endpoint::{OpEntry, PeerEntry, StoreEntry};
+use transom_core::link::Port as _;
 
 use crate::arena::Arena;
 use crate::call::{Closure, Shared};
-use crate::port::{Fixed, Port, Tally};
+use crate::port::{COPYING, COUNTING, Fixed, Port, Tally};
 
 #[repr(C)]
 pub struct Config {
@@ -84,13 +85,17 @@ const _: () = {
     const fn fits<T>(words: usize) -> bool {
         size_of::<T>() <= words * size_of::<usize>()
     }
-    // A store entry that `share` only begins, and padding.
-    type Window = (Slot<Port>, Fixed, PeerEntry<Port>, StoreEntry, [u8; 16]);
-    // The base has two small buffers too.
-    assert!(fits::<(Shared, Window, Tally, TargetEntry, [u8; 48])>(1152));
-    assert!(fits::<(Window, Tally, TargetEntry)>(960));
-    assert!(fits::<OpEntry>(112));
-    assert!(size_of::<StoreEntry>() <= 128 / 2 * 3);
+    type Window = (Slot<Port>, Fixed, PeerEntry<Port>);
+    // With padding, and in the base two small buffers.
+    assert!(fits::<(Shared, Window, Tally, TargetEntry, [u8; 48])>(960));
+    assert!(fits::<(Window, Tally, TargetEntry)>(768));
+    let is_least = Port::PROFILE.services.is_empty() && COPYING + COUNTING == 0;
+    if is_least && cfg!(target_os = "none") {
+        assert!(fits::<(Shared, Window, [u8; 8])>(464) && fits::<Window>(288));
+    }
+    assert!(fits::<OpEntry>(64));
+    let config = transom_bare::Config::new().share(128);
+    assert!(config.store_entries(1, 0) * size_of::<StoreEntry>() <= 192);
     assert!(fits::<(Option<Handler>, Closure)>(6));
     assert!(fits::<KeyEntry>(24) && fits::<Entry<Loan>>(10));
 };

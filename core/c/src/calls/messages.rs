@@ -11,7 +11,8 @@ use crate::arguments::{self, In, Out};
 use crate::records::{Buffer, Filter, Message, OpId, PeerId, To, to_op, to_peer};
 use crate::{Backend, Done, status};
 
-#[inline(always)]
+#[cfg_attr(not(target_os = "none"), inline(always))]
+#[cfg_attr(target_os = "none", inline(never))]
 fn received(result: Result<endpoint::Message, Error>, message: Out<Message>) -> Outcome {
     match result {
         Ok(found) => message.put(found.into()),

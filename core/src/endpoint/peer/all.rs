@@ -101,21 +101,23 @@ impl<'s, P: Port + CopyEngine> Peers<'s, P> {
         }
     }
 
-    pub fn add(&mut self, mut link: Link<P>, shared: &mut Shared<P>) -> Option<PeerId> {
+    pub fn add(&mut self, link: Link<P>, shared: &mut Shared<P>) -> Option<PeerId> {
         let (count, matcher) =
             (self.table.limit().min(self.table.indices().len() + 1), &mut shared.tables.matcher);
-        let mut parts = Parts::new(self.reserve(count).and(matcher.open(count))?);
+        let source = self.reserve(count).and(matcher.open(count))?;
         if !self.table.has_room() {
             let index = self.spent.first()?;
             self.table.unlink(&mut self.spent, index);
             self.table.remove(index);
         }
+        // The peer is made in its place, which spares firmware a copy of it on the stack.
+        let mut peer = self.table.insert(|key| Peer::new(PeerId(key), link, Parts::new(source)))?;
+        let (key, (link, parts)) = (peer.key(), peer.live().ok()?);
         link.set_credit_range(matcher.reserve.share, matcher.reserve.share + matcher.reserve.most);
         if has_active::<P>() {
             link.set_active_max(shared.handlers.largest.min(u32::MAX as usize) as u32);
         }
-        parts.report(&mut link, &mut shared.tables);
-        let key = self.table.insert(|key| Peer::new(PeerId(key), link, parts))?.key();
+        parts.report(link, &mut shared.tables);
         trace!("peer {} joins", key.index());
         if Self::SCALES {
             self.polls.add(key.index());
