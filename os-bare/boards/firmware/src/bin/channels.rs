@@ -69,10 +69,11 @@ fn main() -> ! {
     let mut echoes = [None; 3];
     loop {
         let turn = || {
-            let all = echoes.iter_mut().zip(&mut *pieces).enumerate();
-            all.fold(Err(Error::WouldBlock), |any, (channel, (echo, piece))| {
-                step(link, channel, echo, piece).or(any)
-            })
+            let mut any = Err(Error::WouldBlock);
+            for (channel, (echo, piece)) in echoes.iter_mut().zip(&mut *pieces).enumerate() {
+                any = step(link, channel, echo, piece).or(any);
+            }
+            any
         };
         let _ = link.wait_until(turn, || false);
     }
