@@ -56,7 +56,7 @@ impl Profile {
     /// The most speed, and every service.
     pub const fn host(heap: &'static dyn GlobalAlloc) -> Self {
         let own = Capabilities::MATCHING.union(Capabilities::PEER_COPY).union(Capabilities::FUTEX);
-        let shims = Capabilities::DESCRIPTORS.union(Capabilities::GPU);
+        let shims = Capabilities::DESCRIPTORS.union(Capabilities::GPU).union(Capabilities::XPMEM);
         let services = Capabilities::all().difference(own).difference(shims);
         Self {
             compact: false,

@@ -211,6 +211,9 @@
 // The writer, a Linux process, opens the handles of GPU allocations.
 #define TRANSOM_CAP_GPU 2048
 
+// The writer, a Linux process, attaches its peer's memory by XPMEM.
+#define TRANSOM_CAP_XPMEM 4096
+
 // Where the counts of slots and of credit start. Every session wraps them early, so that
 // arithmetic that cannot wrap fails at once and not after days.
 #define TRANSOM_COUNT_START 4294967264

@@ -47,6 +47,8 @@ pub const CAP_AHEAD: u32 = 512;
 pub const CAP_DESCRIPTORS: u32 = 1024;
 /// The writer, a Linux process, opens the handles of GPU allocations.
 pub const CAP_GPU: u32 = 2048;
+/// The writer, a Linux process, attaches its peer's memory by XPMEM.
+pub const CAP_XPMEM: u32 = 4096;
 
 /// Where the counts of slots and of credit start. Every session wraps them early, so that
 /// arithmetic that cannot wrap fails at once and not after days.
@@ -94,6 +96,8 @@ bitflags::bitflags! {
         const DESCRIPTORS = CAP_DESCRIPTORS;
         /// See [`CAP_GPU`].
         const GPU = CAP_GPU;
+        /// See [`CAP_XPMEM`].
+        const XPMEM = CAP_XPMEM;
     }
 }
 

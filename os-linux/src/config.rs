@@ -36,6 +36,10 @@ pub struct Config {
     pub(crate) gpu: bool,
     #[cfg(feature = "gpu")]
     pub(crate) gpu_cache: usize,
+    #[cfg(feature = "dsa")]
+    pub(crate) dsa: bool,
+    #[cfg(feature = "xpmem")]
+    pub(crate) xpmem: bool,
     pub(crate) access: Access,
     pub(crate) accept_fds: bool,
     pub(crate) label: String,
@@ -65,6 +69,10 @@ impl Default for Config {
             gpu: false,
             #[cfg(feature = "gpu")]
             gpu_cache: 32,
+            #[cfg(feature = "dsa")]
+            dsa: false,
+            #[cfg(feature = "xpmem")]
+            xpmem: false,
             access: Access::default(),
             accept_fds: false,
             label: String::new(),
@@ -130,6 +138,21 @@ impl Config {
     #[cfg(feature = "gpu")]
     pub fn gpu_cache(self, gpu_cache: usize) -> Self {
         Self { gpu_cache, ..self }
+    }
+
+    /// Whether a DSA work queue, if there is one, makes the long copies to and from memory that is shared
+    /// with processes. Off by default: it has met only a model of the device.
+    #[cfg(feature = "dsa")]
+    pub fn dsa(self, dsa: bool) -> Self {
+        Self { dsa, ..self }
+    }
+
+    /// Whether peer copy goes by XPMEM, with peers that turn it on too. Off by default: a sender that dies
+    /// or unmaps its buffer during a copy then ends this process with `SIGBUS`, and every process of this
+    /// user can attach all of this one's memory.
+    #[cfg(feature = "xpmem")]
+    pub fn xpmem(self, xpmem: bool) -> Self {
+        Self { xpmem, ..self }
     }
 
     /// Accepts peers that run as this user too, and not only as this process's own.

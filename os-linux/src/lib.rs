@@ -53,6 +53,9 @@ pub use event::{Completion, Event};
 pub use peer::{Credentials, GpuIpc, PeerCopy, PeerPath};
 #[doc(hidden)]
 pub use sys::cancel::NoCancel;
+#[cfg(feature = "dsa")]
+#[doc(hidden)]
+pub use sys::dsa::records as dsa_records;
 pub use sys::memory::{Bytes, Packer};
 #[doc(hidden)]
 pub use sys::waker::Waker;

@@ -60,6 +60,11 @@ pub fn run(program: &str, case: &Case, seed: u64, peer_copy: bool) {
 
 /// The `main` of one rank.
 pub fn rank_main() {
+    rank_main_with(|config| config);
+}
+
+/// The same, with more settings.
+pub fn rank_main_with(configure: fn(Config) -> Config) {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
     let [folder, case, rank, seed, peer_copy] = &arguments[..] else { panic!("bad arguments") };
     let (folder, case) = (Path::new(folder), CASES.iter().find(|c| c.name == case).unwrap());
@@ -75,7 +80,7 @@ pub fn rank_main() {
     }
     #[cfg(feature = "gpu")]
     let config = crate::gpu::configure(config);
-    let mut endpoint = config.bind(&name(rank)).unwrap();
+    let mut endpoint = configure(config).bind(&name(rank)).unwrap();
     // All connect to all at once.
     let connect = |other| (other != rank).then(|| endpoint.connect(&name(other)).unwrap());
     let peers: Vec<_> = (0..case.ranks).map(connect).collect();

@@ -508,6 +508,8 @@ typedef struct transom_setting {
 #define TRANSOM_FOLDER 26           /* (uintptr_t) of a path, where plain names get sockets too. */
 #define TRANSOM_GPU 32              /* 0. With 1, buffers may be in GPU memory: docs/gpu.md. */
 #define TRANSOM_GPU_CACHE 33        /* 32: how many of a peer's GPU allocations stay open. */
+#define TRANSOM_DSA 34              /* 0. With 1, a DSA work queue copies: docs/offload.md. */
+#define TRANSOM_XPMEM 35            /* 0. With 1, peer copy goes by XPMEM. A peer can then fault this side. */
 
 /* Who a peer is, as the kernel says. */
 typedef struct transom_credentials {

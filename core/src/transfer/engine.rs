@@ -28,6 +28,15 @@ pub enum Job {
         /// The GPU that has that, if any.
         gpu: Option<u32>,
     },
+    /// From a segment of the peer's, or else from a loan in its region.
+    #[cfg(feature = "offload")]
+    #[doc(hidden)]
+    Shared {
+        segment: Option<u64>,
+        /// An offset that the peer gave. It may be a lie.
+        from: u64,
+        to: *mut u8,
+    },
     /// From the peer's region.
     Read {
         /// An offset in that region.
@@ -63,6 +72,8 @@ impl Limits {
             Job::Pull { from, to } => from as usize | to.addr(),
             #[cfg(feature = "gpu")]
             Job::PullGpu { from, to, .. } => from as usize | to.addr(),
+            #[cfg(feature = "offload")]
+            Job::Shared { from, to, .. } => from as usize | to.addr(),
             Job::Read { from, to } => from | to.addr(),
             Job::Write { from, to } => from.addr() | to,
         };

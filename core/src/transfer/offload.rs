@@ -74,7 +74,7 @@ impl Sender {
         from: &Spans,
     ) -> Option<Filling> {
         let piece =
-            from.piece(self.sar.left.start, self.sar.left.len().min(link.buffer_limit()))?;
+            from.host_piece(self.sar.left.start, self.sar.left.len().min(link.buffer_limit()))?;
         let job = |to| Job::Write { from: piece.cast(), to };
         let limits = link.port().limits(&job(0))?;
         let buffer = link.take_buffer()?;
@@ -156,7 +156,7 @@ impl Receiver {
     /// The job for a segment that the engine takes whole.
     fn job(&self, engine: &impl CopyEngine, segment: Extent, to: &Spans) -> Option<Job> {
         let offset = self.sar.left().start.min(to.capacity() as u64) as usize;
-        let piece = to.piece(offset, segment.len)?;
+        let piece = to.host_piece(offset, segment.len)?;
         let job = Job::Read { from: segment.at, to: piece.cast() };
         (engine.limits(&job)?.admit(&job, piece.len())? == segment.len).then_some(job)
     }

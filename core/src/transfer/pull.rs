@@ -174,6 +174,9 @@ impl Pull {
         } else if let Some((job, len)) = self.next_piece(link.port(), to) {
             // SAFETY: the piece is within `to`, for which the caller vouches.
             (unsafe { link.port_mut().start(job, len) }, len)
+        // SAFETY: the caller vouches for `to`.
+        } else if let Some(started) = unsafe { self.offload_shared(link.port_mut(), to) } {
+            started
         } else {
             self.copy_shared(link, to).map_or((Copying::Declined, 0), |len| (Copying::Done, len))
         };
@@ -218,6 +221,36 @@ impl Pull {
             }
             skip -= span.length;
         }
+        None
+    }
+
+    /// Gives the next bytes in shared memory to the engine, if that takes them.
+    ///
+    /// # Safety
+    /// As for [`step`](Self::step).
+    #[cfg(feature = "offload")]
+    unsafe fn offload_shared(
+        &self,
+        engine: &mut impl CopyEngine,
+        to: &Spans,
+    ) -> Option<(Copying, usize)> {
+        let Remote::Shared { at: Mapped { segment, offset }, .. } = self.from else { return None };
+        let (from, piece) = (
+            offset.checked_add(self.left.start as u64)?,
+            to.host_piece(self.left.start, self.left.len())?,
+        );
+        let job = Job::Shared { segment, from, to: piece.cast() };
+        let len = engine.limits(&job)?.admit(&job, piece.len())?;
+        // SAFETY: the piece is within `to`, for which the caller vouches.
+        Some((unsafe { engine.start(job, len) }, len)).filter(|it| it.0 != Copying::Declined)
+    }
+
+    #[cfg(not(feature = "offload"))]
+    unsafe fn offload_shared(
+        &self,
+        _: &mut impl CopyEngine,
+        _: &Spans,
+    ) -> Option<(Copying, usize)> {
         None
     }
 

@@ -206,6 +206,14 @@ impl Spans {
         None
     }
 
+    /// The same, unless it is in GPU memory, which no engine for host memory may get.
+    #[inline]
+    pub(crate) fn host_piece(&self, offset: usize, len: usize) -> Option<*mut [u8]> {
+        #[cfg(feature = "gpu")]
+        (!self.is_on_gpu()).then_some(())?;
+        self.piece(offset, len)
+    }
+
     /// Calls `each` with the pieces of `len` bytes from `offset` on, and how far in each starts.
     #[inline]
     pub(crate) fn each(&self, offset: usize, len: usize, mut each: impl FnMut(usize, *mut [u8])) {

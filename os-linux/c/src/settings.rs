@@ -39,6 +39,8 @@ pub const ACCEPT_FDS: u32 = 25;
 pub const FOLDER: u32 = 26;
 pub const GPU: u32 = 32;
 pub const GPU_CACHE: u32 = 33;
+pub const DSA: u32 = 34;
+pub const XPMEM: u32 = 35;
 
 #[repr(C)]
 pub struct Setting {
@@ -103,6 +105,14 @@ pub fn parse(settings: &[Setting]) -> Result<Config, Failure> {
             GPU_CACHE => config = config.gpu_cache(setting.get()?),
             #[cfg(not(feature = "gpu"))]
             GPU | GPU_CACHE => return Err(setting.refuse("needs a library with the feature `gpu`")),
+            #[cfg(feature = "dsa")]
+            DSA => config = config.dsa(value != 0),
+            #[cfg(not(feature = "dsa"))]
+            DSA => return Err(setting.refuse("needs a library with the feature `dsa`")),
+            #[cfg(feature = "xpmem")]
+            XPMEM => config = config.xpmem(value != 0),
+            #[cfg(not(feature = "xpmem"))]
+            XPMEM => return Err(setting.refuse("needs a library with the feature `xpmem`")),
             ALLOW_IF => {
                 // SAFETY: only a C caller can make a setting, and promises what the header asks.
                 let test = unsafe { *setting.address::<Admission>()? };

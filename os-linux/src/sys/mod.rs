@@ -4,7 +4,8 @@
 //! |---|---|
 //! | Mapping | `mapping`, `memfd`, `region`; `memory`, `copy` and `dma_buf` for the accesses |
 //! | Signalling | `doorbell` rings, and `poller` waits; `futex` does both |
-//! | Peer copy | `process`, `ptrace` |
+//! | Peer copy | `process`, `ptrace`, `xpmem` |
+//! | Copies by a device | `dsa` |
 //! | GPU memory | `gpu` |
 //! | Descriptors | `fd`, `socket`, `device`, `tty`, `rpmsg` |
 //! | The rest | `cancel`, `clock`, `fork`, `panics`, `signals` |
@@ -16,6 +17,8 @@ pub(crate) mod copy;
 pub(crate) mod device;
 pub(crate) mod dma_buf;
 pub(crate) mod doorbell;
+#[cfg(feature = "dsa")]
+pub(crate) mod dsa;
 pub(crate) mod fd;
 pub(crate) mod fork;
 pub(crate) mod futex;
@@ -34,3 +37,5 @@ pub(crate) mod signals;
 pub(crate) mod socket;
 pub(crate) mod tty;
 pub(crate) mod waker;
+#[cfg(feature = "xpmem")]
+pub(crate) mod xpmem;

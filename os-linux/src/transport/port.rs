@@ -9,14 +9,18 @@ use std::sync::Arc;
 use transom_core::bridge::Counts;
 use transom_core::endpoint;
 use transom_core::layout::Capabilities;
-use transom_core::link::{self, Addresses, Counters, PoolEntry, Profile};
-use transom_core::transfer::{CopyEngine, Copying, Job, Limits, Routes};
 #[cfg(feature = "gpu")]
-use transom_core::{layout::Span, transfer::Ticket};
+use transom_core::layout::Span;
+use transom_core::link::{self, Addresses, Counters, PoolEntry, Profile};
+#[cfg(any(feature = "gpu", feature = "dsa"))]
+use transom_core::transfer::Ticket;
+use transom_core::transfer::{CopyEngine, Copying, Job, Limits, Routes};
 
 use super::segment::{Backing, Passed};
 use crate::sys::copy::Filler;
 use crate::sys::memory::Memory;
+#[cfg(feature = "dsa")]
+use crate::sys::{dsa, mapping::Mapping};
 use crate::{GpuIpc, PeerCopy, PeerPath};
 
 /// The most that one kernel copy moves, so that deadlines and other peers are served in between.
@@ -84,6 +88,18 @@ pub(crate) trait Medium: Any + Send {
         GpuIpc::Off
     }
 
+    /// The shared memory that is one end of this job, if a device may reach it.
+    #[cfg(feature = "dsa")]
+    fn mapping(&mut self, _job: &Job) -> Option<Arc<Mapping>> {
+        None
+    }
+
+    /// What XPMEM has done, or why nothing, if it was asked for.
+    #[cfg(feature = "xpmem")]
+    fn xpmem_status(&self) -> Option<String> {
+        None
+    }
+
     /// A segment of the peer's.
     fn segment(&mut self, _name: u64, _write: bool) -> Option<&Memory> {
         None
@@ -133,6 +149,9 @@ pub(crate) struct Port {
     /// Only between processes is there a choice of how to fill a buffer.
     filler: Option<Box<Filler>>,
     addresses: Addresses,
+    /// If it was asked for, the device that copies for this link, or why there is none.
+    #[cfg(feature = "dsa")]
+    pub dsa: Option<Result<dsa::Copier, String>>,
 }
 
 impl Port {
@@ -140,7 +159,26 @@ impl Port {
         let filler = (path == PeerPath::SharedMemory).then(Box::default);
         // SAFETY: a port stays with its link.
         let addresses = unsafe { Addresses::none() };
-        Self { medium: Box::new(medium), path, tally: Tally::new(), filler, addresses }
+        Self {
+            medium: Box::new(medium),
+            path,
+            tally: Tally::new(),
+            filler,
+            addresses,
+            #[cfg(feature = "dsa")]
+            dsa: None,
+        }
+    }
+
+    #[cfg(feature = "dsa")]
+    pub fn with_dsa(self, is_wanted: bool) -> Self {
+        Self { dsa: is_wanted.then(dsa::Copier::new), ..self }
+    }
+
+    /// The device that has the copy with this ticket.
+    #[cfg(feature = "dsa")]
+    fn dsa_of(&mut self, ticket: Ticket) -> Option<&mut dsa::Copier> {
+        self.dsa.as_mut()?.as_mut().ok().filter(|_| dsa::Copier::owns(ticket))
     }
 
     /// The medium, for the transport that has made it.
@@ -211,7 +249,7 @@ impl link::Port for Port {
     }
 }
 
-// SAFETY: each copy stays within its job, and is over when `start` returns. One from GPU memory is
+// SAFETY: each copy stays within its job, and is over when `start` returns. One by a device is
 // over when `poll` says so or `finish` has returned.
 unsafe impl CopyEngine for Port {
     #[inline]
@@ -224,6 +262,10 @@ unsafe impl CopyEngine for Port {
         #[cfg(feature = "gpu")]
         if let Job::PullGpu { gpu, .. } = *job {
             return Some(Limits { align: 1, min: 1, max: super::gpu::pull_limit(gpu) });
+        }
+        #[cfg(feature = "dsa")]
+        if matches!(self.dsa, Some(Ok(_))) && !matches!(job, Job::Pull { .. }) {
+            return Some(Limits { align: 1, min: dsa::SHORTEST, max: PULL_LIMIT });
         }
         let limits = || Limits { align: 1, min: 1, max: self.medium.pull_limit() };
         matches!(job, Job::Pull { .. }).then(limits)
@@ -238,17 +280,37 @@ unsafe impl CopyEngine for Port {
                 // SAFETY: as above.
                 unsafe { ipc.start(Span { address: from, length: len as u64 }, to, gpu) }
             }),
+            #[cfg(feature = "dsa")]
+            _ => match (&mut self.dsa, self.medium.mapping(&job)) {
+                // SAFETY: as above.
+                (Some(Ok(dsa)), Some(mapping)) => unsafe { dsa.start(job, len, &mapping) },
+                _ => Copying::Declined,
+            },
+            #[cfg(not(feature = "dsa"))]
             _ => Copying::Declined,
         }
     }
 
-    #[cfg(feature = "gpu")]
+    #[cfg(any(feature = "gpu", feature = "dsa"))]
     fn poll(&mut self, ticket: Ticket) -> Copying {
-        self.medium.gpu().map_or(Copying::Declined, |ipc| ipc.poll(ticket))
+        #[cfg(feature = "dsa")]
+        if let Some(dsa) = self.dsa_of(ticket) {
+            return dsa.poll(ticket);
+        }
+        #[cfg(feature = "gpu")]
+        if let Some(ipc) = self.medium.gpu() {
+            return ipc.poll(ticket);
+        }
+        Copying::Declined
     }
 
-    #[cfg(feature = "gpu")]
+    #[cfg(any(feature = "gpu", feature = "dsa"))]
     fn finish(&mut self, ticket: Ticket) {
+        #[cfg(feature = "dsa")]
+        if let Some(dsa) = self.dsa_of(ticket) {
+            dsa.finish(ticket);
+        }
+        #[cfg(feature = "gpu")]
         self.medium.gpu().into_iter().for_each(|ipc| ipc.finish(ticket));
     }
 }

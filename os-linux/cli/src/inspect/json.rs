@@ -54,6 +54,8 @@ fn peer(peer: &Peer) -> Value {
         "peer_copy": copies,
         "peer_copy_reason": (!copies).then(|| peer.peer_copy.to_string()),
         "gpu_handles": (peer.gpu != transom_linux::GpuIpc::Off).then(|| peer.gpu.to_string()),
+        "dsa": peer.dsa,
+        "xpmem": peer.xpmem,
         "credit": peer.credit,
         "granted": peer.granted,
         "held": peer.held,

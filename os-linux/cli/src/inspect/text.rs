@@ -100,6 +100,9 @@ fn peer(peer: &Peer) -> String {
     if peer.gpu != transom_linux::GpuIpc::Off {
         block.add("GPU handles", [peer.gpu.to_string()]);
     }
+    for (name, words) in [("DSA", &peer.dsa), ("XPMEM", &peer.xpmem)] {
+        words.iter().for_each(|words| block.add(name, [words.escape_debug().to_string()]));
+    }
     let own = peer.credit.map_or("no need of any".into(), |credit| format!("{credit} bytes"));
     block.add(
         "credit",

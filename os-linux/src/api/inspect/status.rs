@@ -65,6 +65,10 @@ pub struct Peer {
     pub peer_copy: PeerCopy,
     /// Whether large messages from GPU memory go by handle, or why not.
     pub gpu: GpuIpc,
+    /// In words, what DSA has done for the link or why nothing, if the owner has asked for it.
+    pub dsa: Option<String>,
+    /// The same for XPMEM.
+    pub xpmem: Option<String>,
     /// What has gone to it and come from it.
     pub counters: Counters,
     /// The bytes of credit that the endpoint may still spend, if this peer asks for any.
@@ -180,6 +184,8 @@ impl Peer {
             path: PATHS.get(entry.path as usize).copied().unwrap_or(PeerPath::SharedMemory),
             peer_copy: record::decode(entry.peer_copy),
             gpu: record::decode_gpu(entry.gpu),
+            dsa: Some(entry.dsa.get()).filter(|it| !it.is_empty()),
+            xpmem: Some(entry.xpmem.get()).filter(|it| !it.is_empty()),
             counters,
             credit: Some(entry.credit).filter(|&credit| credit != u32::MAX),
             granted,

@@ -149,6 +149,16 @@ impl Board {
         entry.path = PATHS.iter().position(|&path| path == link.port().path).unwrap_or(0) as u32;
         entry.peer_copy = record::encode(link.port().medium.peer_copy());
         entry.gpu = record::encode_gpu(link.port().medium.gpu_status(link.peer_capabilities()));
+        #[cfg(feature = "dsa")]
+        if let Some(dsa) = &link.port().dsa {
+            entry.dsa = Text::new(
+                &dsa.as_ref().map_or_else(|why| format!("off: {why}"), |it| it.to_string()),
+            );
+        }
+        #[cfg(feature = "xpmem")]
+        if let Some(status) = link.port().medium.xpmem_status() {
+            entry.xpmem = Text::new(&status);
+        }
         // A window's own region may lie across a bus, and is never read back.
         if link.port().path == PeerPath::Window {
             return;

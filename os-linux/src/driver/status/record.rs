@@ -82,6 +82,9 @@ pub(crate) struct Entry {
     pub stages: [u32; 4],
     /// This side's region and the peer's, or zeros.
     pub regions: [Survey; 2],
+    /// What each has done, or why nothing. Empty unless it was asked for.
+    pub dsa: Text,
+    pub xpmem: Text,
     pub name: Text,
 }
 

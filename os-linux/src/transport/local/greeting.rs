@@ -39,7 +39,7 @@ struct Record {
 }
 
 /// Passes a segment, whose descriptor comes with it, or says that it has been freed. The
-/// kinds from 10 on are about the descriptors that go with messages, and GPU allocations.
+/// kinds from 10 on are about the descriptors that go with messages, GPU allocations and XPMEM.
 #[repr(C)]
 #[derive(FromBytes, IntoBytes, Immutable)]
 pub(super) struct Notice {
@@ -59,6 +59,8 @@ impl Notice {
     pub const GPU: u32 = 13;
     #[cfg(feature = "gpu")]
     pub const GPU_ENDED: u32 = 14;
+    #[cfg(feature = "xpmem")]
+    pub const XPMEM: u32 = 15;
 }
 
 /// Tells an endpoint's greetings apart, and roughly how large its region is. 0 says neither.

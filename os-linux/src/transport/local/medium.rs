@@ -22,6 +22,8 @@ use crate::sys::mapping::Mapping;
 use crate::sys::memory::Memory;
 use crate::sys::process::Process;
 use crate::sys::ptrace::Prober;
+#[cfg(feature = "xpmem")]
+use crate::sys::xpmem::Reader;
 use crate::sys::{clock, doorbell, region};
 use crate::transport::port::{Link, Medium, PULL_LIMIT, Port, SERVICES};
 use crate::transport::segment::{Backing, Passed};
@@ -88,6 +90,9 @@ pub(super) struct Local {
     descriptors: Descriptors,
     #[cfg(feature = "gpu")]
     pub gpu: Result<Box<Handles>, crate::GpuIpc>,
+    /// If it was asked for, the way into the peer's memory, or why there is none.
+    #[cfg(feature = "xpmem")]
+    xpmem: Option<Result<Reader, String>>,
     /// `None` on an endpoint's link to itself.
     line: Option<Line>,
     /// Once the link is attached, if both sides have them.
@@ -128,6 +133,11 @@ impl Local {
         capabilities.set(Capabilities::DESCRIPTORS, config.accept_fds);
         #[cfg(feature = "gpu")]
         let gpu = Handles::new(config, exposes).inspect(|_| capabilities |= Capabilities::GPU);
+        #[cfg(feature = "xpmem")]
+        let xpmem = config.xpmem.then(|| {
+            exposes.then_some(()).ok_or("it needs peer copy with the same user")?;
+            Reader::new().inspect(|_| capabilities |= Capabilities::XPMEM)
+        });
         let polls = looped || config.waiting == Waiting::BusyPoll;
         let sleep = if polls { Sleep::Never } else { Sleep::WithTimer };
         let path = if looped || file.is_some() { PeerPath::SharedMemory } else { PeerPath::Socket };
@@ -140,6 +150,8 @@ impl Local {
             descriptors: Descriptors::default(),
             #[cfg(feature = "gpu")]
             gpu,
+            #[cfg(feature = "xpmem")]
+            xpmem,
             line,
             futexes,
             exposes,
@@ -147,8 +159,11 @@ impl Local {
             routes,
         };
         let pool = vec![PoolEntry::UNUSED; geometry.buffer_count as usize].into();
+        let port = Port::new(path, local);
+        #[cfg(feature = "dsa")]
+        let port = port.with_dsa(config.dsa);
         let config = link::Config { geometry, capabilities, sleep };
-        let mut link = Link::new(regions, Port::new(path, local), pool, config)?;
+        let mut link = Link::new(regions, port, pool, config)?;
         link.open_fresh();
         if looped {
             link.attach()?;
@@ -165,6 +180,12 @@ impl Local {
         // SAFETY: on success the link's port keeps the mapping, and on failure the link does not
         // keep the memory. A link never writes to the peer's region.
         link.attach_to(unsafe { Memory::of(&region.mapping) })?;
+        #[cfg(feature = "xpmem")]
+        if !link.peer_capabilities().contains(Capabilities::XPMEM)
+            && let Some(xpmem @ Ok(_)) = &mut Self::of(link).xpmem
+        {
+            *xpmem = Err("the peer has not turned it on, or lacks it".into());
+        }
         let (bell, local) = (FutexBell::open(link), Self::of(link));
         let mapping = local.theirs.insert(region.mapping.into());
         local.futexes = bell.map(|bell| {
@@ -213,12 +234,24 @@ impl Local {
     pub fn take_rings(&mut self) -> Rings {
         let Some(line) = &mut self.line else { return Rings::None };
         line.is_settled = true;
+        // Only a peer that has the capability may get this notice, and only after the greeting.
+        #[cfg(feature = "xpmem")]
+        if let (Some(Ok(xpmem)), Some(_), Some(true)) = (&mut self.xpmem, &self.theirs, line.passed)
+        {
+            xpmem.untold.take_if(|name| {
+                greeting::notify(&line.socket, Notice::XPMEM, *name as u64, None).is_ok()
+            });
+        }
         greeting::take_rings(&line.socket, |notice, file| match notice.kind {
             #[cfg(feature = "gpu")]
             Notice::GPU | Notice::GPU_ENDED => {
                 if let Ok(handles) = &mut self.gpu {
                     handles.on_notice(notice, file);
                 }
+            }
+            #[cfg(feature = "xpmem")]
+            Notice::XPMEM => {
+                self.xpmem.iter_mut().flatten().for_each(|it| it.open(notice.name as i64))
             }
             Notice::DESCRIPTOR.. => {
                 self.descriptors.on_notice(&line.socket, notice, file, self.segments.keeps_files)
@@ -279,6 +312,14 @@ impl Local {
         self.line.as_ref().is_some_and(|line| line.process.is_there(&line.socket))
     }
 
+    fn can_pull(&self) -> bool {
+        #[cfg(feature = "xpmem")]
+        if self.xpmem.iter().flatten().any(Reader::is_open) {
+            return true;
+        }
+        self.peer_copy == PeerCopy::On
+    }
+
     fn is_settled(&self) -> bool {
         self.line.as_ref().is_some_and(|line| line.is_settled)
     }
@@ -322,14 +363,19 @@ impl Medium for Local {
     }
 
     fn routes(&mut self) -> Option<&mut Routes> {
-        (self.peer_copy == PeerCopy::On).then_some(&mut self.routes)
+        self.can_pull().then_some(&mut self.routes)
     }
 
     fn pull_limit(&self) -> usize {
-        if self.peer_copy == PeerCopy::On { PULL_LIMIT } else { 0 }
+        if self.can_pull() { PULL_LIMIT } else { 0 }
     }
 
     unsafe fn pull(&mut self, from: u64, to: *mut u8, len: usize) -> Copying {
+        #[cfg(feature = "xpmem")]
+        // SAFETY: the caller vouches for `to`.
+        if self.xpmem.iter_mut().flatten().any(|it| unsafe { it.pull(from, to, len) }.is_some()) {
+            return Copying::Done;
+        }
         match &self.line {
             Some(Line { socket, process, .. }) if self.peer_copy == PeerCopy::On => {
                 // SAFETY: the caller vouches for `to`.
@@ -347,6 +393,29 @@ impl Medium for Local {
     #[cfg(feature = "gpu")]
     fn gpu_status(&self, peer: Capabilities) -> crate::GpuIpc {
         self.gpu.as_ref().map_or_else(|&why| why, |it| it.status(peer))
+    }
+
+    #[cfg(feature = "dsa")]
+    fn mapping(&mut self, job: &transom_core::transfer::Job) -> Option<Arc<Mapping>> {
+        use transom_core::transfer::Job;
+        match *job {
+            Job::Write { .. } => Some(self.own.clone()),
+            Job::Shared { segment: Some(name), .. } => {
+                self.segment(name, false)?;
+                self.segments.plain_mapping(name)
+            }
+            _ => self.line.as_ref().map_or(Some(&self.own), |_| self.theirs.as_ref()).cloned(),
+        }
+    }
+
+    #[cfg(feature = "xpmem")]
+    fn xpmem_status(&self) -> Option<String> {
+        Some(
+            self.xpmem
+                .as_ref()?
+                .as_ref()
+                .map_or_else(|why| format!("off: {why}"), Reader::to_string),
+        )
     }
 
     fn segment(&mut self, name: u64, write: bool) -> Option<&Memory> {

@@ -188,6 +188,13 @@ impl Segments {
         Some(&found.memory)
     }
 
+    /// An attached segment's mapping, unless that is a dma-buf's, which only the CPU may read.
+    #[cfg(feature = "dsa")]
+    pub fn plain_mapping(&self, name: u64) -> Option<Arc<Mapping>> {
+        let found = &self.attached[self.position(name)?];
+        found.dma_buf.is_none().then(|| found.mapping.clone())
+    }
+
     pub fn mappings(&self) -> impl Iterator<Item = &Arc<Mapping>> {
         self.attached.iter().map(|it| &it.mapping)
     }

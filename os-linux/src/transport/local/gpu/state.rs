@@ -85,8 +85,9 @@ impl Handles {
         // SAFETY: `copies` keeps the source mapped, and the caller vouches for the target.
         let started = unsafe { gpu::Copying::start((self.gpus, gpu), to, from.address, from.len) };
         let copy = self.note(started)?;
+        // Those with the top bit are DSA's.
         self.tickets = (1..)
-            .map(|step| self.tickets.wrapping_add(step))
+            .map(|step| self.tickets.wrapping_add(step) & u32::MAX >> 1)
             .find(|it| !self.copies.contains_key(it))?;
         self.copies.insert(self.tickets, (copy, from));
         Some(Ticket(self.tickets))
