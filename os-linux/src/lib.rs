@@ -41,7 +41,8 @@ pub mod units;
 #[cfg(feature = "tokio")]
 pub use api::endpoint::shared::AsyncEndpoint;
 pub use api::endpoint::shared::SharedEndpoint;
-pub use api::endpoint::{Endpoint, PeerInfo, Timed, Viewed};
+pub use api::endpoint::viewed::Viewed;
+pub use api::endpoint::{Endpoint, PeerInfo, Timed};
 pub use api::inspect;
 #[cfg(feature = "tokio")]
 pub use api::stream::{AsyncListener, AsyncStream};

@@ -18,7 +18,7 @@ mod probe;
 mod rma;
 pub(crate) mod shared;
 mod values;
-mod viewed;
+pub(crate) mod viewed;
 mod windows;
 mod zero_copy;
 
@@ -28,7 +28,6 @@ use std::time::{Duration, Instant};
 pub use blocking::Timed;
 pub use peer_info::PeerInfo;
 use transom_core::link::out_of_line;
-pub use viewed::Viewed;
 
 use crate::driver::Driver;
 use crate::sys::clock::{self, NEVER};

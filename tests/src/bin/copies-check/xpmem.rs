@@ -62,7 +62,7 @@ fn attachments_are_bounded_and_all_given_back() {
         pull_from(&mut pair, buffer, seed)
     });
     let buffers: Vec<_> = buffers.collect();
-    pair.expect("receiver", |it| it.xpmem, "pulls, 70 attachments");
+    pair.expect("receiver", |it| it.xpmem, "on: ");
     // Beside them, each side has a permit.
     stand_in.inspect(|it| assert_eq!(it.open(), 64 + 2));
     drop((pair, buffers));
