@@ -413,9 +413,9 @@ impl<P: Port> Link<P> {
     pub(super) fn emit_named(&mut self, mut head: Head, records: &[u8], at: usize, len: usize) {
         // A `BufferRef` as one number. Put together in memory, it could not be read back before the
         // copy of the payload has left.
-        let named = (u64::from(at as u32) | (len as u64) << 32).to_le_bytes();
+        let named = u64::from(at as u32) | (len as u64) << 32;
         head.flags |= Flags::BUFFER;
-        self.emit(head, records, &named[..], 0, size_of::<BufferRef>());
+        self.emit(head, records, named.as_bytes(), 0, size_of::<BufferRef>());
     }
 
     /// Publishes a frame in the next slot, which is free and holds it. Every frame leaves here.

@@ -161,6 +161,14 @@ pub fn send_whole<P: Port, S: Source + ?Sized>(
     sent
 }
 
+/// Sends a message that needs two buffers in one frame, if it can. The caller then pays for it.
+fn send_in_pair<P: Port, S: Source + ?Sized>(link: &mut Link<P>, label: Label, source: &S) -> bool {
+    let len = source.size();
+    len > label.frame_limit(link)
+        && link.credit(cost(len)) == cost(len)
+        && link.send_pair((label.head(KIND_MESSAGE), label.records()), source, 0, len)
+}
+
 /// The receiver gave the message up, or the sender did.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
@@ -234,13 +242,8 @@ impl Sender {
         let len = source.size();
         if self.state == State::New {
             let whole = len <= label.frame_limit(link) && link.credit(cost(len)) == cost(len);
-            let (head, records) = (label.head(KIND_MESSAGE), label.records());
-            let paired = |link: &mut Link<P>| {
-                link.credit(cost(len)) == cost(len)
-                    && link.send_pair((head, records), source, 0, len)
-            };
-            if whole && link.send(head, records, source, 0, len)
-                || !P::PROFILE.compact && prepaid && len > label.frame_limit(link) && paired(link)
+            if whole && link.send(label.head(KIND_MESSAGE), label.records(), source, 0, len)
+                || !P::PROFILE.compact && prepaid && send_in_pair(link, label, source)
             {
                 link.spend(cost(len));
                 return Poll::Ready(Ok(()));
