@@ -1,19 +1,24 @@
 //! Which buffer a link fills next.
 //!
 //! A line that the reader still has in its own cache must be taken from it before a write. So a link
-//! reuses the buffer that it sent longest ago, and a busy one goes round its whole pool.
+//! reuses the buffer that it sent longest ago, and a busy one goes round its whole pool. Only a huge
+//! message keeps to a few buffers: it floods the caches, and would push a longer round out of them.
 
 use super::{Buffer, Link, Port};
-use crate::layout::COUNT_START;
+use crate::layout::{COUNT_START, Capabilities};
 
 /// After so many frames, a link is worth the memory of all its buffers.
 const BUSY: u32 = 1024;
 /// Shorter payloads would not push each other out of a cache, whatever the pool's size.
 const SPREAD: usize = 4096;
+/// A message is huge if it is this many times the pool.
+const HUGE: usize = 16;
 
 impl<P: Port> Link<P> {
     /// Takes a free buffer out of the pool.
-    #[inline]
+    // Returned through memory, it would be read back in one load, which waits for the last frame.
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[cfg_attr(target_os = "none", inline)]
     #[doc(hidden)]
     pub fn take_buffer(&mut self) -> Option<Buffer> {
         // Firmware has more use for the flash than for a spared look at the report.
@@ -27,7 +32,8 @@ impl<P: Port> Link<P> {
     }
 
     /// The same, for a payload of this length.
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[cfg_attr(target_os = "none", inline)]
     pub(super) fn take_buffer_for(&mut self, len: usize) -> Option<Buffer> {
         if !P::PROFILE.compact && len >= SPREAD && self.tx.count().wrapping_sub(COUNT_START) >= BUSY
         {
@@ -37,6 +43,7 @@ impl<P: Port> Link<P> {
     }
 
     /// Takes two free buffers that lie one after the other, if the next two do.
+    #[inline(always)]
     pub(super) fn take_pair(&mut self) -> Option<[Buffer; 2]> {
         let size = self.own.buffer_size as usize;
         let first = self.take_buffer_for(size)?;
@@ -46,6 +53,26 @@ impl<P: Port> Link<P> {
                 second.into_iter().chain([first]).for_each(|buffer| self.give_back(buffer));
                 None
             }
+        }
+    }
+
+    /// For a message of `len` bytes that is huge, passes over the buffers beyond the first quarter
+    /// of the pool. They go round as if the last frame had named them.
+    pub(crate) fn narrow_pool(&mut self, len: usize) {
+        let (count, size) = (self.own.buffer_count as usize, self.buffer_limit());
+        // Across a bridge, which carries no segments, a round trip is worth the whole pool.
+        if len / HUGE < count * size || !self.peer.capabilities.contains(Capabilities::SEGMENTS) {
+            return;
+        }
+        let end = self.own.pool as usize + (count / 4).max(2) * size;
+        // All of that quarter may be on loan.
+        for _ in 0..count {
+            let Some(buffer) = self.take_buffer() else { return };
+            if buffer.offset() < end {
+                return self.give_back(buffer);
+            }
+            self.pack_after(&buffer, size);
+            self.pool.hold(buffer, self.tx.count().wrapping_sub(1));
         }
     }
 

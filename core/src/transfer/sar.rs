@@ -81,6 +81,9 @@ impl Sender {
     /// Returns [`is_done`](Self::is_done).
     pub fn pump<P: Port, S: Source + ?Sized>(&mut self, link: &mut Link<P>, source: &S) -> bool {
         for _ in 0..BURST {
+            if !P::PROFILE.compact && !self.is_done() {
+                link.narrow_pool(self.left.end);
+            }
             // The receiver can start sooner on a short segment.
             let pair = 2 * link.buffer_limit();
             if !P::PROFILE.compact
