@@ -44,6 +44,7 @@ pub enum Who {
     SocketAsleep(Sleeper),
     RawUdp,
     Floor(Method),
+    Futex,
 }
 
 /// The columns, in their order.
@@ -75,7 +76,7 @@ impl Who {
     pub fn column(self) -> &'static str {
         COLUMNS[match self {
             Self::RawUdp => 7,
-            Self::Floor(_) => 8,
+            Self::Floor(_) | Self::Futex => 8,
             _ => self.peer().map_or(0, |peer| 1 + peer as usize),
         }]
     }
@@ -192,16 +193,13 @@ impl Topic {
                 ("Traffic", all.map(|(label, pattern)| row(label, small(pattern), ALL)).into())
             }
             Self::Wake => {
-                let all = [
-                    ("A blocking call", Sleeper::Call),
-                    ("epoll", Sleeper::Epoll),
-                    ("tokio", Sleeper::Tokio),
+                use Sleeper::{Call, Epoll, Tokio};
+                let all: [(_, &[_]); 3] = [
+                    ("A blocking call", &[Asleep(Call), SocketAsleep(Call), Futex]),
+                    ("epoll", &[Asleep(Epoll), SocketAsleep(Epoll)]),
+                    ("tokio", &[Asleep(Tokio), SocketAsleep(Tokio)]),
                 ];
-                (
-                    "Asleep in",
-                    all.map(|(label, it)| row(label, small(Wake), &[Asleep(it), SocketAsleep(it)]))
-                        .into(),
-                )
+                ("Asleep in", all.map(|(label, field)| row(label, small(Wake), field)).into())
             }
             Self::Calls => {
                 let all: [(_, &[_]); 3] = [

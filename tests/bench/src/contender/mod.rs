@@ -85,6 +85,7 @@ impl Opener {
             Who::SocketAsleep(sleeper) => sleeper.socket(part)?,
             Who::RawUdp => part.through(udp::Raw::open(team)?),
             Who::Floor(method) => method.open(part)?,
+            Who::Futex => transom_bench::wake::floor(part)?,
         };
         let names = match who {
             Who::Floor(Method::Kernel) => ["kernel copy", ""],
