@@ -20,6 +20,8 @@ static void sender(const char *name) {
     OK(transom_open(&GPU, 1, &endpoint));
     OK(transom_connect(endpoint, name, PATIENCE, &to.peer));
     OK(transom_recv(endpoint, NULL, &at.key, sizeof at.key, PATIENCE, NULL));
+    /* A new link reads no handle until its socket has been served, which this does. */
+    for (int i = 0; i < 8; i++) HOLDS(transom_arm(endpoint) >= 0);
     for (size_t i = 0; i < 4; i++) OK(transom_send(endpoint, &to, source, SIZES[i], PATIENCE));
 
     OK(transom_send(endpoint, &to, source, LARGE, PATIENCE));

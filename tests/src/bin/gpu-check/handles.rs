@@ -1,7 +1,7 @@
 //! The life of an IPC handle: opened once, cached, viewed, and never used after its allocation.
 
 use rustix::process::{Signal, getpid, kill_process};
-use transom_linux::{Config, Error, Filter, GpuIpc, Key, Rights, inspect};
+use transom_linux::{Config, Error, Filter, Geometry, GpuIpc, Key, Rights, inspect};
 use transom_tests::gpu::{self, Buffer, Counts, StandIn};
 use transom_tests::payload::{assert_same, pattern};
 
@@ -206,10 +206,12 @@ fn other_messages_pass_a_copy_and_an_abort_waits_for_it(seat: Seat) {
     rank.meet();
 }
 
-/// The receiver matches the offer before it has read that the sender has ended it and freed its buffer.
+/// The sender ends an offer and frees its buffer, while its FIFO has no room to say so.
 fn an_aborted_offer_is_not_opened(seat: Seat) {
-    let (mut rank, buffer) = (seat.join(), zeros(LARGE));
-    let [stopped, freed] = [100, 101].map(|name| std::path::PathBuf::from(seat.name(name)));
+    let config = Config::new().gpu(true).geometry(Geometry { slot_count: 4, ..Config::GEOMETRY });
+    let (mut rank, buffer) = (seat.join_with(config, 1 - seat.rank), zeros(LARGE));
+    let [stopped, freed, matched] =
+        [100, 101, 102].map(|name| std::path::PathBuf::from(seat.name(name)));
     let sleep_until = |file: &std::path::Path| {
         let start = std::time::Instant::now();
         while !file.exists() {
@@ -221,15 +223,19 @@ fn an_aborted_offer_is_not_opened(seat: Seat) {
         let op = rank.post(&buffer, 0).unwrap();
         rank.meet();
         sleep_until(&stopped);
+        while rank.endpoint.try_send(rank.peer, &[]).is_ok() {}
         rank.endpoint.abort(op);
         assert_eq!(rank.wait(op), Err(Error::TimedOut));
         drop(buffer);
         std::fs::write(freed, "").unwrap();
+        sleep_until(&matched);
     } else {
         rank.meet();
         std::fs::write(stopped, "").unwrap();
         sleep_until(&freed);
         let op = rank.post(&buffer, 0).unwrap();
+        (0..10).for_each(|_| _ = rank.endpoint.progress());
+        std::fs::write(matched, "").unwrap();
         assert_eq!(rank.wait(op), Err(Error::Aborted(rank.peer)));
         expect(&rank, |it| it.opened == 0);
     }
@@ -258,6 +264,7 @@ fn an_owners_death_fails_only_its_link(seat: Seat) {
     let buffers = [zeros(LARGE), zeros(LARGE)];
     let lost = rank.post(&buffers[0], 0).unwrap();
     rank.peer = survivor;
+    rank.settle();
     let kept = rank.post(&buffers[1], 0).unwrap();
     rank.until(|| stand_in.counts().in_flight == 2);
     rank.peer = doomed;

@@ -3,9 +3,10 @@
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::Arc;
 use std::time::Duration;
 
-use transom_linux::{Config, Endpoint, Error, Filter, Message, OpId, PeerId, Protocol};
+use transom_linux::{Config, Endpoint, Error, Filter, Message, OpId, PeerId, Protocol, Segment};
 use transom_tests::gpu::Buffer;
 use transom_tests::payload::{assert_same, pattern};
 
@@ -80,7 +81,9 @@ impl Seat {
     pub fn join_with(&self, config: Config, other: usize) -> Rank {
         let mut endpoint = config.connect_timeout(PATIENCE).bind(&self.name(self.rank)).unwrap();
         let peer = endpoint.connect(&self.name(other)).unwrap();
-        Rank { endpoint, peer, sends: self.rank != 1 }
+        let mut rank = Rank { endpoint, peer, sends: self.rank != 1 };
+        rank.settle();
+        rank
     }
 }
 
@@ -92,6 +95,17 @@ pub struct Rank {
 }
 
 impl Rank {
+    /// A link reads no handle until its endpoint has served its socket once, and stages meanwhile.
+    /// A segment's notice gives that socket something to read.
+    pub fn settle(&mut self) {
+        let segment = Arc::new(Segment::new(1).unwrap());
+        let key = self.endpoint.register_segment(&segment, self.peer).unwrap();
+        self.meet();
+        // Each of these serves the sockets, unless it has other news.
+        (0..8).for_each(|_| _ = self.endpoint.arm());
+        self.endpoint.withdraw(key).unwrap();
+    }
+
     pub fn say(&mut self, words: &[u8]) {
         self.endpoint.within(PATIENCE).send(self.peer.tag(TALK), words).unwrap();
     }
