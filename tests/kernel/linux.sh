@@ -8,7 +8,7 @@ kbuild() {
     make -s -C "$LINUX" ARCH=arm64 CROSS_COMPILE=aarch64-linux-gnu- "$@"
 }
 
-# Takes about six minutes of one core, and then none until the configuration changes.
+# Takes about seven minutes of one core, and then none until the configuration changes.
 need_linux() (
     local wanted=$PWD/tests/kernel/linux.config
     need_packages make bc flex bison xz-utils gcc libc6-dev gcc-aarch64-linux-gnu
