@@ -6,8 +6,14 @@ use std::collections::VecDeque;
 const MOST: usize = 1024;
 
 /// Pairs of an operation's serial number, and a time by which it and all before it had been accepted.
-#[derive(Default)]
 pub(super) struct Ages(VecDeque<(u64, u64)>);
+
+impl Default for Ages {
+    /// With room for the first marks, which would otherwise allocate in the middle of an exchange.
+    fn default() -> Self {
+        Self(VecDeque::with_capacity(16))
+    }
+}
 
 impl Ages {
     pub fn mark(&mut self, serial: u64, now: u64) {
