@@ -69,9 +69,11 @@ fn is_quiet(fds: &mut [PollFd]) -> bool {
 }
 
 /// A link can do without a pidfd, so the last few descriptors are left for the sockets of others.
+/// A process that has only a few open has too few links to gain by that.
 fn can_spare(pidfd: &OwnedFd) -> bool {
-    const LAST: u64 = 16;
-    getrlimit(Resource::Nofile).current.is_none_or(|limit| pidfd.as_raw_fd() as u64 + LAST < limit)
+    const FEW: u64 = 16;
+    let number = pidfd.as_raw_fd() as u64;
+    number < FEW || getrlimit(Resource::Nofile).current.is_none_or(|limit| number + FEW < limit)
 }
 
 fn maps_every_user() -> bool {
