@@ -86,6 +86,7 @@ pub use transom_core::transfer::plain::{Error as PlainError, Plain as Steps, Ste
 #[doc(inline)]
 pub use transom_core::transfer::short::Short as ShortSteps;
 #[doc(inline)]
+#[doc(inline)]
 pub use transom_patterns::node;
 
 /// The [`Area`] between two symbols of the linker script.

@@ -179,7 +179,7 @@ impl Config {
     }
 
     /// Whether peers may [send descriptors](crate::Endpoint::send_fds) here, and a view gives
-    /// [that of its segment](crate::Viewed::segment). Each peer can then make this process hold up to 64
+    /// [that of its segment](crate::Viewed::file). Each peer can then make this process hold up to 64
     /// of each kind. Off by default.
     pub fn accept_fds(self, accept_fds: bool) -> Self {
         Self { accept_fds, ..self }

@@ -82,6 +82,7 @@ typedef int32_t transom_status;
 #define TRANSOM_WINDOW_ERROR (-38)        /* A fixed window cannot be used. */
 #define TRANSOM_OS_ERROR (-39)            /* A system call failed, and errno says how. */
 #define TRANSOM_FAILED (-40)              /* Any other failure. */
+#define TRANSOM_MISMATCH (-41)            /* A topic or a service has other types. */
 
 /* A phrase for a status. It is never NULL, and never freed. */
 const char *transom_status_text(transom_status status);

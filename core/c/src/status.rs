@@ -64,6 +64,7 @@ statuses! {
     WINDOW_ERROR = -38, "the window cannot be used";
     OS_ERROR = -39, "a system call failed";
     FAILED = -40, "the call failed";
+    MISMATCH = -41, "the other side has other types";
 }
 
 pub(crate) const fn c_text(text: &str) -> &CStr {

@@ -1,4 +1,6 @@
 //! Protocols that lie on top of Transom's messages, as state machines without I/O, clock or heap.
+//!
+//! What rustdoc hides is public only for Transom's own crates, and may change in any release.
 
 #![no_std]
 // A firmware image must hold no panic, and a peer must not be able to cause one.
@@ -12,7 +14,10 @@ extern crate alloc;
 #[cfg(test)]
 extern crate std;
 
+#[doc(hidden)]
 pub mod call;
+#[doc(hidden)]
 pub mod channel;
 pub mod node;
+#[doc(hidden)]
 pub mod ring;

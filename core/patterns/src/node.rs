@@ -38,6 +38,7 @@ pub const PREFIX: usize = 8;
 /// The most ports of a node.
 pub const MAX_PORTS: usize = 32;
 /// The message with which a gateway begins.
+#[doc(hidden)]
 pub const HELLO: [u8; PREFIX] = Prefix { kind: Kind::HELLO, port: 0, value: 0 }.to_bytes();
 
 const MARK: u8 = 0xf7;
@@ -46,6 +47,7 @@ const FIXED: usize = 12;
 
 /// What a message is. One of an unknown kind is ignored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[doc(hidden)]
 pub struct Kind(u8);
 
 impl Kind {
@@ -75,6 +77,7 @@ impl Kind {
 
 /// The start of each message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[doc(hidden)]
 pub struct Prefix {
     /// What the message is.
     pub kind: Kind,
@@ -105,6 +108,7 @@ impl Prefix {
 #[non_exhaustive]
 pub struct Port<'a> {
     /// Which of them it is.
+    #[doc(hidden)]
     pub kind: Kind,
     /// The topic or service.
     pub name: &'a str,
@@ -169,6 +173,7 @@ impl<'a> Port<'a> {
     }
 
     /// The port that a message declares, unless it is malformed or no declaration.
+    #[doc(hidden)]
     pub fn parse(Prefix { kind, value: count, .. }: Prefix, body: &'a [u8]) -> Option<Self> {
         let (fixed, names) = body.split_first_chunk::<FIXED>()?;
         let [limit, first, second] =

@@ -203,7 +203,7 @@ unsafe extern "C" fn transom_rpmsg_init_virtio(
     // SAFETY: the caller keeps the name, and gives the memory to the device. See also `Hooks`.
     unsafe {
         let name = core::slice::from_raw_parts(name.cast(), len);
-        let settings = Settings { name, table, rings, buffers, buffers_at };
+        let settings = Settings::new(name, table, rings, buffers, buffers_at);
         init_device(
             rpmsg,
             Hooked(hooks),

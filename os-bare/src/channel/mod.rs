@@ -33,6 +33,7 @@ use core::task::Poll;
 use transom_core::layout::Capabilities;
 use transom_core::link::Session;
 use transom_patterns::channel::Server;
+#[doc(inline)]
 pub use transom_patterns::channel::{
     Channel, Client, Conversation, End, Error, MAX_CHANNELS, MAX_CLIENTS, MAX_NAME, MIN_BUFFER,
     Piece,

@@ -7,7 +7,7 @@
  *   longer good, or is of another kind, gives TRANSOM_UNKNOWN_ENDPOINT.
  * - A wait with a timeout of 0 gives TRANSOM_WOULD_BLOCK, and any other TRANSOM_TIMED_OUT.
  * - A forked child can only close and release what it has inherited, which tells no peer.
- * - TRANSOM_REFUSED means that the other side has other types. transom_last_error names both.
+ * - TRANSOM_MISMATCH means that the other side has other types. transom_last_error names both.
  */
 
 #ifndef TRANSOM_TOPICS_H
@@ -85,7 +85,7 @@ transom_status transom_publisher_open(const char *topic, const transom_type *pay
                                       size_t count, transom_member *publisher);
 
 /* Publishes a copy. It waits only for lossless subscribers. */
-transom_status transom_publisher_send(transom_member publisher, const void *payload, size_t len,
+transom_status transom_publisher_publish(transom_member publisher, const void *payload, size_t len,
                                       uint64_t timeout);
 
 /* Borrows a sample, and waits likewise. It lasts until the publisher's next loan, send or close. */
@@ -93,7 +93,7 @@ transom_status transom_publisher_loan(transom_member publisher, size_t len, uint
                                       transom_draft *draft);
 
 /* Publishes the first `len` bytes of the loan. TRANSOM_UNKNOWN_LOAN if there is none. */
-transom_status transom_publisher_publish(transom_member publisher, size_t len);
+transom_status transom_publisher_publish_loan(transom_member publisher, size_t len);
 
 /* How many subscribers it has, or a status. */
 int32_t transom_publisher_subscribers(transom_member publisher);
@@ -138,7 +138,7 @@ transom_status transom_client_loan(transom_member client, size_t len, uint64_t t
                                    transom_draft *draft);
 
 /* Sends the first `len` bytes of the loan. TRANSOM_UNKNOWN_LOAN if there is none. */
-transom_status transom_client_send(transom_member client, size_t len, transom_call_id *call);
+transom_status transom_client_send_loan(transom_member client, size_t len, transom_call_id *call);
 
 /* Waits for the end of one call, which is at its deadline at the latest. */
 transom_status transom_client_wait(transom_member client, transom_call_id call,
@@ -165,7 +165,7 @@ transom_status transom_request_reply(transom_sample_id request, const void *repl
 
 /* Borrows a reply. The second call answers with its first `len` bytes, and releases the request. */
 transom_status transom_request_loan(transom_sample_id request, size_t len, transom_draft *draft);
-transom_status transom_request_send(transom_sample_id request, size_t len);
+transom_status transom_request_send_loan(transom_sample_id request, size_t len);
 
 /* Who the client is. */
 transom_status transom_request_credentials(transom_sample_id request, transom_credentials *who);

@@ -120,7 +120,7 @@ class Loan : public MutableBytes {
   Result<> publish() { return publish(size()); }
   Result<> publish(size_t len) {
     if (!publisher_ || publisher_->loans != number_) return Error(TRANSOM_UNKNOWN_LOAN, "");
-    Result<> result(transom_publisher_publish(publisher_->id, len));
+    Result<> result(transom_publisher_publish_loan(publisher_->id, len));
     if (result) *this = Loan({}, nullptr, 0);
     return result;
   }
@@ -146,7 +146,7 @@ class Publisher : public detail::Member<Publisher, transom_publisher_open> {
   // Publishes a copy.
   Result<> publish(Bytes bytes, Timeout timeout = forever) {
     return Result<>(
-        transom_publisher_send(get(), bytes.data(), bytes.size(), timeout.nanoseconds()));
+        transom_publisher_publish(get(), bytes.data(), bytes.size(), timeout.nanoseconds()));
   }
 
   Result<Loan> loan(size_t size, Timeout timeout = forever) {

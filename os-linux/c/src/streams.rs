@@ -124,7 +124,7 @@ extern "C" fn transom_stream_accept(listener: Stream, timeout: u64, stream: Out<
         let Socket::Listening(listener) = socket else {
             return Err(Failure::argument("the id is not a listener's"));
         };
-        let accept = || listener.accept_within(duration(timeout)).map_err(failure);
+        let accept = || listener.accept_timeout(duration(timeout)).map_err(failure);
         add(stream, || Ok(Socket::Connected(accept()?.0)))
     })
 }

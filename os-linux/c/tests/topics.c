@@ -20,8 +20,8 @@ static void publish(transom_member publisher, size_t len, uint32_t number) {
   HOLDS(draft.len == len + 1 && draft.header_len == sizeof number);
   memcpy(draft.header, &number, sizeof number);
   memset(draft.payload, (int)number, len);
-  GIVES(TRANSOM_BAD_ARGUMENT, transom_publisher_publish(publisher, len + 2));
-  OK(transom_publisher_publish(publisher, len));
+  GIVES(TRANSOM_BAD_ARGUMENT, transom_publisher_publish_loan(publisher, len + 2));
+  OK(transom_publisher_publish_loan(publisher, len));
 }
 
 static bool is_sample(const transom_sample *sample, size_t len, uint32_t number) {
@@ -37,11 +37,11 @@ static void topics(size_t len) {
   transom_sample first, last;
   OK(transom_subscriber_open(name, NULL, &header, newest, 2, &subscriber));
   OK(transom_publisher_open(name, NULL, &header, NULL, 0, &publisher));
-  GIVES(TRANSOM_REFUSED, transom_subscriber_open(name, NULL, &other, NULL, 0, &refused));
+  GIVES(TRANSOM_MISMATCH, transom_subscriber_open(name, NULL, &other, NULL, 0, &refused));
   LAST_ERROR_HAS("\"Stamp\" (4 B) here, but \"u32\" (4 B)");
   GIVES(TRANSOM_WOULD_BLOCK, transom_subscriber_recv(subscriber, 0, &first));
   GIVES(TRANSOM_TIMED_OUT, transom_subscriber_recv(subscriber, 1000, &first));
-  GIVES(TRANSOM_UNKNOWN_LOAN, transom_publisher_publish(publisher, 0));
+  GIVES(TRANSOM_UNKNOWN_LOAN, transom_publisher_publish_loan(publisher, 0));
 
   GIVES(1, transom_member_arm(subscriber));
   publish(publisher, len, 0);
@@ -75,7 +75,7 @@ static void topics(size_t len) {
   OK(transom_sample_release(first.id));
   OK(transom_sample_release(last.id));
   GIVES(TRANSOM_UNKNOWN_ENDPOINT, transom_sample_release(last.id));
-  GIVES(TRANSOM_UNKNOWN_ENDPOINT, transom_publisher_send(publisher, "", 0, 0));
+  GIVES(TRANSOM_UNKNOWN_ENDPOINT, transom_publisher_publish(publisher, "", 0, 0));
 }
 
 static void settings(void) {
@@ -92,16 +92,16 @@ static void settings(void) {
   GIVES(TRANSOM_BAD_ARGUMENT, transom_publisher_open(name, NULL, NULL, NULL, 0, NULL));
 
   OK(transom_publisher_open(name, &pair, NULL, kept, 2, &publisher));
-  GIVES(TRANSOM_BAD_ARGUMENT, transom_publisher_send(publisher, "odd", 3, 0));
-  OK(transom_publisher_send(publisher, "ab", 2, 0));
+  GIVES(TRANSOM_BAD_ARGUMENT, transom_publisher_publish(publisher, "odd", 3, 0));
+  OK(transom_publisher_publish(publisher, "ab", 2, 0));
   OK(transom_subscriber_open(name, NULL, NULL, all, 3, &subscriber));
   GIVES(1, transom_publisher_subscribers(publisher));
-  OK(transom_publisher_send(publisher, "cd", 2, 0));
-  GIVES(TRANSOM_WOULD_BLOCK, transom_publisher_send(publisher, "ef", 2, 0));
+  OK(transom_publisher_publish(publisher, "cd", 2, 0));
+  GIVES(TRANSOM_WOULD_BLOCK, transom_publisher_publish(publisher, "ef", 2, 0));
   GIVES(TRANSOM_UNKNOWN_ENDPOINT, transom_subscriber_recv(publisher, 0, &sample));
   OK(transom_subscriber_recv(subscriber, 0, &sample));
   HOLDS(sample.len == 2 && memcmp(sample.payload, "ab", 2) == 0);
-  OK(transom_publisher_send(publisher, "ef", 2, 0));
+  OK(transom_publisher_publish(publisher, "ef", 2, 0));
   OK(transom_sample_release(sample.id));
   OK(transom_member_close(subscriber));
   OK(transom_member_close(publisher));
@@ -122,7 +122,7 @@ static void calls(void) {
   OK(transom_client_start(client, "echo", 4, PATIENCE, &echoed));
   OK(transom_client_loan(client, 6000, PATIENCE, &draft));
   memset(draft.payload, 7, draft.len);
-  OK(transom_client_send(client, 5000, &lent));
+  OK(transom_client_send_loan(client, 5000, &lent));
   OK(transom_client_try_start(client, "no", 2, PATIENCE, &declined));
   GIVES(TRANSOM_PENDING, transom_client_next(client, 0, &reply));
   for (int count = 0; count < 2; count++) {
@@ -135,7 +135,7 @@ static void calls(void) {
   HOLDS(who.pid == (uint32_t)getpid() && request.len == 5000);
   OK(transom_request_loan(request.id, 9000, &draft));
   memset(draft.payload, ((const char *)request.payload)[4999] + 1, draft.len);
-  OK(transom_request_send(request.id, 8000));
+  OK(transom_request_send_loan(request.id, 8000));
   OK(transom_server_recv(server, 0, &request));
   OK(transom_sample_release(request.id));
 

@@ -131,7 +131,7 @@ static void samples_and_loans() {
   auto subscriber = std::make_optional(*transom::Subscriber::open(name, {{TRANSOM_DEPTH, 1}}));
   auto publisher = *transom::Publisher::open(name);
   auto other = transom::Subscriber::open(name, {}, transom::Type::of<int>("Count"));
-  HOLDS(other.status() == TRANSOM_REFUSED && strstr(other.error().what(), "Count"));
+  HOLDS(other.status() == TRANSOM_MISMATCH && strstr(other.error().what(), "Count"));
   FAILS(TRANSOM_TIMED_OUT, subscriber->recv(1ms));
 
   auto stale = *publisher.loan(8), loan = *publisher.loan(1 << 20);

@@ -109,13 +109,13 @@ impl Role {
         };
         let first = or(port.types[0], Type::of::<[u8]>());
         if port.kind == Kind::SERVER {
-            let service = Service::new(port.name).admit_like(access).request_type(first);
+            let service = Service::new(port.name).allow_like(access).request_type(first);
             let server = service.reply_type(or(port.types[1], Type::of::<[u8]>())).server()?;
             return Ok(Self::Server(server.into()));
         }
         let (header, count) = (or(port.types[1], Type::of::<()>()), port.count as usize);
         let topic = Topic::new(port.name)
-            .admit_like(access)
+            .allow_like(access)
             .payload_type(first)
             .header_type(header.clone());
         Ok(if port.kind == Kind::PUBLISHER {

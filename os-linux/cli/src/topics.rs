@@ -21,7 +21,7 @@ struct Common {
 
 impl Common {
     fn topic(&self) -> Topic {
-        Topic::new(&self.topic).admit_like(&self.access.config())
+        Topic::new(&self.topic).allow_like(&self.access.config())
     }
 }
 

@@ -39,7 +39,7 @@ impl Peer {
 /// A peer's arrival or departure.
 #[pyclass(frozen, get_all, module = "transom")]
 pub struct Event {
-    /// "joined", "closed", "died", "refused", "disconnected" or "failed".
+    /// "joined", "closed", "died", "refused", "disconnected", "evicted" or "failed".
     kind: &'static str,
     peer: Peer,
 }
@@ -59,7 +59,7 @@ pub struct Message {
     /// `None` if it has none.
     tag: Option<u64>,
     /// Whether it lies in the sender's memory.
-    is_view: bool,
+    is_in_place: bool,
 }
 
 /// Releases a view.
@@ -273,7 +273,7 @@ impl Endpoint {
             self.shared.wait(py, timeout, |it| it.receive(wanted))?;
         let buffer = view.map_or_else(|| Ok(Buffer::copied(bytes)), |view| self.view(view))?;
         let (peer, tag) = (self.peer(peer), tag.map(|_| found));
-        Py::new(py, buffer.with(Message { peer, tag, is_view: view.is_some() }))
+        Py::new(py, buffer.with(Message { peer, tag, is_in_place: view.is_some() }))
     }
 
     /// Waits for a peer to come or go.
@@ -288,7 +288,8 @@ impl Endpoint {
             Some(End::Closed) => "closed",
             Some(End::Died) => "died",
             Some(End::Refused) => "refused",
-            Some(End::Disconnected | End::Evicted) => "disconnected",
+            Some(End::Disconnected) => "disconnected",
+            Some(End::Evicted) => "evicted",
             Some(_) => "failed",
         };
         Ok(Event { kind, peer: self.peer(peer) })

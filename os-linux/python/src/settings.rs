@@ -89,7 +89,7 @@ pub fn topic(name: &str, keywords: Keywords, publishes: bool) -> PyResult<(Topic
             _ => return Err(unknown(name)),
         })
     })?;
-    Ok((topic.admit_like(&admit(Config::new(), admitted)), spin))
+    Ok((topic.allow_like(&admit(Config::new(), admitted)), spin))
 }
 
 pub fn service(name: &str, keywords: Keywords) -> PyResult<(Service, f64)> {
@@ -101,7 +101,7 @@ pub fn service(name: &str, keywords: Keywords) -> PyResult<(Service, f64)> {
             _ => return Err(unknown(name)),
         })
     })?;
-    Ok((service.admit_like(&admit(Config::new(), admitted)), spin))
+    Ok((service.allow_like(&admit(Config::new(), admitted)), spin))
 }
 
 /// Who a peer is, as the kernel says.

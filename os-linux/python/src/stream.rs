@@ -142,7 +142,7 @@ impl Socket {
     fn accept(&self, py: Python<'_>, timeout: Option<f64>) -> PyResult<Self> {
         let key = self.shared.wait(py, timeout, |family| {
             let accepted =
-                family.listener.as_ref().ok_or_else(closed)?.accept_within(Duration::ZERO);
+                family.listener.as_ref().ok_or_else(closed)?.accept_timeout(Duration::ZERO);
             Ok(attempted(accepted)?.map(|(stream, _)| family.add(stream)))
         })?;
         Ok(Self { shared: self.shared.clone(), key })

@@ -69,7 +69,7 @@ async def test_a_released_view_wakes_its_sender():
         sending = asyncio.create_task(endpoint.send(endpoint.loopback(), transom.Segment(1 << 20)))
         message = await endpoint.recv(view=True)
         await asyncio.sleep(0.02)
-        assert message.is_view and not sending.done()
+        assert message.is_in_place and not sending.done()
         del message
         await sending
 

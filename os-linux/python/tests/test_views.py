@@ -27,7 +27,7 @@ def test_a_view_is_the_senders_memory_and_holds_its_send(loop, thread):
     sending = thread(endpoint.send, itself, pixels[4096:])
     with endpoint.recv(view=True) as message:
         seen = numpy.frombuffer(message, numpy.uint8)
-        assert message.is_view and not seen.flags.writeable
+        assert message.is_in_place and not seen.flags.writeable
     pixels[4096] = 9
     assert seen[0] == 9
     with pytest.raises(ValueError, match="released"):
@@ -42,14 +42,14 @@ def test_other_memory_is_copied(loop):
     endpoint, itself = loop
     endpoint.send(itself, b"short")
     message = endpoint.recv(view=True)
-    assert (message.is_view, bytes(message)) == (False, b"short")
+    assert (message.is_in_place, bytes(message)) == (False, b"short")
 
 
 @pytest.mark.parametrize("make", ARRAYS)
 def test_an_array_outlives_its_view_its_endpoint_and_its_sender(python, name, make):
     sender = python(SENDER.format(name))
     with transom.Endpoint(name) as endpoint, endpoint.recv(view=True) as message:
-        assert message.is_view
+        assert message.is_in_place
         pixels = ARRAYS[make](message)
         sender.kill()
         sender.wait()

@@ -63,7 +63,9 @@ class Credentials:
 @final
 class Event:
     @property
-    def kind(self) -> Literal["joined", "closed", "died", "refused", "disconnected", "failed"]: ...
+    def kind(
+        self,
+    ) -> Literal["joined", "closed", "died", "refused", "disconnected", "evicted", "failed"]: ...
     @property
     def peer(self) -> Peer: ...
 
@@ -74,7 +76,7 @@ class Message(Buffer):
     @property
     def tag(self) -> int | None: ...
     @property
-    def is_view(self) -> bool: ...
+    def is_in_place(self) -> bool: ...
 
 @final
 class Endpoint:

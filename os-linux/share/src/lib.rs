@@ -214,6 +214,7 @@ fn label(address: &str) -> String {
 }
 
 /// Whether an endpoint is the socket of a channel that is shared from this address.
+#[doc(hidden)]
 pub fn is_channel_of(endpoint: &Status, address: &str) -> bool {
     endpoint.label == label(address)
 }

@@ -39,8 +39,10 @@ pub use service::{Client, Request, RequestLoan, Server, Service};
 #[cfg(feature = "tokio")]
 pub use tasks::{Async, AsyncClient};
 pub use topic::{Loan, Publisher, Subscriber, Topic, inspect};
-pub use transom_linux::{Credentials, MAX_NAME, SetupError, Waiting};
+pub use transom_linux::{Config, Credentials, MAX_NAME, SetupError, Waiting};
+#[doc(inline)]
 pub use transom_patterns::call::CallId;
+#[doc(inline)]
 pub use transom_patterns::ring::MAX_LEN;
 pub use types::{Payload, Plain, Type};
 

@@ -36,6 +36,7 @@ const FROM_HOST: bool = true;
 
 /// Where a [`Device`] may read and write, and what it announces.
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct Settings {
     /// The channel's name, of which 31 bytes count.
     pub name: &'static [u8],
@@ -47,6 +48,13 @@ pub struct Settings {
     pub buffers: Area,
     /// Linux's address for the start of `buffers`.
     pub buffers_at: u64,
+}
+
+impl Settings {
+    /// Takes the fields in their order.
+    pub const fn new(name: &'static [u8], table: *const ResourceTable, rings: Area, buffers: Area, buffers_at: u64) -> Self {
+        Self { name, table, rings, buffers, buffers_at }
+    }
 }
 
 /// The device. `K` interrupts Linux about the ring with the given number, 0 or 1. It must not block,

@@ -102,7 +102,7 @@ extern "C" fn transom_client_loan(
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn transom_client_send(client: Member, len: usize, call: Out<CallId>) -> Status {
+extern "C" fn transom_client_send_loan(client: Member, len: usize, call: Out<CallId>) -> Status {
     with(client, |client| {
         let (call, mut loan) = (call.required()?, client.pending().ok_or(NO_LOAN)?);
         loan.truncate(len);
@@ -186,7 +186,7 @@ extern "C" fn transom_request_loan(request: SampleId, len: usize, draft: Out<Dra
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn transom_request_send(request: SampleId, len: usize) -> Status {
+extern "C" fn transom_request_send_loan(request: SampleId, len: usize) -> Status {
     guard_setup(|| {
         let mut found = Found::new(request)?;
         let request = request_of(&mut found)?;

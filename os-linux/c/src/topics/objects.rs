@@ -150,7 +150,7 @@ pub fn failure(error: Error) -> Failure {
     let status = match &error {
         Error::WouldBlock => return status::WOULD_BLOCK.into(),
         Error::TimedOut => return status::TIMED_OUT.into(),
-        Error::Mismatch { .. } => status::REFUSED,
+        Error::Mismatch { .. } => status::MISMATCH,
         Error::TooLong(_) => status::OVER_LIMIT,
         Error::WrongLength { .. } => status::BAD_ARGUMENT,
         Error::Absent(_) => status::ABSENT,

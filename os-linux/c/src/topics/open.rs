@@ -59,7 +59,7 @@ impl Arguments {
 
     fn topic(&self) -> Result<Topic, Failure> {
         let (access, settings) = self.settings()?;
-        let topic = Topic::new(self.name.parse()?).admit_like(&access);
+        let topic = Topic::new(self.name.parse()?).allow_like(&access);
         let topic = self.typed(0, topic, Topic::payload_type)?;
         let mut topic = self.typed(1, topic, Topic::header_type)?;
         for setting @ &Setting { name, value } in &settings {
@@ -82,7 +82,7 @@ impl Arguments {
 
     fn service(&self) -> Result<Service, Failure> {
         let (access, settings) = self.settings()?;
-        let service = Service::new(self.name.parse()?).admit_like(&access);
+        let service = Service::new(self.name.parse()?).allow_like(&access);
         let service = self.typed(0, service, Service::request_type)?;
         let mut service = self.typed(1, service, Service::reply_type)?;
         for setting in &settings {

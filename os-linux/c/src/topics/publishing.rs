@@ -20,7 +20,7 @@ fn with(publisher: Member, call: impl FnOnce(&mut Publisher) -> Outcome) -> Stat
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn transom_publisher_send(
+unsafe extern "C" fn transom_publisher_publish(
     publisher: Member,
     payload: *const c_void,
     len: usize,
@@ -55,7 +55,7 @@ extern "C" fn transom_publisher_loan(
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn transom_publisher_publish(publisher: Member, len: usize) -> Status {
+extern "C" fn transom_publisher_publish_loan(publisher: Member, len: usize) -> Status {
     with(publisher, |publisher| {
         let mut loan = publisher.pending().ok_or(NO_LOAN)?;
         loan.truncate(len);

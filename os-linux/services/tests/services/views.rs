@@ -34,7 +34,7 @@ fn two_views_are_held_at_once_and_each_completes_its_send_when_it_is_dropped() {
     let (first, second) =
         (viewer.try_recv_view(from, 0).unwrap(), viewer.recv_view(from, 0).unwrap());
     assert!(first.is_in_place() && [bytes(&first), bytes(&second)].concat() == frames[..]);
-    assert!(second.segment().is_none(), "this side has not asked for descriptors");
+    assert!(second.file().is_none(), "this side has not asked for descriptors");
 
     thread::scope(|scope| {
         // It sleeps with nothing else to wake it.
@@ -81,7 +81,7 @@ fn a_viewer_gets_the_descriptor_and_the_offset_of_its_segment() {
         (pair(&Config::new().accept_fds(true)), frames());
     sender.post_segment(to, &frames, 5000..6000).unwrap();
     let viewed = viewer.recv_view(from, 0).unwrap();
-    let ((fd, offset), mut read) = (viewed.segment().unwrap(), [0; 1000]);
+    let ((fd, offset), mut read) = (viewed.file().unwrap(), [0; 1000]);
     let file = File::from(fd.try_clone_to_owned().unwrap());
     file.read_exact_at(&mut read, offset).unwrap();
     assert!(offset == 5000 && read == frames[5000..6000] && file.write_at(b"x", 0).is_err());

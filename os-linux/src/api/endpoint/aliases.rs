@@ -56,6 +56,7 @@ impl Endpoint {
 
     /// How many of the writes among the [`accesses`](Self::accesses) have come by this alias. The
     /// count wraps.
+    #[doc(hidden)]
     pub fn writes_by(&mut self, alias: u64) -> Result<u32, Error> {
         self.driver.engine.writes_by(alias)
     }

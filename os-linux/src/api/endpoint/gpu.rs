@@ -37,6 +37,7 @@ impl Endpoint {
     /// # Safety
     /// `to` is writable, `from` is readable, and they do not overlap.
     #[allow(unsafe_code)]
+    #[doc(hidden)]
     pub unsafe fn copy_any(&self, to: *mut [u8], from: *const [u8]) -> Result<(), Error> {
         let (gpus, len) = (self.gpus(), to.len().min(from.len()));
         let owner = |it| gpus?.owner(it).transpose();

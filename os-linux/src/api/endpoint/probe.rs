@@ -59,6 +59,7 @@ impl Endpoint {
 
     /// How much of the [`reserve`](crate::Config::reserve) unexpected messages have left. Once that
     /// is less than a message takes, its sender has to wait.
+    #[doc(hidden)]
     pub fn reserve_left(&self) -> usize {
         self.driver.engine.reserve_left()
     }

@@ -98,7 +98,7 @@ impl Viewed {
 
     /// The memfd or dma-buf of the segment that it lies in, and its offset there, to import it into a GPU or
     /// an encoder. This side needs [`accept_fds`](crate::Config::accept_fds).
-    pub fn segment(&self) -> Option<(BorrowedFd<'_>, u64)> {
+    pub fn file(&self) -> Option<(BorrowedFd<'_>, u64)> {
         self.place.as_ref()?.file.as_ref().map(|(file, offset)| (file.as_fd(), *offset))
     }
 

@@ -51,11 +51,11 @@ impl Listener {
 
     /// Waits for a client, and says who it is if it is a process on this host.
     pub fn accept(&self) -> io::Result<(Stream, Option<Credentials>)> {
-        self.accept_within(Duration::MAX)
+        self.accept_timeout(Duration::MAX)
     }
 
     /// The same, but it fails with `TimedOut` after this long.
-    pub fn accept_within(&self, timeout: Duration) -> io::Result<(Stream, Option<Credentials>)> {
+    pub fn accept_timeout(&self, timeout: Duration) -> io::Result<(Stream, Option<Credentials>)> {
         let accepted = self.0.hub.block_on(Some(clock::nanos(timeout)), self.0.accept());
         let duplex = accepted.ok_or(ErrorKind::TimedOut)??;
         let credentials = duplex.credentials;

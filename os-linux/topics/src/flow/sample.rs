@@ -123,6 +123,7 @@ impl<T: Payload + ?Sized, H: Plain> Sample<T, H> {
 
     /// What keeps [`as_ptr`](Self::as_ptr) mapped after the release, for languages that cannot end
     /// a borrow. `None` for a sample that was copied, as short ones are.
+    #[doc(hidden)]
     pub fn mapping(&self) -> Option<Arc<dyn Send + Sync>> {
         let Body::Held { hold, .. } = &self.raw.body else { return None };
         Some(hold.imports())
@@ -130,6 +131,7 @@ impl<T: Payload + ?Sized, H: Plain> Sample<T, H> {
 
     /// [`as_ptr`](Self::as_ptr), for the header.
     #[inline]
+    #[doc(hidden)]
     pub fn header_ptr(&self) -> NonNull<[u8]> {
         self.raw.bytes(0, self.raw.header)
     }

@@ -80,9 +80,15 @@ macro_rules! common_settings {
             self
         }
 
+        /// Admits the members of this group too.
+        pub fn allow_group(mut self, gid: u32) -> Self {
+            self.settings.admission = self.settings.admission.allow_group(gid);
+            self
+        }
+
         /// Admits whomever an endpoint with these settings would: by user, by group or by your own
-        /// test. It replaces any earlier [`allow_user`](Self::allow_user).
-        pub fn admit_like(mut self, config: &transom_linux::Config) -> Self {
+        /// test. It replaces any earlier [`allow_user`](Self::allow_user) or group.
+        pub fn allow_like(mut self, config: &transom_linux::Config) -> Self {
             self.settings.admission = config.clone();
             self
         }

@@ -71,6 +71,7 @@ impl<Q: Payload + ?Sized, R: Payload + ?Sized> Client<Q, R> {
 
     /// The last loan, unless it has been sent, or a new connection has taken its place.
     #[inline]
+    #[doc(hidden)]
     pub fn pending(&mut self) -> Option<RequestLoan<'_, Q>> {
         let is_lent = self.caller.draft.is_lent;
         is_lent.then_some(RequestLoan { caller: &mut self.caller, request: PhantomData })

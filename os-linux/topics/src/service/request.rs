@@ -99,6 +99,7 @@ impl<Q: Payload + ?Sized, R: Payload + ?Sized> Request<Q, R> {
 
     /// The same, but the request stays held. Once it has succeeded, it fails with
     /// [`Error::UnknownCall`].
+    #[doc(hidden)]
     pub fn answer(&mut self, reply: &R) -> Result<()> {
         if self.is_answered { Err(Error::UnknownCall) } else { self.copy_reply(reply) }
     }

@@ -171,6 +171,7 @@ impl<T: Payload + ?Sized, H: Plain> Publisher<T, H> {
 
     /// The last loan, unless it has been published.
     #[inline]
+    #[doc(hidden)]
     pub fn pending(&mut self) -> Option<Loan<'_, T, H>> {
         self.inner.draft.is_lent.then_some(Loan { inner: &mut self.inner, types: PhantomData })
     }
@@ -244,6 +245,7 @@ impl<T: Payload + ?Sized, H: Plain> Loan<'_, T, H> {
 
     /// What keeps its bytes mapped after the publisher has gone, for languages that cannot end a
     /// borrow. `None` for a short one, which lies in the publisher itself.
+    #[doc(hidden)]
     pub fn mapping(&self) -> Option<Arc<dyn Send + Sync>> {
         self.inner.draft.is_in_pool().then(|| self.inner.outlet.exports.clone() as _)
     }

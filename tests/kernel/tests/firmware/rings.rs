@@ -60,13 +60,7 @@ impl Host {
         let start = self.words.0.as_ptr().expose_provenance();
         let area = |at: usize, size: usize| Area { start: (start + at) as u64, size: size as u64 };
         let (rings, buffers) = (area(RINGS, 0x200), area(BUFFERS, END - BUFFERS));
-        let settings = Settings {
-            name: b"motor",
-            table: &*self.table,
-            rings,
-            buffers,
-            buffers_at: BUS.into(),
-        };
+        let settings = Settings::new(b"motor", &*self.table, rings, buffers, BUS.into());
         let kick = |ring: u32| {
             let mut kicks = self.kicks.get();
             kicks[ring as usize] += 1;

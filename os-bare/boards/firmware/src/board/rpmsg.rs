@@ -11,13 +11,10 @@ use crate::{board, buffer_area};
 #[unsafe(link_section = ".resource_table")]
 static TABLE: ResourceTable = ResourceTable::new([0x2130_0000, 0x2130_8000], 256, 4096);
 
-const SETTINGS: Settings = Settings {
-    name: b"transom",
-    table: &TABLE,
-    rings: Area { start: 0x2130_0000, size: 64 << 10 },
-    buffers: Area { start: 0x2170_0000, size: 1 << 20 },
-    buffers_at: 0xB840_0000,
-};
+const RINGS: Area = Area { start: 0x2130_0000, size: 64 << 10 };
+const BUFFERS: Area = Area { start: 0x2170_0000, size: 1 << 20 };
+// The last is the address at which Linux has the buffers.
+const SETTINGS: Settings = Settings::new(b"transom", &TABLE, RINGS, BUFFERS, 0xB840_0000);
 
 const REGION: usize = 64 << 10;
 const GEOMETRY: Geometry =
