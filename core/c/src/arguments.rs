@@ -10,7 +10,6 @@ use transom_core::endpoint::Error;
 use transom_core::transfer::Spans;
 
 use crate::Failure;
-use crate::records::Buffer;
 
 /// `const T *`, for one value.
 #[repr(transparent)]
@@ -93,4 +92,10 @@ pub(crate) unsafe fn list(list: *const Buffer, count: usize) -> Result<Spans, Fa
     let parts = list.iter().filter_map(|it| Some(bytes(it.start, it.len).ok()?.cast_const()));
     // SAFETY: and for its buffers.
     unsafe { Spans::list(parts) }.ok_or(Failure::argument("the buffers are too long together"))
+}
+
+#[repr(C)]
+pub struct Buffer {
+    pub start: *mut c_void,
+    pub len: usize,
 }

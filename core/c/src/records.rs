@@ -7,8 +7,9 @@ use core::ffi::c_void;
 use transom_core::endpoint::{self, End, Error, Options, UnknownId, Written};
 use transom_core::link::out_of_line;
 
+pub use crate::arguments::Buffer;
 use crate::arguments::In;
-use crate::calls::{Outcome, settle};
+use crate::status::Outcome;
 use crate::{Backend, Done, Failure, Status, status};
 
 /// Only a backend knows what a pointer to it means.
@@ -87,12 +88,6 @@ pub struct Message {
     pub view: View,
     pub flags: u32,
     pub reserved: [u32; 5],
-}
-
-#[repr(C)]
-pub struct Buffer {
-    pub start: *mut c_void,
-    pub len: usize,
 }
 
 #[repr(C)]
@@ -187,6 +182,12 @@ pub trait Record: Copy + 'static {
     fn names_peer(&self) -> bool {
         true
     }
+}
+
+/// Makes a failure's status on the spot, so that a host's successes carry no room for one.
+#[inline(always)]
+pub fn settle<B: Backend>(outcome: Outcome) -> Outcome {
+    if cfg!(target_os = "none") { outcome } else { Ok(outcome.unwrap_or_else(B::fail)) }
 }
 
 impl<R: Record> In<R> {

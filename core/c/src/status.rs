@@ -103,6 +103,9 @@ pub fn of(error: Error) -> Status {
     }
 }
 
+/// What a call gives: [`OK`] or another number that is not negative, or a failure.
+pub type Outcome = Result<Status, Failure>;
+
 /// Why a call failed, in more detail than its status.
 #[derive(Clone, Copy, Debug)]
 pub enum Failure {

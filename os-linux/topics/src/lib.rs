@@ -1,4 +1,5 @@
-//! Publish and subscribe, and calls, between Linux processes. There is no daemon, and no copy.
+//! Publish and subscribe, and calls, between Linux processes. There is no daemon, and long
+//! samples are not copied.
 //!
 //! ```
 //! use transom_topics::Topic;

@@ -27,19 +27,13 @@ use crate::arguments::Out;
 use crate::records::{OpId, from_op};
 use crate::{Backend, Failure, Status, status};
 
-/// What a call gives: [`OK`](status::OK) or another number that is not negative, or a failure.
-pub type Outcome = Result<Status, Failure>;
+pub use crate::records::settle;
+pub use crate::status::Outcome;
 
 /// The outcome of a call that has nothing else to say.
 #[inline(always)]
 pub fn done<E: Into<Failure>>(result: Result<(), E>) -> Outcome {
     result.map(|()| status::OK).map_err(Into::into)
-}
-
-/// Makes a failure's status on the spot, so that a host's successes carry no room for one.
-#[inline(always)]
-pub fn settle<B: Backend>(outcome: Outcome) -> Outcome {
-    if cfg!(target_os = "none") { outcome } else { Ok(outcome.unwrap_or_else(B::fail)) }
 }
 
 /// The outcome of a posted call.

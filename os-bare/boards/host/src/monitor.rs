@@ -2,15 +2,19 @@
 
 use std::io::{Read, Write};
 use std::os::unix::net::UnixStream;
+use std::time::Duration;
 
 use crate::Result;
+
+/// Long enough for an emulator on a busy machine.
+pub const PATIENCE: Duration = Duration::from_secs(60);
 
 pub struct Monitor(UnixStream);
 
 impl Monitor {
     pub fn connect(path: &str) -> Result<Self> {
         let mut monitor = Self(UnixStream::connect(path)?);
-        monitor.0.set_read_timeout(Some(crate::talk::PATIENCE))?;
+        monitor.0.set_read_timeout(Some(PATIENCE))?;
         monitor.await_prompt().map(|()| monitor)
     }
 

@@ -7,8 +7,7 @@ use transom_linux::{End, Endpoint, Error, Event, Filter, LinkError, OpId, PeerId
 use crate::Result;
 use crate::monitor::Monitor;
 
-/// Long enough for an emulator on a busy machine.
-pub const PATIENCE: Duration = Duration::from_secs(60);
+pub use crate::monitor::PATIENCE;
 /// Around the sizes of slots, buffers, eager limits and pools, and then far beyond them.
 const SIZES: [usize; 18] =
     [0, 1, 3, 4, 47, 48, 49, 127, 128, 129, 257, 497, 2048, 2049, 4097, 8193, 70_001, LARGE];

@@ -222,7 +222,7 @@ impl<T> Port<T> {
     ///
     /// # Safety
     /// The buffers last until `purpose` comes back, or the port is dropped.
-    pub unsafe fn post(&mut self, transfer: Transfer, purpose: T) -> Result<usize, (Code, T)> {
+    pub unsafe fn post(&mut self, transfer: Transfer, purpose: T) -> Result<(), (Code, T)> {
         let index = self.posts.vacant_key();
         let post = NonNull::from(Box::leak(Box::new(Post { room: [0; _], index, purpose })));
         let (ep, context, any) = (self.endpoint, post.as_ptr().cast::<c_void>(), FI_ADDR_UNSPEC);
@@ -247,16 +247,26 @@ impl<T> Port<T> {
             }
         };
         match status(code) {
-            Ok(()) => Ok(self.posts.insert(post)),
+            Ok(()) => {
+                self.posts.insert(post);
+                Ok(())
+            }
             // SAFETY: it came from a box, and the provider has not kept it.
             Err(code) => Err((code, unsafe { Box::from_raw(post.as_ptr()) }.purpose)),
         }
     }
 
-    /// Asks for an operation to end early. It completes either way.
-    pub fn cancel(&mut self, post: usize) {
-        // SAFETY: the endpoint is open, and has this context.
-        unsafe { call!(self.endpoint, ops => cancel(self.posts[post].as_ptr().cast())) };
+    /// Asks for operations to end early. They complete either way. They are found by their purpose, since
+    /// one that `poll` has returned may not have been handled yet.
+    pub fn cancel(&mut self, is_it: impl Fn(&T) -> bool) {
+        for (_, post) in &self.posts {
+            // SAFETY: the endpoint is open and has this context, of which the provider uses only the room.
+            unsafe {
+                if is_it(&(*post.as_ptr()).purpose) {
+                    call!(self.endpoint, ops => cancel(post.as_ptr().cast()));
+                }
+            }
+        }
     }
 
     /// Makes progress, and adds the operations that have ended to `done`, each with its length.

@@ -16,7 +16,7 @@ impl Network {
         if self.sessions[index].pulls.contains_key(&id) {
             self.end(index, FI_EIO);
         }
-        self.pull_on(index, id, Pull { buffers, done: 0, posted: None, goal });
+        self.pull_on(index, id, Pull { buffers, done: 0, is_posted: false, goal });
     }
 
     fn pull_on(&mut self, index: usize, id: u32, mut pull: Pull) {
@@ -30,14 +30,14 @@ impl Network {
         if !room.is_empty() {
             let transfer = Transfer::TaggedReceive(self.last_tag, room);
             // SAFETY: a pull that is posted ends only with its piece, and has its buffers until then.
-            pull.posted = unsafe { self.port.post(transfer, Purpose::Piece(index, id)) }.ok();
+            pull.is_posted = unsafe { self.port.post(transfer, Purpose::Piece(index, id)) }.is_ok();
         }
         let mut header = Header::new(Kind::Pull, id);
         (header.tag, header.address, header.data) =
             (self.last_tag, pull.done as u64, pull.buffers.len() as u64);
-        (header.flags, header.len) = match pull.posted {
-            Some(_) => (0, room.len() as u64),
-            None => (COPIED, MAX_PAYLOAD as u64),
+        (header.flags, header.len) = match pull.is_posted {
+            true => (0, room.len() as u64),
+            false => (COPIED, MAX_PAYLOAD as u64),
         };
         let session = self.wake(index);
         session.tell(header, Vec::new());
@@ -51,7 +51,7 @@ impl Network {
         if let Some(len) = result.ok().filter(|len| (1..=left).contains(len)) {
             self.traffic[1].1 += 1;
             self.sessions[index].silence = 0;
-            self.pull_on(index, id, Pull { done: pull.done + len, posted: None, ..pull });
+            self.pull_on(index, id, Pull { done: pull.done + len, is_posted: false, ..pull });
         } else {
             self.end(index, FI_ECONNRESET);
             self.pull_on(index, id, pull);
@@ -63,7 +63,7 @@ impl Network {
         let (id, bytes, pulls) =
             (packet.header.id, packet.payload(), &mut self.sessions[index].pulls);
         pulls.get(&id).filter(|it| {
-            it.posted.is_none() && (1..=it.buffers.len() - it.done).contains(&bytes.len())
+            !it.is_posted && (1..=it.buffers.len() - it.done).contains(&bytes.len())
         })?;
         let pull = pulls.remove(&id)?;
         pull.buffers.range(pull.done, bytes.len()).fill(bytes);

@@ -66,8 +66,8 @@ pub struct Pull {
     /// As long as what is wanted.
     pub buffers: Buffers,
     pub done: usize,
-    /// The tagged receive that the network provider has for it.
-    pub posted: Option<usize>,
+    /// Whether the network provider has a tagged receive for it.
+    pub is_posted: bool,
     pub goal: Goal,
 }
 

@@ -243,15 +243,21 @@ impl Network {
         if session.end().is_some() {
             return;
         }
-        (session.life, session.copies, session.urgent) = (Life::Ending(error), 0, VecDeque::new());
-        let (queue, ops) = (std::mem::take(&mut session.queue), std::mem::take(&mut session.ops));
-        let idle: Vec<_> = session.pulls.extract_if(.., |_, pull| pull.posted.is_none()).collect();
-        // The provider may still write to the others' buffers, so they end when it has let go.
-        let posted: Vec<_> = session.pulls.values().filter_map(|pull| pull.posted).collect();
-        for op in ops.into_values().chain(queue.into_iter().map(|it| it.op)) {
-            self.settle(index, 0, Op { awaits: Awaits::Nothing, lent: 0, error, ..op });
+        (session.life, session.copies) = (Life::Ending(error), 0);
+        let (queue, mut ops) = (std::mem::take(&mut session.queue), std::mem::take(&mut session.ops));
+        for unsent in std::mem::take(&mut session.urgent) {
+            if let Urgent::Piece { id, .. } = unsent && let Some(op) = ops.get_mut(&id) {
+                op.lent -= 1;
+            }
+        }
+        let idle: Vec<_> = session.pulls.extract_if(.., |_, pull| !pull.is_posted).collect();
+        for (id, op) in ops.into_iter().chain(queue.into_iter().map(|it| (0, it.op))) {
+            // A send fails in time, but a region stays busy until the provider has let go of it.
+            let lent = if op.ticket.is_none() { op.lent } else { 0 };
+            self.settle(index, id, Op { awaits: Awaits::Nothing, lent, error, ..op });
         }
         idle.into_iter().for_each(|(_, pull)| self.give_up(index, pull.goal, error));
-        posted.into_iter().for_each(|post| self.port.cancel(post));
+        // The provider may still write to the other pulls' buffers, so they end when it has let go.
+        self.port.cancel(|it| matches!(*it, Purpose::Piece(of, _) if of == index));
     }
 }

@@ -1,4 +1,4 @@
-"""Transom on asyncio. Only `connect` takes a timeout: use `asyncio.timeout`."""
+"""Transom on asyncio. Only `connect` takes a timeout: elsewhere, use `asyncio.timeout`."""
 
 from ._endpoint import Endpoint
 from ._patterns import Client, Publisher, Server, Subscriber

@@ -12,6 +12,7 @@
 
 use zerocopy::IntoBytes;
 
+use super::ahead_state::{Ahead, Newest};
 use super::offers::{Rendezvous, send_done};
 use crate::endpoint::message::Options;
 use crate::endpoint::protocols::state::{Op, Place};
@@ -19,31 +20,6 @@ use crate::endpoint::table::ops::Role;
 use crate::layout::{Accept, Capabilities, KIND_ACCEPT, KIND_AHEAD, KIND_RESUME, STATUS_OK};
 use crate::link::{Head, Link, Port, Source};
 use crate::transfer::sar;
-
-/// One peer's state, as sender and as receiver.
-#[derive(Clone, Copy, Debug)]
-pub struct Ahead {
-    /// Whether a RESUME has come since this side last sent ahead.
-    invited: bool,
-    newest: Newest,
-}
-
-/// The peer's newest offer, to which any AHEAD frame belongs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Newest {
-    /// Its frames are dropped.
-    Missed,
-    /// It has this name, and no such frame has been read yet.
-    Offered(u64),
-    /// Its frames go to the receive with this name.
-    Resumed(u64),
-    /// The same, and one has come.
-    Arriving(u64),
-}
-
-impl Ahead {
-    pub const NEW: Self = Self { invited: false, newest: Newest::Missed };
-}
 
 /// Every way in here is behind this, so that firmware can do without the code.
 pub const fn has_ahead<P: Port>() -> bool {

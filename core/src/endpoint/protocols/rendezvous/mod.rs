@@ -17,6 +17,7 @@
 //! REVOKE. A receiver aborts with DONE. None of these frames needs credit.
 
 mod ahead;
+mod ahead_state;
 mod data;
 #[cfg(feature = "gpu")]
 mod gpu;

@@ -2,7 +2,7 @@
 
 use zerocopy::IntoBytes;
 
-use super::ahead::Ahead;
+use super::ahead_state::Ahead;
 use crate::endpoint::error::Error;
 use crate::endpoint::ids::{Key, PeerId};
 use crate::endpoint::matching::store::Offered;
