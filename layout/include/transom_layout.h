@@ -464,7 +464,7 @@ typedef struct transom_futex {
   // by each ring.
   uint32_t rings;
   // 1 while the writer wants to be rung on the other side's `rings`, and 0 for the socket.
-  uint32_t naps;
+  uint32_t on_futex;
 } transom_futex;
 
 // The first bytes of every slot.

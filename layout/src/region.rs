@@ -165,5 +165,5 @@ pub struct Futex {
     /// by each ring.
     pub rings: u32,
     /// 1 while the writer wants to be rung on the other side's `rings`, and 0 for the socket.
-    pub naps: u32,
+    pub on_futex: u32,
 }

@@ -3,12 +3,12 @@
 //! ```text
 //!  sleeper                                 waker
 //!  seen = the waker's rings                publish, fence, and find that a ring is due
-//!  naps = 1                                naps is 0? ring the socket
+//!  on_futex = 1                            on_futex is 0? ring the socket
 //!  arm: fence and look again               rings += 2
 //!  wait while the waker's rings is seen    wake the waiters on rings
 //! ```
 //!
-//! The sleeper waits on a word of the waker's, so each region keeps its one writer. `naps` changes
+//! The sleeper waits on a word of the waker's, so each region keeps its one writer. `on_futex` changes
 //! only before arming, so a waker that reads an old value has published what the look will find.
 
 use core::mem::offset_of;
@@ -18,7 +18,7 @@ use crate::layout::{Capabilities, Futex, Geometry, Report};
 use crate::memory::{Barrier, Memory, Regions, fits};
 
 const RINGS: usize = size_of::<Report>() + offset_of!(Futex, rings);
-const NAPS: usize = size_of::<Report>() + offset_of!(Futex, naps);
+const ON_FUTEX: usize = size_of::<Report>() + offset_of!(Futex, on_futex);
 const END: usize = size_of::<Report>() + size_of::<Futex>();
 
 /// One side's part in the futexes of a link.
@@ -37,7 +37,7 @@ impl<M: Memory + Clone> FutexBell<M> {
         geometry.report_offset() as usize + END <= geometry.slots_offset() as usize
     }
 
-    /// For an attached link, if both sides have the record. The peer may nap from now on.
+    /// For an attached link, if both sides have the record. The peer may wait on it from now on.
     pub fn open<P: Port<Memory = M>>(link: &Link<P>) -> Option<Self> {
         let (own, peer) = (link.own.report as usize, link.peer.report as usize);
         let both = link.own.capabilities & link.peer.capabilities;
@@ -59,30 +59,30 @@ impl<M: Memory + Clone> FutexBell<M> {
 
     /// Asks to be rung on the futex, unless the peer cannot do that yet or has closed. Returns the
     /// value to wait on, after [arming](Link::arm).
-    pub fn begin_nap(&mut self) -> Option<u32> {
+    pub fn begin_futex_wait(&mut self) -> Option<u32> {
         let seen = self.regions.peer.load(self.peer + RINGS);
         self.regions.peer.barrier(Barrier::Acquire);
         (seen != 0 && self.regions.peer.load(CLOSED) == 0).then(|| {
-            self.set_naps(1);
+            self.set_on_futex(1);
             seen
         })
     }
 
     /// Asks to be rung on the socket, from the next arming on.
-    pub fn end_naps(&mut self) {
-        self.set_naps(0);
+    pub fn end_futex_waits(&mut self) {
+        self.set_on_futex(0);
     }
 
     /// A report rings only once for each `room`, so whoever sees the next `room` must see this.
-    fn set_naps(&mut self, naps: u32) {
-        self.regions.own.store(self.own + NAPS, naps);
+    fn set_on_futex(&mut self, futex_waits: u32) {
+        self.regions.own.store(self.own + ON_FUTEX, futex_waits);
         self.regions.own.barrier(Barrier::Release);
     }
 
     /// Whether a ring that is due goes to the futex.
-    pub fn peer_naps(&self) -> bool {
+    pub fn peer_is_on_futex(&self) -> bool {
         self.regions.peer.barrier(Barrier::Acquire);
-        self.regions.peer.load(self.peer + NAPS) != 0
+        self.regions.peer.load(self.peer + ON_FUTEX) != 0
     }
 
     /// Changes the word, whose waiters the caller then wakes. It must also follow a close.

@@ -1,4 +1,4 @@
-//! A link as an onlooker sees it, from nothing but its regions. Looking changes nothing.
+//! A link as an inspector sees it, from nothing but its regions. Looking changes nothing.
 
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
 

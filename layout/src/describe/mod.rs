@@ -93,7 +93,7 @@ records! {
         consumed: 0, credit: 4, credit_share: 8, credit_max: 12, refused: 16, revoked: 20,
         heartbeat: 24, active_max: 28
     }
-    Futex: 8, 4 { rings: 0, naps: 4 }
+    Futex: 8, 4 { rings: 0, on_futex: 4 }
     Frame: 16, 8 { stamp: 0, kind: 4, flags: 5, size: 6, tag: 8 }
     Slot: 64, 8 { frame: 0, body: 16 }
     BufferRef: 8, 4 { offset: 0, size: 4 }

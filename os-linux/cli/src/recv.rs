@@ -11,7 +11,7 @@ use rustix::event::PollFlags;
 use transom_linux::{Endpoint, Error, Event, OpId, PeerId};
 
 use crate::address::Address;
-use crate::stream::{self, CHUNK, DEPTH, GLANCE, MAX_NOTE, Note};
+use crate::stream::{self, CHUNK, DEPTH, MAX_NOTE, Note, POLL_INTERVAL};
 use crate::{units, warn};
 
 #[derive(clap::Args)]
@@ -115,7 +115,7 @@ impl Stream {
         let cut = |error| anyhow!("the stream broke off after {total} bytes: {error}");
         let op = self.endpoint.post_recv(self.sender, buffer).map_err(|post| cut(post.error))?;
         loop {
-            match self.endpoint.within(GLANCE).next_event() {
+            match self.endpoint.within(POLL_INTERVAL).next_event() {
                 Ok(Event::Completed(done)) if done.op == op => {
                     return Ok((done.buffer, done.result.map_err(cut)?.len));
                 }
@@ -189,7 +189,7 @@ impl Output {
 
     fn empty_chunk(&mut self, mut meanwhile: impl FnMut()) -> Result<Vec<u8>> {
         loop {
-            self.collect(if self.empty.is_empty() { GLANCE } else { Duration::ZERO })?;
+            self.collect(if self.empty.is_empty() { POLL_INTERVAL } else { Duration::ZERO })?;
             match self.empty.pop() {
                 Some(chunk) => return Ok(chunk),
                 None => meanwhile(),
@@ -200,7 +200,7 @@ impl Output {
     /// Waits until every chunk has been written.
     fn drain(&mut self, mut meanwhile: impl FnMut()) -> Result<()> {
         while self.pending > 0 {
-            self.collect(GLANCE)?;
+            self.collect(POLL_INTERVAL)?;
             meanwhile();
         }
         Ok(())

@@ -13,7 +13,7 @@ use rustix::event::PollFlags;
 use transom_linux::{Endpoint, Error, PeerId};
 
 use crate::address::Address;
-use crate::stream::{self, CHUNK, DEPTH, GLANCE, Note};
+use crate::stream::{self, CHUNK, DEPTH, Note, POLL_INTERVAL};
 use crate::units;
 
 #[derive(clap::Args)]
@@ -38,7 +38,7 @@ pub fn run(args: Args) -> Result<()> {
 
     let mut total = 0;
     loop {
-        match filled.recv_timeout(GLANCE) {
+        match filled.recv_timeout(POLL_INTERVAL) {
             Ok(Ok((_, 0))) => return stream.finish(total),
             Ok(Ok((chunk, len))) => {
                 stream.send(&chunk[..len])?;

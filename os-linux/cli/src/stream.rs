@@ -25,7 +25,7 @@ pub const CHUNK: usize = 256 << 10;
 /// The chunks that each side has between its file and the link.
 pub const DEPTH: usize = 4;
 /// How often a side that waits for its file looks at the link, and the other way round.
-pub const GLANCE: Duration = Duration::from_millis(100);
+pub const POLL_INTERVAL: Duration = Duration::from_millis(100);
 /// The longest note.
 pub const MAX_NOTE: usize = 512;
 

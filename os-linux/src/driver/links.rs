@@ -42,7 +42,7 @@ impl Driver {
             Address::Either(window, line) => _ = self.open_line(Some(*window), line, Role::Bind)?,
             Address::Window(address) => self.attach(*address, Extras::default())?,
         }
-        self.board.set_name(name, self.local.identity());
+        self.status_file.set_name(name, self.local.identity());
         Ok(())
     }
 
@@ -79,7 +79,7 @@ impl Driver {
     /// Gives up the name, and takes no new sessions on any carrier.
     pub fn unbind(&mut self) {
         self.local.unbind(&self.poller);
-        self.board.set_name("", self.local.identity());
+        self.status_file.set_name("", self.local.identity());
         self.carriers.stop();
     }
 

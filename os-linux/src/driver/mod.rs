@@ -2,9 +2,9 @@
 
 pub(crate) mod dropped;
 pub(crate) mod engine;
+pub(crate) mod futex_wait;
 pub(crate) mod held;
 mod links;
-pub(crate) mod nap;
 mod sleep;
 pub(crate) mod status;
 pub(crate) mod wait;
@@ -16,9 +16,9 @@ use rustix::io::Errno;
 
 use crate::driver::dropped::Dropped;
 use crate::driver::engine::Engine;
+use crate::driver::futex_wait::FutexWaits;
 use crate::driver::held::{Held, Pinned};
-use crate::driver::nap::Naps;
-use crate::driver::status::Board;
+use crate::driver::status::StatusFile;
 use crate::driver::waiter::{Spinner, Ticker};
 use crate::error::Doing;
 use crate::sys::cancel::NoCancel;
@@ -28,7 +28,7 @@ use crate::transport::carrier::Carriers;
 use crate::transport::interface::{Context, Transport};
 use crate::transport::local::Connections;
 use crate::transport::notices::Notices;
-use crate::transport::roster::Roster;
+use crate::transport::registry::Registry;
 use crate::transport::segment::Snapshot;
 use crate::transport::window::Windows;
 use crate::{Config, Error, LinkError, SetupError, View};
@@ -49,14 +49,14 @@ pub(crate) struct Driver {
     pub poller: Poller,
     pub config: Config,
     pub notices: Notices,
-    pub roster: Roster,
-    pub board: Board,
+    pub registry: Registry,
+    pub status_file: StatusFile,
     /// What had happened by the last `arm`.
     pub news: ([u32; 3], u32),
     pub ticker: Ticker,
     pub spinner: Spinner,
     pub panics: Panics,
-    naps: Naps,
+    futex_waits: FutexWaits,
     /// What the poller has found, until that has been served.
     ready: Vec<Token>,
 }
@@ -82,13 +82,13 @@ impl Driver {
             carriers: Carriers::default(),
             poller: Poller::new()?,
             notices: Notices::default(),
-            roster: Roster::default(),
-            board: Board::new(&config)?,
+            registry: Registry::default(),
+            status_file: StatusFile::new(&config)?,
             news: Default::default(),
             ticker: Ticker::default(),
             spinner: Spinner::new(config.waiting),
             panics: Panics::default(),
-            naps: Naps::default(),
+            futex_waits: FutexWaits::default(),
             ready: Vec::new(),
             config,
         })
@@ -97,8 +97,8 @@ impl Driver {
     fn split(&mut self) -> (Transports<'_>, Context<'_>) {
         // A carrier may come into use, which each call must then serve.
         self.ticker.hurry();
-        let Self { engine, poller, notices, config, roster, board, .. } = self;
-        let cx = Context { core: engine, poller, notices, config, roster, monitor: board };
+        let Self { engine, poller, notices, config, registry, status_file, .. } = self;
+        let cx = Context { core: engine, poller, notices, config, registry, monitor: status_file };
         ((&mut self.local, &mut self.windows, &mut self.carriers), cx)
     }
 
@@ -181,7 +181,7 @@ impl Driver {
     pub fn reap(&mut self) {
         while let Some(ended) = self.engine.take_ended() {
             let _no_cancel = NoCancel::enter();
-            self.board.leave(ended.peer);
+            self.status_file.leave(ended.peer);
             let ((local, windows, carriers), mut cx) = self.split();
             let all: [&mut dyn Transport; 3] = [&mut *local, windows, &mut *carriers];
             all.into_iter().try_fold(ended, |ended, transport| transport.release(&mut cx, ended));

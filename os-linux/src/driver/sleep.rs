@@ -1,9 +1,9 @@
-//! Sleeping: on the peers' futexes where a [nap](super::nap) is due, and else on the descriptors.
+//! Sleeping: on the peers' futexes where a [futex wait](super::futex_wait) is due, and else on the descriptors.
 
 use transom_core::endpoint;
 
 use super::Driver;
-use super::nap::{Nap, Slept};
+use super::futex_wait::{FutexWait, Slept};
 use crate::sys::clock::NEVER;
 use crate::transport::interface::Transport;
 
@@ -14,9 +14,9 @@ impl Driver {
         if !self.ready.is_empty() || self.engine.has_ended() {
             self.reap();
             self.serve_ready();
-        } else if let Some(nap) = self.begin_nap(now, false) {
+        } else if let Some(futex_wait) = self.begin_futex_wait(now, false) {
             if let Some(until) = self.prepare_to_sleep(now) {
-                self.wake_up(nap.take(until.min(deadline), None));
+                self.wake_up(futex_wait.take(until.min(deadline), None));
             }
         } else if let Some(until) = self.prepare_for_descriptors(now) {
             let until = until.min(deadline);
@@ -29,24 +29,24 @@ impl Driver {
         }
     }
 
-    /// Asks the peers to use their futexes, if a nap is due and nobody has another way to ring.
+    /// Asks the peers to use their futexes, if a futex wait is due and nobody has another way to ring.
     /// [`prepare_to_sleep`](Self::prepare_to_sleep) must follow.
-    pub fn begin_nap(&mut self, now: u64, shared: bool) -> Option<Nap> {
-        let (most, until) = self.naps.allow(now, self.notices.count(), shared)?;
+    pub fn begin_futex_wait(&mut self, now: u64, shared: bool) -> Option<FutexWait> {
+        let (most, until) = self.futex_waits.allow(now, self.notices.count(), shared)?;
         (self.windows.is_empty() && self.carriers.is_empty()).then_some(())?;
-        let words = self.local.begin_nap(&mut self.engine, most)?;
-        Some(Nap { words, start: now, until })
+        let words = self.local.begin_futex_wait(&mut self.engine, most)?;
+        Some(FutexWait { words, start: now, until })
     }
 
-    /// Follows each sleep. After a nap that has run out, it serves the descriptors and returns
+    /// Follows each sleep. After a futex wait that has run out, it serves the descriptors and returns
     /// whether they had news.
     pub fn wake_up(&mut self, slept: Slept) -> bool {
-        self.naps.note(slept) && self.serve()
+        self.futex_waits.note(slept) && self.serve()
     }
 
     /// [`prepare_to_sleep`](Self::prepare_to_sleep), with every ring on a descriptor.
     pub fn prepare_for_descriptors(&mut self, now: u64) -> Option<u64> {
-        self.local.end_naps(&mut self.engine);
+        self.local.end_futex_waits(&mut self.engine);
         self.prepare_to_sleep(now)
     }
 
@@ -55,7 +55,7 @@ impl Driver {
         if self.release_dropped() {
             return None;
         }
-        self.board.publish_soon(&mut self.engine, &self.poller, now);
+        self.status_file.publish_soon(&mut self.engine, &self.poller, now);
         let until = match self.engine.arm(now) {
             endpoint::Wait::No => return None,
             endpoint::Wait::Until(recheck) => recheck,

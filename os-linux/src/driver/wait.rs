@@ -48,7 +48,7 @@ impl Driver {
             return self.carriers.is_busy() && self.poll_carriers();
         }
         let moved = self.serve() | self.engine.progress();
-        self.board.publish_if_due(&mut self.engine);
+        self.status_file.publish_if_due(&mut self.engine);
         moved
     }
 

@@ -29,7 +29,7 @@ pub(crate) enum Token {
     /// The wire of any carrier.
     Carrier,
     /// The bell of the thread that keeps the carriers going.
-    Keeper,
+    CarrierThread,
 }
 
 impl Token {
@@ -41,7 +41,7 @@ impl Token {
             Self::Process(index) => (3, index),
             Self::Window => (4, 0),
             Self::Carrier => (5, 0),
-            Self::Keeper => (6, 0),
+            Self::CarrierThread => (6, 0),
         };
         kind << 32 | u64::from(index)
     }
@@ -54,7 +54,7 @@ impl Token {
             3 => Self::Process(bits as u32),
             4 => Self::Window,
             5 => Self::Carrier,
-            _ => Self::Keeper,
+            _ => Self::CarrierThread,
         }
     }
 }

@@ -7,7 +7,7 @@ use transom_core::endpoint;
 
 use super::notices::Notices;
 use super::port::{Core, Port};
-use super::roster::Roster;
+use super::registry::Registry;
 use crate::sys::mapping::Mapping;
 use crate::sys::poller::{Poller, Token};
 use crate::{Config, Credentials, Event, PeerId, SetupError};
@@ -42,7 +42,7 @@ pub(crate) struct Handover {
 /// What shows an endpoint to inspectors.
 pub(crate) trait Monitor {
     /// Notes a new peer, or a change in a known one's link.
-    fn enter(&mut self, core: &mut Core, roster: &Roster, peer: PeerId);
+    fn enter(&mut self, core: &mut Core, registry: &Registry, peer: PeerId);
 
     /// The status file, brought up to date.
     fn status(&mut self, core: &mut Core) -> Option<BorrowedFd<'_>>;
@@ -54,17 +54,17 @@ pub(crate) struct Context<'a> {
     pub poller: &'a Poller,
     pub notices: &'a mut Notices,
     pub config: &'a Config,
-    pub roster: &'a mut Roster,
+    pub registry: &'a mut Registry,
     pub monitor: &'a mut dyn Monitor,
 }
 
 impl Context<'_> {
     /// Notes who a new peer is.
     pub fn enter(&mut self, peer: PeerId, name: &str, credentials: Option<Credentials>) {
-        if !self.roster.has(peer) {
-            self.roster.enter(peer, name, credentials);
+        if !self.registry.has(peer) {
+            self.registry.enter(peer, name, credentials);
         }
-        self.monitor.enter(self.core, self.roster, peer);
+        self.monitor.enter(self.core, self.registry, peer);
     }
 
     /// Tells the user, and any inspector, that a link is up.
@@ -72,7 +72,7 @@ impl Context<'_> {
         self.enter(peer, name, None);
         #[cfg(feature = "log")]
         if let Ok(link) = self.core.link(peer) {
-            super::logging::joined(peer, link.port(), self.roster.credentials(peer));
+            super::logging::joined(peer, link.port(), self.registry.credentials(peer));
         }
         self.notices.push(Event::Joined(peer));
     }
@@ -82,7 +82,7 @@ impl Context<'_> {
         &mut self,
         has_left: impl Fn(&mut Core, PeerId) -> bool,
     ) -> Result<(), SetupError> {
-        let clients = &mut self.roster.clients;
+        let clients = &mut self.registry.clients;
         let Some(limit) = self.config.max_clients.filter(|&limit| clients.len() >= limit) else {
             return Ok(());
         };
@@ -92,7 +92,7 @@ impl Context<'_> {
 
     /// Notes that a new peer has called this endpoint.
     pub fn count_client(&mut self, peer: PeerId) {
-        self.roster.clients.extend(self.config.max_clients.map(|_| peer));
+        self.registry.clients.extend(self.config.max_clients.map(|_| peer));
     }
 
     pub fn check_room(&self) -> Result<(), SetupError> {

@@ -3,7 +3,7 @@
 //! | Part | Job |
 //! |---|---|
 //! | `port`, `segment`, `fit` | one link's medium, the memory that it can pass, and its geometry |
-//! | `interface`, `roster`, `notices` | what a transport is asked, and how it tells of peers |
+//! | `interface`, `registry`, `notices` | what a transport is asked, and how it tells of peers |
 //! | `local`, `window`, `carrier` | processes on this host; fixed memory; sockets and serial lines |
 //! | `address`, `relay` | which of them an address names; a window joined to a carrier |
 
@@ -18,7 +18,7 @@ pub(crate) mod local;
 mod logging;
 pub(crate) mod notices;
 pub(crate) mod port;
+pub(crate) mod registry;
 pub(crate) mod relay;
-pub(crate) mod roster;
 pub(crate) mod segment;
 pub(crate) mod window;

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use transom_core::bridge::{Config, Gateway, Outcome};
 
-use super::carrier::{Door, Remote, Wire, random_id};
+use super::carrier::{CookieCheck, Remote, Wire, random_id};
 use crate::SetupError;
 use crate::sys::clock;
 use crate::sys::fork::Maker;
@@ -49,8 +49,8 @@ pub struct Relay {
     window: Unlinked,
     wire: Wire,
     config: Config,
-    door: Option<Door>,
-    /// Whose packets go to the gateway. A wire without a door has only the default.
+    cookie_check: Option<CookieCheck>,
+    /// Whose packets go to the gateway. A wire without a cookie check has only the default.
     far: Remote,
     poller: Poller,
     up: bool,
@@ -82,9 +82,9 @@ impl Relay {
         // SAFETY: the gateway is dropped before the window, and writes only the mirror.
         let (window, regions) = unsafe { Unlinked::open(&window, &poller) }?;
         let gateway = Gateway::new(regions, config, random_id());
-        let door = Door::of(&wire, &config);
+        let cookie_check = CookieCheck::of(&wire, &config);
         let (far, maker) = (Remote::default(), Maker::new());
-        Ok(Self { gateway, window, wire, config, door, far, poller, up: false, maker })
+        Ok(Self { gateway, window, wire, config, cookie_check, far, poller, up: false, maker })
     }
 
     /// The address of its UDP socket, which tells the port if that was left to the system.
@@ -112,17 +112,19 @@ impl Relay {
 
     /// One batch in and one batch out, so that neither direction starves. Returns whether there is more.
     fn turn(&mut self, now: u64) -> bool {
-        let Self { gateway, wire, door, far, .. } = self;
+        let Self { gateway, wire, cookie_check, far, .. } = self;
         let came = wire.receive(&self.config, |packet, from| {
             let known = from == *far && (gateway.is_taken() || packet.hello().is_none());
             if known
-                || door.as_mut().is_none_or(|it| it.admits(packet, from, !gateway.is_taken(), now))
+                || cookie_check
+                    .as_mut()
+                    .is_none_or(|it| it.admits(packet, from, !gateway.is_taken(), now))
             {
                 *far = from;
                 gateway.receive(packet, now);
             }
         });
-        door.iter_mut().for_each(|door| door.answer(wire));
+        cookie_check.iter_mut().for_each(|cookie_check| cookie_check.answer(wire));
         if !came && wire.take_gone() && gateway.is_taken() {
             gateway.restart();
         }

@@ -14,7 +14,7 @@ enum Rung {
 
 /// Makes any ring that has come due, as Linux does.
 fn ring(link: &Link<Bell>, bell: &mut FutexBell<Model>) -> Option<Rung> {
-    rang(link).then(|| match bell.peer_naps() {
+    rang(link).then(|| match bell.peer_is_on_futex() {
         true => (bell.ring(), Rung::Futex).1,
         false => Rung::Socket,
     })
@@ -25,22 +25,22 @@ fn has_changed(link: &Link<Bell>, bell: &FutexBell<Model>, seen: u32) -> bool {
     link.regions().peer.load(bell.offsets()[1]) != seen
 }
 
-pub fn a_napper_sees_the_frame_or_its_word_changes() {
-    let [(mut sender, mut waker), (mut receiver, mut napper)] = links_with_futexes();
+pub fn a_sleeper_sees_the_frame_or_its_word_changes() {
+    let [(mut sender, mut waker), (mut receiver, mut sleeper)] = links_with_futexes();
     let sending = thread::spawn(move || send(&mut sender, 7).then(|| ring(&sender, &mut waker)));
-    let seen = napper.begin_nap().unwrap();
+    let seen = sleeper.begin_futex_wait().unwrap();
     receiver.arm(false);
     let found = receiver.has_frame();
     sending.join().unwrap().unwrap();
-    assert!(found || has_changed(&receiver, &napper, seen), "a wake-up was lost");
+    assert!(found || has_changed(&receiver, &sleeper, seen), "a wake-up was lost");
 }
 
-pub fn after_naps_a_sleeper_sees_the_frame_or_its_socket_is_rung() {
-    let [(mut sender, mut waker), (mut receiver, mut napper)] = links_with_futexes();
-    napper.begin_nap().unwrap();
+pub fn after_futex_waits_a_sleeper_sees_the_frame_or_its_socket_is_rung() {
+    let [(mut sender, mut waker), (mut receiver, mut sleeper)] = links_with_futexes();
+    sleeper.begin_futex_wait().unwrap();
     receiver.arm(false);
     let sending = thread::spawn(move || send(&mut sender, 7).then(|| ring(&sender, &mut waker)));
-    napper.end_naps();
+    sleeper.end_futex_waits();
     receiver.arm(false);
     let found = receiver.has_frame();
     let rung = sending.join().unwrap().unwrap();
@@ -49,22 +49,22 @@ pub fn after_naps_a_sleeper_sees_the_frame_or_its_socket_is_rung() {
 
 /// Seeing the report is not enough: it may not bring the room that is needed, and no later one rings.
 pub fn the_one_ring_for_room_goes_where_its_sleeper_is() {
-    let [(mut sender, mut napper), (mut receiver, mut waker)] = links_with_futexes();
+    let [(mut sender, mut sleeper), (mut receiver, mut waker)] = links_with_futexes();
     assert!(send(&mut sender, 7));
-    napper.begin_nap().unwrap();
+    sleeper.begin_futex_wait().unwrap();
     let receiving = thread::spawn(move || {
         assert_eq!(receive(&mut receiver), Some(7));
         ring(&receiver, &mut waker)
     });
-    napper.end_naps();
+    sleeper.end_futex_waits();
     sender.arm(true);
     assert_ne!(receiving.join().unwrap(), Some(Rung::Futex), "a wake-up was lost");
 }
 
-pub fn a_napper_sees_the_close_or_its_word_changes() {
-    let [(mut closer, mut waker), (link, mut napper)] = links_with_futexes();
+pub fn a_sleeper_sees_the_close_or_its_word_changes() {
+    let [(mut closer, mut waker), (link, mut sleeper)] = links_with_futexes();
     let closing = thread::spawn(move || (closer.close(), waker.ring()));
-    let seen = napper.begin_nap();
+    let seen = sleeper.begin_futex_wait();
     closing.join().unwrap();
-    assert!(seen.is_none_or(|seen| has_changed(&link, &napper, seen)), "the close was missed");
+    assert!(seen.is_none_or(|seen| has_changed(&link, &sleeper, seen)), "the close was missed");
 }

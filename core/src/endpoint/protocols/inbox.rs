@@ -31,13 +31,13 @@ pub struct Inbox {
 #[derive(Debug)]
 struct Stream {
     sar: sar::Receiver,
-    target: Target,
+    target: Destination,
     /// The count of its first frame, if it pays as it goes and its sender awaits the report.
     confirm: Option<u32>,
 }
 
 #[derive(Clone, Copy, Debug)]
-enum Target {
+enum Destination {
     /// A prepaid message keeps its credit `held`, so that it can still go back to the store.
     Receive {
         op: u32,
@@ -134,7 +134,7 @@ impl Inbox {
 
     /// Whether a message is arriving in a receive's buffers.
     pub fn is_filling(&self) -> bool {
-        matches!(self.stream, Some(Stream { target: Target::Receive { .. }, .. }))
+        matches!(self.stream, Some(Stream { target: Destination::Receive { .. }, .. }))
     }
 
     /// Takes the cost of a message that begins with `frame` and sends `len` bytes unasked.
@@ -242,9 +242,9 @@ impl Inbox {
         let target = match receive {
             Some(op) => {
                 self.source.account.hold(held);
-                Target::Receive { op: matcher.pair(ops, &mut self.source, op, envelope), held }
+                Destination::Receive { op: matcher.pair(ops, &mut self.source, op, envelope), held }
             }
-            None => Target::Store(stored(
+            None => Destination::Store(stored(
                 link,
                 matcher.keep(&mut self.source, (envelope, held), None, None),
             )?),
@@ -265,7 +265,7 @@ impl Inbox {
         link.read_next();
         let cost = self.charge(link, if self.is_unbounded() { segment.len as u64 } else { 0 })?;
         let Some(stream) = &mut self.stream else { return Err(frame.unexpected(link)) };
-        let taken = if let Target::Receive { op, .. } = stream.target
+        let taken = if let Destination::Receive { op, .. } = stream.target
             && let Some(op) = tables.ops.table.get_mut(op)
         {
             stream.sar.take(&link.regions().peer, segment, &mut op.spans)
@@ -276,7 +276,7 @@ impl Inbox {
         if stream.sar.is_done() {
             link.count_received(Protocol::Sar, stream.sar.left().end);
         }
-        if let Target::Store(index) = stream.target
+        if let Destination::Store(index) = stream.target
             && let Some(stored) = tables.matcher.store.get_mut(index)
         {
             stored.held += cost;
@@ -292,7 +292,7 @@ impl Inbox {
     /// Completes the stream's receive if it is full or has everything, and ends a finished stream.
     fn check_stream<P: Port>(&mut self, tables: &mut Tables<P>) {
         let Some(stream) = &mut self.stream else { return };
-        if let Target::Receive { op, held } = &mut stream.target {
+        if let Destination::Receive { op, held } = &mut stream.target {
             let capacity = tables.ops.table.get_mut(*op).map_or(0, |op| {
                 op.state.phase = Phase::Filling;
                 op.spans.capacity()
@@ -303,7 +303,7 @@ impl Inbox {
             }
             if over {
                 tables.ops.finish(*op, Ok(()));
-                stream.target = Target::Nowhere;
+                stream.target = Destination::Nowhere;
             }
         }
         self.stream.take_if(|stream| stream.sar.is_done());
@@ -312,19 +312,19 @@ impl Inbox {
     /// Ends the stream before its last byte, and fails its receive with `reason`.
     pub fn stop_stream<P: Port>(&mut self, tables: &mut Tables<P>, reason: Error) {
         match self.stream.take().map(|stream| stream.target) {
-            Some(Target::Receive { op, held }) => {
+            Some(Destination::Receive { op, held }) => {
                 self.source.account.release(held);
                 tables.ops.finish(op, Err(reason));
             }
-            Some(Target::Store(index)) => tables.matcher.discard(&mut self.source, index),
-            Some(Target::Nowhere) | None => {}
+            Some(Destination::Store(index)) => tables.matcher.discard(&mut self.source, index),
+            Some(Destination::Nowhere) | None => {}
         }
     }
 
     /// Makes sure that the stream can go back to the store. One that pays as it goes needs room
     /// there for the bytes that its receive has had.
     pub fn secure_stream<P: Port>(&mut self, tables: &mut Tables<P>) -> Option<()> {
-        let Stream { sar, target: Target::Receive { held, .. }, confirm: Some(_) } =
+        let Stream { sar, target: Destination::Receive { held, .. }, confirm: Some(_) } =
             self.stream.as_mut()?
         else {
             return Some(());
@@ -343,7 +343,7 @@ impl Inbox {
         reason: Error,
     ) -> Option<u32> {
         let stream = self.stream.as_mut()?;
-        let Target::Receive { op, held } = stream.target else { return None };
+        let Destination::Receive { op, held } = stream.target else { return None };
         let (receive, store) = (ops.table.get(op)?, &mut matcher.store);
         let index = match stream.confirm.filter(|_| !P::PROFILE.scales() || held == 0) {
             Some(first) => {
@@ -366,7 +366,7 @@ impl Inbox {
                 .inspect(|_| matcher.discard(&mut self.source, index))
                 .is_none()
         });
-        stream.target = index.map_or(Target::Nowhere, Target::Store);
+        stream.target = index.map_or(Destination::Nowhere, Destination::Store);
         ops.finish(op, Err(reason));
         index
     }
@@ -432,10 +432,12 @@ impl Inbox {
         let spans = &mut ops.table.get_mut(op)?.spans;
         matcher.store.read(index, |offset, bytes| spans.write(offset, bytes));
         if let Some(stream) = &mut self.stream
-            && matches!(stream.target, Target::Store(at) if at == index)
+            && matches!(stream.target, Destination::Store(at) if at == index)
         {
-            stream.target =
-                Target::Receive { op, held: matcher.store.remove(&mut self.source.backlog, index) };
+            stream.target = Destination::Receive {
+                op,
+                held: matcher.store.remove(&mut self.source.backlog, index),
+            };
             self.check_stream(tables);
             return Some(());
         }

@@ -52,7 +52,13 @@ pub struct Settings {
 
 impl Settings {
     /// Takes the fields in their order.
-    pub const fn new(name: &'static [u8], table: *const ResourceTable, rings: Area, buffers: Area, buffers_at: u64) -> Self {
+    pub const fn new(
+        name: &'static [u8],
+        table: *const ResourceTable,
+        rings: Area,
+        buffers: Area,
+        buffers_at: u64,
+    ) -> Self {
         Self { name, table, rings, buffers, buffers_at }
     }
 }

@@ -176,7 +176,7 @@ impl Bench<'_> {
     fn crowd(&self) -> Result<Row> {
         let (mut alone, mut crowded) = (self.link()?, self.link()?);
         (alone.from_any, crowded.from_any) = (true, true);
-        let _idle = scale::crowd(&mut crowded)?;
+        let _idle = scale::idle_peers(&mut crowded)?;
         let [mut alone, mut crowded] = [alone, crowded].map(|link| self.part.through(link));
         Ok(row("tagged", "inline", "no-idle-peers", self.compare([&mut *alone, &mut *crowded])?))
     }

@@ -1,4 +1,4 @@
-//! A crowd of idle peers, and both processes on one core.
+//! Many idle peers, and both processes on one core.
 
 use anyhow::{Context, Result};
 use transom_bench::measure::{Samples, Subject};
@@ -12,7 +12,7 @@ use transom_linux::{Config, Endpoint};
 const IDLE_PEERS: usize = 1000;
 
 /// Gives an endpoint many idle peers, which are in this process too.
-pub fn crowd(link: &mut Link) -> Result<Vec<Endpoint>> {
+pub fn idle_peers(link: &mut Link) -> Result<Vec<Endpoint>> {
     let small =
         Config::new().max_peers(1).max_operations(1).max_keys(0).active_limit(64).reserve(0);
     let add = |_| {

@@ -244,9 +244,12 @@ impl Network {
             return;
         }
         (session.life, session.copies) = (Life::Ending(error), 0);
-        let (queue, mut ops) = (std::mem::take(&mut session.queue), std::mem::take(&mut session.ops));
+        let (queue, mut ops) =
+            (std::mem::take(&mut session.queue), std::mem::take(&mut session.ops));
         for unsent in std::mem::take(&mut session.urgent) {
-            if let Urgent::Piece { id, .. } = unsent && let Some(op) = ops.get_mut(&id) {
+            if let Urgent::Piece { id, .. } = unsent
+                && let Some(op) = ops.get_mut(&id)
+            {
                 op.lent -= 1;
             }
         }

@@ -182,14 +182,14 @@ impl Timed<'_> {
     fn recv_whole(&mut self, filter: Filter, buffer: &mut [u8]) -> Option<Result<Message, Error>> {
         let mut arrival = Some(self.driver.engine.recv_at_once(filter, buffer));
         if let Some(Arrival::Nothing { .. }) = arrival {
-            self.driver.board.count_receiver(filter.source(), 1);
+            self.driver.status_file.count_receiver(filter.source(), 1);
             arrival = self.driver.block(self.deadline, |driver| {
                 match driver.engine.recv_at_once(filter, buffer) {
                     Arrival::Nothing { moved } => Attempt::Again(moved),
                     arrival => Attempt::Done(arrival),
                 }
             });
-            self.driver.board.count_receiver(filter.source(), -1);
+            self.driver.status_file.count_receiver(filter.source(), -1);
         }
         match arrival {
             Some(Arrival::Done(result)) => Some(result),

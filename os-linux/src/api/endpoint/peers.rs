@@ -104,13 +104,13 @@ impl Endpoint {
     /// Who a peer is, if it is a process on this host. The answer outlasts its session for as long
     /// as any of its messages do.
     pub fn credentials(&self, peer: PeerId) -> Option<Credentials> {
-        self.driver.roster.credentials(peer)
+        self.driver.registry.credentials(peer)
     }
 
     /// The name by which a peer was reached, or the plain name that it says it has. It proves nothing,
     /// and lasts as long as its [`credentials`](Self::credentials).
     pub fn peer_name(&self, peer: PeerId) -> Option<&str> {
-        self.driver.roster.name(peer)
+        self.driver.registry.name(peer)
     }
 
     /// The peers with this name, after accepting all that are waiting. Those that have gone are among
@@ -132,7 +132,7 @@ impl Endpoint {
     /// ```
     pub fn peers_named(&mut self, name: &str) -> Vec<PeerId> {
         while !self.driver.with_local(|local, cx| local.accept_all(cx)) {}
-        self.driver.roster.named(name).collect()
+        self.driver.registry.named(name).collect()
     }
 
     /// What has gone to and come from all peers, former ones included, by protocol.
@@ -147,7 +147,7 @@ impl Endpoint {
     /// # Ok::<(), std::io::Error>(())
     /// ```
     pub fn counters(&self) -> Counters {
-        self.driver.board.counters()
+        self.driver.status_file.counters()
     }
 
     /// What the link to a peer can do.

@@ -116,9 +116,9 @@ impl Timed<'_> {
     /// Waits until a message for `filter` has begun. Returns it, and the part of `filter` that takes it.
     pub(super) fn await_stored(&mut self, filter: Filter) -> Result<(Filter, Message), Error> {
         self.driver.tick();
-        self.driver.board.count_receiver(filter.source(), 1);
+        self.driver.status_file.count_receiver(filter.source(), 1);
         let begun = self.driver.watch(self.deadline, |it| it.engine.stored(&filter).transpose());
-        self.driver.board.count_receiver(filter.source(), -1);
+        self.driver.status_file.count_receiver(filter.source(), -1);
         let (first, narrowed) =
             (begun.ok_or(Error::TimedOut)??, self.driver.engine.pass_stalled(filter));
         Ok((narrowed, self.driver.engine.stored(&narrowed)?.unwrap_or(first)))

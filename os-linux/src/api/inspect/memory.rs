@@ -12,7 +12,7 @@ use transom_core::memory::Memory as _;
 use super::region::{self, Region};
 use crate::sys::memory::Memory;
 use crate::transport::address::Address;
-use crate::transport::window::Onlooker;
+use crate::transport::window::Inspector;
 use crate::{LinkError, SetupError, WindowError};
 
 /// The most regions that a dump may hold.
@@ -34,7 +34,7 @@ pub fn window(address: &str) -> Result<Regions, SetupError> {
         let why = "a window's address starts with \"window:\"".into();
         return Err(SetupError::BadAddress { address: address.into(), why });
     };
-    let areas = Onlooker::window(&window)?;
+    let areas = Inspector::window(&window)?;
     // SAFETY: the areas outlive this call, which only reads.
     let regions = areas.each_ref().map(|area| unsafe { area.memory(0) });
     Ok(describe(areas.each_ref().map(|area| area.start), &regions))
@@ -43,7 +43,7 @@ pub fn window(address: &str) -> Result<Regions, SetupError> {
 /// The links in a file, such as a copy of a window or of all memory. It looks for a header at each
 /// multiple of 8 bytes, and pairs regions by their session ids. One without a partner stands alone.
 pub fn dump(path: &Path) -> Result<Vec<Regions>, SetupError> {
-    let file = Onlooker::file(path)?;
+    let file = Inspector::file(path)?;
     // SAFETY: the file outlives this call, which only reads.
     let at = |offset| unsafe { file.memory(offset) };
     let (all, mut offset, mut found) = (at(0), 0, Vec::new());

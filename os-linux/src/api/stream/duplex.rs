@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::setup::DEAF;
-use crate::api::endpoint::shared::{Attempt, Hub, State, Target, Want};
+use crate::api::endpoint::shared::{Attempt, Hub, State, Destination, Want};
 use crate::{Credentials, End, Error, PeerId};
 
 /// The longest message of a stream. Each peer is sure of the credit for one.
@@ -67,7 +67,7 @@ impl Duplex {
         let Flow { chunk, unread, ending: end, .. } = &mut *self.flow();
         if Range::is_empty(unread) && end.is_none() && most != 0 {
             chunk.resize(CHUNK, 0);
-            match state.receive(self.peer.into(), &mut Target::Slice(chunk))? {
+            match state.receive(self.peer.into(), &mut Destination::Slice(chunk))? {
                 Ok(message) if message.len == 0 => *end = Some(Ok(())),
                 // Once its last message has been taken, a peer that has gone may be forgotten.
                 Ok(message) => {

@@ -4,7 +4,7 @@
 //! The counters live there, and are always exact. The rest is copied there now and then.
 
 mod ages;
-mod board;
+mod file;
 pub(crate) mod record;
 
-pub(crate) use board::Board;
+pub(crate) use file::StatusFile;

@@ -1,4 +1,4 @@
-//! The lines of one endpoint.
+//! The muxes of one endpoint.
 
 use std::collections::HashMap;
 use std::net::SocketAddr;
@@ -7,12 +7,12 @@ use std::os::fd::{AsFd, BorrowedFd};
 use transom_core::bridge::{Config, Outcome};
 
 use super::address::{self, Address, MAX_MTU};
-use super::crossing::{Chore, Crossing, Stage, Store};
+use super::carrier_thread::CarrierThread;
 use super::entry::{Answer, Entry, Role};
-use super::keeper::Keeper;
-use super::line::{Line, SharedLine};
 use super::medium::Bridged;
+use super::mux::{Mux, SharedMux};
 use super::stream::Stream;
+use super::tunnel::{Action, Stage, Store, Tunnel};
 use super::wire::{Remote, Wire};
 use crate::sys::cancel::NoCancel;
 use crate::sys::clock::{self, MILLISECOND, NEVER};
@@ -20,26 +20,26 @@ use crate::sys::poller::{Poller, Token};
 use crate::transport::interface::{Context, Ended, Handover, Transport};
 use crate::{End, Event, LinkError, PeerPath, SetupError};
 
-/// How often a device that is away is tried, and how long a line rests after a refusal.
+/// How often a device that is away is tried, and how long a mux backs off after a refusal.
 const RETRY: u64 = 20 * MILLISECOND;
-const REST: u64 = 1000 * MILLISECOND;
+const BACKOFF: u64 = 1000 * MILLISECOND;
 
 #[derive(Default)]
 pub(crate) struct Carriers {
     entries: Vec<Entry>,
     /// The latest answer at each address, until it is taken.
     answers: HashMap<String, Answer>,
-    keeper: Option<Keeper>,
-    /// Whether any line is.
+    carrier_thread: Option<CarrierThread>,
+    /// Whether any mux is.
     busy: bool,
-    /// Whether lines need tending, of which no descriptor will tell.
+    /// Whether muxes need tending, of which no descriptor will tell.
     stale: bool,
     /// Whether a link that this side closed has ended before the far side had all of it.
     cut_short: bool,
 }
 
 impl Carriers {
-    /// Opens a line unless there is one for this address. A device that is away is waited for.
+    /// Opens a mux unless there is one for this address. A device that is away is waited for.
     pub fn open(&mut self, cx: &Context, address: Address, role: Role) -> Result<(), SetupError> {
         if let Some(entry) = self.entries.iter_mut().find(|entry| entry.is_for(&address.text)) {
             if let (Role::Connect(old), Role::Connect(new)) = (&mut entry.role, role) {
@@ -69,7 +69,7 @@ impl Carriers {
         match Wire::open(address, listens) {
             Ok((wire, config)) => {
                 self.watch(cx, wire.as_fd())?;
-                entry.line = Some(self.add_line(cx, wire, config));
+                entry.mux = Some(self.add_mux(cx, wire, config));
             }
             Err(SetupError::Absent(_)) => {}
             Err(error) => return Err(error),
@@ -78,21 +78,25 @@ impl Carriers {
     }
 
     fn watch(&mut self, cx: &Context, wire: BorrowedFd) -> Result<(), SetupError> {
-        if self.keeper.is_none() {
-            self.keeper = Some(Keeper::start(cx.poller)?);
+        if self.carrier_thread.is_none() {
+            self.carrier_thread = Some(CarrierThread::start(cx.poller)?);
         }
         cx.poller.add(wire, Token::Carrier)
     }
 
-    fn add_line(&mut self, cx: &Context, wire: Wire, config: Config) -> SharedLine {
-        let line = SharedLine::new(Line::new(wire, config, cx.config));
-        self.keeper.iter().for_each(|keeper| keeper.lines().push(line.clone()));
-        line
+    fn add_mux(&mut self, cx: &Context, wire: Wire, config: Config) -> SharedMux {
+        let mux = SharedMux::new(Mux::new(wire, config, cx.config));
+        self.carrier_thread
+            .iter()
+            .for_each(|carrier_thread| carrier_thread.muxes().push(mux.clone()));
+        mux
     }
 
-    fn unwatch(&mut self, poller: &Poller, line: &SharedLine) {
-        poller.remove(&line.get().wire);
-        self.keeper.iter().for_each(|keeper| keeper.lines().retain(|other| !other.is(line)));
+    fn unwatch(&mut self, poller: &Poller, mux: &SharedMux) {
+        poller.remove(&mux.get().wire);
+        self.carrier_thread
+            .iter()
+            .for_each(|carrier_thread| carrier_thread.muxes().retain(|other| !other.is(mux)));
     }
 
     /// Carries a link to a local peer over its socket from now on.
@@ -101,18 +105,18 @@ impl Carriers {
         let store = Store::new(region, room)?;
         // The socket loses nothing and tells of a death, so a peer may be stopped for any time.
         let config =
-            Config { window: 8 * MAX_MTU, patience: NEVER, ..address::config(MAX_MTU, REST) };
+            Config { window: 8 * MAX_MTU, patience: NEVER, ..address::config(MAX_MTU, BACKOFF) };
         // A stream hangs up when it is dropped, so it is made only once nothing else can fail.
         self.watch(cx, socket.as_fd())?;
         let stream = Stream::new(socket, true, MAX_MTU as usize);
-        let line = self.add_line(cx, Wire::Stream(stream), config);
+        let mux = self.add_mux(cx, Wire::Stream(stream), config);
         let mut stage = Stage::Leaving;
         if let Some((peer, Ok(link))) = peer.map(|peer| (peer, cx.core.link(peer))) {
-            Bridged { line: line.clone(), index: 0, store: store.clone() }.take_over(link);
+            Bridged { mux: mux.clone(), index: 0, store: store.clone() }.take_over(link);
             stage = Stage::Open(peer);
         }
-        line.get().crossings.insert(store, Remote::default(), stage);
-        self.entries.push(Entry { line: Some(line), busy: true, ..Entry::new(None, Role::Spent) });
+        mux.get().tunnels.insert(store, Remote::default(), stage);
+        self.entries.push(Entry { mux: Some(mux), busy: true, ..Entry::new(None, Role::Spent) });
         self.busy = true;
         Ok(())
     }
@@ -120,9 +124,9 @@ impl Carriers {
     /// The peer at this address or why there will be none, once either is known.
     pub fn answer(&mut self, text: &str) -> Option<Answer> {
         self.answers.remove(text).or_else(|| {
-            let line = self.entries.iter().find(|entry| entry.is_for(text))?.line.as_ref()?.get();
-            line.crossings.iter().find_map(|(_, crossing)| match crossing.stage {
-                Stage::Joined(peer) if !line.listens() => Some(Ok(peer)),
+            let mux = self.entries.iter().find(|entry| entry.is_for(text))?.mux.as_ref()?.get();
+            mux.tunnels.iter().find_map(|(_, tunnel)| match tunnel.stage {
+                Stage::Joined(peer) if !mux.listens() => Some(Ok(peer)),
                 _ => None,
             })
         })
@@ -139,56 +143,56 @@ impl Carriers {
     }
 
     pub fn local_addr(&self) -> Option<SocketAddr> {
-        let lines = self.entries.iter().filter_map(|entry| Some(entry.line.as_ref()?.get()));
-        lines.filter(|line| line.listens()).find_map(|line| line.wire.local_addr())
+        let muxes = self.entries.iter().filter_map(|entry| Some(entry.mux.as_ref()?.get()));
+        muxes.filter(|mux| mux.listens()).find_map(|mux| mux.wire.local_addr())
     }
 
     pub fn is_empty(&self) -> bool {
         self.entries.is_empty()
     }
 
-    /// Whether any line has a session, and so must be polled as the regions are.
+    /// Whether any mux has a session, and so must be polled as the regions are.
     #[inline(always)]
     pub fn is_busy(&self) -> bool {
         self.busy
     }
 
-    /// Pumps the lines that are busy, or `all`. Returns whether there is news.
+    /// Pumps the muxes that are busy, or `all`. Returns whether there is news.
     pub fn pump(&mut self, cx: &mut Context, all: bool) -> bool {
         if self.entries.is_empty() {
             return false;
         }
-        self.keeper.iter().for_each(Keeper::visit);
-        let (now, mut news, mut chores) = (clock::now(), false, Vec::new());
+        self.carrier_thread.iter().for_each(CarrierThread::visit);
+        let (now, mut news, mut actions) = (clock::now(), false, Vec::new());
         for entry in self.entries.iter().filter(|entry| all || entry.busy) {
-            let Some(shared) = &entry.line else { continue };
-            let mut line = shared.get();
-            if line.pump(now) {
-                line.count_poll(cx.poller);
+            let Some(shared) = &entry.mux else { continue };
+            let mut mux = shared.get();
+            if mux.pump(now) {
+                mux.count_poll(cx.poller);
                 news = true;
             }
-            line.chores().for_each(|(index, chore)| chores.push((shared.clone(), index, chore)));
+            mux.actions().for_each(|(index, action)| actions.push((shared.clone(), index, action)));
         }
-        news |= !chores.is_empty();
-        if std::mem::take(&mut self.stale) || all || !chores.is_empty() {
+        news |= !actions.is_empty();
+        if std::mem::take(&mut self.stale) || all || !actions.is_empty() {
             let _no_cancel = NoCancel::enter();
-            chores.into_iter().for_each(|(line, index, chore)| self.work(cx, &line, index, chore));
+            actions.into_iter().for_each(|(mux, index, action)| self.work(cx, &mux, index, action));
             self.tend(cx, now);
         }
         news
     }
 
-    fn work(&mut self, cx: &mut Context, line: &SharedLine, index: usize, chore: Chore) {
-        let has_line = |entry: &&mut Entry| entry.line.as_ref().is_some_and(|it| it.is(line));
-        let Some(entry) = self.entries.iter_mut().find(has_line) else { return };
-        let leaving = line.get().crossings.get(index).is_some_and(|it| it.stage == Stage::Leaving);
+    fn work(&mut self, cx: &mut Context, mux: &SharedMux, index: usize, action: Action) {
+        let has_mux = |entry: &&mut Entry| entry.mux.as_ref().is_some_and(|it| it.is(mux));
+        let Some(entry) = self.entries.iter_mut().find(has_mux) else { return };
+        let leaving = mux.get().tunnels.get(index).is_some_and(|it| it.stage == Stage::Leaving);
         // A peer that has closed or died wants no more, as over shared memory.
         self.cut_short |=
-            leaving && matches!(chore, Chore::End(Some(Outcome::Failed(LinkError::Lost))));
-        let Some(answer) = entry.work(cx, (line, index), chore) else { return };
+            leaving && matches!(action, Action::End(Some(Outcome::Failed(LinkError::Lost))));
+        let Some(answer) = entry.work(cx, (mux, index), action) else { return };
         match (answer, &entry.address, entry.role) {
             (Err(why), _, Role::Bind | Role::Standby) => {
-                line.get().rest(clock::now() + REST);
+                mux.get().back_off(clock::now() + BACKOFF);
                 cx.notices.push(Event::Rejected(why));
             }
             (answer, Some(address), Role::Connect(_) | Role::Bind | Role::Standby) => {
@@ -201,49 +205,49 @@ impl Carriers {
         }
     }
 
-    /// Opens, renews and drops lines as their roles say.
+    /// Opens, renews and drops muxes as their roles say.
     fn tend(&mut self, cx: &mut Context, now: u64) {
         for mut entry in std::mem::take(&mut self.entries) {
-            let kept = match entry.line {
+            let kept = match entry.mux {
                 None if now >= entry.retry_at => self.connect(cx, &mut entry),
                 _ => Ok(()),
             }
             .and_then(|()| if cx.config.fail_fast { entry.check_listener() } else { Ok(()) })
             .and_then(|()| entry.tend(now));
             if !matches!(kept, Ok(true)) {
-                entry.line.take().inspect(|line| self.unwatch(cx.poller, line));
+                entry.mux.take().inspect(|mux| self.unwatch(cx.poller, mux));
                 (entry.busy, entry.retry_at) =
-                    (false, now + if kept.is_ok() { RETRY } else { REST });
+                    (false, now + if kept.is_ok() { RETRY } else { BACKOFF });
             }
             match (kept, &entry.address, entry.role) {
                 (Err(why), Some(address), Role::Connect(_)) => {
                     self.answers.insert(address.text.clone(), Err(why));
                 }
-                (_, _, Role::Spent) if entry.line.is_none() => {}
+                (_, _, Role::Spent) if entry.mux.is_none() => {}
                 _ => self.entries.push(entry),
             }
         }
         self.busy = self.entries.iter().any(|entry| entry.busy);
     }
 
-    /// Takes no more sessions, on any line.
+    /// Takes no more sessions, on any mux.
     pub fn stop(&mut self) {
         for entry in &mut self.entries {
             (entry.role, self.stale) = (Role::Spent, true);
-            entry.line.iter().for_each(|line| line.get().close_door());
+            entry.mux.iter().for_each(|mux| mux.get().close_door());
         }
     }
 
-    /// Drops every line, and returns whether each far side had all that was sent to it.
+    /// Drops every mux, and returns whether each far side had all that was sent to it.
     pub fn close(&mut self, poller: &Poller) -> bool {
-        for line in std::mem::take(&mut self.entries).into_iter().filter_map(|entry| entry.line) {
-            self.unwatch(poller, &line);
-            let mut line = line.get();
-            for index in line.crossings.iter().map(|(index, _)| index).collect::<Vec<_>>() {
+        for mux in std::mem::take(&mut self.entries).into_iter().filter_map(|entry| entry.mux) {
+            self.unwatch(poller, &mux);
+            let mut mux = mux.get();
+            for index in mux.tunnels.iter().map(|(index, _)| index).collect::<Vec<_>>() {
                 let unflushed =
-                    |it: &mut Crossing| it.stage == Stage::Leaving && !it.bridge.is_idle();
-                self.cut_short |= line.crossings.get(index).is_some_and(unflushed);
-                line.drop_crossing(index, false);
+                    |it: &mut Tunnel| it.stage == Stage::Leaving && !it.bridge.is_idle();
+                self.cut_short |= mux.tunnels.get(index).is_some_and(unflushed);
+                mux.drop_tunnel(index, false);
             }
         }
         self.busy = false;
@@ -253,8 +257,8 @@ impl Carriers {
 
 impl Transport for Carriers {
     fn serve(&mut self, cx: &mut Context, ready: &[Token]) -> bool {
-        if ready.contains(&Token::Keeper) {
-            self.keeper.iter().for_each(Keeper::acknowledge);
+        if ready.contains(&Token::CarrierThread) {
+            self.carrier_thread.iter().for_each(CarrierThread::acknowledge);
         }
         self.pump(cx, true)
     }
@@ -262,11 +266,11 @@ impl Transport for Carriers {
     fn deadline(&self, poller: &Poller, now: u64) -> u64 {
         let due = |entry: &Entry| {
             let ends = if let Role::Connect(deadline) = entry.role { deadline } else { NEVER };
-            let Some(mut line) = entry.line.as_ref().map(SharedLine::get) else {
+            let Some(mut mux) = entry.mux.as_ref().map(SharedMux::get) else {
                 return entry.retry_at.min(ends);
             };
-            line.arm(poller);
-            if line.chores().next().is_some() { now } else { line.deadline(now).min(ends) }
+            mux.arm(poller);
+            if mux.actions().next().is_some() { now } else { mux.deadline(now).min(ends) }
         };
         self.entries
             .iter()
@@ -281,21 +285,21 @@ impl Transport for Carriers {
         }
         let (attached, path) = (ended.link.is_attached(), ended.link.port().path);
         let Some(port) = ended.link.port().get::<Bridged>() else { return Some(ended) };
-        let has_line = |entry: &&mut Entry| entry.line.as_ref().is_some_and(|it| it.is(&port.line));
-        if let Some(entry) = self.entries.iter_mut().find(has_line)
+        let has_mux = |entry: &&mut Entry| entry.mux.as_ref().is_some_and(|it| it.is(&port.mux));
+        if let Some(entry) = self.entries.iter_mut().find(has_mux)
             && entry.role == Role::Connect(NEVER)
             && attached
         {
             entry.role = Role::Spent;
         }
         self.stale = true;
-        let (known, mut line) = (attached || path == PeerPath::Socket, port.line.get());
-        match line.crossings.get(port.index) {
-            Some(crossing) if ended.end == End::Disconnected && known => {
-                crossing.stage = Stage::Leaving;
-                line.ring(port.index, clock::now());
+        let (known, mut mux) = (attached || path == PeerPath::Socket, port.mux.get());
+        match mux.tunnels.get(port.index) {
+            Some(tunnel) if ended.end == End::Disconnected && known => {
+                tunnel.stage = Stage::Leaving;
+                mux.ring(port.index, clock::now());
             }
-            _ => line.drop_crossing(port.index, false),
+            _ => mux.drop_tunnel(port.index, false),
         }
         if known {
             cx.notices.push(Event::Left(ended.peer, ended.end));

@@ -8,14 +8,14 @@ use transom_core::bridge::Counts;
 use transom_core::layout::Report;
 use transom_core::memory::Memory as _;
 
-use super::crossing::Store;
-use super::line::SharedLine;
+use super::mux::SharedMux;
+use super::tunnel::Store;
 use crate::PeerPath;
 use crate::sys::{clock, region};
 use crate::transport::port::{Link, Medium};
 
 pub(super) struct Bridged {
-    pub line: SharedLine,
+    pub mux: SharedMux,
     pub index: usize,
     pub store: Arc<Store>,
 }
@@ -40,7 +40,7 @@ impl Bridged {
 impl Medium for Bridged {
     /// Sends at once what the link has just published, if the window allows.
     fn ring(&mut self) {
-        self.line.get().ring(self.index, clock::now());
+        self.mux.get().ring(self.index, clock::now());
     }
 
     fn keep(&self, _address: usize) -> Option<Arc<dyn Send + Sync>> {
@@ -53,10 +53,10 @@ impl Medium for Bridged {
     }
 
     fn is_delivered(&self) -> bool {
-        self.line.get().crossings.get(self.index).is_some_and(|it| it.bridge.is_delivered())
+        self.mux.get().tunnels.get(self.index).is_some_and(|it| it.bridge.is_delivered())
     }
 
     fn counts(&self) -> Option<Counts> {
-        self.line.get().crossings.get(self.index).map(|crossing| crossing.bridge.counts())
+        self.mux.get().tunnels.get(self.index).map(|tunnel| tunnel.bridge.counts())
     }
 }

@@ -7,9 +7,9 @@ use transom_core::bridge::Parsed;
 pub(crate) struct Remote(());
 
 /// No other wire listens.
-pub(crate) enum Door {}
+pub(crate) enum CookieCheck {}
 
-impl Door {
+impl CookieCheck {
     pub fn of<W, C>(_wire: &W, _config: &C) -> Option<Self> {
         None
     }

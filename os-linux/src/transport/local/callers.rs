@@ -17,8 +17,8 @@ use crate::{Config, Credentials, Event, SetupError};
 /// How long a client may say nothing, and how many may do so at once.
 const PATIENCE: u64 = 5000 * MILLISECOND;
 const MAX_SILENT: usize = 128;
-/// How long the listener rests while descriptors are lacking. Clients lose nothing in its backlog.
-const REST: u64 = 100 * MILLISECOND;
+/// How long the listener backs off while descriptors are lacking. Clients lose nothing in its backlog.
+const BACKOFF: u64 = 100 * MILLISECOND;
 const SILENT: SetupError = SetupError::Handshake("it sent no greeting");
 
 pub(super) struct Caller {
@@ -33,13 +33,13 @@ pub(super) enum Found {
     /// A client that wants no link, cannot have one, or has yet to speak.
     Other,
     Nobody,
-    Resting,
+    BackingOff,
 }
 
 pub(super) struct Callers {
     /// The name's own, and then any in a folder.
     listeners: Vec<Listener>,
-    resting_until: u64,
+    backoff_until: u64,
     /// Oldest first, each with the time at which it is dropped.
     silent: VecDeque<(Caller, u64)>,
     /// Those that were silent at first.
@@ -75,7 +75,7 @@ pub(super) fn reject(cx: &mut Context, socket: &OwnedFd, why: SetupError) {
 impl Callers {
     pub fn new(listeners: Vec<Listener>, poller: &Poller) -> Result<Self, SetupError> {
         let (silent, greeted) = Default::default();
-        let callers = Self { listeners, resting_until: NEVER, silent, greeted };
+        let callers = Self { listeners, backoff_until: NEVER, silent, greeted };
         callers.listen(poller).map(|()| callers)
     }
 
@@ -94,15 +94,15 @@ impl Callers {
 
     pub fn deadline(&self) -> u64 {
         let silence = self.silent.front().map_or(NEVER, |&(_, deadline)| deadline);
-        if self.greeted.is_empty() { silence.min(self.resting_until) } else { 0 }
+        if self.greeted.is_empty() { silence.min(self.backoff_until) } else { 0 }
     }
 
-    /// Listens to the silent clients again, and ends a rest that is over.
+    /// Listens to the silent clients again, and ends a back-off that is over.
     pub fn review(&mut self, cx: &mut Context) {
         let now = clock::now();
-        if now >= self.resting_until {
+        if now >= self.backoff_until {
             let added = self.listen(cx.poller);
-            self.resting_until = if added.is_ok() { NEVER } else { now + REST };
+            self.backoff_until = if added.is_ok() { NEVER } else { now + BACKOFF };
         }
         for (caller, deadline) in std::mem::take(&mut self.silent) {
             cx.poller.remove(&caller.socket);
@@ -116,8 +116,8 @@ impl Callers {
     pub fn next(&mut self, cx: &mut Context) -> Found {
         if let Some((caller, greeting)) = self.greeted.pop_front() {
             return Found::Call(caller, greeting);
-        } else if self.resting_until != NEVER {
-            return Found::Resting;
+        } else if self.backoff_until != NEVER {
+            return Found::BackingOff;
         }
         let found = self.sockets().map(socket::accept).find(|it| !matches!(it, Err(Errno::AGAIN)));
         let socket = match found.unwrap_or(Err(Errno::AGAIN)) {
@@ -127,8 +127,8 @@ impl Callers {
             Err(errno) => {
                 let why = SetupError::Os { doing: "accept a client", error: errno.into() };
                 cx.notices.push(Event::Rejected(why));
-                self.rest(cx.poller);
-                return Found::Resting;
+                self.back_off(cx.poller);
+                return Found::BackingOff;
             }
         };
         match Process::of(&socket).and_then(|it| check_user(cx, &socket, &it).map(|()| it)) {
@@ -143,11 +143,11 @@ impl Callers {
         }
     }
 
-    pub fn rest(&mut self, poller: &Poller) {
-        if self.resting_until == NEVER {
+    pub fn back_off(&mut self, poller: &Poller) {
+        if self.backoff_until == NEVER {
             self.sockets().for_each(|socket| poller.remove(socket));
         }
-        self.resting_until = clock::now() + REST;
+        self.backoff_until = clock::now() + BACKOFF;
     }
 
     fn listen_to(&mut self, cx: &mut Context, caller: Caller, deadline: u64, now: u64) -> Found {

@@ -9,7 +9,7 @@ use transom_core::layout::{CLOSED_RESET, COUNT_START};
 
 use super::greeting::{self, Greeting, Heard, Rings, Stamp};
 use super::handshake::{Id, Outcome};
-use super::medium::{Line, Local, PeerRegion};
+use super::medium::{Control, Local, PeerRegion};
 use super::name::Identity;
 use crate::error::Doing;
 use crate::sys::mapping::Mapping;
@@ -98,7 +98,7 @@ impl Connection {
         shares: bool,
     ) -> Result<bool, SetupError> {
         cx.check_room()?;
-        let line = Line::new(self.socket.clone(), self.process.clone());
+        let line = Control::new(self.socket.clone(), self.process.clone());
         let (mut link, file) = Local::open(cx.config, Some(line), shares)?;
         if let Some(region) = self.region.take() {
             Local::attach(&mut link, region, prober)?;

@@ -57,7 +57,7 @@ pub(crate) struct Connections {
     /// The times of the first and the last call in a row that could not pass its region.
     unpassed: Option<(u64, u64)>,
     /// Whether any peer has been asked to ring its futex.
-    naps: bool,
+    futex_waits: bool,
     /// The links that calls to `connect` wait for, each with the reason if it has failed.
     pub awaited: BTreeMap<PeerId, Option<SetupError>>,
     pub passing: Passing,
@@ -219,28 +219,28 @@ impl Connections {
     }
 
     /// Asks every peer to ring its futex, if there are from 1 to `most` and all can. Whatever the
-    /// result, [`end_naps`](Self::end_naps) must precede the next sleep on the sockets.
-    pub fn begin_nap(&mut self, core: &mut Core, most: usize) -> Option<Words> {
+    /// result, [`end_futex_waits`](Self::end_futex_waits) must precede the next sleep on the sockets.
+    pub fn begin_futex_wait(&mut self, core: &mut Core, most: usize) -> Option<Words> {
         let (mut words, all) = (Words::default(), self.all.iter().flatten());
         if all.clone().nth(most).is_some() {
             return None;
         }
         for connection in all {
             let futexes = connection.local(core)?.futexes.as_mut()?;
-            words.push(futexes.theirs.clone(), futexes.bell.begin_nap()?);
-            self.naps = true;
+            words.push(futexes.theirs.clone(), futexes.bell.begin_futex_wait()?);
+            self.futex_waits = true;
         }
         (words.len() != 0).then_some(words)
     }
 
     /// Asks every peer to ring its socket.
-    pub fn end_naps(&mut self, core: &mut Core) {
-        if !std::mem::take(&mut self.naps) {
+    pub fn end_futex_waits(&mut self, core: &mut Core) {
+        if !std::mem::take(&mut self.futex_waits) {
             return;
         }
         for connection in self.all.iter().flatten() {
             if let Some(Local { futexes: Some(futexes), .. }) = connection.local(core) {
-                futexes.bell.end_naps();
+                futexes.bell.end_futex_waits();
             }
         }
     }
@@ -309,7 +309,7 @@ impl Connections {
             }
             Found::Other => Outcome::Done,
             Found::Nobody => Outcome::Nothing,
-            Found::Resting => Outcome::Short,
+            Found::BackingOff => Outcome::Short,
         }
     }
 
@@ -344,7 +344,7 @@ impl Connections {
                 let (outcome, why) = (connection.map(), &connection.why);
                 // New clients would take each descriptor that comes free.
                 if why.as_ref().and_then(SetupError::errno) == Some(Errno::MFILE) {
-                    self.callers.iter_mut().for_each(|callers| callers.rest(cx.poller));
+                    self.callers.iter_mut().for_each(|callers| callers.back_off(cx.poller));
                 }
                 outcome
             }
@@ -475,7 +475,7 @@ impl Transport for Connections {
             && session.is_some_and(|id| self.get(id).greeting.stamp.0 != 0);
         if closes || resets {
             ended.link.close_as(if closes { CLOSED_SESSION } else { CLOSED_RESET });
-            // A peer that naps does not hear its socket.
+            // A peer that waits on futexes does not hear its socket.
             Local::of(&mut ended.link).futexes.as_mut().map(Futexes::ring);
         }
         if let Some(id) = session {

@@ -52,7 +52,7 @@ impl PeerRegion {
 }
 
 /// The socket to a peer, and who is at its other end.
-pub(super) struct Line {
+pub(super) struct Control {
     socket: Arc<OwnedFd>,
     process: Arc<Process>,
     /// Once this side has greeted, whether it passed its region. Rings may follow the greeting.
@@ -61,7 +61,7 @@ pub(super) struct Line {
     is_settled: bool,
 }
 
-impl Line {
+impl Control {
     pub fn new(socket: Arc<OwnedFd>, process: Arc<Process>) -> Self {
         Self { socket, process, passed: None, is_settled: false }
     }
@@ -94,7 +94,7 @@ pub(super) struct Local {
     #[cfg(feature = "xpmem")]
     xpmem: Option<Result<Reader, String>>,
     /// `None` on an endpoint's link to itself.
-    line: Option<Line>,
+    control: Option<Control>,
     /// Once the link is attached, if both sides have them.
     pub futexes: Option<Futexes>,
     /// Whether the peer is told where this side's buffers are.
@@ -104,14 +104,14 @@ pub(super) struct Local {
 }
 
 impl Local {
-    /// A link with a fresh region. Without a line, it leads back to that same region. Returns the
+    /// A link with a fresh region. Without a control socket, it leads back to that same region. Returns the
     /// region's descriptor too, if it `shares` and the system allows that.
     pub fn open(
         config: &Config,
-        line: Option<Line>,
+        control: Option<Control>,
         shares: bool,
     ) -> Result<(Link, Option<OwnedFd>), SetupError> {
-        let (geometry, looped) = (config.geometry, line.is_none());
+        let (geometry, looped) = (config.geometry, control.is_none());
         let (file, own) = match shares.then(|| region::shared(&geometry)) {
             Some(Ok((file, mapping))) => (Some(file), mapping),
             _ => (None, region::private(&geometry)?),
@@ -119,10 +119,10 @@ impl Local {
         // SAFETY: the link holds both the memory and, in its port, the mapping.
         let memory = unsafe { Memory::of(&own) };
         let regions = Regions { own: memory, peer: if looped { memory } else { Memory::EMPTY } };
-        let peer_copy = match line.as_ref().filter(|_| config.peer_copy && file.is_some()) {
+        let peer_copy = match control.as_ref().filter(|_| config.peer_copy && file.is_some()) {
             None => PeerCopy::Off,
             // Root could, but a peer could then have it read a setuid program's memory.
-            Some(line) if !line.process.is_own_user() => PeerCopy::OtherUser,
+            Some(control) if !control.process.is_own_user() => PeerCopy::OtherUser,
             Some(_) => PeerCopy::Unidentified,
         };
         let (exposes, mut capabilities) =
@@ -152,7 +152,7 @@ impl Local {
             gpu,
             #[cfg(feature = "xpmem")]
             xpmem,
-            line,
+            control,
             futexes,
             exposes,
             peer_copy,
@@ -194,8 +194,8 @@ impl Local {
                 (Word::new(local.own.clone(), own), Word::new(mapping.clone(), theirs));
             Futexes { bell, own, theirs }
         });
-        if let Some(line) = local.line.as_ref().filter(|_| local.exposes) {
-            local.peer_copy = prober.probe(&line.process, region.probe);
+        if let Some(control) = local.control.as_ref().filter(|_| local.exposes) {
+            local.peer_copy = prober.probe(&control.process, region.probe);
         }
         Ok(())
     }
@@ -214,35 +214,36 @@ impl Local {
     }
 
     pub fn greeted(&mut self, passed: bool) {
-        self.line.iter_mut().for_each(|line| line.passed = Some(passed));
+        self.control.iter_mut().for_each(|control| control.passed = Some(passed));
         if !passed {
             (self.exposes, self.peer_copy) = (false, PeerCopy::Off);
         }
     }
 
     pub fn move_to(&mut self, socket: &Arc<OwnedFd>) {
-        self.line.iter_mut().for_each(|line| line.socket = socket.clone());
+        self.control.iter_mut().for_each(|control| control.socket = socket.clone());
     }
 
     pub fn ring_socket(&self) {
-        if let Some(line) = self.line.as_ref().filter(|line| line.passed.is_some()) {
-            doorbell::ring_process(&line.socket);
+        if let Some(control) = self.control.as_ref().filter(|control| control.passed.is_some()) {
+            doorbell::ring_process(&control.socket);
         }
     }
 
     /// The handshake calls this first, once the peer's record is off the socket.
     pub fn take_rings(&mut self) -> Rings {
-        let Some(line) = &mut self.line else { return Rings::None };
-        line.is_settled = true;
+        let Some(control) = &mut self.control else { return Rings::None };
+        control.is_settled = true;
         // Only a peer that has the capability may get this notice, and only after the greeting.
         #[cfg(feature = "xpmem")]
-        if let (Some(Ok(xpmem)), Some(_), Some(true)) = (&mut self.xpmem, &self.theirs, line.passed)
+        if let (Some(Ok(xpmem)), Some(_), Some(true)) =
+            (&mut self.xpmem, &self.theirs, control.passed)
         {
             xpmem.untold.take_if(|name| {
-                greeting::notify(&line.socket, Notice::XPMEM, *name as u64, None).is_ok()
+                greeting::notify(&control.socket, Notice::XPMEM, *name as u64, None).is_ok()
             });
         }
-        greeting::take_rings(&line.socket, |notice, file| match notice.kind {
+        greeting::take_rings(&control.socket, |notice, file| match notice.kind {
             #[cfg(feature = "gpu")]
             Notice::GPU | Notice::GPU_ENDED => {
                 if let Ok(handles) = &mut self.gpu {
@@ -254,7 +255,7 @@ impl Local {
                 self.xpmem.iter_mut().flatten().for_each(|it| it.open(notice.name as i64))
             }
             Notice::DESCRIPTOR.. => {
-                self.descriptors.on_notice(&line.socket, notice, file, self.segments.keeps_files)
+                self.descriptors.on_notice(&control.socket, notice, file, self.segments.keeps_files)
             }
             _ => self.segments.on_notice(notice, file),
         })
@@ -272,7 +273,7 @@ impl Local {
 
     /// The descriptors that go with messages, and the socket for them, unless a bridge has taken that.
     pub fn descriptors(&mut self) -> Option<(Option<&OwnedFd>, &mut Descriptors)> {
-        let socket = self.line.as_ref().map(|line| &*line.socket);
+        let socket = self.control.as_ref().map(|control| &*control.socket);
         self.is_shared().then_some((socket, &mut self.descriptors))
     }
 
@@ -304,12 +305,15 @@ impl Local {
     /// The socket, if the peer may be told where this side's buffers are.
     #[cfg(feature = "gpu")]
     pub fn exposing_socket(&self) -> Option<&Arc<OwnedFd>> {
-        self.line.as_ref().filter(|_| self.exposes && self.is_shared()).map(|line| &line.socket)
+        self.control
+            .as_ref()
+            .filter(|_| self.exposes && self.is_shared())
+            .map(|control| &control.socket)
     }
 
     #[cfg(feature = "gpu")]
     pub fn is_peer_there(&self) -> bool {
-        self.line.as_ref().is_some_and(|line| line.process.is_there(&line.socket))
+        self.control.as_ref().is_some_and(|control| control.process.is_there(&control.socket))
     }
 
     fn can_pull(&self) -> bool {
@@ -321,17 +325,17 @@ impl Local {
     }
 
     fn is_settled(&self) -> bool {
-        self.line.as_ref().is_some_and(|line| line.is_settled)
+        self.control.as_ref().is_some_and(|control| control.is_settled)
     }
 
     fn is_shared(&self) -> bool {
-        self.line.as_ref().is_none_or(|line| line.passed == Some(true))
+        self.control.as_ref().is_none_or(|control| control.passed == Some(true))
     }
 }
 
 impl Medium for Local {
     fn ring(&mut self) {
-        if !self.futexes.as_mut().is_some_and(|it| it.bell.peer_naps() && it.ring()) {
+        if !self.futexes.as_mut().is_some_and(|it| it.bell.peer_is_on_futex() && it.ring()) {
             self.ring_socket();
         }
     }
@@ -376,8 +380,8 @@ impl Medium for Local {
         if self.xpmem.iter_mut().flatten().any(|it| unsafe { it.pull(from, to, len) }.is_some()) {
             return Copying::Done;
         }
-        match &self.line {
-            Some(Line { socket, process, .. }) if self.peer_copy == PeerCopy::On => {
+        match &self.control {
+            Some(Control { socket, process, .. }) if self.peer_copy == PeerCopy::On => {
                 // SAFETY: the caller vouches for `to`.
                 unsafe { process.pull((socket, &mut self.peer_copy), from, to, len) }
             }
@@ -404,7 +408,7 @@ impl Medium for Local {
                 self.segment(name, false)?;
                 self.segments.plain_mapping(name)
             }
-            _ => self.line.as_ref().map_or(Some(&self.own), |_| self.theirs.as_ref()).cloned(),
+            _ => self.control.as_ref().map_or(Some(&self.own), |_| self.theirs.as_ref()).cloned(),
         }
     }
 
@@ -426,7 +430,7 @@ impl Medium for Local {
     }
 
     fn pass(&mut self, segment: &Arc<Backing>) -> Option<Arc<Passed>> {
-        let socket = || self.line.as_ref().map(|line| &line.socket);
+        let socket = || self.control.as_ref().map(|control| &control.socket);
         self.is_shared().then(|| self.segments.pass(segment, socket))?
     }
 }

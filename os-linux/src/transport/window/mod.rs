@@ -10,16 +10,16 @@
 //! | `bell`, `wire`, `mailbox` | ringing, waiting and acknowledging |
 //! | `aperture` | peer copy |
 //! | `entry`, `windows` | one window's sessions, and all of an endpoint's windows |
-//! | `unlinked`, `onlooker` | a window without a link: for a relay, and for an inspector |
+//! | `unlinked`, `inspector` | a window without a link: for a relay, and for an inspector |
 
 mod address;
 mod aperture;
 mod attachment;
 mod bell;
 mod entry;
+mod inspector;
 mod mailbox;
 mod medium;
-mod onlooker;
 mod place;
 mod site;
 mod source;
@@ -31,6 +31,6 @@ mod wire;
 pub(crate) use address::Address;
 pub(crate) use attachment::Extras;
 pub use attachment::{Attachment, Doorbell};
-pub(crate) use onlooker::Onlooker;
+pub(crate) use inspector::Inspector;
 pub(crate) use unlinked::Unlinked;
 pub(crate) use windows::Windows;

@@ -23,8 +23,8 @@ use crate::link::{
 
 /// What the publisher and its thread share.
 pub(super) struct Shared {
-    roster: Mutex<Vec<Arc<Recipient>>>,
-    /// Whether the roster differs from the outlet's readers.
+    registry: Mutex<Vec<Arc<Recipient>>>,
+    /// Whether the registry differs from the outlet's readers.
     has_changed: AtomicBool,
     pub published: AtomicU64,
     pub stalls: AtomicU64,
@@ -36,8 +36,8 @@ pub(super) struct Shared {
 }
 
 impl Shared {
-    fn roster(&self) -> MutexGuard<'_, Vec<Arc<Recipient>>> {
-        self.roster.lock().unwrap_or_else(PoisonError::into_inner)
+    fn registry(&self) -> MutexGuard<'_, Vec<Arc<Recipient>>> {
+        self.registry.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     #[inline(always)]
@@ -50,10 +50,10 @@ impl Shared {
     pub fn sync(&self, outlet: &mut Outlet) {
         fence(SeqCst);
         if self.has_changed() {
-            let roster = self.roster();
+            let registry = self.registry();
             self.has_changed.store(false, Relaxed);
-            let recipients = roster.clone();
-            drop(roster);
+            let recipients = registry.clone();
+            drop(registry);
             outlet.set_recipients(recipients);
         }
     }
@@ -84,7 +84,7 @@ impl Admission {
         grants_lossless: bool,
     ) -> Result<(Arc<Shared>, JoinHandle<()>)> {
         let shared = Arc::new(Shared {
-            roster: Mutex::default(),
+            registry: Mutex::default(),
             has_changed: false.into(),
             published: 0.into(),
             stalls: 0.into(),
@@ -121,14 +121,14 @@ impl Admission {
 
     fn admit(&self, link: &Arc<Link>, lossless: bool, history: u32) -> Result<Arc<Recipient>> {
         let recipient = Recipient::new(link.clone(), lossless && self.grants_lossless)?;
-        let mut roster = self.shared.roster();
+        let mut registry = self.shared.registry();
         self.shared.has_changed.store(true, Relaxed);
         fence(SeqCst);
         let history = history.min(self.exports.limits.history);
         let start = self.shared.published.load(Relaxed).saturating_sub(history.into());
         let recipient = Arc::new(recipient.starting_at(start));
-        roster.push(recipient.clone());
-        drop(roster);
+        registry.push(recipient.clone());
+        drop(registry);
         self.shared.wakes_publisher.ring();
         Ok(recipient)
     }
@@ -197,10 +197,10 @@ impl Admission {
                 (Ok(Heard::Packet(..)), Some(_)) => {}
                 (Ok(_), None) => return false,
                 (Ok(Heard::End(_)), Some(recipient)) => {
-                    let mut roster = self.shared.roster();
-                    roster.retain(|it| !Arc::ptr_eq(it, recipient));
+                    let mut registry = self.shared.registry();
+                    registry.retain(|it| !Arc::ptr_eq(it, recipient));
                     self.shared.has_changed.store(true, Relaxed);
-                    drop(roster);
+                    drop(registry);
                     self.shared.wakes_publisher.ring();
                     return false;
                 }
@@ -225,8 +225,8 @@ impl Admission {
             memory: self.exports.size() as u64,
         };
         bytes.extend(totals.as_bytes());
-        let roster = self.shared.roster().clone();
-        for recipient in roster {
+        let registry = self.shared.registry().clone();
+        for recipient in registry {
             let subscription = recipient.subscription(self.exports.limits);
             let figures = subscription.figures(published);
             let row = Row {

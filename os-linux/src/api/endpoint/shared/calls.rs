@@ -39,7 +39,7 @@ impl State {
                 self.endpoint.cancel(op);
             }
         }
-        self.stir();
+        self.note_change();
     }
 
     #[inline(always)]
@@ -49,7 +49,7 @@ impl State {
         let sent = engine.send_at_once(to, message);
         // No doorbell leads from an endpoint to itself.
         if self.driver().local.is_loopback(to.peer()) {
-            self.stir();
+            self.note_change();
         }
         sent
     }
@@ -60,7 +60,7 @@ impl State {
         if self.driver().engine.send_at_once(peer.into(), message) {
             return Ok(());
         }
-        self.driver().engine.try_send(peer.into(), message).inspect_err(|_| self.stir())
+        self.driver().engine.try_send(peer.into(), message).inspect_err(|_| self.note_change())
     }
 
     /// Queues an empty message, and drops its completion.
@@ -79,7 +79,7 @@ impl State {
 
     /// The peers that have a session, or may have left messages.
     pub fn known_peers(&mut self) -> Vec<PeerId> {
-        self.driver().roster.peers().collect()
+        self.driver().registry.peers().collect()
     }
 
     /// Why a peer will send no more, once all its untagged messages have been received.
@@ -94,7 +94,7 @@ impl State {
 
     pub fn unbind(&mut self) {
         self.driver().unbind();
-        self.stir();
+        self.note_change();
     }
 
     fn soon(&mut self, deadline: u64) -> Want {
@@ -217,7 +217,7 @@ impl Hub {
                 None if !late => Err(state.soon(deadline)),
                 None => {
                     state.driver().engine.end(peer, End::Disconnected);
-                    state.stir();
+                    state.note_change();
                     Ok(Err(SetupError::Busy(name.into())))
                 }
             }
@@ -246,7 +246,7 @@ impl Hub {
 impl State {
     fn dial(&mut self, name: &str) -> Result<PeerId, SetupError> {
         let begun = self.endpoint.start_connect(name);
-        self.stir();
+        self.note_change();
         begun.inspect(|&peer| _ = self.driver().local.awaited.entry(peer).or_default())
     }
 }

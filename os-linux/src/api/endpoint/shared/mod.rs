@@ -24,7 +24,7 @@ mod threads;
 
 pub(crate) use hub::Hub;
 pub(crate) use marks::Marks;
-pub(crate) use receive::Target;
+pub(crate) use receive::Destination;
 #[cfg(feature = "tokio")]
 pub(crate) use state::Ticket;
 pub(crate) use state::{Attempt, State, Want};

@@ -20,7 +20,7 @@ const MAX_FETCHES: usize = 8;
 const STALL: u64 = 10 * MILLISECOND;
 
 /// Where a message goes.
-pub(crate) enum Target<'a> {
+pub(crate) enum Destination<'a> {
     Slice(&'a mut [u8]),
     /// A new vector, of at most this length.
     Vec(&'a mut Vec<u8>, usize),
@@ -28,7 +28,7 @@ pub(crate) enum Target<'a> {
     View(&'a mut Option<Viewed>, usize),
 }
 
-impl Target<'_> {
+impl Destination<'_> {
     fn limit(&self) -> usize {
         match self {
             Self::Slice(slice) => slice.len(),
@@ -109,11 +109,11 @@ impl State {
     pub fn receive(
         &mut self,
         filter: Filter,
-        target: &mut Target,
+        target: &mut Destination,
     ) -> Attempt<Result<Message, Error>> {
         let whole = match target {
-            Target::Slice(buffer) => self.receive_whole(filter, buffer),
-            Target::Vec(..) | Target::View(..) => None,
+            Destination::Slice(buffer) => self.receive_whole(filter, buffer),
+            Destination::Vec(..) | Destination::View(..) => None,
         };
         whole.unwrap_or_else(|| self.receive_next(filter, target))
     }
@@ -125,7 +125,7 @@ impl State {
         limit: usize,
     ) -> Attempt<Result<Viewed, Error>> {
         let mut guard = None;
-        let result = self.receive(filter.copying(), &mut Target::View(&mut guard, limit))?;
+        let result = self.receive(filter.copying(), &mut Destination::View(&mut guard, limit))?;
         Ok(result.and_then(|message| guard.ok_or(Error::Aborted(message.peer))))
     }
 
@@ -148,7 +148,7 @@ impl State {
                 let op = self.post(|it| it.driver.engine.post_recv(filter, buffer));
                 return Ok(op.map(Begun::Posted));
             }
-            None => self.receive_next(filter, &mut Target::Slice(buffer))?,
+            None => self.receive_next(filter, &mut Destination::Slice(buffer))?,
         };
         Ok(received.map(Begun::Done))
     }
@@ -189,7 +189,7 @@ impl State {
             _ => (None, true),
         };
         if moved {
-            self.stir();
+            self.note_change();
         }
         attempt
     }
@@ -198,12 +198,12 @@ impl State {
     fn receive_next(
         &mut self,
         filter: Filter,
-        target: &mut Target,
+        target: &mut Destination,
     ) -> Attempt<Result<Message, Error>> {
         let received = match self.next(&filter) {
             Ok(None) if self.may_poll() => {
                 if self.driver().engine.progress() {
-                    self.stir();
+                    self.note_change();
                 }
                 self.collect();
                 Ok(None)
@@ -214,7 +214,7 @@ impl State {
                 let done = self.take_completion(self.fetches[index].op)?;
                 self.fetches.remove(index);
                 // The sender's later messages are free now, and may be for others.
-                self.stir();
+                self.note_change();
                 done.and_then(|done| target.accept(done.result?, done.buffer)).map(Some)
             }
             Err(error) => Err(error),
@@ -227,22 +227,22 @@ impl State {
         &mut self,
         taker: Filter,
         next: Message,
-        target: &mut Target,
+        target: &mut Destination,
     ) -> Result<Option<Message>, Error> {
         let filter = if self.fetches.is_empty() { taker } else { taker.peer(next.peer) };
-        if let Target::Slice(buffer) = target
+        if let Destination::Slice(buffer) = target
             && let Arrival::Done(result) = self.driver().engine.recv_at_once(filter, buffer)
         {
             return result.map(Some);
         }
-        if let Target::View(guard, _) = target
+        if let Destination::View(guard, _) = target
             && let Some(viewed) = self.driver().take_view(filter)
         {
-            self.stir();
+            self.note_change();
             return Ok(Some(*guard.insert(viewed?).message()));
         }
         let room = self.driver().room_for(filter, next, target.limit());
-        let mut room = room.inspect_err(|_| self.stir())?;
+        let mut room = room.inspect_err(|_| self.note_change())?;
         if let Arrival::Done(result) = self.driver().engine.recv_at_once(filter, &mut room) {
             return target.accept(result?, room).map(Some);
         }
@@ -257,6 +257,6 @@ impl State {
         self.driver().engine.discard_all(peer);
         let fetches: Vec<_> = self.fetches.extract_if(.., |it| it.message.peer == peer).collect();
         fetches.iter().for_each(|fetch| self.abandon(fetch.op));
-        self.stir();
+        self.note_change();
     }
 }

@@ -10,7 +10,7 @@ use std::thread::Thread;
 
 use super::marks::Marks;
 use crate::driver::Driver;
-use crate::driver::nap::{Nap, Slept};
+use crate::driver::futex_wait::{FutexWait, Slept};
 use crate::driver::waiter::{Next, Wait};
 use crate::sys::clock::{self, NEVER};
 use crate::sys::futex;
@@ -30,7 +30,7 @@ pub(super) struct Fetch {
 }
 
 /// From this many waiting calls on, only the runner polls the links.
-const CROWD: usize = 8;
+const MOST_WAITERS: usize = 8;
 
 /// What makes another attempt worthwhile.
 #[derive(Clone, Copy)]
@@ -54,8 +54,8 @@ pub(super) enum Runner {
     Awake,
     /// A thread sleeps on the descriptor.
     Blocked,
-    /// A thread naps, and also on this word while it holds 0.
-    Napping(Arc<AtomicU32>),
+    /// A thread waits on futexes, and also on this word while it holds 0.
+    OnFutex(Arc<AtomicU32>),
     /// A task sleeps on the descriptor, or is about to.
     #[cfg(feature = "tokio")]
     Parked(Option<Waker>),
@@ -64,7 +64,7 @@ pub(super) enum Runner {
 /// How a thread that runs is to sleep.
 #[allow(clippy::large_enum_variant)] // It is only returned, and a box would allocate for each sleep.
 pub(super) enum Sleep {
-    Nap(Nap),
+    FutexWait(FutexWait),
     /// From this time on.
     OnDescriptor(u64),
 }
@@ -79,7 +79,7 @@ pub(crate) struct State {
     tickets: u64,
     pub(super) woken: Vec<Waker>,
     /// Whether a want may have been met other than by the runner's progress.
-    stirred: bool,
+    has_changed: bool,
     /// The earliest time in any want.
     alarm: u64,
     /// The operations that calls wait for, each with its completion once that has come.
@@ -108,7 +108,7 @@ impl Drop for Loan<'_> {
             let _ = std::io::stderr().write_all(b"transom: a shared endpoint was replaced\n");
             std::process::abort();
         }
-        self.state.stir();
+        self.state.note_change();
     }
 }
 
@@ -121,7 +121,7 @@ impl State {
             waiters: BTreeMap::new(),
             tickets: 0,
             woken: Vec::new(),
-            stirred: true,
+            has_changed: true,
             alarm: NEVER,
             awaited: BTreeMap::new(),
             abandoned: BTreeSet::new(),
@@ -149,7 +149,7 @@ impl State {
         ticket.0 = Some(self.tickets);
         self.waiters.insert(self.tickets, (want, waker.clone()));
         match want {
-            Want::Message(filter) => self.driver().board.count_receiver(filter.source(), 1),
+            Want::Message(filter) => self.driver().status_file.count_receiver(filter.source(), 1),
             Want::Notice(_, time) => self.set_alarm(time),
             _ => {}
         }
@@ -159,7 +159,7 @@ impl State {
     pub(super) fn set_alarm(&mut self, time: u64) {
         if time < self.alarm {
             self.alarm = time;
-            self.stir();
+            self.note_change();
         }
     }
 
@@ -167,7 +167,7 @@ impl State {
     /// the next message wakes anyway. Where many wait, one turn serves them all for less.
     #[inline]
     pub(super) fn may_poll(&self) -> bool {
-        matches!(self.runner, Runner::Nobody | Runner::Awake) && self.waiters.len() < CROWD
+        matches!(self.runner, Runner::Nobody | Runner::Awake) && self.waiters.len() < MOST_WAITERS
     }
 
     /// What a thread does between two attempts at a receive while no other call waits. Returns
@@ -178,7 +178,7 @@ impl State {
             return false;
         }
         // The next runner begins with a dispatch, so nothing is lost with the flag.
-        let (moved, driver) = (std::mem::take(&mut self.stirred), self.driver());
+        let (moved, driver) = (std::mem::take(&mut self.has_changed), self.driver());
         driver.panics.resume();
         if moved {
             driver.ticker.hurry();
@@ -190,19 +190,19 @@ impl State {
     pub(super) fn leave(&mut self, ticket: &mut Ticket) {
         let left = ticket.0.take().and_then(|ticket| self.waiters.remove(&ticket));
         if let Some((Want::Message(filter), _)) = left {
-            self.driver().board.count_receiver(filter.source(), -1);
+            self.driver().status_file.count_receiver(filter.source(), -1);
         }
     }
 
     /// Call it after anything but a whole message has been sent or received: a runner that sleeps
     /// must arm again, and a call that serves the descriptors may have taken its wake-up.
     #[inline]
-    pub(super) fn stir(&mut self) {
-        self.stirred = true;
+    pub(super) fn note_change(&mut self) {
+        self.has_changed = true;
         match &mut self.runner {
             Runner::Nobody | Runner::Awake => return,
             Runner::Blocked => self.driver().poller.wake_by(0),
-            Runner::Napping(word) => {
+            Runner::OnFutex(word) => {
                 word.store(1, Relaxed);
                 futex::wake_private(word);
             }
@@ -216,7 +216,7 @@ impl State {
     #[inline]
     pub(super) fn keep_house(&mut self) {
         if matches!(self.runner, Runner::Nobody) && self.driver().tick() {
-            self.stirred = true;
+            self.has_changed = true;
         }
     }
 
@@ -224,7 +224,7 @@ impl State {
     pub(super) fn collect(&mut self) {
         while let Some(done) = self.driver().engine.next_completion() {
             let done = self.driver().completion(done);
-            self.stirred = true;
+            self.has_changed = true;
             match self.awaited.get_mut(&done.op) {
                 Some(place) if !done.more => *place = Some(done),
                 _ if self.abandoned.contains(&done.op) => self.discard(done),
@@ -261,12 +261,12 @@ impl State {
             Want::Room(wanted) => wanted == peer,
             _ => false,
         });
-        self.stir();
+        self.note_change();
     }
 
     pub(super) fn wake_all(&mut self) {
         self.wake(|_, _| true);
-        self.stir();
+        self.note_change();
     }
 
     fn wake(&mut self, mut is_met: impl FnMut(&mut Self, Want) -> bool) {
@@ -277,7 +277,7 @@ impl State {
                 self.woken.push(std::mem::replace(waker, Waker::noop().clone()));
             }
             if let (true, Want::Message(filter)) = (met, want) {
-                self.driver().board.count_receiver(filter.source(), -1);
+                self.driver().status_file.count_receiver(filter.source(), -1);
             }
             !met
         });
@@ -312,7 +312,7 @@ impl State {
                 now >= time || state.driver().notices.count() != count
             }
         });
-        self.stirred = false;
+        self.has_changed = false;
     }
 
     /// Makes progress once, and says what the runner does next.
@@ -321,7 +321,7 @@ impl State {
         let driver = self.driver();
         let moved = driver.tick() | driver.engine.progress();
         self.collect();
-        let moved = moved || self.stirred;
+        let moved = moved || self.has_changed;
         if moved || (self.alarm != NEVER && clock::now() >= self.alarm) {
             self.dispatch();
         }
@@ -338,22 +338,22 @@ impl State {
         armed && self.woken.is_empty()
     }
 
-    /// The same for a thread, which can also nap. A stir then ends that through the word `stirred`.
-    pub(super) fn arm_thread(&mut self, now: u64, stirred: &Arc<AtomicU32>) -> Option<Sleep> {
-        let Some(mut nap) = self.driver().begin_nap(now, true) else {
+    /// The same for a thread, which can also wait on futexes. A change then ends that through the word `has_changed`.
+    pub(super) fn arm_thread(&mut self, now: u64, has_changed: &Arc<AtomicU32>) -> Option<Sleep> {
+        let Some(mut futex_wait) = self.driver().begin_futex_wait(now, true) else {
             self.arm().then(|| self.runner = Runner::Blocked)?;
             return Some(Sleep::OnDescriptor(now));
         };
         let until = self.driver().prepare_to_sleep(now);
         self.dispatch();
-        nap.end_by(until.filter(|_| self.woken.is_empty())?.min(self.alarm));
-        stirred.store(0, Relaxed);
-        self.runner = Runner::Napping(stirred.clone());
-        Some(Sleep::Nap(nap))
+        futex_wait.end_by(until.filter(|_| self.woken.is_empty())?.min(self.alarm));
+        has_changed.store(0, Relaxed);
+        self.runner = Runner::OnFutex(has_changed.clone());
+        Some(Sleep::FutexWait(futex_wait))
     }
 
     pub(super) fn wake_up(&mut self, slept: Slept) {
-        self.stirred |= self.driver().wake_up(slept);
+        self.has_changed |= self.driver().wake_up(slept);
     }
 
     /// Closes the endpoint, and ends every call that would wait.

@@ -14,7 +14,7 @@ use tokio::task::coop::cooperative;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::hub::Hub;
-use super::receive::Target;
+use super::receive::Destination;
 use super::state::Runner;
 use crate::api::endpoint::values::{copying, whole};
 use crate::driver::waiter::{Next, Wait};
@@ -194,7 +194,7 @@ impl AsyncEndpoint {
     }
 
     #[inline]
-    async fn receive(&self, filter: Filter, mut target: Target<'_>) -> Result<Message, Error> {
+    async fn receive(&self, filter: Filter, mut target: Destination<'_>) -> Result<Message, Error> {
         cooperative(self.hub().until(|state| state.receive(filter, &mut target))).await
     }
 
@@ -215,7 +215,7 @@ impl AsyncEndpoint {
         filter: impl Into<Filter>,
         buffer: &mut [u8],
     ) -> Result<Message, Error> {
-        self.receive(copying(filter)?, Target::Slice(buffer)).await
+        self.receive(copying(filter)?, Destination::Slice(buffer)).await
     }
 
     /// See [`Endpoint::recv_vec`].
@@ -225,7 +225,7 @@ impl AsyncEndpoint {
         limit: usize,
     ) -> Result<(Vec<u8>, Message), Error> {
         let mut bytes = Vec::new();
-        let message = self.receive(copying(filter)?, Target::Vec(&mut bytes, limit)).await?;
+        let message = self.receive(copying(filter)?, Destination::Vec(&mut bytes, limit)).await?;
         Ok((bytes, message))
     }
 

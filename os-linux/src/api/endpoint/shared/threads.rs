@@ -15,10 +15,10 @@ use transom_core::link::out_of_line;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::hub::Hub;
-use super::receive::{Begun, Target};
+use super::receive::{Begun, Destination};
 use super::state::{Attempt, Runner, Sleep, State, Want};
 use crate::api::endpoint::values::{copying, whole};
-use crate::driver::nap::Slept;
+use crate::driver::futex_wait::Slept;
 use crate::driver::waiter::{Next, Wait};
 use crate::sys::clock::{self, NEVER};
 use crate::{
@@ -29,8 +29,8 @@ struct Signal {
     thread: Thread,
     /// Only a hint to look: the lock orders all else.
     raised: AtomicBool,
-    /// What ends its naps.
-    stirred: Arc<AtomicU32>,
+    /// What ends its futex waits.
+    has_changed: Arc<AtomicU32>,
 }
 
 impl Wake for Signal {
@@ -41,7 +41,11 @@ impl Wake for Signal {
 }
 
 fn signal() -> Arc<Signal> {
-    Arc::new(Signal { thread: thread::current(), raised: false.into(), stirred: Arc::default() })
+    Arc::new(Signal {
+        thread: thread::current(),
+        raised: false.into(),
+        has_changed: Arc::default(),
+    })
 }
 
 thread_local! {
@@ -76,7 +80,7 @@ struct Listening<'a>(&'a mut State, Option<PeerId>);
 
 impl Drop for Listening<'_> {
     fn drop(&mut self) {
-        self.0.driver().board.count_receiver(self.1, -1);
+        self.0.driver().status_file.count_receiver(self.1, -1);
     }
 }
 
@@ -112,7 +116,7 @@ impl Hub {
             Err(want) => (want, Wait::new(deadline)),
         };
         if let Want::Message(filter) = want {
-            state.driver().board.count_receiver(filter.source(), 1);
+            state.driver().status_file.count_receiver(filter.source(), 1);
             let Listening(state, _) = &mut Listening(&mut state, filter.source());
             while !self.is_wanted() && state.spin(&mut wait) {
                 if let Ok(result) = attempt(state) {
@@ -169,7 +173,7 @@ impl Hub {
         loop {
             let next = state.turn(&mut wait);
             let sleep = match next {
-                Next::Sleep(now) => state.arm_thread(now, &signal.stirred),
+                Next::Sleep(now) => state.arm_thread(now, &signal.has_changed),
                 _ => None,
             };
             drop(state);
@@ -177,7 +181,9 @@ impl Hub {
                 return;
             }
             let slept = sleep.map(|sleep| match sleep {
-                Sleep::Nap(nap) => nap.take(deadline, Some(&signal.stirred)),
+                Sleep::FutexWait(futex_wait) => {
+                    futex_wait.take(deadline, Some(&signal.has_changed))
+                }
                 Sleep::OnDescriptor(start) => {
                     Slept::on_descriptors(start, self.poll_until(deadline))
                 }
@@ -311,7 +317,7 @@ impl SharedEndpoint {
     ) -> Result<(Vec<u8>, Message), Error> {
         let (filter, mut bytes) = (copying(filter)?, Vec::new());
         let receive =
-            |state: &mut State| state.receive(filter, &mut Target::Vec(&mut bytes, limit));
+            |state: &mut State| state.receive(filter, &mut Destination::Vec(&mut bytes, limit));
         let message = self.hub.block(self.timeout, receive).ok_or(Error::TimedOut)??;
         Ok((bytes, message))
     }

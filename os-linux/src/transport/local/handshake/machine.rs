@@ -55,7 +55,7 @@ impl<R: Copy + Eq> Handshakes<R> {
             Stage::Up if owed && session.stamp != 0 => Stage::Up,
             _ => session.failed(),
         };
-        self.stir(id);
+        self.schedule(id);
     }
 
     /// Tries the stalled steps again, or gives them up. Those that have a fallback take it from
@@ -130,7 +130,7 @@ impl<R: Copy + Eq> Handshakes<R> {
                 self.stalled.push(id);
             }
         } else if action == Action::HangUp {
-            self.stir(id);
+            self.schedule(id);
             self.sessions[id] = None;
             return;
         } else {
@@ -141,7 +141,7 @@ impl<R: Copy + Eq> Handshakes<R> {
             self.work.push_front(id);
         }
         if (before, self.get(id).stage) != (Stage::Up, Stage::Up) {
-            self.stir(id);
+            self.schedule(id);
         }
     }
 
@@ -230,7 +230,7 @@ impl<R: Copy + Eq> Handshakes<R> {
         }
         let call = self.get(id);
         (call.stage, call.rings) = (Stage::Taken, mapped && rank == Rank::Lower);
-        self.stir(id);
+        self.schedule(id);
         None
     }
 
@@ -361,7 +361,7 @@ impl<R: Copy + Eq> Handshakes<R> {
     }
 
     /// Has a session look at its stage again, and then all others with the same endpoint.
-    fn stir(&mut self, id: Id) {
+    fn schedule(&mut self, id: Id) {
         let Session { remote, rank, .. } = *self.get(id);
         let mut ids = vec![id];
         if rank != Rank::Unnamed {

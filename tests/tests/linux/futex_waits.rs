@@ -29,7 +29,7 @@ use crate::support::{Actor, BRIEFLY, Echo, PATIENCE, connected, echo, eventually
 const GEOMETRY: Geometry = Geometry { buffer_size: 0, buffer_count: 0, ..Config::GEOMETRY };
 const RECORD: usize = GEOMETRY.report_offset() as usize + size_of::<Report>();
 const RINGS: usize = (RECORD + offset_of!(Futex, rings)) / 4;
-const NAPS: usize = (RECORD + offset_of!(Futex, naps)) / 4;
+const ON_FUTEX: usize = (RECORD + offset_of!(Futex, on_futex)) / 4;
 /// Echoes that sleep in a call on an endpoint of their own, and on a shared one.
 const ECHOES: [&str; 2] = ["echo", "shared-echo"];
 
@@ -89,8 +89,8 @@ impl Puppet {
         Self { link, socket, own, theirs }
     }
 
-    fn peer_naps(&self) -> bool {
-        self.theirs[NAPS].load(Relaxed) != 0
+    fn peer_is_on_futex(&self) -> bool {
+        self.theirs[ON_FUTEX].load(Relaxed) != 0
     }
 
     /// Whether a ring has come on the socket since the last call.
@@ -103,7 +103,7 @@ impl Puppet {
         sleep(Duration::from_millis(1));
         self.link.send_records(Head::new(KIND_MESSAGE, 0), &[]);
         std::sync::atomic::fence(SeqCst);
-        if self.peer_naps() {
+        if self.peer_is_on_futex() {
             self.own[RINGS].fetch_add(2, SeqCst);
             futex::wake(&self.own[RINGS], futex::Flags::empty(), 1).unwrap() == 1
         } else {
@@ -121,9 +121,9 @@ impl Puppet {
         woken
     }
 
-    /// Whether the echo naps in a time that is long enough for it to begin.
-    fn brings_naps(&mut self) -> bool {
-        (0..100).any(|_| self.echo() || self.peer_naps())
+    /// Whether the echo waits on futexes in a time that is long enough for it to begin.
+    fn brings_futex_waits(&mut self) -> bool {
+        (0..100).any(|_| self.echo() || self.peer_is_on_futex())
     }
 }
 
@@ -145,7 +145,7 @@ fn short_sleeps_are_on_the_futexes_of_up_to_eight_peers_and_long_ones_on_the_soc
         others.iter_mut().for_each(|(client, peer)| echo(client, *peer, 100_000));
 
         eventually(|| puppet.echo());
-        eventually(|| !puppet.peer_naps());
+        eventually(|| !puppet.peer_is_on_futex());
         let wake_ups = || {
             let status = std::fs::read_to_string(format!("/proc/{}/status", server.child.id()));
             let status = status.unwrap();
@@ -154,12 +154,12 @@ fn short_sleeps_are_on_the_futexes_of_up_to_eight_peers_and_long_ones_on_the_soc
         };
         let before = wake_ups();
         sleep(Duration::from_millis(500));
-        assert!(wake_ups() - before <= 10 && !puppet.peer_naps());
+        assert!(wake_ups() - before <= 10 && !puppet.peer_is_on_futex());
         assert!(!puppet.echo());
 
         others.push(connected(&path));
         puppet.echo();
-        assert!(!puppet.brings_naps());
+        assert!(!puppet.brings_futex_waits());
         others.iter_mut().for_each(|(client, peer)| echo(client, *peer, 8));
         others.clear();
         eventually(|| puppet.echo());
@@ -167,7 +167,7 @@ fn short_sleeps_are_on_the_futexes_of_up_to_eight_peers_and_long_ones_on_the_soc
 }
 
 #[test]
-fn nobody_naps_beside_a_peer_that_rings_only_its_socket() {
+fn nobody_waits_on_a_futex_beside_a_peer_that_rings_only_its_socket() {
     let (_folder, path) = path();
     let _server = Echo::start(&path, &[]);
     let mut puppet = Puppet::call(&path, Capabilities::FUTEX, || {});
@@ -175,15 +175,15 @@ fn nobody_naps_beside_a_peer_that_rings_only_its_socket() {
 
     let mut released = Puppet::call(&path, Capabilities::empty(), || {});
     released.echo();
-    assert!(!puppet.brings_naps() && !released.brings_naps());
+    assert!(!puppet.brings_futex_waits() && !released.brings_futex_waits());
     drop(released);
     eventually(|| puppet.echo());
 
     // This one has yet to read the answer to its call.
     let mut caller = Endpoint::new().unwrap();
     let peer = caller.start_connect(&path).unwrap();
-    eventually(|| !puppet.echo() && !puppet.peer_naps());
-    assert!(!puppet.brings_naps());
+    eventually(|| !puppet.echo() && !puppet.peer_is_on_futex());
+    assert!(!puppet.brings_futex_waits());
     echo(&mut caller, peer, 8);
     eventually(|| puppet.echo());
 }
@@ -196,12 +196,12 @@ fn a_peer_is_rung_where_it_asks_if_it_has_the_capability() {
         let mut peer = None;
         let mut puppet = Puppet::call(&path, capabilities, || peer = Some(joined(&mut server)));
         let (peer, rings) = (peer.unwrap(), &puppet.theirs[RINGS]);
-        for naps in [0, 1, 0, 1] {
+        for futex_waits in [0, 1, 0, 1] {
             let seen = rings.load(Relaxed);
             puppet.was_rung();
-            puppet.own[NAPS].store(naps, SeqCst);
+            puppet.own[ON_FUTEX].store(futex_waits, SeqCst);
             puppet.link.arm(false);
-            let by_futex = naps == 1 && !capabilities.is_empty();
+            let by_futex = futex_waits == 1 && !capabilities.is_empty();
             scope(|scope| {
                 if by_futex {
                     let timeout = PATIENCE.try_into().unwrap();
@@ -224,7 +224,7 @@ fn a_peer_is_rung_where_it_asks_if_it_has_the_capability() {
 }
 
 #[test]
-fn a_side_whose_naps_never_run_out_hears_of_a_new_client_and_of_a_death() {
+fn a_side_whose_futex_waits_never_run_out_hears_of_a_new_client_and_of_a_death() {
     let ((_folder, path), other) = (path(), crate::support::name());
     let (mut victim, mut server) = (Echo::start(&other, &[]), Endpoint::bind(&path).unwrap());
     let doomed = server.within(PATIENCE).connect(&other).unwrap();
@@ -258,12 +258,12 @@ fn a_peer_that_lies_about_its_futex_delays_no_other_and_no_deadline() {
     let liar = Puppet::call(&path, Capabilities::FUTEX, || _ = joined(&mut server));
     let peer = server.within(PATIENCE).connect(&other).unwrap();
     let (words, over) = (liar.own, AtomicBool::new(false));
-    eventually(|| (echo(&mut server, peer, 8), liar.peer_naps()).1);
+    eventually(|| (echo(&mut server, peer, 8), liar.peer_is_on_futex()).1);
     scope(|scope| {
         scope.spawn(|| {
             while !over.load(Relaxed) {
                 words[RINGS].store(fastrand::u32(..8), Relaxed);
-                words[NAPS].store(fastrand::u32(..), Relaxed);
+                words[ON_FUTEX].store(fastrand::u32(..), Relaxed);
                 futex::wake(&words[RINGS], futex::Flags::empty(), 1).unwrap();
                 sleep(Duration::from_micros(20));
             }
@@ -275,7 +275,7 @@ fn a_peer_that_lies_about_its_futex_delays_no_other_and_no_deadline() {
 }
 
 #[test]
-fn a_kernel_that_waits_on_one_futex_only_naps_with_one_peer() {
+fn a_kernel_that_waits_on_one_futex_only_does_so_with_one_peer() {
     let (_folder, path) = path();
     let _server = Echo::start(&path, &["no-waitv"]);
     let (mut puppet, other) = (Puppet::call(&path, Capabilities::FUTEX, || {}), connected(&path));

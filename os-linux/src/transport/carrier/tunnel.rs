@@ -60,9 +60,9 @@ pub(super) enum Stage {
     Leaving,
 }
 
-/// What the endpoint has to do for a crossing.
+/// What the endpoint has to do for a tunnel.
 #[derive(Clone, Copy)]
-pub(super) enum Chore {
+pub(super) enum Action {
     /// Make a link whose region is at most this large.
     Open(u32),
     Attach(PeerId),
@@ -70,7 +70,7 @@ pub(super) enum Chore {
     End(Option<Outcome>),
 }
 
-pub(super) struct Crossing {
+pub(super) struct Tunnel {
     pub bridge: Bridge<Memory>,
     pub store: Arc<Store>,
     pub remote: Remote,
@@ -85,9 +85,9 @@ pub(crate) fn random_id() -> u32 {
     RandomState::new().hash_one(crate::sys::clock::now()) as u32
 }
 
-impl Crossing {
+impl Tunnel {
     pub fn new(store: Arc<Store>, config: Config, remote: Remote, stage: Stage) -> Self {
-        // SAFETY: the crossing keeps the store for as long as the bridge.
+        // SAFETY: the tunnel keeps the store for as long as the bridge.
         let Regions { own, peer } = unsafe { store.regions() };
         let bridge = Bridge::new(Regions { own: peer, peer: own }, config, random_id());
         Self { bridge, store, remote, stage, woken: true, gone: false }
@@ -119,18 +119,18 @@ impl Crossing {
         }
     }
 
-    pub fn chore(&self) -> Option<Chore> {
+    pub fn action(&self) -> Option<Action> {
         let (bridge, outcome) = (&self.bridge, self.bridge.outcome());
         let over = outcome.is_some() || self.gone;
         match self.stage {
             // A link that falls back may find its old frames reported as consumed, and must not
             // reuse their slots while the bridge still needs them.
             Stage::Open(peer) if bridge.is_mirrored() && (bridge.is_idle() || over) => {
-                Some(Chore::Attach(peer))
+                Some(Action::Attach(peer))
             }
             Stage::Ending(_) => None,
-            _ if over => Some(Chore::End(outcome)),
-            Stage::Calling(_) => bridge.room().map(Chore::Open),
+            _ if over => Some(Action::End(outcome)),
+            Stage::Calling(_) => bridge.room().map(Action::Open),
             _ => None,
         }
     }

@@ -21,7 +21,7 @@ use crate::sys::poller::Poller;
 use crate::transport::interface::Monitor;
 use crate::transport::local::Identity;
 use crate::transport::port::Core;
-use crate::transport::roster::Roster;
+use crate::transport::registry::Registry;
 use crate::{Config, Credentials, PeerId, PeerPath, SetupError};
 
 /// How far the copy may lag behind an endpoint that is being called.
@@ -30,7 +30,7 @@ const PERIOD: u64 = 100 * MILLISECOND;
 /// queue does not hold up the others.
 const MOST_COUNTED: usize = 10_000;
 
-pub(crate) struct Board {
+pub(crate) struct StatusFile {
     mapping: Mapping,
     /// `None` where the system gave no memfd. Then nobody else can look.
     file: Option<OwnedFd>,
@@ -42,7 +42,7 @@ pub(crate) struct Board {
     ages: Ages,
 }
 
-impl Board {
+impl StatusFile {
     /// `config.max_peers` has been checked.
     pub fn new(config: &Config) -> Result<Self, SetupError> {
         let (size, seals) = (offset(config.max_peers), memfd::FIXED | SealFlags::FUTURE_WRITE);
@@ -52,7 +52,7 @@ impl Board {
             }
             _ => (None, Mapping::lazy(size).doing("map the tables")?),
         };
-        let mut board = Self {
+        let mut status_file = Self {
             mapping,
             file,
             peers: Vec::new(),
@@ -60,10 +60,10 @@ impl Board {
             due_asleep: 0,
             ages: Ages::default(),
         };
-        let head = board.head();
+        let head = status_file.head();
         head.label = Text::new(&config.label);
         (head.pid, head.published, head.magic) = (std::process::id(), clock::now(), MAGIC);
-        Ok(board)
+        Ok(status_file)
     }
 
     fn head(&mut self) -> &mut Head {
@@ -232,13 +232,13 @@ impl Board {
     }
 }
 
-impl Monitor for Board {
-    fn enter(&mut self, core: &mut Core, roster: &Roster, peer: PeerId) {
+impl Monitor for StatusFile {
+    fn enter(&mut self, core: &mut Core, registry: &Registry, peer: PeerId) {
         let (index, Ok(link)) = (peer.index(), core.link(peer)) else { return };
         self.peers.resize(self.peers.len().max(index + 1), None);
         if self.peers[index].replace(peer) != Some(peer) {
-            let name = roster.name(peer).unwrap_or_default();
-            link.port_mut().tally.move_to(self.renew(peer, roster.credentials(peer), name));
+            let name = registry.name(peer).unwrap_or_default();
+            link.port_mut().tally.move_to(self.renew(peer, registry.credentials(peer), name));
         }
         self.copy_link(core, peer);
     }

@@ -1,7 +1,7 @@
-//! When to sleep on the peers' futexes, which is called a *nap*.
+//! When to sleep on the peers' futexes.
 //!
-//! A futex wakes sooner than a socket does, but cannot be awaited together with descriptors. So a nap
-//! is short, and hears of a death or a new client no sooner than a side that polls. An endpoint naps
+//! A futex wakes sooner than a socket does, but cannot be awaited together with descriptors. So a futex wait
+//! is short, and hears of a death or a new client no sooner than a side that polls. An endpoint waits on futexes
 //! only while its sleeps are that short anyway, and no peers come or go.
 
 use std::sync::atomic::AtomicU32;
@@ -9,12 +9,12 @@ use std::sync::atomic::AtomicU32;
 use crate::sys::clock::{self, MILLISECOND};
 use crate::sys::futex::{self, Words};
 
-/// How long naps go on without a ring.
-const NAP: u64 = 10 * MILLISECOND;
+/// How long futex waits go on without a ring.
+const FUTEX_WAIT: u64 = 10 * MILLISECOND;
 /// How long there are none after a peer has come or gone, since more may follow.
 const CALM: u64 = 100 * MILLISECOND;
 
-pub(crate) struct Naps {
+pub(crate) struct FutexWaits {
     /// The time that is left for them.
     left: u64,
     /// The count of notices, and when it will have stood still for long enough.
@@ -24,14 +24,14 @@ pub(crate) struct Naps {
     can_wait: [bool; 2],
 }
 
-impl Default for Naps {
+impl Default for FutexWaits {
     fn default() -> Self {
         Self { left: 0, notices: 0, calm_at: 0, can_wait: [true; 2] }
     }
 }
 
-impl Naps {
-    /// The most peers for a nap that begins now, beside a private word if `shared`, and its end.
+impl FutexWaits {
+    /// The most peers for a futex wait that begins now, beside a private word if `shared`, and its end.
     pub(super) fn allow(&mut self, now: u64, notices: u32, shared: bool) -> Option<(usize, u64)> {
         if std::mem::replace(&mut self.notices, notices) != notices {
             self.calm_at = now + CALM;
@@ -44,25 +44,26 @@ impl Naps {
         (self.left != 0 && now >= self.calm_at).then_some((most, now + self.left))
     }
 
-    /// Notes the end of a sleep. Returns whether it was a nap that nobody rang.
+    /// Notes the end of a sleep. Returns whether it was a futex wait that nobody rang.
     pub(super) fn note(&mut self, Slept { start, rung, words }: Slept) -> bool {
         if rung.is_err() {
             self.can_wait[usize::from(words > 1)] = false;
         }
         let (slept, rung) = (clock::now() - start, rung == Ok(true));
-        self.left = if rung && slept < NAP { NAP } else { self.left.saturating_sub(slept) };
+        self.left =
+            if rung && slept < FUTEX_WAIT { FUTEX_WAIT } else { self.left.saturating_sub(slept) };
         words != 0 && !rung
     }
 }
 
-/// A nap for which the peers have been asked. It needs no access to its endpoint.
-pub(crate) struct Nap {
+/// A futex wait for which the peers have been asked. It needs no access to its endpoint.
+pub(crate) struct FutexWait {
     pub(super) words: Words,
     pub(super) start: u64,
     pub(super) until: u64,
 }
 
-impl Nap {
+impl FutexWait {
     pub fn end_by(&mut self, time: u64) {
         self.until = self.until.min(time);
     }

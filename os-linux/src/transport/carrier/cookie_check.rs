@@ -15,7 +15,7 @@ use crate::sys::clock::MILLISECOND;
 /// A cookie is good for the rest of the period in which it was made, and for the next.
 const PERIOD: u64 = 10_000 * MILLISECOND;
 
-pub(crate) struct Door {
+pub(crate) struct CookieCheck {
     /// A secret key for a keyed hash.
     key: RandomState,
     checksum: Checksum,
@@ -23,12 +23,12 @@ pub(crate) struct Door {
     answers: Vec<(Remote, [u8; MIN_MTU as usize], usize)>,
 }
 
-impl Door {
+impl CookieCheck {
     /// Only a UDP listener has one.
     pub fn of(wire: &Wire, config: &Config) -> Option<Self> {
-        let door =
+        let cookie_check =
             || Self { key: RandomState::new(), checksum: config.checksum, answers: Vec::new() };
-        (matches!(wire, Wire::Udp(_)) && !config.calls).then(door)
+        (matches!(wire, Wire::Udp(_)) && !config.calls).then(cookie_check)
     }
 
     /// Whether a stranger's packet may begin a session. If not, it is answered.

@@ -9,13 +9,13 @@ struct Member {
 }
 
 #[derive(Default)]
-pub(crate) struct Roster {
+pub(crate) struct Registry {
     members: Vec<Option<Member>>,
     /// Those that count against `max_clients`, if that is set. Some may have gone.
     pub clients: Vec<PeerId>,
 }
 
-impl Roster {
+impl Registry {
     pub fn enter(&mut self, peer: PeerId, name: &str, credentials: Option<Credentials>) {
         self.members.resize_with(self.members.len().max(peer.index() + 1), || None);
         self.members[peer.index()] = Some(Member { peer, name: name.into(), credentials });

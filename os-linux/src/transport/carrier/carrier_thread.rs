@@ -1,8 +1,8 @@
-//! The thread that pumps an endpoint's lines while its user is away.
+//! The thread that pumps an endpoint's muxes while its user is away.
 //!
 //! Over shared memory, a send that has completed arrives whatever its sender does next, and a peer
 //! that computes is not taken for dead. Over a carrier, both need someone to answer and to send
-//! again. The keeper is no part of the fast path: it does nothing while the endpoint is being called.
+//! again. The carrier thread is no part of the fast path: it does nothing while the endpoint is being called.
 
 use std::os::fd::OwnedFd;
 use std::sync::atomic::AtomicBool;
@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use rustix::event::{EventfdFlags, eventfd};
 
-use super::line::SharedLine;
+use super::mux::SharedMux;
 use crate::SetupError;
 use crate::error::Doing;
 use crate::sys::clock::{self, MILLISECOND};
@@ -28,8 +28,8 @@ const SHORTEST: u64 = MILLISECOND / 5;
 const LONGEST: u64 = 250 * MILLISECOND;
 
 struct Shared {
-    lines: Mutex<Vec<SharedLine>>,
-    /// Wakes the endpoint for packets that the keeper took off a descriptor.
+    muxes: Mutex<Vec<SharedMux>>,
+    /// Wakes the endpoint for packets that the carrier thread took off a descriptor.
     bell: OwnedFd,
     visited: AtomicBool,
     /// In a pause so long that a visit must end it.
@@ -37,26 +37,26 @@ struct Shared {
     stopped: AtomicBool,
 }
 
-pub(super) struct Keeper {
+pub(super) struct CarrierThread {
     shared: Arc<Shared>,
     thread: Option<JoinHandle<()>>,
 }
 
-impl Keeper {
+impl CarrierThread {
     pub fn start(poller: &Poller) -> Result<Self, SetupError> {
         let flags = EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK;
         let bell = eventfd(0, flags).and_then(fd::raise).doing("create an eventfd")?;
-        let (lines, visited, dozing, stopped) = Default::default();
-        let shared = Arc::new(Shared { lines, bell, visited, dozing, stopped });
+        let (muxes, visited, dozing, stopped) = Default::default();
+        let shared = Arc::new(Shared { muxes, bell, visited, dozing, stopped });
         let (theirs, builder) =
-            (shared.clone(), thread::Builder::new().name("transom-keeper".into()));
+            (shared.clone(), thread::Builder::new().name("transom-carrier".into()));
         let thread = without_signals(|| builder.stack_size(256 << 10).spawn(move || theirs.keep()));
-        let keeper = Self { shared, thread: Some(thread.doing("start a thread")?) };
-        poller.add(&keeper.shared.bell, Token::Keeper).map(|()| keeper)
+        let carrier_thread = Self { shared, thread: Some(thread.doing("start a thread")?) };
+        poller.add(&carrier_thread.shared.bell, Token::CarrierThread).map(|()| carrier_thread)
     }
 
-    pub fn lines(&self) -> MutexGuard<'_, Vec<SharedLine>> {
-        self.shared.lines()
+    pub fn muxes(&self) -> MutexGuard<'_, Vec<SharedMux>> {
+        self.shared.muxes()
     }
 
     /// Says that the user is here.
@@ -73,7 +73,7 @@ impl Keeper {
     }
 }
 
-impl Drop for Keeper {
+impl Drop for CarrierThread {
     fn drop(&mut self) {
         self.shared.stopped.store(true, Relaxed);
         if let Some(thread) = self.thread.take() {
@@ -84,8 +84,8 @@ impl Drop for Keeper {
 }
 
 impl Shared {
-    fn lines(&self) -> MutexGuard<'_, Vec<SharedLine>> {
-        self.lines.lock().unwrap_or_else(PoisonError::into_inner)
+    fn muxes(&self) -> MutexGuard<'_, Vec<SharedMux>> {
+        self.muxes.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn keep(&self) {
@@ -100,11 +100,11 @@ impl Shared {
     /// Returns the next pause.
     fn pump(&self, last: u64) -> u64 {
         let (now, mut pause) = (clock::now(), (2 * last).min(LONGEST));
-        for line in self.lines().iter() {
-            let mut line = line.get();
-            let came = line.pump(now);
-            pause = if came { 0 } else { pause.min(line.deadline(now).saturating_sub(now)) };
-            if came || line.chores().next().is_some() {
+        for mux in self.muxes().iter() {
+            let mut mux = mux.get();
+            let came = mux.pump(now);
+            pause = if came { 0 } else { pause.min(mux.deadline(now).saturating_sub(now)) };
+            if came || mux.actions().next().is_some() {
                 let _ = rustix::io::write(&self.bell, &1u64.to_ne_bytes());
             }
         }

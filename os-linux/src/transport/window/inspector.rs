@@ -13,14 +13,14 @@ use super::source::{Mapped, Source};
 use crate::WindowError;
 use crate::sys::memory::Memory;
 
-pub(crate) struct Onlooker {
+pub(crate) struct Inspector {
     mapped: Mapped,
     is_device: bool,
     /// Where it lies in its file or device.
     pub start: u64,
 }
 
-impl Onlooker {
+impl Inspector {
     fn map(source: &Source, area: Area) -> Result<Self, WindowError> {
         let needed = size_of::<Header>() as u32;
         if area.size < needed.into() {
