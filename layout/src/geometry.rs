@@ -32,6 +32,7 @@ pub const MAX_REGION_SIZE: u32 = 0x4000_0000;
 #[repr(C)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[doc(alias("ring buffer"))]
 pub struct Geometry {
     /// The larger cache line of the two sides: a power of two from 8 to `MAX_LINE`.
     pub line: u32,

@@ -11,6 +11,7 @@ use crate::cpu;
 
 /// Both directions of a link's doorbell. [`Polling`] and [`Interrupt`] serve bare metal and async
 /// executors. Under an RTOS, implement it with a semaphore.
+#[doc(alias("mailbox", "kick"))]
 pub trait Doorbell: Copy {
     /// What the peer is told about this side's waiting. [`Sleep::WithTimer`] does not compile.
     const SLEEP: Sleep = Sleep::UntilRung;

@@ -26,8 +26,7 @@
 //! A [`Builder`] describes one link: where it lies, its kind of [`memory`], its [`Doorbell`] and any
 //! [`copy`] engine. It becomes a [`Short`] or a [`Plain`] link, or a link of an [`Endpoint`], which
 //! adds tags, several operations and peers, sharing by a [`lock`], and any [`services`]. All join each
-//! new session of the peer by themselves. The protocols are in `transom-core`, and
-//! `docs/firmware.md` is the guide.
+//! new session of the peer by themselves. The protocols are in `transom-core`.
 
 #![no_std]
 #![cfg_attr(

@@ -9,6 +9,7 @@ use crate::{Credentials, Geometry};
 /// What a blocking call does while it waits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
+#[doc(alias("busy poll", "spin"))]
 pub enum Waiting {
     /// Spin for up to this long, then sleep. It spins less while spinning does not pay.
     SpinThenSleep(Duration),
@@ -116,18 +117,19 @@ impl Config {
     }
 
     /// The size up to which a send completes without being matched: 64 KiB by default.
+    #[doc(alias("rendezvous"))]
     pub fn eager_limit(self, eager_limit: usize) -> Self {
         Self { eager_limit, ..self }
     }
 
     /// Whether large messages may go by `process_vm_readv`, in either direction. On by default.
+    #[doc(alias("CMA", "process_vm_readv"))]
     pub fn peer_copy(self, peer_copy: bool) -> Self {
         Self { peer_copy, ..self }
     }
 
     /// Whether the calls that take [`Spans`](crate::Spans) take GPU memory too. Each then asks the
-    /// driver where its buffers lie. Off by default: it has met only a stand-in for the driver, as
-    /// `docs/gpu.md` explains.
+    /// driver where its buffers lie. Off by default: it has met only a stand-in for the driver.
     #[cfg(feature = "gpu")]
     pub fn gpu(self, gpu: bool) -> Self {
         Self { gpu, ..self }
@@ -229,6 +231,7 @@ impl Config {
     /// The room for unexpected messages that the peers have in common, beyond 16 KiB for each:
     /// 64 MiB by default. A message takes its length and 256 bytes. Room that is in use costs up to
     /// half more than that in memory, and unused room none.
+    #[doc(alias("unexpected messages", "flow control"))]
     pub fn reserve(self, reserve: usize) -> Self {
         Self { reserve, ..self }
     }

@@ -34,7 +34,7 @@ extern "C" {
 /* Goes up with each release that adds to this header. None changes or removes anything. */
 #define TRANSOM_API_VERSION 2
 
-/* The library's release, such as "0.1.0". */
+/* The library's release, such as "0.1.1". */
 const char *transom_version(void);
 
 /* ---- Statuses. Later releases may add more. ---- */

@@ -131,6 +131,12 @@ impl Failure {
         Self::because(BAD_ARGUMENT, why)
     }
 
+    /// Gives a reason to a [`BadArgument`](Error::BadArgument), which has none.
+    #[inline(always)]
+    pub fn explain(why: &'static str) -> impl Fn(Error) -> Self {
+        move |error| if error == Error::BadArgument { Self::argument(why) } else { error.into() }
+    }
+
     /// What the call returns.
     #[inline]
     pub fn status(self) -> Status {

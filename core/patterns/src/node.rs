@@ -31,7 +31,7 @@
 //! assert_eq!(sent, 2);
 //! ```
 //!
-//! Each message is a [`Prefix`] and a body. `docs/topics.md` has the bytes.
+//! Each message is a prefix of [`PREFIX`] bytes and a body.
 
 /// The length of a [`Prefix`].
 pub const PREFIX: usize = 8;

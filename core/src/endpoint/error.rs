@@ -81,7 +81,20 @@ pub enum Error {
     OutOfBounds,
     /// These option bits are unknown, or mean nothing for this call.
     BadOptions(u32),
-    /// The arguments do not fit each other or the call.
+    /// An argument does not fit the call. With the feature `log` or `defmt`, a warning names the cause.
+    ///
+    /// | Call | Cause |
+    /// |---|---|
+    /// | Setting a handler | The id is beyond the endpoint's handlers |
+    /// | A receive of many messages | The filter asks for a view or names a claim |
+    /// | A receive into a vector or a value | The filter asks for a view |
+    /// | Registering memory | It is not one buffer, or the rights have unknown bits |
+    /// | A read or an atomic | It has remote data, which only a write carries |
+    /// | An atomic | Its arrays are not whole numbers of one length, as many as the operation takes |
+    /// | Adding an alias | It is taken |
+    /// | A call with a loan or a guard | Another endpoint or link has made it, or a loan goes as an active message |
+    /// | A send with descriptors | It has remote data too, or a descriptor is not open |
+    /// | Giving storage to a service | A peer has been added already, or the storage is too small |
     BadArgument,
     /// The GPU's driver has failed with this code. A receive's message is gone, and a send's has not
     /// been received.
@@ -109,6 +122,19 @@ pub enum End {
     Evicted,
 }
 
+impl Error {
+    /// The variant has no room for its cause, so that goes to the log.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn bad_argument(_cause: &'static str) -> Self {
+        #[cfg(feature = "log")]
+        log::warn!("bad argument: {_cause}");
+        #[cfg(all(feature = "defmt", not(feature = "log")))]
+        defmt::warn!("bad argument: {=str}", _cause);
+        Self::BadArgument
+    }
+}
+
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -128,7 +154,9 @@ impl fmt::Display for Error {
             Self::NotPermitted => f.write_str("the key lacks the right for this operation"),
             Self::OutOfBounds => f.write_str("the bytes are not all within the memory"),
             Self::BadOptions(bits) => write!(f, "the option bits {bits:#x} are not valid here"),
-            Self::BadArgument => f.write_str("the arguments do not fit each other or the call"),
+            Self::BadArgument => f.write_str(
+                "an argument does not fit: `Error::BadArgument` lists each call's cause",
+            ),
             Self::Truncated { len, .. } => {
                 write!(f, "a message of {len} bytes did not fit the buffer")
             }

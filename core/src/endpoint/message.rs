@@ -110,6 +110,7 @@ impl From<PeerId> for To {
 /// The messages that a receive takes. A bare [`PeerId`] converts to that peer's untagged ones.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[doc(alias("tag matching"))]
 pub struct Filter {
     /// Each is 0 unless a flag says otherwise.
     peer: PeerId,

@@ -12,6 +12,7 @@ use crate::layout::{KIND_MESSAGE, KIND_REPLY};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
+#[doc(alias("SAR", "segmentation"))]
 pub enum Protocol {
     /// In the slot.
     Inline,

@@ -27,6 +27,7 @@ pub enum Half {
 /// The memory for each region of a link, in one address space.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[doc(alias("carveout"))]
 pub struct Placement {
     /// What this side writes.
     pub own: Area,

@@ -53,6 +53,7 @@ use wire::Packets;
 ///
 /// When the link's session ends, so does each conversation. The link joins the next by itself, and
 /// offers its channels again.
+#[doc(alias("name service"))]
 pub struct Channels<'s, P: AnyPort, L = Local> {
     lock: L,
     state: RefCell<State<'s, P>>,

@@ -139,7 +139,7 @@ impl<'s, P: AnyPort, L: Lock, const LINKS: usize> Endpoint<'s, P, L, LINKS> {
         heard(at.is_silent())?;
         let atomic = Atomic { operation, number: T::TYPE, fetch: !former.is_empty() };
         if atomic.fetch && former.len() * operation.inputs() != inputs.len() {
-            return Err(Error::BadArgument);
+            return Err(Error::bad_argument("the arrays are not those that the operation takes"));
         }
         let inputs = slice_from_raw_parts(from_ref(inputs).cast(), size_of_val(inputs));
         let former = slice_from_raw_parts(from_mut(former).cast(), size_of_val(former));

@@ -1,4 +1,4 @@
-//! Transom beside RPMsg, for a Linux image that is to stay as it is. `docs/rpmsg.md` is the guide.
+//! Transom beside RPMsg, for a Linux image that is to stay as it is.
 //!
 //! A [`Channel`] is one RPMsg endpoint of a [`Stack`]: your own, such as rpmsg-lite or OpenAMP, or
 //! with the feature `virtio` this crate's. It serves in either way or in both:

@@ -50,6 +50,7 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 /// assert_eq!(endpoint.wait(receive)?.buffer, *frame);
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
+#[doc(alias("memfd", "dma-buf", "shm"))]
 pub struct Segment<A = ReadOnly> {
     pub(crate) backing: Arc<Backing>,
     access: PhantomData<fn() -> A>,

@@ -9,7 +9,7 @@ use super::gpu::{check_host, wait_or_abort};
 use super::{Outcome, done, finish, posted, settle};
 use crate::arguments::{self, In, Out};
 use crate::records::{Buffer, Filter, Message, OpId, PeerId, To, to_op, to_peer};
-use crate::{Backend, Done, status};
+use crate::{Backend, Done, Failure, status};
 
 #[cfg_attr(not(target_os = "none"), inline(always))]
 #[cfg_attr(target_os = "none", inline(never))]
@@ -218,7 +218,8 @@ pub unsafe fn post_multi_recv(
 ) -> Outcome {
     // SAFETY: the caller keeps it until the last completion.
     let buffer = unsafe { arguments::one(buffer, len) }?;
-    posted(this.post_multi_recv(filter.parse()?, buffer, min_free), op)
+    let why = Failure::explain("a receive of many messages takes no view and no claim");
+    posted(this.post_multi_recv(filter.parse()?, buffer, min_free).map_err(why), op)
 }
 
 #[inline(always)]

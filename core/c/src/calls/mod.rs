@@ -38,7 +38,7 @@ pub fn done<E: Into<Failure>>(result: Result<(), E>) -> Outcome {
 
 /// The outcome of a posted call.
 #[inline(always)]
-fn posted(result: Result<endpoint::OpId, Error>, op: Out<OpId>) -> Outcome {
+fn posted(result: Result<endpoint::OpId, impl Into<Failure>>, op: Out<OpId>) -> Outcome {
     done(result.map(|id| op.put(from_op(id))))
 }
 

@@ -167,7 +167,10 @@ pub unsafe fn post_atomic(
 ) -> Outcome {
     let arrays = [operands, comparands, former];
     // SAFETY: the caller keeps them until the completion.
-    posted(Ok(unsafe { begin_atomic(this, at, (operation, number), arrays, count) }?), op)
+    posted(
+        Ok::<_, Failure>(unsafe { begin_atomic(this, at, (operation, number), arrays, count) }?),
+        op,
+    )
 }
 
 pub fn atomic_limit(

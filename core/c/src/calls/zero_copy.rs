@@ -7,7 +7,7 @@ use transom_core::endpoint::Error;
 use super::{Outcome, done, posted};
 use crate::arguments::{self, In, Out};
 use crate::records::{Loan, OpId, PeerId, To, View, to_peer};
-use crate::{Backend, status};
+use crate::{Backend, Failure, status};
 
 fn within(fits: bool) -> Outcome {
     done(if fits { Ok(()) } else { Err(Error::OutOfBounds) })
@@ -38,7 +38,11 @@ pub unsafe fn fill(
 pub fn post_loan(this: &mut impl Backend, to: In<To>, loan: Loan, op: Out<OpId>) -> Outcome {
     let loan = this.take_loan(loan).ok_or(status::UNKNOWN_LOAN)?;
     match to.parse() {
-        Ok(to) => posted(this.post_loan(to, loan), op),
+        Ok(to) => {
+            let why =
+                Failure::explain("a loan goes only to its own peer, and not as an active message");
+            posted(this.post_loan(to, loan).map_err(why), op)
+        }
         Err(failure) => {
             this.give_back(loan);
             Err(failure)

@@ -21,7 +21,9 @@ impl<'s, P: Port + CopyEngine> Endpoint<'s, P> {
     ) -> Result<(), Error> {
         let unused = self.peers.table.indices().is_empty();
         let handlers = Handlers::new(handlers, buffers, largest).filter(|_| unused);
-        self.shared.handlers = handlers.ok_or(Error::BadArgument)?;
+        self.shared.handlers = handlers.ok_or_else(|| {
+            Error::bad_argument("a peer has been added already, or the buffers are too small")
+        })?;
         Ok(())
     }
 

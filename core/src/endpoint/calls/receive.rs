@@ -229,7 +229,9 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
         min_free: usize,
     ) -> Result<OpId, Error> {
         if filter.takes_views() || filter.claim().is_some() {
-            return Err(Error::BadArgument);
+            return Err(Error::bad_argument(
+                "a receive of many messages takes no view and no claim",
+            ));
         } else if self.find_stored(&filter).is_none() {
             self.check_source(&filter)?;
         }

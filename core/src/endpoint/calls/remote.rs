@@ -31,7 +31,9 @@ impl<'s, P: Port + CopyEngine> Endpoint<'s, P> {
         targets: &'s mut [TargetEntry],
     ) -> Result<(), Error> {
         if !self.peers.table.indices().is_empty() || targets.len() < self.peers.table.limit() {
-            return Err(Error::BadArgument);
+            return Err(Error::bad_argument(
+                "a peer has been added already, or there is no target entry for each",
+            ));
         }
         (self.shared.keys.table, self.shared.targets) = (Slab::new(keys), Slab::new(targets));
         Ok(())
@@ -46,7 +48,9 @@ impl<'s, P: Port + CopyEngine> Endpoint<'s, P> {
         peer: Option<PeerId>,
     ) -> Result<Key, Error> {
         if memory.parts().len() != 1 || !Rights::all().contains(rights) {
-            return Err(Error::BadArgument);
+            return Err(Error::bad_argument(
+                "the memory is not one buffer, or the rights have unknown bits",
+            ));
         }
         let keys = &mut self.shared.keys.table;
         let key = keys
@@ -113,7 +117,7 @@ impl<'s, P: Port + CopyEngine> Endpoint<'s, P> {
     pub fn post_atomic(&mut self, at: At, atomic: Atomic, numbers: Spans) -> Result<OpId, Error> {
         let arrays = (atomic.operation.inputs() + usize::from(atomic.fetch)).max(1);
         if !numbers.size().is_multiple_of(arrays * atomic.number.size()) {
-            return Err(Error::BadArgument);
+            return Err(Error::bad_argument("the arrays are not those that the operation takes"));
         }
         self.post_request(at, Kind::Atomic(atomic), numbers.size() / arrays, numbers)
     }
@@ -140,7 +144,7 @@ impl<'s, P: Port + CopyEngine> Endpoint<'s, P> {
         if !has_rma::<P>() {
             return Err(Error::Unsupported);
         } else if data.is_some() && kind != Kind::Write {
-            return Err(Error::BadArgument);
+            return Err(Error::bad_argument("only a write carries remote data"));
         } else if link.is_attached() {
             request.check(link)?;
         }
@@ -167,7 +171,8 @@ impl<'s, P: Port + CopyEngine> Endpoint<'s, P> {
     pub fn add_alias(&mut self, alias: u64, key: Key, base: u64) -> Result<(), Error> {
         self.check_key(key)?;
         let (limit, aliases) = (self.shared.keys.table.limit(), &mut self.shared.keys.aliases);
-        let at = aliases.search(alias).err().ok_or(Error::BadArgument)?;
+        let at =
+            aliases.search(alias).err().ok_or_else(|| Error::bad_argument("the alias is taken"))?;
         (aliases.len() < limit)
             .then(|| aliases.insert(at, alias, key.id, base))
             .flatten()

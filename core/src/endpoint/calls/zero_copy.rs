@@ -70,7 +70,11 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
 
     fn lender(&mut self, loan: &Loan) -> Result<&mut Peer<P>, Error> {
         let found = self.peers.get(loan.peer)?;
-        if identity(self.number, found) == loan.link { Ok(found) } else { Err(Error::BadArgument) }
+        if identity(self.number, found) == loan.link {
+            Ok(found)
+        } else {
+            Err(Error::bad_argument("the loan is of another endpoint or link"))
+        }
     }
 
     /// Writes to a loan from its start.
@@ -100,7 +104,9 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
         let place = |_: &mut _| loan.take().map_or(Place::Private, |loan| Place::Loan(loan.buffer));
         let posted = match mine {
             true => self.accept_send(to, (len, Spans::default()), place),
-            false => Err(Error::BadArgument),
+            false => Err(Error::bad_argument(
+                "a loan goes only to its own peer, and not as an active message",
+            )),
         };
         loan.into_iter().for_each(|loan| self.give_back(loan));
         posted

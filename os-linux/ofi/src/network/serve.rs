@@ -86,7 +86,7 @@ impl Network {
         let result = if passes {
             let posted =
                 local.transom.post_send(to.options(Options::SILENT), packet.take_payload());
-            posted.map_err(|refusal| {
+            posted.map(drop).map_err(|refusal| {
                 packet = Packet::new(header, refusal.buffer);
                 refusal.error
             })

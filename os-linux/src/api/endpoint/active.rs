@@ -27,6 +27,7 @@ impl Endpoint {
     /// assert_eq!(endpoint.run_until(|| answer.try_recv().ok()), 42);
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
+    #[doc(alias("active message", "callback"))]
     pub fn set_handler(
         &mut self,
         id: u32,

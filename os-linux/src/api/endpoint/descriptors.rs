@@ -71,7 +71,9 @@ impl Timed<'_> {
     ) -> Result<(), Error> {
         let (to, _no_cancel) = (to.into(), NoCancel::enter());
         if to.has_data() {
-            return Err(Error::BadArgument);
+            return Err(Error::bad_argument(
+                "a message with descriptors has no room for remote data",
+            ));
         }
         let ticket = loop {
             let until = self.deadline.min(clock::now() + RETRY);

@@ -17,6 +17,7 @@ impl Endpoint {
     /// assert_eq!(endpoint.peek(Filter::tag(1)).map(|message| message.len), Some(50_000));
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
+    #[doc(alias("fence"))]
     pub fn flush(&mut self, peer: PeerId) -> Result<(), Error> {
         self.timed(NEVER).flush(peer)
     }

@@ -68,10 +68,17 @@ impl Endpoint {
     /// network namespace. A name with a slash is the path of a socket, up to 107 bytes, and is seen
     /// by all who share its folder. A name is free again as soon as its owner has gone.
     ///
-    /// An address that starts with `window:` attaches a fixed window, each of whose sessions is a
-    /// new peer. `docs/windows.md` has the syntax. One that starts with `udp://`, `serial:` or `unix:`
-    /// needs no shared memory: see `docs/bridge.md`. `systemd:` is the socket that the service manager
-    /// has passed to this process, and `systemd:NAME` the one with that `FileDescriptorName`.
+    /// Other addresses have a prefix, and any options as `,key=value`. An unknown option is an error.
+    ///
+    /// | Address | Reaches |
+    /// |---|---|
+    /// | `window:PATH` | Firmware, over [fixed memory](Self::attach). Each of its sessions is a new peer |
+    /// | `udp://HOST:PORT` | Another host, with the feature `udp` |
+    /// | `serial:PATH,baud=RATE` | The far end of a serial line, with the feature `serial` |
+    /// | `rpmsg:NAME` | Firmware, over the RPMsg channel of that name |
+    /// | `unix:NAME` | A process, through its socket and without shared memory |
+    /// | `systemd:`, `systemd:NAME` | Whoever calls the socket that the service manager has passed, or the one with that `FileDescriptorName` |
+    #[doc(alias("listen"))]
     pub fn bind(name: &str) -> Result<Self, SetupError> {
         Config::new().bind(name)
     }
@@ -147,6 +154,7 @@ impl Endpoint {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     #[inline(always)]
+    #[doc(alias("inject", "backpressure"))]
     pub fn try_send(&mut self, to: impl Into<To>, message: &[u8]) -> Result<(), Error> {
         let result = self.driver.engine.try_send(to.into(), message);
         self.tried(result)
@@ -181,6 +189,7 @@ impl Endpoint {
     }
 
     /// Waits for the next event.
+    #[doc(alias("completion queue", "cq"))]
     pub fn next_event(&mut self) -> Event {
         self.timed(NEVER).next_event().expect("there is no deadline")
     }
@@ -214,6 +223,7 @@ impl Endpoint {
 
     /// Does a bounded amount of work for each peer, without waiting. Returns whether anything moved.
     #[inline]
+    #[doc(alias("poll"))]
     pub fn progress(&mut self) -> bool {
         let moved = self.driver.tick_and_reap() | self.driver.engine.progress();
         self.driver.panics.resume();

@@ -33,6 +33,7 @@ impl Endpoint {
     /// # Ok::<(), std::io::Error>(())
     /// ```
     #[must_use = "after `false`, the descriptor may never become readable"]
+    #[doc(alias("epoll"))]
     pub fn arm(&mut self) -> bool {
         self.driver.arm()
     }

@@ -26,6 +26,7 @@ impl Endpoint {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     #[inline]
+    #[doc(alias("isend"))]
     pub fn post_send(&mut self, to: impl Into<To>, message: Vec<u8>) -> Result<OpId, PostError> {
         let to = to.into();
         self.post(message, to.is_silent(), |core, spans| core.post_send(to, spans))
@@ -34,6 +35,7 @@ impl Endpoint {
     /// Accepts a receive into the `buffer.len()` bytes of `buffer`. It completes exactly once, and
     /// `buffer` comes back with that.
     #[inline]
+    #[doc(alias("irecv"))]
     pub fn post_recv(
         &mut self,
         filter: impl Into<Filter>,

@@ -15,6 +15,7 @@ impl Endpoint {
     /// assert_eq!((message.tag, message.len, message.data), (7, 4, Some(99)));
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
+    #[doc(alias("probe", "iprobe"))]
     pub fn peek(&mut self, filter: impl Into<Filter>) -> Option<Message> {
         self.driver.tick();
         self.driver.engine.peek(filter.into())
@@ -35,6 +36,7 @@ impl Endpoint {
     /// assert_eq!(buffer, b"mine");
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
+    #[doc(alias("mprobe"))]
     pub fn claim(&mut self, filter: impl Into<Filter>) -> Option<Claim> {
         self.driver.tick();
         self.driver.engine.claim(filter.into())

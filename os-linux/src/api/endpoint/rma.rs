@@ -33,6 +33,7 @@ impl Endpoint {
     /// assert_eq!(endpoint.write(peer.at(key, 0), b"late"), Err(Error::BadKey));
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
+    #[doc(alias("memory region", "RMA"))]
     pub fn register(
         &mut self,
         mut memory: Vec<u8>,
@@ -193,11 +194,13 @@ impl Endpoint {
     }
 
     /// Accepts a [`write`](Self::write). `bytes` comes back with its completion.
+    #[doc(alias("put"))]
     pub fn post_write(&mut self, at: At, bytes: Vec<u8>) -> Result<OpId, PostError> {
         self.post(bytes, at.is_silent(), |core, bytes| core.post_write(at, bytes))
     }
 
     /// Accepts a [`read`](Self::read). `buffer` comes back with its completion.
+    #[doc(alias("get"))]
     pub fn post_read(&mut self, at: At, buffer: Vec<u8>) -> Result<OpId, PostError> {
         self.post(buffer, at.is_silent(), |core, buffer| core.post_read(at, buffer))
     }
@@ -272,7 +275,7 @@ impl Timed<'_> {
     ) -> Result<(), Error> {
         let atomic = Atomic { operation, number: N::TYPE, fetch: !former.is_empty() };
         if atomic.fetch && inputs.len() != former.len() * operation.inputs() {
-            return Err(Error::BadArgument);
+            return Err(Error::bad_argument("the arrays are not those that the operation takes"));
         }
         self.driver.tick();
         let buffers = [&raw const *inputs.as_bytes(), &raw mut *former.as_mut_bytes()];

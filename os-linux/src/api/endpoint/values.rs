@@ -12,7 +12,9 @@ use crate::{Error, Filter, Message, Spans, To};
 
 /// Fails for a filter that asks for a view, which a call that hands out a copy cannot give.
 pub(super) fn copying(filter: impl Into<Filter>) -> Result<Filter, Error> {
-    Some(filter.into()).filter(|filter| !filter.takes_views()).ok_or(Error::BadArgument)
+    Some(filter.into())
+        .filter(|filter| !filter.takes_views())
+        .ok_or_else(|| Error::bad_argument("a call that returns a copy takes no view"))
 }
 
 /// Pairs a value with the message that was received into it, unless that did not fill it.

@@ -23,6 +23,7 @@ use crate::{Error, Filter, Message, Spans, View};
 /// It borrows nothing, so any number can be held, and on any thread. Its bytes stay mapped whatever becomes
 /// of the peer or the endpoint. Dropping it wakes the endpoint, which then completes the sender's send: in
 /// its next call for a view or its next sleep, and while it is busy within about 10 ms.
+#[doc(alias("zero copy"))]
 pub struct Viewed {
     message: Message,
     bytes: NonNull<[u8]>,
@@ -110,7 +111,9 @@ impl Viewed {
         };
         match self.place.take_if(is_its) {
             Some(place) => endpoint.release(place.view),
-            None if self.place.is_some() => Err(Error::BadArgument),
+            None if self.place.is_some() => {
+                Err(Error::bad_argument("the guard is another endpoint's"))
+            }
             None => Ok(()),
         }
     }

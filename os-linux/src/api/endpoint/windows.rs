@@ -10,7 +10,20 @@ use crate::{Attachment, PeerId, SetupError, WindowError};
 impl Endpoint {
     /// Attaches a fixed window, as binding its address does, beside any other windows and peers.
     /// Each of its sessions is a new peer, with an [`Event::Joined`](crate::Event::Joined) and an
-    /// [`Event::Left`](crate::Event::Left). `docs/windows.md` has the syntax.
+    /// [`Event::Left`](crate::Event::Left).
+    ///
+    /// The address is `window:PATH` for a file, a UIO device or a PCI resource, and then any options:
+    ///
+    /// | Option | Meaning |
+    /// |---|---|
+    /// | `offset=`, `size=`, `map=` | Where the window lies in the file or in that UIO map. By default it is all of it |
+    /// | `half=second` | This side writes the second half, and not the first |
+    /// | `peer=PATH` | A second window, which the peer writes |
+    /// | `memory=device` | Only aligned words are accessed |
+    /// | `line=` | The larger cache line of the two sides: 64 by default |
+    /// | `wait=`, `ring=`, `bell=` | A descriptor that wakes this side, one that rings the peer, or one for both. Without any, it polls |
+    ///
+    /// The manual has further options, for mailboxes, heartbeats and a fallback.
     ///
     /// ```no_run
     /// let mut endpoint = transom_linux::Endpoint::bind("motor")?;

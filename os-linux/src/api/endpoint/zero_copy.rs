@@ -98,6 +98,7 @@ impl Endpoint {
     /// endpoint.wait(send)?.result?;
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
+    #[doc(alias("loan", "zero copy"))]
     pub fn lend(&mut self, peer: PeerId, len: usize) -> Result<Loan, Error> {
         let result = self.driver.engine.lend(peer, len);
         self.tried(result)

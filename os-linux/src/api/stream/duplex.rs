@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::setup::DEAF;
-use crate::api::endpoint::shared::{Attempt, Hub, State, Destination, Want};
+use crate::api::endpoint::shared::{Attempt, Destination, Hub, State, Want};
 use crate::{Credentials, End, Error, PeerId};
 
 /// The longest message of a stream. Each peer is sure of the credit for one.

@@ -50,7 +50,7 @@ impl Descriptors {
             if let Err(errno) = sent {
                 self.withdraw(socket, ticket);
                 return Err(if errno == Errno::BADF {
-                    Error::BadArgument
+                    Error::bad_argument("a descriptor is not open")
                 } else {
                     Error::WouldBlock
                 });

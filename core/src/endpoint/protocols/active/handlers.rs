@@ -146,7 +146,12 @@ impl<'s, P: Port> Handlers<'s, P> {
         id: u32,
         handler: Option<Handler<'s>>,
     ) -> Result<Option<Handler<'s>>, Error> {
-        Ok(core::mem::replace(self.table.get_mut(id as usize).ok_or(Error::BadArgument)?, handler))
+        Ok(core::mem::replace(
+            self.table
+                .get_mut(id as usize)
+                .ok_or_else(|| Error::bad_argument("the id is beyond the endpoint's handlers"))?,
+            handler,
+        ))
     }
 
     /// Checks the length that a peer gives for a payload.
