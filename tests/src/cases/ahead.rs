@@ -65,6 +65,7 @@ pub async fn the_last_bytes_of_a_dead_sender_complete_no_other_receive(node: &mu
     let (other, len) = (node.other(), node.limits[0].eager + 1);
     let first = pattern(1, len);
     if node.rank == 0 {
+        node.recv(other, 5).await.expect(b"ready");
         node.meet().await;
         node.post_send(other, &first);
         node.dawdle(8).await;
@@ -72,6 +73,7 @@ pub async fn the_last_bytes_of_a_dead_sender_complete_no_other_receive(node: &mu
         return node.die();
     }
     let op = node.post_recv(other, len);
+    node.send(other, b"ready").await;
     node.meet().await;
     node.dawdle(8).await;
     node.meet_stopped().await;

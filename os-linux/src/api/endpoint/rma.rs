@@ -90,11 +90,11 @@ impl Endpoint {
     /// # use transom_linux::*;
     /// # let mut endpoint = Endpoint::new()?;
     /// # let peer = endpoint.loopback()?;
-    /// let status file = std::sync::Arc::new(Segment::writable(4096)?);
-    /// let key = endpoint.register_segment(&status file, peer)?;
+    /// let board = std::sync::Arc::new(Segment::writable(4096)?);
+    /// let key = endpoint.register_segment(&board, peer)?;
     /// endpoint.write(peer.at(key, 8), b"direct")?;
     /// let mut seen = [0; 6];
-    /// status file.read(8, &mut seen);
+    /// board.read(8, &mut seen);
     /// assert_eq!(&seen, b"direct");
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```

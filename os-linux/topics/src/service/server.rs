@@ -30,10 +30,11 @@ struct Caller {
 }
 
 struct Inner {
+    /// Dropped first, or a client that has heard of the end could connect to this server again.
+    listener: Listener,
     callers: Vec<Caller>,
     turn: usize,
     waiter: Waiter,
-    listener: Listener,
     settings: Settings,
 }
 
