@@ -49,6 +49,7 @@ fn growth_passes() {
         ("pub fn call(first", "pub const fn call(renamed"),
         ("Handle(u8);", "Handle(u16); impl Handle { pub fn open() {} }"),
         ("{ C, }", "{ C, D }"),
+        ("pub struct Open", "#[repr(C)] pub struct Open"),
         ("fn ring(&self);", "fn ring(&self) {} fn wait(&self) {}"),
     ];
     assert_eq!(after(&edits), (String::new(), true));

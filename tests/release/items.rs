@@ -19,7 +19,8 @@ struct Entry {
 impl Entry {
     fn serves_for(&self, released: &Self) -> bool {
         let same = self.text == released.text
-            || self.text.replacen("const fn ", "fn ", 1) == released.text;
+            || self.text.replacen("const fn ", "fn ", 1) == released.text
+            || self.text.strip_prefix("#[repr(C)] ") == Some(&released.text);
         same && released
             .demands
             .as_ref()

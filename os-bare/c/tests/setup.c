@@ -62,6 +62,10 @@ static void the_macros_cover_each_part(void) {
     CHECK(transom_storage_size(&it) <=
           TRANSOM_STORAGE(it.operations, it.share) + TRANSOM_KEY_STORAGE(it.keys) +
               TRANSOM_HANDLER_STORAGE(it.handlers, it.active_limit) + TRANSOM_LOAN_STORAGE(it.loans));
+    /* What 0.1.0's TRANSOM_STORAGE gave is still enough. */
+    CHECK(transom_storage_size(&it) <=
+          sizeof(void *) * (896 + 112 * (size_t)it.operations) + it.share / 2 * 3 + TRANSOM_KEY_STORAGE(it.keys) +
+              TRANSOM_HANDLER_STORAGE(it.handlers, it.active_limit) + TRANSOM_LOAN_STORAGE(it.loans));
   }
 }
 

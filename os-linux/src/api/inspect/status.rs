@@ -8,10 +8,12 @@ use std::time::Duration;
 use transom_core::endpoint::Stage;
 use transom_core::layout::MAX_REGION_SIZE;
 use transom_core::link::Survey;
-use zerocopy::{FromBytes, IntoBytes};
+use zerocopy::{FromBytes, FromZeros, IntoBytes};
 
 use super::region::{self, Region};
-use crate::driver::status::record::{self, Entry, Head, MAGIC, PATHS, STALL};
+use crate::driver::status::record::{
+    self, Detail, Entry, Head, MAGIC, PATHS, STALL, TAIL_MAGIC, Tail,
+};
 use crate::sys::clock;
 use crate::sys::mapping::Mapping;
 use crate::sys::memfd;
@@ -116,26 +118,37 @@ pub(super) fn head(file: &OwnedFd) -> Option<Head> {
     read_at(file, 0).filter(|head: &Head| head.magic == MAGIC && head.entries <= MAX_ENTRIES)
 }
 
+/// Reads what lies this far before a file's end.
+fn read_back<T: FromBytes + IntoBytes>(file: &OwnedFd, distance: usize) -> Option<T> {
+    read_at(
+        file,
+        usize::try_from(rustix::fs::fstat(file).ok()?.st_size).ok()?.checked_sub(distance)?,
+    )
+}
+
 impl Status {
     pub(super) fn read(file: &OwnedFd, head: &Head, pid: Option<u32>, open: &Opener) -> Self {
         let (mut counters, mut peers) = (head.former, Vec::new());
+        let tail = read_back(file, record::from_end(0)).filter(|it: &Tail| it.magic == TAIL_MAGIC);
         let entries = (0..head.entries as usize).map_while(|it| read_at(file, record::offset(it)));
         for (index, entry) in entries.enumerate() {
             let entry: Entry = entry;
             counters += entry.counters;
             if entry.live != 0 {
-                let now = regions_now(&entry, open);
+                let detail = tail.and_then(|_| read_back(file, record::from_end(index + 1)));
+                let detail = detail.unwrap_or_else(Detail::new_zeroed);
+                let now = regions_now(&entry, detail.addresses, open);
                 // The owner's numbers for processes are this one's only in the same PID namespace.
                 let process = process_name(Some(entry.pid).filter(|_| pid == Some(head.pid)));
                 peers.push(Peer {
                     process,
-                    ..Peer::new(index, &entry, now.unwrap_or(entry.regions))
+                    ..Peer::new(index, &entry, &detail, now.unwrap_or(entry.regions))
                 });
             }
         }
         Self {
             name: head.name.get(),
-            label: head.label.get(),
+            label: tail.map(|it| it.label.get()).unwrap_or_default(),
             pid,
             process: process_name(pid),
             stopped: false,
@@ -149,9 +162,9 @@ impl Status {
 }
 
 /// Surveys copies of a link's regions, each as far as its pool.
-fn regions_now(entry: &Entry, open: &Opener) -> Option<[Survey; 2]> {
+fn regions_now(entry: &Entry, addresses: [u64; 2], open: &Opener) -> Option<[Survey; 2]> {
     let copy = |side: usize| {
-        let (address, header) = (entry.addresses[side], entry.regions[side].header);
+        let (address, header) = (addresses[side], entry.regions[side].header);
         let memory = (address != 0 && header.size <= MAX_REGION_SIZE).then(open)??;
         let copy = Mapping::lazy(header.size as usize).ok()?;
         let len = header.pool_offset.min(header.size) as usize;
@@ -166,26 +179,26 @@ fn regions_now(entry: &Entry, open: &Opener) -> Option<[Survey; 2]> {
 }
 
 impl Peer {
-    fn new(index: usize, entry: &Entry, surveys: [Survey; 2]) -> Self {
+    fn new(index: usize, entry: &Entry, detail: &Detail, surveys: [Survey; 2]) -> Self {
         let Entry { pid, uid, gid, counters, granted, held, .. } = *entry;
         let credentials = Credentials { uid, gid, pid: Some(pid).filter(|&pid| pid != 0) };
         let stage = |stage: Stage| entry.stages[stage as usize];
         let there = surveys.map(|survey| survey.header.magic != 0);
         let region = |i: usize| there[i].then(|| Region::new(&surveys[i], there[1 - i]));
         let waited =
-            (entry.oldest_send != 0).then(|| clock::now().saturating_sub(entry.waiting_since));
+            (detail.oldest_send != 0).then(|| clock::now().saturating_sub(detail.waiting_since));
         Self {
             index,
             process: String::new(),
             oldest_send: waited.map(Duration::from_nanos),
-            stalls: entry.stalls.saturating_add(waited.is_some_and(|it| it >= STALL).into()),
+            stalls: detail.stalls.saturating_add(waited.is_some_and(|it| it >= STALL).into()),
             name: entry.name.get(),
             credentials: (pid != u32::MAX).then_some(credentials),
             path: PATHS.get(entry.path as usize).copied().unwrap_or(PeerPath::SharedMemory),
             peer_copy: record::decode(entry.peer_copy),
-            gpu: record::decode_gpu(entry.gpu),
-            dsa: Some(entry.dsa.get()).filter(|it| !it.is_empty()),
-            xpmem: Some(entry.xpmem.get()).filter(|it| !it.is_empty()),
+            gpu: record::decode_gpu(detail.gpu),
+            dsa: Some(detail.dsa.get()).filter(|it| !it.is_empty()),
+            xpmem: Some(detail.xpmem.get()).filter(|it| !it.is_empty()),
             counters,
             credit: Some(entry.credit).filter(|&credit| credit != u32::MAX),
             granted,

@@ -11,7 +11,10 @@ use transom_core::memory::Memory as _;
 use zerocopy::FromZeros;
 
 use super::ages::Ages;
-use super::record::{self, Entry, FILE_NAME, Head, MAGIC, PATHS, STALL, Text, offset};
+use super::record::{
+    self, Detail, Entry, FILE_NAME, Head, MAGIC, PATHS, STALL, TAIL_MAGIC, Tail, Text, from_end,
+    offset,
+};
 use crate::error::Doing;
 use crate::sys::clock::{self, MILLISECOND};
 use crate::sys::mapping::Mapping;
@@ -20,7 +23,7 @@ use crate::sys::memory::Memory;
 use crate::sys::poller::Poller;
 use crate::transport::interface::Monitor;
 use crate::transport::local::Identity;
-use crate::transport::port::Core;
+use crate::transport::port::{Core, Link};
 use crate::transport::registry::Registry;
 use crate::{Config, Credentials, PeerId, PeerPath, SetupError};
 
@@ -42,14 +45,20 @@ pub(crate) struct StatusFile {
     ages: Ages,
 }
 
+/// Gets memory at both ends of a file of this size, for so many peers.
+fn commit(file: &OwnedFd, size: usize, peers: usize) -> bool {
+    let ends = [(0, offset(peers)), (size - from_end(peers), from_end(peers))];
+    ends.into_iter().all(|(at, len)| memfd::commit(file, at as u64, len as u64).is_ok())
+}
+
 impl StatusFile {
     /// `config.max_peers` has been checked.
     pub fn new(config: &Config) -> Result<Self, SetupError> {
-        let (size, seals) = (offset(config.max_peers), memfd::FIXED | SealFlags::FUTURE_WRITE);
+        let size = (offset(config.max_peers) + from_end(config.max_peers))
+            .next_multiple_of(rustix::param::page_size());
+        let seals = memfd::FIXED | SealFlags::FUTURE_WRITE;
         let (file, mapping) = match memfd::create(FILE_NAME, size, seals) {
-            Ok((file, mapping)) if memfd::commit(&file, 0, offset(0) as u64).is_ok() => {
-                (Some(file), mapping)
-            }
+            Ok((file, mapping)) if commit(&file, size, 0) => (Some(file), mapping),
             _ => (None, Mapping::lazy(size).doing("map the tables")?),
         };
         let mut status_file = Self {
@@ -60,8 +69,10 @@ impl StatusFile {
             due_asleep: 0,
             ages: Ages::default(),
         };
+        let tail = Tail { label: Text::new(&config.label), magic: TAIL_MAGIC };
+        // SAFETY: that is the aligned end of the mapping, which the seals keep all others from writing.
+        unsafe { status_file.mapping.base().add(size - from_end(0)).cast().write(tail) };
         let head = status_file.head();
-        head.label = Text::new(&config.label);
         (head.pid, head.published, head.magic) = (std::process::id(), clock::now(), MAGIC);
         Ok(status_file)
     }
@@ -87,6 +98,13 @@ impl StatusFile {
         self.place(peer.index()).map(|mut entry| unsafe { entry.as_mut() })
     }
 
+    fn detail(&mut self, peer: PeerId) -> Option<&mut Detail> {
+        self.entry(peer)?;
+        let at = self.mapping.len() - from_end(peer.index() + 1);
+        // SAFETY: as for the head. Each entry that has memory has a detail that has.
+        Some(unsafe { self.mapping.base().add(at).cast().as_mut() })
+    }
+
     pub fn set_name(&mut self, name: &str, identity: Identity) {
         (self.head().name, self.head().identity) = (Text::new(name), identity);
     }
@@ -98,12 +116,11 @@ impl StatusFile {
         name: &str,
     ) -> Option<NonNull<Counters>> {
         let (used, needed) = (self.head().entries as usize, peer.index() + 1);
-        let has_memory = |file: &OwnedFd| {
-            memfd::commit(file, offset(used) as u64, (offset(needed) - offset(used)) as u64).is_ok()
-        };
+        let has_memory = |file| commit(file, self.mapping.len(), needed);
         if used < needed && self.file.as_ref().is_none_or(has_memory) {
             self.head().entries = needed as u32;
         }
+        *self.detail(peer)? = Detail::new_zeroed();
         let entry = self.entry(peer)?;
         let former = std::mem::replace(entry, Entry::new_zeroed()).counters;
         (entry.pid, entry.uid, entry.gid) =
@@ -143,31 +160,17 @@ impl StatusFile {
 
     fn copy_link(&mut self, core: &mut Core, peer: PeerId) {
         let Some((link, credit)) = core.status(peer) else { return };
+        self.copy_detail(link, peer);
         let Some(entry) = self.entry(peer) else { return };
         (entry.credit, entry.granted, entry.held) =
             (credit.own.unwrap_or(u32::MAX), credit.granted, credit.held);
         entry.path = PATHS.iter().position(|&path| path == link.port().path).unwrap_or(0) as u32;
         entry.peer_copy = record::encode(link.port().medium.peer_copy());
-        entry.gpu = record::encode_gpu(link.port().medium.gpu_status(link.peer_capabilities()));
-        #[cfg(feature = "dsa")]
-        if let Some(dsa) = &link.port().dsa {
-            entry.dsa = Text::new(
-                &dsa.as_ref().map_or_else(|why| format!("off: {why}"), |it| it.to_string()),
-            );
-        }
-        #[cfg(feature = "xpmem")]
-        if let Some(status) = link.port().medium.xpmem_status() {
-            entry.xpmem = Text::new(&status);
-        }
         // A window's own region may lie across a bus, and is never read back.
         if link.port().path == PeerPath::Window {
             return;
         }
         let regions = link.regions();
-        let is_shared = link.port().path == PeerPath::SharedMemory && link.is_attached();
-        let address = |memory: &Memory| memory.coherent().map(|it| it.base().addr().get() as u64);
-        entry.addresses =
-            [&regions.own, &regions.peer].map(|it| address(it).filter(|_| is_shared).unwrap_or(0));
         entry.regions = match (Survey::of(&regions.own), Survey::of(&regions.peer)) {
             (Ok(mut own), Ok(mut theirs)) => {
                 own.count_frames(&regions.own, &theirs);
@@ -176,6 +179,26 @@ impl StatusFile {
             }
             (own, _) => [own.unwrap_or(Survey::new_zeroed()), Survey::new_zeroed()],
         };
+    }
+
+    fn copy_detail(&mut self, link: &Link, peer: PeerId) {
+        let Some(detail) = self.detail(peer) else { return };
+        detail.gpu = record::encode_gpu(link.port().medium.gpu_status(link.peer_capabilities()));
+        #[cfg(feature = "dsa")]
+        if let Some(dsa) = &link.port().dsa {
+            detail.dsa = Text::new(
+                &dsa.as_ref().map_or_else(|why| format!("off: {why}"), |it| it.to_string()),
+            );
+        }
+        #[cfg(feature = "xpmem")]
+        if let Some(status) = link.port().medium.xpmem_status() {
+            detail.xpmem = Text::new(&status);
+        }
+        let regions = link.regions();
+        let is_shared = link.port().path == PeerPath::SharedMemory && link.is_attached();
+        let address = |memory: &Memory| memory.coherent().map(|it| it.base().addr().get() as u64);
+        detail.addresses =
+            [&regions.own, &regions.peer].map(|it| address(it).filter(|_| is_shared).unwrap_or(0));
     }
 
     /// Notes since when each peer's oldest send has waited, and counts those that have stalled.
@@ -188,10 +211,10 @@ impl StatusFile {
             let (serial, since) =
                 oldest.zip(oldest.and_then(|it| self.ages.since(it))).unwrap_or((0, 0));
             oldest_of_all = oldest_of_all.min(oldest.unwrap_or(u64::MAX));
-            if let Some(entry) = self.entry(peer).filter(|entry| entry.oldest_send != serial) {
-                entry.stalls +=
-                    u64::from(entry.oldest_send != 0 && now - entry.waiting_since >= STALL);
-                (entry.oldest_send, entry.waiting_since) = (serial, since);
+            if let Some(detail) = self.detail(peer).filter(|detail| detail.oldest_send != serial) {
+                detail.stalls +=
+                    u64::from(detail.oldest_send != 0 && now - detail.waiting_since >= STALL);
+                (detail.oldest_send, detail.waiting_since) = (serial, since);
             }
         }
         self.ages.keep_from(oldest_of_all);

@@ -1,4 +1,11 @@
-//! The bytes of a status file: a [`Head`], and then an [`Entry`] for each index of a peer.
+//! The bytes of a status file.
+//!
+//! ```text
+//! | Head | Entry 0 | Entry 1 | ...      ... | Detail 1 | Detail 0 | Tail |
+//! ```
+//!
+//! Inspectors of every release read the head and the entries, so those never change. What has been added
+//! grows from the file's end, and an inspector that does not know the tail's magic does without it.
 
 use transom_core::link::{Counters, Survey};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
@@ -7,8 +14,9 @@ use crate::transport::local::Identity;
 use crate::{GpuIpc, PeerCopy, PeerPath};
 
 pub(crate) const FILE_NAME: &str = "transom-status";
-/// Changes with the layout. An inspector reads only its own.
-pub(crate) const MAGIC: u64 = u64::from_le_bytes(*b"TRSMst03");
+pub(crate) const MAGIC: u64 = u64::from_le_bytes(*b"TRSMst01");
+/// Changes with the layout of a [`Tail`] or a [`Detail`].
+pub(crate) const TAIL_MAGIC: u64 = u64::from_le_bytes(*b"TRSMtl01");
 
 /// A send that waits this many nanoseconds has stalled.
 pub(crate) const STALL: u64 = 1_000_000_000;
@@ -44,7 +52,6 @@ pub(crate) struct Head {
     pub posted: u32,
     pub receivers: u32,
     pub name: Text,
-    pub label: Text,
     pub identity: Identity,
     /// The counters of peers whose entries have been reused.
     pub former: Counters,
@@ -54,20 +61,13 @@ pub(crate) struct Head {
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
 pub(crate) struct Entry {
     pub counters: Counters,
-    /// Where the owner has mapped its region and the peer's, if two processes share them. Else 0.
-    pub addresses: [u64; 2],
-    /// The serial number of the oldest open send, or 0, and the time since which that has waited.
-    pub oldest_send: u64,
-    pub waiting_since: u64,
-    /// How many before it have waited for [`STALL`] or longer.
-    pub stalls: u64,
+    /// Zeros. An inspector of 0.1.0 would take them for the inodes of the regions.
+    pub reserved: [u64; 2],
     pub live: u32,
     /// An index into [`PATHS`].
     pub path: u32,
     /// See [`encode`].
     pub peer_copy: i32,
-    /// See [`encode_gpu`].
-    pub gpu: [i32; 2],
     /// `u32::MAX` unless the peer is a process, and then its pid or 0.
     pub pid: u32,
     pub uid: u32,
@@ -82,10 +82,37 @@ pub(crate) struct Entry {
     pub stages: [u32; 4],
     /// This side's region and the peer's, or zeros.
     pub regions: [Survey; 2],
+    pub name: Text,
+}
+
+/// More about the peer of the entry with the same index.
+#[repr(C)]
+#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
+pub(crate) struct Detail {
+    /// Where the owner has mapped its region and the peer's, if two processes share them. Else 0.
+    pub addresses: [u64; 2],
+    /// The serial number of the oldest open send, or 0, and the time since which that has waited.
+    pub oldest_send: u64,
+    pub waiting_since: u64,
+    /// How many before it have waited for [`STALL`] or longer.
+    pub stalls: u64,
+    /// See [`encode_gpu`].
+    pub gpu: [i32; 2],
     /// What each has done, or why nothing. Empty unless it was asked for.
     pub dsa: Text,
     pub xpmem: Text,
-    pub name: Text,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
+pub(crate) struct Tail {
+    pub label: Text,
+    pub magic: u64,
+}
+
+/// How far before the file's end the details of this many peers begin.
+pub(crate) fn from_end(peers: usize) -> usize {
+    size_of::<Tail>() + peers * size_of::<Detail>()
 }
 
 /// Where the entry with this index lies.

@@ -67,8 +67,8 @@ impl Stack for Both {
     }
 }
 
-// SAFETY: it is the only device.
 static CHANNEL: Channel<Both> =
+    // SAFETY: it is the only device.
     Channel::new(Both { device: unsafe { rpmsg::device() }, owed: (0, 0), packets: 0 });
 
 handlers! { doorbell: SIGNAL.raise() }
