@@ -139,6 +139,72 @@ static void send_raw(struct node *from, struct header header, const void *payloa
     success(from, NULL);
 }
 
+/* Makes up an address with this number for a node of the network provider. Returns its packets' `sender`. */
+static uint64_t pose(struct node *raw, unsigned char number, unsigned char *address)
+{
+    memset(address, 0, ADDRESS_LEN);
+    address[0] = 0xf7;
+    address[1] = number;
+    address[NAME_LEN] = b->address[NAME_LEN];
+    memcpy(address + NAME, raw->address, address[NAME_LEN]);
+    uint64_t sender = 0xcbf29ce484222325;
+    for (int at = 0; at < ADDRESS_LEN; at++)
+        sender = (sender ^ address[at]) * 0x100000001b3;
+    return sender;
+}
+
+/* Opens a session with `b` by hand, sends a request, and replaces that with the answer of this kind. */
+static struct node *request(struct header *header, int answer)
+{
+    unsigned char address[ADDRESS_LEN];
+    struct node *raw = open_node((struct options){.provider = "tcp"});
+    insert(raw, b->address + NAME);
+    uint64_t sender = header->sender = pose(raw, 0, address);
+    send_raw(raw, (struct header){.sender = sender, .kind = HELLO}, address, ADDRESS_LEN);
+    send_raw(raw, *header, NULL, 0);
+    static struct header packet[4];
+    do {
+        POST(fi_recv(raw->ep, packet, sizeof packet, NULL, FI_ADDR_UNSPEC, NULL));
+        success(raw, NULL);
+    } while (packet->kind != answer);
+    *header = *packet;
+    header->sender = sender;
+    capture_notices();
+    return raw;
+}
+
+NETWORK_TEST(a_session_may_end_in_the_batch_that_has_its_piece)
+{
+    static char room[1 << 20];
+    b = open_node((struct options){0});
+    POST(fi_trecv(b->ep, room, sizeof room, NULL, FI_ADDR_UNSPEC, 0, 0, NULL));
+    struct header header = {.kind = MESSAGE, .flags = 1 | 4, .id = 1, .len = sizeof room};
+    struct node *raw = request(&header, PULL);
+    POST(fi_inject(raw->ep, &(struct header){.sender = header.sender}, sizeof header, 0));
+    POST(fi_tinject(raw->ep, "piece", 5, 0, header.tag));
+    EQ(failure(b).err, FI_EIO);
+}
+
+NETWORK_TEST(a_region_stays_busy_while_a_piece_of_it_is_on_its_way)
+{
+    size_t len = 256 << 20;
+    struct fid_mr *region;
+    b = open_node((struct options){0});
+    OK(fi_mr_reg(b->domain, calloc(len, 1), len, FI_REMOTE_READ, 0, 1, 0, &region, NULL));
+    struct header header = {.kind = READ, .id = 1, .tag = 1, .len = len};
+    struct node *raw = request(&header, GRANT);
+    struct header pull = {.sender = header.sender, .kind = PULL, .id = (uint32_t)header.data,
+                          .len = len, .data = len};
+    /* Only `b` makes progress from here on, so nothing takes the piece. */
+    POST(fi_inject(raw->ep, &pull, sizeof pull, 0));
+    for (int i = 0; i < 100; i++, usleep(1000))
+        fi_cq_read(b->cq, NULL, 0);
+    OK(fi_inject(raw->ep, &(struct header){.sender = header.sender}, sizeof header, 0));
+    while (notices("makes no sense") == 0)
+        fi_cq_read(b->cq, NULL, 0);
+    EQ(fi_close(&region->fid), -FI_EBUSY);
+}
+
 NETWORK_TEST(a_peer_that_breaks_the_protocol_spoils_only_its_own_session)
 {
     open_pair(&a, &b, (struct options){0});
@@ -167,13 +233,9 @@ NETWORK_TEST(a_peer_that_breaks_the_protocol_spoils_only_its_own_session)
         {.kind = PIECE, .id = 1},
     };
     for (int i = 0; i < (int)(sizeof packets / sizeof *packets); i++) {
-        unsigned char address[ADDRESS_LEN] = {0xf7, (unsigned char)i};
-        address[NAME_LEN] = b->address[NAME_LEN];
-        memcpy(address + NAME, raw->address, address[NAME_LEN]);
+        unsigned char address[ADDRESS_LEN];
         struct header header = packets[i];
-        header.sender = 0xcbf29ce484222325;
-        for (int at = 0; at < ADDRESS_LEN; at++)
-            header.sender = (header.sender ^ address[at]) * 0x100000001b3;
+        header.sender = pose(raw, (unsigned char)i, address);
         send_raw(raw, header, "stranger", 8);
         send_raw(raw, (struct header){.sender = header.sender, .kind = HELLO}, address, ADDRESS_LEN);
         send_raw(raw, header, "nonsense", 8);
