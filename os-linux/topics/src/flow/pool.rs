@@ -34,6 +34,12 @@ impl Class {
         let steps = (len - 1) >> shift;
         Self { index: (shift as usize - 7) * 4 + steps, size: (steps + 1) << shift }
     }
+
+    /// How far apart its chunks lie. Long ones get an odd number of pages, or their first pages would all
+    /// fall into the same few sets of the TLB.
+    fn stride(self) -> usize {
+        if self.size >= 16 * PAGE { self.size | PAGE } else { self.size }
+    }
 }
 
 struct Place {
@@ -114,7 +120,7 @@ impl Pool {
     /// How many to keep free of a class that has run dry, so that the readers' reports are read once
     /// for several samples. A size that is rarely used gets none.
     pub fn spares(&mut self, class: Class) -> usize {
-        let most = if class.size <= 8 << 20 { ((1 << 20) / class.size).clamp(4, 32) } else { 0 };
+        let most = if class.size <= 8 << 20 { ((4 << 20) / class.size).clamp(4, 32) } else { 0 };
         let shortages = &mut self.shortages[class.index];
         *shortages = shortages.saturating_add(1);
         most.min(usize::from(*shortages / 4))
@@ -133,7 +139,7 @@ impl Pool {
                 self.grow(class, blocks)?;
                 continue;
             };
-            self.used[index] = offset + class.size;
+            self.used[index] = offset + class.stride();
             let id = self.places.len() as u32;
             self.places.push(Place {
                 chunk: Chunk { id, block: index as u32, offset: offset as u32 },
@@ -149,7 +155,7 @@ impl Pool {
 
     fn grow(&mut self, class: Class, blocks: &Blocks) -> Result<()> {
         let next = blocks.get(self.used.len()).ok_or(Errno::NOMEM).map_err(os("grow the pool"))?;
-        let size = ((self.size / 2).clamp(64 << 10, 1 << 30) / class.size).max(1) * class.size;
+        let size = ((self.size / 2).clamp(64 << 10, 1 << 30) / class.size).max(1) * class.stride();
         let _ = next.set(Segment::new(size)?);
         self.used.push(0);
         self.size += size;
