@@ -3,7 +3,7 @@
 #![allow(unsafe_code)]
 
 use std::cell::{Cell, RefCell};
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::ptr::NonNull;
 use std::rc::Rc;
 
@@ -103,6 +103,17 @@ pub struct Port<M> {
     addresses: Addresses,
 }
 
+thread_local! {
+    /// The start and the end of all that this thread's ranks have offered for peer copy.
+    static EXPOSED: std::cell::RefCell<BTreeSet<(u64, u64)>> = Default::default();
+}
+
+/// Behind a cache without its hooks, an offer's address can be any number.
+fn is_exposed(from: u64, len: usize) -> bool {
+    let covers = |&(_, end): &(u64, u64)| end >= from.saturating_add(len as u64);
+    EXPOSED.with_borrow(|all| all.range(..=(from, u64::MAX)).rev().any(covers))
+}
+
 /// Each look at it takes 4 µs, so that a silent sender soon counts as stalled.
 fn clock() -> u64 {
     thread_local!(static NOW: Cell<u64> = const { Cell::new(0) });
@@ -148,6 +159,7 @@ impl<M: Memory> Port<M> {
         unsafe {
             match job {
                 _ if fails => {}
+                Job::Pull { from, .. } if !is_exposed(from, len) => return Copying::BadAddress,
                 Job::Pull { from, .. } => {
                     let from = std::ptr::with_exposed_provenance::<u8>(from as usize);
                     from.copy_to(bytes.as_mut_ptr(), len);
@@ -204,7 +216,9 @@ impl<M: Profiled> link::Port for Port<M> {
     }
 
     fn expose(&self, bytes: *const [u8]) -> Option<u64> {
-        Some(bytes.expose_provenance() as u64)
+        let start = bytes.expose_provenance() as u64;
+        EXPOSED.with_borrow_mut(|all| all.insert((start, start + bytes.len() as u64)));
+        Some(start)
     }
 }
 
