@@ -146,6 +146,8 @@ pub(crate) struct Port {
     pub medium: Box<dyn Medium>,
     pub path: PeerPath,
     pub tally: Tally,
+    /// While the peer is corked, whether a ring has been kept from it.
+    owes_ring: Option<bool>,
     /// Only between processes is there a choice of how to fill a buffer.
     filler: Option<Box<Filler>>,
     addresses: Addresses,
@@ -163,6 +165,7 @@ impl Port {
             medium: Box::new(medium),
             path,
             tally: Tally::new(),
+            owes_ring: None,
             filler,
             addresses,
             #[cfg(feature = "dsa")]
@@ -181,6 +184,19 @@ impl Port {
         self.dsa.as_mut()?.as_mut().ok().filter(|_| dsa::Copier::owns(ticket))
     }
 
+    /// Keeps rings back. Any other medium than a process's needs them for more than waking.
+    pub fn cork(&mut self) {
+        if self.path == PeerPath::SharedMemory {
+            self.owes_ring.get_or_insert(false);
+        }
+    }
+
+    pub fn uncork(&mut self) {
+        if self.owes_ring.take() == Some(true) {
+            self.medium.ring();
+        }
+    }
+
     /// The medium, for the transport that has made it.
     pub fn get<M: Medium>(&self) -> Option<&M> {
         (&*self.medium as &dyn Any).downcast_ref()
@@ -197,7 +213,10 @@ impl link::Port for Port {
     const PROFILE: Profile = Profile::host(&std::alloc::System);
 
     fn ring(&mut self) {
-        self.medium.ring();
+        match &mut self.owes_ring {
+            Some(owes_ring) => *owes_ring = true,
+            None => self.medium.ring(),
+        }
     }
 
     #[inline(always)]

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::Endpoint;
 use crate::driver::Driver;
 use crate::sys::clock;
-use crate::{SetupError, Waiting, Waker};
+use crate::{PeerId, SetupError, Waiting, Waker};
 
 impl Endpoint {
     /// Prepares for a sleep on this endpoint's descriptor, and returns whether that is safe.
@@ -36,6 +36,20 @@ impl Endpoint {
     #[doc(alias("epoll"))]
     pub fn arm(&mut self) -> bool {
         self.driver.arm()
+    }
+
+    /// Stops waking a process on shared memory, so that one wake-up can serve a whole burst.
+    ///
+    /// Messages and room still reach the peer at once, and it sees them if it polls. If it sleeps, it
+    /// may do so until [`uncork`](Self::uncork), so call that before any wait. Other peers are unaffected.
+    #[doc(alias("batch", "coalesce", "MSG_MORE"))]
+    pub fn cork(&mut self, peer: PeerId) {
+        self.driver.engine.port(peer).into_iter().for_each(|(_, port)| port.cork());
+    }
+
+    /// Ends a [`cork`](Self::cork), and wakes the peer if it would have been woken meanwhile.
+    pub fn uncork(&mut self, peer: PeerId) {
+        self.driver.engine.port(peer).into_iter().for_each(|(_, port)| port.uncork());
     }
 
     /// What makes a wait end as if its deadline had passed, or [`arm`](Self::arm) return `false`.
