@@ -38,7 +38,7 @@ typedef struct transom_channel {
 /* Enough bytes of storage for a link, and what each of its channels adds. */
 #define TRANSOM_CHANNELS_STORAGE (416 + 32 * sizeof(void *))
 #define TRANSOM_CHANNEL_STORAGE(clients, unread) \
-  (16 + 8 * sizeof(void *) + (size_t)(clients) * (16 + 4 * sizeof(void *) + (size_t)(unread)))
+  (16 + 8 * sizeof(void *) + (size_t)(clients) * (24 + 4 * sizeof(void *) + (size_t)(unread)))
 
 /* Makes a link with `count` channels in `storage`, which may have any alignment and contents. None is
  * offered yet. TRANSOM_OVER_LIMIT if the storage is too small. A task must not be deleted in a call. */

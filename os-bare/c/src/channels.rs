@@ -40,7 +40,7 @@ const _: () = {
     const WORD: usize = size_of::<usize>();
     assert!(size_of::<Channels>() + 24 <= 416 + 32 * WORD);
     assert!(size_of::<Channel>() + 16 <= 16 + 8 * WORD);
-    assert!(size_of::<Conversation>() <= 16 + 4 * WORD);
+    assert!(size_of::<Conversation>() <= 24 + 4 * WORD);
 };
 
 /// It rings, and counts the wake-ups that the link asks for. Each call then wakes and waits by itself.

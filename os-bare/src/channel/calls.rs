@@ -3,68 +3,87 @@
 use core::future::poll_fn;
 use core::task::Poll;
 
+use transom_patterns::channel::Bookmark;
+
 use super::{Channels, Client, Error};
 use crate::Doorbell;
 use crate::lock::Lock;
 use crate::port::AnyPort;
 
-/// A message on its way, piece by piece. One that is left half-way gives its conversation up, since
-/// the next message would be taken for its rest.
-struct Transfer<'a, 's, P: AnyPort, L: Lock> {
+/// A message on its way out, piece by piece. One that is left half-way is taken back.
+struct Sending<'a, 's, P: AnyPort, L: Lock> {
     channels: &'a Channels<'s, P, L>,
     client: Client,
-    /// How many bytes have moved, if it has begun and has not ended.
-    done: Option<usize>,
+    /// How many bytes have gone, until all have.
+    done: usize,
 }
 
-impl<P: AnyPort, L: Lock> Transfer<'_, '_, P, L> {
-    fn send(&mut self, message: &[u8]) -> Result<(), Error> {
+impl<P: AnyPort, L: Lock> Sending<'_, '_, P, L> {
+    fn go_on(&mut self, message: &[u8]) -> Result<(), Error> {
         loop {
-            let done = self.done.unwrap_or(0);
-            let rest = message.get(done..).unwrap_or_default();
-            let len =
-                self.channels.try_write(self.client, rest, true).map_err(|it| self.stop(it))?;
-            self.done = (len != rest.len()).then_some(done + len);
-            if self.done.is_none() {
+            let rest = message.get(self.done..).unwrap_or_default();
+            let len = self.channels.try_write(self.client, rest, true)?;
+            if len == rest.len() {
+                self.done = 0;
                 return Ok(());
             }
+            self.done += len;
         }
     }
+}
 
-    fn recv(&mut self, buffer: &mut [u8]) -> Result<usize, Error> {
+impl<P: AnyPort, L: Lock> Drop for Sending<'_, '_, P, L> {
+    fn drop(&mut self) {
+        if self.done != 0 {
+            let _ = self.channels.change(|server| server.cancel(self.client));
+        }
+    }
+}
+
+/// A message on its way in. One that is left half-way leaves a bookmark, from which the next goes on.
+struct Receiving<'a, 's, P: AnyPort, L: Lock> {
+    channels: &'a Channels<'s, P, L>,
+    client: Client,
+    buffer: &'a mut [u8],
+    start: Bookmark,
+    /// How many bytes have come, until all have.
+    done: usize,
+}
+
+impl<'a, 's, P: AnyPort, L: Lock> Receiving<'a, 's, P, L> {
+    fn new(channels: &'a Channels<'s, P, L>, client: Client, buffer: &'a mut [u8]) -> Self {
+        let start = channels.with(|state| state.server.bookmark(client).ok().copied());
+        let start = start.flatten().unwrap_or(Bookmark::NONE);
+        Self { channels, client, buffer, start, done: start.len }
+    }
+
+    fn go_on(&mut self) -> Result<usize, Error> {
         let mut excess = [0; 32];
         loop {
-            let done = self.done.unwrap_or(0);
-            let room = buffer.get_mut(done..).filter(|it| !it.is_empty()).unwrap_or(&mut excess);
-            let piece = self.channels.try_read(self.client, room).map_err(|it| self.stop(it))?;
-            let len = done.saturating_add(piece.len);
-            self.done = (!piece.is_last).then_some(len);
+            let room = self.buffer.get_mut(self.done..).filter(|it| !it.is_empty());
+            let piece = self.channels.try_read(self.client, room.unwrap_or(&mut excess))?;
+            self.done = self.done.saturating_add(piece.len);
             if piece.is_last {
-                return if len <= buffer.len() { Ok(len) } else { Err(Error::Truncated { len }) };
+                return match core::mem::take(&mut self.done) {
+                    _ if !self.start.is_in(self.buffer) => Err(Error::BufferChanged),
+                    len if len > self.buffer.len() => Err(Error::Truncated { len }),
+                    len => Ok(len),
+                };
             }
         }
     }
-
-    /// A conversation that has ended keeps its reason.
-    fn stop(&mut self, error: Error) -> Error {
-        self.done = self.done.filter(|_| matches!(error, Error::WouldBlock));
-        error
-    }
 }
 
-impl<P: AnyPort, L: Lock> Drop for Transfer<'_, '_, P, L> {
+impl<P: AnyPort, L: Lock> Drop for Receiving<'_, '_, P, L> {
     fn drop(&mut self) {
-        if self.done.is_some() {
-            let _ = self.channels.abort(self.client);
+        if self.done != 0 {
+            let bookmark = self.start.moved_to(self.done, self.buffer);
+            self.channels.with(|state| state.server.bookmark(self.client).map(|it| *it = bookmark));
         }
     }
 }
 
-impl<'s, P: AnyPort, L: Lock> Channels<'s, P, L> {
-    fn transfer(&self, client: Client) -> Transfer<'_, 's, P, L> {
-        Transfer { channels: self, client, done: None }
-    }
-
+impl<P: AnyPort, L: Lock> Channels<'_, P, L> {
     /// Repeats `attempt` while it fails with [`Error::WouldBlock`], and sleeps in between. It gives up
     /// once `expired` says so, which is asked before each attempt.
     ///
@@ -115,8 +134,8 @@ impl<'s, P: AnyPort, L: Lock> Channels<'s, P, L> {
         self.recv_until(client, buffer, || false)
     }
 
-    /// [`send`](Self::send), which gives up once `expired` says so. In the middle of the message, that
-    /// [aborts](Self::abort) the conversation.
+    /// [`send`](Self::send), which gives up once `expired` says so. The client then gets none of the
+    /// message, and the conversation goes on.
     #[inline]
     pub fn send_until(
         &self,
@@ -124,11 +143,14 @@ impl<'s, P: AnyPort, L: Lock> Channels<'s, P, L> {
         message: &[u8],
         expired: impl FnMut() -> bool,
     ) -> Result<(), Error> {
-        let mut transfer = self.transfer(client);
-        self.wait_until(|| transfer.send(message), expired)
+        let mut sending = Sending { channels: self, client, done: 0 };
+        self.wait_until(|| sending.go_on(message), expired)
     }
 
-    /// [`recv`](Self::recv), which gives up as [`send_until`](Self::send_until) does.
+    /// [`recv`](Self::recv), which gives up once `expired` says so, and loses nothing.
+    ///
+    /// `buffer` may then have the start of a message, and this client's next receive goes on behind it.
+    /// So give that the same buffer, unchanged, or it fails with [`Error::BufferChanged`].
     #[inline]
     pub fn recv_until(
         &self,
@@ -136,8 +158,8 @@ impl<'s, P: AnyPort, L: Lock> Channels<'s, P, L> {
         buffer: &mut [u8],
         expired: impl FnMut() -> bool,
     ) -> Result<usize, Error> {
-        let mut transfer = self.transfer(client);
-        self.wait_until(|| transfer.recv(buffer), expired)
+        let mut receiving = Receiving::new(self, client, buffer);
+        self.wait_until(|| receiving.go_on(), expired)
     }
 
     /// [`accept`](Self::accept) for a task.
@@ -145,24 +167,19 @@ impl<'s, P: AnyPort, L: Lock> Channels<'s, P, L> {
         self.wait_async(move || self.try_accept(channel))
     }
 
-    /// [`send`](Self::send) for a task. Dropping the future in the middle of the message
-    /// [aborts](Self::abort) the conversation.
+    /// [`send`](Self::send) for a task. Dropping the future acts as [a deadline](Self::send_until) does.
     pub fn send_async(
         &self,
         client: Client,
         message: &[u8],
     ) -> impl Future<Output = Result<(), Error>> {
-        let mut transfer = self.transfer(client);
-        self.wait_async(move || transfer.send(message))
+        let mut sending = Sending { channels: self, client, done: 0 };
+        self.wait_async(move || sending.go_on(message))
     }
 
-    /// [`recv`](Self::recv) for a task. Dropping the future acts as for [`send_async`](Self::send_async).
-    pub fn recv_async(
-        &self,
-        client: Client,
-        buffer: &mut [u8],
-    ) -> impl Future<Output = Result<usize, Error>> {
-        let mut transfer = self.transfer(client);
-        self.wait_async(move || transfer.recv(buffer))
+    /// [`recv`](Self::recv) for a task. Dropping the future acts as [a deadline](Self::recv_until) does.
+    pub async fn recv_async(&self, client: Client, buffer: &mut [u8]) -> Result<usize, Error> {
+        let mut receiving = Receiving::new(self, client, buffer);
+        self.wait_async(|| receiving.go_on()).await
     }
 }

@@ -2,6 +2,7 @@
 
 #![allow(unsafe_code)]
 
+mod channels;
 mod closing;
 mod copies;
 mod plain;

@@ -1,14 +1,14 @@
 //! Both sides of the channels on a link that holds only a few packets.
 //!
-//! A script opens, feeds, stalls, closes and aborts conversations, withdraws channels and resets the
-//! link. While nobody lies, each message must arrive whole, in order and in its own conversation, and
-//! a close only after all of them. After lies, no side may have panicked or grown. Either way, a reset
-//! must bring every place back.
+//! A script opens, feeds, stalls, closes and aborts conversations, cancels messages, withdraws channels
+//! and resets the link. While nobody lies, each message must arrive whole, in order and in its own
+//! conversation, and a close only after all of them. After lies, no side may have panicked or grown.
+//! Either way, a reset must bring every place back.
 
 use std::collections::{BTreeMap, VecDeque};
 
 use transom_patterns::channel::{
-    Channel, Client, Conversation, End, Error, Event, Host, Server, Wire,
+    Channel, Client, Conversation, End, Error, Event, Host, Queues, Server, Wire,
 };
 
 use crate::script::Script;
@@ -16,40 +16,6 @@ use crate::script::Script;
 const NAMES: [&str; 2] = ["a", "b"];
 const CLIENTS: usize = 2;
 const LONGEST: usize = 2000;
-
-/// The link, as the firmware sees it.
-#[derive(Default)]
-struct Link {
-    incoming: VecDeque<Vec<u8>>,
-    outgoing: VecDeque<Vec<u8>>,
-    slots: usize,
-    limit: usize,
-}
-
-impl Wire for Link {
-    fn limit(&self) -> usize {
-        self.limit
-    }
-
-    fn send(&mut self, header: [u8; 4], payload: &[u8]) -> bool {
-        assert!(header.len() + payload.len() <= self.limit);
-        let has_room = self.outgoing.len() < self.slots;
-        self.outgoing.extend(has_room.then(|| [&header, payload].concat()));
-        has_room
-    }
-
-    fn peek(&mut self) -> Option<usize> {
-        self.incoming.front().map(Vec::len)
-    }
-
-    fn read(&self, offset: usize, to: &mut [u8]) {
-        to.copy_from_slice(&self.incoming[0][offset..][..to.len()]);
-    }
-
-    fn consume(&mut self) -> bool {
-        self.incoming.pop_front().is_some()
-    }
-}
 
 /// One direction of a conversation.
 #[derive(Default)]
@@ -69,7 +35,7 @@ struct Accepted {
 }
 
 struct World<'s> {
-    link: Link,
+    link: Queues,
     server: Server<'s>,
     host: Host,
     /// The conversations that each side's user has open.
@@ -116,13 +82,8 @@ impl World<'_> {
             }
             _ => {}
         }
-        let Link { incoming, slots, limit, .. } = &mut self.link;
-        let sent = self.host.transmit(*limit, |header, payload| {
-            assert!(header.len() + payload.len() <= *limit);
-            let has_room = incoming.len() < *slots;
-            incoming.extend(has_room.then(|| [&header, payload].concat()));
-            has_room
-        });
+        let Self { host, link, .. } = self;
+        let sent = host.transmit(link.limit(), |header, bytes| link.send_from_host(header, bytes));
         sent || packet.is_some()
     }
 
@@ -177,6 +138,13 @@ impl World<'_> {
         self.accepted.get_mut(&client).unwrap().unwritten = rest;
     }
 
+    fn cancel(&mut self, client: Client) {
+        if self.accepted.get_mut(&client).unwrap().unwritten.take().is_some() {
+            self.server.cancel(client).unwrap();
+            self.flow(client, 1).sent.pop_back();
+        }
+    }
+
     fn close_at_firmware(&mut self, client: Client, abort: bool) {
         if abort {
             self.server.abort(client).unwrap();
@@ -203,7 +171,7 @@ impl World<'_> {
         self.is_honest = false;
         let queue = if script.flag() { &mut self.link.incoming } else { &mut self.link.outgoing };
         if script.flag() {
-            let header = [script.below(13), script.below(3), script.below(3), script.below(3)];
+            let header = [script.below(14), script.below(3), script.below(3), script.below(3)];
             let mut packet = header.map(|it| it as u8).to_vec();
             packet.extend(script.number().to_le_bytes());
             packet.resize(script.length(), 0);
@@ -232,6 +200,7 @@ impl World<'_> {
             (33..36, ..) if lies => self.lie(script),
             (36, ..) => self.settle(),
             (37..41, ..) => self.server.poll(&mut self.link),
+            (41, _, Some(client)) => self.cancel(client),
             _ => _ = self.run_host(),
         }
     }
@@ -286,7 +255,7 @@ pub fn run(mut script: Script, lies: bool) {
     let mut table = storage.each_mut().map(|(all, buffer)| Channel::new(all, buffer));
     let (slots, limit) = (script.pick(&[1, 2, 8]), script.pick(&[48, 128, 1024]));
     let mut world = World {
-        link: Link { slots, limit, ..Link::default() },
+        link: Queues::new(slots, limit),
         server: Server::new(&mut table),
         host: Host::new(LONGEST),
         opened: Vec::new(),

@@ -25,6 +25,9 @@ pub struct Conversation {
     pub(super) end: Option<End>,
     /// Whether the client has left, though its last messages may still be on their way.
     pub(super) is_gone: bool,
+    /// Whether the host has yet to be told to drop the start of a message.
+    pub(super) owes_cancel: bool,
+    pub(super) bookmark: Bookmark,
     /// Counts its uses, so that neither a stale `Client` nor a stale `OPEN` reaches a later one.
     pub(super) ticket: u32,
     /// The bytes of packets that this side may still send.
@@ -37,6 +40,33 @@ pub struct Conversation {
     /// What is left of the packet that is being read, and whether that ends a message.
     left: u16,
     is_last: bool,
+}
+
+/// How far a receive had come in a message when it was interrupted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Bookmark {
+    /// How many bytes it had read.
+    pub len: usize,
+    /// A hash of those in its buffer, since nothing binds the next receive to bring them again.
+    sum: u32,
+}
+
+impl Bookmark {
+    /// The start of a message.
+    pub const NONE: Self = Self { len: 0, sum: 0 };
+
+    /// The same, once `len` bytes in all have been read, of which `buffer` has the first.
+    #[must_use]
+    pub fn moved_to(self, len: usize, buffer: &[u8]) -> Self {
+        let add =
+            |sum: u32, &byte| (sum ^ u32::from(byte)).wrapping_add(1).wrapping_mul(0x0100_0193);
+        Self { len, sum: buffer.iter().take(len).skip(self.len).fold(self.sum, add) }
+    }
+
+    /// Whether `buffer` still starts with what had been read.
+    pub fn is_in(self, buffer: &[u8]) -> bool {
+        Self::NONE.moved_to(self.len, buffer) == self
+    }
 }
 
 /// What one read has given.
@@ -56,6 +86,8 @@ impl Conversation {
         phase: Phase::Free,
         end: None,
         is_gone: false,
+        owes_cancel: false,
+        bookmark: Bookmark::NONE,
         ticket: 0,
         credit: 0,
         freed: 0,

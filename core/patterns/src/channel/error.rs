@@ -37,6 +37,8 @@ pub enum Error {
         /// The message's true length.
         len: usize,
     },
+    /// A receive went on with a message in a buffer that no longer had its start. That message is gone.
+    BufferChanged,
     /// This side has closed that conversation.
     UnknownClient,
     /// There is no channel with that number.
@@ -68,6 +70,9 @@ impl fmt::Display for Error {
             Self::TimedOut => f.write_str("the deadline passed"),
             Self::Ended(end) => end.fmt(f),
             Self::Truncated { len } => write!(f, "the buffer is too short for {len} bytes"),
+            Self::BufferChanged => {
+                f.write_str("the buffer no longer had the start of an interrupted message")
+            }
             Self::UnknownClient => f.write_str("this side has closed that conversation"),
             Self::UnknownChannel => {
                 write!(f, "no channel has that number, which must also be below {MAX_CHANNELS}")

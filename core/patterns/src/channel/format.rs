@@ -1,38 +1,8 @@
 //! A conversation byte for byte. Firmware in the field speaks exactly this.
 
-use std::collections::VecDeque;
-use std::vec::Vec;
+use super::{Channel, Conversation, End, Error, Piece, Queues, Server};
 
-use super::{Channel, Conversation, End, Error, Piece, Server, Wire};
-
-#[derive(Default)]
-struct Tape {
-    incoming: VecDeque<Vec<u8>>,
-    outgoing: Vec<Vec<u8>>,
-}
-
-impl Wire for Tape {
-    fn limit(&self) -> usize {
-        40
-    }
-
-    fn send(&mut self, header: [u8; 4], payload: &[u8]) -> bool {
-        self.outgoing.push([&header, payload].concat());
-        true
-    }
-
-    fn peek(&mut self) -> Option<usize> {
-        self.incoming.front().map(Vec::len)
-    }
-
-    fn read(&self, offset: usize, to: &mut [u8]) {
-        to.copy_from_slice(&self.incoming[0][offset..][..to.len()]);
-    }
-
-    fn consume(&mut self) -> bool {
-        self.incoming.pop_front().is_some()
-    }
-}
+const LIMIT: usize = 40;
 
 const FROM_HOST: [&[u8]; 6] = [
     b"\x01ch\x01",
@@ -43,57 +13,61 @@ const FROM_HOST: [&[u8]; 6] = [
     b"\x0b\x01\x00\x00",
 ];
 
-const FROM_FIRMWARE: [&[u8]; 9] = [
+const FROM_FIRMWARE: [&[u8]; 11] = [
     b"\x02ch\x01",
     b"\x03\x01\x00\x01log",
     b"\x05\x01\x00\x00\x10\x00\x00\x00\x01\x00\x00\x00",
     b"\x09\x01\x00\x00\x10\x00\x00\x00",
     b"\x09\x01\x00\x00\x05\x00\x00\x00",
+    b"\x07\x01\x00\x00n",
+    b"\x0c\x01\x00\x00",
     b"\x07\x01\x00\x00o",
     b"\x08\x01\x00\x00k",
     b"\x04\x01\x00\x00",
     b"\x0b\x01\x00\x00",
 ];
 
-fn with_server(test: impl FnOnce(&mut Server, &mut Tape)) {
+fn with_server(test: impl FnOnce(&mut Server, &mut Queues)) {
     let (mut conversations, mut buffer) = ([Conversation::UNUSED], [0; 16]);
     let mut table = [Channel::new(&mut [], &mut []), Channel::new(&mut conversations, &mut buffer)];
-    let (mut server, mut tape) = (Server::new(&mut table), Tape::default());
+    let (mut server, mut link) = (Server::new(&mut table), Queues::new(usize::MAX, LIMIT));
     server.offer(1, "log").unwrap();
-    tape.incoming.extend(FROM_HOST[..2].iter().map(|packet| packet.to_vec()));
-    server.poll(&mut tape);
-    test(&mut server, &mut tape);
+    link.incoming.extend(FROM_HOST[..2].iter().map(|packet| packet.to_vec()));
+    server.poll(&mut link);
+    test(&mut server, &mut link);
 }
 
 #[test]
 fn firmware_says_and_takes_these_bytes() {
-    with_server(|server, tape| {
-        let (client, mut buffer) = (server.accept(tape, 1).unwrap(), [0; 20]);
+    with_server(|server, link| {
+        let (client, mut buffer) = (server.accept(link, 1).unwrap(), [0; 20]);
         for (packet, is_last) in FROM_HOST[2..4].iter().zip([false, true]) {
-            tape.incoming.push_back(packet.to_vec());
+            link.incoming.push_back(packet.to_vec());
             let len = packet.len() - 4;
-            assert_eq!(server.read(tape, client, &mut buffer), Ok(Piece { len, is_last }));
+            assert_eq!(server.read(link, client, &mut buffer), Ok(Piece { len, is_last }));
             assert_eq!(buffer[..len], packet[4..]);
         }
-        assert_eq!(server.write(tape, client, b"o", false), Ok(1));
-        assert_eq!(server.write(tape, client, b"k", true), Ok(1));
-        tape.incoming.extend(FROM_HOST[4..].iter().map(|packet| packet.to_vec()));
-        assert_eq!(server.write(tape, client, b"", true), Err(Error::Ended(End::Closed)));
-        assert_eq!(server.read(tape, client, &mut buffer), Err(Error::WouldBlock));
-        assert_eq!(server.read(tape, client, &mut buffer), Err(Error::Ended(End::Closed)));
+        assert_eq!(server.write(link, client, b"n", false), Ok(1));
+        server.cancel(client).unwrap();
+        assert_eq!(server.write(link, client, b"o", false), Ok(1));
+        assert_eq!(server.write(link, client, b"k", true), Ok(1));
+        link.incoming.extend(FROM_HOST[4..].iter().map(|packet| packet.to_vec()));
+        assert_eq!(server.write(link, client, b"", true), Err(Error::Ended(End::Closed)));
+        assert_eq!(server.read(link, client, &mut buffer), Err(Error::WouldBlock));
+        assert_eq!(server.read(link, client, &mut buffer), Err(Error::Ended(End::Closed)));
         server.withdraw(1).and(server.close(client)).unwrap();
-        server.poll(tape);
-        assert_eq!(tape.outgoing, FROM_FIRMWARE);
+        server.poll(link);
+        assert_eq!(link.outgoing, FROM_FIRMWARE);
     });
 }
 
 #[test]
 fn a_host_that_overruns_its_credit_loses_that_conversation() {
-    with_server(|server, tape| {
-        let client = server.accept(tape, 1).unwrap();
-        tape.incoming.extend(FROM_HOST[2..4].iter().map(|packet| packet.to_vec()));
-        (0..2).for_each(|_| server.poll(tape));
-        let reads = [(); 2].map(|()| server.read(tape, client, &mut [0; 20]).map(|it| it.len));
+    with_server(|server, link| {
+        let client = server.accept(link, 1).unwrap();
+        link.incoming.extend(FROM_HOST[2..4].iter().map(|packet| packet.to_vec()));
+        (0..2).for_each(|_| server.poll(link));
+        let reads = [(); 2].map(|()| server.read(link, client, &mut [0; 20]).map(|it| it.len));
         assert_eq!(reads, [Ok(12), Err(Error::Ended(End::Overrun))]);
     });
 }
@@ -112,25 +86,28 @@ fn each_bad_offer_is_refused_with_its_cause() {
 #[cfg(feature = "alloc")]
 #[test]
 fn the_host_says_and_takes_these_bytes() {
+    use std::vec::Vec;
+
     use super::{Event, Host};
 
-    let (mut host, mut tape, mut events) = (Host::new(100), Tape::default(), Vec::new());
+    let (mut host, mut link, mut events) =
+        (Host::new(100), Queues::new(usize::MAX, LIMIT), Vec::new());
     let mut turn = |host: &mut Host, packets: &[&[u8]]| {
         events.extend(packets.iter().filter_map(|packet| host.receive(packet)));
-        host.transmit(40, |header, payload| tape.send(header, payload));
+        host.transmit(LIMIT, |header, payload| link.send_from_host(header, payload));
     };
     turn(&mut host, &[]);
     turn(&mut host, &FROM_FIRMWARE[..3]);
     let client = host.open(1).unwrap();
     host.send(client, b"twelve bytes!".into()).unwrap();
     turn(&mut host, &[]);
-    turn(&mut host, &FROM_FIRMWARE[3..8]);
+    turn(&mut host, &FROM_FIRMWARE[3..10]);
     host.leave(client);
     turn(&mut host, &[]);
     host.close(client, false);
     turn(&mut host, &[]);
-    turn(&mut host, &FROM_FIRMWARE[8..]);
-    assert_eq!(tape.outgoing, FROM_HOST);
+    turn(&mut host, &FROM_FIRMWARE[10..]);
+    assert_eq!(link.incoming, FROM_HOST);
     let offered = Event::Offered { channel: 1, name: b"log".into(), clients: 1 };
     let message = Event::Message(client, b"ok".into());
     assert_eq!(events, [Event::Welcomed, offered, message, Event::Withdrawn(1)]);
@@ -139,6 +116,8 @@ fn the_host_says_and_takes_these_bytes() {
 #[cfg(feature = "alloc")]
 #[test]
 fn firmware_cannot_make_the_host_hold_more_than_its_limits() {
+    use std::vec::Vec;
+
     use super::{Event, Host};
 
     for (kind, longest, end) in [(7, 100_000, End::TooLong), (8, usize::MAX, End::Overrun)] {

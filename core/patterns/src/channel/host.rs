@@ -1,6 +1,6 @@
 //! The other side of the channels on one link, for one session. It trusts nothing that firmware sends.
 
-use alloc::collections::BTreeMap;
+use alloc::collections::{BTreeMap, VecDeque};
 use alloc::vec::Vec;
 use core::mem;
 use core::ops::Bound;
@@ -10,6 +10,10 @@ use super::packet::{self, Client, HEADER, Header, MAX_CHANNELS, MAX_PACKET, MIN_
 
 /// How far firmware can get ahead of a client that does not receive.
 const WINDOW: u32 = 256 << 10;
+/// A conversation takes another message while fewer bytes than these wait for the link.
+const BACKLOG: usize = 16 << 10;
+/// What a message counts for in that, beside its bytes.
+const OVERHEAD: usize = 128;
 
 /// A channel's number, and a conversation's place in it.
 type Place = (u8, u8);
@@ -51,8 +55,10 @@ struct Conversation {
     incoming: Option<Vec<u8>>,
     /// The memory of a long message that is over. Fresh pages would cost more than its copy.
     spare: Vec<u8>,
-    /// The message that is being sent, and how much of it has gone.
-    outgoing: Option<(Vec<u8>, usize)>,
+    /// The messages that wait for the link, how much of the first has gone, and what they count for.
+    outgoing: VecDeque<Vec<u8>>,
+    sent: usize,
+    backlog: usize,
     /// What firmware has yet to be told. A close says whether it is an abort.
     owes_open: bool,
     owes_gone: bool,
@@ -76,8 +82,8 @@ impl Conversation {
         } else if self.taken >= WINDOW / 4 && !self.is_paused {
             return send(packet::CREDIT, 0, &self.taken.to_le_bytes()).inspect(|_| self.taken = 0);
         }
-        if let Some((message, sent)) = &mut self.outgoing {
-            let rest = message.get(*sent..).unwrap_or_default();
+        if let Some(message) = self.outgoing.front() {
+            let rest = message.get(self.sent..).unwrap_or_default();
             let (wanted, credit) = ((HEADER + rest.len()).min(limit), self.credit as usize);
             // Half the window comes back at the latest once all has been read. Waiting for it keeps
             // packets from getting ever shorter.
@@ -86,8 +92,9 @@ impl Conversation {
                 let is_last = part.len() == rest.len();
                 let kind = send(if is_last { packet::LAST } else { packet::MORE }, 0, part)?;
                 self.credit -= (HEADER + part.len()) as u32;
-                *sent += part.len();
-                if let Some((message, _)) = self.outgoing.take_if(|_| is_last) {
+                self.sent += part.len();
+                if is_last && let Some(message) = self.outgoing.pop_front() {
+                    (self.sent, self.backlog) = (0, self.backlog - OVERHEAD - message.len());
                     self.keep(message);
                 }
                 return Ok(kind);
@@ -125,6 +132,18 @@ impl Conversation {
         message.try_reserve(payload.len()).or(Err(End::TooLong))?;
         message.extend_from_slice(payload);
         Ok(())
+    }
+
+    /// Gives out the message that has come. A short one must not tie up the memory of a long one, since
+    /// many may wait for their client.
+    fn finish(&mut self) -> Option<Vec<u8>> {
+        let message = self.incoming.take()?;
+        if message.capacity() / 4 <= message.len().max(OVERHEAD) {
+            return Some(message);
+        }
+        let copy = message.clone();
+        self.keep(message);
+        Some(copy)
     }
 }
 
@@ -174,7 +193,9 @@ impl Host {
             is_paused: false,
             incoming: None,
             spare: Vec::new(),
-            outgoing: None,
+            outgoing: VecDeque::new(),
+            sent: 0,
+            backlog: 0,
             owes_open: true,
             owes_gone: false,
             owes_close: None,
@@ -183,17 +204,23 @@ impl Host {
         Some(client)
     }
 
-    /// Whether [`send`](Self::send) would take a message: the last one has gone to the link.
+    /// Whether [`send`](Self::send) would take a message: the earlier ones have all but gone to the link.
     pub fn is_ready(&mut self, client: Client) -> bool {
-        self.get(client).is_some_and(|it| it.outgoing.is_none())
+        self.get(client).is_some_and(|it| it.backlog < BACKLOG)
+    }
+
+    /// Whether firmware is in the middle of a message for this client.
+    pub fn is_receiving(&mut self, client: Client) -> bool {
+        self.get(client).is_some_and(|it| it.incoming.is_some())
     }
 
     /// Takes a client's next message, or gives it back if the conversation is not ready.
     pub fn send(&mut self, client: Client, message: Vec<u8>) -> Result<(), Vec<u8>> {
-        let Some(it) = self.get(client).filter(|it| it.outgoing.is_none()) else {
+        let Some(it) = self.get(client).filter(|it| it.backlog < BACKLOG) else {
             return Err(message);
         };
-        it.outgoing = Some((message, 0));
+        it.backlog += OVERHEAD + message.len();
+        it.outgoing.push_back(message);
         Ok(())
     }
 
@@ -226,7 +253,7 @@ impl Host {
         self.get(client).into_iter().for_each(|it| it.owes_gone = true);
     }
 
-    /// Ends a conversation after the message that is being sent. No event follows for this client.
+    /// Ends a conversation after the messages that it has taken. No event follows for this client.
     pub fn close(&mut self, client: Client, abort: bool) {
         if let Some(it) = self.get(client) {
             (it.owes_close, it.owes_gone, it.incoming) = (Some(abort), true, None);
@@ -296,6 +323,10 @@ impl Host {
                 None
             }
             packet::MORE | packet::LAST => self.on_data(place, payload, kind == packet::LAST),
+            packet::CANCEL => {
+                self.open.get_mut(&place)?.incoming = None;
+                None
+            }
             packet::CLOSE => {
                 let it = self.open.remove(&place).filter(|it| it.owes_close.is_none())?;
                 let is_clean = detail == 0 && it.incoming.is_none();
@@ -308,9 +339,10 @@ impl Host {
     fn on_data(&mut self, place: Place, payload: &[u8], is_last: bool) -> Option<Event> {
         let it = self.open.get_mut(&place).filter(|it| it.owes_close.is_none())?;
         match it.gather(payload, is_last, self.longest) {
-            Ok(()) => Some(Event::Message(it.client, it.incoming.take_if(|_| is_last)?)),
+            Ok(()) if is_last => Some(Event::Message(it.client, it.finish()?)),
+            Ok(()) => None,
             Err(end) => {
-                (it.owes_close, it.incoming, it.outgoing) = (Some(true), None, None);
+                (it.owes_close, it.incoming, it.outgoing) = (Some(true), None, VecDeque::new());
                 Some(Event::Ended(it.client, end))
             }
         }

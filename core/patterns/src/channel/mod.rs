@@ -22,11 +22,15 @@ mod format;
 #[cfg(feature = "alloc")]
 mod host;
 mod packet;
+#[cfg(any(test, feature = "alloc"))]
+mod queues;
 mod server;
 
-pub use conversation::{Conversation, Piece};
+pub use conversation::{Bookmark, Conversation, Piece};
 pub use error::{End, Error};
 #[cfg(feature = "alloc")]
 pub use host::{Event, Host};
 pub use packet::{Client, MAX_CHANNELS, MAX_CLIENTS, MAX_NAME, MAX_PACKET, MIN_BUFFER, is_name};
+#[cfg(any(test, feature = "alloc"))]
+pub use queues::Queues;
 pub use server::{Channel, Server, Wire};

@@ -26,6 +26,7 @@ pub(super) const LAST: u8 = 8;
 pub(super) const CREDIT: u8 = 9;
 pub(super) const GONE: u8 = 10;
 pub(super) const CLOSE: u8 = 11;
+pub(super) const CANCEL: u8 = 12;
 
 /// The kind, the channel, the conversation, and a detail.
 pub(super) type Header = [u8; HEADER];

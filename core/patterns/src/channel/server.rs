@@ -1,6 +1,6 @@
 //! The firmware's side of the channels on one link.
 
-use super::conversation::{Conversation, Phase, Piece};
+use super::conversation::{Bookmark, Conversation, Phase, Piece};
 use super::error::{End, Error};
 use super::packet::{self, Client, HEADER, Header, MAX_CHANNELS, MAX_CLIENTS, MAX_PACKET};
 
@@ -80,6 +80,10 @@ impl<'s> Channel<'s> {
         }
         for (index, it) in self.conversations.iter_mut().enumerate() {
             let header = |kind, detail| [kind, number, index as u8, detail];
+            if it.owes_cancel {
+                send(header(packet::CANCEL, 0), &[])?;
+                it.owes_cancel = false;
+            }
             if it.phase == Phase::Closing {
                 let is_abort = !matches!(it.end, None | Some(End::Closed));
                 send(header(packet::CLOSE, is_abort.into()), &[])?;
@@ -181,6 +185,7 @@ impl<'s> Server<'s> {
         buffer: &mut [u8],
     ) -> Result<Piece, Error> {
         let (it, ring) = self.accepted(client)?;
+        it.bookmark = Bookmark::NONE;
         let piece = if !it.is_empty() {
             it.pop(ring, buffer)
         } else if let Some(end) = it.end {
@@ -221,10 +226,23 @@ impl<'s> Server<'s> {
         }
         let part = bytes.get(..wire.limit().min(MAX_PACKET) - HEADER).unwrap_or(bytes);
         let kind = if is_last && part.len() == bytes.len() { packet::LAST } else { packet::MORE };
-        let credit = it.credit.checked_sub((HEADER + part.len()) as u32);
+        let credit =
+            it.credit.checked_sub((HEADER + part.len()) as u32).filter(|_| !it.owes_cancel);
         it.credit =
             credit.filter(|_| wire.send(client.header(kind, 0), part)).ok_or(Error::WouldBlock)?;
         Ok(part.len())
+    }
+
+    /// Takes back the message that is being written. The client sees none of it.
+    pub fn cancel(&mut self, client: Client) -> Result<(), Error> {
+        self.accepted(client)?.0.owes_cancel = true;
+        self.has_news = true;
+        Ok(())
+    }
+
+    /// Where an interrupted receive keeps its place, until the next [`read`](Self::read).
+    pub fn bookmark(&mut self, client: Client) -> Result<&mut Bookmark, Error> {
+        Ok(&mut self.accepted(client)?.0.bookmark)
     }
 
     /// Gives a conversation up: later calls fail, and once it is closed the client sees a failure.

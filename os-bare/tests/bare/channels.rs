@@ -1,0 +1,127 @@
+//! A deadline in the middle of a channel's message, opposite a host on a plain link.
+
+use std::pin::pin;
+use std::task::{Context, Waker};
+
+use transom_bare::Port;
+use transom_bare::channel::{Channel, Channels, Client, Conversation, End, Error};
+use transom_bare::memory::Device;
+use transom_patterns::channel::{Event, Host};
+
+use crate::support::*;
+
+/// Many times what the link and the conversation's buffer hold.
+const LONG: usize = 3000;
+
+struct Rig {
+    channels: Channels<'static, Port<4, Device, Bell>>,
+    link: Plain,
+    host: Host,
+    events: Vec<Event>,
+}
+
+impl Rig {
+    fn new() -> (Self, Client) {
+        let window = Window::new(0);
+        let table = leak([Channel::new(leak([Conversation::UNUSED]), leak([0; 300]))]);
+        let channels = window.builder(0, SMALL).channels(table).unwrap();
+        channels.offer(0, "only").unwrap();
+        let (link, host) = (window.plain(1, SMALL), Host::new(LONG));
+        let mut rig = Self { channels, link, host, events: Vec::new() };
+        let client = until(|| {
+            rig.run_host();
+            rig.host.open(0);
+            rig.channels.try_accept(0).ok()
+        });
+        rig.events.clear();
+        (rig, client)
+    }
+
+    fn run_host(&mut self) {
+        let (link, mut packet) = (self.link.steps(), [0; 128]);
+        while let Some(len) = done(link.recv(&mut packet)) {
+            self.events.extend(self.host.receive(&packet[..len.unwrap()]));
+        }
+        self.host.transmit(packet.len(), |header, payload| {
+            done(link.send(&[&header, payload].concat())) == Some(Ok(()))
+        });
+    }
+
+    /// Has the host begin a long message, and a receive meet its deadline in it.
+    fn interrupt(&mut self, client: Client, buffer: &mut [u8]) {
+        self.host.send(client, pattern(1, LONG)).unwrap();
+        self.host.send(client, b"next".into()).unwrap();
+        self.run_host();
+        assert_eq!(self.channels.recv_until(client, buffer, || true), Err(Error::TimedOut));
+        assert_eq!(buffer[..50], pattern(1, LONG)[..50]);
+    }
+
+    /// Receives with a deadline that has always passed.
+    fn poll(&mut self, client: Client, buffer: &mut [u8]) -> Result<usize, Error> {
+        until(|| {
+            self.run_host();
+            let result = self.channels.recv_until(client, buffer, || true);
+            Some(result).filter(|it| *it != Err(Error::TimedOut))
+        })
+    }
+
+    fn check_next(&mut self, client: Client) {
+        let mut buffer = [0; 4];
+        assert_eq!((self.poll(client, &mut buffer), &buffer), (Ok(4), b"next"));
+    }
+}
+
+fn drop_after_a_poll(future: impl Future) {
+    assert!(pin!(future).poll(&mut Context::from_waker(Waker::noop())).is_pending());
+}
+
+#[test]
+fn a_receive_goes_on_where_its_deadline_fell() {
+    let (mut rig, client) = Rig::new();
+    for (room, result) in [(LONG, Ok(LONG)), (100, Err(Error::Truncated { len: LONG }))] {
+        let mut buffer = vec![0; room];
+        rig.interrupt(client, &mut buffer);
+        rig.run_host();
+        drop_after_a_poll(rig.channels.recv_async(client, &mut buffer));
+        assert_eq!(rig.poll(client, &mut buffer), result);
+        assert_eq!(buffer, pattern(1, LONG)[..room]);
+        rig.check_next(client);
+    }
+}
+
+#[test]
+fn a_buffer_that_has_changed_meanwhile_costs_only_that_message() {
+    let ((mut rig, client), mut buffer) = (Rig::new(), [0; LONG]);
+    rig.interrupt(client, &mut buffer);
+    buffer[20] ^= 1;
+    assert_eq!(rig.poll(client, &mut buffer), Err(Error::BufferChanged));
+    rig.check_next(client);
+}
+
+#[test]
+fn the_rest_of_an_interrupted_message_can_be_read_in_pieces() {
+    let ((mut rig, client), mut buffer) = (Rig::new(), [0; LONG]);
+    rig.interrupt(client, &mut buffer);
+    until(|| {
+        rig.run_host();
+        rig.channels.try_read(client, &mut buffer).ok().filter(|piece| piece.is_last)
+    });
+    rig.check_next(client);
+}
+
+#[test]
+fn a_send_that_meets_its_deadline_leaves_no_trace() {
+    let ((mut rig, client), long) = (Rig::new(), pattern(2, LONG));
+    assert_eq!(rig.channels.send_until(client, &long, || true), Err(Error::TimedOut));
+    until(|| (rig.run_host(), rig.channels.send_until(client, b"next", || true)).1.ok());
+    rig.run_host();
+    drop_after_a_poll(rig.channels.send_async(client, &long));
+    rig.channels.close(client).unwrap();
+    until(|| {
+        rig.channels.progress();
+        rig.run_host();
+        matches!(rig.events.last(), Some(Event::Ended(..))).then_some(())
+    });
+    let next = Event::Message(client, b"next".into());
+    assert_eq!(rig.events, [next, Event::Ended(client, End::Closed)]);
+}
