@@ -11,12 +11,15 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
+use rustix::event::{PollFd, PollFlags, poll};
 use rustix::process::Signal;
 use support::*;
 use tempfile::TempDir;
 use transom_bare::channel::{self, Channel, Channels, Client, Conversation};
 use transom_bench::board::Board;
-use transom_linux::{End, Endpoint, Error, LinkError, PeerId, SetupError, Stream};
+use transom_linux::{
+    Config, End, Endpoint, Error, Event, Filter, LinkError, PeerId, SetupError, Stream, Waiting,
+};
 
 /// `echo` returns each piece as it comes, `log` writes for ever, `deaf` does nothing, and `control`
 /// takes commands.
@@ -170,6 +173,46 @@ fn endpoints_and_streams_use_a_channel_as_any_address() {
     assert!(reply == noise(100_000));
     drop(stream);
     (0..5).for_each(|_| rig.ping("echo", "8"));
+}
+
+#[test]
+fn streams_keep_their_order_for_a_client_that_sleeps() {
+    let rig = Rig::new(&[]);
+    let mut endpoint = Config::new().waiting(Waiting::Sleep).open().unwrap();
+    let (peer, mut reply) = (endpoint.connect(&rig.path("echo")).unwrap(), vec![0; 100_000]);
+    // More than any queue on the way holds, and short ones between long ones.
+    let len =
+        |number: usize| [4, 100_000, 4, 600, 20_000][if number < 3000 { 0 } else { number % 5 }];
+    let message = |number: usize| (number as u32).to_le_bytes().repeat(len(number) / 4);
+    (0..3100).for_each(|number| _ = endpoint.post_send(peer, message(number)).unwrap());
+    for number in 0..3100 {
+        let len = endpoint.within(PATIENCE).recv_from(peer, &mut reply).unwrap().len;
+        assert!(reply[..len] == message(number), "message {number} differs");
+    }
+}
+
+#[test]
+fn a_corked_client_is_woken_only_by_the_uncork() {
+    let address = name();
+    let mut server = Endpoint::bind(&address).unwrap();
+    let client = thread::spawn(move || connect(&address));
+    let Event::Joined(id) = server.next_event() else { panic!("nobody has joined") };
+    until("the handshake", || (server.progress(), client.is_finished()).1.then_some(()));
+    let (mut client, _) = client.join().unwrap();
+    let is_rung = |it: &Endpoint| {
+        poll(&mut [PollFd::new(it, PollFlags::IN)], Some(&Default::default())) == Ok(1)
+    };
+    // One of the client's own timers may spoil a try.
+    until("a quiet try", || {
+        server.progress();
+        client.arm().then(|| server.cork(id))?;
+        server.try_send(id, b"news").unwrap();
+        let was_rung = is_rung(&client);
+        server.uncork(id);
+        assert!(is_rung(&client));
+        assert_eq!(client.try_recv(Filter::UNTAGGED, &mut [0; 4]).map(|it| it.len), Ok(4));
+        (!was_rung).then_some(())
+    });
 }
 
 #[test]

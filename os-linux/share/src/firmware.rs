@@ -66,7 +66,11 @@ impl Firmware {
 
     /// Begins the next session once it can, for messages of up to `max_size` from the firmware.
     pub fn mind_session(&mut self, now: Instant, max_size: usize) -> Option<Event> {
-        while let Some(event) = self.endpoint.try_event() {
+        // In a session, receiving makes the progress. Any other would copy packets to the store.
+        if self.session.is_none() {
+            self.endpoint.progress();
+        }
+        while let Some(event) = self.endpoint.queued_event() {
             if let (transom_linux::Event::Joined(_), None) = (event, &self.session) {
                 self.due = Some(now);
             }

@@ -17,6 +17,7 @@
 //! # Ok::<(), transom_linux::SetupError>(())
 //! ```
 
+mod burst;
 mod event;
 mod firmware;
 mod socket;
@@ -39,7 +40,7 @@ use socket::Socket;
 use spin::Spin;
 
 /// The most packets that one turn takes from the firmware, so that clients get theirs.
-const BURST: usize = 64;
+const BURST: usize = 16;
 
 /// The channels of one firmware, as sockets in a folder. It has no thread: [`run`](Self::run) does all.
 ///
@@ -99,7 +100,10 @@ impl Share {
                 return Some(event);
             }
             let now = Instant::now();
-            if !self.turn(now) && !self.spin.goes_on(now) && self.events.is_empty() {
+            if !self.turn(now)
+                && !self.spin.goes_on(now, self.is_streaming())
+                && self.events.is_empty()
+            {
                 self.sleep(now, deadline);
             }
             if deadline.is_some_and(|deadline| now >= deadline) {
@@ -116,7 +120,10 @@ impl Share {
             match self.firmware.receive() {
                 None => break,
                 Some(Received::Packet(None)) => {}
-                Some(Received::Packet(Some(news))) => self.follow(news, now),
+                Some(Received::Packet(Some(news))) => {
+                    has_served |= matches!(news, News::Message(..));
+                    self.follow(news, now);
+                }
                 Some(Received::End(end)) => {
                     self.sockets.iter_mut().for_each(|it| it.end_all(now));
                     self.events.push_back(Event::Left(end));
@@ -131,9 +138,13 @@ impl Share {
         let has_sent = self.firmware.transmit();
         let has_moved = has_received || has_served || has_sent;
         if has_moved {
-            self.spin.restart(now, has_served && !has_sent);
+            self.spin.restart(now, has_served && !has_sent && !self.is_streaming());
         }
         has_moved
+    }
+
+    fn is_streaming(&self) -> bool {
+        self.sockets.iter().any(|it| it.is_streaming)
     }
 
     fn follow(&mut self, news: News, now: Instant) {
@@ -147,7 +158,9 @@ impl Share {
             News::Withdrawn(channel) => self.withdraw(channel),
             News::Message(client, message) => {
                 let socket = self.sockets.iter_mut().find(|it| it.has(client));
-                socket.map(|it| it.deliver(client, message));
+                if let (Some(socket), Some(host)) = (socket, self.firmware.host()) {
+                    socket.deliver(host, client, message, now);
+                }
             }
             News::Ended(client, end) => {
                 let Some(socket) = self.sockets.iter_mut().find(|it| it.has(client)) else {
@@ -188,7 +201,7 @@ impl Share {
 
     /// Sleeps until any endpoint has something to do, unless one has now.
     fn sleep(&mut self, now: Instant, deadline: Option<Instant>) {
-        if !(self.sockets.iter_mut().all(|it| it.endpoint.arm()) && self.firmware.endpoint.arm()) {
+        if !(self.sockets.iter_mut().all(Socket::arm) && self.firmware.endpoint.arm()) {
             return;
         }
         let dues = self.sockets.iter().map(|it| it.due(now)).chain([self.firmware.due(), deadline]);

@@ -5,14 +5,18 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use transom_linux::{
-    Completion, Config, End, Endpoint, Event as Local, Filter, OpId, PeerId, SetupError,
+    Completion, Config, End, Endpoint, Error, Event as Local, Filter, Geometry, OpId, PeerId,
+    SetupError,
 };
 use transom_patterns::channel::{Client, Host};
 
+use crate::burst::Burst;
 use crate::event::{Cause, Event};
 
 /// How far a client can get ahead of the firmware, beside the message that is on its way.
 const AHEAD: usize = 256 << 10;
+/// It has slots for a whole [`Burst`] of short messages.
+const GEOMETRY: Geometry = Geometry { slot_count: 1024, ..Config::GEOMETRY };
 /// How long a client has to take its last messages, where waiting for ever could deadlock it.
 const GRACE: Duration = Duration::from_secs(1);
 
@@ -22,8 +26,12 @@ pub(crate) struct Socket {
     /// Until the name is withdrawn. The conversations go on after that.
     channel: Option<usize>,
     max_size: usize,
+    /// Room for any message that a client has the credit to send unasked.
+    whole: Vec<u8>,
+    /// Whether the last turn has put off a wake-up for a stream's sake.
+    pub is_streaming: bool,
     peers: BTreeMap<PeerId, Peer>,
-    clients: HashMap<Client, PeerId>,
+    clients: BTreeMap<Client, PeerId>,
     /// Those that wait for the firmware to free a place, oldest first.
     waiting: VecDeque<PeerId>,
     ops: HashMap<OpId, PeerId>,
@@ -40,6 +48,31 @@ struct Peer {
     receiving: Option<OpId>,
     /// Set once it has gone, to whether it closed. Its messages are still passed on.
     has_left: Option<bool>,
+    burst: Burst,
+}
+
+impl Peer {
+    /// Sends it what it has room for. Returns whether anything went.
+    fn send(
+        &mut self,
+        id: PeerId,
+        endpoint: &mut Endpoint,
+        ops: &mut HashMap<OpId, PeerId>,
+        mut host: Option<&mut Host>,
+    ) -> bool {
+        let before = self.queue.len();
+        while self.sending.is_none()
+            && let Some(message) = self.queue.pop_front()
+        {
+            if endpoint.try_send(id, &message).is_err() {
+                self.sending = endpoint.post_send(id, message).ok();
+                ops.extend(self.sending.map(|op| (op, id)));
+            } else if let (Stage::Talking(client), Some(host)) = (self.stage, host.as_deref_mut()) {
+                host.recycle(client, message);
+            }
+        }
+        self.queue.len() != before
+    }
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -71,11 +104,26 @@ impl Socket {
         config: Config,
         max_size: usize,
     ) -> Result<Self, SetupError> {
-        let endpoint =
-            config.reserve_per_peer(AHEAD).linger(Duration::ZERO).bind(address(path)?)?;
+        let endpoint = config
+            .geometry(GEOMETRY)
+            .reserve_per_peer(AHEAD)
+            .linger(Duration::ZERO)
+            .bind(address(path)?)?;
         let (peers, clients, waiting, ops, lingers_until) = Default::default();
         let (path, channel) = (path.into(), Some(channel));
-        Ok(Self { endpoint, path, channel, max_size, peers, clients, waiting, ops, lingers_until })
+        Ok(Self {
+            endpoint,
+            path,
+            channel,
+            max_size,
+            whole: vec![0; 2 * AHEAD],
+            is_streaming: false,
+            peers,
+            clients,
+            waiting,
+            ops,
+            lingers_until,
+        })
     }
 
     pub fn channel(&self) -> Option<usize> {
@@ -105,9 +153,14 @@ impl Socket {
         ends.chain(self.lingers_until).filter(|&due| due > now).min()
     }
 
-    pub fn deliver(&mut self, client: Client, message: Vec<u8>) -> Option<()> {
-        let peer = self.peers.get_mut(self.clients.get(&client)?)?;
-        peer.has_left.is_none().then(|| peer.queue.push_back(message))
+    /// Passes a message on at once if it can, so that the link is never left for long.
+    pub fn deliver(&mut self, host: &mut Host, client: Client, message: Vec<u8>, now: Instant) {
+        let Some(&id) = self.clients.get(&client) else { return };
+        let Some(peer) = self.peers.get_mut(&id).filter(|it| it.has_left.is_none()) else { return };
+        peer.burst.note_received(now);
+        peer.queue.push_back(message);
+        self.endpoint.cork(id);
+        peer.send(id, &mut self.endpoint, &mut self.ops, Some(host));
     }
 
     /// Notes that the host has forgotten a conversation.
@@ -132,7 +185,9 @@ impl Socket {
         now: Instant,
         events: &mut VecDeque<Event>,
     ) -> bool {
-        let mut moved = self.endpoint.progress();
+        self.peers.keys().for_each(|&id| self.endpoint.cork(id));
+        // Progress would copy a stream's next messages to the store. They can wait where they are.
+        let mut moved = !(self.is_streaming && self.ops.is_empty()) && self.endpoint.progress();
         moved |= self.take_events(host.as_deref_mut(), events);
         while let Some(&id) = self.waiting.front() {
             let stage = match self.channel.zip(host.as_deref_mut()) {
@@ -149,7 +204,7 @@ impl Socket {
         }
         let mut peers = std::mem::take(&mut self.peers);
         peers.retain(|&id, peer| {
-            moved |= self.send(id, peer);
+            moved |= peer.send(id, &mut self.endpoint, &mut self.ops, host.as_deref_mut());
             if let (Stage::Talking(client), Some(host)) = (peer.stage, host.as_deref_mut()) {
                 host.pause(client, !peer.queue.is_empty());
                 match self.receive(id, peer, host, client) {
@@ -168,7 +223,31 @@ impl Socket {
         });
         self.peers = peers;
         // A message that was here in whole has been received by now.
-        self.take_events(host, events) | moved
+        moved |= self.take_events(host.as_deref_mut(), events);
+        self.wake_clients(host, now);
+        moved
+    }
+
+    /// Wakes those that have news, unless that can wait for the end of a [`Burst`].
+    fn wake_clients(&mut self, mut host: Option<&mut Host>, now: Instant) {
+        self.is_streaming = false;
+        for (&id, peer) in &mut self.peers {
+            if let (Stage::Talking(client), Some(host)) = (peer.stage, host.as_deref_mut())
+                && peer.burst.goes_on(!host.is_ready(client), host.is_receiving(client), now)
+                && peer.sending.or(peer.receiving).is_none()
+            {
+                self.is_streaming = true;
+            } else {
+                self.endpoint.uncork(id);
+            }
+        }
+    }
+
+    /// Prepares for a sleep, as [`Endpoint::arm`] does.
+    pub fn arm(&mut self) -> bool {
+        self.is_streaming = false;
+        self.peers.keys().for_each(|&id| self.endpoint.uncork(id));
+        self.endpoint.arm()
     }
 
     fn take_events(&mut self, mut host: Option<&mut Host>, events: &mut VecDeque<Event>) -> bool {
@@ -219,22 +298,8 @@ impl Socket {
         host.send(client, done.buffer).ok()
     }
 
-    /// Sends a peer what it has room for.
-    fn send(&mut self, id: PeerId, peer: &mut Peer) -> bool {
-        let before = peer.queue.len();
-        while peer.sending.is_none()
-            && let Some(message) = peer.queue.pop_front()
-        {
-            if self.endpoint.try_send(id, &message).is_err() {
-                peer.sending = self.endpoint.post_send(id, message).ok();
-                self.ops.extend(peer.sending.map(|op| (op, id)));
-            }
-        }
-        peer.queue.len() != before
-    }
-
-    /// Posts the receive for a peer's next message, if the host has room for one. Fails if the
-    /// conversation is over: with a cause, or because the peer has gone and has no message left.
+    /// Gives the host as many of a peer's messages as it has room for. Fails if the conversation is
+    /// over: with a cause, or because the peer has gone and has no message left.
     fn receive(
         &mut self,
         id: PeerId,
@@ -242,29 +307,44 @@ impl Socket {
         host: &mut Host,
         client: Client,
     ) -> Result<bool, Option<Cause>> {
-        if peer.receiving.is_some() || !host.is_ready(client) {
-            return Ok(false);
-        }
-        let Some(message) = self.endpoint.peek(id) else {
-            return match self.endpoint.peek(Filter::ANY_TAG.peer(id)) {
-                Some(_) => Err(Some(Cause::Tagged)),
-                None => peer.has_left.map_or(Ok(false), |_| Err(None)),
+        let (mut moved, too_long) = (false, Some(Cause::ClientTooLong(self.max_size)));
+        while peer.receiving.is_none() && host.is_ready(client) {
+            let (message, is_here) = match self.endpoint.try_recv(id, &mut self.whole) {
+                Ok(message) => (message, true),
+                Err(Error::Truncated { .. }) => return Err(too_long),
+                Err(error) => {
+                    let has_tagged = self.endpoint.peek(Filter::ANY_TAG.peer(id)).is_some();
+                    let is_long = matches!(error, Error::TooLarge { .. });
+                    match (is_long || has_tagged).then(|| self.endpoint.peek(id)).flatten() {
+                        Some(message) => (message, false),
+                        None if has_tagged => return Err(Some(Cause::Tagged)),
+                        None => return peer.has_left.map_or(Ok(moved), |_| Err(None)),
+                    }
+                }
             };
-        };
-        if message.data.is_some() {
-            return Err(Some(Cause::Tagged));
+            if message.data.is_some() {
+                return Err(Some(Cause::Tagged));
+            }
+            let buffer = (message.len <= self.max_size).then(|| host.buffer(client, message.len));
+            let mut buffer = buffer.flatten().ok_or(too_long)?;
+            if is_here {
+                buffer.copy_from_slice(&self.whole[..message.len]);
+                let _ = host.send(client, buffer);
+            } else {
+                let Ok(op) = self.endpoint.post_recv(id, buffer) else { break };
+                self.ops.insert(*peer.receiving.insert(op), id);
+            }
+            peer.burst.note_sent();
+            moved = true;
         }
-        let buffer = (message.len <= self.max_size).then(|| host.buffer(client, message.len));
-        let buffer = buffer.flatten().ok_or(Some(Cause::ClientTooLong(self.max_size)))?;
-        peer.receiving = self.endpoint.post_recv(id, buffer).ok();
-        self.ops.extend(peer.receiving.map(|op| (op, id)));
-        Ok(peer.receiving.is_some())
+        Ok(moved)
     }
 
     /// Ends the link to a peer whose conversation is over, once it has its last messages. After a
     /// close it may take any time, unless it is sending and so may never come to receive.
     fn finish(&mut self, id: PeerId, peer: &Peer, now: Instant) -> bool {
         let Stage::Ending { is_clean, by } = peer.stage else { return false };
+        self.endpoint.uncork(id);
         let is_sent = peer.sending.is_none() && peer.queue.is_empty();
         if is_sent && is_clean {
             self.endpoint.disconnect(id);
@@ -290,6 +370,7 @@ impl Drop for Socket {
     /// A close would tell the clients that the firmware had nothing more to say.
     fn drop(&mut self) {
         for id in self.endpoint.peers().collect::<Vec<_>>() {
+            self.endpoint.uncork(id);
             self.endpoint.reset(id);
         }
     }
