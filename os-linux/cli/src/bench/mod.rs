@@ -35,7 +35,8 @@ pub fn run(args: Args) -> Result<()> {
             }
             for case in cases.iter().filter(|case| ranks(case) == size) {
                 let failed = || format!("{} at {}", name(case.test), Size(case.figure.size));
-                let rows = rows::measure(team, &args, case).with_context(failed)?;
+                let rows = rows::measure(team, cpus.get(size).copied(), &args, case);
+                let rows = rows.with_context(failed)?;
                 rows.iter().try_for_each(|row| report::row(case, row, args.json))?;
             }
             Ok(())

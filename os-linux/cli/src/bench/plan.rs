@@ -44,7 +44,7 @@ pub struct Args {
     #[arg(long, default_value = "poll")]
     pub(super) wait: Wait,
     /// The two CPUs [default: the first two cores that this process may use]. The tests on every
-    /// core take all that are named
+    /// core take all that are named, and `share` takes a third
     #[arg(long, value_name = "A,B")]
     pub(super) cpus: Option<Cpus>,
     /// Print one JSON object a line
@@ -140,7 +140,9 @@ impl Test {
     fn sizes(self, api: Api, wanted: &[usize]) -> &[usize] {
         match self {
             Self::Echo => &[echo::SIZE],
-            Self::ShareStream => &[512, 16 * K, K * K],
+            Self::Share if wanted.is_empty() => &[8, 4 * K, K * K],
+            Self::ShareStream if wanted.is_empty() => &[64, 512, 4 * K, 16 * K, 64 * K, K * K],
+            Self::Share | Self::ShareStream => wanted,
             _ if self != Self::Choice && !self.is_general() => &[8],
             _ if !wanted.is_empty() => wanted,
             Self::Choice => &[128 * K, K * K, 16 * K * K],
@@ -169,8 +171,8 @@ impl Args {
                     for (&fresh, &size) in pairs(fresh, test.sizes(api, sizes)) {
                         let figure = Figure { pattern: test.pattern(), size, fresh, situation };
                         let case = Case { test, api, figure };
-                        if !cases.contains(&case) && (size != 0 || !matches!(test, Stream | Choice))
-                        {
+                        let needs_bytes = matches!(test, Stream | Choice | Share | ShareStream);
+                        if !cases.contains(&case) && (size != 0 || !needs_bytes) {
                             cases.push(case);
                         }
                     }
@@ -187,7 +189,7 @@ impl Args {
         }
         add(tests, &self.api, &self.situation, &sizes);
 
-        ensure!(!cases.is_empty(), "a stream needs a size of at least 1 byte");
+        ensure!(!cases.is_empty(), "a stream needs a size of at least 1 byte, and so does `share`");
         for Case { api, figure: Figure { size, situation, .. }, .. } in &cases {
             ensure!(
                 *size <= MAX_SIZE.0,

@@ -27,7 +27,13 @@ struct Bench<'a> {
     config: Config,
 }
 
-pub fn measure(team: &Team, args: &Args, &Case { test, api, figure }: &Case) -> Result<Vec<Row>> {
+/// `spare` is a CPU that the team leaves free, if there is one.
+pub fn measure(
+    team: &Team,
+    spare: Option<usize>,
+    args: &Args,
+    &Case { test, api, figure }: &Case,
+) -> Result<Vec<Row>> {
     let config = Config::new().peer_copy(!args.no_peer_copy);
     let config = if api == Api::Am { config.active_limit(64 << 20) } else { config };
     let config = match args.wait {
@@ -47,11 +53,11 @@ pub fn measure(team: &Team, args: &Args, &Case { test, api, figure }: &Case) -> 
         Test::Remote => bench.remote(),
         Test::Wake => bench.wake(),
         Test::Choice => bench.choice(),
-        Test::Share => bench.share(&[("round trip", Traffic::Echo)]),
-        Test::ShareStream => bench.share(&[
-            ("to firmware", Traffic::ToFirmware),
-            ("from firmware", Traffic::FromFirmware),
-        ]),
+        Test::Share => bench.share(spare, &[("round trip", Traffic::Echo)]),
+        Test::ShareStream => bench.share(
+            spare,
+            &[("to firmware", Traffic::ToFirmware), ("from firmware", Traffic::FromFirmware)],
+        ),
         _ => Ok(vec![bench.traffic(api)?]),
     }
 }
@@ -156,15 +162,20 @@ impl Bench<'_> {
         all.into_iter().map(measure).collect()
     }
 
-    fn share(&self, cases: &[(&str, Traffic)]) -> Result<Vec<Row>> {
+    /// The share runs on a third core if there is one, and then on the client's.
+    fn share(&self, spare: Option<usize>, cases: &[(&str, Traffic)]) -> Result<Vec<Row>> {
         let Part { team, figure, .. } = self.part;
-        let mut direct = share::Client::new(team, figure.size, false)?;
-        let mut shared = share::Client::new(team, figure.size, true)?;
-        let measure = |&(case, traffic): &(&str, _)| {
-            (direct.traffic, shared.traffic) = (traffic, traffic);
-            Ok(row(case, "channel", "direct", self.compare([&mut direct, &mut shared])?))
-        };
-        cases.iter().map(measure).collect()
+        let (mut direct, mut rows) = (share::Client::new(team, figure.size, None)?, Vec::new());
+        let places = spare.map(|cpu| (cpu, 3)).into_iter().chain([(team.cpus[0], 2)]);
+        for (cpu, cores) in places {
+            let mut shared = share::Client::new(team, figure.size, Some(cpu))?;
+            for &(case, traffic) in cases {
+                (direct.traffic, shared.traffic) = (traffic, traffic);
+                let outcomes = self.compare([&mut direct, &mut shared])?;
+                rows.push(row(&format!("{case}, {cores} cores"), "channel", "direct", outcomes));
+            }
+        }
+        Ok(rows)
     }
 
     fn matching(&self, posts: bool) -> Result<Row> {

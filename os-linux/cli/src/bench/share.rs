@@ -1,7 +1,7 @@
 //! A channel through a share, beside the same window used directly.
 //!
 //! The follower runs the firmware's own code on a thread, which sleeps on a doorbell. The leader runs
-//! the client, and the share on another thread, which may use any CPU but the firmware's.
+//! the client, and the share on another thread.
 
 #![allow(unsafe_code)]
 
@@ -11,11 +11,10 @@ use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
 use anyhow::{Context, Result, ensure};
-use rustix::thread::{CpuSet, sched_setaffinity};
 use transom_bare::channel::{Channel, Channels, Conversation};
 use transom_bench::board::Board;
 use transom_bench::measure::{Samples, Subject};
-use transom_bench::team::{Team, doze, new_name};
+use transom_bench::team::{Team, doze, new_name, pin};
 use transom_linux::{Config, Endpoint, PeerId};
 use transom_share::Share;
 
@@ -30,9 +29,20 @@ pub enum Traffic {
     FromFirmware,
 }
 
-/// How many messages of this size make a batch.
-fn count(size: usize) -> usize {
-    ((1 << 20) / size).clamp(2, 64)
+impl Traffic {
+    /// How many messages of this size make a batch. A stream is longer than any queue on its way, and
+    /// than the wake-ups with which it begins.
+    fn count(self, size: usize) -> usize {
+        match self {
+            Self::Echo => ((1 << 20) / size).clamp(2, 64),
+            _ => ((4 << 20) / size).clamp(2, 4096),
+        }
+    }
+}
+
+/// The bytes of each message, which both sides know.
+fn pattern(size: usize) -> Vec<u8> {
+    (0..size).map(|at| (at % 251) as u8).collect()
 }
 
 /// What the firmware does with a message, with `send` for its answers.
@@ -40,7 +50,7 @@ fn answer(buffer: &mut [u8], len: usize, mut send: impl FnMut(&[u8])) {
     if buffer[0] == Traffic::Echo as u8 {
         send(&buffer[..len]);
     } else if buffer[0] == Traffic::FromFirmware as u8 {
-        (0..count(buffer.len())).for_each(|_| send(buffer));
+        (0..Traffic::FromFirmware.count(buffer.len())).for_each(|_| send(buffer));
     }
 }
 
@@ -69,17 +79,17 @@ fn serve_channel(board: &'static Board, mut buffer: Vec<u8>) -> Result<()> {
     }
 }
 
-/// Runs a share until the last clone of the result has been dropped.
-fn start_share(folder: &Path, firmware_cpu: usize) -> Result<Arc<()>> {
+/// Runs a share on this CPU, until the result is dropped.
+fn start_share(folder: &Path, cpu: usize) -> Result<Arc<()>> {
     let mut share = Share::new(&Board::address(folder), folder, Config::new())?;
-    let (mut cpus, life) = (CpuSet::new(), Arc::new(()));
-    (0..CpuSet::MAX_CPU).filter(|&cpu| cpu != firmware_cpu).for_each(|cpu| cpus.set(cpu));
+    let life = Arc::new(());
     let users = Arc::downgrade(&life);
     thread::Builder::new().spawn(move || {
-        let _ = sched_setaffinity(None, &cpus);
+        pin(cpu)?;
         while users.strong_count() != 0 {
             share.run(Duration::from_millis(100));
         }
+        anyhow::Ok(())
     })?;
     Ok(life)
 }
@@ -94,18 +104,19 @@ pub struct Client {
 }
 
 impl Client {
-    pub fn new(team: &Team, size: usize, is_shared: bool) -> Result<Self> {
+    /// A client of a share that runs on `share_cpu`, or without one of the window itself.
+    pub fn new(team: &Team, size: usize, share_cpu: Option<usize>) -> Result<Self> {
         let name = String::from_utf8(team.gather(new_name().as_bytes(), doze).swap_remove(0))?;
         let folder: PathBuf = env::temp_dir().join(name);
-        let (mut link, mut share) = (None, None);
+        let (mut link, mut share, is_shared) = (None, None, share_cpu.is_some());
         if !team.leads() {
             let (board, serve) =
                 (Board::new(&folder)?, if is_shared { serve_channel } else { serve_directly });
-            thread::Builder::new().spawn(move || serve(board, vec![0; size]))?;
+            thread::Builder::new().spawn(move || serve(board, pattern(size)))?;
         }
         team.meet(doze);
         if team.leads() {
-            share = is_shared.then(|| start_share(&folder, team.cpus[1])).transpose()?;
+            share = share_cpu.map(|cpu| start_share(&folder, cpu)).transpose()?;
             let socket = format!("{}/channel", folder.display());
             let (mut endpoint, window) = (Endpoint::new()?, Board::address(&folder));
             let peer = endpoint.connect(if is_shared { &socket } else { &window });
@@ -113,8 +124,8 @@ impl Client {
             link = Some((endpoint, peer.context("cannot reach the firmware")?));
         }
         team.meet(doze);
-        let message = (0..size).map(|at| (at % 251) as u8).collect();
-        Ok(Self { link, _share: share, traffic: Traffic::Echo, message, reply: vec![0; size] })
+        let (message, reply) = (pattern(size), vec![0; size]);
+        Ok(Self { link, _share: share, traffic: Traffic::Echo, message, reply })
     }
 }
 
@@ -123,7 +134,7 @@ impl Subject for Client {
         let Self { link: Some((endpoint, peer)), traffic, message, reply, .. } = self else {
             return Ok(());
         };
-        let (start, count, peer) = (Instant::now(), count(message.len()), *peer);
+        let (start, count, peer) = (Instant::now(), traffic.count(message.len()), *peer);
         message[0] = *traffic as u8;
         match traffic {
             Traffic::Echo => {
@@ -139,7 +150,7 @@ impl Subject for Client {
                 endpoint.recv_from(peer, reply)?;
             }
             Traffic::FromFirmware => {
-                endpoint.send(peer, message)?;
+                endpoint.send(peer, &message[..1])?;
                 (0..count).try_for_each(|_| endpoint.recv_from(peer, reply).map(drop))?;
                 ensure!(reply == message, "a message differs");
             }
