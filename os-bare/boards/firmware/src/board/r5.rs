@@ -1,6 +1,6 @@
 //! A Cortex-R5F on QEMU's Versatile board. A byte through the first UART is the doorbell.
 //!
-//! QEMU's `xlnx-zcu102` has two such cores, but no interrupt controller for them.
+//! `xlnx-zcu102` has two such cores, but in QEMU 7.2 no interrupt controller for them.
 
 use crate::pl011::{self, set};
 pub use crate::pl011::{ring, take as acknowledge};
