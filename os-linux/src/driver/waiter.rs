@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use crate::Waiting;
 use crate::sys::clock::{self, MILLISECOND};
+use crate::sys::ticks::Ticks;
 use crate::sys::waker::Waker;
 
 /// How often a side that never sleeps looks for new peers and dead ones.
@@ -20,8 +21,7 @@ const PREEMPTED: u64 = 8_000;
 /// Says when housekeeping is due. Each call asks it, since any may be the first after a long pause.
 #[derive(Default)]
 pub(crate) struct Ticker {
-    /// The epoch in which the clock was last read, or an earlier one.
-    epoch: u32,
+    ticks: Ticks,
     due: u64,
     sweep: u64,
 }
@@ -30,18 +30,18 @@ impl Ticker {
     /// Whether [`is_due`](Self::is_due) is worth asking.
     #[inline]
     pub fn may_be_due(&self) -> bool {
-        clock::epoch() != self.epoch
+        self.ticks.has_ticked()
     }
 
     pub fn is_due(&mut self) -> bool {
-        self.epoch = clock::epoch();
+        self.ticks.note();
         clock::coarse() >= self.due
     }
 
     /// Makes the next call ask.
     #[inline]
     pub fn hurry(&mut self) {
-        self.epoch = self.epoch.wrapping_sub(1);
+        self.ticks.forget();
     }
 
     /// Notes that the descriptors have been served. Returns whether a sweep of the peers is due too.

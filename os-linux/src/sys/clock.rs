@@ -22,21 +22,6 @@ pub(crate) fn coarse() -> u64 {
     read(ClockId::MonotonicCoarse)
 }
 
-/// A number that changes every few milliseconds, as cheaply as the processor can tell.
-#[inline]
-#[allow(unsafe_code)]
-pub(crate) fn epoch() -> u32 {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: every x86-64 processor has the counter, and the kernel's own clock reads it too.
-    return unsafe {
-        let epoch;
-        std::arch::asm!("rdtsc", "shld edx, eax, 10", out("edx") epoch, out("eax") _, options(nomem, nostack));
-        epoch
-    };
-    #[cfg(not(target_arch = "x86_64"))]
-    return (coarse() >> 20) as u32;
-}
-
 pub(crate) fn nanos(duration: Duration) -> u64 {
     duration.as_nanos().try_into().unwrap_or(NEVER)
 }

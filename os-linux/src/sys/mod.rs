@@ -8,7 +8,7 @@
 //! | Copies by a device | `dsa` |
 //! | GPU memory | `gpu` |
 //! | Descriptors | `fd`, `socket`, `device`, `tty`, `rpmsg` |
-//! | The rest | `cancel`, `clock`, `fork`, `panics`, `signals` |
+//! | The rest | `cancel`, `clock`, `fork`, `panics`, `signals`, `ticks` |
 
 pub(crate) mod activation;
 pub(crate) mod cancel;
@@ -35,6 +35,7 @@ pub(crate) mod region;
 pub(crate) mod rpmsg;
 pub(crate) mod signals;
 pub(crate) mod socket;
+pub(crate) mod ticks;
 pub(crate) mod tty;
 pub(crate) mod waker;
 #[cfg(feature = "xpmem")]
