@@ -3,7 +3,7 @@
 use std::io::IoSliceMut;
 use std::sync::mpsc::channel;
 
-use transom_linux::{Config, End, Endpoint, Error, Event, Filter, Geometry, OpId, PeerId};
+use transom_linux::{Config, End, Endpoint, Error, Event, Filter, Geometry, OpId, PeerId, Rights};
 use transom_tests::payload::{SIZES, assert_same, pattern};
 
 use crate::support::{Actor, BRIEFLY, PATIENCE, connected, event, link, name};
@@ -70,6 +70,26 @@ fn a_crowd_that_is_killed_leaves_its_messages_and_then_its_places() {
     for _ in peers {
         server.within(PATIENCE).recv_from(Filter::tag(0), &mut []).unwrap();
     }
+}
+
+/// A revocation would void the pull that another peer has in flight.
+#[test]
+fn a_withdrawn_key_is_revoked_only_at_its_reader() {
+    let name = name();
+    let mut server = Endpoint::bind(&name).unwrap();
+    let [(mut reader, key), (mut other, _)] = [0, 1].map(|seed| {
+        let mut client = Endpoint::new().unwrap();
+        let (peer, _) = link(&mut client, &mut server, &name);
+        let key = server.register(pattern(seed, LARGE), Rights::READ, None).unwrap();
+        let read = client.post_read(peer.at(key, 0), vec![0; LARGE]).unwrap();
+        while server.progress() | client.progress() {}
+        assert_same(&client.wait(read).unwrap().buffer, &pattern(seed, LARGE));
+        while !client.arm() {}
+        (client, key)
+    });
+    server.withdraw(key).unwrap();
+    server.progress();
+    assert_eq!([reader.arm(), other.arm()], [false, true]);
 }
 
 /// A sender that makes progress only when told to, and whose memory the server cannot read.

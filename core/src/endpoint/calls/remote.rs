@@ -9,7 +9,7 @@ use crate::endpoint::message::{Envelope, Options};
 use crate::endpoint::peer::one::{Attention, Peer};
 use crate::endpoint::peer::parts::has_rma;
 use crate::endpoint::protocols::rma::aliases::Accesses;
-use crate::endpoint::protocols::rma::keys::{At, Key, Registration, Rights};
+use crate::endpoint::protocols::rma::keys::{At, Key, Readers, Registration, Rights};
 use crate::endpoint::protocols::rma::request::{Atomic, Kind, Request};
 use crate::endpoint::protocols::rma::target::{Target, Written};
 use crate::endpoint::table::ops::{Role, Subject};
@@ -54,7 +54,7 @@ impl<'s, P: Port + CopyEngine> Endpoint<'s, P> {
         }
         let keys = &mut self.shared.keys.table;
         let key = keys
-            .insert(|_| Registration { memory, rights, peer, granted: false })
+            .insert(|_| Registration { memory, rights, peer, readers: Readers::NONE })
             .map(|it| it.key());
         Ok(Key { id: key.ok_or(Error::TooManyKeys(keys.limit()))?.to_bits(), segment: 0 })
     }
@@ -67,9 +67,9 @@ impl<'s, P: Port + CopyEngine> Endpoint<'s, P> {
     /// Ends all access by a key, at once and for good. Requests in flight fail.
     pub fn withdraw(&mut self, key: Key) -> Result<(), Error> {
         let key = ids::Key::from_bits(key.id);
-        let granted = self.shared.keys.table.find(key).ok_or(Error::BadKey)?.granted;
+        let readers = self.shared.keys.table.find(key).ok_or(Error::BadKey)?.readers;
         self.shared.keys.table.remove_for_good(key.index());
-        for index in self.peers.table.indices().filter(|_| granted) {
+        for index in readers.among(self.peers.table.indices()) {
             if let Some(Peer { link: Some(link), parts, .. }) = self.peers.table.get_mut(index)
                 && let Some(target) = parts.target.and_then(|it| self.shared.targets.get_mut(it))
                 && target.state.granted

@@ -122,8 +122,30 @@ pub struct Registration {
     pub(in crate::endpoint) rights: Rights,
     /// The only peer that may, if not all.
     pub(in crate::endpoint) peer: Option<PeerId>,
-    /// Whether any peer has been told where it lies.
-    pub(in crate::endpoint) granted: bool,
+    pub(in crate::endpoint) readers: Readers,
+}
+
+/// Which peers have been told where registered memory lies: none, the one at an index, or any.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(in crate::endpoint) struct Readers(u16);
+
+impl Readers {
+    pub const NONE: Self = Self(u16::MAX);
+    const ANY: Self = Self(u16::MAX - 1);
+
+    pub fn add(&mut self, peer: PeerId) {
+        let one = Self(peer.0.index().min(Self::ANY.0.into()) as u16);
+        *self = if *self == Self::NONE || *self == one { one } else { Self::ANY };
+    }
+
+    /// Their indices, of `all`.
+    pub fn among(self, all: Range<u32>) -> Range<u32> {
+        match self {
+            Self::NONE => 0..0,
+            Self::ANY => all,
+            Self(index) => index.into()..u32::from(index) + 1,
+        }
+    }
 }
 
 pub struct Keys<'s, P: Port> {

@@ -291,7 +291,8 @@ impl Ledger {
                     link.port().expose(bytes)
                 };
                 if let Some(address) = bytes.and_then(expose) {
-                    (found.granted, self.granted) = (true, true);
+                    found.readers.add(peer);
+                    self.granted = true;
                     let span = Span { address, length: access.length };
                     return link
                         .send_records(Head::new(KIND_GRANT, 0), span.as_bytes())
