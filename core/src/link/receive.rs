@@ -5,13 +5,11 @@
 use core::mem::offset_of;
 use core::ptr::NonNull;
 
+use super::slots::READ_AHEAD;
 use super::{Faulted, Incoming, Link, LinkError, Port, Slot, Stamped};
 use crate::fifo;
 use crate::layout::Report;
 use crate::memory::{Barrier, Memory};
-
-/// How many slots ahead a receiver fetches lines.
-const READ_AHEAD: u32 = 2;
 
 impl<P: Port> Link<P> {
     /// Whether a frame waits.
@@ -43,12 +41,17 @@ impl<P: Port> Link<P> {
     /// The slot is not used after the link has been dropped, or has been given another region.
     #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(crate) unsafe fn peek_slot(&mut self) -> Option<(Stamped, u64)> {
-        let slots = self.addresses()?.peer;
+        let slots = &mut self.port.addresses_mut()?.peer;
         let stamp = slots.stamp(self.rx.count());
         self.rx.is_stamped(&stamp, 0).then_some(())?;
-        // A frame has come, so this side may be behind.
-        slots.prefetch(&stamp, READ_AHEAD, 0, false);
+        slots.read_ahead(&stamp);
         slots.open(stamp).map(|(slot, tag)| (Stamped(slot), tag))
+    }
+
+    /// Notes that this side has caught up with the sender, and waits.
+    #[inline]
+    pub(crate) fn note_wait(&mut self) {
+        self.port.addresses_mut().into_iter().for_each(|it| it.peer.reach = 0);
     }
 
     /// That frame, if it is sound, and names no buffer or is packed.

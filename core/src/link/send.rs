@@ -443,9 +443,9 @@ impl<P: Port> Link<P> {
         };
         // Stores leave in order, so in a run of sends each would wait for its own line.
         if self.tx.free() > WRITE_AHEAD {
-            slots.prefetch(&slot, WRITE_AHEAD, 0, true);
+            slots.write_ahead(&slot, WRITE_AHEAD, 0);
             if BODY + records.len() + len > LINE {
-                slots.prefetch(&slot, WRITE_AHEAD, LINE, true);
+                slots.write_ahead(&slot, WRITE_AHEAD, LINE);
             }
         }
         write_frame((&slot, 0), (head, records), (source, offset, len), stamp);

@@ -14,6 +14,9 @@ use crate::fifo::Ring;
 use crate::layout::{BufferRef, FLAG_BUFFER, Flags, Header, KIND_MESSAGE, Report};
 use crate::memory::{Coherent, Memory, Regions, fits, prefetch};
 
+/// How many slots ahead a receiver fetches lines.
+pub(super) const READ_AHEAD: u32 = 2;
+
 /// A slot that is never stamped.
 static UNSTAMPED: AtomicU32 = AtomicU32::new(0);
 
@@ -27,11 +30,21 @@ pub(super) struct Slots {
     quarter: u32,
     /// The greatest control word whose body a slot holds.
     most: u32,
+    /// How many bytes ahead its reader fetches now, and at most. Each is a power of two, less one.
+    pub reach: u32,
+    farthest: u32,
 }
 
 impl Slots {
-    const NONE: Self =
-        Self { first: NonNull::from_ref(&UNSTAMPED).cast(), mask: 0, size: 0, quarter: 0, most: 0 };
+    const NONE: Self = Self {
+        first: NonNull::from_ref(&UNSTAMPED).cast(),
+        mask: 0,
+        size: 0,
+        quarter: 0,
+        most: 0,
+        reach: 0,
+        farthest: 0,
+    };
 
     fn new(memory: Coherent, ring: &Ring) -> Option<Self> {
         let len = (ring.slot_size as usize).checked_mul(ring.slot_count as usize)?;
@@ -39,7 +52,16 @@ impl Slots {
             (memory.part(ring.offset, len)?.base(), ring.slot_count.checked_sub(1)?);
         let (size, quarter) = (ring.slot_size, mask >> 2);
         let most = size.checked_sub(BODY as u32)?.min(0xFFFF) << 16 | 0xFFFF;
-        size.is_multiple_of(4).then_some(Self { first, mask, size, quarter, most })
+        let farthest = size.checked_mul(READ_AHEAD)?.checked_next_power_of_two()? - 1;
+        size.is_multiple_of(4).then_some(Self {
+            first,
+            mask,
+            size,
+            quarter,
+            most,
+            reach: 0,
+            farthest,
+        })
     }
 
     /// Whether a slot holds a body of so many bytes of records and of payload.
@@ -63,12 +85,20 @@ impl Slots {
         unsafe { Coherent::from_raw(self.slot(count).base(), 4) }
     }
 
-    /// Fetches a line of the slot `ahead` places after `slot`. Past the ring's end it misses, which
-    /// costs less than going round would.
+    /// Fetches a line of the slot `ahead` places after `slot`, to write it. Past the ring's end it
+    /// misses, which costs less than going round would.
     #[inline]
-    pub fn prefetch(&self, slot: &Coherent, ahead: u32, at: usize, write: bool) {
+    pub fn write_ahead(&self, slot: &Coherent, ahead: u32, at: usize) {
         let distance = ahead as usize * self.size as usize + at;
-        prefetch(slot.base().addr().get().wrapping_add(distance), write);
+        prefetch(slot.base().addr().get().wrapping_add(distance), true);
+    }
+
+    /// Fetches a line beyond a stamp, twice as far as for the last frame. A reader that has only just
+    /// waited would otherwise take from the sender the lines which that is about to write.
+    #[inline]
+    pub fn read_ahead(&mut self, stamp: &Coherent) {
+        self.reach = (self.reach << 1 | 1) & self.farthest;
+        prefetch(stamp.base().addr().get().wrapping_add(self.reach as usize + 1), false);
     }
 
     /// Whether a quarter of the ring ends before this count.

@@ -236,8 +236,14 @@ impl<'s, P: Port + CopyEngine> Peers<'s, P> {
             self.poll_idle(1);
             looks /= 8;
         }
-        let first = self.polls.peer(0).and_then(|index| self.table.get(index)?.link.as_ref());
-        self.polls.spin(looks, first.and_then(Link::expected)).is_some()
+        // Among many peers, a wait does not show that the next sender is still at work.
+        let lone = self.polls.peer(0).filter(|_| self.polls.active() == 1);
+        let expected = lone.and_then(|index| {
+            let link = self.table.get_mut(index)?.link.as_mut()?;
+            link.note_wait();
+            link.expected()
+        });
+        self.polls.spin(looks, expected).is_some()
     }
 
     /// Visits each peer once, or until `direct` has its message. Returns whether anything moved.
