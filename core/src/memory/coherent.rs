@@ -160,21 +160,29 @@ impl Memory for Coherent<'_> {
 #[inline]
 #[allow(unused_variables)]
 pub fn prefetch(address: usize, write: bool) {
-    macro_rules! hint {
-        ($x86:literal, $arm:literal) => {{
-            #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
-            // SAFETY: a prefetch changes nothing, and faults at no address.
-            unsafe {
-                #[cfg(target_arch = "x86_64")]
-                asm!($x86, in(reg) address, options(nomem, nostack, preserves_flags));
-                #[cfg(target_arch = "aarch64")]
-                asm!($arm, in(reg) address, options(nomem, nostack, preserves_flags));
+    // SAFETY: a prefetch changes nothing, and faults at no address.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        use core::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        match write {
+            // The intrinsic would make this a read, unless the whole program may assume `prfchw`.
+            true => {
+                asm!("prefetchw [{}]", in(reg) address, options(nomem, nostack, preserves_flags))
             }
-        }};
+            false => _mm_prefetch::<_MM_HINT_T0>(core::ptr::without_provenance(address)),
+        }
     }
-    match write {
-        true => hint!("prefetchw [{}]", "prfm pstl1keep, [{}]"),
-        false => hint!("prefetcht0 [{}]", "prfm pldl1keep, [{}]"),
+    // SAFETY: as above.
+    #[cfg(target_arch = "aarch64")]
+    unsafe {
+        match write {
+            true => {
+                asm!("prfm pstl1keep, [{}]", in(reg) address, options(nomem, nostack, preserves_flags))
+            }
+            false => {
+                asm!("prfm pldl1keep, [{}]", in(reg) address, options(nomem, nostack, preserves_flags))
+            }
+        }
     }
 }
 
