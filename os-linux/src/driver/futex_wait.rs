@@ -49,7 +49,9 @@ impl FutexWaits {
         if rung.is_err() {
             self.can_wait[usize::from(words > 1)] = false;
         }
-        let (slept, rung) = (clock::now() - start, rung == Ok(true));
+        // A futex wait is short by itself, and the clock is slow to read just after a sleep.
+        let rung = rung == Ok(true);
+        let slept = if rung && words != 0 { 0 } else { clock::now() - start };
         self.left =
             if rung && slept < FUTEX_WAIT { FUTEX_WAIT } else { self.left.saturating_sub(slept) };
         words != 0 && !rung

@@ -184,6 +184,9 @@ impl Timed<'_> {
         if let Some(Arrival::Nothing { .. }) = arrival {
             self.driver.status_file.count_receiver(filter.source(), 1);
             arrival = self.driver.block(self.deadline, |driver| {
+                if let Some(result) = driver.engine.recv_next(filter, buffer) {
+                    return Attempt::Done(Arrival::Done(result));
+                }
                 match driver.engine.recv_at_once(filter, buffer) {
                     Arrival::Nothing { moved } => Attempt::Again(moved),
                     arrival => Attempt::Done(arrival),
