@@ -12,8 +12,8 @@ pub const LONG: usize = 512;
 const STREAMED: usize = 4 << 10;
 
 /// A copy's effect on the other side is not timed. So the unusual routine must win by a wide margin,
-/// and trials are rare.
-const CHOICE: Choice = Choice::new(6, [512, 32768]);
+/// and trials are rare. Only a trial shows that the two sides have come to share a cache.
+const CHOICE: Choice = Choice::new(6, [512, 4096]);
 
 /// What a copy does to the region.
 #[derive(Clone, Copy, PartialEq, Eq)]
