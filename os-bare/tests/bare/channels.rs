@@ -17,7 +17,7 @@ struct Rig {
     channels: Channels<'static, Port<4, Device, Bell>>,
     link: Plain,
     host: Host,
-    events: Vec<Event>,
+    events: Vec<Event<'static>>,
 }
 
 impl Rig {
@@ -40,7 +40,7 @@ impl Rig {
     fn run_host(&mut self) {
         let (link, mut packet) = (self.link.steps(), [0; 128]);
         while let Some(len) = done(link.recv(&mut packet)) {
-            self.events.extend(self.host.receive(&packet[..len.unwrap()]));
+            self.events.extend(self.host.receive(packet[..len.unwrap()].to_vec().leak()));
         }
         self.host.transmit(packet.len(), |header, payload| {
             done(link.send(&[&header, payload].concat())) == Some(Ok(()))
@@ -122,6 +122,6 @@ fn a_send_that_meets_its_deadline_leaves_no_trace() {
         rig.run_host();
         matches!(rig.events.last(), Some(Event::Ended(..))).then_some(())
     });
-    let next = Event::Message(client, b"next".into());
+    let next = Event::Message(client, b"next"[..].into());
     assert_eq!(rig.events, [next, Event::Ended(client, End::Closed)]);
 }

@@ -20,7 +20,6 @@ pub(crate) struct Firmware {
     due: Option<Instant>,
     /// Why the link was last said to be down.
     trouble: String,
-    packet: Vec<u8>,
 }
 
 struct Session {
@@ -30,9 +29,9 @@ struct Session {
     limit: usize,
 }
 
-pub(crate) enum Received {
+pub(crate) enum Received<'p> {
     /// A packet, and what it has brought about.
-    Packet(Option<News>),
+    Packet(Option<News<'p>>),
     /// The session is over, and all its packets have been taken.
     End(End),
 }
@@ -51,8 +50,8 @@ impl Firmware {
             .start_connect(address)
             .map(drop)
             .or_else(|it| is_late(&it).then_some(()).ok_or(it))?;
-        let (address, due, packet) = (address.into(), Some(Instant::now()), vec![0; MAX_PACKET]);
-        Ok(Self { endpoint, address, session: None, due, trouble: String::new(), packet })
+        let (address, due) = (address.into(), Some(Instant::now()));
+        Ok(Self { endpoint, address, session: None, due, trouble: String::new() })
     }
 
     pub fn host(&mut self) -> Option<&mut Host> {
@@ -94,12 +93,12 @@ impl Firmware {
         }
     }
 
-    /// Takes a packet, if one has come.
-    pub fn receive(&mut self) -> Option<Received> {
+    /// Takes a packet, if one has come. `packet` has room for the longest.
+    pub fn receive<'p>(&mut self, packet: &'p mut [u8]) -> Option<Received<'p>> {
         let Session { peer, host, .. } = self.session.as_mut()?;
-        let end = match self.endpoint.try_recv(*peer, &mut self.packet) {
+        let end = match self.endpoint.try_recv(*peer, packet) {
             Ok(message) => {
-                let news = host.receive(&self.packet[..message.len]);
+                let news = host.receive(&packet[..message.len]);
                 self.due.take_if(|_| matches!(news, Some(News::Welcomed)));
                 return Some(Received::Packet(news));
             }

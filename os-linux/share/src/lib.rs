@@ -27,7 +27,7 @@ use std::collections::VecDeque;
 use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
-use std::{fmt, fs};
+use std::{fmt, fs, mem};
 
 use rustix::event::{PollFd, PollFlags, poll};
 use transom_linux::inspect::Status;
@@ -54,6 +54,7 @@ pub struct Share {
     max_size: usize,
     events: VecDeque<Event>,
     spin: Spin,
+    packet: Vec<u8>,
 }
 
 impl Share {
@@ -83,6 +84,7 @@ impl Share {
             max_size: 64 << 20,
             events,
             spin: Spin::new(Instant::now()),
+            packet: vec![0; channel::MAX_PACKET],
         })
     }
 
@@ -116,8 +118,9 @@ impl Share {
     fn turn(&mut self, now: Instant) -> bool {
         let (mut has_received, mut has_served) = (false, false);
         self.events.extend(self.firmware.mind_session(now, self.max_size));
+        let mut packet = mem::take(&mut self.packet);
         for _ in 0..BURST {
-            match self.firmware.receive() {
+            match self.firmware.receive(&mut packet) {
                 None => break,
                 Some(Received::Packet(None)) => {}
                 Some(Received::Packet(Some(news))) => {
@@ -131,6 +134,7 @@ impl Share {
             }
             has_received = true;
         }
+        self.packet = packet;
         for socket in &mut self.sockets {
             has_served |= socket.turn(self.firmware.host(), now, &mut self.events);
         }
@@ -157,13 +161,14 @@ impl Share {
             }
             News::Withdrawn(channel) => self.withdraw(channel),
             News::Message(client, message) => {
-                let socket = self.sockets.iter_mut().find(|it| it.has(client));
-                if let (Some(socket), Some(host)) = (socket, self.firmware.host()) {
-                    socket.deliver(host, client, message, now);
+                let found = self.sockets.iter_mut().find_map(|it| Some((it.peer_of(client)?, it)));
+                if let (Some((id, socket)), Some(host)) = (found, self.firmware.host()) {
+                    socket.deliver(host, id, message, now);
                 }
             }
             News::Ended(client, end) => {
-                let Some(socket) = self.sockets.iter_mut().find(|it| it.has(client)) else {
+                let Some(socket) = self.sockets.iter_mut().find(|it| it.peer_of(client).is_some())
+                else {
                     return;
                 };
                 let cause = match end {

@@ -1,5 +1,6 @@
 //! One channel's socket, and the clients that have come to it.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -130,8 +131,8 @@ impl Socket {
         self.channel
     }
 
-    pub fn has(&self, client: Client) -> bool {
-        self.clients.contains_key(&client)
+    pub fn peer_of(&self, client: Client) -> Option<PeerId> {
+        self.clients.get(&client).copied()
     }
 
     pub fn withdraw(&mut self) {
@@ -154,12 +155,18 @@ impl Socket {
     }
 
     /// Passes a message on at once if it can, so that the link is never left for long.
-    pub fn deliver(&mut self, host: &mut Host, client: Client, message: Vec<u8>, now: Instant) {
-        let Some(&id) = self.clients.get(&client) else { return };
+    pub fn deliver(&mut self, host: &mut Host, id: PeerId, message: Cow<[u8]>, now: Instant) {
         let Some(peer) = self.peers.get_mut(&id).filter(|it| it.has_left.is_none()) else { return };
         peer.burst.note_received(now);
-        peer.queue.push_back(message);
         self.endpoint.cork(id);
+        if let Cow::Borrowed(bytes) = message
+            && peer.sending.is_none()
+            && peer.queue.is_empty()
+            && self.endpoint.try_send(id, bytes).is_ok()
+        {
+            return;
+        }
+        peer.queue.push_back(message.into_owned());
         peer.send(id, &mut self.endpoint, &mut self.ops, Some(host));
     }
 

@@ -74,7 +74,7 @@ impl World<'_> {
         match packet.as_ref().and_then(|packet| self.host.receive(packet)) {
             Some(Event::Message(client, message)) => {
                 assert!(message.len() <= LONGEST && self.opened.contains(&client));
-                self.arrives(client, 1, message);
+                self.arrives(client, 1, message.into());
             }
             Some(Event::Ended(client, end)) => {
                 self.opened.retain(|&other| other != client);
@@ -171,7 +171,7 @@ impl World<'_> {
         self.is_honest = false;
         let queue = if script.flag() { &mut self.link.incoming } else { &mut self.link.outgoing };
         if script.flag() {
-            let header = [script.below(14), script.below(3), script.below(3), script.below(3)];
+            let header = [script.below(15), script.below(3), script.below(3), script.below(3)];
             let mut packet = header.map(|it| it as u8).to_vec();
             packet.extend(script.number().to_le_bytes());
             packet.resize(script.length(), 0);

@@ -110,22 +110,22 @@ impl Conversation {
         self.filled == 0
     }
 
-    /// Whether the host has the credit for a packet with `len` bytes of payload.
+    /// Whether the host has the credit for so many more bytes in the ring.
     pub(super) fn admits(&self, ring: &[u8], len: usize) -> bool {
-        self.filled + self.freed + HEADER + len <= ring.len()
+        self.filled + self.freed + len <= ring.len()
     }
 
-    /// Writes a packet that it [admits](Self::admits) behind the unread ones. `copy` gives the payload
-    /// from an offset on. The packet counts only once it is [kept](Self::keep).
+    /// Writes a `prefix` and `len` bytes that it [admits](Self::admits) behind the unread ones. `copy`
+    /// gives those from an offset on. They count only once they are [kept](Self::keep).
     pub(super) fn stage(
         &self,
         ring: &mut [u8],
-        Piece { len, is_last }: Piece,
+        prefix: &[u8],
+        len: usize,
         copy: impl Fn(usize, &mut [u8]),
     ) {
-        let header = ((len as u32) << 1 | u32::from(is_last)).to_le_bytes();
         let mut at = self.head + self.filled;
-        for byte in header {
+        for &byte in prefix {
             run(ring, &mut at, 1).fill(byte);
         }
         let mut done = 0;
@@ -137,16 +137,18 @@ impl Conversation {
     }
 
     pub(super) fn keep(&mut self, len: usize) {
-        self.filled += HEADER + len;
+        self.filled += len;
     }
 
-    /// Moves the oldest packet's payload to `buffer`, or as much of it as fits. The ring is not empty.
+    /// Moves the oldest part of a message to `buffer`, or as much of it as fits. The ring is not empty.
     pub(super) fn pop(&mut self, ring: &mut [u8], buffer: &mut [u8]) -> Piece {
+        // The prefixes of a `BATCH` are the host's, so none is believed beyond what has come.
         if self.left == 0 {
-            let mut header = [0; HEADER];
-            self.copy_out(ring, &mut header);
-            let header = u32::from_le_bytes(header);
-            (self.left, self.is_last) = ((header >> 1) as u16, header & 1 != 0);
+            let mut prefix = [0; HEADER];
+            self.copy_out(ring, prefix.get_mut(..self.filled.min(HEADER)).unwrap_or_default());
+            let prefix = u32::from_le_bytes(prefix);
+            let len = self.filled.min((prefix >> 1) as usize);
+            (self.left, self.is_last) = (len as u16, prefix & 1 != 0);
         }
         let len = buffer.len().min(self.left.into());
         self.copy_out(ring, buffer.get_mut(..len).unwrap_or_default());
@@ -177,6 +179,7 @@ fn run<'a>(ring: &'a mut [u8], at: &mut usize, most: usize) -> &'a mut [u8] {
 mod tests {
     use std::vec::Vec;
 
+    use super::super::packet::prefix;
     use super::*;
 
     #[test]
@@ -186,10 +189,12 @@ mod tests {
             let packets = [round % 9, round % 7].map(|len| (0..len).map(|at| (at + round) as u8));
             let packets = packets.map(Vec::from_iter);
             for (number, packet) in packets.iter().enumerate() {
-                assert!(it.admits(&ring, packet.len()));
-                let piece = Piece { len: packet.len(), is_last: number == 1 };
-                it.stage(&mut ring, piece, |at, to| to.copy_from_slice(&packet[at..][..to.len()]));
-                it.keep(packet.len());
+                assert!(it.admits(&ring, HEADER + packet.len()));
+                let prefix = prefix(packet.len(), number == 1);
+                it.stage(&mut ring, &prefix, packet.len(), |at, to| {
+                    to.copy_from_slice(&packet[at..][..to.len()])
+                });
+                it.keep(HEADER + packet.len());
             }
             let (mut message, mut buffer, mut is_last) = (Vec::<u8>::new(), [0; 3], false);
             while !is_last {
@@ -199,7 +204,7 @@ mod tests {
             }
             assert_eq!(message, packets.concat());
             assert_eq!((it.filled, it.freed), (0, message.len() + 2 * HEADER));
-            assert!(!it.admits(&ring, ring.len() - HEADER), "nothing has been granted again");
+            assert!(!it.admits(&ring, ring.len()), "nothing has been granted again");
             it.freed = 0;
         }
     }

@@ -4,21 +4,24 @@ use super::{Channel, Conversation, End, Error, Piece, Queues, Server};
 
 const LIMIT: usize = 40;
 
-const FROM_HOST: [&[u8]; 6] = [
+const FROM_HOST: [&[u8]; 7] = [
     b"\x01ch\x01",
     b"\x06\x01\x00\x00\x00\x00\x04\x00\x01\x00\x00\x00",
     b"\x07\x01\x00\x00twelve bytes",
     b"\x08\x01\x00\x00!",
+    b"\x0d\x01\x00\x00\x01\x00\x00\x00\x01\x00\x00\x00",
     b"\x0a\x01\x00\x00",
     b"\x0b\x01\x00\x00",
 ];
 
-const FROM_FIRMWARE: [&[u8]; 11] = [
+const FROM_FIRMWARE: [&[u8]; 13] = [
     b"\x02ch\x01",
     b"\x03\x01\x00\x01log",
     b"\x05\x01\x00\x00\x10\x00\x00\x00\x01\x00\x00\x00",
     b"\x09\x01\x00\x00\x10\x00\x00\x00",
     b"\x09\x01\x00\x00\x05\x00\x00\x00",
+    b"\x09\x01\x00\x00\x04\x00\x00\x00",
+    b"\x09\x01\x00\x00\x04\x00\x00\x00",
     b"\x07\x01\x00\x00n",
     b"\x0c\x01\x00\x00",
     b"\x07\x01\x00\x00o",
@@ -47,13 +50,15 @@ fn firmware_says_and_takes_these_bytes() {
             assert_eq!(server.read(link, client, &mut buffer), Ok(Piece { len, is_last }));
             assert_eq!(buffer[..len], packet[4..]);
         }
+        link.incoming.push_back(FROM_HOST[4].to_vec());
+        let batch = [(); 2].map(|()| server.read(link, client, &mut buffer));
+        assert_eq!(batch, [Ok(Piece { len: 0, is_last: true }); 2]);
         assert_eq!(server.write(link, client, b"n", false), Ok(1));
         server.cancel(client).unwrap();
         assert_eq!(server.write(link, client, b"o", false), Ok(1));
         assert_eq!(server.write(link, client, b"k", true), Ok(1));
-        link.incoming.extend(FROM_HOST[4..].iter().map(|packet| packet.to_vec()));
+        link.incoming.extend(FROM_HOST[5..].iter().map(|packet| packet.to_vec()));
         assert_eq!(server.write(link, client, b"", true), Err(Error::Ended(End::Closed)));
-        assert_eq!(server.read(link, client, &mut buffer), Err(Error::WouldBlock));
         assert_eq!(server.read(link, client, &mut buffer), Err(Error::Ended(End::Closed)));
         server.withdraw(1).and(server.close(client)).unwrap();
         server.poll(link);
@@ -69,6 +74,18 @@ fn a_host_that_overruns_its_credit_loses_that_conversation() {
         (0..2).for_each(|_| server.poll(link));
         let reads = [(); 2].map(|()| server.read(link, client, &mut [0; 20]).map(|it| it.len));
         assert_eq!(reads, [Ok(12), Err(Error::Ended(End::Overrun))]);
+    });
+}
+
+#[test]
+fn a_batch_that_lies_about_its_lengths_gives_only_its_own_bytes() {
+    with_server(|server, link| {
+        let (client, mut buffer) = (server.accept(link, 1).unwrap(), [0; 20]);
+        for (payload, len) in [(&b"\xff\xff\xff\xffabc"[..], 3), (b"\x09", 0)] {
+            link.incoming.push_back([b"\x0d\x01\x00\x00", payload].concat());
+            assert_eq!(server.read(link, client, &mut buffer), Ok(Piece { len, is_last: true }));
+            assert_eq!(server.read(link, client, &mut buffer), Err(Error::WouldBlock));
+        }
     });
 }
 
@@ -92,24 +109,24 @@ fn the_host_says_and_takes_these_bytes() {
 
     let (mut host, mut link, mut events) =
         (Host::new(100), Queues::new(usize::MAX, LIMIT), Vec::new());
-    let mut turn = |host: &mut Host, packets: &[&[u8]]| {
+    let mut turn = |host: &mut Host, packets: &[&'static [u8]]| {
         events.extend(packets.iter().filter_map(|packet| host.receive(packet)));
         host.transmit(LIMIT, |header, payload| link.send_from_host(header, payload));
     };
     turn(&mut host, &[]);
     turn(&mut host, &FROM_FIRMWARE[..3]);
     let client = host.open(1).unwrap();
-    host.send(client, b"twelve bytes!".into()).unwrap();
+    [&b"twelve bytes!"[..], b"", b""].iter().for_each(|it| host.send(client, it.to_vec()).unwrap());
     turn(&mut host, &[]);
-    turn(&mut host, &FROM_FIRMWARE[3..10]);
+    turn(&mut host, &FROM_FIRMWARE[3..12]);
     host.leave(client);
     turn(&mut host, &[]);
     host.close(client, false);
     turn(&mut host, &[]);
-    turn(&mut host, &FROM_FIRMWARE[10..]);
+    turn(&mut host, &FROM_FIRMWARE[12..]);
     assert_eq!(link.incoming, FROM_HOST);
     let offered = Event::Offered { channel: 1, name: b"log".into(), clients: 1 };
-    let message = Event::Message(client, b"ok".into());
+    let message = Event::Message(client, b"ok"[..].into());
     assert_eq!(events, [Event::Welcomed, offered, message, Event::Withdrawn(1)]);
 }
 

@@ -1,5 +1,6 @@
 //! The other side of the channels on one link, for one session. It trusts nothing that firmware sends.
 
+use alloc::borrow::Cow;
 use alloc::collections::{BTreeMap, VecDeque};
 use alloc::vec::Vec;
 use core::mem;
@@ -21,7 +22,7 @@ type Place = (u8, u8);
 /// What a packet from firmware has brought about.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub enum Event {
+pub enum Event<'p> {
     /// Firmware has answered the greeting, and its offers follow.
     Welcomed,
     /// It has sent something else first, and so may not have channels at all.
@@ -37,8 +38,8 @@ pub enum Event {
     },
     /// The channel with this number takes no new clients.
     Withdrawn(usize),
-    /// A whole message has come for a client.
-    Message(Client, Vec<u8>),
+    /// A whole message has come for a client. It stays in its packet if that has all of it.
+    Message(Client, Cow<'p, [u8]>),
     /// A conversation is over, and the host has forgotten it.
     Ended(Client, End),
 }
@@ -59,6 +60,8 @@ struct Conversation {
     outgoing: VecDeque<Vec<u8>>,
     sent: usize,
     backlog: usize,
+    /// Short messages that go ahead of those, in one packet.
+    batch: Vec<u8>,
     /// What firmware has yet to be told. A close says whether it is an abort.
     owes_open: bool,
     owes_gone: bool,
@@ -82,20 +85,28 @@ impl Conversation {
         } else if self.taken >= WINDOW / 4 && !self.is_paused {
             return send(packet::CREDIT, 0, &self.taken.to_le_bytes()).inspect(|_| self.taken = 0);
         }
-        if let Some(message) = self.outgoing.front() {
+        // Half the window comes back at the latest once all has been read. Waiting for it keeps
+        // packets from getting ever shorter.
+        let (credit, sure) = (self.credit as usize, self.window as usize / 2);
+        self.fill_batch((limit - HEADER).min(sure));
+        if !self.batch.is_empty() {
+            if credit >= self.batch.len() {
+                let kind = send(packet::BATCH, 0, &self.batch)?;
+                self.credit -= self.batch.len() as u32;
+                self.batch.clear();
+                return Ok(kind);
+            }
+        } else if let Some(message) = self.outgoing.front() {
             let rest = message.get(self.sent..).unwrap_or_default();
-            let (wanted, credit) = ((HEADER + rest.len()).min(limit), self.credit as usize);
-            // Half the window comes back at the latest once all has been read. Waiting for it keeps
-            // packets from getting ever shorter.
-            if credit >= wanted.min(self.window as usize / 2) {
+            let wanted = (HEADER + rest.len()).min(limit);
+            if credit >= wanted.min(sure) {
                 let part = rest.get(..wanted.min(credit) - HEADER).unwrap_or_default();
                 let is_last = part.len() == rest.len();
                 let kind = send(if is_last { packet::LAST } else { packet::MORE }, 0, part)?;
                 self.credit -= (HEADER + part.len()) as u32;
                 self.sent += part.len();
-                if is_last && let Some(message) = self.outgoing.pop_front() {
-                    (self.sent, self.backlog) = (0, self.backlog - OVERHEAD - message.len());
-                    self.keep(message);
+                if is_last {
+                    self.retire();
                 }
                 return Ok(kind);
             }
@@ -108,42 +119,68 @@ impl Conversation {
         Ok(None)
     }
 
+    /// Moves whole messages to the batch while they fit so much `room`. One alone goes as it is, which
+    /// spares firmware a copy.
+    fn fill_batch(&mut self, room: usize) {
+        let cost = |message: &Vec<u8>| HEADER + message.len();
+        let has_two = self.outgoing.len() >= 2
+            && self.outgoing.iter().take(2).map(cost).sum::<usize>() <= room;
+        while self.sent == 0
+            && (has_two || !self.batch.is_empty())
+            && let Some(message) = self.outgoing.front()
+            && self.batch.len() + cost(message) <= room
+        {
+            self.batch.extend_from_slice(&packet::prefix(message.len(), true));
+            self.batch.extend_from_slice(message);
+            self.retire();
+        }
+    }
+
+    /// Forgets the oldest message, which has gone.
+    fn retire(&mut self) {
+        if let Some(message) = self.outgoing.pop_front() {
+            (self.sent, self.backlog) = (0, self.backlog - OVERHEAD - message.len());
+            self.keep(message);
+        }
+    }
+
     fn keep(&mut self, buffer: Vec<u8>) {
         if buffer.capacity() > self.spare.capacity() {
             self.spare = buffer;
         }
     }
 
-    /// Adds a packet to the message that is coming.
-    fn gather(&mut self, payload: &[u8], is_last: bool, longest: usize) -> Result<(), End> {
+    /// Adds a packet to the message that is coming, and gives that out if it is the last.
+    fn gather<'p>(
+        &mut self,
+        payload: &'p [u8],
+        is_last: bool,
+        longest: usize,
+    ) -> Result<Option<Cow<'p, [u8]>>, End> {
         self.taken += (HEADER + payload.len()) as u32;
-        let message = self.incoming.get_or_insert_with(|| match is_last {
-            true => Vec::new(),
-            false => {
-                self.spare.clear();
-                mem::take(&mut self.spare)
-            }
-        });
         if self.taken > WINDOW {
             return Err(End::Overrun);
-        } else if payload.len() > longest - message.len() {
+        } else if payload.len() > longest - self.incoming.as_ref().map_or(0, Vec::len) {
             return Err(End::TooLong);
+        } else if is_last && self.incoming.is_none() {
+            return Ok(Some(payload.into()));
         }
+        let mut message = self.incoming.take().unwrap_or_else(|| {
+            self.spare.clear();
+            mem::take(&mut self.spare)
+        });
         message.try_reserve(payload.len()).or(Err(End::TooLong))?;
         message.extend_from_slice(payload);
-        Ok(())
-    }
-
-    /// Gives out the message that has come. A short one must not tie up the memory of a long one, since
-    /// many may wait for their client.
-    fn finish(&mut self) -> Option<Vec<u8>> {
-        let message = self.incoming.take()?;
-        if message.capacity() / 4 <= message.len().max(OVERHEAD) {
-            return Some(message);
+        if !is_last {
+            self.incoming = Some(message);
+            return Ok(None);
         }
-        let copy = message.clone();
-        self.keep(message);
-        Some(copy)
+        // Many may wait for their client, so a short one must not tie up the memory of a long one.
+        if message.capacity() / 4 > message.len() {
+            let copy = message.clone();
+            self.keep(mem::replace(&mut message, copy));
+        }
+        Ok(Some(message.into()))
     }
 }
 
@@ -196,6 +233,7 @@ impl Host {
             outgoing: VecDeque::new(),
             sent: 0,
             backlog: 0,
+            batch: Vec::new(),
             owes_open: true,
             owes_gone: false,
             owes_close: None,
@@ -287,7 +325,7 @@ impl Host {
     }
 
     /// Takes a packet from firmware. One that is unknown, or for no open conversation, is dropped.
-    pub fn receive(&mut self, packet: &[u8]) -> Option<Event> {
+    pub fn receive<'p>(&mut self, packet: &'p [u8]) -> Option<Event<'p>> {
         let split = packet.split_first_chunk::<HEADER>().filter(|_| packet.len() <= MAX_PACKET);
         let (&header, payload) = split.unwrap_or((&[0; HEADER], &[]));
         if !self.is_welcomed {
@@ -295,6 +333,9 @@ impl Host {
             return Some(if self.is_welcomed { Event::Welcomed } else { Event::Unanswered });
         }
         let [kind, channel, index, detail] = header;
+        if let packet::MORE | packet::LAST = kind {
+            return self.on_data((channel, index), payload, kind == packet::LAST);
+        }
         let (offer, mut words) = (self.offers.get_mut(usize::from(channel))?, [0; 8]);
         words.iter_mut().zip(payload).for_each(|(to, from)| *to = *from);
         let (place, (amount, ticket)) = ((channel, index), packet::words(words));
@@ -322,7 +363,6 @@ impl Host {
                 it.credit = it.credit.saturating_add(amount).min(it.window);
                 None
             }
-            packet::MORE | packet::LAST => self.on_data(place, payload, kind == packet::LAST),
             packet::CANCEL => {
                 self.open.get_mut(&place)?.incoming = None;
                 None
@@ -336,13 +376,13 @@ impl Host {
         }
     }
 
-    fn on_data(&mut self, place: Place, payload: &[u8], is_last: bool) -> Option<Event> {
+    fn on_data<'p>(&mut self, place: Place, payload: &'p [u8], is_last: bool) -> Option<Event<'p>> {
         let it = self.open.get_mut(&place).filter(|it| it.owes_close.is_none())?;
         match it.gather(payload, is_last, self.longest) {
-            Ok(()) if is_last => Some(Event::Message(it.client, it.finish()?)),
-            Ok(()) => None,
+            Ok(message) => Some(Event::Message(it.client, message?)),
             Err(end) => {
                 (it.owes_close, it.incoming, it.outgoing) = (Some(true), None, VecDeque::new());
+                it.batch.clear();
                 Some(Event::Ended(it.client, end))
             }
         }

@@ -27,6 +27,7 @@ pub(super) const CREDIT: u8 = 9;
 pub(super) const GONE: u8 = 10;
 pub(super) const CLOSE: u8 = 11;
 pub(super) const CANCEL: u8 = 12;
+pub(super) const BATCH: u8 = 13;
 
 /// The kind, the channel, the conversation, and a detail.
 pub(super) type Header = [u8; HEADER];
@@ -39,6 +40,11 @@ pub(super) const fn greeting(kind: u8) -> Header {
 /// The payload of a `LISTEN` or an `OPEN`.
 pub(super) fn terms(window: u32, ticket: u32) -> [u8; 8] {
     (u64::from(ticket) << 32 | u64::from(window)).to_le_bytes()
+}
+
+/// What stands before each part of a message in a `BATCH`, and in the firmware's buffer.
+pub(super) const fn prefix(len: usize, is_last: bool) -> [u8; HEADER] {
+    ((len as u32) << 1 | is_last as u32).to_le_bytes()
 }
 
 /// The first two words of a payload.

@@ -186,14 +186,12 @@ impl<'s> Server<'s> {
     ) -> Result<Piece, Error> {
         let (it, ring) = self.accepted(client)?;
         it.bookmark = Bookmark::NONE;
-        let piece = if !it.is_empty() {
-            it.pop(ring, buffer)
-        } else if let Some(end) = it.end {
-            return Err(Error::Ended(end));
-        } else if let Some((header, len)) = peek(wire)
+        let piece = if it.is_empty()
+            && it.end.is_none()
+            && let Some((header, len)) = peek(wire)
             && let [kind @ (packet::MORE | packet::LAST), channel, index, _] = header
             && (channel, index) == (client.channel, client.index)
-            && let Some(buffer) = buffer.get_mut(..len).filter(|_| it.admits(ring, len))
+            && let Some(buffer) = buffer.get_mut(..len).filter(|_| it.admits(ring, HEADER + len))
         {
             // A reader that keeps up saves the copy through the ring.
             wire.read(HEADER, buffer);
@@ -202,8 +200,15 @@ impl<'s> Server<'s> {
             self.has_moved = true;
             Piece { len, is_last: kind == packet::LAST }
         } else {
-            self.poll(wire);
-            return Err(Error::WouldBlock);
+            if it.is_empty() {
+                self.poll(wire);
+            }
+            match self.accepted(client)? {
+                (it, _) if it.is_empty() => {
+                    return Err(it.end.map_or(Error::WouldBlock, Error::Ended));
+                }
+                (it, ring) => it.pop(ring, buffer),
+            }
         };
         self.has_news = true;
         self.tell(wire);
@@ -297,12 +302,16 @@ impl<'s> Server<'s> {
     /// Consumes a packet. One that is unknown, or for a conversation that has ended, is dropped.
     fn take(&mut self, wire: &mut impl Wire, header: Header, len: usize) -> Option<()> {
         let [kind, channel, index, detail] = header;
-        let (mut words, is_data) = ([0; 8], matches!(kind, packet::MORE | packet::LAST));
+        let (mut words, is_data) =
+            ([0; 8], matches!(kind, packet::MORE | packet::LAST | packet::BATCH));
+        // A batch brings its own.
+        let prefix = packet::prefix(len, kind == packet::LAST);
+        let prefix = if kind == packet::BATCH { &[][..] } else { &prefix };
+        let cost = prefix.len() + len;
         let mut found = self.find(channel, index);
         match &mut found {
-            Some((it, ring)) if is_data && it.is_open() && it.admits(ring, len) => {
-                let piece = Piece { len, is_last: kind == packet::LAST };
-                it.stage(ring, piece, |offset, to| wire.read(HEADER + offset, to));
+            Some((it, ring)) if is_data && it.is_open() && it.admits(ring, cost) => {
+                it.stage(ring, prefix, len, |offset, to| wire.read(HEADER + offset, to));
             }
             _ if len == 0 => {}
             _ => wire.read(HEADER, words.get_mut(..len.min(8)).unwrap_or_default()),
@@ -322,7 +331,7 @@ impl<'s> Server<'s> {
                 (it.phase, it.credit) = (Phase::Arrived, amount);
             }
             _ if !it.is_open() => {}
-            _ if is_data && it.admits(ring, len) => it.keep(len),
+            _ if is_data && it.admits(ring, cost) => it.keep(cost),
             _ if is_data => it.end = Some(End::Overrun),
             packet::CREDIT => it.credit = it.credit.saturating_add(amount),
             packet::GONE => it.is_gone = true,
