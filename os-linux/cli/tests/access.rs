@@ -47,15 +47,34 @@ fn folder(parent: &str) -> Option<TempDir> {
 fn a_command_admits_the_users_and_groups_that_it_is_told_to() {
     let Some(folder) = folder("/tmp") else { return };
     let path = format!("{}/echo", folder.path().display());
-    let _echo = start(&["echo", &path, "--allow-user", "daemon, 4001", "--allow-group=4002"]);
-    drop(connect(&path));
+    let _echo = start(&[&["echo", &path], &ALLOW[..]].concat());
+    check_access(&folder, &path);
+}
+
+#[test]
+fn so_does_each_channel_of_a_share() {
+    let Some(folder) = folder("/tmp") else { return };
+    let (address, sockets) = (name(), folder.path().to_str().unwrap());
+    let mut firmware = Endpoint::bind(&address).unwrap();
+    let _share = start(&[&["share", &address, sockets], &ALLOW[..]].concat());
+    let host = firmware.within(PATIENCE).recv(&mut [0; 4]).unwrap().peer;
+    // A `WELCOME`, and an `OFFER` for nine clients.
+    [&b"\x02ch\x01"[..], b"\x03\0\0\x09log"].iter().for_each(|it| firmware.send(host, it).unwrap());
+    check_access(&folder, &format!("{sockets}/log"));
+}
+
+const ALLOW: [&str; 3] = ["--allow-user", "daemon, 4001", "--allow-group=4002"];
+
+/// Calls a socket that was bound with [`ALLOW`] as several users, and then bars its folder.
+fn check_access(folder: &TempDir, path: &str) {
+    drop(connect(path));
     let allowed: [Who; 4] = [(1, 9, &[]), (4001, 9, &[]), (4003, 4002, &[]), (4003, 9, &[8, 4002])];
-    allowed.into_iter().for_each(|who| call(who, &path).join().unwrap().unwrap());
-    let stranger = call((4002, 4001, &[8]), &path).join().unwrap();
+    allowed.into_iter().for_each(|who| call(who, path).join().unwrap().unwrap());
+    let stranger = call((4002, 4001, &[8]), path).join().unwrap();
     assert!(matches!(stranger, Err(SetupError::NotAllowedByPeer)), "{stranger:?}");
 
-    fs::set_permissions(&folder, Permissions::from_mode(0o700)).unwrap();
-    let barred = call(allowed[0], &path).join().unwrap().unwrap_err();
+    fs::set_permissions(folder, Permissions::from_mode(0o700)).unwrap();
+    let barred = call(allowed[0], path).join().unwrap().unwrap_err();
     assert!(barred.to_string().contains("Permission denied"), "{barred}");
 }
 

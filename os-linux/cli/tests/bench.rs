@@ -49,6 +49,17 @@ fn a_size_gives_one_object_for_each_test() {
 }
 
 #[test]
+fn share_has_a_row_for_each_direction_beside_its_window() {
+    let Some(_cpus) = two_cpus() else { return };
+    let lines = bench(&["--test", "share,share-stream", "--size", "5000", "--json"]);
+    let cases: Vec<_> = lines.iter().map(|line| member(line, "case").trim_matches('"')).collect();
+    let on = |cores| cases.iter().filter_map(|it| it.strip_suffix(cores)).collect::<Vec<_>>();
+    assert_eq!(on(" on 2 cores"), ["round trip", "to firmware", "from firmware"]);
+    assert!(cases.len() == 3 || on(" on 3 cores") == on(" on 2 cores"), "{cases:?}");
+    assert!(lines.iter().all(|line| member(line, "floor_method") == "\"direct\""));
+}
+
+#[test]
 fn the_floor_follows_the_protocol() {
     let Some(_cpus) = two_cpus() else { return };
     let methods = |options: &[&str]| {

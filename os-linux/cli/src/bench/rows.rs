@@ -172,7 +172,7 @@ impl Bench<'_> {
             for &(case, traffic) in cases {
                 (direct.traffic, shared.traffic) = (traffic, traffic);
                 let outcomes = self.compare([&mut direct, &mut shared])?;
-                rows.push(row(&format!("{case}, {cores} cores"), "channel", "direct", outcomes));
+                rows.push(row(&format!("{case} on {cores} cores"), "channel", "direct", outcomes));
             }
         }
         Ok(rows)

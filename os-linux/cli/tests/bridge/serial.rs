@@ -10,6 +10,8 @@ use rustix::pty::{OpenptFlags, openpt, ptsname, unlockpt};
 use rustix::termios::{
     Action, ControlModes, InputModes, OptionalActions, tcflow, tcgetattr, tcsetattr,
 };
+use transom_bare::channel::{Channel, Channels, Conversation};
+use transom_bench::board::Board;
 use transom_linux::{End, Endpoint, PeerPath, SetupError};
 
 use crate::support::*;
@@ -67,6 +69,34 @@ fn the_commands_meet_on_a_noisy_tty_session_after_session() {
         assert!(matches!(Endpoint::bind(&near), Err(SetupError::NameTaken(_))));
         check_echo(&mut client, peer);
         client.disconnect(peer);
+    }
+}
+
+#[test]
+#[allow(unsafe_code)]
+fn channels_are_shared_over_a_noisy_tty() {
+    let (([near, far], _cable), folder) = (cable(), tempfile::tempdir().unwrap());
+    let (board, path) = (Board::new(folder.path()).unwrap(), folder.path().to_str().unwrap());
+    let _firmware = std::thread::spawn(move || {
+        let (mut conversations, mut unread) = ([Conversation::UNUSED], [0; 4096]);
+        let mut table = [Channel::new(&mut conversations, &mut unread)];
+        // SAFETY: this is the board's only link.
+        let channels: Channels<_> = unsafe { board.builder() }.channels(&mut table).unwrap();
+        channels.offer(0, "echo").unwrap();
+        let (client, mut buffer) = (channels.accept(0).unwrap(), [0; 20_000]);
+        while let Ok(len) = channels.recv(client, &mut buffer) {
+            channels.send(client, &buffer[..len]).unwrap();
+        }
+    });
+    let _relay = start(&["relay", &Board::address(folder.path()), &far]);
+    let _share = start(&["share", &near, path]);
+    let (mut client, mut reply) = (config().open().unwrap(), [0; 20_000]);
+    let peer = client.connect(&format!("{path}/echo")).unwrap();
+    let messages = [0, 8, 8, 20_000, 500].map(|len| pattern(len as u64, len));
+    messages.iter().for_each(|it| client.within(LONG).send(peer, it).unwrap());
+    for message in messages {
+        let len = client.within(LONG).recv_from(peer, &mut reply).unwrap().len;
+        assert!(reply[..len] == message);
     }
 }
 
