@@ -155,21 +155,21 @@ fn search<S, P: Port>(ops: &Ops<S, P>, queue: List, peer: PeerId, tag: Option<u6
 /// The receives that name one peer.
 pub type Named = Scaled<Receives>;
 
-/// A front queue whose first receive takes the message at hand.
-pub struct Deciding<'a>(&'a mut Receives);
+/// A queue whose first receive takes the message at hand.
+pub struct Deciding<'a>(&'a mut Receives, Queue);
 
 impl Deciding<'_> {
     /// That receive, or an index that no operation has.
     #[inline]
     pub fn first(&mut self) -> u32 {
-        self.0.queue(Queue::Front).first().unwrap_or(NIL)
+        self.0.queue(self.1).first().unwrap_or(NIL)
     }
 
     /// Binds that receive to the message.
     #[inline]
     pub fn bind<S, P: Port>(self, op: &mut Occupied<Op<S>, P>, envelope: &Envelope) {
         self.0.count -= 1;
-        op.unlink(self.0.queue(Queue::Front));
+        op.unlink(self.0.queue(self.1));
         op.subject = Subject::Message(*envelope);
     }
 }
@@ -233,10 +233,11 @@ impl Posted {
         }
     }
 
-    /// The receives whose front queue alone decides where a message goes, if there are such.
-    #[inline]
-    pub fn deciding<'a, P: Port>(
+    /// The queue whose first receive gets a message, if that is clear without a search.
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    pub fn deciding<'a, S, P: Port>(
         &'a mut self,
+        ops: &Ops<S, P>,
         named: &'a mut Named,
         label: Label,
     ) -> Option<Deciding<'a>> {
@@ -246,8 +247,14 @@ impl Posted {
             (_, 0) => &mut self.any,
             _ => return None,
         };
-        receives.is_front(label).then_some(())?;
-        receives.masked().is_empty().then_some(Deciding(receives))
+        let [front, hashed, masked] = &receives.queues;
+        let Some(oldest) = masked.first() else {
+            return receives.is_front(label).then_some(Deciding(receives, Queue::Front));
+        };
+        // MPI ignores a bit of its own in every receive, and so has only such.
+        (front.is_empty() && hashed.is_empty()).then_some(())?;
+        matches!(&ops.table.get(oldest)?.subject, Subject::Wanted(it, _) if it.takes_label(label))
+            .then_some(Deciding(receives, Queue::Masked))
     }
 
     /// Whether any receive takes a message.

@@ -60,8 +60,9 @@ impl<P: Port> Rig<P> {
             posted.takes(&self.ops, &source.receives, envelope.peer, envelope.label),
             found.is_some()
         );
-        let first =
-            posted.deciding::<P>(&mut source.receives, envelope.label).map(|mut it| it.first());
+        let first = posted
+            .deciding(&self.ops, &mut source.receives, envelope.label)
+            .map(|mut it| it.first());
         assert!(first.is_none_or(|first| first == found.unwrap_or(NIL)));
         match found {
             Some(receive) => {

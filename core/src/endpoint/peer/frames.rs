@@ -111,7 +111,7 @@ impl<P: Port + CopyEngine> Peer<P> {
         Some(self.take_frame(shared, slot, tag, taker))
     }
 
-    /// The same, without a direct receive. The two commonest classes of frame get code of their own.
+    /// The same, without a direct receive. The commonest classes of frame get code of their own.
     #[inline(never)]
     pub(super) fn take_slot(&mut self, shared: &mut Shared<P>, stores: bool) -> Option<Step> {
         let Some((stamped, tag)) = self.calm_slot() else {
@@ -127,7 +127,10 @@ impl<P: Port + CopyEngine> Peer<P> {
         }
         let slot = self.split(&stamped).0.open_slot(stamped)?;
         Some(match slot.class().0 {
-            KIND_MESSAGE => self.take_message(shared, slot, tag, stores),
+            KIND_MESSAGE => match stamped.narrow(KIND_MESSAGE, request - Flags::ACTIVE) {
+                Some(slot) => self.take_frame(shared, slot, tag, taker),
+                None => self.take_message(shared, slot, tag, stores),
+            },
             _ => self.take_frame(shared, slot, tag, taker),
         })
     }

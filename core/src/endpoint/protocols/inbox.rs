@@ -169,7 +169,7 @@ impl Inbox {
     ) -> Option<Result<(), Faulted>> {
         self.stream.is_none().then_some(())?;
         let Source { receives, account, .. } = &mut self.source;
-        let mut queue = matcher.posted.deciding::<P>(receives, envelope.label)?;
+        let mut queue = matcher.posted.deciding(ops, receives, envelope.label)?;
         let mut op = ops.table.entry(queue.first())?;
         matches!(op.role, Role::Receive { .. }).then_some(())?;
         let (mut room, index) = (op.spans.first(front.len())?, op.index());
