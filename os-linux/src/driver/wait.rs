@@ -3,6 +3,7 @@
 use transom_core::endpoint;
 
 use super::Driver;
+use super::engine::Engine;
 use super::waiter::{Next, Wait};
 use crate::Filter;
 use crate::{Completion, Event};
@@ -164,6 +165,12 @@ impl Driver {
     pub fn early_event(&mut self) -> Option<Event> {
         // A write takes effect before any later message is delivered, so its event comes first too.
         self.notices.arrival().or_else(|| self.engine.take_written().map(Event::Written))
+    }
+
+    /// The engine, unless such an event must be told before its completions.
+    #[inline(always)]
+    pub fn in_turn(&mut self) -> Option<&mut Engine> {
+        (!self.notices.has_arrival() && !self.engine.has_written()).then_some(&mut self.engine)
     }
 
     /// One that comes after them.

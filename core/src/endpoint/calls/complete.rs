@@ -19,6 +19,13 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
         ops.take_success(oldest).or_else(|| ops.take(oldest).ok()?)
     }
 
+    /// The same, if it is a plain success.
+    #[inline(always)]
+    pub fn next_success(&mut self) -> Option<Completion> {
+        let ops = &mut self.shared.tables.ops;
+        ops.take_success(ops.oldest()?)
+    }
+
     /// Takes one operation's last completion, if it has come.
     #[inline]
     pub fn take_completion(&mut self, op: OpId) -> Result<Option<Completion>, Error> {

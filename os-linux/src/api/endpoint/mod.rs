@@ -213,12 +213,33 @@ impl Endpoint {
     /// [`queued_event`](Self::queued_event), if that is a completion. It takes half the instructions.
     #[inline(always)]
     pub fn queued_completion(&mut self) -> Option<Completion> {
-        let driver = &mut *self.driver;
-        if driver.notices.has_arrival() || driver.engine.has_written() {
-            return None;
-        }
-        let done = driver.engine.next_completion()?;
-        Some(driver.completion(done))
+        let done = self.driver.in_turn()?.next_completion()?;
+        Some(self.driver.completion(done))
+    }
+
+    /// [`queued_completion`](Self::queued_completion), if that is the success of a send or a receive
+    /// that has needed only one frame. It is short enough to stay in a caller's registers. Any other
+    /// event stays, and holds back those after it until another call has taken it.
+    ///
+    /// ```
+    /// # use transom_linux::*;
+    /// # let mut endpoint = Endpoint::new()?;
+    /// # let peer = endpoint.loopback()?;
+    /// # endpoint.next_event();
+    /// let [short, roomy] = [2, 4].map(|len| endpoint.post_recv(peer, vec![0; len]).unwrap());
+    /// endpoint.send(peer, b"four")?;
+    /// endpoint.send(peer, b"four")?;
+    /// endpoint.progress();
+    /// assert!(endpoint.queued_success().is_none());
+    /// assert_eq!(endpoint.queued_completion().map(|done| done.op), Some(short));
+    /// let done = endpoint.queued_success().unwrap();
+    /// assert_eq!((done.op, &done.buffer[..]), (roomy, &b"four"[..]));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    #[inline(always)]
+    pub fn queued_success(&mut self) -> Option<Completion> {
+        let done = self.driver.in_turn()?.next_success()?;
+        Some(self.driver.completion(done))
     }
 
     /// Does a bounded amount of work for each peer, without waiting. Returns whether anything moved.
@@ -230,8 +251,8 @@ impl Endpoint {
         moved
     }
 
-    /// [`progress`](Self::progress), for a loop that waits for posted receives. It first looks up to
-    /// `looks` times for a frame, and a look takes about a nanosecond.
+    /// [`progress`](Self::progress), for a loop that waits for posted receives. If nothing has moved, it
+    /// looks up to `looks` times for a frame, and a look takes about a nanosecond.
     ///
     /// ```
     /// # use transom_linux::*;
@@ -247,12 +268,9 @@ impl Endpoint {
     /// ```
     #[inline(always)]
     pub fn poll(&mut self, looks: u32) -> bool {
-        self.driver.tick();
-        let engine = &mut self.driver.engine;
+        let (moved, engine) = (self.progress(), &mut self.driver.engine);
         // After a wait, a look at the next slot would only delay the answer by a cache miss.
-        engine.await_frame(0) && engine.progress()
-            || engine.await_frame(looks) && engine.step()
-            || self.progress()
+        moved || looks != 0 && engine.await_frame(looks) && engine.step()
     }
 
     /// Gives up the name, goes on with accepted sends for up to [`linger`](Config::linger), fails
