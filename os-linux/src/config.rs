@@ -44,6 +44,7 @@ pub struct Config {
     pub(crate) access: Access,
     pub(crate) accept_fds: bool,
     pub(crate) label: String,
+    pub(crate) few_descriptors: bool,
     pub(crate) max_clients: Option<usize>,
     pub(crate) max_peers: usize,
     pub(crate) max_operations: usize,
@@ -77,6 +78,7 @@ impl Default for Config {
             access: Access::default(),
             accept_fds: false,
             label: String::new(),
+            few_descriptors: false,
             max_clients: None,
             max_peers: 1024,
             max_operations: 65536,
@@ -190,6 +192,13 @@ impl Config {
     /// Says what the endpoint is for, in up to 128 bytes that `transom list` and `inspect` show.
     pub fn label(self, label: impl Into<String>) -> Self {
         Self { label: label.into(), ..self }
+    }
+
+    /// Whether to save descriptors, for a process with a low `ulimit -n`. The endpoint then cannot be
+    /// inspected, and makes its timer only when it is first [armed](crate::Endpoint::arm). Its links
+    /// do without a pidfd, as on a kernel that has none.
+    pub fn few_descriptors(self, few_descriptors: bool) -> Self {
+        Self { few_descriptors, ..self }
     }
 
     /// The most peers at a time that have called this endpoint. The next is told that it is full.

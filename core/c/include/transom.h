@@ -507,6 +507,7 @@ typedef struct transom_setting {
 #define TRANSOM_LABEL 24            /* (uintptr_t) of a text. `transom list` shows 128 bytes. */
 #define TRANSOM_ACCEPT_FDS 25       /* 0. With 1, peers may pass descriptors here. */
 #define TRANSOM_FOLDER 26           /* (uintptr_t) of a path, where plain names get sockets too. */
+#define TRANSOM_FEW_DESCRIPTORS 27  /* 0. With 1, it saves some, and cannot be inspected. */
 #define TRANSOM_GPU 32              /* 0. With 1, buffers may be in GPU memory: docs/gpu.md. */
 #define TRANSOM_GPU_CACHE 33        /* 32: how many of a peer's GPU allocations stay open. */
 #define TRANSOM_DSA 34              /* 0. With 1, a DSA work queue copies: docs/offload.md. */

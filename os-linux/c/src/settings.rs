@@ -37,6 +37,7 @@ pub const ALLOW_IF: u32 = 23;
 pub const LABEL: u32 = 24;
 pub const ACCEPT_FDS: u32 = 25;
 pub const FOLDER: u32 = 26;
+pub const FEW_DESCRIPTORS: u32 = 27;
 pub const GPU: u32 = 32;
 pub const GPU_CACHE: u32 = 33;
 pub const DSA: u32 = 34;
@@ -95,6 +96,7 @@ pub fn parse(settings: &[Setting]) -> Result<Config, Failure> {
             PREALLOCATE => config = config.preallocate(value != 0),
             CONNECT_TIMEOUT => config = config.connect_timeout(duration(value)),
             REOPEN_WINDOWS => config = config.reopen_windows(value != 0),
+            FEW_DESCRIPTORS => config = config.few_descriptors(value != 0),
             LINE => geometry.line = setting.get()?,
             MAX_CLIENTS => config = config.max_clients(setting.get()?),
             ALLOW_GROUP => config = config.allow_group(setting.get()?),

@@ -72,6 +72,10 @@ impl Driver {
             let ready = held.preallocate(config.max_operations, config.max_keys);
             ready.ok_or(Errno::NOMEM).doing("get memory for the tables")?;
         }
+        let mut poller = Poller::new()?;
+        if !config.few_descriptors {
+            poller.need_timer()?;
+        }
         Ok(Self {
             engine,
             held,
@@ -80,7 +84,7 @@ impl Driver {
             local: Connections::default(),
             windows: Windows::default(),
             carriers: Carriers::default(),
-            poller: Poller::new()?,
+            poller,
             notices: Notices::default(),
             registry: Registry::default(),
             status_file: StatusFile::new(&config)?,

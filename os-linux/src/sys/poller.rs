@@ -67,7 +67,7 @@ const BELL: u64 = u64::MAX - 1;
 pub(crate) struct Poller {
     set: OwnedFd,
     /// Lets the set stand for deadlines too, for those who wait on it from outside.
-    timer: OwnedFd,
+    timer: Option<OwnedFd>,
     alarm: AtomicU64,
 }
 
@@ -85,24 +85,33 @@ impl Poller {
         let (mut events, now) = ([MaybeUninit::uninit()], Timespec::default());
         retry_on_intr(|| epoll::wait(&set, &mut events, Some(&now)).map(drop))
             .doing("wait on an epoll set")?;
+        Ok(Self { set, timer: None, alarm: NEVER.into() })
+    }
+
+    /// Lets [`wake_by`](Self::wake_by) work from now on.
+    pub fn need_timer(&mut self) -> Result<(), SetupError> {
+        if self.timer.is_some() {
+            return Ok(());
+        }
         let flags = TimerfdFlags::CLOEXEC | TimerfdFlags::NONBLOCK;
         let timer = time::timerfd_create(TimerfdClockId::Monotonic, flags)
             .and_then(fd::raise)
             .doing("create a timer")?;
-        epoll::add(&set, &timer, EventData::new_u64(TIMER), EventFlags::IN)
+        epoll::add(&self.set, &timer, EventData::new_u64(TIMER), EventFlags::IN)
             .doing("watch a timer")?;
-        Ok(Self { set, timer, alarm: NEVER.into() })
+        self.timer = Some(timer);
+        Ok(())
     }
 
     /// Makes the set ready at this time or sooner. An earlier alarm stays, which spares a system
     /// call for most sleeps.
     pub fn wake_by(&self, deadline: u64) {
-        if deadline < self.alarm.load(Relaxed) {
+        if let Some(timer) = self.timer.as_ref().filter(|_| deadline < self.alarm.load(Relaxed)) {
             self.alarm.store(deadline, Relaxed);
             // A time of 0 would stop the timer.
             let it_value = Duration::from_nanos(deadline.max(1)).try_into().unwrap_or_default();
             let once = Itimerspec { it_interval: Timespec::default(), it_value };
-            let _ = time::timerfd_settime(&self.timer, TimerfdTimerFlags::ABSTIME, &once);
+            let _ = time::timerfd_settime(timer, TimerfdTimerFlags::ABSTIME, &once);
         }
     }
 
@@ -132,7 +141,7 @@ impl Poller {
             for event in ready {
                 match { event.data }.u64() {
                     TIMER => {
-                        let _ = rustix::io::read(&self.timer, &mut [0; 8]);
+                        self.timer.iter().for_each(|it| _ = rustix::io::read(it, &mut [0; 8]));
                         self.alarm.store(NEVER, Relaxed);
                     }
                     BELL => {}

@@ -71,7 +71,7 @@ impl Driver {
             return false;
         }
         // Serving has taken the waker's ring too.
-        if self.spinner.is_woken() {
+        if self.spinner.is_woken() || self.poller.need_timer().is_err() {
             return false;
         }
         let until = self.prepare_for_descriptors(clock::now()).filter(|_| !self.has_news());

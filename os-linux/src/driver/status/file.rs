@@ -35,7 +35,7 @@ const MOST_COUNTED: usize = 10_000;
 
 pub(crate) struct StatusFile {
     mapping: Mapping,
-    /// `None` where the system gave no memfd. Then nobody else can look.
+    /// `None` if none is wanted, or the system gave no memfd. Then nobody else can look.
     file: Option<OwnedFd>,
     /// Who has or last had each index.
     peers: Vec<Option<PeerId>>,
@@ -57,10 +57,11 @@ impl StatusFile {
         let size = (offset(config.max_peers) + from_end(config.max_peers))
             .next_multiple_of(rustix::param::page_size());
         let seals = memfd::FIXED | SealFlags::FUTURE_WRITE;
-        let (file, mapping) = match memfd::create(FILE_NAME, size, seals) {
-            Ok((file, mapping)) if commit(&file, size, 0) => (Some(file), mapping),
-            _ => (None, Mapping::lazy(size).doing("map the tables")?),
-        };
+        let (file, mapping) =
+            match (!config.few_descriptors).then(|| memfd::create(FILE_NAME, size, seals)) {
+                Some(Ok((file, mapping))) if commit(&file, size, 0) => (Some(file), mapping),
+                _ => (None, Mapping::lazy(size).doing("map the tables")?),
+            };
         let mut status_file = Self {
             mapping,
             file,

@@ -132,7 +132,8 @@ impl Callers {
             }
         };
         match Process::of(&socket).and_then(|it| check_user(cx, &socket, &it).map(|()| it)) {
-            Ok(process) => {
+            Ok(mut process) => {
+                process.pidfd.take_if(|_| cx.config.few_descriptors);
                 let now = clock::now();
                 self.listen_to(cx, Caller { socket, process }, now + PATIENCE, now)
             }

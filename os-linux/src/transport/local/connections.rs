@@ -130,7 +130,8 @@ impl Connections {
         if identity == self.identity() {
             return self.loopback(cx);
         }
-        let (socket, process) = name.connect_anywhere(cx.config.folder.as_deref())?;
+        let (socket, mut process) = name.connect_anywhere(cx.config.folder.as_deref())?;
+        process.pidfd.take_if(|_| cx.config.few_descriptors);
         let allowed = callers::check_user(cx, &socket, &process);
         allowed.or_else(|why| name.is_reserved_for(process.uid).then_some(()).ok_or(why))?;
         let (remote, rank) = self.place(&process, identity);
