@@ -93,11 +93,11 @@ impl Buffers {
         }
     }
 
-    /// The bytes, if they lie in one piece.
+    /// The bytes, if they are at most so many and lie in one piece.
     #[inline(always)]
-    pub fn as_slice(&self) -> Option<&[u8]> {
+    pub fn as_slice(&self, most: usize) -> Option<&[u8]> {
         // SAFETY: the constructors were promised this.
-        (self.count <= 1).then(|| unsafe { &*self.parts[0] })
+        (self.count <= 1 && self.len <= most).then(|| unsafe { &*self.parts[0] })
     }
 
     /// Up to `len` of the bytes from `offset` on.

@@ -10,6 +10,7 @@ pub const MAX_SIZE: usize = isize::MAX as usize;
 /// The most bytes that an atomic fetches, and the most ranges that an access names.
 pub const MAX_FETCH: usize = 2048;
 pub const MAX_RANGES: usize = 4;
+pub const MAX_PEERS: usize = 1 << 14;
 pub const MAX_REGIONS: usize = 1 << 16;
 /// The size of Transom's table of operations, and what that allows in each direction. The rest is
 /// for receipts, the events of writes, and the messages in multi-receive buffers.

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use crate::abi::*;
 use crate::library::setting;
-use crate::limits::{INJECT_SIZE, MAX_OPEN};
+use crate::limits::{INJECT_SIZE, MAX_OPEN, MAX_PEERS};
 
 /// The most that Transom can store.
 const MAX_UNEXPECTED: usize = if usize::BITS > 32 { 3 << 30 } else { 1 << 29 };
@@ -72,8 +72,8 @@ pub fn read() {
         remote_comm: flag(c"remote_comm", false, c"Claim FI_REMOTE_COMM without a network, as Open MPI demands (default: no)"),
         peer_copy: flag(c"peer_copy", true, c"Allow process_vm_readv (default: yes)"),
         shared_memory: flag(c"shared_memory", true, c"Whether peers on this host stay off the network (default: yes)"),
-report: flag(c"report", false, c"Print each endpoint's traffic when it closes (default: no)"),
-        max_peers: size(c"max_peers", 1 << 14, c"Peers of one endpoint (default and most: 16384)"),
+        report: flag(c"report", false, c"Print each endpoint's traffic when it closes (default: no)"),
+        max_peers: size(c"max_peers", MAX_PEERS, c"Peers of one endpoint (default and most: 16384)"),
         max_open: max_open.clamp(1, MAX_OPEN),
         unexpected: size(c"unexpected", MAX_UNEXPECTED, c"Bytes for one endpoint's unexpected messages (default and most: 3 GiB)"),
         eager_limit: eager_limit.max(INJECT_SIZE),

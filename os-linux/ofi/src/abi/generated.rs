@@ -133,6 +133,8 @@ pub struct fi_ioc {
     pub count: usize,
 }
 pub const FI_FORMAT_UNSPEC: c_int = 0;
+pub const FI_SOCKADDR: c_int = 1;
+pub const FI_SOCKADDR_IB: c_int = 4;
 pub const FI_ADDR_STR: c_int = 9;
 pub type fi_addr_t = u64;
 pub const FI_AV_UNSPEC: fi_av_type = 0;

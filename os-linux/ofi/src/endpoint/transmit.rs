@@ -119,7 +119,7 @@ impl Endpoint {
             return self.post_send(resources, to, ticket, &buffers);
         }
         if how.flags & FI_MATCH_COMPLETE == 0
-            && let Some(bytes) = buffers.as_slice().filter(|bytes| bytes.len() <= INJECT_SIZE)
+            && let Some(bytes) = buffers.as_slice(INJECT_SIZE)
             && self.transom.try_send(to, bytes).is_ok()
         {
             self.on_sent(resources, ticket, peer);

@@ -34,7 +34,7 @@ pub enum Kind {
     /// The read `id` is to pull from the operation whose id is in `data`.
     Grant,
     /// Asks for up to `len` bytes of the operation `id` from the offset `address` on, under `tag`.
-    /// `data` says how many are wanted in all.
+    /// `data` says how many are wanted in all, and the payload names the endpoint for the piece.
     Pull,
     /// The answer to a pull with [`COPIED`].
     Piece,

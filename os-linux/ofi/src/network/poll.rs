@@ -180,7 +180,7 @@ impl Network {
                 let op = session.ops.remove(&header.id)?;
                 self.pull(index, header.data as u32, op.buffers, Goal::Read(op.ticket?));
             }
-            Kind::Pull => self.on_pull(index, &header)?,
+            Kind::Pull => self.on_pull(index, &packet)?,
             Kind::Piece => self.on_piece(index, &packet)?,
         }
         self.spare.extend(packet.into_buffer());
@@ -204,6 +204,9 @@ impl Network {
 
     /// Asks silent peers for a sign of life, and gives up on those that have given none.
     pub fn tick(&mut self, local: &mut Local) {
+        let has_ended = |index: usize| self.sessions[index].end().is_some();
+        let lost = |it: &Purpose| matches!(*it, Purpose::Piece(index, _) if has_ended(index));
+        self.port.reclaim(lost, &mut self.done);
         let timeout = settings().timeout;
         // With some providers a ping to a peer that has died fails, long before the timeout.
         let ping_every =

@@ -1,4 +1,8 @@
-//! An endpoint of the network provider, with a fabric, a domain, a vector and a queue of its own.
+//! Endpoints of the network provider, with a fabric, a domain, a vector and a queue of their own.
+//!
+//! A receive that has begun cannot be cancelled: only closing its endpoint takes the buffer back. So
+//! receives into the program's buffers have an endpoint apart, the *bulk endpoint*, which is replaced
+//! when a peer stops in the middle of one.
 
 use std::ffi::{CStr, c_int, c_void};
 use std::mem::zeroed;
@@ -10,8 +14,8 @@ use slab::Slab;
 
 use super::packet::MAX_PACKET;
 use crate::abi::*;
-use crate::error::{Code, Result};
-use crate::library::{NAME, describe, library, new_info};
+use crate::error::{Code, Result, require};
+use crate::library::{NAME, describe, library, log, new_info};
 use crate::settings::settings;
 
 /// Has `fi_getinfo` look at the providers that `FI_PROVIDER` rules out, as libfabric's own layered
@@ -29,6 +33,13 @@ macro_rules! call {
 
 fn status(code: isize) -> Result {
     if code < 0 { Err(Code(-code as c_int)) } else { Ok(()) }
+}
+
+fn step(doing: &str, code: c_int) -> Result<(), String> {
+    match code {
+        0 => Ok(()),
+        _ => Err(format!("the network provider cannot {doing}: {}", describe(-code))),
+    }
 }
 
 struct Info(*mut fi_info);
@@ -91,7 +102,23 @@ pub fn check() -> Result<(), String> {
 struct Post<T> {
     room: [usize; 8],
     index: usize,
+    endpoint: *mut fid_ep,
     purpose: T,
+}
+
+struct Bulk {
+    endpoint: *mut fid_ep,
+    name: Vec<u8>,
+    stage: Stage,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Stage {
+    Open,
+    /// It gets no new receives.
+    Retired,
+    /// Nor has it any that is still wanted. The last senders have a moment to hear of their success.
+    Drained,
 }
 
 /// Each operation keeps a `T`, which comes back with its completion.
@@ -99,9 +126,12 @@ pub struct Port<T> {
     /// All its objects, in the order of opening.
     objects: Vec<*mut fid>,
     fabric: *mut fid_fabric,
+    domain: *mut fid_domain,
     vector: *mut fid_av,
     queue: *mut fid_cq,
     endpoint: *mut fid_ep,
+    /// Only the last can be open.
+    bulk: Vec<Bulk>,
     /// The queue's descriptor, if anybody may sleep on it.
     wait: Option<c_int>,
     posts: Slab<NonNull<Post<T>>>,
@@ -132,9 +162,11 @@ impl<T> Port<T> {
         let mut port = Self {
             objects: Vec::new(),
             fabric: null_mut(),
+            domain: null_mut(),
             vector: null_mut(),
             queue: null_mut(),
             endpoint: null_mut(),
+            bulk: Vec::new(),
             wait: None,
             posts: Slab::new(),
             inject_size: tx.inject_size,
@@ -151,10 +183,6 @@ impl<T> Port<T> {
 
     fn open_objects(&mut self, sleeps: bool) -> Result<(), String> {
         let (info, none) = (self.info.best(), null_mut());
-        let step = |doing: &str, code: c_int| match code {
-            0 => Ok(()),
-            _ => Err(format!("the network provider cannot {doing}: {}", describe(-code))),
-        };
         // SAFETY: each call is as its manual says, and zeros make an attribute record.
         unsafe {
             let mut domain: *mut fid_domain = null_mut();
@@ -164,6 +192,7 @@ impl<T> Port<T> {
             self.objects.push(self.fabric.cast());
             step("open its domain", call!(self.fabric, ops => domain(info, &mut domain, none)))?;
             self.objects.push(domain.cast());
+            self.domain = domain;
             let mut attr = fi_av_attr { type_: FI_AV_TABLE, ..zeroed() };
             step(
                 "open a vector",
@@ -174,15 +203,8 @@ impl<T> Port<T> {
             let mut attr = fi_cq_attr { format: FI_CQ_FORMAT_MSG, wait_obj, ..zeroed() };
             step("open a queue", call!(domain, ops => cq_open(&mut attr, &mut self.queue, none)))?;
             self.objects.push(self.queue.cast());
-            step(
-                "open an endpoint",
-                call!(domain, ops => endpoint(info, &mut self.endpoint, none)),
-            )?;
+            self.endpoint = self.open_endpoint()?;
             self.objects.push(self.endpoint.cast());
-            step("bind the vector", call!(self.endpoint, fid.ops => bind(self.vector.cast(), 0)))?;
-            let both = FI_TRANSMIT | FI_RECV;
-            step("bind the queue", call!(self.endpoint, fid.ops => bind(self.queue.cast(), both)))?;
-            step("enable the endpoint", call!(self.endpoint, fid.ops => control(FI_ENABLE, none)))?;
             if sleeps {
                 let fd = std::ptr::from_mut(self.wait.insert(-1)).cast();
                 step("give a descriptor", call!(self.queue, fid.ops => control(FI_GETWAIT, fd)))?;
@@ -191,19 +213,54 @@ impl<T> Port<T> {
         Ok(())
     }
 
-    pub fn name(&self) -> Result<Vec<u8>> {
+    fn open_endpoint(&self) -> Result<*mut fid_ep, String> {
+        let (info, none, mut ep) = (self.info.best(), null_mut(), null_mut::<fid_ep>());
+        // SAFETY: the domain, the vector and the queue are open, and each call is as its manual says.
+        unsafe {
+            step("open an endpoint", call!(self.domain, ops => endpoint(info, &mut ep, none)))?;
+            let prepare = || {
+                step("bind the vector", call!(ep, fid.ops => bind(self.vector.cast(), 0)))?;
+                let both = FI_TRANSMIT | FI_RECV;
+                step("bind the queue", call!(ep, fid.ops => bind(self.queue.cast(), both)))?;
+                step("enable the endpoint", call!(ep, fid.ops => control(FI_ENABLE, none)))
+            };
+            prepare().map(|()| ep).inspect_err(|_| _ = call!(ep, fid.ops => close()))
+        }
+    }
+
+    fn name_of(&self, endpoint: *mut fid_ep) -> Result<Vec<u8>> {
         let (mut name, mut len) = ([0u8; 256], 256);
-        // SAFETY: the endpoint is open, and the room is as stated.
-        let code =
-            unsafe { call!(self.endpoint, cm => getname(name.as_mut_ptr().cast(), &mut len)) };
+        // SAFETY: it is one of this port's, and the room is as stated.
+        let code = unsafe { call!(endpoint, cm => getname(name.as_mut_ptr().cast(), &mut len)) };
         status(code as isize)?;
         Ok(name[..len].into())
     }
 
+    pub fn name(&self) -> Result<Vec<u8>> {
+        self.name_of(self.endpoint)
+    }
+
+    /// The name of the endpoint that gets the next tagged receive. It opens one if it must.
+    pub fn bulk_name(&mut self) -> Option<Vec<u8>> {
+        if self.bulk.last().is_none_or(|it| it.stage != Stage::Open) {
+            let endpoint = self.open_endpoint().map_err(|why| log(FI_LOG_WARN, why)).ok()?;
+            let name = self.name_of(endpoint).unwrap_or_default();
+            let stage = if name.is_empty() { Stage::Drained } else { Stage::Open };
+            self.bulk.push(Bulk { endpoint, name, stage });
+        }
+        self.bulk.last().filter(|it| it.stage == Stage::Open).map(|it| it.name.clone())
+    }
+
     pub fn insert(&mut self, name: &[u8]) -> Result<fi_addr_t> {
+        // After a socket address of another family, libfabric's vector would refuse all good ones.
+        // SAFETY: libfabric has filled the record.
+        let format = unsafe { (*self.info.best()).addr_format } as c_int;
+        let is_socket = (FI_SOCKADDR..=FI_SOCKADDR_IB).contains(&format);
+        require(!is_socket || name.get(..2) == self.name()?.get(..2), FI_EHOSTUNREACH)?;
         // The provider reads as many bytes as its own names have, whatever this one has.
         let (mut padded, mut addr) = ([0u64; 32], FI_ADDR_NOTAVAIL);
-        zerocopy::IntoBytes::as_mut_bytes(&mut padded)[..name.len()].copy_from_slice(name);
+        let room = zerocopy::IntoBytes::as_mut_bytes(&mut padded).get_mut(..name.len());
+        room.ok_or(Code(FI_EINVAL))?.copy_from_slice(name);
         // SAFETY: the vector is open, and both arrays have one element.
         let count = unsafe {
             call!(self.vector, ops => insert(padded.as_ptr().cast(), 1, &mut addr, 0, null_mut()))
@@ -218,14 +275,18 @@ impl<T> Port<T> {
         })
     }
 
-    /// Returns a number for [`cancel`](Self::cancel).
+    /// A tagged receive needs a [`bulk_name`](Self::bulk_name) first.
     ///
     /// # Safety
     /// The buffers last until `purpose` comes back, or the port is dropped.
     pub unsafe fn post(&mut self, transfer: Transfer, purpose: T) -> Result<(), (Code, T)> {
-        let index = self.posts.vacant_key();
-        let post = NonNull::from(Box::leak(Box::new(Post { room: [0; _], index, purpose })));
-        let (ep, context, any) = (self.endpoint, post.as_ptr().cast::<c_void>(), FI_ADDR_UNSPEC);
+        let ep = match (&transfer, self.bulk.last()) {
+            (Transfer::TaggedReceive(..), Some(bulk)) => bulk.endpoint,
+            _ => self.endpoint,
+        };
+        let post = Post { room: [0; _], index: self.posts.vacant_key(), endpoint: ep, purpose };
+        let post = NonNull::from(Box::leak(Box::new(post)));
+        let (context, any) = (post.as_ptr().cast::<c_void>(), FI_ADDR_UNSPEC);
         // SAFETY: the endpoint is open, and the caller vouches for the buffers.
         let code = unsafe {
             match transfer {
@@ -263,14 +324,58 @@ impl<T> Port<T> {
             // SAFETY: the endpoint is open and has this context, of which the provider uses only the room.
             unsafe {
                 if is_it(&(*post.as_ptr()).purpose) {
-                    call!(self.endpoint, ops => cancel(post.as_ptr().cast()));
+                    call!((*post.as_ptr()).endpoint, ops => cancel(post.as_ptr().cast()));
                 }
             }
         }
     }
 
+    /// Takes one step towards ending the tagged receives that are `lost`, without harm to any other.
+    /// Call it at intervals. What has ended is added to `done`.
+    pub fn reclaim(&mut self, lost: impl Fn(&T) -> bool, done: &mut Vec<(T, Result<usize>)>) {
+        // libfabric 1's layered tcp crashes if an endpoint closes in the middle of a receive.
+        if library().version < version(2, 0) {
+            return;
+        }
+        for mut bulk in std::mem::take(&mut self.bulk) {
+            let has = |is_lost| self.posts_of(bulk.endpoint).any(|(_, it)| lost(it) == is_lost);
+            bulk.stage = match bulk.stage {
+                Stage::Open if has(true) => Stage::Retired,
+                Stage::Retired if !has(false) => Stage::Drained,
+                Stage::Drained if self.close_bulk(&bulk, done) => continue,
+                stage => stage,
+            };
+            self.bulk.push(bulk);
+        }
+    }
+
+    /// The operations that an endpoint has, each with its index.
+    fn posts_of(&self, endpoint: *mut fid_ep) -> impl Iterator<Item = (usize, &T)> {
+        // SAFETY: each lasts while it is in the table, and the provider uses only its room.
+        self.posts.iter().filter_map(move |(index, post)| unsafe {
+            ((*post.as_ptr()).endpoint == endpoint).then(|| (index, &(*post.as_ptr()).purpose))
+        })
+    }
+
+    fn close_bulk(&mut self, bulk: &Bulk, done: &mut Vec<(T, Result<usize>)>) -> bool {
+        // SAFETY: it is open, and is forgotten after a success.
+        if unsafe { call!(bulk.endpoint, fid.ops => close()) } != 0 {
+            return false;
+        }
+        // A provider may report what it has dropped, but need not.
+        while self.poll(done) {}
+        let dropped: Vec<_> = self.posts_of(bulk.endpoint).map(|(index, _)| index).collect();
+        for index in dropped {
+            // SAFETY: it came from a box, and neither an endpoint nor the queue has it.
+            let post = unsafe { Box::from_raw(self.posts.remove(index).as_ptr()) };
+            done.push((post.purpose, Err(Code(FI_ECANCELED))));
+        }
+        true
+    }
+
     /// Makes progress, and adds the operations that have ended to `done`, each with its length.
-    pub fn poll(&mut self, done: &mut Vec<(T, Result<usize>)>) {
+    /// Returns whether the queue has had any entry.
+    pub fn poll(&mut self, done: &mut Vec<(T, Result<usize>)>) -> bool {
         const BATCH: usize = 16;
         // SAFETY: the queue is open, and zeros make its entries. Each context is a post of ours, which
         // the provider returns once. Only an inject has none.
@@ -289,8 +394,10 @@ impl<T> Port<T> {
                 let mut error: fi_cq_err_entry_2 = zeroed();
                 if call!(self.queue, ops => readerr(&mut error.entry, 0)) == 1 {
                     end(error.entry.op_context, Err(Code(error.entry.err.abs())));
+                    return true;
                 }
             }
+            count > 0
         }
     }
 
@@ -311,6 +418,7 @@ impl<T> Drop for Port<T> {
     fn drop(&mut self) {
         // SAFETY: each object is closed after those that use it, and the posts are ours again then.
         unsafe {
+            self.bulk.iter().for_each(|it| _ = call!(it.endpoint, fid.ops => close()));
             self.objects.iter().rev().for_each(|&object| _ = call!(object, ops => close()));
             self.posts.drain().for_each(|post| drop(Box::from_raw(post.as_ptr())));
         }

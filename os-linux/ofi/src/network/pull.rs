@@ -9,6 +9,7 @@ use super::state::{Network, Outcome, Purpose};
 use crate::abi::*;
 use crate::buffers::Buffers;
 use crate::error::Result;
+use crate::limits::MAX_PEERS;
 
 impl Network {
     /// Fills `buffers` from the peer's operation `id`.
@@ -27,7 +28,8 @@ impl Network {
         }
         self.last_tag += 1;
         let room = pull.buffers.piece(pull.done, self.port.bulk_limit);
-        if !room.is_empty() {
+        let name = if room.is_empty() { None } else { self.port.bulk_name() };
+        if name.is_some() {
             let transfer = Transfer::TaggedReceive(self.last_tag, room);
             // SAFETY: a pull that is posted ends only with its piece, and has its buffers until then.
             pull.is_posted = unsafe { self.port.post(transfer, Purpose::Piece(index, id)) }.is_ok();
@@ -40,7 +42,7 @@ impl Network {
             false => (COPIED, MAX_PAYLOAD as u64),
         };
         let session = self.wake(index);
-        session.tell(header, Vec::new());
+        session.tell(header, name.unwrap_or_default());
         session.pulls.insert(id, pull);
     }
 
@@ -103,8 +105,19 @@ impl Network {
         self.outcomes.push_back(Outcome::Accessed { peer, key, kind, len: header.len(), data });
     }
 
+    /// The address of a peer's bulk endpoint. It opens at most one for each peer that it loses.
+    fn find(&mut self, index: usize, name: &[u8]) -> Option<fi_addr_t> {
+        let known = &mut self.sessions[index].bulk;
+        if !known.contains_key(name) && !name.is_empty() && known.len() <= MAX_PEERS {
+            known.insert(name.into(), self.port.insert(name).ok()?);
+        }
+        known.get(name).copied()
+    }
+
     /// Serves a piece of an operation of this side's. `None` if there is no such piece.
-    pub(super) fn on_pull(&mut self, index: usize, header: &Header) -> Option<()> {
+    pub(super) fn on_pull(&mut self, index: usize, packet: &Packet) -> Option<()> {
+        let header = &packet.header;
+        let to = if header.has(COPIED) { None } else { Some(self.find(index, packet.payload())?) };
         let (id, limit, session) = (header.id, self.port.bulk_limit, &mut self.sessions[index]);
         let op = session
             .ops
@@ -115,15 +128,15 @@ impl Network {
         (header.address < header.data && header.data <= op.buffers.len() as u64).then_some(())?;
         let (offset, wanted) = (header.address as usize, header.data as usize);
         let len = header.len().min(wanted - offset);
-        let (len, piece) = if header.has(COPIED) {
-            let mut copy = Vec::new();
-            op.buffers.range(offset, len.min(MAX_PAYLOAD)).append_to(&mut copy);
-            (copy.len(), Urgent::Packet(Header::new(Kind::Piece, id), copy))
-        } else {
+        let (len, piece) = if let Some(to) = to {
             // A peer that has tagged transfers has the same provider, so this side has them too.
             let bytes = op.buffers.piece(offset, len.min(limit.max(MAX_PAYLOAD)));
             op.lent += 1;
-            (bytes.len(), Urgent::Piece { id, tag: header.tag, bytes })
+            (bytes.len(), Urgent::Piece { id, to, tag: header.tag, bytes })
+        } else {
+            let mut copy = Vec::new();
+            op.buffers.range(offset, len.min(MAX_PAYLOAD)).append_to(&mut copy);
+            (copy.len(), Urgent::Packet(Header::new(Kind::Piece, id), copy))
         };
         op.pulled += len;
         if op.pulled == wanted {

@@ -154,8 +154,8 @@ impl Network {
                 let payload = unsafe { Buffers::one(payload.as_ptr().cast(), payload.len()) };
                 self.send_packet(index, header, &payload, None).is_some()
             }
-            Urgent::Piece { id, tag, bytes } => {
-                let transfer = Transfer::TaggedSend(self.sessions[index].addr, tag, bytes);
+            Urgent::Piece { id, to, tag, bytes } => {
+                let transfer = Transfer::TaggedSend(to, tag, bytes);
                 // SAFETY: the operation counts this piece as lent, and so keeps its buffers.
                 let result = unsafe {
                     self.port.post(transfer, Purpose::Outgoing(index, Some(id), Vec::new()))
@@ -207,7 +207,7 @@ impl Network {
         (header.sender, header.taken) = (self.digest, session.taken);
         let to = session.addr;
         let apart = payload
-            .as_slice()
+            .as_slice(usize::MAX)
             .filter(|it| it.len() > INJECT_SIZE && lender.is_some() && self.port.gathers);
         self.scratch.clear();
         self.scratch.extend(header.as_bytes());

@@ -58,7 +58,7 @@ pub enum Payload {
 /// What goes out ahead of all requests.
 pub enum Urgent {
     Packet(Header, Vec<u8>),
-    Piece { id: u32, tag: u64, bytes: *const [u8] },
+    Piece { id: u32, to: fi_addr_t, tag: u64, bytes: *const [u8] },
 }
 
 /// A long transfer into this side's memory.
@@ -102,6 +102,8 @@ pub enum Life {
 
 pub struct Session {
     pub addr: fi_addr_t,
+    /// The addresses of its bulk endpoints, by their names.
+    pub bulk: BTreeMap<Vec<u8>, fi_addr_t>,
     pub proxy: PeerId,
     pub life: Life,
     /// The ticks since the last packet from it.
@@ -140,6 +142,7 @@ impl Session {
     pub fn new(addr: fi_addr_t, proxy: PeerId) -> Self {
         Self {
             addr,
+            bulk: BTreeMap::new(),
             proxy,
             life: Life::Alive,
             silence: 0,

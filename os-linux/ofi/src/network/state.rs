@@ -261,6 +261,7 @@ impl Network {
         }
         idle.into_iter().for_each(|(_, pull)| self.give_up(index, pull.goal, error));
         // The provider may still write to the other pulls' buffers, so they end when it has let go.
+        // If it does not, the next ticks take them back.
         self.port.cancel(|it| matches!(*it, Purpose::Piece(of, _) if of == index));
     }
 }

@@ -153,21 +153,31 @@ static uint64_t pose(struct node *raw, unsigned char number, unsigned char *addr
     return sender;
 }
 
+/* The last packet that `await` has found. */
+static struct {
+    struct header header;
+    char payload[4 * ADDRESS_LEN];
+} packet;
+
+static void await(struct node *raw, int kind)
+{
+    do {
+        POST(fi_recv(raw->ep, &packet, sizeof packet, NULL, FI_ADDR_UNSPEC, NULL));
+        success(raw, NULL);
+    } while (packet.header.kind != kind);
+}
+
 /* Opens a session with `b` by hand, sends a request, and replaces that with the answer of this kind. */
 static struct node *request(struct header *header, int answer)
 {
     unsigned char address[ADDRESS_LEN];
-    struct node *raw = open_node((struct options){.provider = "tcp"});
+    struct node *raw = open_node((struct options){.provider = getenv("FI_TRANSOM_NETWORK")});
     insert(raw, b->address + NAME);
     uint64_t sender = header->sender = pose(raw, 0, address);
     send_raw(raw, (struct header){.sender = sender, .kind = HELLO}, address, ADDRESS_LEN);
     send_raw(raw, *header, NULL, 0);
-    static struct header packet[4];
-    do {
-        POST(fi_recv(raw->ep, packet, sizeof packet, NULL, FI_ADDR_UNSPEC, NULL));
-        success(raw, NULL);
-    } while (packet->kind != answer);
-    *header = *packet;
+    await(raw, answer);
+    *header = packet.header;
     header->sender = sender;
     capture_notices();
     return raw;
@@ -180,9 +190,53 @@ NETWORK_TEST(a_session_may_end_in_the_batch_that_has_its_piece)
     POST(fi_trecv(b->ep, room, sizeof room, NULL, FI_ADDR_UNSPEC, 0, 0, NULL));
     struct header header = {.kind = MESSAGE, .flags = 1 | 4, .id = 1, .len = sizeof room};
     struct node *raw = request(&header, PULL);
+    /* The first piece makes the connection. */
+    fi_addr_t bulk = insert(raw, packet.payload);
+    POST(fi_tinject(raw->ep, "piece", 5, bulk, header.tag));
+    await(raw, PULL);
     POST(fi_inject(raw->ep, &(struct header){.sender = header.sender}, sizeof header, 0));
-    POST(fi_tinject(raw->ep, "piece", 5, 0, header.tag));
+    POST(fi_tinject(raw->ep, "piece", 5, bulk, packet.header.tag));
     EQ(failure(b).err, FI_EIO);
+}
+
+NETWORK_TEST(with_libfabric_2_a_receive_fails_and_is_free_if_its_sender_stops_within_a_piece)
+{
+    if (FI_MAJOR(fi_version()) < 2)
+        return;
+    size_t len = 64 << 20, other = 8 << 20;
+    char *out = memset(malloc(len), 1, len), *room = calloc(len, 1), *in = malloc(other);
+    open_pair(&a, &b, (struct options){0});
+    POST(fi_trecv(b->ep, room, len, NULL, FI_ADDR_UNSPEC, 0, 0, room));
+    struct header header = {.kind = MESSAGE, .flags = 1 | 4, .id = 1, .len = len};
+    struct node *raw = request(&header, PULL);
+    fi_addr_t bulk = insert(raw, packet.payload);
+    POST(fi_tsend(raw->ep, out, len, NULL, bulk, header.tag, NULL));
+    while (!room[1 << 16])
+        progress();
+    OK(fi_inject(raw->ep, &(struct header){.sender = header.sender}, sizeof header, 0));
+    struct fid_cq *stopped = raw->cq;
+    raw->cq = NULL;
+
+    /* Another peer's long messages arrive before, while and after the buffer is taken back. */
+    bool failed = false;
+    for (int after = 0; after < 2; after += failed) {
+        struct fi_cq_tagged_entry entry = {0};
+        POST(fi_recv(b->ep, memset(in, 0, other), other, NULL, 0, in));
+        POST(fi_send(a->ep, out, other, NULL, 0, NULL));
+        success(a, NULL);
+        for (ssize_t got; (got = fi_cq_read(b->cq, &entry, 1)) != 1; progress()) {
+            if (got == -FI_EAVAIL) {
+                struct fi_cq_err_entry error = failure(b);
+                CHECK(error.err == FI_EIO && error.op_context == room && !room[len - 1]);
+                memset(room, 0, len);
+                failed = true;
+            }
+        }
+        CHECK(entry.op_context == in && !memcmp(in, out, other));
+    }
+    raw->cq = stopped;
+    silence(b);
+    CHECK(!memchr(room, 1, len));
 }
 
 NETWORK_TEST(a_region_stays_busy_while_a_piece_of_it_is_on_its_way)
@@ -196,7 +250,9 @@ NETWORK_TEST(a_region_stays_busy_while_a_piece_of_it_is_on_its_way)
     struct header pull = {.sender = header.sender, .kind = PULL, .id = (uint32_t)header.data,
                           .len = len, .data = len};
     /* Only `b` makes progress from here on, so nothing takes the piece. */
-    POST(fi_inject(raw->ep, &pull, sizeof pull, 0));
+    packet.header = pull;
+    memcpy(packet.payload, raw->address, b->address[NAME_LEN]);
+    POST(fi_inject(raw->ep, &packet, sizeof pull + b->address[NAME_LEN], 0));
     for (int i = 0; i < 100; i++, usleep(1000))
         fi_cq_read(b->cq, NULL, 0);
     OK(fi_inject(raw->ep, &(struct header){.sender = header.sender}, sizeof header, 0));
@@ -211,7 +267,7 @@ NETWORK_TEST(a_peer_that_breaks_the_protocol_spoils_only_its_own_session)
     static char memory[16];
     OK(fi_mr_reg(b->domain, memory, 8, FI_REMOTE_READ | FI_REMOTE_WRITE, 0, 1, 0,
                  &(struct fid_mr *){0}, NULL));
-    struct node *raw = open_node((struct options){.provider = "tcp"});
+    struct node *raw = open_node((struct options){.provider = getenv("FI_TRANSOM_NETWORK")});
     insert(raw, b->address + NAME);
     capture_notices();
 
@@ -243,6 +299,11 @@ NETWORK_TEST(a_peer_that_breaks_the_protocol_spoils_only_its_own_session)
         while (notices("makes no sense") == i)
             progress();
     }
+    /* Nor does a name that the network provider cannot read keep later peers out. */
+    unsigned char address[ADDRESS_LEN];
+    raw->address[0] ^= 0x40;
+    send_raw(raw, (struct header){.sender = pose(raw, 99, address), .kind = HELLO}, address, ADDRESS_LEN);
+    silence(b);
     POST(fi_send(raw->ep, "short", 5, NULL, 0, NULL));
     success(raw, NULL);
 

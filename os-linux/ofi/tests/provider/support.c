@@ -3,32 +3,13 @@
 
 #include <sched.h>
 #include <sys/mman.h>
-#include <sys/wait.h>
 
-#define MAX_TESTS 100
 #define MAX_NODES 400
-#ifndef SECONDS
-#define SECONDS 120
-#endif
 
-static struct {
-    const char *name;
-    void (*run)(void);
-} tests[MAX_TESTS];
-static int test_count;
 static struct node *nodes[MAX_NODES];
 static int node_count;
 
 static int errors = STDERR_FILENO;
-
-void add_test(const char *name, void (*run)(void), enum way ways)
-{
-    if (!(ways & (getenv("FI_TRANSOM_NETWORK") ? NETWORK : LOCAL)))
-        return;
-    CHECK(test_count < MAX_TESTS);
-    tests[test_count].name = name;
-    tests[test_count++].run = run;
-}
 
 void check_equal(long long got, long long wanted, const char *text, const char *file, int line)
 {
@@ -55,7 +36,8 @@ struct node *open_node(struct options options)
     if (options.provider) {
         hints->fabric_attr->prov_name = strdup(options.provider);
         hints->ep_attr->type = FI_EP_RDM;
-        hints->caps = FI_MSG;
+        hints->caps = FI_MSG | FI_TAGGED;
+        hints->domain_attr->data_progress = FI_PROGRESS_MANUAL;
     }
     OK(fi_getinfo(fi_version(), NULL, options.service, options.provider ? 0 : FI_SOURCE, hints,
                   &node->info));
@@ -185,35 +167,4 @@ char *pattern(size_t len, unsigned seed)
     for (size_t i = 0; i < len; i++)
         bytes[i] = (char)((i + seed) * 2654435761u >> 13);
     return bytes;
-}
-
-/* Runs the tests whose names contain the argument, or all. */
-int main(int argc, char **argv)
-{
-    int run = 0, failed = 0;
-    const char *network = getenv("FI_TRANSOM_NETWORK");
-    if (network) {
-        isolate();
-        setenv("FI_TRANSOM_SHARED_MEMORY", "0", 1);
-    }
-    for (int i = 0; i < test_count; i++) {
-        if (argc > 1 && !strstr(tests[i].name, argv[1]))
-            continue;
-        pid_t child = fork();
-        if (child == 0) {
-            alarm(SECONDS);
-            tests[i].run();
-            _exit(0);
-        }
-        int status;
-        EQ(waitpid(child, &status, 0), child);
-        if (status != 0)
-            fprintf(stderr, "FAILED: %s, with status %#x\n", tests[i].name, status);
-        run++;
-        failed += status != 0;
-    }
-    unsigned version = fi_version();
-    printf("libfabric %u.%u, %s: %d of %d tests passed\n", FI_MAJOR(version), FI_MINOR(version),
-           network ? network : "shared memory", run - failed, run);
-    return failed != 0 || run == 0;
 }
