@@ -7,6 +7,9 @@
 
 #define LONGEST (4 << 20)
 #define WINDOW 64
+#define TURNS 15
+/* Where one round is longer than a turn should be. */
+#define FEW_TURNS 3
 
 static int rank;
 static char *out, *in;
@@ -37,16 +40,25 @@ static void window(int len)
         MPI_Send(out, 0, MPI_BYTE, 0, 1, MPI_COMM_WORLD);
 }
 
-/* The first half of the rounds is a warm-up. */
+static int by_value(const void *a, const void *b)
+{
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+/* The median of the turns, after as many for a warm-up. */
 static double measure(void (*round)(int), int len, int messages)
 {
-    int rounds = 1 + (64 << 20) / (len + 2048) / messages;
-    double start = 0;
-    for (int i = 0; i < 2 * rounds; i++) {
-        start = i == rounds ? MPI_Wtime() : start;
-        round(len);
+    int rounds = 1 + (4 << 20) / (len + 2048) / messages;
+    int turns = (long)len * messages > 2 * LONGEST ? FEW_TURNS : TURNS;
+    double times[TURNS];
+    for (int turn = 0; turn < 2 * turns; turn++) {
+        double start = MPI_Wtime();
+        for (int i = 0; i < rounds; i++)
+            round(len);
+        times[turn % turns] = (MPI_Wtime() - start) * 1e9 / rounds / messages;
     }
-    return (MPI_Wtime() - start) * 1e9 / rounds / messages;
+    qsort(times, (size_t)turns, sizeof *times, by_value);
+    return times[turns / 2];
 }
 
 /* The arguments are the sizes. */

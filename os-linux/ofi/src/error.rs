@@ -67,13 +67,15 @@ impl From<Error> for Code {
     }
 }
 
+pub fn lacks_descriptor(error: &SetupError) -> bool {
+    matches!(error, SetupError::Os { error, .. } if error.raw_os_error() == Some(libc::EMFILE))
+}
+
 /// Names the limit that has kept a link from being made, if it was one.
 pub fn name_cap(error: &SetupError) {
     match error {
         SetupError::TooManyPeers(_) => Cap::Peers.hit(),
-        SetupError::Os { error, .. } if error.raw_os_error() == Some(libc::EMFILE) => {
-            Cap::Descriptors.hit()
-        }
+        _ if lacks_descriptor(error) => Cap::Descriptors.hit(),
         _ => {}
     }
 }

@@ -11,7 +11,7 @@ use crate::error::{Code, require};
 use crate::resources::{self, Source, Waiter};
 type Cntr = *mut fid_cntr;
 
-static BASE: fi_ops = fi_ops { control: Some(control), ..closing(close) };
+pub static BASE: fi_ops = fi_ops { control: Some(control), ..closing(close) };
 static OPS: fi_ops_cntr = fi_ops_cntr {
     size: size_of::<fi_ops_cntr>(),
     read: Some(read::<0>),

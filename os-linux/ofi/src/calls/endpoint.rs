@@ -4,9 +4,9 @@ use std::ffi::c_int;
 use std::sync::Arc;
 
 use super::handles::{Counter, Domain, Endpoint, Ep, Import, Queue, Vector, transfer};
-use super::object::{closing, head, table};
+use super::object::{closing, has_table, head, table};
 use super::support::{In, Out, give, unsupported};
-use super::{atomic, message, rma};
+use super::{atomic, counter, import, message, queue, rma, vector};
 use crate::abi::*;
 use crate::address::Address;
 use crate::endpoint;
@@ -86,10 +86,10 @@ entries! {
     fn bind(ep: *mut fid, other: *mut fid, flags: u64) -> c_int {
         let (own, class) = (Endpoint::own(ep), (*other).fclass as c_int);
         let (domain, place) = match class {
-            FI_CLASS_AV => Vector::own(other).parts(),
-            FI_CLASS_CQ => Queue::own(other).place.parts(),
-            FI_CLASS_CNTR => Counter::own(other).place.parts(),
-            FI_CLASS_SRX_CTX => (&Import::own(other).0, 0),
+            FI_CLASS_AV if has_table(other, &vector::BASE) => Vector::own(other).parts(),
+            FI_CLASS_CQ if has_table(other, &queue::BASE) => Queue::own(other).place.parts(),
+            FI_CLASS_CNTR if has_table(other, &counter::BASE) => Counter::own(other).place.parts(),
+            FI_CLASS_SRX_CTX if has_table(other, &import::BASE) => (&Import::own(other).0, 0),
             // It has no events.
             FI_CLASS_EQ => return Ok(()),
             _ => return Err(Code(FI_EINVAL)),

@@ -26,7 +26,7 @@ pub struct Own {
 pub type Events = Object<fid_eq, Own>;
 type Eq = *mut fid_eq;
 
-static BASE: fi_ops = fi_ops { control: Some(control), ..closing(close) };
+pub static BASE: fi_ops = fi_ops { control: Some(control), ..closing(close) };
 static OPS: fi_ops_eq = fi_ops_eq {
     size: size_of::<fi_ops_eq>(),
     read: Some(read),

@@ -4,11 +4,11 @@ use std::ffi::{CStr, c_int};
 use std::sync::Arc;
 
 use super::handles::{Counter, Fabric, Queue, Users};
-use super::object::{closing, head, table};
+use super::object::{closing, has_table, head, table};
 use super::support::{Out, unsupported};
-use super::{domain, events};
+use super::{counter, domain, events, queue};
 use crate::abi::*;
-use crate::error::{Code, require};
+use crate::error::require;
 use crate::resources::Source;
 
 static BASE: fi_ops = closing(close);
@@ -38,14 +38,15 @@ entries! {
 
     fn trywait(_: *mut fid_fabric, objects: *mut *mut fid, count: c_int) -> c_int {
         (0..count as isize).map(|index| *objects.offset(index)).try_for_each(|object| {
-            match (*object).fclass as c_int {
-                FI_CLASS_CQ => (Queue::own(object).place)
-                    .with(|domain, index| domain.prepare_to_wait(Source::Queue(index))),
-                FI_CLASS_CNTR => (Counter::own(object).place)
-                    .with(|domain, index| domain.prepare_to_wait(Source::Counter(index))),
-                FI_CLASS_EQ => require(events::Events::own(object).is_empty(), FI_EAGAIN),
-                _ => Err(Code(FI_EINVAL)),
-            }
+            let (place, source): (_, fn(_) -> _) = if has_table(object, &queue::BASE) {
+                (&Queue::own(object).place, Source::Queue)
+            } else if has_table(object, &counter::BASE) {
+                (&Counter::own(object).place, Source::Counter)
+            } else {
+                require(has_table(object, &events::BASE), FI_EINVAL)?;
+                return require(events::Events::own(object).is_empty(), FI_EAGAIN);
+            };
+            place.with(|domain, index| domain.prepare_to_wait(source(index)))
         })
     }
 }

@@ -38,7 +38,6 @@ pub struct OwnDomain {
 
 pub struct OwnQueue {
     pub place: Place,
-    pub format: fi_cq_format,
     pub waiter: Arc<Waiter>,
     pub api: u32,
 }

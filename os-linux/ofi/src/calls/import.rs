@@ -11,7 +11,7 @@ use crate::endpoint::Unexpected;
 use crate::error::{Code, Result, require};
 use crate::library::library;
 
-static BASE: fi_ops = closing(close);
+pub static BASE: fi_ops = closing(close);
 static OPS: fi_ops_srx_peer = fi_ops_srx_peer {
     size: size_of::<fi_ops_srx_peer>(),
     start_msg: start,

@@ -73,6 +73,15 @@ pub fn head(class: c_int, context: Out, ops: &'static fi_ops) -> fid {
     fid { fclass: class as usize, context, ops: table(ops) }
 }
 
+/// Whether an object has this table. Its class would not tell it from another provider's.
+///
+/// # Safety
+/// The object is open.
+pub unsafe fn has_table(object: *mut fid, ops: &'static fi_ops) -> bool {
+    // SAFETY: the caller vouches for it.
+    unsafe { (*object).ops == table(ops) }
+}
+
 /// libfabric's records point to their tables as if it wrote them. It never does.
 pub fn table<T>(table: &'static T) -> *mut T {
     std::ptr::from_ref(table).cast_mut()

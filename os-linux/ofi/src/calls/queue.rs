@@ -8,12 +8,11 @@ use super::import::owners;
 use super::object::{closing, head, table};
 use super::support::{In, Out, give_wait_object, strerror, unsupported};
 use crate::abi::*;
-use crate::domain;
 use crate::error::{Code, Result, require};
-use crate::resources::{self, Entry, Source, Waiter};
+use crate::resources::{self, Entry, Room, Source, Waiter};
 type Cq = *mut fid_cq;
 
-static BASE: fi_ops = fi_ops { control: Some(control), ..closing(close) };
+pub static BASE: fi_ops = fi_ops { control: Some(control), ..closing(close) };
 static OPS: fi_ops_cq = fi_ops_cq {
     size: size_of::<fi_ops_cq>(),
     read: Some(read),
@@ -35,85 +34,33 @@ static PEER_OPS: fi_ops_cq = fi_ops_cq {
     ..OPS
 };
 
-/// The program's arrays. That for sources may be null.
-#[derive(Clone, Copy)]
-struct Room {
-    entries: Out,
-    sources: *mut fi_addr_t,
-    count: usize,
-}
-
 impl Own {
     /// # Safety
     /// The room is valid, and has entries of this queue's format.
-    #[inline(always)]
-    unsafe fn take(&self, domain: &mut domain::Domain, room: Room) -> Result<usize> {
-        let index = self.place.index;
-        let queue = &mut domain.resources.queues[index];
-        if queue.wants_progress(room.count) {
-            let waits = queue.is_empty() && queue.endpoints.len() == 1;
-            domain.progress(Source::Queue(index), waits);
-        }
-        let queue = &mut domain.resources.queues[index];
-        require(!queue.is_empty(), FI_EAGAIN)?;
-        let mut taken = 0;
-        while taken < room.count
-            && let Some(Entry { fields, source, .. }) = queue.pop()
-        {
-            let (fi_cq_tagged_entry { op_context, flags, len, buf, data, .. }, to) =
-                (fields, room.entries);
-            // SAFETY: the caller vouches for the room.
-            unsafe {
-                match self.format {
-                    FI_CQ_FORMAT_TAGGED => put(to, taken, fields),
-                    FI_CQ_FORMAT_DATA => {
-                        put(to, taken, fi_cq_data_entry { op_context, flags, len, buf, data })
-                    }
-                    FI_CQ_FORMAT_MSG => put(to, taken, fi_cq_msg_entry { op_context, flags, len }),
-                    _ => put(to, taken, fi_cq_entry { op_context }),
-                }
-                if !room.sources.is_null() {
-                    put(room.sources.cast(), taken, source);
-                }
-            }
-            taken += 1;
-        }
-        require(taken != 0 || room.count == 0, FI_EAVAIL).and(Ok(taken))
-    }
-
-    /// # Safety
-    /// As for [`take`](Self::take).
     #[inline(always)]
     unsafe fn read(&self, room: Room) -> Result<usize> {
         // SAFETY: the caller vouches for the room.
         unsafe {
             self.place.domain.with(
                 #[inline(always)]
-                |domain| self.take(domain, room),
+                |domain| domain.read(self.place.index, room),
             )
         }
     }
 
     /// # Safety
-    /// As for [`take`](Self::take).
+    /// As for [`read`](Self::read).
     unsafe fn wait(&self, room: Room, timeout: c_int) -> Result<usize> {
         let source = (Source::Queue(self.place.index), &*self.waiter);
         // SAFETY: the caller vouches for the room.
         let taken = unsafe {
             self.place.domain.block(source, timeout, |domain| {
-                Some(self.take(domain, room)).filter(|taken| *taken != Err(Code(FI_EAGAIN)))
+                Some(domain.read(self.place.index, room))
+                    .filter(|taken| *taken != Err(Code(FI_EAGAIN)))
             })
         };
         taken?.unwrap_or(Err(Code(FI_EAGAIN)))
     }
-}
-
-/// # Safety
-/// `array` has room for a `T` at `index`.
-#[inline(always)]
-unsafe fn put<T>(array: Out, index: usize, value: T) {
-    // SAFETY: the caller vouches for it.
-    unsafe { array.cast::<T>().add(index).write(value) }
 }
 
 entries! {
@@ -121,13 +68,13 @@ entries! {
         let attr = attr.as_ref().ok_or(Code(FI_EINVAL))?;
         require(attr.flags & !(FI_AFFINITY | FI_PEER) == 0, FI_EBADFLAGS)?;
         require(attr.format <= FI_CQ_FORMAT_TAGGED, FI_EINVAL)?;
-        let (format, waiter) = (attr.format, Waiter::new(attr.wait_obj)?);
+        let waiter = Waiter::new(attr.wait_obj)?;
         let owner = (attr.flags & FI_PEER != 0).then(|| owners(context)).transpose()?;
-        let queue = resources::Queue::new(waiter.clone(), owner);
+        let queue = resources::Queue::new(attr.format, waiter.clone(), owner);
         let place = Domain::own(domain).add(|domain| domain.resources.queues.insert(queue));
         let ops = table(if owner.is_some() { &PEER_OPS } else { &OPS });
         let record = fid_cq { fid: head(FI_CLASS_CQ, context, &BASE), ops };
-        Queue::give(record, Own { place, format, waiter, api: Domain::own(domain).api }, to);
+        Queue::give(record, Own { place, waiter, api: Domain::own(domain).api }, to);
         Ok(())
     }
 

@@ -7,8 +7,9 @@ use std::sync::Arc;
 use libc::iovec;
 use transom_linux::Rights;
 
+use super::counter;
 use super::handles::{Counter, Domain};
-use super::object::{Object, closing, head};
+use super::object::{Object, closing, has_table, head};
 use super::support::{In, Out};
 use crate::abi::*;
 use crate::domain::Shared;
@@ -87,7 +88,7 @@ entries! {
         if (*other).fclass == FI_CLASS_EP as usize {
             return require(flags == 0, FI_EBADFLAGS);
         }
-        require((*other).fclass == FI_CLASS_CNTR as usize, FI_EINVAL)?;
+        require(has_table(other, &counter::BASE), FI_EINVAL)?;
         require(flags == FI_REMOTE_WRITE, FI_EBADFLAGS)?;
         let ((domain, key), counter) = (Registered::own(region), &Counter::own(other).place);
         require(Arc::ptr_eq(domain, &counter.domain), FI_EDOMAIN)?;

@@ -13,7 +13,7 @@ use crate::error::{Code, Result, require};
 use crate::resources;
 type Av = *mut fid_av;
 
-static BASE: fi_ops = closing(close);
+pub static BASE: fi_ops = closing(close);
 static OPS: fi_ops_av_2 = fi_ops_av_2 {
     ops: fi_ops_av {
         size: size_of::<fi_ops_av_2>(),
@@ -60,14 +60,16 @@ unsafe fn insert_all(
     (addrs, flags, errors): (*mut fi_addr_t, u64, Out),
 ) -> Result<usize> {
     require(flags & !(FI_MORE | FI_SYNC_ERR | FI_AV_USER_ID) == 0, FI_EBADFLAGS)?;
+    require(flags & FI_SYNC_ERR == 0 || !errors.is_null(), FI_EINVAL)?;
     let mut inserted = 0;
     for (at, address) in addresses.enumerate() {
         let address = address.and_then(Address::reachable).map_err(Code::from);
         let address = address.and_then(|it| require(!it.name().is_empty(), FI_EINVAL).and(Ok(it)));
         // SAFETY: the caller vouches for the vector, and for both arrays where they are used.
         unsafe {
-            let addr = (!addrs.is_null()).then(|| &mut *addrs.add(at));
-            let user_id = addr.as_deref().copied().filter(|_| flags & FI_AV_USER_ID != 0);
+            let addr = (!addrs.is_null()).then(|| addrs.add(at));
+            // Without the flag, the array is only for results, and may be uninitialised.
+            let user_id = addr.filter(|_| flags & FI_AV_USER_ID != 0).map(|id| id.read());
             let result = address.map(|address| {
                 Vector::own(av).control(|domain, index| {
                     tell_endpoints(domain, index, None);
@@ -75,7 +77,7 @@ unsafe fn insert_all(
                 })
             });
             if let Some(addr) = addr {
-                *addr = result.unwrap_or(FI_ADDR_NOTAVAIL);
+                addr.write(result.unwrap_or(FI_ADDR_NOTAVAIL));
             }
             if flags & FI_SYNC_ERR != 0 {
                 errors.cast::<c_int>().add(at).write(result.err().map_or(0, |code| code.0));

@@ -97,18 +97,17 @@ impl Endpoint {
                 self.transom.peer_name(message.peer).unwrap_or_default().into(),
                 import.handle.clone(),
             );
+            // Once the owner has queued it, another thread may take it.
+            let copy = self.copy_out(claim);
             let waiting =
-                Box::into_raw(Box::new(Unexpected { handle, sender, claim, tagged, copy: None }));
+                Box::into_raw(Box::new(Unexpected { handle, sender, claim, tagged, copy }));
             let it = &mut *record(entry);
             (it.peer_context, it.cq_data) = (waiting.cast(), message.data.unwrap_or(0));
             it.flags |= if message.data.is_some() { FI_REMOTE_CQ_DATA } else { 0 };
             match -queue(entry) {
-                0 => {
-                    (*waiting).copy = self.copy_out(claim);
-                    Ok(())
-                }
+                0 => Ok(()),
                 code => {
-                    drop(Box::from_raw(waiting));
+                    self.resume(resources, &Box::from_raw(waiting), None);
                     (owner.free_entry)(entry);
                     Err(Code(code))
                 }

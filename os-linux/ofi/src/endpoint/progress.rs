@@ -28,11 +28,11 @@ impl Endpoint {
         }
         let moved = self.transom.poll(if lingers && self.rx.open != 0 { LOOKS } else { 0 });
         let mut completed = false;
-        while let Some(done) = self.transom.queued_completion() {
+        while let Some(done) = self.transom.queued_success() {
             self.on_completion(resources, done);
             completed = true;
         }
-        // Those that come after completions are not urgent.
+        // Whatever waits behind those can have the next call.
         if !completed {
             self.take_events(resources);
         }

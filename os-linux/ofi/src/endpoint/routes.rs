@@ -8,11 +8,11 @@ use super::state::{Endpoint, Routes};
 use crate::abi::*;
 use crate::address::Address;
 use crate::buffers::copied;
-use crate::error::{Code, Result};
+use crate::error::{Code, Result, lacks_descriptor};
 use crate::resources::{Resources, Vector};
 use crate::settings::settings;
 
-/// How long calls for a service that has not started say to try again.
+/// How long calls for a service that has not started, or without a descriptor, say to try again.
 const PATIENCE: Duration = Duration::from_secs(10);
 
 fn put<T: Copy>(table: &mut Vec<Option<T>>, index: usize, value: T) {
@@ -63,6 +63,12 @@ impl Endpoint {
             return Ok(peer);
         }
         let result = self.transom.start_connect(address.name());
+        // Links that are being made hold more descriptors than they keep.
+        if !result.as_ref().is_err_and(lacks_descriptor) {
+            self.routes.short_since = None;
+        } else if self.routes.short_since.get_or_insert_with(Instant::now).elapsed() < PATIENCE {
+            return Err(Code(FI_EAGAIN));
+        }
         if !address.is_unique() {
             let since = self.routes.services.entry(addr).or_insert_with(|| Some(Instant::now()));
             let awaited = since.is_some_and(|since| since.elapsed() < PATIENCE);

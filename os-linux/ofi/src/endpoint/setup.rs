@@ -18,7 +18,7 @@ use crate::network::{Local, Network};
 use crate::resources::Resources;
 use crate::settings::{announce, settings};
 
-/// With fewer than this many, none is spent on a socket in the folder.
+/// With fewer than this many, an endpoint does without those that it can.
 const FEW_DESCRIPTORS: u64 = 64;
 
 /// Returns the endpoint, its address, and whether it has a socket in the folder.
@@ -26,7 +26,10 @@ const FEW_DESCRIPTORS: u64 = 64;
 fn bind(address: Address, caps: u64) -> Result<(transom_linux::Endpoint, Address, bool)> {
     let address = if address.name().is_empty() { Address::unique() } else { address.own()? };
     let settings = settings();
+    let has_descriptors =
+        getrlimit(Resource::Nofile).current.is_none_or(|it| it >= FEW_DESCRIPTORS);
     let config = Config::new()
+        .few_descriptors(!has_descriptors)
         .eager_limit(settings.eager_limit)
         // So that a message of up to 240 bytes needs no buffer, which would cost a second miss.
         .geometry(Geometry { slot_size: 256, ..Config::GEOMETRY })
@@ -39,8 +42,6 @@ fn bind(address: Address, caps: u64) -> Result<(transom_linux::Endpoint, Address
     #[cfg(feature = "gpu")]
     let config = config.gpu(caps & FI_HMEM != 0);
     // Two namespaces may each have a service of one name, so those stay out of the folder.
-    let has_descriptors =
-        getrlimit(Resource::Nofile).current.is_none_or(|it| it >= FEW_DESCRIPTORS);
     if let Some(folder) =
         settings.folder.as_ref().filter(|_| address.is_unique() && has_descriptors)
     {

@@ -43,6 +43,8 @@ pub(super) struct Routes {
     pub sources: Vec<Option<(PeerId, fi_addr_t)>>,
     /// Since when each service has been awaited, or `None` once it has been there.
     pub services: HashMap<fi_addr_t, Option<Instant>>,
+    /// Since when connecting has failed for lack of a descriptor.
+    pub short_since: Option<Instant>,
     /// The link to this endpoint's own address.
     pub itself: Option<PeerId>,
 }

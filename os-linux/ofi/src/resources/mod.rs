@@ -7,7 +7,7 @@ mod waiter;
 
 use std::sync::Arc;
 
-pub use queue::{Counter, Entry, Queue};
+pub use queue::{Counter, Entry, Queue, Room};
 pub use regions::{Region, Regions};
 use slab::Slab;
 pub use vector::Vector;

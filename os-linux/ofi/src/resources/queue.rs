@@ -73,8 +73,21 @@ impl Entry {
     }
 }
 
+/// The program's arrays for one read. That for sources may be null.
+#[derive(Clone, Copy)]
+pub struct Room {
+    pub entries: *mut c_void,
+    pub sources: *mut fi_addr_t,
+    pub count: usize,
+}
+
+/// During a read, an entry goes straight to the program's room, unless others wait before it.
 pub struct Queue {
-    entries: VecDeque<Entry>,
+    waiting: VecDeque<Entry>,
+    format: fi_cq_format,
+    /// Its first `filled` entries have been written. It has no more outside a read, or while any wait.
+    room: Room,
+    filled: usize,
     skips: u32,
     /// Another provider's queue, to which all entries go. It outlasts this one.
     owner: Option<*mut fid_peer_cq>,
@@ -85,55 +98,121 @@ pub struct Queue {
 impl Queue {
     /// # Safety
     /// Any `owner` outlasts it.
-    pub unsafe fn new(waiter: Arc<Waiter>, owner: Option<*mut fid_peer_cq>) -> Self {
-        Self { entries: VecDeque::new(), skips: 0, owner, endpoints: Vec::new(), waiter }
+    pub unsafe fn new(
+        format: fi_cq_format,
+        waiter: Arc<Waiter>,
+        owner: Option<*mut fid_peer_cq>,
+    ) -> Self {
+        let (waiting, endpoints) = Default::default();
+        let room = Room { entries: null_mut(), sources: null_mut(), count: 0 };
+        Self { waiting, format, room, filled: 0, skips: 0, owner, endpoints, waiter }
     }
 
     /// Gives any owner the entries, and returns whether none is left for it.
     pub fn hand_over(&mut self) -> bool {
         let Some(owner) = self.owner else { return true };
         // SAFETY: the constructor was promised this.
-        while self.entries.pop_front_if(|entry| unsafe { entry.write_to(owner) } >= 0).is_some() {}
-        self.entries.is_empty()
+        while self.waiting.pop_front_if(|entry| unsafe { entry.write_to(owner) } >= 0).is_some() {}
+        self.waiting.is_empty()
     }
 
+    #[inline(always)]
     pub fn is_empty(&self) -> bool {
-        self.entries.is_empty()
+        self.waiting.is_empty()
     }
 
     #[inline(always)]
     pub fn is_full(&self) -> bool {
-        self.entries.len() >= FULL
+        self.waiting.len() >= FULL
     }
 
-    /// Whether a read of `count` entries should make progress first. While there are enough, new
-    /// messages had better wait on their links for the receives that those entries will cause.
+    /// Begins a read, and returns whether that should make progress. While enough entries wait, new
+    /// messages had better stay on their links for the receives that those entries will cause.
+    ///
+    /// # Safety
+    /// The room has entries of this queue's format, and is valid until [`end_read`](Self::end_read).
     #[inline(always)]
-    pub fn wants_progress(&mut self, count: usize) -> bool {
-        let wants = self.entries.len() < count || count == 0 || self.skips == MAX_SKIPS;
+    pub unsafe fn begin_read(&mut self, room: Room) -> bool {
+        (self.room, self.filled) = (room, 0);
+        self.waiting.is_empty() || self.give_waiting()
+    }
+
+    #[inline(never)]
+    fn give_waiting(&mut self) -> bool {
+        let count = self.room.count;
+        let wants = self.waiting.len() < count || count == 0 || self.skips == MAX_SKIPS;
+        while self.has_room()
+            && let Some(entry) = self.waiting.pop_front_if(|entry| entry.error == 0)
+        {
+            self.give(entry);
+        }
+        if !self.waiting.is_empty() {
+            self.room.count = 0;
+        }
         self.skips = if wants { 0 } else { self.skips + 1 };
         wants
     }
 
+    /// Returns how many entries the read has got.
     #[inline(always)]
-    pub fn push(&mut self, entry: Entry) {
-        if self.entries.len() < OVERRUN {
-            self.entries.push_back(entry);
-        } else if self.entries.back().is_some_and(|last| last.error != FI_EOVERRUN) {
-            self.entries.push_back(Entry { error: FI_EOVERRUN, ..Entry::new(null_mut(), 0) });
+    pub fn end_read(&mut self) -> usize {
+        self.room.count = 0;
+        self.filled
+    }
+
+    #[inline(always)]
+    fn has_room(&self) -> bool {
+        self.filled < self.room.count
+    }
+
+    /// Writes an entry to the room, which [has a place](Self::has_room) for it.
+    #[inline(always)]
+    fn give(&mut self, Entry { fields, source, .. }: Entry) {
+        assert!(self.has_room());
+        let fi_cq_tagged_entry { op_context, flags, len, buf, data, .. } = fields;
+        let (Room { entries, sources, .. }, at) = (self.room, self.filled);
+        self.filled += 1;
+        // SAFETY: `begin_read` was promised so many entries of this format.
+        unsafe {
+            match self.format {
+                FI_CQ_FORMAT_TAGGED => put(entries, at, fields),
+                FI_CQ_FORMAT_DATA => {
+                    put(entries, at, fi_cq_data_entry { op_context, flags, len, buf, data })
+                }
+                FI_CQ_FORMAT_MSG => put(entries, at, fi_cq_msg_entry { op_context, flags, len }),
+                _ => put(entries, at, fi_cq_entry { op_context }),
+            }
+            if !sources.is_null() {
+                put(sources.cast(), at, source);
+            }
         }
     }
 
-    /// The oldest entry, if it is a success.
     #[inline(always)]
-    pub fn pop(&mut self) -> Option<Entry> {
-        self.entries.pop_front_if(|entry| entry.error == 0)
+    pub fn push(&mut self, entry: Entry) {
+        if entry.error == 0 && self.has_room() {
+            return self.give(entry);
+        }
+        self.room.count = 0;
+        if self.waiting.len() < OVERRUN {
+            self.waiting.push_back(entry);
+        } else if self.waiting.back().is_some_and(|last| last.error != FI_EOVERRUN) {
+            self.waiting.push_back(Entry { error: FI_EOVERRUN, ..Entry::new(null_mut(), 0) });
+        }
     }
 
     /// The oldest entry, if it is an error.
     pub fn pop_error(&mut self) -> Option<Entry> {
-        self.entries.pop_front_if(|entry| entry.error != 0)
+        self.waiting.pop_front_if(|entry| entry.error != 0)
     }
+}
+
+/// # Safety
+/// `array` has room for a `T` at `index`.
+#[inline(always)]
+unsafe fn put<T>(array: *mut c_void, index: usize, value: T) {
+    // SAFETY: the caller vouches for it.
+    unsafe { array.cast::<T>().add(index).write(value) }
 }
 
 pub struct Counter {

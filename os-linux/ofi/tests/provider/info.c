@@ -88,6 +88,19 @@ TEST(objects_in_use_stay_open_and_an_endpoint_needs_its_bindings)
     close_node(a);
 }
 
+NETWORK_TEST(another_providers_objects_are_refused)
+{
+    struct node *a = open_node((struct options){0});
+    struct node *other = open_node((struct options){.provider = getenv("FI_TRANSOM_NETWORK")});
+    struct fid *queue = &other->cq->fid;
+    struct fid_ep *ep;
+    OK(fi_endpoint(a->domain, a->info, &ep, NULL));
+    EQ(fi_ep_bind(ep, &other->av->fid, 0), -FI_EINVAL);
+    EQ(fi_ep_bind(ep, queue, FI_RECV), -FI_EINVAL);
+    EQ(fi_ep_bind(ep, &other->counter->fid, FI_RECV), -FI_EINVAL);
+    EQ(fi_trywait(a->fabric, &queue, 1), -FI_EINVAL);
+}
+
 TEST(a_vector_refuses_bad_addresses_one_by_one)
 {
     struct node *a = open_node((struct options){0});
@@ -96,6 +109,7 @@ TEST(a_vector_refuses_bad_addresses_one_by_one)
     capture_notices();
     fi_addr_t addrs[3];
     int errors[3];
+    EQ(fi_av_insert(a->av, addresses, 3, addrs, FI_SYNC_ERR, NULL), -FI_EINVAL);
     EQ(fi_av_insert(a->av, addresses, 3, addrs, FI_SYNC_ERR, errors), 1);
     CHECK(errors[0] == FI_EHOSTUNREACH && errors[1] == FI_EINVAL && errors[2] == 0);
     CHECK(addrs[0] == FI_ADDR_NOTAVAIL && addrs[1] == FI_ADDR_NOTAVAIL && addrs[2] == 0);

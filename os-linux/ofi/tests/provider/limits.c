@@ -1,4 +1,7 @@
 /* Backlogs, caps and the notices that name them. */
+#include <fcntl.h>
+#include <sys/resource.h>
+
 #include "support.h"
 
 static struct node *a, *b;
@@ -105,6 +108,40 @@ TEST(a_cap_says_its_name_once)
     for (int i = 0; i < 2000; i++)
         progress();
     EQ(notices("FI_TRANSOM_UNEXPECTED"), 1);
+}
+
+static int descriptors(void)
+{
+    int count = 0;
+    for (int fd = 0; fd < 64; fd++)
+        count += fcntl(fd, F_GETFD) >= 0;
+    return count;
+}
+
+LOCAL_TEST(under_a_low_limit_an_endpoint_takes_two_descriptors_and_can_still_sleep)
+{
+    OK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){63, 63}));
+    a = open_node((struct options){.wait = FI_WAIT_FD});
+    int before = descriptors();
+    b = open_node((struct options){0});
+    EQ(descriptors() - before, 2);
+    /* The first sleep brings the timer. */
+    OK(fi_trywait(a->fabric, &(struct fid *){&a->cq->fid}, 1));
+    EQ(descriptors() - before, 3);
+}
+
+LOCAL_TEST(a_send_waits_for_a_descriptor_to_come_free)
+{
+    open_pair(&a, &b, (struct options){0});
+    OK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){64, 64}));
+    while (dup(STDERR_FILENO) >= 0)
+        ;
+    EQ(fi_inject(a->ep, "", 0, 0), -FI_EAGAIN);
+    for (int fd = 56; fd < 64; fd++)
+        OK(close(fd));
+    POST(fi_inject(a->ep, "", 0, 0));
+    POST(fi_recv(b->ep, NULL, 0, NULL, FI_ADDR_UNSPEC, NULL));
+    success(b, NULL);
 }
 
 TEST(default_flags_can_be_read_and_changed)

@@ -79,6 +79,32 @@ TEST(truncation_and_cancelling_give_error_entries)
     EQ(fi_cq_readerr(b->cq, &error, 0), -FI_EAGAIN);
 }
 
+LOCAL_TEST(a_read_keeps_the_order_of_entries_and_stops_at_an_error_or_when_it_is_full)
+{
+    open_pair(&a, &b, (struct options){0});
+    POST(fi_inject(a->ep, "", 0, 0));
+    POST(fi_recv(b->ep, NULL, 0, NULL, 0, NULL));
+    success(b, NULL);
+    /* All of these wait on the link, and the fourth does not fit. */
+    char in[8][2];
+    for (int i = 0; i < 8; i++) {
+        OK(fi_trecv(b->ep, in[i], i == 3 ? 1 : 2, NULL, 0, 1, 1 << 8, CONTEXT(i)));
+        OK(fi_tinjectdata(a->ep, "x", 2, (uint64_t)i, 0, 1));
+    }
+    for (int next = 0; next < 8;) {
+        struct fi_cq_tagged_entry entries[3] = {[2].tag = 7};
+        ssize_t count = fi_cq_read(b->cq, entries, 2);
+        if (next == 3) {
+            CHECK(count < 0 && failure(b).op_context == CONTEXT(next++));
+            continue;
+        }
+        CHECK(count > 0 || count == -FI_EAGAIN);
+        for (int i = 0; i < count; i++, next++)
+            CHECK(next != 3 && entries[i].op_context == CONTEXT(next) && (int)entries[i].data == next);
+        EQ(entries[2].tag, 7);
+    }
+}
+
 TEST(peek_claim_and_discard)
 {
     open_pair(&a, &b, (struct options){0});
