@@ -9,7 +9,7 @@ use crate::Filter;
 use crate::{Completion, Event};
 
 /// How many frames a wait takes one by one, before it looks at its deadline and makes full progress.
-const STEPS: u32 = 8;
+const STEPS: usize = 64;
 
 /// What one try at a blocking call gave.
 pub(crate) enum Attempt<T> {
@@ -114,21 +114,23 @@ impl Driver {
     pub fn keep_watching<T>(
         &mut self,
         deadline: u64,
-        moved: bool,
+        mut moved: bool,
         mut look: impl FnMut(&mut Self) -> Option<T>,
     ) -> Option<T> {
-        for _ in 0..if moved { STEPS } else { 0 } {
-            if let Some(found) = look(self) {
-                return Some(found);
-            } else if !self.await_and_step() {
-                break;
+        let found = self.block(deadline, |driver| {
+            let mut steps = 0;
+            while moved && steps < STEPS {
+                if let Some(found) = look(driver) {
+                    return Attempt::Done(found);
+                }
+                moved = driver.step();
+                steps += usize::from(moved);
             }
-        }
-        let found = look(self).or_else(|| {
-            self.block(deadline, |driver| {
-                let moved = driver.engine.progress();
-                look(driver).map_or(Attempt::Again(moved), Attempt::Done)
-            })
+            if let Some(found) = look(driver) {
+                return Attempt::Done(found);
+            }
+            moved |= driver.engine.progress();
+            look(driver).map_or(Attempt::Again(moved || steps != 0), Attempt::Done)
         });
         found.or_else(|| look(self))
     }
