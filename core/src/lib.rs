@@ -35,6 +35,7 @@ pub mod freestack;
 pub mod link;
 pub mod memory;
 mod profile;
+mod served;
 mod trace;
 pub mod transfer;
 

@@ -4,6 +4,7 @@
 //! good for the call. So their methods are safe.
 
 use core::ffi::c_void;
+use core::hint::cold_path;
 use core::ptr::{NonNull, slice_from_raw_parts_mut};
 
 use transom_core::endpoint::Error;
@@ -46,6 +47,16 @@ impl<T> Out<T> {
             unsafe { self.0.write(value) }
         }
     }
+
+    /// The same, and `complete` then works on it there.
+    #[inline(always)]
+    pub fn put_with(&self, value: T, complete: impl FnOnce(&mut T)) {
+        self.put(value);
+        // SAFETY: as above, and it has a value now.
+        if let Some(value) = unsafe { self.0.as_mut() } {
+            complete(value);
+        }
+    }
 }
 
 /// `count` values at `start`, which may be null if there are none.
@@ -53,7 +64,7 @@ impl<T> Out<T> {
 pub fn array<T>(start: *const T, count: usize) -> Result<*mut [T], Failure> {
     let start = match NonNull::new(start.cast_mut()) {
         Some(start) => start,
-        None if count == 0 => NonNull::dangling(),
+        None if count == 0 => (cold_path(), NonNull::dangling()).1,
         None => return Err(Failure::argument("a pointer is null, but its length is not 0")),
     };
     if count > isize::MAX as usize / size_of::<T>() {

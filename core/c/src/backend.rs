@@ -62,18 +62,14 @@ pub trait Backend: Sized {
     fn check_peer(&mut self, peer: PeerId) -> Result<(), Error>;
 
     fn send(&mut self, to: To, message: &[u8], timeout: u64) -> Result<(), Error>;
-    fn recv(&mut self, filter: Filter, buffer: &mut [u8], timeout: u64) -> Result<Message, Error>;
-    /// [`recv`](Self::recv), and `then` gets the result. A host calls it in each of its branches.
-    #[inline(always)]
+    /// A receive, whose result `then` gets. A backend calls it in each of its branches.
     fn recv_then<T>(
         &mut self,
         filter: Filter,
         buffer: &mut [u8],
         timeout: u64,
         then: impl FnOnce(Result<Message, Error>) -> T,
-    ) -> T {
-        then(self.recv(filter, buffer, timeout))
-    }
+    ) -> T;
     fn try_send(&mut self, to: To, message: &[u8]) -> Result<(), Error>;
     fn try_recv(&mut self, filter: Filter, buffer: &mut [u8]) -> Result<Message, Error>;
     fn peek(&mut self, filter: Filter) -> Option<Message>;

@@ -3,6 +3,7 @@
 #![allow(missing_docs, reason = "the header documents each name")]
 
 use core::ffi::c_void;
+use core::sync::atomic::{Ordering, compiler_fence};
 
 use transom_core::endpoint::{self, End, Error, Options, UnknownId, Written};
 use transom_core::link::out_of_line;
@@ -207,12 +208,19 @@ impl<R: Record> In<R> {
         if cfg!(target_os = "none") {
             return call(this, self.parse()?);
         }
-        let record = self.get().map_or(R::NULL, Ok)?;
-        if let Some(tagged) = record.plain(TAGGED).filter(R::names_peer) {
-            return settle::<B>(call(this, tagged.parse()?));
-        } else if let Some(for_any) = record.plain(TAGGED).filter(|it| !it.names_peer()) {
+        let tagged = self.get().and_then(|record| record.plain(TAGGED));
+        if let Some(for_one) = tagged.filter(R::names_peer) {
+            return settle::<B>(call(this, for_one.parse()?));
+        } else if let Some(for_any) = tagged {
             return settle::<B>(call(this, for_any.parse()?));
-        } else if let Some(untagged) = record.plain(0) {
+        }
+        // The fields are read anew, so that the test above need not keep them in registers.
+        compiler_fence(Ordering::SeqCst);
+        let untagged = match self.get() {
+            Some(record) => record.plain(0),
+            None => R::NULL?.plain(0),
+        };
+        if let Some(untagged) = untagged {
             return settle::<B>(call(this, untagged.parse()?));
         }
         Ok(out_of_line(move || self.parse().and_then(|it| call(this, it)).unwrap_or_else(B::fail)))
@@ -226,7 +234,8 @@ impl Record for To {
 
     #[inline(always)]
     fn plain(&self, flags: u32) -> Option<Self> {
-        let is_so = self.flags == flags && u64::from(self.id) | self.header | self.data == 0;
+        let flags_and_id = u64::from(self.flags) | u64::from(self.id) << 32;
+        let is_so = flags_and_id ^ u64::from(flags) | self.header | self.data == 0;
         is_so.then_some(Self { flags, id: 0, header: 0, data: 0, ..*self })
     }
 
@@ -258,7 +267,7 @@ impl Record for Filter {
 
     #[inline(always)]
     fn plain(&self, flags: u32) -> Option<Self> {
-        let is_so = self.flags == flags && self.ignore | self.claim == 0;
+        let is_so = u64::from(self.flags ^ flags) | self.ignore | self.claim == 0;
         is_so.then_some(Self { flags, ignore: 0, claim: 0, ..*self })
     }
 
@@ -323,39 +332,45 @@ impl From<View> for endpoint::View {
     }
 }
 
-impl From<endpoint::Message> for Message {
+impl Message {
+    /// Fills in a blank one with a message, or with what an error says of it.
     #[inline(always)]
-    fn from(message: endpoint::Message) -> Self {
-        let endpoint::Message { peer, len, tag, data, view, .. } = message;
-        let peer = from_peer(peer);
-        let flags = data.map_or(0, |_| DATA) | view.map_or(0, |_| VIEW);
-        let view = view.map_or(View::default(), |view| View { peer, id: view.to_bits() });
-        Self { peer, len, tag, data: data.unwrap_or(0), view, flags, ..Self::default() }
-    }
-}
-
-/// What an error says of its message.
-impl From<Error> for Message {
-    fn from(error: Error) -> Self {
-        let (peer, tag, len) = match error {
-            Error::Truncated { peer, tag, len } => (from_peer(peer), tag, len),
-            Error::TooLarge { len } => (0, 0, len),
-            Error::Aborted(peer) | Error::BadAddress(peer) | Error::PeerGone(peer, _) => {
-                (from_peer(peer), 0, 0)
+    pub fn describe(&mut self, result: &Result<endpoint::Message, Error>) {
+        let peer = match *result {
+            Ok(endpoint::Message { peer, len, tag, data, view, .. }) => {
+                (self.len, self.tag) = (len, tag);
+                if let Some(data) = data {
+                    (self.data, self.flags) = (data, DATA);
+                }
+                if let Some(view) = view {
+                    self.view = View { peer: from_peer(peer), id: view.to_bits() };
+                    self.flags |= VIEW;
+                }
+                peer
             }
-            _ => (0, 0, 0),
+            Err(Error::Truncated { peer, tag, len }) => {
+                (self.len, self.tag) = (len.try_into().unwrap_or(usize::MAX), tag);
+                peer
+            }
+            Err(Error::Aborted(peer) | Error::BadAddress(peer) | Error::PeerGone(peer, _)) => peer,
+            Err(Error::TooLarge { len }) => return self.len = len.try_into().unwrap_or(usize::MAX),
+            Err(_) => return,
         };
-        Self { peer, tag, len: len.try_into().unwrap_or(usize::MAX), ..Self::default() }
+        self.peer = from_peer(peer);
+    }
+
+    #[inline(always)]
+    pub fn of(result: &Result<endpoint::Message, Error>) -> Self {
+        let mut message = Self::default();
+        message.describe(result);
+        message
     }
 }
 
 impl From<Done> for Message {
     #[inline(always)]
     fn from(Done { result, offset, more, .. }: Done) -> Self {
-        let message = match result {
-            Ok(message) => Self::from(message),
-            Err(error) => Self::from(error),
-        };
+        let message = Self::of(&result);
         Self { offset, flags: message.flags | if more { MORE } else { 0 }, ..message }
     }
 }

@@ -1,7 +1,6 @@
 //! Status codes, and the failures that they stand for.
 
 use core::ffi::CStr;
-use core::fmt;
 
 use transom_core::endpoint::Error;
 
@@ -75,8 +74,16 @@ pub(crate) const fn c_text(text: &str) -> &CStr {
 }
 
 /// The status for an error of the core.
+#[inline(always)]
 pub fn of(error: Error) -> Status {
-    match error {
+    narrow(&error).into()
+}
+
+/// The same in a byte, which makes firmware's table a quarter as long.
+#[cfg_attr(target_os = "none", inline(never))]
+#[cfg_attr(not(target_os = "none"), inline)]
+fn narrow(error: &Error) -> i8 {
+    let status = match error {
         Error::WouldBlock => WOULD_BLOCK,
         Error::TooLarge { .. } => TOO_LARGE,
         Error::OverLimit { .. } => OVER_LIMIT,
@@ -100,7 +107,8 @@ pub fn of(error: Error) -> Status {
         Error::BadOptions(_) => BAD_OPTIONS,
         Error::BadArgument => BAD_ARGUMENT,
         _ => FAILED,
-    }
+    };
+    status as i8
 }
 
 /// What a call gives: [`OK`] or another number that is not negative, or a failure.
@@ -113,6 +121,7 @@ pub enum Failure {
     #[cfg(not(target_os = "none"))]
     Endpoint(Error),
     /// The C library did. The status's own text stands in for an empty reason.
+    #[cfg(not(target_os = "none"))]
     Library(Status, &'static str),
     /// The backend did, and has kept the reason itself.
     Recorded(Status),
@@ -121,8 +130,12 @@ pub enum Failure {
 impl Failure {
     /// A status with a reason. Firmware has no call that shows one, and so keeps none.
     #[inline(always)]
-    pub const fn because(status: Status, why: &'static str) -> Self {
-        Self::Library(status, if cfg!(target_os = "none") { "" } else { why })
+    pub const fn because(status: Status, _why: &'static str) -> Self {
+        core::hint::cold_path();
+        cfg_select! {
+            target_os = "none" => Self::Recorded(status),
+            _ => Self::Library(status, _why),
+        }
     }
 
     /// [`BAD_ARGUMENT`], with a reason.
@@ -143,13 +156,15 @@ impl Failure {
         match self {
             #[cfg(not(target_os = "none"))]
             Self::Endpoint(error) => of(error),
-            Self::Library(status, _) | Self::Recorded(status) => status,
+            #[cfg(not(target_os = "none"))]
+            Self::Library(status, _) => status,
+            Self::Recorded(status) => status,
         }
     }
 }
 
 impl From<Error> for Failure {
-    #[inline]
+    #[inline(always)]
     fn from(error: Error) -> Self {
         cfg_select! {
             target_os = "none" => Self::Recorded(of(error)),
@@ -161,14 +176,14 @@ impl From<Error> for Failure {
 impl From<Status> for Failure {
     #[inline]
     fn from(status: Status) -> Self {
-        Self::Library(status, "")
+        Self::because(status, "")
     }
 }
 
-impl fmt::Display for Failure {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+#[cfg(not(target_os = "none"))]
+impl core::fmt::Display for Failure {
+    fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
         match *self {
-            #[cfg(not(target_os = "none"))]
             Self::Endpoint(error) => error.fmt(f),
             Self::Library(status, "") | Self::Recorded(status) => {
                 f.write_str(text(status).to_str().unwrap_or_default())

@@ -122,6 +122,15 @@ pub enum End {
     Evicted,
 }
 
+/// Causes of [`BadArgument`](Error::BadArgument) that the C library tells too.
+#[doc(hidden)]
+impl Error {
+    pub const NO_SUCH_HANDLER: &str = "the id is beyond the endpoint's handlers";
+    pub const MANY_ARE_COPIED: &str = "a receive of many messages takes no view and no claim";
+    pub const LOAN_GOES_ASTRAY: &str =
+        "a loan goes only to its own peer, and not as an active message";
+}
+
 impl Error {
     /// The variant has no room for its cause, so that goes to the log.
     #[doc(hidden)]

@@ -172,12 +172,21 @@ impl Filter {
         Self { tag: bits, flags: CLAIM, ..Self::UNTAGGED }.peer(peer)
     }
 
-    #[inline]
+    /// Firmware has it once for both of its searches.
+    #[cfg_attr(target_os = "none", inline(never))]
+    #[cfg_attr(not(target_os = "none"), inline)]
+    pub(super) fn accepts(&self, envelope: &Envelope) -> bool {
+        self.matches(envelope.peer, envelope.label)
+    }
+
+    #[cfg_attr(target_os = "none", inline(always))]
+    #[cfg_attr(not(target_os = "none"), inline)]
     pub(super) fn matches(&self, peer: PeerId, label: Label) -> bool {
         self.takes_label(label) && self.source().is_none_or(|wanted| wanted == peer)
     }
 
-    #[inline]
+    #[cfg_attr(target_os = "none", inline(always))]
+    #[cfg_attr(not(target_os = "none"), inline)]
     pub(super) fn takes_label(&self, label: Label) -> bool {
         label.flags() & (TAGGED | ACTIVE) == self.flags & (TAGGED | CLAIM)
             && (self.tag ^ label.tag_or_zero()) & !self.ignore == 0

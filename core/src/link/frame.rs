@@ -32,7 +32,7 @@ impl Head {
         Self { kind, flags: Flags::empty(), tag }
     }
 
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[inline(always)]
     pub(super) fn write(self, own: &impl Memory, slot: usize, size: usize) {
         let control =
             u32::from(self.kind) | u32::from(self.flags.bits()) << 8 | (size as u32) << 16;
@@ -63,7 +63,7 @@ pub struct Incoming {
 
 impl Incoming {
     /// Reads and checks the head of a stamped slot, and the place of any buffer.
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[inline(always)]
     pub(super) fn parse(
         (peer, layout): (&impl Memory, &PeerLayout),
         slot: usize,

@@ -44,6 +44,7 @@ impl OwnLayout {
 }
 
 /// Writes the header, except for `hello`, and a report of nothing.
+#[cfg_attr(target_os = "none", inline(always))]
 pub(super) fn write(own: &impl Memory, layout: &OwnLayout, ring: &Ring) {
     const AFTER_HELLO: usize = offset_of!(Header, magic);
     let OwnLayout { line, buffer_size, buffer_count, .. } = *layout;
@@ -66,6 +67,7 @@ pub(super) fn write(own: &impl Memory, layout: &OwnLayout, ring: &Ring) {
 
 /// Copies the peer's header out once, and checks all that this side relies on. Parts that overlap
 /// are let through: they garble only the peer's own messages.
+#[cfg_attr(target_os = "none", inline(always))]
 pub(super) fn read(peer: &impl Memory) -> Result<(PeerLayout, Ring), LinkError> {
     let available = peer.size().min(u32::MAX as usize) as u32;
     let mut header = Header::new_zeroed();
@@ -77,7 +79,8 @@ pub(super) fn read(peer: &impl Memory) -> Result<(PeerLayout, Ring), LinkError> 
 }
 
 /// Checks a header for a region that has `available` bytes of memory.
-#[inline]
+#[cfg_attr(target_os = "none", inline(always))]
+#[cfg_attr(not(target_os = "none"), inline)]
 pub(crate) fn check(header: &Header, available: u32) -> Result<(PeerLayout, Ring), LinkError> {
     let Header { report_offset, slots_offset, pool_offset, size, .. } = *header;
     let Geometry { slot_size, slot_count, .. } = header.geometry;
@@ -97,7 +100,8 @@ pub(crate) fn check(header: &Header, available: u32) -> Result<(PeerLayout, Ring
         return Err(LinkError::Protocol(Violation::SlotCount, slot_count));
     }
     let slots = (slot_size * slot_count) as usize;
-    for (at, len) in [(report_offset, size_of::<Report>()), (slots_offset, slots), (pool_offset, 0)]
+    for &(at, len) in
+        &[(report_offset, size_of::<Report>()), (slots_offset, slots), (pool_offset, 0)]
     {
         if at % 8 != 0 || !fits(at as usize, len, size as usize) {
             return Err(LinkError::Protocol(Violation::Offset, at));

@@ -239,11 +239,11 @@ impl<P: Port> Link<P> {
     #[inline(always)]
     pub fn new(
         regions: Regions<P::Memory>,
-        mut port: P,
+        port: P,
         mut pool: P::Pool,
         config: Config,
     ) -> Result<Self, LinkError> {
-        let Config { geometry, capabilities, sleep } = config;
+        let geometry = config.geometry;
         geometry.check()?;
         let (needed, available) = (geometry.region_size(), regions.own.size());
         if needed as usize > available {
@@ -253,10 +253,23 @@ impl<P: Port> Link<P> {
         if needed as usize > available {
             return Err(LinkError::PoolEntries { needed, available: available as u32 });
         }
+        Ok(Self::assemble(regions, port, pool, config))
+    }
+
+    /// [`new`](Self::new), for a caller that has made its checks.
+    #[inline(always)]
+    #[doc(hidden)]
+    pub fn assemble(
+        regions: Regions<P::Memory>,
+        mut port: P,
+        pool: P::Pool,
+        config: Config,
+    ) -> Self {
+        let Config { geometry, capabilities, sleep } = config;
         let Geometry { slot_size, slot_count, .. } = geometry;
         let ring = Ring { offset: geometry.slots_offset(), slot_size, slot_count };
         port.addresses_mut().into_iter().for_each(|it| *it = Addresses::NONE);
-        Ok(Self {
+        Self {
             regions,
             port,
             own: OwnLayout::new(&geometry, capabilities),
@@ -269,7 +282,7 @@ impl<P: Port> Link<P> {
             credit: COUNT_START,
             wake: Wake::new(sleep),
             fault: None,
-        })
+        }
     }
 
     /// Opens a region that the peer has not seen yet, and that will serve one session only. The
@@ -439,7 +452,13 @@ impl<P: Port> Link<P> {
     /// Records any error.
     #[inline(always)]
     pub(crate) fn note<T>(&mut self, result: Result<T, LinkError>) -> Result<T, Faulted> {
-        result.map_err(|error| (self.record(error), Faulted).1)
+        match result {
+            Ok(value) => Ok(value),
+            Err(error) => {
+                self.record(error);
+                Err(Faulted)
+            }
+        }
     }
 
     #[cold]

@@ -5,6 +5,7 @@
 use core::mem::offset_of;
 use core::ptr::NonNull;
 
+use super::frame::CONTROL;
 use super::slots::READ_AHEAD;
 use super::{Faulted, Incoming, Link, LinkError, Port, Slot, Stamped};
 use crate::fifo;
@@ -25,14 +26,20 @@ impl<P: Port> Link<P> {
     }
 
     /// The frame at the front, which stays there until [`consume`](Self::consume).
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[inline(always)]
     pub fn peek(&self) -> Result<Option<Incoming>, LinkError> {
         let Some(slot) = self.rx.peek(&self.regions.peer) else { return Ok(None) };
         let (peer, slot_size) = (&self.regions.peer, self.rx.ring().slot_size as usize);
         if !P::PROFILE.compact {
             peer.prefetch(self.rx.ring().slot(self.rx.count().wrapping_add(READ_AHEAD)), false);
         }
-        Incoming::parse((peer, &self.peer), slot, slot_size).map(Some)
+        Ok(Some(Incoming::parse((peer, &self.peer), slot, slot_size)?))
+    }
+
+    /// The kind of that frame, which has not been checked.
+    pub(crate) fn front_kind(&self) -> Option<u8> {
+        let peer = &self.regions.peer;
+        Some(peer.load(self.rx.peek(peer)? + CONTROL) as u8)
     }
 
     /// [`peek`](Self::peek) by address. With the frame comes its tag.

@@ -65,17 +65,17 @@ impl Source for InPlace {
 /// How many slots ahead a sender fetches lines.
 const WRITE_AHEAD: u32 = 4;
 
-/// Fills the slot at `at` with `records` and then a range of `source`, and stamps it.
-#[cfg_attr(not(target_os = "none"), inline(always))]
-fn write_frame<S: Source + ?Sized>(
+/// Puts `records` before the `len` bytes of payload in the slot at `at`, and stamps it.
+///
+/// The peer polls the slot's first line and takes it away after each write to it. So the payload
+/// goes first, and the small writes follow each other closely.
+#[inline(always)]
+fn close_slot(
     (memory, at): (&impl Memory, usize),
     (head, records): (Head, &[u8]),
-    (source, offset, len): (&S, usize, usize),
+    len: usize,
     stamp: u32,
 ) {
-    // The peer polls the slot's first line and takes it away after each write to it. So the payload
-    // goes first, and the small writes follow each other closely.
-    source.copy_to(offset, len, memory, at + BODY + records.len());
     if !records.is_empty() {
         memory.write(at + BODY, records);
     }
@@ -433,13 +433,12 @@ impl<P: Port> Link<P> {
         let Some((slot, slots, header)) =
             self.addresses().and_then(|it| it.own_slot(count, records.len(), len))
         else {
-            let mut by_offset = move || {
-                let slot = (&self.regions.own, self.tx.ring().slot(count));
-                write_frame(slot, (head, records), (source, offset, len), stamp);
-                self.tx.advance();
-                self.notify(None, Some(stamp));
+            return match P::PROFILE.compact {
+                true => self.emit_by_offset(&head, records, (source, offset, len)),
+                false => {
+                    out_of_line(move || self.emit_by_offset(&head, records, (source, offset, len)))
+                }
             };
-            return if P::PROFILE.compact { by_offset() } else { out_of_line(by_offset) };
         };
         // Stores leave in order, so in a run of sends each would wait for its own line.
         if self.tx.free() > WRITE_AHEAD {
@@ -448,9 +447,31 @@ impl<P: Port> Link<P> {
                 slots.write_ahead(&slot, WRITE_AHEAD, LINE);
             }
         }
-        write_frame((&slot, 0), (head, records), (source, offset, len), stamp);
+        source.copy_to(offset, len, &slot, BODY + records.len());
+        close_slot((&slot, 0), (head, records), len, stamp);
         self.tx.advance();
         self.notify(Some(header), Some(stamp));
+    }
+
+    #[inline(always)]
+    fn emit_by_offset<S: Source + ?Sized>(
+        &mut self,
+        head: &Head,
+        records: &[u8],
+        (source, offset, len): (&S, usize, usize),
+    ) {
+        let at = self.tx.ring().slot(self.tx.count());
+        source.copy_to(offset, len, &self.regions.own, at + BODY + records.len());
+        self.publish(head, records, at, len);
+    }
+
+    /// All that follows the payload, which firmware has once for every kind of source.
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    fn publish(&mut self, head: &Head, records: &[u8], at: usize, len: usize) {
+        let stamp = fifo::stamp(self.tx.count());
+        close_slot((&self.regions.own, at), (*head, records), len, stamp);
+        self.tx.advance();
+        self.notify(None, Some(stamp));
     }
 
     /// Says that this side has now revoked `total` offers. A pull that the peer finishes after this

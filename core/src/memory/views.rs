@@ -95,7 +95,8 @@ impl<'a, M: Memory> Packer<'a, M> {
 
     /// # Safety
     /// As for [`Memory::write_raw`].
-    #[inline]
+    #[cfg_attr(target_os = "none", inline(always))]
+    #[cfg_attr(not(target_os = "none"), inline)]
     pub(crate) unsafe fn push_raw(&mut self, bytes: *const [u8]) -> bool {
         if !fits(self.len, bytes.len(), self.capacity) {
             return false;

@@ -2,14 +2,20 @@
 
 #![allow(unsafe_code)]
 
-use super::{CopyEngine, Copying, Job, Sink, Spans, Ticket, sar};
-use crate::link::{Buffer, Extent, Link, LinkError, Port, Source};
+use core::ops::Range;
 
-/// A [`sar::Sender`] with at most one buffer that the engine is filling.
+use super::{CopyEngine, Copying, Job, Sink, Spans, Ticket, sar};
+use crate::layout::KIND_DATA;
+use crate::link::{Buffer, Extent, Head, Link, LinkError, Port, Source};
+use crate::served::Served;
+
+/// Sends `DATA` frames as a [`sar::Sender`] does, with at most one buffer that the engine is filling.
 #[derive(Debug)]
 pub struct Sender {
-    sar: sar::Sender,
-    filling: Option<Filling>,
+    /// The receive's name, in bytes so that an operation's record needs no padding for it.
+    receive: [u8; 8],
+    left: Range<usize>,
+    filling: Option<Served<Filling>>,
 }
 
 #[derive(Debug)]
@@ -20,17 +26,30 @@ struct Filling {
 }
 
 impl Sender {
-    pub fn new(sar: sar::Sender) -> Self {
-        Self { sar, filling: None }
+    pub fn new(receive: u64, range: Range<usize>) -> Self {
+        Self { receive: receive.to_ne_bytes(), left: range, filling: None }
+    }
+
+    #[inline(always)]
+    fn head(&self) -> Head {
+        Head::new(KIND_DATA, u64::from_ne_bytes(self.receive))
+    }
+
+    #[inline]
+    fn pump_by_cpu<P: Port>(&mut self, link: &mut Link<P>, from: &Spans) -> bool {
+        let mut sar = sar::Sender::new(self.head(), self.left.clone());
+        let is_done = sar.pump(link, from);
+        self.left.start = sar.position();
+        is_done
     }
 
     /// How many bytes have yet to go.
     pub fn left(&self) -> usize {
-        self.sar.left.len()
+        self.left.len()
     }
 
     pub fn is_running(&self) -> bool {
-        matches!(self.filling, Some(Filling { copying: Copying::Running(_), .. }))
+        matches!(self.filling.as_deref(), Some(Filling { copying: Copying::Running(_), .. }))
     }
 
     /// Sends what it can, and returns whether every byte has gone.
@@ -39,31 +58,31 @@ impl Sender {
     /// `from` stays valid until this sender is done or is stopped.
     pub unsafe fn pump<P: Port + CopyEngine>(&mut self, link: &mut Link<P>, from: &Spans) -> bool {
         if !P::PROFILE.copies {
-            return self.sar.pump(link, from);
+            return self.pump_by_cpu(link, from);
         }
-        let offset = self.sar.left.start;
-        let mut filling = match self.filling.take() {
+        let offset = self.left.start;
+        let mut filling = match self.filling.take().map(Served::into_inner) {
             Some(filling) => filling,
             // SAFETY: the caller vouches for `from`.
             None => match unsafe { self.start(link, from) } {
                 Some(filling) => filling,
-                None => return self.sar.pump(link, from),
+                None => return self.pump_by_cpu(link, from),
             },
         };
         if let Copying::Running(ticket) = filling.copying {
             filling.copying = link.port_mut().poll(ticket);
         }
         if matches!(filling.copying, Copying::Running(_)) || !link.has_slot() {
-            self.filling = Some(filling);
+            self.filling = Served::new(filling);
             return false;
         }
         let Filling { buffer, len, copying } = filling;
         if copying != Copying::Done {
             from.copy_to(offset, len, &link.regions().own, buffer.offset());
         }
-        link.send_buffer(self.sar.head, &[], buffer, len);
-        self.sar.left.start += len;
-        self.sar.is_done()
+        link.send_buffer(self.head(), &[], buffer, len);
+        self.left.start += len;
+        self.left.is_empty()
     }
 
     /// # Safety
@@ -73,8 +92,7 @@ impl Sender {
         link: &mut Link<P>,
         from: &Spans,
     ) -> Option<Filling> {
-        let piece =
-            from.host_piece(self.sar.left.start, self.sar.left.len().min(link.buffer_limit()))?;
+        let piece = from.host_piece(self.left.start, self.left.len().min(link.buffer_limit()))?;
         let job = |to| Job::Write { from: piece.cast(), to };
         let limits = link.port().limits(&job(0))?;
         let buffer = link.take_buffer()?;
@@ -89,7 +107,7 @@ impl Sender {
 
     /// Makes sure that no copy is in flight, and that no buffer is held.
     pub fn stop<P: Port + CopyEngine>(&mut self, link: &mut Link<P>) {
-        if let Some(Filling { buffer, copying, .. }) = self.filling.take() {
+        if let Some(Filling { buffer, copying, .. }) = self.filling.take().map(Served::into_inner) {
             if let Copying::Running(ticket) = copying {
                 link.port_mut().finish(ticket);
             }
@@ -103,7 +121,7 @@ impl Sender {
 pub struct Receiver {
     sar: sar::Receiver,
     /// The segment is kept as first seen: the peer may rewrite its frame during the copy.
-    draining: Option<(Ticket, Extent)>,
+    draining: Option<Served<(Ticket, Extent)>>,
 }
 
 impl Receiver {
@@ -137,7 +155,7 @@ impl Receiver {
             return self.sar.take(&link.regions().peer, segment, to).map(|()| true);
         }
         let engine = link.port_mut();
-        let (copying, segment) = match self.draining.take() {
+        let (copying, segment) = match self.draining.take().map(Served::into_inner) {
             Some((ticket, segment)) => (engine.poll(ticket), segment),
             None => match self.job(engine, segment, to) {
                 // SAFETY: the job's target is within `to`, for which the caller vouches.
@@ -146,7 +164,7 @@ impl Receiver {
             },
         };
         match copying {
-            Copying::Running(ticket) => self.draining = Some((ticket, segment)),
+            Copying::Running(ticket) => self.draining = Served::new((ticket, segment)),
             Copying::Done => _ = self.sar.skip(segment)?,
             _ => self.sar.take(&link.regions().peer, segment, to)?,
         }
@@ -163,7 +181,7 @@ impl Receiver {
 
     /// Makes sure that no copy is in flight.
     pub fn stop(&mut self, engine: &mut impl CopyEngine) {
-        if let Some((ticket, _)) = self.draining.take() {
+        if let Some((ticket, _)) = self.draining.take().map(Served::into_inner) {
             engine.finish(ticket);
         }
     }

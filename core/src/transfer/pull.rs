@@ -13,11 +13,13 @@ use super::{CopyEngine, Copying, Job, Sink, Spans, Ticket};
 use crate::layout::{Capabilities, Span};
 use crate::link::{Link, Port, Protocol};
 use crate::memory::{Bytes, Memory, fits};
+use crate::served::Served;
 
 /// The most that one step copies from or to a segment.
 pub(crate) const SEGMENT_BURST: usize = 4 << 20;
 
 /// Whether a receiver on this port ever takes bytes from where an offer says that they lie.
+#[inline(always)]
 pub(crate) const fn can_pull<P: Port>() -> bool {
     P::PROFILE.copies || P::PROFILE.has(Capabilities::LOANS.union(Capabilities::SEGMENTS))
 }
@@ -108,12 +110,12 @@ impl Remote {
 
     /// Where its `len` bytes lie, if they may and can be read in place. They are then fetched.
     #[inline]
-    pub fn viewable<P: Port>(&self, link: &mut Link<P>, len: u64) -> Option<Mapped> {
+    pub fn viewable<P: Port>(&self, link: &mut Link<P>, len: u64) -> Option<Served<Mapped>> {
         let &Self::Shared { at, viewable: true } = self else { return None };
         // Both come together with what the user reads first, and not one after the other.
         at.bytes(link, len)?.prefetch();
         link.read_revoked_ahead();
-        Some(at)
+        Served::new(at)
     }
 }
 

@@ -137,29 +137,52 @@ impl Receiver {
     }
 
     /// Counts a segment without copying it, and returns its offset in the payload.
-    #[cfg_attr(not(target_os = "none"), inline)]
+    #[inline(always)]
     pub fn skip(&mut self, segment: Extent) -> Result<u64, LinkError> {
         let offset = self.left.start;
-        if segment.len == 0 || segment.len as u64 > self.left.end.saturating_sub(offset) {
-            return Err(LinkError::Protocol(Violation::Length, segment.len as u32));
-        }
-        self.left.start += segment.len as u64;
-        Ok(offset)
+        if self.advance(segment.len) { Ok(offset) } else { Err(misfit(segment)) }
     }
 
     /// Copies a segment to its place in `sink`. Bytes beyond the sink's capacity are dropped.
-    #[inline]
+    #[inline(always)]
     pub fn take<S: Sink + ?Sized>(
         &mut self,
         region: &impl Memory,
         segment: Extent,
         sink: &mut S,
     ) -> Result<(), LinkError> {
-        if let Ok(offset) = usize::try_from(self.skip(segment)?)
+        if self.copy(region, segment, sink) { Ok(()) } else { Err(misfit(segment)) }
+    }
+
+    // These two say only whether the segment fits, which takes less code to pass up than an error.
+    #[cfg_attr(not(target_os = "none"), inline)]
+    fn advance(&mut self, len: usize) -> bool {
+        let fits = len != 0 && len as u64 <= self.left.end.saturating_sub(self.left.start);
+        if fits {
+            self.left.start += len as u64;
+        }
+        fits
+    }
+
+    #[inline]
+    fn copy<S: Sink + ?Sized>(
+        &mut self,
+        region: &impl Memory,
+        segment: Extent,
+        sink: &mut S,
+    ) -> bool {
+        let (offset, fits) = (self.left.start, self.advance(segment.len));
+        if fits
+            && let Ok(offset) = usize::try_from(offset)
             && let Some(room) = sink.capacity().checked_sub(offset)
         {
             sink.copy_from(offset, segment.len.min(room), region, segment.at);
         }
-        Ok(())
+        fits
     }
+}
+
+#[inline(always)]
+fn misfit(segment: Extent) -> LinkError {
+    LinkError::Protocol(Violation::Length, segment.len as u32)
 }

@@ -31,16 +31,6 @@ impl Sink for [u8] {
     }
 }
 
-/// Copies as many bytes as both have.
-///
-/// # Safety
-/// `to` is writable, `from` is readable, and they do not overlap.
-#[inline]
-unsafe fn copy_start(to: *mut [u8], from: *const [u8]) {
-    // SAFETY: the caller vouches for both, and both have that many.
-    unsafe { memory::copy(from.cast(), to.cast(), to.len().min(from.len())) }
-}
-
 /// Part of a buffer.
 #[inline]
 fn within(buffer: *mut [u8], offset: usize, len: usize) -> Option<*mut [u8]> {
@@ -152,8 +142,9 @@ impl Spans {
             return unsafe { self.stage(offset, (&raw const *bytes).cast_mut(), true) };
         }
         self.each(offset, bytes.len(), |done, piece| {
-            // SAFETY: the constructor was promised this buffer for writing.
-            unsafe { copy_start(piece, bytes.get(done..).unwrap_or_default()) }
+            // SAFETY: the constructor was promised this buffer for writing, and the pieces are no
+            // longer together than `bytes`.
+            unsafe { memory::copy(bytes.as_ptr().add(done), piece.cast(), piece.len()) }
         });
     }
 
@@ -165,8 +156,8 @@ impl Spans {
             return unsafe { self.stage(offset, to, false) };
         }
         self.each(offset, to.len(), |done, piece| {
-            // SAFETY: the constructor was promised this buffer.
-            unsafe { copy_start(to.get_mut(done..).unwrap_or_default(), piece) }
+            // SAFETY: the constructor was promised this buffer, and `to` has room for all the pieces.
+            unsafe { memory::copy(piece.cast(), to.as_mut_ptr().add(done), piece.len()) }
         });
     }
 

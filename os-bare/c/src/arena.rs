@@ -7,40 +7,40 @@ const ALIGN: usize = 8;
 /// Hands out places for tables, one after the other. None may be touched unless all have fitted.
 pub struct Arena {
     start: *mut u8,
-    /// The bytes up to the end of the last, or `usize::MAX` if that is too many to count.
-    used: usize,
+    /// The bytes before the first table, which align it.
+    skipped: usize,
+    /// The bytes from there to the end of the last, or `u64::MAX` if that is too many to count.
+    used: u64,
 }
 
 impl Arena {
     /// An arena in memory of any alignment.
     pub fn new(start: *mut u8) -> Self {
-        Self { start, used: start.addr().wrapping_neg() % ALIGN }
+        Self { start, skipped: start.addr().wrapping_neg() % ALIGN, used: 0 }
     }
 
     /// Enough bytes for what `plan` takes, wherever they start.
     pub fn measure<T>(plan: impl FnOnce(&mut Self) -> T) -> usize {
         let mut arena = Self::new(null_mut());
         plan(&mut arena);
-        arena.used.saturating_add(ALIGN - 1)
+        usize::try_from(arena.used).map_or(usize::MAX, |used| used.saturating_add(ALIGN - 1))
     }
 
     #[inline(always)]
     pub fn take<T>(&mut self, count: usize) -> *mut [T] {
         const { assert!(align_of::<T>() <= ALIGN) };
-        slice_from_raw_parts_mut(self.take_bytes(count, size_of::<T>()).cast(), count)
-    }
-
-    #[inline(never)]
-    fn take_bytes(&mut self, count: usize, size: usize) -> *mut u8 {
-        let size = count.saturating_mul(size);
-        let start = self.start.wrapping_add(self.used);
-        self.used = self.used.saturating_add(size).saturating_add(size.wrapping_neg() % ALIGN);
-        start
+        let start = self.start.wrapping_add(self.skipped).wrapping_add(self.used as usize);
+        let mut size = (count as u64).saturating_mul(size_of::<T>() as u64);
+        if !size_of::<T>().is_multiple_of(ALIGN) {
+            size = size.saturating_add(size.wrapping_neg() % ALIGN as u64);
+        }
+        self.used = self.used.saturating_add(size);
+        slice_from_raw_parts_mut(start.cast(), count)
     }
 
     /// Whether all that has been taken lies within `size` bytes.
     pub fn fits(&self, size: usize) -> bool {
-        self.used <= size.min(isize::MAX as usize)
+        self.used.saturating_add(self.skipped as u64) <= size.min(isize::MAX as usize) as u64
     }
 }
 

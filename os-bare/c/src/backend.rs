@@ -26,20 +26,41 @@ impl Handle {
 }
 
 impl Call {
-    /// Waits for an operation's last completion, which no call for events then gets.
+    /// Has `run` wait for an operation's last completion, which no call for events gets meanwhile.
     #[inline(always)]
-    fn await_op(&mut self, waiter: &Waiter, timeout: u64) {
+    fn await_with(&mut self, op: OpId, run: impl FnOnce(&mut Self)) {
+        let waiter = Waiter::new(op);
         // SAFETY: it is removed below.
-        unsafe { self.tables().events.add(waiter) };
-        self.run(timeout, &mut |call| waiter.look(call.core()));
-        self.tables().events.remove(waiter);
+        unsafe { self.tables().events.add(&waiter) };
+        run(self);
+        self.tables().events.remove(&waiter);
     }
 
-    /// The same, and an operation that has not completed by then is aborted.
     #[inline(never)]
-    fn end_op(&mut self, waiter: &Waiter, timeout: u64) {
-        self.await_op(waiter, timeout);
-        waiter.give_up(self.core());
+    fn await_op(&mut self, op: OpId, timeout: u64) {
+        self.await_with(op, |this| this.run(timeout, &mut |this| this.core().is_done(op)));
+    }
+
+    #[inline(never)]
+    fn await_forever(&mut self, op: OpId) {
+        self.await_with(op, |this| {
+            this.run_to(
+                None,
+                #[inline(always)]
+                |this| this.core().is_done(op),
+            )
+        });
+    }
+
+    /// Waits for an operation, and aborts it unless it has completed by then.
+    #[inline(always)]
+    fn end_op(&mut self, op: OpId, timeout: u64) {
+        if timeout == records::FOREVER {
+            self.await_forever(op);
+        } else {
+            self.await_op(op, timeout);
+            self.core().abort(op, Error::TimedOut);
+        }
     }
 
     /// Repeats a try call that would block, after a turn.
@@ -86,18 +107,38 @@ impl Backend for Call {
         self.core().link(peer).map(drop)
     }
 
+    #[inline(always)]
     fn send(&mut self, to: To, message: &[u8], timeout: u64) -> Result<(), Error> {
         // SAFETY: `end_op` ends the operation while the borrow lasts.
-        let waiter = Waiter::new(self.post_send(to, unsafe { Spans::one(message) })?);
-        self.end_op(&waiter, timeout);
-        waiter.sent(to.is_silent())
+        let op = self.post_send(to, unsafe { Spans::one(message) })?;
+        self.end_op(op, timeout);
+        match self.core().take_result(op) {
+            // It has succeeded silently.
+            Some(Err(Error::UnknownOperation)) if to.is_silent() => Ok(()),
+            Some(Ok(_)) => Ok(()),
+            Some(Err(error)) => Err(error),
+            None => Err(Error::TimedOut),
+        }
     }
 
-    fn recv(&mut self, filter: Filter, buffer: &mut [u8], timeout: u64) -> Result<Message, Error> {
+    #[inline(always)]
+    fn recv_then<T>(
+        &mut self,
+        filter: Filter,
+        buffer: &mut [u8],
+        timeout: u64,
+        then: impl FnOnce(Result<Message, Error>) -> T,
+    ) -> T {
         // SAFETY: as in `send`.
-        let waiter = Waiter::new(self.post_recv(filter, unsafe { Spans::one(from_mut(buffer)) })?);
-        self.end_op(&waiter, timeout);
-        waiter.result()
+        let op = match self.post_recv(filter, unsafe { Spans::one(from_mut(buffer)) }) {
+            Ok(op) => op,
+            Err(error) => return then(Err(error)),
+        };
+        self.end_op(op, timeout);
+        match self.core().take_result(op) {
+            Some(result) => then(result),
+            None => then(Err(Error::TimedOut)),
+        }
     }
 
     fn try_send(&mut self, to: To, message: &[u8]) -> Result<(), Error> {
@@ -137,14 +178,12 @@ impl Backend for Call {
     }
 
     fn wait(&mut self, op: OpId, timeout: u64) -> Result<Done, Error> {
-        let waiter = Waiter::new(op);
-        waiter.done.set(Ok(self.tables().events.release(op)));
-        self.await_op(&waiter, timeout);
-        waiter.done.into_inner()?.map(done).ok_or(Error::TimedOut)
+        self.await_op(op, timeout);
+        self.core().take_completion(op)?.map(done).ok_or(Error::TimedOut)
     }
 
     fn is_over(&mut self, op: OpId) -> bool {
-        !self.tables().events.holds(op) && self.core().is_over(op)
+        self.core().is_over(op)
     }
 
     fn cancel(&mut self, op: OpId) {

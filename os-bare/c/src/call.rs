@@ -7,9 +7,10 @@ use transom_bare::services::{Active, Handler, Loan};
 use transom_bare::windows::{self, Notice, Slot};
 use transom_bare::{Status as Link, Wait};
 use transom_c_core::calls::Handling;
-use transom_c_core::records;
+use transom_c_core::records::{self, FOREVER};
 use transom_c_core::table::Entry;
 use transom_c_core::{Status, status};
+use transom_core::endpoint::WindowEvent;
 
 use crate::events::Events;
 use crate::hooks::Hooks;
@@ -40,6 +41,7 @@ pub struct Tables {
 impl Shared {
     /// # Safety
     /// `handle` is null, or `transom_init` gave it, and its storage has had no other use since.
+    #[inline(always)]
     pub unsafe fn find(handle: *mut records::Endpoint) -> Result<&'static Self, Status> {
         // SAFETY: the caller vouches for it.
         let shared = unsafe { handle.cast::<Self>().as_ref() };
@@ -110,7 +112,7 @@ impl Call {
     pub fn turn(&mut self) -> u64 {
         let moved = self.core().progress();
         self.follow();
-        let mut due = if self.mind_windows() || moved { 0 } else { records::FOREVER };
+        let mut due = if self.mind_windows() || moved { 0 } else { FOREVER };
         if cfg!(feature = "timers") {
             let now = self.hooks().now();
             let (core, Tables { windows, .. }) = self.parts();
@@ -132,7 +134,9 @@ impl Call {
     fn mind_windows(&mut self) -> bool {
         let (core, Tables { windows, tallies, events, .. }) = self.parts();
         windows::mind(core, windows, |notice| {
-            if let (true, Notice::Joined(_, window)) = (cfg!(feature = "counters"), notice) {
+            if let (true, Notice::Window(WindowEvent::Joined(_), window)) =
+                (cfg!(feature = "counters"), notice)
+            {
                 tallies.get(window).inspect(|tally| tally.begin_session());
             }
             events.keep(notice);
@@ -162,14 +166,25 @@ impl Call {
 
     /// The same, for a `look` that keeps what it finds.
     pub fn run(&mut self, timeout: u64, look: &mut dyn FnMut(&mut Self) -> bool) {
-        let (hooks, deadline) = (self.hooks(), self.hooks().deadline(timeout));
+        self.run_to(Some(self.hooks().deadline(timeout)), look);
+    }
+
+    /// The same up to a deadline. Without one, it needs no code for the clock.
+    #[inline(always)]
+    pub fn run_to(&mut self, deadline: Option<u64>, mut look: impl FnMut(&mut Self) -> bool) {
+        let hooks = self.hooks();
         while !look(self) {
-            let until = self.turn().min(deadline);
-            if look(self) || hooks.left(deadline) == 0 {
+            let until = self.turn().min(deadline.unwrap_or(FOREVER));
+            if look(self) || deadline.is_some_and(|deadline| hooks.left(deadline) == 0) {
                 return;
             }
             let sleeps = until != 0 && hooks.can_sleep() && self.ask_for_ring();
-            self.held.pause(if sleeps { hooks.left(until) } else { 0 });
+            let is_timed = deadline.is_some() || cfg!(feature = "timers");
+            self.held.pause(match sleeps {
+                true if is_timed => hooks.left(until),
+                true => FOREVER,
+                false => 0,
+            });
         }
     }
 }

@@ -9,6 +9,7 @@
 //! | `rpmsg` | the calls of `transom_rpmsg.h` |
 //! | `events`, `call` | what a call on an endpoint may find, and its turns and sleep |
 //! | `backend`, `counters` | the calls that Linux has too, most of which come from `transom-c-core` |
+//! | `forever` | sends and receives without a timeout |
 //! | `storage`, `setup` | making and closing an endpoint |
 //!
 //! # Safety
@@ -25,6 +26,7 @@ mod channels;
 mod copies;
 mod counters;
 mod events;
+mod forever;
 mod hooks;
 mod memory;
 mod monitor;

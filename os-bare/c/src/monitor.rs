@@ -31,6 +31,7 @@ impl Monitor {
     }
 
     /// Takes the lock for one call.
+    #[inline(always)]
     pub fn enter(&'static self, mark: u32) -> Result<Held, Status> {
         let key = self.hooks.lock();
         let refusal = match self.state.load(Relaxed) == mark {

@@ -5,7 +5,7 @@ use core::mem::MaybeUninit;
 
 use transom_bare::copy::{CopyEngine, Copying, Engine, Job, Limits, Ticket};
 use transom_bare::{Sleep, services};
-use transom_c_core::{Status, status};
+use transom_c_core::Status;
 use transom_core::layout::Capabilities;
 use transom_core::link::{self, Counters, Link, PoolEntry, Profile};
 
@@ -25,8 +25,8 @@ const SERVICES: Capabilities = Capabilities::from_bits_retain(
         | service(cfg!(feature = "loans"), services::LOANS),
 );
 /// The lengths of arrays that take no room in a library without that service.
-pub const COPYING: usize = cfg!(feature = "copies") as usize;
-pub const COUNTING: usize = cfg!(feature = "counters") as usize;
+const COPYING: usize = cfg!(feature = "copies") as usize;
+const COUNTING: usize = cfg!(feature = "counters") as usize;
 
 pub type Core = transom_core::endpoint::Endpoint<'static, Port>;
 
@@ -76,14 +76,15 @@ impl Port {
         // SAFETY: it has been checked, and the caller vouches for the rest.
         let (regions, copier) =
             unsafe { (Region::both(window), core::array::from_fn(|_| window.copier())) };
-        let Fixed { pool, copier } = fixed.write(Fixed { pool: [PoolEntry::UNUSED; _], copier });
+        let Fixed { pool, copier } =
+            fixed.write(Fixed { pool: const { [PoolEntry::UNUSED; _] }, copier });
         let port = Self { window, copier: copier.each_mut(), tally: [tally; _] };
 
         let mut capabilities = SERVICES | Capabilities::MATCHING;
         capabilities.set(Capabilities::PEER_COPY, port.copier.iter().any(|it| it.pulls()));
         let config =
             link::Config { geometry: window.geometry, capabilities, sleep: Sleep::UntilRung };
-        Link::new(regions, port, pool, config).or(Err(status::BAD_SETTING))
+        Ok(Link::assemble(regions, port, pool, config))
     }
 }
 

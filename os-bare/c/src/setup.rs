@@ -55,7 +55,7 @@ unsafe fn init(windows: &[Option<Described>], config: &Config, plan: &Plan) -> R
     let hooks = &windows.first().copied().flatten().ok_or(status::BAD_ARGUMENT)?.hooks;
     let beats = config.heartbeat != 0;
     let timely = if beats { hooks.have_a_clock() } else { config.patience == 0 };
-    if config.flags != 0 || config.operations == 0 || !timely {
+    if !timely || config.flags != 0 || config.operations == 0 {
         return Err(status::BAD_SETTING);
     } else if beats && !cfg!(feature = "timers") {
         return Err(status::UNSUPPORTED);
@@ -64,8 +64,8 @@ unsafe fn init(windows: &[Option<Described>], config: &Config, plan: &Plan) -> R
     // made in place, field by field, to spare the stack.
     unsafe {
         fill(plan.tallies, Tally::default);
-        for (index, window) in windows.iter().enumerate() {
-            let window = window.ok_or(status::BAD_ARGUMENT)?;
+        for index in 0..windows.len() {
+            let window = windows.get(index).copied().flatten().ok_or(status::BAD_ARGUMENT)?;
             let mut earlier = windows.iter().take(index).flatten();
             if windows.len() > 1 && earlier.any(|other| other.clashes(window)) {
                 return Err(status::WINDOW_ERROR);

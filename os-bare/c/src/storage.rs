@@ -4,11 +4,10 @@ use transom_bare::services::{Handler, KeyEntry, Loan, TargetEntry};
 use transom_bare::windows::Slot;
 use transom_c_core::table::Entry;
 use transom_core::endpoint::{OpEntry, PeerEntry, StoreEntry};
-use transom_core::link::Port as _;
 
 use crate::arena::Arena;
 use crate::call::{Closure, Shared};
-use crate::port::{COPYING, COUNTING, Fixed, Port, Tally};
+use crate::port::{Fixed, Port, Tally};
 
 #[repr(C)]
 pub struct Config {
@@ -89,11 +88,12 @@ const _: () = {
     // With padding, and in the base two small buffers.
     assert!(fits::<(Shared, Window, Tally, TargetEntry, [u8; 48])>(960));
     assert!(fits::<(Window, Tally, TargetEntry)>(768));
-    let is_least = Port::PROFILE.services.is_empty() && COPYING + COUNTING == 0;
-    if is_least && cfg!(target_os = "none") {
-        assert!(fits::<(Shared, Window, [u8; 8])>(464) && fits::<Window>(288));
-    }
     assert!(fits::<OpEntry>(64));
+    if cfg!(all(feature = "messages-only", target_os = "none")) {
+        assert!(
+            fits::<(Shared, Window, [u8; 8])>(400) && fits::<Window>(252) && fits::<OpEntry>(46)
+        );
+    }
     let config = transom_bare::Config::new().share(128);
     assert!(config.store_entries(1, 0) * size_of::<StoreEntry>() <= 192);
     assert!(fits::<(Option<Handler>, Closure)>(6));

@@ -94,14 +94,18 @@ impl Window {
     }
 
     /// Refuses what [`misfit`] describes. `optional` is [`COPIES`] or 0.
-    #[inline(always)]
+    #[inline(never)]
     pub fn check(&self, optional: u32) -> Result<(), Status> {
         if self.flags & !(NORMAL_MEMORY | optional) != 0 || !self.hooks.are_paired() {
             return Err(status::BAD_SETTING);
         }
-        self.placement().check(&self.geometry).map_err(SetupError::Placement).map_err(status_of)?;
-        if !self.is_addressable() {
-            return Err(status::WINDOW_ERROR);
+        match self.placement().check(&self.geometry) {
+            Ok(()) if self.is_addressable() => {}
+            Err(PlacementError::Geometry(_)) => return Err(status::BAD_SETTING),
+            _ => return Err(status::WINDOW_ERROR),
+        }
+        if self.geometry.buffer_count as usize > MAX_BUFFERS {
+            return Err(status::BAD_SETTING);
         }
         let is_sound = |copies: &Copies| copies.check(self.cache_line().max(4)).is_ok();
         (optional == 0 || self.copies().is_some_and(is_sound))

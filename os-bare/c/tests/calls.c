@@ -67,6 +67,26 @@ static void a_refused_try_hears_of_room_and_stored_messages_can_be_picked(void) 
   CHECK(bytes[0] == 0);
 }
 
+static void a_blocking_call_tells_of_its_error_and_leaves_no_operation(void) {
+  transom_filter seven = {.flags = TRANSOM_TAGGED, .tag = 7};
+  transom_message message;
+  transom_event event;
+  char bytes[2];
+  start(DEVICE);
+  GIVES(TRANSOM_TIMED_OUT, transom_recv(b, &seven, bytes, sizeof bytes, 0, &message));
+  GIVES(TRANSOM_UNKNOWN_PEER, transom_recv_forever(b, &(transom_filter){.peer = to_a + 1}, bytes, 2, &message));
+  transom_to to = {.peer = to_b, .flags = TRANSOM_TAGGED | TRANSOM_SILENT, .tag = 7};
+  OK(transom_send_forever(a, &to, "abc", 3));
+  /* The commas of a literal must not part the arguments of the header's macro. */
+  OK(transom_send(a, &(transom_to){.peer = to_b, .flags = TRANSOM_DATA, .data = 9}, "d", 1, 0));
+  GIVES(TRANSOM_TRUNCATED, transom_recv_forever(b, &seven, bytes, sizeof bytes, &message));
+  CHECK(message.peer == to_a && message.tag == 7 && message.len == 3 && bytes[1] == 'b');
+  OK(transom_recv_forever(b, NULL, bytes, sizeof bytes, &message));
+  CHECK(message.flags == TRANSOM_DATA && message.data == 9 && message.tag == 0 && bytes[0] == 'd');
+  GIVES(TRANSOM_WOULD_BLOCK, transom_try_event(a, &event));
+  GIVES(TRANSOM_WOULD_BLOCK, transom_try_event(b, &event));
+}
+
 static void handle(transom_endpoint *self, const transom_active *active, void *total) {
   GIVES(TRANSOM_IN_USE, transom_progress(self));
   *(uint64_t *)total += active->header;
@@ -126,6 +146,7 @@ void test_calls(void) {
   events_keep_their_order_across_a_reset();
   events_that_nobody_takes_are_counted();
   a_refused_try_hears_of_room_and_stored_messages_can_be_picked();
+  a_blocking_call_tells_of_its_error_and_leaves_no_operation();
   a_handler_gets_its_context_and_cannot_enter_the_endpoint();
   a_write_with_data_is_an_event();
   for (enum memory memory = DEVICE; memory <= CACHED; memory++)

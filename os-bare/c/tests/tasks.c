@@ -27,9 +27,9 @@ static void *echo(void *tag) {
   uint8_t bytes[LONGEST];
 
   for (size_t round = 0; round < ROUNDS; round++) {
-    OK(transom_recv(sides[1].endpoint, &filter, bytes, sizeof bytes, TRANSOM_FOREVER, &message));
+    OK(transom_recv_forever(sides[1].endpoint, &filter, bytes, sizeof bytes, &message));
     transom_to to = {.peer = message.peer, .flags = TRANSOM_TAGGED, .tag = message.tag};
-    OK(transom_send(sides[1].endpoint, &to, bytes, message.len, TRANSOM_FOREVER));
+    OK(transom_send_forever(sides[1].endpoint, &to, bytes, message.len));
   }
   return NULL;
 }

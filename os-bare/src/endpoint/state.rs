@@ -1,6 +1,6 @@
 //! What an endpoint's lock guards.
 
-use transom_core::endpoint;
+use transom_core::endpoint::{self, WindowEvent};
 
 use super::AnyPort;
 use super::windows::{self, Notice, Slot, Status};
@@ -24,10 +24,12 @@ impl<'s, P: AnyPort, const LINKS: usize> State<'s, P, LINKS> {
 
     /// Moves each window's session on. Returns whether there is more to do at once.
     pub fn mind_windows(&mut self) -> bool {
-        windows::mind(&mut self.core, &mut self.windows, |notice| {
-            if let Notice::Left(peer, end) = notice {
-                self.ended = Some((peer, end));
+        windows::mind(&mut self.core, &mut self.windows, |notice| match notice {
+            Notice::Left(peer, end) => self.ended = Some((peer, end)),
+            Notice::Window(WindowEvent::Evicted(peer), _) => {
+                self.ended = Some((peer, End::Evicted))
             }
+            Notice::Window(..) => {}
         })
     }
 

@@ -28,9 +28,8 @@ pub type Slot<P> = (Window<P>, Option<LinkError>);
 #[derive(Clone, Copy)]
 pub enum Notice {
     /// With the window's index.
-    Joined(PeerId, usize),
+    Window(WindowEvent, usize),
     Left(PeerId, End),
-    Refused(LinkError),
 }
 
 pub fn status<P: Port + CopyEngine>((window, refused): &Slot<P>) -> Status {
@@ -48,24 +47,21 @@ pub fn mind<P: Port + CopyEngine>(
 ) -> bool {
     let mut stale = false;
     for (index, (window, refused)) in windows.iter_mut().enumerate() {
-        let notice = window.join(core).map(|event| match event {
-            WindowEvent::Joined(peer) => {
-                log!(info, "joined {}", peer);
-                *refused = None;
-                Notice::Joined(peer, index)
+        if let Some(event) = window.join(core) {
+            match event {
+                WindowEvent::Joined(peer) => {
+                    log!(info, "joined {}", peer);
+                    *refused = None;
+                }
+                WindowEvent::Refused(error) => {
+                    log!(error, "refused the peer: {}", error);
+                    *refused = Some(error);
+                }
+                WindowEvent::Evicted(peer) => {
+                    log!(warn, "dropped the unreceived messages of {}", peer);
+                }
             }
-            WindowEvent::Refused(error) => {
-                log!(error, "refused the peer: {}", error);
-                *refused = Some(error);
-                Notice::Refused(error)
-            }
-            WindowEvent::Evicted(peer) => {
-                log!(warn, "dropped the unreceived messages of {}", peer);
-                Notice::Left(peer, End::Evicted)
-            }
-        });
-        if let Some(notice) = notice {
-            tell(notice);
+            tell(Notice::Window(event, index));
         }
         stale |= window.is_stale();
     }

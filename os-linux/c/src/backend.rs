@@ -85,10 +85,6 @@ impl Backend for Linux {
         self.endpoint.within(duration(timeout)).send(to, message)
     }
 
-    fn recv(&mut self, filter: Filter, buffer: &mut [u8], timeout: u64) -> Result<Message, Error> {
-        self.endpoint.within(duration(timeout)).recv_from(filter, buffer)
-    }
-
     #[inline(always)]
     fn recv_then<T>(
         &mut self,

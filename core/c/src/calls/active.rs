@@ -4,7 +4,7 @@ use core::ffi::c_void;
 use core::ptr::{from_mut, null_mut};
 use core::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 
-use transom_core::endpoint::{self};
+use transom_core::endpoint::{self, Error};
 
 use super::{Outcome, done};
 use crate::records::{Active, Endpoint, from_peer};
@@ -56,10 +56,7 @@ impl Callback {
 }
 
 fn replace(this: &mut impl Backend, id: u32, callback: Option<Callback>) -> Outcome {
-    done(
-        this.set_handler(id, callback)
-            .map_err(Failure::explain("the id is beyond the endpoint's handlers")),
-    )
+    done(this.set_handler(id, callback).map_err(Failure::explain(Error::NO_SUCH_HANDLER)))
 }
 
 pub unsafe fn set_handler(

@@ -3,6 +3,7 @@
 use core::ffi::c_void;
 
 use transom_core::endpoint::{self, Error};
+use transom_core::link::out_of_line;
 
 #[cfg(feature = "gpu")]
 use super::gpu::{check_host, wait_or_abort};
@@ -11,14 +12,30 @@ use crate::arguments::{self, In, Out};
 use crate::records::{Buffer, Filter, Message, OpId, PeerId, To, to_op, to_peer};
 use crate::{Backend, Done, Failure, status};
 
-#[cfg_attr(not(target_os = "none"), inline(always))]
-#[cfg_attr(target_os = "none", inline(never))]
-fn received(result: Result<endpoint::Message, Error>, message: Out<Message>) -> Outcome {
+/// Tells the caller of a receive's result.
+#[inline(always)]
+fn received<B: Backend>(
+    result: Result<endpoint::Message, Error>,
+    message: Out<Message>,
+) -> Outcome {
     match result {
-        Ok(found) => message.put(found.into()),
-        Err(error) => message.put(error.into()),
+        _ if cfg!(target_os = "none") => report(&result, message),
+        Ok(found) => {
+            message.put(Message::of(&Ok(found)));
+            Ok(status::OK)
+        }
+        Err(error) => Ok(out_of_line(move || report(&Err(error), message).unwrap_or_else(B::fail))),
     }
-    done(result.map(drop))
+}
+
+/// The same in the least code, for firmware and for errors.
+#[inline(never)]
+fn report(result: &Result<endpoint::Message, Error>, message: Out<Message>) -> Outcome {
+    message.put_with(Message::default(), |it| it.describe(result));
+    match *result {
+        Ok(_) => Ok(status::OK),
+        Err(error) => Err(error.into()),
+    }
 }
 
 #[inline(always)]
@@ -61,7 +78,7 @@ pub unsafe fn recv<B: Backend>(
     if this.is_on_gpu(arguments::bytes(buffer, len)?)? {
         // SAFETY: the caller lends it for the call, and `wait_or_abort` ends the operation.
         let op = this.post_recv(filter.parse()?, unsafe { arguments::one(buffer, len) }?);
-        return received(op.and_then(|op| wait_or_abort(this, op, timeout)?.result), message);
+        return received::<B>(op.and_then(|op| wait_or_abort(this, op, timeout)?.result), message);
     }
     // SAFETY: the caller lends it for the call.
     let buffer = unsafe { &mut *arguments::bytes(buffer, len)? };
@@ -74,7 +91,7 @@ pub unsafe fn recv<B: Backend>(
                 buffer,
                 timeout,
                 #[inline(always)]
-                |it| settle::<B>(received(it, message)),
+                |it| received::<B>(it, message),
             )
         },
     )
@@ -99,8 +116,8 @@ pub unsafe fn try_send(
 }
 
 #[inline(always)]
-pub unsafe fn try_recv(
-    this: &mut impl Backend,
+pub unsafe fn try_recv<B: Backend>(
+    this: &mut B,
     filter: In<Filter>,
     buffer: *mut c_void,
     len: usize,
@@ -113,7 +130,7 @@ pub unsafe fn try_recv(
     filter.with(
         this,
         #[inline(always)]
-        move |this, filter| received(this.try_recv(filter, buffer), message),
+        move |this, filter| received::<B>(this.try_recv(filter, buffer), message),
     )
 }
 
@@ -123,24 +140,27 @@ fn nothing(this: &mut impl Backend, filter: &In<Filter>) -> Error {
     peer.and_then(|peer| this.check_peer(to_peer(peer)).err()).unwrap_or(Error::WouldBlock)
 }
 
-pub fn peek(this: &mut impl Backend, filter: In<Filter>, message: Out<Message>) -> Outcome {
+pub fn peek<B: Backend>(this: &mut B, filter: In<Filter>, message: Out<Message>) -> Outcome {
     let found = this.peek(filter.parse()?);
-    received(found.ok_or_else(|| nothing(this, &filter)), message)
+    received::<B>(found.ok_or_else(|| nothing(this, &filter)), message)
 }
 
-pub fn claim(
-    this: &mut impl Backend,
+pub fn claim<B: Backend>(
+    this: &mut B,
     filter: In<Filter>,
     message: Out<Message>,
     claim: Out<Filter>,
 ) -> Outcome {
     let claim = claim.required()?;
     let found = this.claim(filter.parse()?).ok_or_else(|| nothing(this, &filter));
-    received(found.inspect(|&found| claim.put(found.into())).map(|found| found.message), message)
+    received::<B>(
+        found.inspect(|&found| claim.put(found.into())).map(|found| found.message),
+        message,
+    )
 }
 
-pub fn discard(this: &mut impl Backend, filter: In<Filter>, message: Out<Message>) -> Outcome {
-    received(this.discard(filter.parse()?), message)
+pub fn discard<B: Backend>(this: &mut B, filter: In<Filter>, message: Out<Message>) -> Outcome {
+    received::<B>(this.discard(filter.parse()?), message)
 }
 
 pub fn flush(this: &mut impl Backend, peer: PeerId, timeout: u64) -> Outcome {
@@ -218,7 +238,7 @@ pub unsafe fn post_multi_recv(
 ) -> Outcome {
     // SAFETY: the caller keeps it until the last completion.
     let buffer = unsafe { arguments::one(buffer, len) }?;
-    let why = Failure::explain("a receive of many messages takes no view and no claim");
+    let why = Failure::explain(Error::MANY_ARE_COPIED);
     posted(this.post_multi_recv(filter.parse()?, buffer, min_free).map_err(why), op)
 }
 

@@ -33,7 +33,10 @@ pub use crate::status::Outcome;
 /// The outcome of a call that has nothing else to say.
 #[inline(always)]
 pub fn done<E: Into<Failure>>(result: Result<(), E>) -> Outcome {
-    result.map(|()| status::OK).map_err(Into::into)
+    match result {
+        Ok(()) => Ok(status::OK),
+        Err(error) => Err(error.into()),
+    }
 }
 
 /// The outcome of a posted call.

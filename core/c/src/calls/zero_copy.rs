@@ -39,8 +39,7 @@ pub fn post_loan(this: &mut impl Backend, to: In<To>, loan: Loan, op: Out<OpId>)
     let loan = this.take_loan(loan).ok_or(status::UNKNOWN_LOAN)?;
     match to.parse() {
         Ok(to) => {
-            let why =
-                Failure::explain("a loan goes only to its own peer, and not as an active message");
+            let why = Failure::explain(Error::LOAN_GOES_ASTRAY);
             posted(this.post_loan(to, loan).map_err(why), op)
         }
         Err(failure) => {

@@ -4,6 +4,7 @@ use super::engine::Endpoint;
 use crate::endpoint::error::Error;
 use crate::endpoint::protocols::active::handlers::{Handler, Handlers, UnknownId};
 use crate::link::Port;
+use crate::served::Served;
 use crate::transfer::CopyEngine;
 
 impl<'s, P: Port + CopyEngine> Endpoint<'s, P> {
@@ -39,6 +40,6 @@ impl<'s, P: Port + CopyEngine> Endpoint<'s, P> {
     /// Tells of the active messages that found no handler since the last call.
     #[inline]
     pub fn take_unknown_id(&mut self) -> Option<UnknownId> {
-        self.shared.handlers.unknown.take()
+        self.shared.handlers.unknown.take().map(Served::into_inner)
     }
 }

@@ -26,6 +26,12 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
         ops.take_success(ops.oldest()?)
     }
 
+    /// The results that have not been taken, oldest first. With each comes the id for which
+    /// [`take_completion`](Self::take_completion) gives it: a part of a buffer for many has its own.
+    pub fn results(&self) -> impl Iterator<Item = (OpId, Result<Message, Error>)> {
+        self.shared.tables.ops.results().map(|(key, result)| (OpId(key), result))
+    }
+
     /// Takes one operation's last completion, if it has come.
     #[inline]
     pub fn take_completion(&mut self, op: OpId) -> Result<Option<Completion>, Error> {

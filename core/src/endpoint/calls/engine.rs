@@ -8,7 +8,7 @@ use crate::endpoint::ids::{OpId, PeerId};
 use crate::endpoint::matching::credit::Reserve;
 use crate::endpoint::matching::matcher::Matcher;
 use crate::endpoint::matching::store::{CELL, Cell, Store};
-use crate::endpoint::message::{Envelope, Filter};
+use crate::endpoint::message::Filter;
 use crate::endpoint::peer::all::{Ended, Peers};
 use crate::endpoint::peer::one::{Attention, Peer};
 use crate::endpoint::peer::parts::Shared;
@@ -19,6 +19,7 @@ use crate::endpoint::table::ops::{Role, Subject};
 use crate::endpoint::table::slab::{Entry, Slab};
 use crate::layout::{Capabilities, MAX_CREDIT, MESSAGE_COST};
 use crate::link::{Link, Port, Recheck};
+use crate::served::SERVES;
 use crate::transfer::{CopyEngine, Spans, eager};
 
 /// Storage for one peer.
@@ -71,17 +72,19 @@ pub enum Wait {
 ///
 /// Nothing moves by itself. Whoever owns the endpoint calls [`progress`](Endpoint::progress), and
 /// [`arm`](Endpoint::arm) before it sleeps.
+#[cfg_attr(target_os = "none", repr(C))] // What firmware passes on most needs no offset.
 pub struct Endpoint<'s, P: Port + CopyEngine> {
-    pub(super) peers: Peers<'s, P>,
     pub(super) shared: Shared<'s, P>,
     recheck: Recheck,
+    pub(super) peers: Peers<'s, P>,
     /// No other endpoint of this process has had this number. Firmware may lack the atomic for it.
     pub(super) number: usize,
 }
 
 impl<'s, P: Port + CopyEngine> Endpoint<'s, P> {
     /// An endpoint without peers, for a port without a heap.
-    #[inline]
+    #[cfg_attr(target_os = "none", inline(always))]
+    #[cfg_attr(not(target_os = "none"), inline)]
     pub fn new(
         Storage { peers, ops, store }: Storage<'s, P>,
         config: Config,
@@ -112,13 +115,18 @@ impl<'s, P: Port + CopyEngine> Endpoint<'s, P> {
         matcher.store.names.of_mut::<P>()?.open(seed).map(|()| new)
     }
 
-    #[inline]
+    #[cfg_attr(target_os = "none", inline(always))]
+    #[cfg_attr(not(target_os = "none"), inline)]
     fn with(
         (peers, ops, cells): Slabs<'s, P>,
         reserve: Reserve,
         keys: usize,
         config: Config,
     ) -> Self {
+        const {
+            let serves = P::PROFILE.copies || !P::PROFILE.services.is_empty();
+            assert!(SERVES || !serves, "the feature `messages-only` rules out services and copies");
+        }
         let shared = Shared {
             tables: Tables {
                 ops: Ops::new(ops),
@@ -293,7 +301,8 @@ impl<P: Port + CopyEngine> Drop for Endpoint<'_, P> {
 /// What the calls of several files share.
 impl<P: Port + CopyEngine> Endpoint<'_, P> {
     /// Sends what a call has just given a peer to send.
-    #[inline]
+    #[cfg_attr(target_os = "none", inline(always))]
+    #[cfg_attr(not(target_os = "none"), inline)]
     pub(super) fn pump(&mut self, peer: PeerId) -> bool {
         self.peers.pump(&mut self.shared, peer.0.index())
     }
@@ -310,7 +319,8 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
 
     /// Fails if a receive takes only the messages of a peer that will send no more, or a claimed
     /// one that is not in the store.
-    #[inline]
+    #[cfg_attr(target_os = "none", inline(always))]
+    #[cfg_attr(not(target_os = "none"), inline)]
     pub(super) fn check_source(&mut self, filter: &Filter) -> Result<(), Error> {
         let Some(peer) = filter.source() else { return Ok(()) };
         self.peers.get(peer)?.live()?;
@@ -320,9 +330,9 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
     /// Gives a stored message to the posted receive that it matches, if there is one.
     pub(super) fn match_stored(&mut self, index: u32) -> Option<()> {
         let Tables { ops, matcher } = &self.shared.tables;
-        let Envelope { peer, label, .. } = matcher.store.get(index)?.envelope;
-        let named = &self.peers.table.find(peer.0)?.parts.inbox.source.receives;
-        self.claim_for(index, matcher.posted.find(ops, named, peer, label.tag())?)
+        let envelope = &matcher.store.get(index)?.envelope;
+        let named = &self.peers.table.find(envelope.peer.0)?.parts.inbox.source.receives;
+        self.claim_for(index, matcher.posted.find(ops, named, envelope)?)
     }
 
     /// Gives a stored message to a receive.

@@ -180,14 +180,16 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
 
     #[cfg_attr(not(target_os = "none"), inline(always))]
     fn post(&mut self, role: Role, filter: Filter, buffer: Spans) -> Result<OpId, Error> {
+        if P::PROFILE.compact {
+            return self.post_and_match(role, &filter, buffer);
+        }
         let Tables { ops, matcher } = &mut self.shared.tables;
         let is_usual =
             |it: &&mut Peer<P>| (it.attention - Attention::PLAIN - Attention::READING).is_empty();
         let source =
             filter.source().and_then(|peer| self.peers.table.find_mut(peer.0)).filter(is_usual);
         let source = source.map(|peer| &mut peer.parts.inbox.source);
-        if !P::PROFILE.compact
-            && source.is_some() == filter.source().is_some()
+        if source.is_some() == filter.source().is_some()
             && filter.claim().is_none()
             && matcher.lacks(source.as_deref(), &filter)
         {
@@ -202,6 +204,28 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
             Some(index) => self.receive_stored(index, role, buffer),
             None => self.check_source(&filter).and_then(|()| self.enqueue(role, filter, buffer)),
         })
+    }
+
+    /// [`post`](Self::post) in the least code: even a receive for a stored message joins the queue.
+    #[inline(always)]
+    fn post_and_match(
+        &mut self,
+        role: Role,
+        filter: &Filter,
+        buffer: Spans,
+    ) -> Result<OpId, Error> {
+        let stored = self.find_stored(filter);
+        if stored.is_none() {
+            self.check_source(filter)?;
+        }
+        let Tables { ops, matcher } = &mut self.shared.tables;
+        let Some(key) = matcher.posted.add_masked(ops, role, filter, buffer) else {
+            return Err(Error::TooManyOperations(ops.table.limit()));
+        };
+        if let Some(index) = stored {
+            self.claim_for(index, key.index());
+        }
+        Ok(OpId(key))
     }
 
     /// Posts a receive, whatever is stored and whether its peer lives or not.
@@ -229,9 +253,7 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
         min_free: usize,
     ) -> Result<OpId, Error> {
         if filter.takes_views() || filter.claim().is_some() {
-            return Err(Error::bad_argument(
-                "a receive of many messages takes no view and no claim",
-            ));
+            return Err(Error::bad_argument(Error::MANY_ARE_COPIED));
         } else if self.find_stored(&filter).is_none() {
             self.check_source(&filter)?;
         }

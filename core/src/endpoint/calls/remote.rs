@@ -15,6 +15,7 @@ use crate::endpoint::protocols::rma::target::{Target, Written};
 use crate::endpoint::table::ops::{Role, Subject};
 use crate::endpoint::table::slab::{Entry, Slab};
 use crate::link::{Port, Protocol, Source};
+use crate::served::Served;
 use crate::transfer::eager::Label;
 use crate::transfer::{CopyEngine, Spans};
 
@@ -141,9 +142,8 @@ impl<'s, P: Port + CopyEngine> Endpoint<'s, P> {
             (Options::check(options)?, Request { kind, key, offset, len, done: 0 });
         let found = self.peers.get(peer)?;
         let (link, parts) = found.live()?;
-        if !has_rma::<P>() {
-            return Err(Error::Unsupported);
-        } else if data.is_some() && kind != Kind::Write {
+        let request = Served::new(request).filter(|_| has_rma::<P>()).ok_or(Error::Unsupported)?;
+        if data.is_some() && kind != Kind::Write {
             return Err(Error::bad_argument("only a write carries remote data"));
         } else if link.is_attached() {
             request.check(link)?;

@@ -150,7 +150,7 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
             }
             bits => Error::BadOptions(bits),
         };
-        self.peers.attend(to.peer.0.index());
+        self.peers.await_room(to.peer.0.index());
         Err(error)
     }
 

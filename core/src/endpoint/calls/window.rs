@@ -109,8 +109,9 @@ impl<P: Port + CopyEngine> Window<P> {
         if let Some(peer) = self.peer {
             let link = endpoint.link(peer).ok()?;
             if self.session.step(link).is_none() {
-                let end = End::Failed(link.fault().unwrap_or(LinkError::Reset));
-                endpoint.end(peer, end);
+                // A step that fails has left its error.
+                let end = End::Failed(link.fault()?);
+                endpoint.peers.end(&mut endpoint.shared, peer.0.index(), end);
             }
             return None;
         }
@@ -152,7 +153,7 @@ impl<P: Port + CopyEngine> Window<P> {
         if self.farewell.is_some() {
             // Its last report may confirm a send.
             endpoint.progress();
-            endpoint.hang_up(peer, End::Closed);
+            endpoint.peers.hang_up(&mut endpoint.shared, peer.0.index(), End::Closed);
         }
     }
 

@@ -13,6 +13,7 @@ use crate::endpoint::table::ops::Subject;
 use crate::layout::{Capabilities, STATUS_ABORTED, STATUS_OK, SegmentRef};
 use crate::link::{Buffer, Link, Port, Source, out_of_line};
 use crate::memory::{Bytes, Packer};
+use crate::served::Served;
 use crate::transfer::{CopyEngine, Spans};
 
 /// A buffer of this side's region, to be filled in place and then sent or returned.
@@ -63,7 +64,7 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
         };
         if let Err(Error::WouldBlock) = lent {
             parts.outbox.await_buffers::<P>();
-            self.peers.attend(peer.0.index());
+            self.peers.await_room(peer.0.index());
         }
         Ok(Loan { peer, buffer: lent?, len, link: identity })
     }
@@ -104,9 +105,7 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
         let place = |_: &mut _| loan.take().map_or(Place::Private, |loan| Place::Loan(loan.buffer));
         let posted = match mine {
             true => self.accept_send(to, (len, Spans::default()), place),
-            false => Err(Error::bad_argument(
-                "a loan goes only to its own peer, and not as an active message",
-            )),
+            false => Err(Error::bad_argument(Error::LOAN_GOES_ASTRAY)),
         };
         loan.into_iter().for_each(|loan| self.give_back(loan));
         posted
@@ -123,7 +122,9 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
         viewable: bool,
     ) -> Result<OpId, Error> {
         self.accept_send(to, (message.size(), message), |link| {
-            locate(link).map_or(Place::Private, |place| Place::Segment { place, viewable })
+            locate(link)
+                .and_then(Served::new)
+                .map_or(Place::Private, |place| Place::Segment { place, viewable })
         })
     }
 

@@ -24,9 +24,10 @@ pub struct Source {
 /// Makes the receive for one message in a buffer for many, unless that is its last.
 type Carve<S, P> = fn(&mut Ops<S, P>, u32, &Envelope) -> Option<u32>;
 
+#[cfg_attr(target_os = "none", repr(C))] // What firmware passes on most needs no offset.
 pub struct Matcher<'s, S, P: Port> {
-    pub posted: Posted,
     pub store: Store<'s, P>,
+    pub posted: Posted,
     pub reserve: Reserve,
     /// The most sources that there have been at a time.
     sources: usize,
@@ -89,7 +90,8 @@ impl<'s, S: Default, P: Port> Matcher<'s, S, P> {
     }
 
     /// The oldest stored message that `filter` takes. `source` is the peer that it names, if any.
-    #[inline]
+    #[cfg_attr(target_os = "none", inline(always))]
+    #[cfg_attr(not(target_os = "none"), inline)]
     pub fn stored(&self, source: Option<&Source>, filter: &Filter) -> Option<u32> {
         if let Some(source) = source {
             (source.account.held() != 0).then(core::hint::cold_path)?;

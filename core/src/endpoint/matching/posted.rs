@@ -209,17 +209,54 @@ impl Posted {
         receives.add(ops, queue, (role, filter, buffer))
     }
 
+    /// [`add`](Self::add), without a heap.
+    #[inline(always)]
+    pub fn add_masked<S: Default, P: Port>(
+        &mut self,
+        ops: &mut Ops<S, P>,
+        role: Role,
+        filter: &Filter,
+        buffer: Spans,
+    ) -> Option<Key> {
+        let mut op = ops.open(role, buffer, Subject::Wanted(*filter, Queue::Masked)).ok()?;
+        op.push(self.any.queue(Queue::Masked));
+        Some(op.key())
+    }
+
     /// The receive that a message goes to. `named` belongs to its sender.
-    #[inline(never)]
+    #[inline(always)]
     pub fn find<S: Default, P: Port>(
+        &self,
+        ops: &Ops<S, P>,
+        named: &Named,
+        envelope: &Envelope,
+    ) -> Option<u32> {
+        match P::PROFILE.scales() {
+            true => self.look_up(ops, named, envelope.peer, envelope.label.tag()),
+            false => self.scan(ops, envelope),
+        }
+    }
+
+    #[inline(never)]
+    fn scan<S, P: Port>(&self, ops: &Ops<S, P>, envelope: &Envelope) -> Option<u32> {
+        let queue = self.any.masked();
+        let mut index = queue.first()?;
+        while !matches!(&ops.table.get(index)?.subject, Subject::Wanted(it, _) if it.accepts(envelope))
+        {
+            index = ops.table.next(&queue, index)?;
+        }
+        Some(index)
+    }
+
+    #[inline(never)]
+    fn look_up<S: Default, P: Port>(
         &self,
         ops: &Ops<S, P>,
         named: &Named,
         peer: PeerId,
         tag: Option<u64>,
     ) -> Option<u32> {
-        let Some(named) = named.of::<P>() else { return search(ops, self.any.masked(), peer, tag) };
-        let label = label_of(tag);
+        let (named, label) = (named.of::<P>()?, label_of(tag));
         match (self.any.count, named.count) {
             (0, _) => named.find(ops, Some(peer), peer, label),
             (_, 0) => self.any.find(ops, None, peer, label),
@@ -268,7 +305,7 @@ impl Posted {
     ) -> bool {
         named.of::<P>().is_none_or(|it| it.count | self.any.count != 0) && {
             core::hint::cold_path();
-            self.find(ops, named, peer, label.tag()).is_some()
+            self.find(ops, named, &Envelope { peer, label, len: 0 }).is_some()
         }
     }
 

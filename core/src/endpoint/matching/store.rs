@@ -135,13 +135,14 @@ enum Wanted {
     Offer(u64),
 }
 
+#[cfg_attr(target_os = "none", repr(C))] // What firmware passes on most needs no offset.
 pub struct Store<'s, P: Port> {
     pub cells: Slab<'s, Cell, P>,
-    pub names: Scaled<Index<P>>,
     queues: Queues<1>,
     /// With a heap, how many messages are in them, and how many have ever been.
     waiting: u32,
     pub arrivals: u64,
+    pub names: Scaled<Index<P>>,
     /// The name that was last looked for in vain, if no message has come since.
     absent: Scaled<Option<Name>>,
 }
@@ -227,6 +228,9 @@ impl<'s, P: Port> Store<'s, P> {
     /// The oldest message that `filter` takes. `backlog` is that of the peer which it names, if any.
     #[inline]
     pub fn find(&self, backlog: Option<&Backlog>, filter: &Filter) -> Option<u32> {
+        if P::PROFILE.compact {
+            return self.search(backlog, filter, |_| true);
+        }
         let filter = *filter;
         (!self.is_empty()).then_some(())?;
         out_of_line(move || self.search(backlog, &filter, |_| true))
@@ -273,8 +277,7 @@ impl<'s, P: Port> Store<'s, P> {
     ) -> Option<u32> {
         let mut takes = |index| {
             let it = self.get(index)?;
-            (!it.claimed && filter.matches(it.envelope.peer, it.envelope.label) && wanted(index))
-                .then_some(index)
+            (!it.claimed && filter.accepts(&it.envelope) && wanted(index)).then_some(index)
         };
         if let Some(key) = filter.claim() {
             let stored = self.get(self.locate(key)?)?;
@@ -325,11 +328,12 @@ impl<'s, P: Port> Store<'s, P> {
     /// Calls `each` with the pieces of a message's payload, and how far in each starts.
     pub fn read(&self, index: u32, mut each: impl FnMut(usize, &[u8])) {
         let Some(&Stored { cells, len, .. }) = self.get(index) else { return };
-        let mut at = 0;
-        for (_, cell) in self.cells.iter(cells) {
-            let Cell(Content::Bytes(bytes)) = cell else { return };
+        let (mut at, mut next) = (0, cells.first());
+        while let Some(cell) = next
+            && let Some(Cell(Content::Bytes(bytes))) = self.cells.get(cell)
+        {
             each(at, bytes.get(..len - at).unwrap_or(bytes));
-            at += CELL;
+            (at, next) = (at + CELL, self.cells.next(&cells, cell));
         }
     }
 

@@ -52,9 +52,8 @@ impl<P: Port> Rig<P> {
     /// Gives the receive that takes the message, or else stores it.
     fn arrive(&mut self, envelope: Envelope) -> Result<u32, u32> {
         let source = &mut self.sources[envelope.peer.index()];
-        let tag = envelope.label.tag();
         let posted = &mut self.matcher.posted;
-        let found = posted.find(&self.ops, &source.receives, envelope.peer, tag);
+        let found = posted.find(&self.ops, &source.receives, &envelope);
         // The two quicker answers agree with the search.
         assert_eq!(
             posted.takes(&self.ops, &source.receives, envelope.peer, envelope.label),

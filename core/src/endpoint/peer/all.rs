@@ -59,6 +59,9 @@ pub struct Peers<'s, P: Port> {
     /// Those that have room for a try call which they refused, and how often one has come to.
     rooms: List<1>,
     pub room_count: u32,
+    /// [`find_room`](Self::find_room) from the first refusal on, so that firmware without try calls
+    /// does not have it.
+    room_finder: fn(&mut Self, u32) -> Option<()>,
     /// The polls in all, and since the last that moved something.
     poll_count: u32,
     vain_polls: u32,
@@ -78,6 +81,7 @@ impl<'s, P: Port + CopyEngine> Peers<'s, P> {
             spent,
             rooms,
             room_count: 0,
+            room_finder: |_, _| None,
             poll_count: 0,
             vain_polls: 0,
             idle_are_armed: true,
@@ -162,8 +166,7 @@ impl<'s, P: Port + CopyEngine> Peers<'s, P> {
     /// Sends what a peer has waiting, and attends to it. Returns whether anything moved.
     #[inline(never)]
     pub fn pump(&mut self, shared: &mut Shared<P>, index: u32) -> bool {
-        let Some(Peer { id, link: Some(link), end: None, parts, has_room, .. }) =
-            self.table.get_mut(index)
+        let Some(Peer { id, link: Some(link), end: None, parts, .. }) = self.table.get_mut(index)
         else {
             return false;
         };
@@ -172,14 +175,30 @@ impl<'s, P: Port + CopyEngine> Peers<'s, P> {
         if P::PROFILE.scales() && !parts.inbox.source.account.is_settled() {
             parts.report(link, &mut shared.tables);
         }
-        if P::PROFILE.tells_room && !parts.holds_back::<P>() && parts.outbox.take_room(link) {
-            (moved, self.room_count) = (true, self.room_count.wrapping_add(1));
-            if !core::mem::replace(has_room, true) {
-                self.table.push(&mut self.rooms, index);
-            }
+        if P::PROFILE.tells_room && parts.outbox.awaits_room() {
+            moved |= (self.room_finder)(self, index).is_some();
         }
         self.attend(index);
         moved
+    }
+
+    /// [`attend`](Self::attend), for a peer that has just refused a try call.
+    pub fn await_room(&mut self, index: u32) {
+        if P::PROFILE.tells_room {
+            self.room_finder = Self::find_room;
+        }
+        self.attend(index);
+    }
+
+    /// Lists a peer for [`take_room`](Self::take_room), if it would now take that call.
+    fn find_room(&mut self, index: u32) -> Option<()> {
+        let Peer { link, parts, has_room, .. } = self.table.get_mut(index)?;
+        (!parts.holds_back::<P>() && parts.outbox.take_room(link.as_mut()?)).then_some(())?;
+        self.room_count = self.room_count.wrapping_add(1);
+        if !core::mem::replace(has_room, true) {
+            self.table.push(&mut self.rooms, index);
+        }
+        Some(())
     }
 
     /// The next peer in turn that may have a frame.
@@ -247,7 +266,8 @@ impl<'s, P: Port + CopyEngine> Peers<'s, P> {
     }
 
     /// Visits each peer once, or until `direct` has its message. Returns whether anything moved.
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    /// It is inlined, so that firmware without direct receives has no code for them.
+    #[inline(always)]
     pub fn poll(&mut self, shared: &mut Shared<P>, mut direct: Option<&mut Direct>) -> bool {
         if self.polls.has_idle() {
             (self.poll_count, self.vain_polls) =
@@ -264,8 +284,10 @@ impl<'s, P: Port + CopyEngine> Peers<'s, P> {
             place = if place < count || direct.is_none() { place + 1 } else { 1 };
             let ready =
                 if Self::SCALES { self.polls.ready(place - 1) } else { Some(place as u32 - 1) };
-            moved |= ready.is_some_and(|index| self.visit(shared, index, direct.as_deref_mut()));
-            if direct.as_deref().is_some_and(|direct| direct.received.is_some()) {
+            if let Some(index) = ready {
+                moved |= self.visit(shared, index, direct.as_deref_mut());
+            }
+            if let Some(Direct { received: Some(_), .. }) = direct {
                 self.polls.turn = if Self::SCALES && place == count { 0 } else { place };
                 break;
             }
@@ -277,7 +299,8 @@ impl<'s, P: Port + CopyEngine> Peers<'s, P> {
     }
 
     /// Takes a few frames and sends what is waiting. Returns whether anything moved.
-    #[inline]
+    #[cfg_attr(target_os = "none", inline(always))]
+    #[cfg_attr(not(target_os = "none"), inline)]
     fn visit(
         &mut self,
         shared: &mut Shared<P>,
@@ -287,7 +310,11 @@ impl<'s, P: Port + CopyEngine> Peers<'s, P> {
         let Some(peer) = self.table.get_mut(index).filter(|it| it.end.is_none()) else {
             return false;
         };
-        direct.take_if(|it| it.filter.source().is_some_and(|source| source != peer.id));
+        if let Some(it) = &direct
+            && it.filter.source().is_some_and(|source| source != peer.id)
+        {
+            direct = None;
+        }
         let (results, mut moved, mut empty) = (shared.tables.ops.completions.count, false, false);
         for _ in 0..BURST {
             if let Some(Direct { filter, buffer, received }) = direct.as_deref_mut() {

@@ -73,15 +73,20 @@ fn report_frame<P: Port>(link: &mut Link<P>, shared: &mut Shared<P>, has_work: b
 
 impl<P: Port + CopyEngine> Peer<P> {
     /// Takes the frame at the front, if there is one.
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[inline(always)]
     pub(in crate::endpoint) fn take(
         &mut self,
         shared: &mut Shared<P>,
         taker: Taker,
     ) -> Option<Step> {
         let link = self.link.as_mut()?;
-        let frame = link.peek().transpose()?;
-        let Ok(frame) = link.note(frame) else { return Some(Step::Left) };
+        let frame = match link.peek() {
+            Ok(frame) => frame?,
+            Err(error) => {
+                link.fail(error);
+                return Some(Step::Left);
+            }
+        };
         let (tag, mut frame) = (frame.head.tag, Labelled::new(frame));
         let Ok(front) = frame.open(link) else { return Some(Step::Left) };
         Some(self.take_frame(shared, front, tag, taker))
@@ -150,7 +155,7 @@ impl<P: Port + CopyEngine> Peer<P> {
     }
 
     /// Every frame comes in here.
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[inline(always)]
     fn take_frame(
         &mut self,
         shared: &mut Shared<P>,
@@ -303,12 +308,8 @@ impl<P: Port + CopyEngine> Peer<P> {
         let (peer, (link, parts), tables) = (self.id, self.split(&front), &mut shared.tables);
         let (inbox, message) =
             (&mut parts.inbox, (&front, &Envelope { peer, label, len: front.len() as u64 }));
-        let taken = match tables.matcher.posted.find(
-            &tables.ops,
-            &inbox.source.receives,
-            peer,
-            label.tag(),
-        ) {
+        let taken = match tables.matcher.posted.find(&tables.ops, &inbox.source.receives, message.1)
+        {
             Some(receive) => inbox.deliver(link, tables, message, receive),
             None if stores => inbox.store(link, tables, message),
             None => return Step::Left,
@@ -415,16 +416,16 @@ impl<P: Port + CopyEngine> Peer<P> {
         tag: u64,
         stores: bool,
     ) -> Step {
-        self.take_with((front, tag), |(link, parts), front, Envelope { peer, label, .. }| {
+        self.take_with((front, tag), |(link, parts), front, mut envelope| {
             let (count, tables, mut receive) = (link.front_count(), &shared.tables, None);
-            if matches!(front.class().0, KIND_START | KIND_OFFER) && !label.is_active() {
+            if matches!(front.class().0, KIND_START | KIND_OFFER) && !envelope.label.is_active() {
                 let named = &parts.inbox.source.receives;
-                receive = tables.matcher.posted.find(&tables.ops, named, peer, label.tag());
+                receive = tables.matcher.posted.find(&tables.ops, named, &envelope);
                 if receive.is_none() && !stores {
                     return Ok(Step::Left);
                 }
             }
-            parts.on_frame(link, shared, (front, tag), (peer, label), receive)?;
+            parts.on_frame(link, shared, (front, tag), &mut envelope, receive)?;
             if link.front_count() == count {
                 return Ok(Step::Left);
             }
@@ -457,7 +458,7 @@ impl<P: Port + CopyEngine> Peer<P> {
             let is_offered = |kind| {
                 matches!(kind, KIND_OFFER | KIND_DATA) || has_ahead::<P>() && kind == KIND_AHEAD
             };
-            if matches!(link.peek(), Ok(Some(frame)) if is_offered(frame.head.kind)) {
+            if link.front_kind().is_some_and(is_offered) {
                 // Such a send has not succeeded. It must not use up a receive, nor hold up later
                 // frames while a copy engine works on it.
                 link.pass().ok()?;

@@ -28,7 +28,7 @@ bitflags::bitflags! {
 }
 
 /// One peer, from its arrival until nothing is left of it.
-#[cfg_attr(not(target_os = "none"), repr(C))] // One register then points to it and to its link.
+#[repr(C)] // One register then points to it and to its link.
 pub struct Peer<P: Port> {
     /// Taken by the shim after the end.
     pub(in crate::endpoint) link: Option<Link<P>>,
@@ -75,7 +75,8 @@ impl<P: Port + CopyEngine> Peer<P> {
     }
 
     /// The same, for a send with this label.
-    #[inline]
+    #[cfg_attr(target_os = "none", inline(always))]
+    #[cfg_attr(not(target_os = "none"), inline)]
     pub(in crate::endpoint) fn sender(
         &mut self,
         label: Label,

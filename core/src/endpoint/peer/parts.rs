@@ -4,6 +4,7 @@ use crate::endpoint::error::Error;
 use crate::endpoint::ids::PeerId;
 use crate::endpoint::matching::matcher::Source;
 use crate::endpoint::matching::posted::Named;
+use crate::endpoint::message::Envelope;
 use crate::endpoint::protocols::active::handlers::Handlers;
 use crate::endpoint::protocols::active::queue::Queue;
 use crate::endpoint::protocols::flush;
@@ -26,15 +27,18 @@ use crate::transfer::eager::Label;
 use crate::transfer::pull::can_pull;
 
 /// Every way into a service is behind one of these, so that firmware can do without its code.
+#[inline(always)]
 pub const fn has_active<P: Port>() -> bool {
     P::PROFILE.has(Capabilities::ACTIVE)
 }
 
+#[inline(always)]
 pub const fn has_rma<P: Port>() -> bool {
     P::PROFILE.has(Capabilities::RMA)
 }
 
 /// What all of an endpoint's peers share.
+#[cfg_attr(target_os = "none", repr(C))] // What firmware passes on most needs no offset.
 pub struct Shared<'s, P: Port> {
     pub tables: Tables<'s, P>,
     pub handlers: Handlers<'s, P>,
@@ -127,27 +131,28 @@ impl Parts {
     }
 
     /// Takes a frame of any kind that has no function of its own, unless a copy engine is still
-    /// reading it. `receive` is the posted one for the message that it begins.
+    /// reading it. `receive` is the posted one for the message that it begins, whose length
+    /// then goes in the `envelope`.
     #[inline]
     pub fn on_frame<P: Port + CopyEngine>(
         &mut self,
         link: &mut Link<P>,
         Shared { tables, handlers, .. }: &mut Shared<P>,
         (frame, tag): (&mut impl Front, u64),
-        from @ (peer, label): (PeerId, Label),
+        envelope: &mut Envelope,
         receive: Option<u32>,
     ) -> Result<(), Faulted> {
+        let (peer, is_active) = (envelope.peer, envelope.label.is_active());
         let named = (peer, tag);
         match frame.class().0 {
-            KIND_OFFER if has_active::<P>() && label.is_active() => {
+            KIND_OFFER if has_active::<P>() && is_active => {
+                let from = (peer, envelope.label);
                 self.active.on_offer(link, (tables, handlers, &mut self.inbox), frame, from)
             }
-            KIND_OFFER if !label.is_active() => {
-                self.inbox.on_offer(link, (tables, &mut self.rendezvous), frame, from, receive)
+            KIND_OFFER if !is_active => {
+                self.inbox.on_offer(link, (tables, &mut self.rendezvous), frame, envelope, receive)
             }
-            KIND_START if !label.is_active() => {
-                self.inbox.on_start(link, tables, frame, from, receive)
-            }
+            KIND_START if !is_active => self.inbox.on_start(link, tables, frame, envelope, receive),
             KIND_MORE => self.inbox.on_more(link, tables, frame),
             KIND_STOP => link.pass().map(|()| self.inbox.stop_stream(tables, Error::Aborted(peer))),
             KIND_WANT => link.pass().map(|()| self.inbox.source.account.widen(tag)),

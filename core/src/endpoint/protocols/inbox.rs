@@ -16,7 +16,6 @@ use crate::endpoint::table::slab::List;
 use crate::layout::{Flags, MESSAGE_COST, Offer, STATUS_WITHDRAWN, SegmentRef, Span, Start};
 use crate::link::{Extent, Faulted, Link, LinkError, Port, Protocol, Violation};
 use crate::memory::Memory;
-use crate::transfer::eager::Label;
 use crate::transfer::pull::{Mapped, Remote, can_pull};
 use crate::transfer::{CopyEngine, Sink, sar};
 
@@ -48,9 +47,13 @@ enum Destination {
 }
 
 /// Credit rules a full store out, so it would take a fault in the accounts.
-#[inline]
+#[cfg_attr(target_os = "none", inline(always))]
+#[cfg_attr(not(target_os = "none"), inline)]
 pub fn stored<P: Port, T>(link: &mut Link<P>, outcome: Option<T>) -> Result<T, Faulted> {
-    outcome.ok_or_else(|| link.violated(Violation::Credit, 0))
+    match outcome {
+        Some(it) => Ok(it),
+        None => Err(link.violated(Violation::Credit, 0)),
+    }
 }
 
 /// Why a receive fails whose frame could not be consumed.
@@ -221,7 +224,7 @@ impl Inbox {
         link: &mut Link<P>,
         tables: &mut Tables<P>,
         frame: &mut impl Front,
-        (peer, label): (PeerId, Label),
+        envelope: &mut Envelope,
         receive: Option<u32>,
     ) -> Result<(), Faulted> {
         let Start { length: len } = frame.record(link)?;
@@ -238,7 +241,8 @@ impl Inbox {
         if confirm.is_some() {
             link.clear_refusal();
         }
-        let (envelope, Tables { ops, matcher }) = (&Envelope { peer, label, len }, &mut *tables);
+        envelope.len = len;
+        let Tables { ops, matcher } = &mut *tables;
         let target = match receive {
             Some(op) => {
                 self.source.account.hold(held);
@@ -377,14 +381,14 @@ impl Inbox {
         link: &mut Link<P>,
         (tables, rendezvous): (&mut Tables<P>, &mut Rendezvous),
         frame: &mut impl Front,
-        (peer, label): (PeerId, Label),
+        envelope: &mut Envelope,
         receive: Option<u32>,
     ) -> Result<(), Faulted> {
         let held = self.admit(link, frame, 0)?;
         let (len, offer) = read_offer(link, frame)?;
         link.pass()?;
         rendezvous.note_offer::<P>(offer.send);
-        let envelope = &Envelope { peer, label, len };
+        envelope.len = len;
         let receive =
             receive.map(|op| tables.matcher.pair(&mut tables.ops, &mut self.source, op, envelope));
         if let Some(receive) = receive {

@@ -12,7 +12,7 @@ use crate::endpoint::error::Error;
 use crate::endpoint::message::Options;
 use crate::endpoint::table::ops::{Role, Subject};
 use crate::endpoint::table::slab::{List, Occupied};
-use crate::layout::{Capabilities, KIND_WANT};
+use crate::layout::{Capabilities, Flags, KIND_MESSAGE, KIND_WANT};
 use crate::link::{Head, Link, Port, Protocol, Source};
 use crate::transfer::eager::{self, Label};
 
@@ -31,7 +31,8 @@ pub struct Outbox {
 
 #[derive(Clone, Copy, Debug)]
 enum Refused {
-    Send(Label, usize),
+    /// With its label's flags, which are all that decides whether it fits.
+    Send(Flags, usize),
     Loan,
 }
 
@@ -129,7 +130,8 @@ impl Outbox {
             self.asked = None;
             return Error::TooLarge { len: len as u64 };
         }
-        self.refused = P::PROFILE.tells_room.then_some(Refused::Send(label, len));
+        self.refused =
+            P::PROFILE.tells_room.then_some(Refused::Send(label.head(KIND_MESSAGE).flags, len));
         Error::WouldBlock
     }
 
@@ -142,10 +144,16 @@ impl Outbox {
         len > label.frame_limit(link) || link.is_credit_impossible(eager::cost(len))
     }
 
+    #[inline]
+    pub fn awaits_room(&self) -> bool {
+        self.refused.is_some()
+    }
+
     /// Says once that the try call which was refused last is worth repeating.
     pub fn take_room<P: Port>(&mut self, link: &mut Link<P>) -> bool {
         let worthwhile = match self.refused {
-            Some(Refused::Send(label, len)) if self.queue.is_empty() => {
+            Some(Refused::Send(flags, len)) if self.queue.is_empty() => {
+                let label = Label::of_frame(flags, 0, 0);
                 let room = !matches!(self.check(link, label, len), Ok(false))
                     && match self.credit(link, eager::cost(len)) {
                         Credit::Enough => link.has_room(label.records().len(), len),
@@ -162,7 +170,8 @@ impl Outbox {
         self.refused.take_if(|_| worthwhile).is_some()
     }
 
-    #[inline]
+    #[cfg_attr(target_os = "none", inline(always))]
+    #[cfg_attr(not(target_os = "none"), inline)]
     pub fn push<P: Port>(&mut self, op: &mut Occupied<Op, P>, prepaid: bool) {
         op.state.phase = Phase::Queued(eager::Sender::new(prepaid));
         op.push(&mut self.queue);
@@ -242,7 +251,7 @@ impl Outbox {
         let stores = link.peer_capabilities().contains(Capabilities::MATCHING);
         let offered =
             matches!(*role, Role::Send(options) if is_offered((len, eager_limit), place, options));
-        let credit = match self.check(link, label, len) {
+        let credit = match if active { self.active.check(link, len) } else { Ok(true) } {
             Err(error) => return Poll::Ready(Some(Err(error))),
             Ok(false) => Credit::Awaited,
             _ if sender.has_begun() || !stores => Credit::Enough,

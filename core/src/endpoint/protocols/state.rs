@@ -7,6 +7,7 @@ use crate::endpoint::table::heap::Scaled;
 use crate::endpoint::table::ops;
 use crate::layout::{SegmentRef, Span};
 use crate::link::{Buffer, Port, Protocol};
+use crate::served::Served;
 use crate::transfer::fallback::Fallback;
 use crate::transfer::pull::{Mapped, Pull};
 use crate::transfer::{eager, offload};
@@ -14,6 +15,7 @@ use crate::transfer::{eager, offload};
 pub type Op = ops::Op<State>;
 pub type Ops<'s, P> = ops::Ops<'s, State, P>;
 
+#[cfg_attr(target_os = "none", repr(C))] // What firmware passes on most needs no offset.
 pub struct Tables<'s, P: Port> {
     pub ops: Ops<'s, P>,
     pub matcher: Matcher<'s, State, P>,
@@ -42,11 +44,11 @@ pub enum Place {
     Ahead(usize),
     Loan(Buffer),
     Segment {
-        place: SegmentRef,
+        place: Served<SegmentRef>,
         viewable: bool,
     },
     /// With the peer, whose name for its offer is this.
-    Offer(u64),
+    Offer(Key),
 }
 
 /// It also says what list holds the operation.
@@ -64,7 +66,7 @@ pub enum Phase {
     /// An accepted send.
     Sending(offload::Sender),
     /// A receive that copies from the sender's memory.
-    Pulling(Pull),
+    Pulling(Served<Pull>),
     /// A receive that has asked for the data, and pulls it if none comes.
     Fallback(Scaled<Fallback>),
     /// A receive that awaits the data which it asked for.
@@ -72,16 +74,16 @@ pub enum Phase {
     /// It needs a free slot.
     Owing(Reply),
     /// A receive whose user reads the message in place.
-    Viewed(Mapped),
+    Viewed(Served<Mapped>),
     /// An active message that has come, and awaits its handler.
     Fetched,
     /// A request in its peer's initiator: not out yet, awaiting its answer, or pulling.
-    Requesting(Request),
-    Awaiting(Request),
+    Requesting(Served<Request>),
+    Awaiting(Served<Request>),
     Granted {
-        request: Request,
-        from: Span,
         revocations: u32,
+        from: Span,
+        request: Served<Request>,
     },
     /// In its peer's list of flushes.
     Flushing(Flush),

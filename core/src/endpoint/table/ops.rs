@@ -204,7 +204,7 @@ pub struct Completions {
 }
 
 impl Completions {
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[inline(always)]
     fn push<S, P: Port>(&mut self, op: &mut Occupied<Op<S>, P>, outcome: Outcome) {
         op.outcome = outcome;
         op.push(&mut self.queue);
@@ -221,10 +221,11 @@ impl Completions {
 }
 
 /// An operation's first pair of links is its owner's, and the second is for the queues here.
+#[cfg_attr(target_os = "none", repr(C))] // What firmware passes on most needs no offset.
 pub struct Ops<'s, S, P: Port> {
     pub table: Slab<'s, Op<S>, P>,
-    pub names: Scaled<Index<P>>,
     pub completions: Completions,
+    pub names: Scaled<Index<P>>,
     events: List<1>,
     pub serial: u64,
     /// Counts the ends that protocols have brought about, wanted or not.
@@ -272,7 +273,7 @@ impl<'s, S: Default, P: Port> Ops<'s, S, P> {
         op.remove();
     }
 
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[inline(always)]
     pub fn open(
         &mut self,
         role: Role,
@@ -280,10 +281,23 @@ impl<'s, S: Default, P: Port> Ops<'s, S, P> {
         subject: Subject,
     ) -> Result<Occupied<'_, 's, Op<S>, P>, Error> {
         let full = Error::TooManyOperations(self.table.limit());
-        let mut op = Self::begin(&mut self.table, role, subject).ok_or(full)?;
+        match self.try_open(role, spans, subject) {
+            Some(op) => Ok(op),
+            None => Err(full),
+        }
+    }
+
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    fn try_open(
+        &mut self,
+        role: Role,
+        spans: Spans,
+        subject: Subject,
+    ) -> Option<Occupied<'_, 's, Op<S>, P>> {
+        let mut op = Self::begin(&mut self.table, role, subject)?;
         self.serial += 1;
         (op.serial, op.spans) = (self.serial, spans);
-        Ok(op)
+        Some(op)
     }
 
     /// Adds a view that its user has already.
@@ -495,6 +509,13 @@ impl<'s, S: Default, P: Port> Ops<'s, S, P> {
     #[inline]
     pub fn oldest(&self) -> Option<Key> {
         Some(self.table.key(self.completions.queue.first()?))
+    }
+
+    /// The results in the completion queue.
+    pub fn results(&self) -> impl Iterator<Item = (Key, Result<Message, Error>)> {
+        let keyed =
+            self.table.iter(self.completions.queue).map(|(it, op)| (self.table.key(it), op));
+        keyed.map(|(key, op)| (key, op.result(key)))
     }
 
     /// Whether it has a result for its user, or will never have one again.

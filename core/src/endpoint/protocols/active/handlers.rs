@@ -11,6 +11,7 @@ use crate::endpoint::ids::PeerId;
 use crate::endpoint::message::Envelope;
 use crate::endpoint::table::heap;
 use crate::link::{LinkError, Port, Violation};
+use crate::served::Served;
 
 /// On a heap, the buffer for short messages starts with room for a usual frame.
 const FIRST_SCRATCH: usize = 16 << 10;
@@ -79,7 +80,7 @@ pub struct Handlers<'s, P: Port> {
     pub largest: usize,
     /// A bit for each buffer of the storage that can be taken.
     free: u32,
-    pub unknown: Option<UnknownId>,
+    pub unknown: Option<Served<UnknownId>>,
     total_unknown: u64,
 }
 
@@ -149,7 +150,7 @@ impl<'s, P: Port> Handlers<'s, P> {
         Ok(core::mem::replace(
             self.table
                 .get_mut(id as usize)
-                .ok_or_else(|| Error::bad_argument("the id is beyond the endpoint's handlers"))?,
+                .ok_or_else(|| Error::bad_argument(Error::NO_SUCH_HANDLER))?,
             handler,
         ))
     }
@@ -218,7 +219,7 @@ impl<'s, P: Port> Handlers<'s, P> {
         else {
             core::hint::cold_path();
             self.total_unknown += 1;
-            self.unknown = Some(UnknownId { peer, id, total: self.total_unknown });
+            self.unknown = Served::new(UnknownId { peer, id, total: self.total_unknown });
             return true;
         };
         // SAFETY: the caller vouches for them.

@@ -20,6 +20,7 @@ use crate::endpoint::table::ops::{Role, Subject};
 use crate::endpoint::table::slab::List;
 use crate::layout::{KIND_REPLY, STATUS_OK};
 use crate::link::{Faulted, Link, Port};
+use crate::served::Served;
 use crate::transfer::eager::{Label, cost};
 use crate::transfer::{CopyEngine, Spans};
 
@@ -30,7 +31,7 @@ const BURST: usize = 32;
 pub struct Queue {
     waiting: List,
     /// The receive that fetches the message ahead of those, and its buffer.
-    fetching: Option<(Key, Lease)>,
+    fetching: Option<Served<(Key, Lease)>>,
     /// Whether the next handler has asked to wait for a free buffer.
     pub stalled: bool,
     limit: ActiveLimit,
@@ -174,8 +175,8 @@ impl Queue {
         (tables, handlers): (&mut Tables<P>, &mut Handlers<P>),
         (source, rendezvous): (&mut Source, &mut Rendezvous),
     ) -> bool {
-        let step = |_: &usize| match self.fetching {
-            Some((key, _)) => {
+        let step = |_: &usize| match self.fetching.as_deref() {
+            Some(&(key, _)) => {
                 self.finish_fetch(link, (tables, handlers), rendezvous, key).is_some()
             }
             None => self.step(link, (tables, handlers), (source, rendezvous)).is_some(),
@@ -197,7 +198,7 @@ impl Queue {
             // SAFETY: the lease is kept until the receive has ended.
             let spans = unsafe { Spans::one(lease.bytes) };
             let key = tables.ops.add(Role::Fetch, spans, Subject::Message(envelope)).ok()?;
-            self.fetching = Some((key, lease));
+            self.fetching = Served::new((key, lease));
             rendezvous.begin(link, &mut tables.ops, key.index(), offer);
         } else {
             let (envelope, bytes) =
@@ -223,7 +224,7 @@ impl Queue {
             unsafe { self.call(link, handlers, &envelope, bytes) }.then_some(())?;
             rendezvous.conclude(&mut tables.ops, key.index(), Ok(()), STATUS_OK);
         }
-        handlers.give_back(self.fetching.take()?.1);
+        handlers.give_back(self.fetching.take()?.into_inner().1);
         self.stalled = false;
         Some(())
     }
@@ -236,7 +237,7 @@ impl Queue {
         source: &mut Source,
         reason: Error,
     ) {
-        if let Some((_, lease)) = self.fetching.take() {
+        if let Some((_, lease)) = self.fetching.take().map(Served::into_inner) {
             handlers.give_back(lease);
         }
         while let Some(index) = self.waiting.first() {

@@ -22,6 +22,7 @@ use crate::link::{Head, Link, Port, Source};
 use crate::transfer::sar;
 
 /// Every way in here is behind this, so that firmware can do without the code.
+#[inline(always)]
 pub const fn has_ahead<P: Port>() -> bool {
     P::PROFILE.has(Capabilities::AHEAD)
 }
@@ -96,7 +97,7 @@ impl Rendezvous {
         place: &Place,
     ) -> bool {
         self.ahead::<P>().is_some_and(|it| it.newest == Newest::Arriving(receive))
-            && matches!(*place, Place::Offer(send) if send_done(link, send, STATUS_OK))
+            && matches!(*place, Place::Offer(send) if send_done(link, send.to_bits(), STATUS_OK))
     }
 }
 

@@ -9,8 +9,9 @@ use crate::endpoint::ids::PeerId;
 use crate::endpoint::protocols::state::{Op, Ops, Phase, Reply, State};
 use crate::endpoint::table::heap::Scaled;
 use crate::endpoint::table::ops::Subject;
-use crate::layout::{Accept, KIND_DATA, STATUS_BAD_ADDRESS};
-use crate::link::{Extent, Faulted, Head, Link, Port, Protocol, Source, Violation};
+use crate::layout::{Accept, STATUS_BAD_ADDRESS};
+use crate::link::{Extent, Faulted, Link, Port, Protocol, Source, Violation};
+use crate::served::Served;
 use crate::transfer::fallback::Fallback;
 use crate::transfer::pull::{Pull, Pulled, Remote, can_pull};
 use crate::transfer::{CopyEngine, Sink, offload, sar};
@@ -47,7 +48,7 @@ impl Rendezvous {
             (true, false) => {
                 Phase::Receiving(offload::Receiver::new(sar::Receiver::new(0..accept.end)))
             }
-            (false, true) => Phase::Pulling(pull),
+            (false, true) => Phase::Pulling(Served::new(pull)?),
             (false, false) => Phase::Owing(Reply::Accept { offset: 0 }),
         };
         self.enlist(&mut op, phase);
@@ -80,8 +81,8 @@ impl Rendezvous {
         }
         op.state.protocol = Protocol::Sar;
         Self::stop_copy(link, &mut op);
-        let sender = sar::Sender::new(Head::new(KIND_DATA, receive), offset as usize..end as usize);
-        self.enlist(&mut op, Phase::Sending(offload::Sender::new(sender)));
+        let sender = offload::Sender::new(receive, offset as usize..end as usize);
+        self.enlist(&mut op, Phase::Sending(sender));
         Ok(())
     }
 

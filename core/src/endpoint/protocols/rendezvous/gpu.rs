@@ -1,10 +1,12 @@
 //! Views of messages in GPU memory.
 
 use super::offers::Rendezvous;
+use crate::endpoint::ids::Key;
 use crate::endpoint::protocols::state::{Ops, Phase, Place};
 use crate::endpoint::table::index::Name;
 use crate::endpoint::table::ops::Role;
 use crate::link::{Link, Port, Protocol};
+use crate::served::Served;
 use crate::transfer::pull::{Mapped, Remote};
 
 impl Rendezvous {
@@ -26,9 +28,9 @@ impl Rendezvous {
         .then_some(())?;
         link.count_received(Protocol::Segment, envelope.len);
         (op.role, op.state.place, op.state.protocol) =
-            (Role::View, Place::Offer(send), Protocol::Segment);
+            (Role::View, Place::Offer(Key::from_bits(send)), Protocol::Segment);
         // No segment has this name, so the CPU finds nothing to read.
-        self.enlist(&mut op, Phase::Viewed(Mapped { segment: Some(0), offset: 0 }));
+        self.enlist(&mut op, Phase::Viewed(Served::new(Mapped { segment: Some(0), offset: 0 })?));
         ops.complete(index, Ok(()));
         if self.indexed {
             ops.expose(index, Name::offer(envelope.peer, send));

@@ -17,6 +17,7 @@ use crate::layout::{
 };
 use crate::link::{Buffer, Head, Link, Port, Protocol};
 use crate::profile::ON_HOST;
+use crate::served::Served;
 use crate::transfer::eager;
 use crate::transfer::pull::{Mapped, Pull, can_pull};
 use crate::transfer::{CopyEngine, Sink, Spans, offload, sar};
@@ -28,7 +29,7 @@ const BURST: usize = 64;
 #[cfg_attr(not(target_os = "none"), inline(always))]
 pub fn offer<P: Port>(
     link: &mut Link<P>,
-    &Envelope { label, len, .. }: &Envelope,
+    envelope: &Envelope,
     (spans, place): (&Spans, &Place),
     name: u64,
 ) -> bool {
@@ -38,6 +39,7 @@ pub fn offer<P: Port>(
         return false;
     }
     link.spend(cost);
+    let Envelope { label, len, .. } = *envelope;
     let (mut head, shared) =
         (label.head(KIND_OFFER), link.peer_capabilities() & P::PROFILE.services);
     match *place {
@@ -95,13 +97,13 @@ pub fn is_ready_to_lend<P: Port>(link: &mut Link<P>) -> bool {
 /// Which of the lists holds an operation in this phase: that of the accepted sends, of the pulls,
 /// of those that owe a frame, or of those that can only wait.
 #[inline]
-fn list_of(phase: &Phase) -> Option<usize> {
+fn list_of(phase: &Phase) -> usize {
     match phase {
-        Phase::Sending(_) => Some(SENDING),
-        Phase::Pulling(_) | Phase::Fallback(_) => Some(PULLING),
-        Phase::Owing(_) => Some(OWING),
-        Phase::Offered | Phase::Receiving(_) | Phase::Viewed(_) | Phase::Fetched => Some(WAITING),
-        _ => None,
+        Phase::Sending(_) => SENDING,
+        Phase::Pulling(_) | Phase::Fallback(_) => PULLING,
+        Phase::Owing(_) => OWING,
+        Phase::Offered | Phase::Receiving(_) | Phase::Viewed(_) | Phase::Fetched => WAITING,
+        _ => UNLISTED,
     }
 }
 
@@ -109,6 +111,7 @@ pub(super) const SENDING: usize = 0;
 pub(super) const PULLING: usize = 1;
 const OWING: usize = 2;
 const WAITING: usize = 3;
+const UNLISTED: usize = 4;
 
 /// The operation that a frame from `peer` names. A stale name is no fault: frames cross.
 #[inline]
@@ -121,9 +124,14 @@ pub(super) fn named<'o, 's, P: Port>(
 }
 
 /// The sender's name for the offer whose bytes a receive may still be reading.
+#[inline(always)]
 fn offer_being_read(op: &Op) -> Option<u64> {
     let reading = op.is_open() || matches!(op.state.phase, Phase::Viewed(_));
-    if let (Place::Offer(send), true) = (&op.state.place, reading) { Some(*send) } else { None }
+    if let (Place::Offer(send), true) = (&op.state.place, reading) {
+        Some(send.to_bits())
+    } else {
+        None
+    }
 }
 
 /// Puts the receives of one list in the index.
@@ -150,8 +158,10 @@ pub struct Rendezvous {
 }
 
 impl Rendezvous {
+    #[inline(always)]
     pub const fn new() -> Self {
-        let (lists, ahead) = ([List::EMPTY; 4], [Ahead::NEW; ON_HOST]);
+        let (lists, ahead) =
+            ([List::EMPTY, List::EMPTY, List::EMPTY, List::EMPTY], [Ahead::NEW; ON_HOST]);
         Self { lists, revoked: 0, revocations: 0, loans: 0, indexed: false, ahead }
     }
 
@@ -160,10 +170,10 @@ impl Rendezvous {
     pub fn enlist<P: Port>(&mut self, op: &mut Occupied<Op, P>, phase: Phase) {
         let (from, to) = (list_of(&op.state.phase), list_of(&phase));
         op.state.phase = phase;
-        if let Some(list) = from.and_then(|it| self.lists.get_mut(it)) {
+        if let Some(list) = self.lists.get_mut(from) {
             op.unlink(list);
         }
-        if let Some(list) = to.and_then(|it| self.lists.get_mut(it)) {
+        if let Some(list) = self.lists.get_mut(to) {
             op.push(list);
         }
     }
@@ -171,7 +181,7 @@ impl Rendezvous {
     /// The same for one that no list holds yet, and that can only wait.
     #[inline]
     pub fn await_word<P: Port>(&mut self, op: &mut Occupied<Op, P>, phase: Phase) {
-        debug_assert!(list_of(&op.state.phase).is_none() && list_of(&phase) == Some(WAITING));
+        debug_assert!(list_of(&op.state.phase) == UNLISTED && list_of(&phase) == WAITING);
         op.state.phase = phase;
         op.push(&mut self.lists[WAITING]);
     }
@@ -270,7 +280,7 @@ impl Rendezvous {
         else {
             return;
         };
-        op.state.place = Place::Offer(send);
+        op.state.place = Place::Offer(Key::from_bits(send));
         op.state.protocol = if can_pull::<P>() { remote.protocol() } else { Protocol::Sar };
         let (len, wants_view) = (
             envelope.fitting(op.spans.capacity()),
@@ -288,10 +298,13 @@ impl Rendezvous {
             return self.arrived(link, ops, index);
         } else if !P::PROFILE.compact {
             self.start(link, ops, index, (send, remote.clone()));
-        } else if !can_pull::<P>() || !remote.is_pullable() {
-            self.owe(ops, index, Reply::Accept { offset: 0 });
+        } else if can_pull::<P>()
+            && remote.is_pullable()
+            && let Some(pull) = Served::new(Pull::new(remote.clone(), len))
+        {
+            self.enter(ops, index, Phase::Pulling(pull));
         } else {
-            self.enter(ops, index, Phase::Pulling(Pull::new(remote.clone(), len)));
+            self.owe(ops, index, Reply::Accept { offset: 0 });
         }
         if P::PROFILE.scales() && self.indexed {
             ops.expose(index, Name::offer(envelope.peer, send));
@@ -305,11 +318,11 @@ impl Rendezvous {
         link: &mut Link<P>,
         ops: &mut Ops<P>,
         envelope: &Envelope,
-        (send, at): (u64, Mapped),
+        (send, at): (u64, Served<Mapped>),
     ) -> Option<Key> {
         link.count_received(at.protocol(), envelope.len);
         let mut op = ops.open_view(*envelope)?;
-        op.state.place = Place::Offer(send);
+        op.state.place = Place::Offer(Key::from_bits(send));
         self.await_word(&mut op, Phase::Viewed(at));
         let key = op.key();
         if P::PROFILE.scales() && self.indexed {
@@ -362,7 +375,7 @@ impl Rendezvous {
         let State { phase: Phase::Viewed(_), place: Place::Offer(send), .. } = op.state else {
             return None;
         };
-        let told = !P::PROFILE.compact && !self.owes() && send_done(link, send, status);
+        let told = !P::PROFILE.compact && !self.owes() && send_done(link, send.to_bits(), status);
         if told {
             op.unlink(&mut self.lists[WAITING]);
         }
@@ -449,7 +462,8 @@ impl Rendezvous {
             }
             ops.named(Name::offer(peer, send))
         } else {
-            let is_it = |op: &Op| op.needs(peer) && offer_being_read(op) == Some(send);
+            let is_it =
+                |op: &Op| op.needs(peer) && matches!(offer_being_read(op), Some(it) if it == send);
             ops.table.indices().find(|&index| ops.table.get(index).is_some_and(is_it))
         };
         found.inspect(|&index| self.finish(link, ops, index, Err(Error::Aborted(peer))));
@@ -504,7 +518,7 @@ impl Rendezvous {
         let (&Phase::Owing(reply), envelope) = (&op.state.phase, op.envelope()?) else {
             return None;
         };
-        let send = if let Place::Offer(send) = op.state.place { send } else { name };
+        let send = if let Place::Offer(send) = op.state.place { send.to_bits() } else { name };
         match reply {
             Reply::Accept { offset } => {
                 let (offset, end) = (offset as u64, envelope.fitting(op.spans.capacity()) as u64);

@@ -25,6 +25,7 @@ use crate::layout::{
 };
 use crate::link::{Faulted, Link, Port, Violation};
 use crate::memory::Memory;
+use crate::served::Served;
 use crate::transfer::CopyEngine;
 use crate::transfer::eager::Label;
 use crate::transfer::pull::{Pull, Pulled, Remote};
@@ -40,7 +41,7 @@ pub struct Initiator {
     awaiting: List,
     pulling: List,
     /// The copy for the first of those, once it has begun.
-    pull: Option<Pull>,
+    pull: Option<Served<Pull>>,
     /// How many requests are in `awaiting`, and how many of those are reads.
     open: u32,
     reads: u32,
@@ -95,7 +96,7 @@ impl Initiator {
         &mut self,
         link: &mut Link<P>,
         op: &mut Occupied<Op, P>,
-        (mut request, label): (Request, Label),
+        (mut request, label): (Served<Request>, Label),
     ) {
         let first = !P::PROFILE.compact && link.is_attached() && !self.has_unsent();
         let sends = first && request.key.segment == 0 && self.may_send(&request);
@@ -114,7 +115,7 @@ impl Initiator {
     }
 
     #[inline]
-    fn await_answer<P: Port>(&mut self, op: &mut Occupied<Op, P>, request: Request) {
+    fn await_answer<P: Port>(&mut self, op: &mut Occupied<Op, P>, request: Served<Request>) {
         (self.open, self.reads) = (self.open + 1, self.reads + u32::from(request.is_read()));
         self.fetching |= request.is_fetch();
         op.state.phase = Phase::Awaiting(request);
@@ -193,7 +194,10 @@ impl Initiator {
         else {
             return None;
         };
-        let pull = self.pull.get_or_insert_with(|| Pull::new(Remote::at(*from), request.len));
+        let pull = match &mut self.pull {
+            Some(pull) => pull,
+            none => none.insert(Served::new(Pull::new(Remote::at(*from), request.len))?),
+        };
         // SAFETY: the buffers stay until the read completes, and `stop_pull` comes before that.
         let left = match unsafe { pull.step(link, spans, *revocations) } {
             Pulled::Busy | Pulled::Void => return Some(()),
@@ -201,8 +205,9 @@ impl Initiator {
             Pulled::Declined(left) => Some(left.start),
             Pulled::BadAddress => Some(0),
         };
-        let rest =
-            left.map(|done| Request { kind: Kind::Read { may_pull: false }, done, ..*request });
+        let rest = left.and_then(|done| {
+            Served::new(Request { kind: Kind::Read { may_pull: false }, done, ..**request })
+        });
         self.pull = None;
         ops.table.unlink(&mut self.pulling, index);
         match rest {
@@ -295,11 +300,11 @@ impl Initiator {
         let list = match ops.table.get_mut(index).map(|op| &mut op.state.phase) {
             // Its frames are still on their way, and a copy to a segment could pass them. So it
             // ends with a write that the target refuses, and awaits that answer.
-            Some(Phase::Requesting(it @ Request { kind: Kind::Write, done: 1.., .. })) => {
+            Some(Phase::Requesting(it)) if it.kind == Kind::Write && it.has_begun() => {
                 (it.key.segment, it.offset, it.len) = (0, u64::MAX, it.done);
                 return ops.complete(index, Err(reason));
             }
-            Some(Phase::Requesting(Request { kind: Kind::Read { may_pull: false }, .. })) => {
+            Some(Phase::Requesting(it)) if it.kind == (Kind::Read { may_pull: false }) => {
                 &mut self.again
             }
             Some(Phase::Requesting(_)) => &mut self.queue,
