@@ -93,7 +93,7 @@ impl Backend for Linux {
         timeout: u64,
         then: impl FnOnce(Result<Message, Error>) -> T,
     ) -> T {
-        self.endpoint.within(duration(timeout)).recv_then(filter, buffer, then)
+        self.endpoint.recv_then(filter, buffer, move || duration(timeout), then)
     }
 
     #[inline(always)]

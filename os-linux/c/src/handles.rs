@@ -17,6 +17,8 @@ use crate::failure::setup;
 use crate::wake::WakerCell;
 
 const MAX_ENDPOINTS: usize = 4096;
+/// A handle's low bits are its slot's offset in the table, which saves each call a shift.
+const STRIDE: usize = size_of::<Slot>();
 
 /// A free slot is never idle, so the null handle cannot enter one.
 const IN_USE: u8 = 0;
@@ -74,12 +76,12 @@ impl Handle {
 
         let waker = endpoint.waker().map_err(setup)?;
         // An odd serial number keeps the handle from being null.
-        let serial = (SERIAL.fetch_add(2, Relaxed) | 1).wrapping_mul(MAX_ENDPOINTS);
+        let serial = (SERIAL.fetch_add(2, Relaxed) | 1).wrapping_mul(MAX_ENDPOINTS * STRIDE);
         let handle = (0..MAX_ENDPOINTS)
-            .map(|index| Self(serial + index))
+            .map(|index| Self(serial + index * STRIDE))
             .find(|it| it.slot().handle.compare_exchange(0, it.0, Acquire, Relaxed).is_ok())
             .ok_or(Failure::because(status::TOO_MANY_ENDPOINTS, "4096 endpoints are open"))?;
-        USED.fetch_max(handle.0 % MAX_ENDPOINTS + 1, Relaxed);
+        USED.fetch_max(handle.index() + 1, Relaxed);
         let backend = Box::new(Linux { endpoint, handle, loans: Vec::new() });
         handle.slot().backend.store(Box::into_raw(backend), Relaxed);
         handle.slot().waker.set(waker);
@@ -106,7 +108,12 @@ impl Handle {
 
     #[inline(always)]
     fn slot(self) -> &'static Slot {
-        &SLOTS[self.0 % MAX_ENDPOINTS]
+        &SLOTS[self.index()]
+    }
+
+    #[inline(always)]
+    fn index(self) -> usize {
+        self.0 / STRIDE % MAX_ENDPOINTS
     }
 
     #[inline]

@@ -118,31 +118,31 @@ impl Timed<'_> {
         filter: impl Into<Filter>,
         buffer: &mut [u8],
     ) -> Result<Message, Error> {
-        self.recv_then(
-            filter.into(),
-            buffer,
+        let deadline = self.deadline;
+        Timed::recv_then(
+            self.driver,
+            (filter.into(), buffer),
+            move || deadline,
             #[inline(always)]
             |result| result,
         )
     }
 
-    /// The same, and `then` gets the result. Inlined, it converts a short message where that is
-    /// received, with none of the tests that other results need.
+    /// See [`Endpoint::recv_then`](crate::Endpoint::recv_then).
     #[inline(always)]
-    #[doc(hidden)]
-    pub fn recv_then<T>(
-        &mut self,
-        filter: Filter,
-        buffer: &mut [u8],
+    pub(super) fn recv_then<T>(
+        driver: &mut Driver,
+        (filter, buffer): (Filter, &mut [u8]),
+        deadline: impl FnOnce() -> u64,
         then: impl FnOnce(Result<Message, Error>) -> T,
     ) -> T {
-        let mut timed = Timed { driver: self.driver, ..*self };
-        timed.driver.tick();
-        let has_frame = match timed.driver.engine.recv_usual(filter, buffer) {
+        driver.tick();
+        let has_frame = match driver.engine.recv_usual(filter, buffer) {
             Ok(result) => return then(result),
             Err(has_frame) => has_frame,
         };
         std::hint::cold_path();
+        let mut timed = Timed { driver, deadline: deadline() };
         // A message that had to be waited for has its way back inline too, which decides the latency.
         let driver = &mut *timed.driver;
         let has_frame = has_frame || out_of_line(move || driver.await_frame_for(filter));
@@ -248,7 +248,7 @@ impl Timed<'_> {
         )
     }
 
-    /// The same, and `then` gets the result: see [`recv_then`](Self::recv_then).
+    /// The same, and `then` gets the result: see [`Endpoint::recv_then`](crate::Endpoint::recv_then).
     #[inline(always)]
     #[doc(hidden)]
     pub fn wait_then<T>(

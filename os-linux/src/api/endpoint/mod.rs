@@ -95,6 +95,21 @@ impl Endpoint {
         self.timed(clock::after(timeout))
     }
 
+    /// A receive whose result `then` gets. Inlined, it converts a short message where that is
+    /// received, with none of the tests that other results need. It asks for its `timeout`, and reads
+    /// the clock, only if it has to wait.
+    #[inline(always)]
+    #[doc(hidden)]
+    pub fn recv_then<T>(
+        &mut self,
+        filter: Filter,
+        buffer: &mut [u8],
+        timeout: impl FnOnce() -> Duration,
+        then: impl FnOnce(Result<Message, Error>) -> T,
+    ) -> T {
+        Timed::recv_then(&mut self.driver, (filter, buffer), move || clock::after(timeout()), then)
+    }
+
     /// The blocking calls, with this deadline.
     pub fn until(&mut self, deadline: Instant) -> Timed<'_> {
         self.within(deadline.saturating_duration_since(Instant::now()))
