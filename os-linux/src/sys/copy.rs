@@ -24,20 +24,20 @@ pub enum Access {
     Stream,
 }
 
-/// Copies at least [`LONG`] bytes. The source may change meanwhile.
+/// Copies any number of bytes. The source may change meanwhile.
 ///
 /// # Safety
-/// Both ranges are mapped and do not overlap.
+/// As for [`transom_core::memory::copy`].
 #[inline]
 pub unsafe fn copy(from: *const u8, to: *mut u8, len: usize, access: Access) {
-    // SAFETY: the caller vouches for the ranges, the processor has AVX if it is used, and the
+    // SAFETY: the caller vouches for the ranges, and each guard for what its routine needs. The
     // assembly is empty: it tells the optimiser that the source need not equal the copy any more.
     unsafe {
         match access {
             #[cfg(target_arch = "x86_64")]
-            Access::Stream if x86::has_avx() => x86::copy::<true>(from, to, len),
+            Access::Stream if x86::takes(len) => x86::copy::<true>(from, to, len),
             #[cfg(target_arch = "x86_64")]
-            Access::Read if x86::has_avx() => x86::read(from, to, len),
+            Access::Read if x86::takes(len) => x86::read(from, to, len),
             _ => transom_core::memory::copy(from, to, len),
         }
         std::arch::asm!("/* {} {} */", in(reg) from, in(reg) to, options(nostack, preserves_flags));
@@ -100,16 +100,17 @@ mod x86 {
         static READS: RefCell<Choice> = const { RefCell::new(CHOICE) };
     }
 
+    /// Whether the routines here can copy so many bytes. They move whole lines, by AVX.
     #[inline]
-    pub fn has_avx() -> bool {
-        is_x86_feature_detected!("avx")
+    pub fn takes(len: usize) -> bool {
+        len >= LINE && is_x86_feature_detected!("avx")
     }
 
     /// Chooses between `memcpy` and a plain forward loop. Zen 3 reads lines from another core's
     /// cache twice as fast by the loop, and Zen 5 does not.
     ///
     /// # Safety
-    /// As for [`super::copy`], and the processor has AVX.
+    /// As for [`copy`].
     #[inline]
     pub unsafe fn read(from: *const u8, to: *mut u8, len: usize) {
         READS.with_borrow_mut(|choice| {
@@ -126,8 +127,19 @@ mod x86 {
         });
     }
 
+    /// Makes this thread's choice what it is where the loop is faster.
+    #[cfg(test)]
+    pub fn prefer_loop() {
+        READS.with_borrow_mut(|choice| {
+            while !choice.other_leads() {
+                let by_loop = choice.pick();
+                choice.note(by_loop, if by_loop { 100 } else { 10_000 }, TIMED);
+            }
+        });
+    }
+
     /// # Safety
-    /// As for [`super::copy`].
+    /// As for [`super::copy`], and [`takes`] holds for the length.
     #[target_feature(enable = "avx")]
     pub unsafe fn copy<const STREAMING: bool>(from: *const u8, to: *mut u8, len: usize) {
         // SAFETY: each line lies within both ranges, and those that are streamed are aligned.
@@ -173,16 +185,20 @@ mod tests {
             // SAFETY: as for the call below.
             |from, to, len| unsafe { copy(from, to, len, Access::Read) },
             #[cfg(target_arch = "x86_64")]
-            x86::copy::<false>,
+            // SAFETY: as for the call below.
+            |from, to, len| unsafe {
+                x86::prefer_loop();
+                copy(from, to, len, Access::Read)
+            },
         ];
-        #[cfg(target_arch = "x86_64")]
-        let routines = &routines[..2 + usize::from(x86::has_avx())];
         let source: Vec<u8> = (0..700).map(|at| (at % 251 + 1) as u8).collect();
-        for (at, len) in (0..65).flat_map(|at| (LONG..LONG + 65).map(move |len| (at, len))) {
+        // Short ones come from dma-bufs, whose every read is bracketed.
+        let lengths = || (0..130).chain(LONG..LONG + 65);
+        for (at, len) in (0..65).flat_map(|at| lengths().map(move |len| (at, len))) {
             for routine in routines {
                 let (mut target, mut expected) = ([0; 700], [0; 700]);
                 expected[at..][..len].copy_from_slice(&source[3..][..len]);
-                // SAFETY: both ranges lie in their arrays, and AVX is there if it is needed.
+                // SAFETY: both ranges lie in their arrays.
                 unsafe { routine(source[3..].as_ptr(), target[at..].as_mut_ptr(), len) };
                 assert_eq!(target, expected, "{len} bytes at {at}");
             }
