@@ -150,7 +150,8 @@ impl Addresses {
     /// Room for them in a port.
     ///
     /// # Safety
-    /// While a link holds that port, the port must give it this one, and no other link.
+    /// While a link holds that port, the port must give it this one, and no other link. The link's
+    /// memory keeps the promise of [`Memory::plain`], which a safe trait cannot demand.
     pub const unsafe fn none() -> Self {
         Self::NONE
     }

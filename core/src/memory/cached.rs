@@ -64,13 +64,13 @@ impl<M: Memory, C: Cache> Memory for Cached<M, C> {
 
     #[inline]
     fn read(&self, at: usize, to: &mut [u8]) {
-        // SAFETY: it is borrowed exclusively, and so no part of the region.
+        // SAFETY: it is borrowed exclusively, and so apart from the bytes that are read.
         unsafe { self.read_raw(at, to) }
     }
 
     #[inline]
     fn write(&self, at: usize, from: &[u8]) {
-        // SAFETY: no slice of bytes overlaps the region.
+        // SAFETY: it is borrowed, and so apart from the bytes that are written.
         unsafe { self.write_raw(at, from) }
     }
 

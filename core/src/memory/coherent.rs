@@ -21,7 +21,7 @@ pub struct Coherent<'a> {
     memory: PhantomData<&'a [AtomicU32]>,
 }
 
-// SAFETY: the memory is shared by design, and no access depends on the thread that makes it.
+// SAFETY: no access depends on its thread, and the constructors were promised that threads keep apart.
 unsafe impl Send for Coherent<'_> {}
 
 impl<'a> Coherent<'a> {
@@ -42,8 +42,10 @@ impl<'a> Coherent<'a> {
     /// A region at a mapped address.
     ///
     /// # Safety
-    /// `base` is aligned to 4, and `size` bytes from it stay mapped for `'a`, with no Rust
-    /// reference to them other than to atomics. If they are read-only, nothing stores or writes.
+    /// `base` is aligned to 4, and `size` bytes from it stay mapped for `'a`. If they are read-only,
+    /// nothing stores or writes. No `&mut` covers bytes while they are read through the result or a
+    /// copy of it, and no reference but to atomics while they are written. This program's threads
+    /// keep apart as for [`new`](Self::new).
     pub const unsafe fn from_raw(base: NonNull<u8>, size: usize) -> Self {
         Self { base, size, memory: PhantomData }
     }
@@ -66,7 +68,7 @@ impl<'a> Coherent<'a> {
     #[inline]
     pub(crate) fn part(&self, at: u32, len: usize) -> Option<Self> {
         let at = at as usize & !3;
-        // SAFETY: the part is within the region.
+        // SAFETY: it runs only if the part is within the region, and has the same promise.
         let part = || unsafe { Self::from_raw(self.base.add(at), len) };
         (at.checked_add(len)? <= self.size).then(part)
     }
@@ -118,7 +120,7 @@ impl Memory for Coherent<'_> {
     #[cfg_attr(target_os = "none", inline)]
     fn read(&self, at: usize, to: &mut [u8]) {
         if fits(at, to.len(), self.size) {
-            // SAFETY: the source is within the region, which no `&mut` slice overlaps.
+            // SAFETY: the source is within the region, and no `&mut` covers bytes that are read.
             unsafe { copy_as::<true>(self.base.add(at).as_ptr(), to.as_mut_ptr(), to.len()) }
         }
     }
@@ -127,7 +129,7 @@ impl Memory for Coherent<'_> {
     #[cfg_attr(target_os = "none", inline)]
     fn write(&self, at: usize, from: &[u8]) {
         if fits(at, from.len(), self.size) {
-            // SAFETY: the target is within the region, which no slice of bytes overlaps.
+            // SAFETY: the target is within the region, and no slice covers bytes that are written.
             unsafe { copy_as::<false>(from.as_ptr(), self.base.add(at).as_ptr(), from.len()) }
         }
     }
@@ -201,7 +203,8 @@ pub fn prefetch_all(core::ops::Range { mut start, end }: core::ops::Range<usize>
 /// of the source. So it sees only volatile reads, or a call whose target it does not know.
 ///
 /// # Safety
-/// Both ranges are mapped and do not overlap.
+/// `len` bytes are readable at `from` and writable at `to`, and the two do not overlap. The source
+/// is initialised, or foreign to Rust.
 #[inline]
 pub unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
     // SAFETY: the caller makes the same promise.
@@ -209,6 +212,9 @@ pub unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
 }
 
 /// The same. A source that is not `SHARED` can stay in a register.
+///
+/// # Safety
+/// As for [`copy`]. Unless it is `SHARED`, nothing writes the source meanwhile.
 #[cfg_attr(not(target_os = "none"), inline(always))]
 unsafe fn copy_as<const SHARED: bool>(from: *const u8, to: *mut u8, len: usize) {
     /// Moves one `T` at each offset.
@@ -228,7 +234,8 @@ unsafe fn copy_as<const SHARED: bool>(from: *const u8, to: *mut u8, len: usize) 
         }
     }
 
-    // SAFETY: each branch stays within `len` bytes of both pointers, and the assembly is empty.
+    // SAFETY: each branch stays within `len` bytes of both pointers. The assembly is empty, so the
+    // routine is still that function.
     unsafe {
         // A call would cost more than the small copies that decide latency.
         if WIDE && len == 8 {

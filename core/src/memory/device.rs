@@ -14,7 +14,7 @@ pub struct Device {
     size: usize,
 }
 
-// SAFETY: the memory is shared by design, and no access depends on the thread that makes it.
+// SAFETY: no access depends on its thread, and the constructor was promised that threads keep apart.
 unsafe impl Send for Device {}
 
 impl Device {
@@ -23,6 +23,8 @@ impl Device {
     /// # Safety
     /// `base` is aligned to 4, and `size` bytes from it stay mapped while this value or a copy is
     /// used, with no Rust reference to them. If they are read-only, nothing stores or writes.
+    /// Volatile accesses are not atomic to Rust, so this program's threads do not touch a word
+    /// while another of them writes it.
     pub const unsafe fn from_raw(base: NonNull<u8>, size: usize) -> Self {
         Self { base: base.cast(), size: size & !3 }
     }

@@ -54,7 +54,8 @@ pub trait Memory {
         unsafe { words::write(self, at, from) }
     }
 
-    /// [`read`](Self::read), to bytes that a peer or another thread may be using too.
+    /// [`read`](Self::read), to bytes that a peer or another thread may be using too, or that are
+    /// not initialised. Within the region it must write all of them: they may become a slice.
     ///
     /// # Safety
     /// `to` is writable, and apart from the bytes that are read.

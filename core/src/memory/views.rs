@@ -89,7 +89,7 @@ impl<'a, M: Memory> Packer<'a, M> {
     /// Appends `bytes`. Returns `false`, with nothing appended, if they do not fit.
     #[inline]
     pub fn push(&mut self, bytes: &[u8]) -> bool {
-        // SAFETY: they are borrowed, and so no part of the region.
+        // SAFETY: they are borrowed, and so apart from the bytes that are written.
         unsafe { self.push_raw(bytes) }
     }
 

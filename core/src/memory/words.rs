@@ -44,6 +44,8 @@ pub(super) unsafe fn read<M: Memory + ?Sized>(memory: &M, mut at: usize, to: *mu
     }
 }
 
+/// Each byte is read for one store only, so a source that changes meanwhile is merely torn.
+///
 /// # Safety
 /// `from` is readable.
 pub(super) unsafe fn write<M: Memory + ?Sized>(memory: &M, mut at: usize, from: *const [u8]) {

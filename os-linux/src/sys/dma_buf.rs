@@ -34,12 +34,12 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 fn sync(file: impl AsFd, flags: u64) {
-    // SAFETY: the kernel reads one `u64`.
+    // SAFETY: only files that have been found to be dma-bufs come here, and for those it reads one `u64`.
     let call = || unsafe { ioctl(&file, Setter::<SYNC, u64>::new(flags)) };
     while matches!(call(), Err(Errno::INTR | Errno::AGAIN)) {}
 }
 
-/// While it lives, the CPU may use a dma-buf.
+/// While it lives, the CPU may use a dma-buf. Another driver could take the request for anything.
 pub(crate) struct Access<F: AsFd>(F, u64);
 
 impl<F: AsFd> Access<F> {

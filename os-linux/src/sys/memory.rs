@@ -88,7 +88,7 @@ impl Memory {
     }
 
     fn device(&self) -> Option<Device> {
-        // SAFETY: the constructors ask for all that a `Device` needs.
+        // SAFETY: a `Device` needs no more than the constructors ask, since `coherent` lends none of it.
         (self.kind == Kind::Device).then(|| unsafe {
             Device::from_raw(self.region.base(), memory::Memory::size(&self.region))
         })
@@ -163,7 +163,7 @@ impl memory::Memory for Memory {
         if self.is_plain(to.len()) {
             self.region.read(at, to)
         } else {
-            // SAFETY: it is borrowed exclusively, and so no part of the region.
+            // SAFETY: it is borrowed exclusively, and so apart from the bytes that are read.
             unsafe { self.read_other(at, to) }
         }
     }
@@ -173,7 +173,7 @@ impl memory::Memory for Memory {
         if self.is_plain(from.len()) {
             self.region.write(at, from)
         } else {
-            // SAFETY: no slice of bytes overlaps the region.
+            // SAFETY: it is borrowed, and so apart from the bytes that are written.
             unsafe { self.write_other(at, from) }
         }
     }

@@ -176,7 +176,7 @@ impl Process {
     /// Copies from the peer's memory, and turns `state` off if that is not allowed after all.
     ///
     /// # Safety
-    /// `len` bytes at `to` are writable, and nothing else uses them.
+    /// `len` bytes at `to` are writable, and no Rust reference covers them. A peer may map them too.
     pub unsafe fn pull(
         &self,
         (socket, state): (&OwnedFd, &mut PeerCopy),

@@ -72,7 +72,7 @@ pub(crate) trait Medium: Any + Send {
     }
 
     /// # Safety
-    /// `len` bytes at `to` are writable, and nothing else uses them.
+    /// `len` bytes at `to` are writable, and no Rust reference covers them.
     unsafe fn pull(&mut self, _from: u64, _to: *mut u8, _len: usize) -> Copying {
         Copying::Declined
     }
@@ -129,12 +129,13 @@ pub(crate) struct Tally {
 
 impl Tally {
     fn new() -> Self {
-        let mut new = Self { counters: NonNull::dangling(), spare: vec![Counters::default()] };
-        new.move_to(None);
-        new
+        let mut spare = vec![Counters::default()];
+        Self { counters: NonNull::from_mut(&mut spare[0]), spare }
     }
 
-    pub fn move_to(&mut self, place: Option<NonNull<Counters>>) {
+    /// # Safety
+    /// The place stays valid while the link runs, and no reference to it lasts across a call of the core.
+    pub unsafe fn move_to(&mut self, place: Option<NonNull<Counters>>) {
         self.counters = place.unwrap_or_else(|| NonNull::from_mut(&mut self.spare[0]));
     }
 }
@@ -159,7 +160,7 @@ pub(crate) struct Port {
 impl Port {
     pub fn new(path: PeerPath, medium: impl Medium) -> Self {
         let filler = (path == PeerPath::SharedMemory).then(Box::default);
-        // SAFETY: a port stays with its link.
+        // SAFETY: a port stays with its link, and a `Memory` never moves its bytes.
         let addresses = unsafe { Addresses::none() };
         Self {
             medium: Box::new(medium),
@@ -221,8 +222,7 @@ impl link::Port for Port {
 
     #[inline(always)]
     fn counters(&mut self) -> Option<&mut Counters> {
-        // SAFETY: only the core counts, and only for a live peer, whose counters these are. They
-        // outlive the core, and no other reference to them is held while it runs.
+        // SAFETY: it is the tally's own spare, or `move_to` was promised it.
         Some(unsafe { self.tally.counters.as_mut() })
     }
 
@@ -268,8 +268,8 @@ impl link::Port for Port {
     }
 }
 
-// SAFETY: each copy stays within its job, and is over when `start` returns. One by a device is
-// over when `poll` says so or `finish` has returned.
+// SAFETY: each medium's and device's copy stays within its job. A medium's is over when `start`
+// returns, and a device's when `poll` says so or `finish` has returned.
 unsafe impl CopyEngine for Port {
     #[inline]
     fn routes(&mut self) -> Option<&mut Routes> {

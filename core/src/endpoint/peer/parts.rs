@@ -324,7 +324,11 @@ impl Parts {
             self.target.take().inspect(|&index| targets.remove(index));
         }
         if has_active::<P>() {
-            self.active.close((tables, handlers), &mut self.inbox.source, reason);
+            #[allow(unsafe_code)]
+            // SAFETY: `fail` has stopped and ended each operation that needs this peer.
+            unsafe {
+                self.active.close((tables, handlers), &mut self.inbox.source, reason);
+            }
         }
         self.inbox.close(tables, peer);
     }

@@ -2,6 +2,7 @@
 
 #![allow(unsafe_code)]
 
+use std::ops::Range;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::ptr::NonNull;
 
@@ -45,10 +46,11 @@ pub(crate) struct StatusFile {
     ages: Ages,
 }
 
-/// Gets memory at both ends of a file of this size, for so many peers.
-fn commit(file: &OwnedFd, size: usize, peers: usize) -> bool {
-    let ends = [(0, offset(peers)), (size - from_end(peers), from_end(peers))];
-    ends.into_iter().all(|(at, len)| memfd::commit(file, at as u64, len as u64).is_ok())
+/// Gets memory for a range that counts from the start of a file of this size, and for one that
+/// counts back from its end.
+fn commit(file: &OwnedFd, size: usize, front: Range<usize>, back: Range<usize>) -> bool {
+    let parts = [(front.start, front.len()), (size - back.end, back.len())];
+    parts.into_iter().all(|(at, len)| memfd::commit(file, at as u64, len as u64).is_ok())
 }
 
 impl StatusFile {
@@ -57,9 +59,10 @@ impl StatusFile {
         let size = (offset(config.max_peers) + from_end(config.max_peers))
             .next_multiple_of(rustix::param::page_size());
         let seals = memfd::FIXED | SealFlags::FUTURE_WRITE;
+        let has_memory = |file: &OwnedFd| commit(file, size, 0..offset(0), 0..from_end(0));
         let (file, mapping) =
             match (!config.few_descriptors).then(|| memfd::create(FILE_NAME, size, seals)) {
-                Some(Ok((file, mapping))) if commit(&file, size, 0) => (Some(file), mapping),
+                Some(Ok((file, mapping))) if has_memory(&file) => (Some(file), mapping),
                 _ => (None, Mapping::lazy(size).doing("map the tables")?),
             };
         let mut status_file = Self {
@@ -117,7 +120,8 @@ impl StatusFile {
         name: &str,
     ) -> Option<NonNull<Counters>> {
         let (used, needed) = (self.head().entries as usize, peer.index() + 1);
-        let has_memory = |file| commit(file, self.mapping.len(), needed);
+        let (entries, details) = (offset(used)..offset(needed), from_end(used)..from_end(needed));
+        let has_memory = |file| commit(file, self.mapping.len(), entries, details);
         if used < needed && self.file.as_ref().is_none_or(has_memory) {
             self.head().entries = needed as u32;
         }
@@ -262,7 +266,10 @@ impl Monitor for StatusFile {
         self.peers.resize(self.peers.len().max(index + 1), None);
         if self.peers[index].replace(peer) != Some(peer) {
             let name = registry.name(peer).unwrap_or_default();
-            link.port_mut().tally.move_to(self.renew(peer, registry.credentials(peer), name));
+            let place = self.renew(peer, registry.credentials(peer), name);
+            // SAFETY: the driver drops the core before this file, whose entries never move. Each is
+            // one link's while that runs, and is borrowed here only between calls of the core.
+            unsafe { link.port_mut().tally.move_to(place) };
         }
         self.copy_link(core, peer);
     }

@@ -90,8 +90,15 @@ unsafe impl<P: Port> Send for Handlers<'_, P> {}
 /// A buffer that its holder alone uses.
 #[derive(Debug)]
 pub struct Lease {
-    pub bytes: *mut [u8],
+    bytes: *mut [u8],
     number: u32,
+}
+
+impl Lease {
+    /// They are not initialised at first.
+    pub fn bytes(&self) -> *mut [u8] {
+        self.bytes
+    }
 }
 
 // SAFETY: it stands for an exclusive borrow, or is owned.
@@ -174,9 +181,11 @@ impl<'s, P: Port> Handlers<'s, P> {
         Some(Lease { bytes: slice_from_raw_parts_mut(start, len.min(self.largest)), number })
     }
 
-    pub fn give_back(&mut self, Lease { bytes, number }: Lease) {
+    /// # Safety
+    /// The lease is from these handlers, and nothing uses its bytes any more.
+    pub unsafe fn give_back(&mut self, Lease { bytes, number }: Lease) {
         match P::PROFILE.scales() {
-            // SAFETY: it came from `lease`, and its holder has given it up.
+            // SAFETY: `lease` has got it from there, and the caller vouches for the rest.
             true => _ = NonNull::new(bytes).and_then(|bytes| unsafe { reallocate::<P>(bytes, 0) }),
             false => self.free |= 1 << number,
         }
@@ -206,7 +215,7 @@ impl<'s, P: Port> Handlers<'s, P> {
     /// Calls the handler for a message. Returns `false` if it wants to be called again.
     ///
     /// # Safety
-    /// `bytes` hold its payload, and nothing writes to them during the call.
+    /// All of `bytes` have been written, and nothing writes to them during the call.
     #[cfg_attr(not(target_os = "none"), inline(always))]
     pub unsafe fn call(
         &mut self,

@@ -195,8 +195,8 @@ impl Queue {
             let envelope = tables.matcher.store.get(index)?.envelope;
             let lease =
                 tables.ops.table.has_room().then(|| handlers.lease(envelope.len as usize))??;
-            // SAFETY: the lease is kept until the receive has ended.
-            let spans = unsafe { Spans::one(lease.bytes) };
+            // SAFETY: the lease is kept until the receive has ended, and that only writes it.
+            let spans = unsafe { Spans::one(lease.bytes()) };
             let key = tables.ops.add(Role::Fetch, spans, Subject::Message(envelope)).ok()?;
             self.fetching = Served::new((key, lease));
             rendezvous.begin(link, &mut tables.ops, key.index(), offer);
@@ -218,27 +218,31 @@ impl Queue {
         key: Key,
     ) -> Option<()> {
         if let Some(op) = tables.ops.table.find(key).filter(|op| op.is_open()) {
-            let (envelope, bytes) = (op.envelope()?, self.fetching.as_ref()?.1.bytes);
+            let (envelope, bytes) = (op.envelope()?, self.fetching.as_ref()?.1.bytes());
             (matches!(op.state.phase, Phase::Fetched) && self.has_room(link)).then_some(())?;
-            // SAFETY: the receive has all its bytes.
+            // SAFETY: it is as long as the message, and no protocol leaves a gap before `Fetched`.
             unsafe { self.call(link, handlers, &envelope, bytes) }.then_some(())?;
             rendezvous.conclude(&mut tables.ops, key.index(), Ok(()), STATUS_OK);
         }
-        handlers.give_back(self.fetching.take()?.into_inner().1);
+        // SAFETY: its receive has ended, and so has any copy for that.
+        unsafe { handlers.give_back(self.fetching.take()?.into_inner().1) };
         self.stalled = false;
         Some(())
     }
 
     /// Handles the messages that came whole, whose senders count them as sent, and drops the rest.
-    /// No receive may be fetching any more.
-    pub fn close<P: Port>(
+    ///
+    /// # Safety
+    /// The peer's receives have ended, and their copies have been stopped.
+    pub unsafe fn close<P: Port>(
         &mut self,
         (tables, handlers): (&mut Tables<P>, &mut Handlers<P>),
         source: &mut Source,
         reason: Error,
     ) {
         if let Some((_, lease)) = self.fetching.take().map(Served::into_inner) {
-            handlers.give_back(lease);
+            // SAFETY: the caller vouches for its receive.
+            unsafe { handlers.give_back(lease) };
         }
         while let Some(index) = self.waiting.first() {
             let whole = Self::load(tables, handlers, index);
