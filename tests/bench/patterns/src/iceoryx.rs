@@ -38,6 +38,7 @@ fn spin<T>(mut attempt: impl FnMut() -> Option<T>) -> T {
 struct Member {
     publisher: Publisher<ipc::Service, [u8], ()>,
     subscribers: Vec<Subscriber<ipc::Service, [u8], ()>>,
+    sources: usize,
     len: usize,
     _node: Node<ipc::Service>,
 }
@@ -45,13 +46,14 @@ struct Member {
 pub fn topic(row: &Row) -> Box<dyn Side> {
     let node = node();
     let topic = |is_out: bool| {
+        let (publishers, readers) = if is_out { (1, row.followers) } else { (row.followers, 1) };
         node.service_builder(&format!("{}/{is_out}", row.name).as_str().try_into().unwrap())
             .publish_subscribe::<[u8]>()
             .subscriber_max_buffer_size(row.window)
             .subscriber_max_borrowed_samples(1)
             .history_size(0)
-            .max_publishers(1)
-            .max_subscribers(row.members)
+            .max_publishers(publishers)
+            .max_subscribers(readers * row.members)
             .open_or_create()
             .unwrap()
     };
@@ -60,7 +62,7 @@ pub fn topic(row: &Row) -> Box<dyn Side> {
         outgoing.publisher_builder().initial_max_slice_len(row.len).max_loaned_samples(1);
     let subscribers = (0..row.members).map(|_| incoming.subscriber_builder().create().unwrap());
     let (publisher, subscribers) = (publisher.create().unwrap(), subscribers.collect());
-    Box::new(Member { publisher, subscribers, len: row.len, _node: node })
+    Box::new(Member { publisher, subscribers, sources: row.sources(), len: row.len, _node: node })
 }
 
 impl Member {
@@ -83,7 +85,7 @@ impl Member {
 impl Side for Member {
     fn lead(&mut self, first: u64, count: usize) {
         (first..).take(count).for_each(|number| self.send(number));
-        self.recv(first);
+        (0..self.sources).for_each(|_| self.recv(first));
     }
 
     fn follow(&mut self, first: u64, count: usize) {

@@ -18,6 +18,7 @@ fn check(sample: &Sample, len: usize, number: u64) {
 struct Member {
     publisher: Publisher,
     subscribers: Vec<Subscriber>,
+    sources: usize,
     len: usize,
 }
 
@@ -29,6 +30,7 @@ pub fn topic(row: &Row) -> Box<dyn Side> {
     Box::new(Member {
         publisher: topic(row.is_leader).publisher().unwrap(),
         subscribers,
+        sources: row.sources(),
         len: row.len,
     })
 }
@@ -52,7 +54,7 @@ impl Member {
 impl Side for Member {
     fn lead(&mut self, first: u64, count: usize) {
         (first..).take(count).for_each(|number| self.send(number));
-        self.recv(first);
+        (0..self.sources).for_each(|_| self.recv(first));
     }
 
     fn follow(&mut self, first: u64, count: usize) {
