@@ -60,7 +60,6 @@ pub mod rpmsg;
 #[cfg(feature = "serial")]
 pub mod serial;
 pub mod services;
-mod short;
 
 pub use builder::Builder;
 pub use doorbell::{Doorbell, Interrupt, Polling, Signal};
@@ -68,9 +67,8 @@ pub use doorbell::{Doorbell, Interrupt, Polling, Signal};
 pub use endpoint::windows;
 pub use endpoint::{Endpoint, Registered, Status, Storage};
 pub use error::SetupError;
-pub use plain::Plain;
+pub use plain::{Plain, Short};
 pub use port::Port;
-pub use short::Short;
 pub use transom_core::endpoint::{
     Completion, Config, End, Error, Filter, Message, OpId, Options, PeerId, StoreTooSmall, To, Wait,
 };

@@ -83,6 +83,20 @@ macro_rules! keep {
     }};
 }
 
+/// Sends back each message of a plain or a short link, for good.
+#[macro_export]
+macro_rules! echo {
+    ($link:ident, $buffer:ident) => {
+        loop {
+            if let Ok(len) = $link.recv($buffer)
+                && let Some(message) = $buffer.get(..len)
+            {
+                let _ = $link.send(message);
+            }
+        }
+    };
+}
+
 /// Makes a function the one that the board's start-up code calls.
 #[macro_export]
 macro_rules! main {

@@ -4,7 +4,7 @@
 #![no_main]
 
 use transom_bare::{Builder, Half, Interrupt, Plain, Signal, memory::Device};
-use transom_firmware::{SMALL_GEOMETRY, board, buffers, halt, handlers, keep, small_window};
+use transom_firmware::{SMALL_GEOMETRY, board, buffers, echo, halt, handlers, keep, small_window};
 
 static SIGNAL: Signal = Signal::new();
 
@@ -21,11 +21,5 @@ fn main() -> ! {
         };
         (keep!(Plain<2, Device, Interrupt<'static>>, link), buffers(Half::Second))
     };
-    loop {
-        if let Ok(len) = link.recv(buffer)
-            && let Some(message) = buffer.get(..len)
-        {
-            let _ = link.send(message);
-        }
-    }
+    echo!(link, buffer)
 }

@@ -6,7 +6,7 @@
 
 use transom_bare::Half;
 use transom_firmware::rpmsg::{self, SIGNAL};
-use transom_firmware::{board, buffers, halt, handlers};
+use transom_firmware::{board, buffers, echo, halt, handlers};
 
 handlers! { doorbell: SIGNAL.raise() }
 
@@ -15,11 +15,5 @@ fn main() -> ! {
     // SAFETY: `main` runs once.
     let (link, [buffer, ..]) = unsafe { (rpmsg::start(), buffers(Half::Second)) };
     let Ok(mut link) = link.plain() else { halt() };
-    loop {
-        if let Ok(len) = link.recv(buffer)
-            && let Some(message) = buffer.get(..len)
-        {
-            let _ = link.send(message);
-        }
-    }
+    echo!(link, buffer)
 }

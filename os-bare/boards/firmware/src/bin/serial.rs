@@ -5,7 +5,7 @@
 
 use transom_bare::Half;
 use transom_bare::serial::Settings;
-use transom_firmware::{board, buffers, halt, line};
+use transom_firmware::{board, buffers, echo, halt, line};
 
 #[cortex_m_rt::exception]
 unsafe fn DefaultHandler(_: i16) {
@@ -22,11 +22,5 @@ fn main() -> ! {
     // SAFETY: `main` runs once.
     let (link, [buffer, ..]) = unsafe { (line::start(Settings::CALLING), buffers(Half::Second)) };
     let Ok(mut link) = link.plain() else { halt() };
-    loop {
-        if let Ok(len) = link.recv(buffer)
-            && let Some(message) = buffer.get(..len)
-        {
-            let _ = link.send(message);
-        }
-    }
+    echo!(link, buffer)
 }

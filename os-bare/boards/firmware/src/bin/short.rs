@@ -5,7 +5,7 @@
 
 use transom_bare::memory::Device;
 use transom_bare::{Builder, Geometry, Half, Interrupt, Short, Signal};
-use transom_firmware::{board, buffers, halt, handlers, keep, window};
+use transom_firmware::{board, buffers, echo, halt, handlers, keep, window};
 
 /// Each message travels in its slot, behind a head of 16 bytes.
 const GEOMETRY: Geometry =
@@ -26,11 +26,5 @@ fn main() -> ! {
         };
         (keep!(Short<0, Device, Interrupt<'static>>, link), buffers(Half::Second))
     };
-    loop {
-        if let Ok(len) = link.recv(buffer)
-            && let Some(message) = buffer.get(..len)
-        {
-            let _ = link.send(message);
-        }
-    }
+    echo!(link, buffer)
 }
