@@ -1,13 +1,15 @@
 # shellcheck shell=bash
-# Builds the first echo from the text of docs/firmware.md. It is sourced after boards.sh.
+# Builds the tutorial's echo with the linker script of docs/firmware.md. It is sourced after boards.sh.
+. tests/pages.sh
 
-# guide_block LANGUAGE [FIRST-LINE-PATTERN]: prints the page's first such block of code.
+# guide_block LANGUAGE: prints that page's first such block of code.
 guide_block() {
-    awk -v fence="\`\`\`$1" -v first="${2:-}" '
-        inside && /^```$/ { if (found) exit; inside = 0 }
-        inside == 1 { found = $0 ~ first; inside = 2 }
-        inside && found
-        index($0, fence) == 1 { inside = 1 }' docs/firmware.md
+    local wanted=$1
+    each_block docs/firmware.md print_wanted
+}
+
+print_wanted() {
+    if [ "$1" = "$wanted" ]; then printf '%s\n' "$2" && wanted=''; fi
 }
 
 # build_guide [FLASH RAM TRANSOM]: makes $WORK/an386-guide, at the page's addresses or at these.
@@ -16,10 +18,8 @@ build_guide() {
     target=$(target_of an386)
     mkdir -p "$crate/src"
     ln -sfn "$PWD" "$WORK/transom"
-    guide_block toml Cargo.toml >"$crate/Cargo.toml"
+    (cd "$crate" && each_block ../transom/docs/tutorial/firmware.md save_block)
     guide_block ld >"$crate/memory.x"
-    guide_block rust build.rs >"$crate/build.rs"
-    guide_block rust src/main.rs >"$crate/src/main.rs"
     for region in FLASH RAM TRANSOM; do
         [ $# != 0 ] || break
         sed -i "s/\($region : ORIGIN =\) 0x[0-9A-F]*/\1 $1/" "$crate/memory.x"
