@@ -5,7 +5,7 @@
 //! | `error`, `fork`, `buffer`, `settings` | exceptions, forks, the buffer protocol and keywords |
 //! | `shared`, `pending` | waiting, for threads and for asyncio |
 //! | `mailbox`, `endpoint` | messages |
-//! | `stream`, `topic`, `service` | byte streams, topics and calls |
+//! | `stream`, `member`, `topic`, `service` | byte streams, topics and calls |
 //!
 //! It is empty without the feature `extension`, so that the workspace builds without Python.
 
@@ -17,6 +17,7 @@ mod endpoint;
 mod error;
 mod fork;
 mod mailbox;
+mod member;
 mod pending;
 mod service;
 mod settings;
@@ -32,6 +33,7 @@ mod _native {
     use crate::{
         buffer::{Buffer, Segment},
         endpoint::{Endpoint, Event, Message, Peer},
+        member::Member,
         pending::Pending,
         service::{Client, Request, Server},
         settings::Credentials,

@@ -7,15 +7,16 @@ use std::time::{Duration, Instant};
 
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyTuple};
+use pyo3::types::PyDict;
 use transom_topics::{self as topics, CallId, Error};
 
 use crate::buffer::{Buffer, Input};
 use crate::error::{raise, seconds};
 use crate::fork::Unforked;
+use crate::member::Member;
 use crate::pending::Pending;
 use crate::settings::{self, Credentials};
-use crate::shared::{Pollable, Shared, Watch};
+use crate::shared::{Pollable, Shared};
 use crate::topic::{attempted, payload};
 
 struct Calls {
@@ -81,7 +82,7 @@ impl Drop for Call {
 }
 
 /// Calls the server of a service. It connects with its first call, and again after a restart.
-#[pyclass(frozen, module = "transom")]
+#[pyclass(frozen, extends = Member, module = "transom")]
 pub struct Client(Arc<Shared<Calls>>);
 
 impl Client {
@@ -95,10 +96,13 @@ impl Client {
 impl Client {
     #[new]
     #[pyo3(signature = (service, **settings))]
-    fn new(service: &str, settings: Option<&Bound<'_, PyDict>>) -> PyResult<Self> {
+    fn new(
+        service: &str,
+        settings: Option<&Bound<'_, PyDict>>,
+    ) -> PyResult<PyClassInitializer<Self>> {
         let (service, spin) = settings::service(service, settings)?;
         let client = service.client().map_err(raise)?;
-        Shared::new(Calls { client, ended: HashMap::new(), has_news: false }, spin).map(Self)
+        Member::of(Calls { client, ended: HashMap::new(), has_news: false }, spin, Self)
     }
 
     /// Sends any buffer, once, and waits for the reply. The timeout covers the wait for a server.
@@ -111,24 +115,6 @@ impl Client {
     fn _start_call(&self, request: &Bound<'_, PyAny>) -> PyResult<Pending> {
         let (shared, mut call) = (self.0.clone(), self.prepare(request, None)?);
         Ok(Pending::new(move |_| shared.call(|calls| call.attempt(calls))))
-    }
-
-    /// Gives up its open calls.
-    fn close(&self, py: Python<'_>) -> PyResult<()> {
-        self.0.close(py, |_| Ok(()))
-    }
-
-    fn __enter__(this: Py<Self>) -> Py<Self> {
-        this
-    }
-
-    #[pyo3(signature = (*_error))]
-    fn __exit__(&self, _error: &Bound<'_, PyTuple>) -> PyResult<()> {
-        self.close(_error.py())
-    }
-
-    fn _watch(&self) -> PyResult<Watch> {
-        self.0.watch()
     }
 }
 
@@ -169,16 +155,19 @@ impl Pollable for topics::Server {
 }
 
 /// Takes the requests of all clients of a service. They may be answered in any order.
-#[pyclass(frozen, module = "transom")]
+#[pyclass(frozen, extends = Member, module = "transom")]
 pub struct Server(Arc<Shared<topics::Server>>);
 
 #[pymethods]
 impl Server {
     #[new]
     #[pyo3(signature = (service, **settings))]
-    fn new(service: &str, settings: Option<&Bound<'_, PyDict>>) -> PyResult<Self> {
+    fn new(
+        service: &str,
+        settings: Option<&Bound<'_, PyDict>>,
+    ) -> PyResult<PyClassInitializer<Self>> {
         let (service, spin) = settings::service(service, settings)?;
-        Shared::new(service.server().map_err(raise)?, spin).map(Self)
+        Member::of(service.server().map_err(raise)?, spin, Self)
     }
 
     /// Waits for a request.
@@ -197,23 +186,5 @@ impl Server {
 
     fn __next__(&self, py: Python<'_>) -> PyResult<Py<Request>> {
         self.recv(py, None)
-    }
-
-    /// Frees the name, and fails the open calls.
-    fn close(&self, py: Python<'_>) -> PyResult<()> {
-        self.0.close(py, |_| Ok(()))
-    }
-
-    fn __enter__(this: Py<Self>) -> Py<Self> {
-        this
-    }
-
-    #[pyo3(signature = (*_error))]
-    fn __exit__(&self, _error: &Bound<'_, PyTuple>) -> PyResult<()> {
-        self.close(_error.py())
-    }
-
-    fn _watch(&self) -> PyResult<Watch> {
-        self.0.watch()
     }
 }

@@ -7,14 +7,15 @@ use std::time::Duration;
 
 use pyo3::exceptions::{PyBufferError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyDict, PyTuple};
+use pyo3::types::{PyBytes, PyDict};
 use transom_topics::{self as topics, Error};
 
 use crate::buffer::{Buffer, Guard, Input};
 use crate::error::raise;
 use crate::fork::Unforked;
+use crate::member::Member;
 use crate::settings;
-use crate::shared::{Pollable, Shared, Watch};
+use crate::shared::{Pollable, Shared};
 
 /// The result of a try call, as an attempt's.
 pub fn attempted<T>(result: Result<T, Error>) -> PyResult<Option<T>> {
@@ -57,16 +58,20 @@ impl Pollable for topics::Subscriber {
 }
 
 /// Receives the samples of all publishers of a topic, present and future.
-#[pyclass(frozen, module = "transom")]
+#[pyclass(frozen, extends = Member, module = "transom")]
 pub struct Subscriber(Arc<Shared<topics::Subscriber>>);
 
 #[pymethods]
 impl Subscriber {
     #[new]
     #[pyo3(signature = (topic, **settings))]
-    fn new(py: Python<'_>, topic: &str, settings: Option<&Bound<'_, PyDict>>) -> PyResult<Self> {
+    fn new(
+        py: Python<'_>,
+        topic: &str,
+        settings: Option<&Bound<'_, PyDict>>,
+    ) -> PyResult<PyClassInitializer<Self>> {
         let (topic, spin) = settings::topic(topic, settings, false)?;
-        Shared::new(py.detach(|| topic.subscriber()).map_err(raise)?, spin).map(Self)
+        Member::of(py.detach(|| topic.subscriber()).map_err(raise)?, spin, Self)
     }
 
     /// Waits for a sample.
@@ -89,24 +94,6 @@ impl Subscriber {
 
     fn __next__(&self, py: Python<'_>) -> PyResult<Py<Sample>> {
         self.recv(py, None)
-    }
-
-    /// Leaves the topic. Its samples stay as they are.
-    fn close(&self, py: Python<'_>) -> PyResult<()> {
-        self.0.close(py, |_| Ok(()))
-    }
-
-    fn __enter__(this: Py<Self>) -> Py<Self> {
-        this
-    }
-
-    #[pyo3(signature = (*_error))]
-    fn __exit__(&self, _error: &Bound<'_, PyTuple>) -> PyResult<()> {
-        self.close(_error.py())
-    }
-
-    fn _watch(&self) -> PyResult<Watch> {
-        self.0.watch()
     }
 }
 
@@ -187,17 +174,21 @@ impl Loan {
 }
 
 /// Publishes samples to all subscribers of a topic. It waits only for lossless ones.
-#[pyclass(frozen, module = "transom")]
+#[pyclass(frozen, extends = Member, module = "transom")]
 pub struct Publisher(Arc<Shared<Outlet>>);
 
 #[pymethods]
 impl Publisher {
     #[new]
     #[pyo3(signature = (topic, **settings))]
-    fn new(py: Python<'_>, topic: &str, settings: Option<&Bound<'_, PyDict>>) -> PyResult<Self> {
+    fn new(
+        py: Python<'_>,
+        topic: &str,
+        settings: Option<&Bound<'_, PyDict>>,
+    ) -> PyResult<PyClassInitializer<Self>> {
         let (topic, spin) = settings::topic(topic, settings, true)?;
         let publisher = py.detach(|| topic.publisher()).map_err(raise)?;
-        Shared::new(Outlet { publisher, loan: Weak::new(), has_news: false }, spin).map(Self)
+        Member::of(Outlet { publisher, loan: Weak::new(), has_news: false }, spin, Self)
     }
 
     /// Publishes a copy of any buffer.
@@ -242,23 +233,5 @@ impl Publisher {
     /// How many subscribers it has.
     fn subscribers(&self) -> PyResult<usize> {
         self.0.call(|it| Ok(it.publisher.subscribers()))
-    }
-
-    /// Leaves the topic. Subscribers still get the samples that wait for them.
-    fn close(&self, py: Python<'_>) -> PyResult<()> {
-        self.0.close(py, |_| Ok(()))
-    }
-
-    fn __enter__(this: Py<Self>) -> Py<Self> {
-        this
-    }
-
-    #[pyo3(signature = (*_error))]
-    fn __exit__(&self, _error: &Bound<'_, PyTuple>) -> PyResult<()> {
-        self.close(_error.py())
-    }
-
-    fn _watch(&self) -> PyResult<Watch> {
-        self.0.watch()
     }
 }

@@ -26,18 +26,6 @@ fn ended(to: &Out<Sample>, call: topics::CallId, reply: Result<topics::Sample, E
     Sample::deliver(to, Object::Sample(reply.map_err(failure)?), call.to_bits())
 }
 
-/// # Safety
-/// `request` has `len` bytes.
-unsafe fn start(
-    client: &mut Client,
-    (request, len): (*const c_void, usize),
-    timeout: u64,
-    start: fn(&mut Client, &[u8], Duration) -> Result<topics::CallId, Error>,
-) -> Result<topics::CallId, Failure> {
-    // SAFETY: the caller vouches for them.
-    start(client, unsafe { &*arguments::bytes(request, len)? }, duration(timeout)).map_err(failure)
-}
-
 #[unsafe(no_mangle)]
 unsafe extern "C" fn transom_client_call(
     client: Member,
@@ -49,8 +37,26 @@ unsafe extern "C" fn transom_client_call(
     with(client, |client| {
         let to = Sample::prepare(reply)?;
         // SAFETY: the C caller lends it for the call.
-        let call = unsafe { start(client, (request, len), timeout, Client::start) }?;
+        let request = unsafe { &*arguments::bytes(request, len)? };
+        let call = client.start(request, duration(timeout)).map_err(failure)?;
         ended(&to, call, client.wait(call))
+    })
+}
+
+/// # Safety
+/// `request` has `len` bytes.
+unsafe fn start(
+    how: fn(&mut Client, &[u8], Duration) -> Result<topics::CallId, Error>,
+    client: Member,
+    (request, len): (*const c_void, usize),
+    timeout: u64,
+    call: Out<CallId>,
+) -> Status {
+    with(client, |client| {
+        let call = call.required()?;
+        // SAFETY: the caller vouches for them.
+        let id = how(client, unsafe { &*arguments::bytes(request, len)? }, duration(timeout));
+        done(id.map(|id| call.put(id.to_bits())).map_err(failure))
     })
 }
 
@@ -62,12 +68,8 @@ unsafe extern "C" fn transom_client_start(
     timeout: u64,
     call: Out<CallId>,
 ) -> Status {
-    with(client, |client| {
-        let call = call.required()?;
-        // SAFETY: the C caller lends it for the call.
-        let id = unsafe { start(client, (request, len), timeout, Client::start) };
-        done(id.map(|id| call.put(id.to_bits())))
-    })
+    // SAFETY: the C caller lends it for the call.
+    unsafe { start(Client::start, client, (request, len), timeout, call) }
 }
 
 #[unsafe(no_mangle)]
@@ -78,12 +80,8 @@ unsafe extern "C" fn transom_client_try_start(
     timeout: u64,
     call: Out<CallId>,
 ) -> Status {
-    with(client, |client| {
-        let call = call.required()?;
-        // SAFETY: the C caller lends it for the call.
-        let id = unsafe { start(client, (request, len), timeout, Client::try_start) };
-        done(id.map(|id| call.put(id.to_bits())))
-    })
+    // SAFETY: the C caller lends it for the call.
+    unsafe { start(Client::try_start, client, (request, len), timeout, call) }
 }
 
 #[unsafe(no_mangle)]
