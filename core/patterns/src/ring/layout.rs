@@ -10,7 +10,7 @@ pub const MAX_HELD: u32 = 64;
 /// The size of a report. It starts as zeros.
 pub const REPORT_SIZE: usize = 640;
 
-const ENTRY_SIZE: usize = 128;
+pub(super) const ENTRY_SIZE: usize = 128;
 
 pub(super) mod ring {
     /// The low half of the number of the oldest sample that may be taken.
@@ -32,6 +32,8 @@ pub(super) mod entry {
     pub const LABEL: usize = 16;
     /// The bytes, or the chunk's block and offset.
     pub const BODY: usize = 24;
+    /// After those two, the block and the offset at which the next sample is likely to lie.
+    pub const FORECAST: usize = BODY + 8;
 }
 
 pub(super) mod report {

@@ -2,7 +2,9 @@
 
 use transom_core::memory::{Barrier, Memory};
 
-use super::layout::{Chunk, Entry, INLINE, Limits, REPORT_SIZE, entry, entry_at, report, ring};
+use super::layout::{
+    Chunk, ENTRY_SIZE, Entry, INLINE, Limits, REPORT_SIZE, entry, entry_at, report, ring,
+};
 use super::wake::{Ringer, Sleeper};
 
 /// Takes samples from a ring: [`peek`](Self::peek), then [`copy`](Self::copy) or
@@ -11,7 +13,8 @@ use super::wake::{Ringer, Sleeper};
 pub struct Reader<M> {
     ring: M,
     report: M,
-    mask: usize,
+    /// Narrow, so that the compiler knows that no offset overflows.
+    mask: u32,
     start: u64,
     next: u64,
     depth: u64,
@@ -34,7 +37,34 @@ pub fn release(report: &impl Memory, place: u32) {
     report.store(report::HELD + 4 * place as usize, 0);
 }
 
-impl<M: Memory> Reader<M> {
+/// The words of one entry. Its bounds are checked once, and the compiler then drops each load's check.
+struct Words<M> {
+    ring: M,
+    at: usize,
+}
+
+impl<M: Memory> Words<M> {
+    #[inline(always)]
+    fn load(&self, field: usize) -> u32 {
+        self.ring.load(self.at + field)
+    }
+
+    /// Two words at once, which the writer may tear.
+    #[inline(always)]
+    fn read(&self, field: usize) -> u64 {
+        let mut bytes = [0; 8];
+        self.ring.read(self.at + field, &mut bytes);
+        u64::from_le_bytes(bytes)
+    }
+
+    /// Whether the low half of the stamp is that of this sample.
+    #[inline(always)]
+    fn is_stamped(&self, sequence: u64) -> bool {
+        self.load(entry::STAMP) == (sequence as u32).wrapping_add(1)
+    }
+}
+
+impl<M: Memory + Clone> Reader<M> {
     /// A reader on the terms of the writer's [`Subscription`](super::Subscription), with a depth of
     /// its own. Fails if the limits are not valid, or either memory is too small.
     pub fn new(
@@ -52,7 +82,7 @@ impl<M: Memory> Reader<M> {
         Some(Self {
             ring,
             report,
-            mask: limits.entries() - 1,
+            mask: limits.entries() as u32 - 1,
             start,
             next: start,
             depth: depth.into(),
@@ -66,66 +96,88 @@ impl<M: Memory> Reader<M> {
         })
     }
 
+    #[inline(always)]
+    fn at(&self, sequence: u64) -> usize {
+        entry_at(sequence, self.mask as usize)
+    }
+
+    /// The entry for `sequence`, which `new` has made sure of.
+    #[inline(always)]
+    fn words(&self, sequence: u64) -> Option<Words<M>> {
+        let (ring, at) = (self.ring.clone(), self.at(sequence));
+        if at + ENTRY_SIZE > ring.size() {
+            core::hint::cold_path();
+            return None;
+        }
+        Some(Words { ring, at })
+    }
+
     /// How many samples the writer had published, by what the entry for `sequence` holds.
     #[inline(always)]
     fn stamp(&self, sequence: u64) -> u64 {
-        let at = entry_at(sequence, self.mask);
-        let low = self.ring.load(at + entry::STAMP);
-        self.ring.barrier(Barrier::Acquire);
-        u64::from(self.ring.load(at + entry::STAMP_HIGH)) << 32 | u64::from(low)
+        let Some(words) = self.words(sequence) else { return 0 };
+        let low = words.load(entry::STAMP);
+        words.ring.barrier(Barrier::Acquire);
+        u64::from(words.load(entry::STAMP_HIGH)) << 32 | u64::from(low)
     }
 
     /// Whether a sample may be waiting. If not, there is none.
     #[inline(always)]
     pub fn has_news(&self) -> bool {
-        self.ring.prefetch(entry_at(self.next, self.mask) + self.last_line, false);
+        self.ring.prefetch(self.at(self.next) + self.last_line, false);
         self.stamp(self.next) > self.next
+    }
+
+    /// The block and the offset at which the writer expected to put the next sample. A reader that
+    /// fetches that while it waits gets it together with its entry, and not after it.
+    #[inline(always)]
+    pub fn forecast(&self) -> Option<(u32, u32)> {
+        let last = self.words(self.next.wrapping_sub(1))?;
+        (last.load(entry::CHUNK) != 0)
+            .then(|| (last.load(entry::FORECAST), last.load(entry::FORECAST + 4)))
     }
 
     /// The next sample, after skipping those beyond the depth. `None` with
     /// [news](Self::has_news) means that the writer has got in the way: try again.
     #[inline(always)]
     pub fn peek(&mut self) -> Option<Entry> {
+        // Half a stamp will do. Only a reader that is not waited for can be lapped, and that checks
+        // all of it once it has read the sample.
         let ahead = self.next.wrapping_add(self.depth);
-        if !self.lossless && self.stamp(ahead) > ahead {
+        if !self.lossless && self.words(ahead)?.is_stamped(ahead) {
             self.catch_up();
         }
-        let (sequence, stamp) = (self.next, self.stamp(self.next));
-        if stamp != sequence.wrapping_add(1) {
-            if stamp > sequence && !self.lossless {
+        let words = self.words(self.next)?;
+        if !words.is_stamped(self.next) {
+            if !self.lossless && self.stamp(self.next) > self.next {
                 self.catch_up();
             }
             return None;
         }
-        let word = |field| self.ring.load(entry_at(sequence, self.mask) + field);
-        let chunk = word(entry::CHUNK).checked_sub(1).map(|id| Chunk {
-            id,
-            block: word(entry::BODY),
-            offset: word(entry::BODY + 4),
-        });
-        let len = word(entry::LEN) as usize;
-        let label = u64::from(word(entry::LABEL + 4)) << 32 | u64::from(word(entry::LABEL));
+        words.ring.barrier(Barrier::Acquire);
+        words.ring.prefetch(words.at + ENTRY_SIZE, false);
         if !self.lossless {
-            self.ring.prefetch(ring::TAIL, false);
+            words.ring.prefetch(ring::TAIL, false);
         }
-        Some(Entry {
-            sequence,
-            len: if chunk.is_some() { len } else { len.min(INLINE) },
-            label,
-            chunk,
-        })
+        let (len, label) = (words.load(entry::LEN) as usize, words.read(entry::LABEL));
+        let chunk = words.load(entry::CHUNK).checked_sub(1).map(|id| Chunk {
+            id,
+            block: words.load(entry::BODY),
+            offset: words.load(entry::BODY + 4),
+        });
+        let len = if chunk.is_some() { len } else { len.min(INLINE) };
+        Some(Entry { sequence: self.next, len, label, chunk })
     }
 
     /// Moves to the oldest sample that is within the depth, and has not been retired.
-    #[inline(never)]
+    #[cold]
     fn catch_up(&mut self) {
         let low = self.ring.load(ring::HEAD);
         self.ring.barrier(Barrier::Acquire);
         let head = self.stamp(low.wrapping_sub(1).into());
         self.ring.barrier(Barrier::Acquire);
         // The halves of that stamp belong together unless the writer has come round to it again.
-        if head as u32 != low || self.ring.load(ring::HEAD).wrapping_sub(low) as usize >= self.mask
-        {
+        if head as u32 != low || self.ring.load(ring::HEAD).wrapping_sub(low) >= self.mask {
             return;
         }
         let kept = low.wrapping_sub(self.ring.load(ring::TAIL)).cast_signed().max(0);
@@ -151,10 +203,10 @@ impl<M: Memory> Reader<M> {
     /// Whether the next sample is still not retired, so that all that was read of it is right.
     #[inline(always)]
     fn still_stands(&mut self) -> bool {
-        let age = (self.next as u32).wrapping_sub(self.ring.load(ring::TAIL));
+        let Some(words) = self.words(self.next) else { return false };
+        let age = (self.next as u32).wrapping_sub(words.ring.load(ring::TAIL));
         // The tail has only 32 bits, which a reader that is stopped just here can see wrap.
-        let stands =
-            age as usize <= self.mask && self.stamp(self.next) == self.next.wrapping_add(1);
+        let stands = age <= self.mask && words.read(entry::STAMP) == self.next.wrapping_add(1);
         if !stands {
             self.catch_up();
         }
@@ -166,7 +218,7 @@ impl<M: Memory> Reader<M> {
     #[must_use]
     pub fn copy(&mut self, to: &mut [u8]) -> bool {
         self.last_line = entry::BODY + to.len() - 1;
-        self.ring.read(entry_at(self.next, self.mask) + entry::BODY, to);
+        self.ring.read(self.at(self.next) + entry::BODY, to);
         self.ring.barrier(Barrier::Acquire);
         self.lossless || self.still_stands()
     }

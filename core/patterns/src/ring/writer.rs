@@ -207,12 +207,18 @@ impl<M: Memory, S: AsRef<[Record]> + AsMut<[Record]>> Writer<M, S> {
         self.stamp(bytes.len(), None, label);
     }
 
-    /// Publishes the first `len` bytes of a chunk. There must be room.
+    /// Publishes the first `len` bytes of a chunk. There must be room. `forecast` is the chunk
+    /// that is likely to follow, if that is known.
     #[inline(always)]
-    pub fn publish(&mut self, chunk: Chunk, len: usize, label: u64) {
-        let body = entry_at(self.head, self.mask) + entry::BODY;
-        self.ring.store(body, chunk.block);
-        self.ring.store(body + 4, chunk.offset);
+    pub fn publish(&mut self, chunk: Chunk, len: usize, label: u64, forecast: Option<Chunk>) {
+        let at = entry_at(self.head, self.mask);
+        let forecast = forecast.map_or((u32::MAX, 0), |it| (it.block, it.offset));
+        for (field, (block, offset)) in
+            [(entry::BODY, (chunk.block, chunk.offset)), (entry::FORECAST, forecast)]
+        {
+            self.ring.store(at + field, block);
+            self.ring.store(at + field + 4, offset);
+        }
         self.stamp(len, Some(chunk.id), label);
     }
 

@@ -55,7 +55,8 @@ impl Holder {
     /// The first of `count` places that has no hold.
     #[inline(always)]
     pub fn free_place(&self, count: u32) -> Option<u32> {
-        (0..count).find(|&place| self.places[place as usize].load(Acquire) != HELD)
+        let place = self.places.iter().position(|state| state.load(Acquire) != HELD)? as u32;
+        (place < count).then_some(place)
     }
 
     /// `place` is the last answer of [`free_place`](Self::free_place).

@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use transom_core::memory::{Coherent, Memory};
 use transom_linux::{Segment, SetupError};
-use transom_patterns::ring::{Chunk, Entry, Reader};
+use transom_patterns::ring::{Chunk, Reader};
 use zerocopy::{FromZeros, IntoBytes};
 
 use super::imports::Holder;
-use super::sample::{Body, Raw};
+use super::sample::{Body, Raw, Received};
 use super::shape::{MAX_BLOCKS, Shape, Short, memory};
 use crate::error::{Error, Result};
 use crate::link::{Heard, Kind, Link, Packet, Waiter};
@@ -27,6 +27,8 @@ pub(crate) struct Inlet {
     first_blocks: usize,
     pub writer: u64,
     shape: Shape,
+    /// Where the payload starts in a chunk, and in an entry.
+    offsets: [usize; 2],
     /// The last of the report's places, which is kept for a sample that is copied.
     spare: u32,
     /// Whether the next sample lies in a block that has not come.
@@ -56,6 +58,7 @@ impl Inlet {
             first_blocks: offer.count as usize,
             writer: offer.writer,
             shape,
+            offsets: [false, true].map(|is_inline| shape.offset(is_inline)),
             spare: offer.limits().held - 1,
             lacks_block: false,
         })
@@ -77,44 +80,73 @@ impl Inlet {
         Ok(())
     }
 
+    #[inline(always)]
+    fn has_news(&self) -> bool {
+        if let Some((block, offset)) = self.reader.forecast()
+            && let Some(block) = self.blocks.get(block as usize)
+        {
+            self.prefetch(block, offset as usize);
+        }
+        self.reader.has_news()
+    }
+
+    /// Fetches the start of a chunk's header, and that of its payload.
+    #[inline(always)]
+    fn prefetch(&self, block: &Coherent, offset: usize) {
+        block.prefetch(offset, false);
+        block.prefetch(offset.wrapping_add(self.offsets[0]), false);
+    }
+
     /// Takes the next sample. A malformed one counts as dropped, and so does one whose block has
     /// not come from a writer that `has_ended`.
-    #[inline(always)]
+    #[inline(never)]
     fn take(&mut self, has_ended: bool) -> Option<Raw> {
         let entry = self.reader.peek()?;
-        let offset = self.shape.offset(entry.chunk.is_none());
-        let Some(len) = entry.len.checked_sub(offset).filter(|&len| self.shape.takes(len)) else {
-            return self.skip();
-        };
         let mut raw = Raw::new();
+        (raw.header, raw.sequence, raw.label) = (self.shape.header, entry.sequence, entry.label);
         match entry.chunk {
-            Some(chunk) => self.hold(entry, chunk, has_ended, &mut raw.body)?,
-            None => self.reader.copy(&mut raw.short.0[..entry.len]).then_some(())?,
+            Some(chunk) => {
+                (raw.offset, raw.len) = self.split(entry.len, false)?;
+                self.hold(entry.len, chunk, has_ended, &mut raw)?;
+            }
+            None => {
+                (raw.offset, raw.len) = self.split(entry.len, true)?;
+                self.reader.copy(&mut raw.short.0[..entry.len]).then_some(())?;
+            }
         }
-        (raw.header, raw.offset, raw.len) = (self.shape.header, offset, len);
-        (raw.sequence, raw.label, raw.dropped) =
-            (entry.sequence, entry.label, self.reader.advance());
+        raw.dropped = self.reader.advance();
         self.ring();
         Some(raw)
     }
 
+    /// Where the payload starts in a sample of this length, and how long it is.
     #[inline(always)]
-    fn hold(&mut self, entry: Entry, chunk: Chunk, has_ended: bool, to: &mut Body) -> Option<()> {
-        let (offset, found) = (chunk.offset as usize, self.blocks.get(chunk.block as usize));
-        self.lacks_block = found.is_none() && !has_ended;
-        let Some(&block) = found else { return if has_ended { self.skip() } else { None } };
-        let Some(bytes) = block.range(offset, entry.len).filter(|_| offset.is_multiple_of(ALIGN))
+    fn split(&mut self, len: usize, is_inline: bool) -> Option<(usize, usize)> {
+        let offset = self.offsets[usize::from(is_inline)];
+        match len.checked_sub(offset) {
+            Some(len) if self.shape.takes(len) => Some((offset, len)),
+            _ => self.skip(),
+        }
+    }
+
+    #[inline(always)]
+    fn hold(&mut self, len: usize, chunk: Chunk, has_ended: bool, to: &mut Received) -> Option<()> {
+        let (offset, Some(&block)) = (chunk.offset as usize, self.blocks.get(chunk.block as usize))
         else {
+            self.lacks_block = !has_ended;
+            return if has_ended { self.skip() } else { None };
+        };
+        self.lacks_block = false;
+        let (true, Some(bytes)) = (offset.is_multiple_of(ALIGN), block.range(offset, len)) else {
             return self.skip();
         };
-        block.prefetch(offset, false);
-        block.prefetch(offset + self.shape.offset(false), false);
+        self.prefetch(&block, offset);
         let Some(place) = self.imports.free_place(self.spare) else {
-            return self.copy_out(entry.len, chunk, block).map(|copy| *to = Body::Copied(copy));
+            return self.copy_out(len, chunk, block).map(|copy| to.body = Body::Copied(copy));
         };
         self.reader.hold(chunk, place).then(|| {
             let hold = self.imports.hold(place);
-            *to = Body::Held { hold, start: bytes.cast(), block: chunk.block };
+            to.body = Body::Held { hold, start: bytes.cast(), block: chunk.block };
         })
     }
 
@@ -202,7 +234,7 @@ impl Incoming {
     /// Whether the ring has a sample, even one whose block has not come.
     #[inline(always)]
     pub fn has_news(&self) -> bool {
-        self.inlet.as_ref().is_some_and(|inlet| inlet.reader.has_news())
+        self.inlet.as_ref().is_some_and(Inlet::has_news)
     }
 
     /// Whether the offer, or the blocks that go with it, are still to come.

@@ -98,7 +98,7 @@ unsafe impl Sync for Draft {}
 impl Recycle for Draft {
     #[inline(always)]
     fn spares() -> &'static LocalKey<Spares<Self>> {
-        thread_local!(static SPARES: Spares<Draft> = const { Spares::new(Vec::new()) });
+        thread_local!(static SPARES: Spares<Draft> = const { Spares::new(None) });
         &SPARES
     }
 
@@ -171,6 +171,7 @@ pub(crate) struct Outlet {
     readers: Vec<Subscription<Coherent<'static>>>,
     recipients: Vec<Arc<Recipient>>,
     pool: Pool,
+    last_chunk: Option<Chunk>,
     pub shape: Shape,
     /// How many blocks the owner has been told of.
     announced: usize,
@@ -192,6 +193,7 @@ impl Outlet {
             readers: Vec::new(),
             recipients: Vec::new(),
             pool: Pool::new(),
+            last_chunk: None,
             shape,
             announced: 0,
         })
@@ -331,13 +333,16 @@ impl Outlet {
             self.writer.publish_inline(&draft.short.0[..end], label);
             return self.ring();
         };
-        self.writer.publish(chunk, end, label);
+        // A pool that is refilled hands out first what was retired last.
+        let former = self.last_chunk.replace(chunk);
+        let forecast = self.pool.next(class).map(|(next, _)| next).or(former);
+        self.writer.publish(chunk, end, label, forecast);
         self.ring();
         // The next loan is made ready while this sample travels. If that fails, it will tell.
         if self.pool.next(class).is_none() {
             let _ = self.replenish(class, 0, before);
         }
-        if let Some(start) = self.pool.next(class) {
+        if let Some((_, start)) = self.pool.next(class) {
             // SAFETY: a chunk is aligned and at least this long, and a prefetch touches nothing.
             unsafe { Coherent::from_raw(start, 64) }.prefetch(0, true);
         }

@@ -90,10 +90,11 @@ impl Pool {
         Some((place.chunk, place.start))
     }
 
-    /// Where the chunk starts that would be taken next.
+    /// What would be taken next.
     #[inline(always)]
-    pub fn next(&self, class: Class) -> Option<NonNull<u8>> {
-        Some(self.places[*self.free[class.index].last()? as usize].start)
+    pub fn next(&self, class: Class) -> Option<(Chunk, NonNull<u8>)> {
+        let place = &self.places[*self.free[class.index].last()? as usize];
+        Some((place.chunk, place.start))
     }
 
     pub fn give_back(&mut self, id: u32) {

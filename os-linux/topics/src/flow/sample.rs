@@ -47,7 +47,7 @@ pub(crate) type Raw = Recycled<Received>;
 impl Recycle for Received {
     #[inline(always)]
     fn spares() -> &'static LocalKey<Spares<Self>> {
-        thread_local!(static SPARES: Spares<Received> = const { Spares::new(Vec::new()) });
+        thread_local!(static SPARES: Spares<Received> = const { Spares::new(None) });
         &SPARES
     }
 

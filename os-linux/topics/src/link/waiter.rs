@@ -16,7 +16,7 @@ const NEVER: u64 = u64::MAX;
 const MILLISECOND: u64 = 1_000_000;
 /// How long what has failed for lack of descriptors or memory rests.
 const RETRY: u64 = 20 * MILLISECOND;
-/// How many attempts go between two looks at the exact clock.
+/// How many attempts go between two looks at a clock.
 const STRIDE: u32 = 32;
 
 /// The tokens of all that is no link. Links have even ones, and their processes the next.
@@ -87,6 +87,9 @@ pub(crate) struct Waiter {
     /// The coarse clock when it was last asked, and when the descriptors were last looked at.
     coarse: u64,
     served: u64,
+    /// How often that clock has been asked since then, and how many looks at it are to be left out.
+    looks: u32,
+    spared: u32,
     retry_at: u64,
     /// When to look again for a store that may have missed a sleep, and the pause before that.
     recheck: (u64, u64),
@@ -112,6 +115,8 @@ impl Waiter {
             next_token: 2,
             coarse: 0,
             served: 0,
+            looks: 0,
+            spared: 0,
             retry_at: NEVER,
             recheck: (NEVER, 0),
             spin: (spin, spin),
@@ -150,6 +155,19 @@ impl Waiter {
         self.coarse != self.served
     }
 
+    /// The same for a caller that is finding work. The more often it asks within a tick, the more
+    /// rarely the clock is read, down to once in [`STRIDE`].
+    #[inline(always)]
+    pub fn is_due_while_busy(&mut self) -> bool {
+        if self.spared != 0 {
+            self.spared -= 1;
+            return false;
+        }
+        self.looks = self.looks.saturating_add(1);
+        self.spared = (self.looks / STRIDE).min(STRIDE - 1);
+        self.is_due()
+    }
+
     /// Whether `time` may have come, by the clock of the last [`is_due`](Self::is_due).
     #[inline(always)]
     pub fn is_near(&self, time: u64) -> bool {
@@ -176,7 +194,7 @@ impl Waiter {
         let has_more = (0..64).all(|_| self.collect(Some(&time::Timespec::default())));
         let (now, mut tokens) = (now(), std::mem::take(&mut self.tokens));
         tokens.sort_unstable();
-        self.served = self.coarse;
+        (self.served, self.looks, self.spared) = (self.coarse, 0, 0);
         if now >= self.alarm {
             self.alarm = NEVER;
         }

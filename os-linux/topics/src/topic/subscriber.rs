@@ -157,8 +157,34 @@ impl Inner {
         self.error.take().map_or(Ok(()), Err)
     }
 
+    /// The index of the feed that is asked first.
+    #[inline(always)]
+    fn turn(&self) -> usize {
+        if self.turn < self.feeds.len() { self.turn } else { 0 }
+    }
+
+    /// That feed's next sample, unless anything else has to be done first.
+    #[inline(always)]
+    fn take_at_once(&mut self) -> Option<Raw> {
+        if self.needs_care || self.waiter.is_due_while_busy() {
+            return None;
+        }
+        let index = self.turn();
+        self.feeds.get_mut(index)?.take().inspect(|_| self.turn = index + 1)
+    }
+
     #[inline(always)]
     fn take(&mut self) -> Result<Raw> {
+        self.take_at_once().map_or_else(|| self.take_from_any(), Ok)
+    }
+
+    #[inline(never)]
+    fn wait(&mut self, timeout: Duration) -> Result<Raw> {
+        block(self, timeout, Self::take)
+    }
+
+    #[inline(never)]
+    fn take_from_any(&mut self) -> Result<Raw> {
         if self.waiter.is_due() {
             self.serve();
         }
@@ -166,7 +192,7 @@ impl Inner {
             self.take_care()?;
         }
         for _ in 0..self.feeds.len() {
-            let index = if self.turn < self.feeds.len() { self.turn } else { 0 };
+            let index = self.turn();
             self.turn = index + 1;
             let feed = &mut self.feeds[index];
             if let Some(sample) = feed.take() {
@@ -252,7 +278,8 @@ impl<T: Payload + ?Sized, H: Plain> Subscriber<T, H> {
     /// The same, or [`Error::TimedOut`]. With a timeout of zero, it is [`try_recv`](Self::try_recv).
     #[inline]
     pub fn recv_timeout(&mut self, timeout: Duration) -> Result<Sample<T, H>> {
-        block(&mut self.inner, timeout, |inner| inner.take().map(Sample::new))
+        let raw = self.inner.take_at_once().map_or_else(|| self.inner.wait(timeout), Ok);
+        raw.map(Sample::new)
     }
 
     /// How many samples it is known to have missed, of all publishers.

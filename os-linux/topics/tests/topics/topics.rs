@@ -195,6 +195,22 @@ fn publishers_take_turns_and_those_that_have_gone_come_first() {
 }
 
 #[test]
+fn a_subscriber_that_always_finds_a_sample_still_notices_a_further_publisher() {
+    let topic = Topic::new(&name());
+    let (mut busy, mut subscriber) = (topic.publisher().unwrap(), topic.subscriber().unwrap());
+    let mut next = || {
+        busy.publish(&numbered(0, 8)).unwrap();
+        number_of(&subscriber.try_recv().unwrap())
+    };
+    (0..50_000).for_each(|_| assert_eq!(next(), 0));
+    let mut further = topic.publisher().unwrap();
+    further.publish(&numbered(1, 8)).unwrap();
+    std::thread::sleep(Duration::from_millis(30));
+    // The turn may be the busy one's first.
+    assert!((0..33).any(|_| next() == 1));
+}
+
+#[test]
 fn sides_that_join_at_once_are_linked_once() {
     for _ in 0..30 {
         let topic = Topic::new(&name());
