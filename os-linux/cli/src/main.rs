@@ -46,7 +46,7 @@ enum Command {
     Sub(topics::SubArgs),
     /// Publish, subscribe and answer calls on behalf of a firmware
     Gateway(gateway::Args),
-    /// Show this user's live endpoints, and the topics
+    /// Show this user's live endpoints, and the topics and services
     List(inspect::ListArgs),
     /// Show a live endpoint, a topic, a window or a memory dump, without disturbing it
     Inspect(inspect::Args),

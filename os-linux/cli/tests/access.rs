@@ -3,6 +3,7 @@
 mod support;
 
 use std::fs::{self, Permissions};
+use std::io::Write;
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::{PermissionsExt, chown};
 use std::os::unix::net::{UnixDatagram, UnixListener};
@@ -13,6 +14,7 @@ use rustix::thread::{Gid, Uid, set_thread_gid, set_thread_groups, set_thread_uid
 use support::*;
 use tempfile::TempDir;
 use transom_linux::{Config, Endpoint, SetupError};
+use transom_topics::Topic;
 
 /// A user, its group and its supplementary groups.
 type Who = (u32, u32, &'static [u32]);
@@ -76,6 +78,31 @@ fn check_access(folder: &TempDir, path: &str) {
     fs::set_permissions(folder, Permissions::from_mode(0o700)).unwrap();
     let barred = call(allowed[0], path).join().unwrap().unwrap_err();
     assert!(barred.to_string().contains("Permission denied"), "{barred}");
+}
+
+#[test]
+fn each_command_that_has_peers_takes_users_and_groups() {
+    for command in ["send", "recv", "echo", "ping", "relay", "share", "pub", "sub", "gateway"] {
+        let help = String::from_utf8(start(&[command, "--help"]).succeeds_quietly()).unwrap();
+        assert!(help.contains("--allow-user") && help.contains("--allow-group"), "{help}");
+    }
+}
+
+#[test]
+fn pub_and_sub_admit_another_user_if_they_are_told_to() {
+    let Some(_folder) = folder("/tmp") else { return };
+    let (there, back) = (name(), name());
+    let mut publisher = start(&["pub", &there, "--subscribers", "1", "--allow-user", "4001"]);
+    publisher.0.stdin.take().unwrap().write_all(b"hello\n").unwrap();
+    let subscriber = start(&["sub", &back, "--count", "1", "--allow-group", "4002"]);
+    let other = act_as((4001, 4002, &[]), move || {
+        let [there, back] = [there, back].map(|name| Topic::new(&name).allow_user(0));
+        let (mut from, mut to) = (there.subscriber().unwrap(), back.publisher().unwrap());
+        until("the subscriber", || (to.subscribers() == 1).then_some(()));
+        to.publish(&from.recv_timeout(PATIENCE).unwrap().to_vec()).unwrap();
+    });
+    other.join().unwrap();
+    assert_eq!(subscriber.succeeds_quietly(), b"hello\n");
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! `transom pub`, `sub` and `gateway`, and topics in `list` and `inspect`.
+//! `transom pub`, `sub` and `gateway`, and topics and services in `list` and `inspect`.
 
 #![allow(unsafe_code)]
 
@@ -90,6 +90,45 @@ fn only_a_lossless_subscriber_makes_the_publisher_wait_and_inspect_names_it() {
     assert_eq!(newest.read(10), b"4998\n4999\n");
     let errors = std::io::read_to_string(newest.0.stderr.take().unwrap()).unwrap();
     assert!(errors.contains("dropped 4998 of the samples"), "{errors}");
+}
+
+#[test]
+fn inspect_counts_what_a_subscriber_holds_and_has_missed() {
+    let name = name();
+    let topic = Topic::new(&name).depth(3);
+    let (mut publisher, mut subscriber) = (topic.publisher().unwrap(), topic.subscriber().unwrap());
+    (0..10).for_each(|_| publisher.publish(&[0; 5000]).unwrap());
+    let _held = [(); 2].map(|()| subscriber.try_recv().unwrap());
+
+    let shown = text(&["inspect", &name, "--timeout", "60s"]);
+    assert!(shown.contains("newest, 1 of 3 waiting, 2 held, 7 dropped"), "{shown}");
+    let metrics = text(&["inspect", &name, "--metrics", "--timeout", "60s"]);
+    let value = |family: &str| {
+        let start = format!("transom_topic_{family}{{");
+        metrics.lines().find(|line| line.starts_with(&start))?.rsplit(' ').next()
+    };
+    let values = ["samples_total", "stalls_total", "waiting", "held", "dropped_total"].map(value);
+    assert_eq!(values, ["10", "0", "1", "2", "7"].map(Some), "{metrics}");
+}
+
+#[test]
+fn list_and_inspect_show_a_service_with_its_clients() {
+    let name = name();
+    let service = Service::new(&name);
+    let mut server = service.server().unwrap();
+    let mut clients = [(); 2].map(|()| service.client().unwrap());
+    clients.iter_mut().for_each(|client| client.ready(PATIENCE).unwrap());
+    assert!(matches!(server.try_recv(), Err(Error::WouldBlock)));
+
+    let row = |line: &str| line.trim_start() == format!("2  {name:?}");
+    until("a row", || text(&["list"]).lines().any(row).then_some(()));
+    let object = serde_json::json!({ "kind": "service", "name": name, "client_count": 2 });
+    let is_it = |line: &str| serde_json::from_str::<serde_json::Value>(line).unwrap() == object;
+    until("an object", || text(&["list", "--json"]).lines().any(is_it).then_some(()));
+    let sample = format!("transom_service_clients{{service={name:?}}} 2\n");
+    until("a sample", || text(&["list", "--metrics"]).contains(&sample).then_some(()));
+    let shown = format!("service {name:?}, 2 clients\n");
+    until("its line", || (text(&["inspect", &name]) == shown).then_some(()));
 }
 
 #[test]

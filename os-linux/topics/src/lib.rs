@@ -22,11 +22,13 @@
 //! | `topic` | One flow from each publisher to all subscribers |
 //! | `service` | Two flows between a server and each client |
 //! | `tasks` | The same for tokio |
+//! | `inspect` | Both as seen from outside |
 
 #![warn(missing_debug_implementations)]
 
 mod error;
 mod flow;
+pub mod inspect;
 mod link;
 mod service;
 #[cfg(feature = "tokio")]
@@ -39,7 +41,7 @@ pub use flow::Sample;
 pub use service::{Client, Request, RequestLoan, Server, Service};
 #[cfg(feature = "tokio")]
 pub use tasks::{Async, AsyncClient};
-pub use topic::{Loan, Publisher, Subscriber, Topic, inspect};
+pub use topic::{Loan, Publisher, Subscriber, Topic};
 pub use transom_linux::{Config, Credentials, MAX_NAME, SetupError, Waiting};
 #[doc(inline)]
 pub use transom_patterns::call::CallId;

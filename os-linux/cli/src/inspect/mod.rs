@@ -2,6 +2,7 @@
 
 mod json;
 mod metrics;
+mod services;
 mod text;
 mod topics;
 mod waits;
@@ -30,7 +31,7 @@ pub struct ListArgs {
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The address of an endpoint, a topic, `window:PATH[,key=value...]`, or a file that holds a memory dump
+    /// The address of an endpoint, a topic, a service, `window:PATH[,key=value...]`, or a file that holds a memory dump
     #[arg(required_unless_present = "pid")]
     address: Option<String>,
     /// Show all endpoints of this process, those without a name too
@@ -52,6 +53,7 @@ enum Found {
     Endpoint(Box<Status>),
     Link(Regions),
     Topic(transom_topics::inspect::Topic),
+    Service(transom_topics::inspect::Service),
 }
 
 fn found(endpoints: impl IntoIterator<Item = Status>) -> impl Iterator<Item = Found> {
@@ -61,16 +63,13 @@ fn found(endpoints: impl IntoIterator<Item = Status>) -> impl Iterator<Item = Fo
 pub fn list(args: ListArgs) -> Result<()> {
     let all = inspect::endpoints()?;
     let topics = transom_topics::inspect::topics(Duration::from_millis(500))?;
-    if args.metrics {
-        let mut metrics = Metrics::default();
-        metrics.endpoints(&all);
-        topics.iter().for_each(|topic| topics::metrics(&mut metrics, topic));
-        return write(&metrics.finish());
+    let services = transom_topics::inspect::services()?;
+    if !args.json && !args.metrics {
+        return write(&(text::table(&all) + &topics::table(&topics) + &services::table(&services)));
     }
-    write(&match args.json {
-        true => all.iter().map(json::endpoint).chain(topics.iter().map(topics::json)).collect(),
-        false => text::table(&all) + &topics::table(&topics),
-    })
+    let (topics, services) =
+        (topics.into_iter().map(Found::Topic), services.into_iter().map(Found::Service));
+    print(&Vec::from_iter(found(all).chain(topics).chain(services)), args.json, args.metrics)
 }
 
 pub fn run(args: Args) -> Result<()> {
@@ -82,36 +81,52 @@ pub fn run(args: Args) -> Result<()> {
             found(all).collect()
         }
         (None, address) => {
-            // An endpoint and a topic can have the same name.
+            // An endpoint, a topic and a service can have the same name.
             let address = address.as_deref().unwrap_or_default();
             let topic = transom_topics::inspect::topic(address, args.timeout).unwrap_or_default();
+            let services = transom_topics::inspect::services().unwrap_or_default();
+            let service = services.into_iter().find(|service| service.name == address);
             let others = match find(address, args.timeout) {
-                Err(_) if topic.is_some() => Vec::new(),
+                Err(_) if topic.is_some() || service.is_some() => Vec::new(),
                 result => result?,
             };
-            others.into_iter().chain(topic.map(Found::Topic)).collect()
+            others
+                .into_iter()
+                .chain(topic.map(Found::Topic))
+                .chain(service.map(Found::Service))
+                .collect()
         }
     };
-    if args.metrics {
+    print(&all, args.json, args.metrics)
+}
+
+fn print(all: &[Found], as_json: bool, as_metrics: bool) -> Result<()> {
+    if as_metrics {
         let mut metrics = Metrics::default();
         metrics.endpoints(all.iter().filter_map(|found| match found {
             Found::Endpoint(status) => Some(&**status),
-            Found::Link(_) | Found::Topic(_) => None,
+            _ => None,
         }));
-        if let Some(Found::Topic(topic)) = all.last() {
-            topics::metrics(&mut metrics, topic);
+        for found in all {
+            match found {
+                Found::Topic(topic) => topics::metrics(&mut metrics, topic),
+                Found::Service(service) => services::metrics(&mut metrics, service),
+                Found::Endpoint(_) | Found::Link(_) => {}
+            }
         }
         return write(&metrics.finish());
     }
-    let show = |found: &Found| match (found, args.json) {
+    let show = |found: &Found| match (found, as_json) {
         (Found::Endpoint(status), true) => json::endpoint(status),
         (Found::Endpoint(status), false) => text::endpoint(status),
         (Found::Link(regions), true) => json::link(regions),
         (Found::Link(regions), false) => text::link(regions),
         (Found::Topic(topic), true) => topics::json(topic),
         (Found::Topic(topic), false) => topics::text(topic),
+        (Found::Service(service), true) => services::json(service),
+        (Found::Service(service), false) => services::text(service),
     };
-    write(&all.iter().map(show).collect::<Vec<_>>().join(if args.json { "" } else { "\n" }))
+    write(&all.iter().map(show).collect::<Vec<_>>().join(if as_json { "" } else { "\n" }))
 }
 
 /// Without `/proc`, or the right to signal it, a process may well exist.

@@ -1,9 +1,11 @@
 //! Abstract Unix sockets that keep the bounds of packets, and never block.
 
+use std::collections::BTreeMap;
 use std::io::{IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
 
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::{Errno, fcntl_dupfd_cloexec};
 use rustix::net::{
     self, AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, ReturnFlags,
@@ -34,16 +36,21 @@ fn address(name: &str) -> Result<SocketAddrUnix> {
         .map_err(os("form a socket address"))
 }
 
-/// The names that are listened on in this network namespace.
-pub(crate) fn names() -> Result<Vec<String>> {
+/// The names that are listened on in this network namespace, each with its listener's count of links.
+pub(crate) fn names() -> Result<BTreeMap<String, usize>> {
     const LISTENING: &str = "00010000";
     let table = std::fs::read("/proc/net/unix").map_err(os("read /proc/net/unix"))?;
-    let name = |line: &str| {
+    let table = String::from_utf8_lossy(&table);
+    let sockets = table.lines().filter_map(|line| {
         let (fields, name) = line.split_once(" @")?;
-        let listens = fields.split_whitespace().nth(3) == Some(LISTENING);
-        name.strip_prefix(PREFIX).filter(|_| listens).map(String::from)
-    };
-    Ok(String::from_utf8_lossy(&table).lines().filter_map(name).collect())
+        Some((name.strip_prefix(PREFIX)?, fields.split_whitespace().nth(3) == Some(LISTENING)))
+    });
+    let (listeners, links): (Vec<_>, Vec<_>) = sockets.partition(|&(_, listens)| listens);
+    let mut names: BTreeMap<_, _> = listeners.iter().map(|&(name, _)| (name.into(), 0)).collect();
+    for (name, _) in links {
+        names.get_mut(name).into_iter().for_each(|count| *count += 1);
+    }
+    Ok(names)
 }
 
 /// The process that made a value. A forked child that drops its copy must tell nobody.
@@ -145,6 +152,18 @@ impl Link {
             }
         }
         Ok(links)
+    }
+
+    /// Whether its process has exited, and only a forked child keeps the other end open.
+    pub fn is_orphaned(&self) -> bool {
+        // Admission has shut the socket of a process that was too long gone for a pidfd.
+        let (file, flags) = match &self.pidfd {
+            Some(pidfd) => (pidfd, PollFlags::IN),
+            None => (&self.socket, PollFlags::RDHUP),
+        };
+        let mut files = [PollFd::new(file, flags)];
+        poll(&mut files, Some(&Timespec::default())) == Ok(1)
+            && (self.pidfd.is_some() || !files[0].revents().contains(PollFlags::HUP))
     }
 
     pub fn send(&self, bytes: &[u8], files: &[BorrowedFd]) -> Result<()> {

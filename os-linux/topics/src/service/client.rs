@@ -17,7 +17,7 @@ use crate::types::{Payload, Plain};
 ///
 /// Each call ends exactly once, with its reply or a reason, and no request is ever sent twice. Its
 /// timeout covers all of it: the wait for a server to appear, for room and for the reply. When the
-/// server goes, the open calls fail with [`Error::ServerGone`], and the next one connects anew.
+/// server goes, the open calls fail with [`Error::ServerGone`], and the next one waits for its successor.
 pub struct Client<Q: ?Sized = [u8], R: ?Sized = [u8]> {
     caller: Caller,
     types: PhantomData<fn(&Q, &R)>,

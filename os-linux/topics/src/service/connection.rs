@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use transom_linux::SetupError;
+use transom_linux::{Credentials, SetupError};
 use transom_patterns::call::{CallId, Calls, Slot};
 
 use super::terms::{self, MAX_CALLS, MAX_CLIENTS, UNANSWERED};
@@ -20,6 +20,26 @@ struct Connection {
     /// Why calls fail, once the link has ended and its last reply has been taken.
     end: Option<Error>,
     refusal: Option<Error>,
+    /// Whether the last link to the same process broke off. The sockets of a dying process close one
+    /// by one, so this one may lead to a listener that is about to go.
+    is_doubted: bool,
+}
+
+impl Connection {
+    /// Who its server was, if that has gone without a word.
+    fn broke_off(&self) -> Option<Credentials> {
+        let has_died = self.replies.inlet.as_ref().is_some_and(|inlet| !inlet.reader.is_closed());
+        has_died.then_some(self.replies.link.credentials)
+    }
+
+    /// A server that is doubted gets no request before its offer has shown that it lives.
+    fn has_server(&self) -> bool {
+        !self.is_doubted || self.replies.inlet.is_some()
+    }
+
+    fn find_room(&mut self) -> bool {
+        self.has_server() && self.outlet.find_room(|_| {})
+    }
 }
 
 /// Replies that are still held must not keep the link open.
@@ -60,13 +80,17 @@ impl Caller {
 
     #[cold]
     fn connect(&mut self) -> Result<()> {
-        (self.draft, self.connection) = (Draft::new(), None);
+        self.draft = Draft::new();
+        let dying = self.connection.take().and_then(|former| former.broke_off());
         let Self { settings, .. } = &*self;
         let link = Link::connect(terms::address(settings), &settings.admission)?.pop();
-        let replies = Incoming::new(link.ok_or(Error::WouldBlock)??, &mut self.waiter)?;
+        let link = link.transpose()?.filter(|link| !link.is_orphaned()).ok_or(Error::WouldBlock)?;
+        let is_doubted = dying == Some(link.credentials);
+        let replies = Incoming::new(link, &mut self.waiter)?;
         let (types, limits) = (&self.settings.types, terms::limits(&self.settings));
         let outlet = Outlet::for_link(&replies.link, types, self.shape(), limits)?;
-        self.connection = Some(Connection { outlet, replies, end: None, refusal: None });
+        self.connection =
+            Some(Connection { outlet, replies, end: None, refusal: None, is_doubted });
         Ok(())
     }
 
@@ -170,7 +194,7 @@ impl Caller {
         if self.connection.as_ref().is_none_or(|it| it.end.is_some()) {
             self.connect()?;
         }
-        self.wants_room = !self.connection.as_mut().is_some_and(|it| it.outlet.find_room(|_| {}));
+        self.wants_room = !self.connection.as_mut().is_some_and(Connection::find_room);
         if self.wants_room { Err(Error::WouldBlock) } else { Ok(()) }
     }
 
@@ -193,7 +217,9 @@ impl Caller {
         self.wants_room &= timeout.is_zero();
         match result {
             Ok(()) => Ok(timeout.saturating_sub(Duration::from_nanos(now() - start))),
-            Err(Error::WouldBlock | Error::TimedOut) if self.connection.is_none() => {
+            Err(Error::WouldBlock | Error::TimedOut)
+                if !self.connection.as_ref().is_some_and(Connection::has_server) =>
+            {
                 Err(Error::Absent(self.settings.name.as_str().into()))
             }
             Err(error) => Err(error),
@@ -237,11 +263,11 @@ impl Party for Caller {
         self.serve();
         let (mut is_idle, mut was_polling) = (true, false);
         match self.connection.as_mut().filter(|it| it.end.is_none()) {
-            Some(Connection { outlet, replies, .. }) => {
-                is_idle = replies.prepare_to_sleep(&mut was_polling) && !replies.has_ended;
+            Some(it) => {
+                is_idle = it.replies.prepare_to_sleep(&mut was_polling) && !it.replies.has_ended;
                 if self.wants_room {
-                    was_polling |= outlet.writer.prepare_to_sleep();
-                    self.wants_room = !outlet.find_room(|_| {});
+                    was_polling |= it.outlet.writer.prepare_to_sleep();
+                    self.wants_room = !it.find_room();
                     is_idle &= self.wants_room;
                 }
             }

@@ -14,3 +14,4 @@ pub use builder::Service;
 pub use client::{Client, RequestLoan};
 pub use request::Request;
 pub use server::Server;
+pub(crate) use terms::PREFIX;

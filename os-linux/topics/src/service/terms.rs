@@ -10,8 +10,11 @@ pub(super) const MAX_CLIENTS: usize = 1024;
 /// Marks the label of a reply that only says that there is none.
 pub(super) const UNANSWERED: u64 = 1 << 63;
 
+/// What the name of a server's socket starts with.
+pub(crate) const PREFIX: &str = "service/";
+
 pub(super) fn address(settings: &Settings) -> [String; 1] {
-    [format!("service/{}", settings.name)]
+    [[PREFIX, &settings.name].concat()]
 }
 
 pub(super) fn limits(settings: &Settings) -> Limits {

@@ -5,12 +5,12 @@
 
 mod admission;
 mod builder;
-pub mod inspect;
 mod names;
 mod publisher;
-mod status;
+pub(crate) mod status;
 mod subscriber;
 
 pub use builder::Topic;
+pub(crate) use names::Role;
 pub use publisher::{Loan, Publisher};
 pub use subscriber::Subscriber;

@@ -5,7 +5,7 @@ use crate::link::Listener;
 
 /// A subscriber's name tells whether it is lossless, so a new publisher need not wait for it to say.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Role {
+pub(crate) enum Role {
     Publisher,
     Newest,
     Lossless,

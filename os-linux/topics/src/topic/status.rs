@@ -12,7 +12,7 @@ use crate::link::{Heard, Kind, Link, Packet, Waiter, after, now};
 /// What follows the packet.
 #[derive(Default, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
-pub(super) struct Totals {
+pub(crate) struct Totals {
     pub stalls: u64,
     /// For how many nanoseconds it has been without room, or 0.
     pub stalled_for: u64,
@@ -22,7 +22,7 @@ pub(super) struct Totals {
 /// What follows those, for each subscriber.
 #[derive(FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
-pub(super) struct Row {
+pub(crate) struct Row {
     pub dropped: u64,
     pub pid: u32,
     pub lossless: u32,
@@ -33,10 +33,10 @@ pub(super) struct Row {
 }
 
 /// A publisher, and its status with the bytes after it if it has answered.
-pub(super) type Answer = (Credentials, Option<(Packet, Vec<u8>)>);
+pub(crate) type Answer = (Credentials, Option<(Packet, Vec<u8>)>);
 
 /// Asks the admitted publishers of a topic, all at once.
-pub(super) fn ask(topic: &str, admission: &Config, timeout: Duration) -> Result<Vec<Answer>> {
+pub(crate) fn ask(topic: &str, admission: &Config, timeout: Duration) -> Result<Vec<Answer>> {
     const MORE: usize = size_of::<Totals>() + MAX_LINKS * size_of::<Row>();
     let (deadline, mut waiter) = (after(timeout), Waiter::new(Waiting::Sleep)?);
     let mut open = Vec::new();

@@ -27,12 +27,17 @@ fn packet(kind: u32, lossless: bool, second: &str) -> Vec<u8> {
     bytes
 }
 
-fn connect(name: &str) -> OwnedFd {
+fn socket_for(name: &str) -> (OwnedFd, SocketAddrUnix) {
     let socket =
         socket_with(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::CLOEXEC, None);
-    let address = SocketAddrUnix::new_abstract_name(format!("transom-{name}").as_bytes()).unwrap();
-    net::connect(socket.as_ref().unwrap(), &address).unwrap();
-    socket.unwrap()
+    let address = SocketAddrUnix::new_abstract_name(format!("transom-{name}").as_bytes());
+    (socket.unwrap(), address.unwrap())
+}
+
+fn connect(name: &str) -> OwnedFd {
+    let (socket, address) = socket_for(name);
+    net::connect(&socket, &address).unwrap();
+    socket
 }
 
 fn pass(socket: &OwnedFd, bytes: &[u8], files: &[BorrowedFd]) {
@@ -106,7 +111,7 @@ fn lie_as_a_writer(socket: &OwnedFd, offer: &[u8], mut between: impl FnMut()) {
     for _ in 0..5000 {
         let mut next = 0u32;
         report.read(0, next.as_mut_bytes());
-        let mut entry = [(); 8].map(|()| lie(&mut random, 4096));
+        let mut entry = [(); 10].map(|()| lie(&mut random, 4096));
         (entry[0], entry[1], entry[6]) = (next.wrapping_add(1), 0, random.u32(..9) / 8);
         ring.write(384 + next as usize % 8 * 128, entry.as_bytes());
         ring.write(0, if random.u8(..9) == 0 { lie(&mut random, next) } else { next }.as_bytes());
@@ -156,6 +161,39 @@ fn a_lying_client_spoils_only_its_own_calls() {
         assert_eq!(number_of(&honest.try_wait(id).unwrap()), 1);
     });
     assert_eq!(false_ones, 256, "it reads no reply, so no more of its requests are taken");
+}
+
+#[test]
+fn a_server_that_is_still_dying_gets_no_further_call() {
+    // The successor has the same pid, as after `exec`. So it is doubted too, unless the client has met
+    // the dying listener first.
+    for meets_the_listener in [true, false] {
+        let name = name();
+        let service = Service::new(&name);
+        let (listener, address) = socket_for(&format!("service/{name}"));
+        bind(&listener, &address).and_then(|()| listen(&listener, 8)).unwrap();
+        let mut client = service.client().unwrap();
+        let open = client.start(b"in vain", PATIENCE).unwrap();
+        let link = accept_with(&listener, SocketFlags::CLOEXEC).unwrap();
+        let [ring, report] = [384 + 8 * 128, 640].map(|size| Segment::writable(size).unwrap());
+        pass(&link, &packet(OFFER, true, "bytes"), &[ring.as_fd(), report.as_fd()]);
+        shutdown(&link, Shutdown::Both).unwrap();
+        assert!(matches!(client.wait(open), Err(Error::ServerGone)));
+
+        if meets_the_listener {
+            assert!(matches!(client.try_start(b"", PATIENCE), Err(Error::Absent(_))));
+            assert!(client.arm());
+        }
+        drop(listener);
+        // Another test's child has a copy of the listener until its `exec`.
+        let mut successor = None;
+        until(|| service.server().map(|server| successor = Some(server)).is_ok());
+        let caller = std::thread::spawn(move || client.call(&numbered(1, 8), PATIENCE));
+        let request = successor.as_mut().unwrap().recv_timeout(PATIENCE).unwrap();
+        assert_eq!(number_of(&request), 1);
+        request.reply(&numbered(2, 8)).unwrap();
+        assert_eq!(number_of(&caller.join().unwrap().unwrap()), 2);
+    }
 }
 
 #[test]

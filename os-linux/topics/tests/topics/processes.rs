@@ -187,5 +187,6 @@ fn a_servers_death_fails_open_calls_and_the_next_call_reconnects() {
         server.says("holding");
         server.kill();
         assert!(ids.iter().all(|&id| matches!(client.wait(id), Err(Error::ServerGone))));
+        assert!(matches!(client.call(b"", Duration::from_millis(30)), Err(Error::Absent(_))));
     }
 }

@@ -1,4 +1,4 @@
-//! Looking at topics from outside, to find the slow party.
+//! Looking at topics and services from outside, to find the slow party.
 //!
 //! ```
 //! use std::time::Duration;
@@ -20,10 +20,11 @@ use std::time::Duration;
 use transom_linux::Config;
 use zerocopy::FromBytes;
 
-use super::names::Role;
-use super::status::{self, Row, Totals};
 use crate::error::Result;
 use crate::link::{self, Packet};
+use crate::service;
+use crate::topic::Role;
+use crate::topic::status::{self, Row, Totals};
 use crate::types::Type;
 
 /// A topic that has any member.
@@ -82,6 +83,25 @@ pub struct Subscriber {
     pub dropped: u64,
 }
 
+/// A service that has a server, of any user.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Service {
+    /// Its name.
+    pub name: String,
+    /// How many clients are connected. One that has gone counts until the server's next call.
+    pub client_count: usize,
+}
+
+/// The services of this network namespace, by name. The kernel tells, so no server has to answer.
+pub fn services() -> Result<Vec<Service>> {
+    let service = |(name, client_count): (String, usize)| {
+        let name = name.strip_prefix(service::PREFIX).filter(|it| it.len() <= crate::MAX_NAME)?;
+        Some(Service { name: name.into(), client_count })
+    };
+    Ok(link::names()?.into_iter().filter_map(service).collect())
+}
+
 /// The topics of this network namespace, by name. The publishers of each have `timeout` to answer.
 pub fn topics(timeout: Duration) -> Result<Vec<Topic>> {
     find(|_| true, timeout)
@@ -94,7 +114,7 @@ pub fn topic(name: &str, timeout: Duration) -> Result<Option<Topic>> {
 
 fn find(is_wanted: impl Fn(&str) -> bool, timeout: Duration) -> Result<Vec<Topic>> {
     let (names, mut topics) = (link::names()?, BTreeMap::<_, Topic>::new());
-    for (role, name) in names.iter().filter_map(|name| Role::parse(name)) {
+    for (role, name) in names.keys().filter_map(|name| Role::parse(name)) {
         if name.len() <= crate::MAX_NAME && is_wanted(name) {
             let topic = topics.entry(name).or_default();
             match role {
