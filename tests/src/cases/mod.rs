@@ -3,6 +3,7 @@
 mod active;
 mod ahead;
 mod atomics;
+mod channels;
 mod completions;
 mod endings;
 mod flow;
@@ -131,4 +132,5 @@ cases! {
     endings::abort_needs_nothing_of_a_stopped_peer: 2, Ample;
     endings::completed_sends_outlive_a_close: 2, Ample;
     endings::completed_sends_outlive_a_death: 3, Ample;
+    channels::an_unread_conversation_holds_up_no_other: 2, Any;
 }
