@@ -4,7 +4,7 @@
 //! good for the call. So their methods are safe.
 
 use core::ffi::c_void;
-use core::hint::cold_path;
+use core::hint::{assert_unchecked, cold_path};
 use core::ptr::{NonNull, slice_from_raw_parts_mut};
 
 use transom_core::endpoint::Error;
@@ -76,6 +76,15 @@ pub fn array<T>(start: *const T, count: usize) -> Result<*mut [T], Failure> {
 /// [`array`](fn@array), of bytes.
 #[inline(always)]
 pub fn bytes(start: *const c_void, len: usize) -> Result<*mut [u8], Failure> {
+    // One test does for null and for the length, since a host's addresses have the top bit clear.
+    if cfg!(not(target_os = "none")) {
+        if (start.addr().wrapping_sub(1) | len).cast_signed() >= 0 {
+            // SAFETY: it has just been tested. The compiler does not see that, and would test again.
+            unsafe { assert_unchecked(len.cast_signed() >= 0) };
+            return Ok(slice_from_raw_parts_mut(start.cast_mut().cast(), len));
+        }
+        cold_path();
+    }
     array(start.cast(), len)
 }
 

@@ -32,6 +32,8 @@ pub struct Linux {
     pub endpoint: Endpoint,
     pub handle: Handle,
     pub loans: Vec<Entry<Loan>>,
+    /// Its slot's. A call finds it here at its end, and so needs no register for it meanwhile.
+    state: &'static AtomicU8,
 }
 
 /// Each has its cache lines to itself, because each call writes to it.
@@ -82,7 +84,8 @@ impl Handle {
             .find(|it| it.slot().handle.compare_exchange(0, it.0, Acquire, Relaxed).is_ok())
             .ok_or(Failure::because(status::TOO_MANY_ENDPOINTS, "4096 endpoints are open"))?;
         USED.fetch_max(handle.index() + 1, Relaxed);
-        let backend = Box::new(Linux { endpoint, handle, loans: Vec::new() });
+        let state = &handle.slot().state;
+        let backend = Box::new(Linux { endpoint, handle, loans: Vec::new(), state });
         handle.slot().backend.store(Box::into_raw(backend), Relaxed);
         handle.slot().waker.set(waker);
         handle.slot().state.store(IDLE, Release);
@@ -128,9 +131,9 @@ impl Handle {
         self,
         call: impl FnOnce(&mut Linux) -> Result<T, Failure>,
     ) -> Result<T, Failure> {
-        struct Unwinding(&'static Slot);
+        struct Unwinding<'a>(&'a mut Linux);
 
-        impl Drop for Unwinding {
+        impl Drop for Unwinding<'_> {
             fn drop(&mut self) {
                 self.0.state.store(PANICKED, Release);
             }
@@ -141,12 +144,12 @@ impl Handle {
             return Err(self.refusal());
         }
         slot.state.store(IN_USE, Relaxed);
-        let unwinding = Unwinding(slot);
         // SAFETY: the handle is open, no call on this thread has the backend, and the header
         // forbids one on another.
-        let result = call(unsafe { &mut *slot.backend.load(Relaxed) });
+        let unwinding = Unwinding(unsafe { &mut *slot.backend.load(Relaxed) });
+        let (result, state) = (call(unwinding.0), unwinding.0.state);
         std::mem::forget(unwinding);
-        slot.state.store(IDLE, Release);
+        state.store(IDLE, Release);
         result
     }
 
