@@ -23,6 +23,7 @@ need_linux() (
         apt-get download -qq linux-source-6.1
         dpkg --fsys-tarfile ./*.deb | tar -xO ./usr/src/linux-source-6.1.tar.xz | tar -xJ
         mv linux-source-6.1 "$LINUX"
+        cd "$LINUX" || exit
         rm -rf "$work"
     fi
     cat "$LINUX/kernel/configs/tiny.config" "$wanted" >"$LINUX/wanted.config"

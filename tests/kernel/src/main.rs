@@ -91,6 +91,20 @@ fn hold(address: &str) -> Result {
     Ok(())
 }
 
+/// Starts an echo, tries it, says so, and then takes its rings until it is killed.
+fn attend(address: &str) -> Result {
+    const ECHOES: usize = 200;
+    let mut endpoint = Config::new().waiting(Waiting::Sleep).bind(address)?;
+    fs::write(STATE, "start")?;
+    let peer = next_peer(&mut endpoint)?;
+    for message in (0..ECHOES).map(|seed| pattern(8, seed)) {
+        endpoint.within(PATIENCE).send(peer, &message)?;
+        expect(&mut endpoint, peer, &message)?;
+    }
+    println!("{ECHOES} messages came back");
+    Err(format!("then came {:?}", endpoint.next_event()).into())
+}
+
 /// Echoes to two peers, one after the other.
 fn echo(address: &str) -> Result {
     let (mut endpoint, mut buffer) = (Endpoint::bind(address)?, vec![0; 1 << 20]);
@@ -111,9 +125,10 @@ fn main() -> ExitCode {
     let result = match *arguments.iter().map(String::as_str).collect::<Vec<_>>() {
         ["restart", address] => restart(address),
         ["hold", address] => hold(address),
+        ["attend", address] => attend(address),
         ["echo", address] => echo(address),
         ["stream", address] => stream::measure(address),
-        _ => Err("usage: transom-guest restart|hold|echo|stream ADDRESS".into()),
+        _ => Err("usage: transom-guest restart|hold|attend|echo|stream ADDRESS".into()),
     };
     result.map_or_else(
         |error| {
