@@ -1,9 +1,16 @@
 //! A session that is up: hands each data packet to the parts that it concerns, and builds the next.
+//!
+//! A reliable carrier costs the same for each packet, full or not, and so gets as few as will do:
+//!
+//! - A packet that would tell nothing new but stream bytes is a *continuation*, with a head of one word.
+//! - The last bytes of a frame wait for the next of its message, until the next call. So the stream
+//!   stops between two frames only where its sender has to wait, and the far side reports just then.
+//! - While the rest of a frame is on its way, only a pressing answer gets a packet of its own.
 
 use zerocopy::{FromBytes, IntoBytes};
 
 use super::mirror::Mirror;
-use super::packet::{self, HEAD, Parsed};
+use super::packet::{self, HEAD, Parsed, SHORT_HEAD};
 use super::receiver::Receiver;
 use super::reports::Reports;
 use super::sender::Sender;
@@ -22,6 +29,7 @@ const MAX_MTU: u32 = 1 << 16;
 pub(super) struct Flow {
     pub far: Terms,
     mtu: usize,
+    reliable: bool,
     /// With its reports, once the near side has a region.
     source: Option<(Source, Reports)>,
     mirror: Option<Mirror>,
@@ -32,6 +40,13 @@ pub(super) struct Flow {
     pub changed: bool,
     /// Whether the last look at the region sent all that it had, and its stream goes on.
     pub caught_up: bool,
+    /// Whether it left the last bytes of a frame for the next.
+    holds_back: bool,
+}
+
+/// When an answer that is `due` gets a packet of its own. One that is pressing is due at 0.
+fn answer_due(due: u64, expects_more: bool) -> u64 {
+    if expects_more && due != 0 { u64::MAX } else { due }
 }
 
 impl Flow {
@@ -40,6 +55,7 @@ impl Flow {
         Self {
             far,
             mtu: mtu as usize,
+            reliable: config.reliable,
             source: None,
             mirror: None,
             sender: Sender::new(mtu - HEAD as u32, far.window & !3, config.reliable),
@@ -47,6 +63,7 @@ impl Flow {
             timer: Timer::new(u64::from(far.ack_delay) * 1000),
             changed: false,
             caught_up: false,
+            holds_back: false,
         }
     }
 
@@ -54,8 +71,9 @@ impl Flow {
         self.mirror.is_some()
     }
 
-    pub fn is_within_frame(&self) -> bool {
-        self.mirror.as_ref().is_some_and(Mirror::is_within_frame)
+    /// Whether the rest of a frame is sure to come, so that one answer will do for all of it.
+    fn expects_more(&self) -> bool {
+        self.reliable && self.mirror.as_ref().is_some_and(Mirror::is_within_frame)
     }
 
     /// Whether each side has taken the other's header.
@@ -80,7 +98,7 @@ impl Flow {
 
     pub fn is_idle(&self) -> bool {
         let reported = self.source.as_ref().is_some_and(|(_, reports)| !reports.is_wanted());
-        reported && self.sender.is_acked()
+        reported && self.sender.is_acked() && !self.holds_back
     }
 
     pub fn is_delivered(&self, region: &impl Memory) -> bool {
@@ -93,13 +111,14 @@ impl Flow {
 
     pub fn deadline(&self) -> u64 {
         let report = self.source.as_ref().map_or(0, |(_, reports)| reports.due);
-        report.min(self.receiver.due).min(self.timer.due)
+        let answer = answer_due(report.min(self.receiver.due), self.expects_more());
+        if self.holds_back { 0 } else { answer.min(self.timer.due) }
     }
 
     pub fn receive(
         &mut self,
         regions: &Regions<impl Memory>,
-        Parsed { head, body }: &Parsed,
+        Parsed { head, body, .. }: &Parsed,
         (config, counts): (&Config, &mut Counts),
         now: u64,
     ) -> Result<(), Outcome> {
@@ -150,6 +169,19 @@ impl Flow {
         }
     }
 
+    /// An answer is due at the time `later`.
+    pub fn receive_continuation(
+        &mut self,
+        region: &impl Memory,
+        Parsed { head, body, .. }: &Parsed,
+        later: u64,
+    ) -> Result<(), LinkError> {
+        let Some(mirror) = &mut self.mirror else { return Ok(()) };
+        let fresh = self.receiver.take_continuation(head.sequence, body, later);
+        self.changed |= mirror.write(region, fresh)?;
+        Ok(())
+    }
+
     /// Builds the next packet on `head`, if one is due.
     pub fn transmit(
         &mut self,
@@ -158,6 +190,7 @@ impl Flow {
         (config, counts): (&Config, &mut Counts),
         now: u64,
     ) -> Result<Option<usize>, Outcome> {
+        let expects_more = self.expects_more();
         let (source, reports) = match &mut self.source {
             Some(open) => open,
             None => {
@@ -179,23 +212,47 @@ impl Flow {
         }
         // In this order, so that the report which goes with `closed` is the last.
         let closed = sender.is_acked() && source.ends_at(region, &sender.acked);
-        let depth = self.mirror.as_ref().map_or(0, Mirror::depth);
-        reports.update(source.report(region), closed, depth, now.saturating_add(config.ack_delay));
+        let report = source.report(region);
+        let slack = match &self.mirror {
+            Some(mirror) if !self.reliable => Some(mirror.depth() / 4),
+            Some(mirror) if mirror.awaits_report(report.consumed) => None,
+            Some(mirror) => Some(mirror.depth().saturating_sub(1) / 2),
+            None => Some(0),
+        };
+        reports.update(report, closed, slack, now.saturating_add(config.ack_delay));
 
-        let start = HEAD + if reports.goes_along(now) { size_of::<Report>() } else { 0 };
-        let end = (start + sender.allowance()).min(self.mtu).min(out.len() & !3);
+        let has_news = alarm.is_some() || self.receiver.due != u64::MAX || reports.has_news(now);
+        let continues = !has_news && sender.may_continue(self.mtu as u32);
+        let (least, start) = match continues {
+            true => (SHORT_HEAD, SHORT_HEAD),
+            false => (HEAD, HEAD + if reports.goes_along(now) { size_of::<Report>() } else { 0 }),
+        };
+        let allowance = sender.allowance((self.mtu - least) as u32);
+        let end = (start + allowance).min(self.mtu).min(out.len() & !3);
+        let held_back = core::mem::take(&mut self.holds_back);
         let Some(room) = out.get_mut(start..end) else { return Ok(None) };
-        head.sequence = sender.next.position;
-        let len = source.read(region, &mut sender.next, room)?;
-        self.caught_up = start + len < end && !Source::is_closed(region);
-        if len == 0 && alarm.is_none() && now < reports.due.min(self.receiver.due) {
-            return Ok(None);
+        let mut next = sender.next;
+        let len = source.read(region, &mut next, room)?;
+        let is_full = start + len == end;
+        self.caught_up = !is_full && !Source::is_closed(region);
+        if alarm.is_none() && now < answer_due(reports.due.min(self.receiver.due), expects_more) {
+            self.holds_back =
+                self.reliable && len != 0 && !is_full && next.is_within_message() && !held_back;
+            if len == 0 || self.holds_back {
+                return Ok(None);
+            }
+        }
+        head.sequence = core::mem::replace(&mut sender.next, next).position;
+        let asks = len != 0 && sender.sent(len, is_full);
+        if continues {
+            let packet = out.get_mut(..start + len);
+            return Ok(packet.and_then(|out| packet::seal_continuation(head.sequence, out)));
         }
 
         head.number = sender.number;
         sender.number = head.number.wrapping_add(1);
         self.receiver.acknowledge(&mut head);
-        if (len != 0 && sender.sent(len, start + len == end)) || alarm.is_some() {
+        if asks || alarm.is_some() {
             head.flags |= PACKET_URGENT;
         }
         if let Some(place) = out.get_mut(HEAD..start)

@@ -87,11 +87,6 @@ impl<M: Memory> Gateway<M> {
         self.phase == Phase::Closed
     }
 
-    /// Whether a frame of the far side's has come only in part.
-    pub fn is_within_frame(&self) -> bool {
-        self.is_up() && self.bridge.flow.as_ref().is_some_and(super::Flow::is_within_frame)
-    }
-
     /// How the last session ended, once.
     pub fn take_outcome(&mut self) -> Option<Outcome> {
         self.outcome.take()

@@ -14,7 +14,9 @@ use zerocopy::{FromBytes, FromZeros, IntoBytes};
 
 use super::shape::{self, CONTROL, Shape};
 use crate::fifo::{self, stamp};
-use crate::layout::{BufferRef, CLOSED_SESSION, COUNT_START, Header, Report, WAKE_ALWAYS};
+use crate::layout::{
+    BufferRef, CLOSED_SESSION, COUNT_START, Header, KIND_MORE, KIND_START, Report, WAKE_ALWAYS,
+};
 use crate::link::{CARRIED, Extent, LinkError, Violation};
 use crate::memory::{Barrier, Memory};
 
@@ -33,8 +35,8 @@ pub(super) struct Mirror {
     /// That of the next slot.
     pub count: u32,
     buffer_count: u32,
-    /// Whether the latest frame had a buffer.
-    pooled: bool,
+    /// The control word of the latest frame.
+    control: u32,
 }
 
 const NOTHING: Extent = Extent { at: 0, len: 0 };
@@ -53,7 +55,7 @@ impl Mirror {
         fifo::Sender::new(shape.ring).clear(region);
         let buffer_count = far.geometry.buffer_count;
         let mirror =
-            Self { shape, next: Next::Control, count: COUNT_START, buffer_count, pooled: false };
+            Self { shape, next: Next::Control, count: COUNT_START, buffer_count, control: 0 };
         let report = Report { consumed: COUNT_START, credit: COUNT_START, ..Report::new_zeroed() };
         mirror.report(region, &report);
         Ok(mirror)
@@ -68,9 +70,9 @@ impl Mirror {
                 Next::Control => {
                     let body = self.shape.body(self.count, word)?;
                     region.store(self.shape.ring.slot(self.count) + CONTROL, word);
-                    self.pooled = shape::has_buffer(word);
+                    self.control = word;
                     let inline = Next::Bytes { first: body, then: NOTHING };
-                    (if self.pooled { Next::Offset { body } } else { inline }, rest)
+                    (if shape::has_buffer(word) { Next::Offset { body } } else { inline }, rest)
                 }
                 Next::Offset { body } => (Next::Size { body, offset: word }, rest),
                 Next::Size { body, offset } => {
@@ -121,6 +123,15 @@ impl Mirror {
 
     /// How many frames like its latest the far side can send before it needs a report.
     pub fn depth(&self) -> u32 {
-        self.shape.ring.slot_count.min(if self.pooled { self.buffer_count } else { u32::MAX })
+        let pooled = shape::has_buffer(self.control);
+        self.shape.ring.slot_count.min(if pooled { self.buffer_count } else { u32::MAX })
+    }
+
+    /// Whether the stream has stopped after a part of a long message, and all of it is `consumed`.
+    /// The far side then waits for credit, for room, or to hear that the message was taken.
+    pub fn awaits_report(&self, consumed: u32) -> bool {
+        matches!(self.control as u8, KIND_START | KIND_MORE)
+            && consumed == self.count
+            && !self.is_within_frame()
     }
 }

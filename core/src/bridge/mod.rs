@@ -74,7 +74,8 @@ pub struct Config {
     /// See [`Checksum`].
     pub checksum: Checksum,
     /// Whether the carrier delivers every packet in order, and makes a sender wait when it is full.
-    /// The whole `window` is then open from the start, and no timeout sends anything again.
+    /// The whole `window` is then open from the start, no timeout sends anything again, and most
+    /// of a stream goes in continuations. Both sides must agree, and use [`Parsed::reliable`].
     pub reliable: bool,
 }
 
@@ -211,6 +212,12 @@ impl<M: Memory> Bridge<M> {
 
     /// Takes a packet from the carrier.
     pub fn receive(&mut self, packet: &Parsed, now: u64) {
+        if packet.continues {
+            let Some(flow) = self.flow.as_mut().filter(|_| self.outcome.is_none()) else { return };
+            let later = now.saturating_add(self.config.ack_delay);
+            let result = flow.receive_continuation(&self.regions.own, packet, later);
+            return result.unwrap_or_else(|error| self.end(error.into()));
+        }
         let Packet { kind, from, to, .. } = packet.head;
         // A line may return what it is given, as two-wire RS-485 does.
         if (kind, from, to) == (PACKET_DATA, self.handshake.id, self.handshake.far_id) {

@@ -5,6 +5,9 @@ use zerocopy::{FromBytes, FromZeros, IntoBytes};
 use crate::layout::{MAGIC, PACKET_COOKIE, PACKET_HELLO, PACKET_RESET, Packet, Terms};
 
 pub(super) const HEAD: usize = size_of::<Packet>();
+/// A continuation has one word before its stream bytes: their position, plus this mark.
+pub(super) const SHORT_HEAD: usize = 4;
+const CONTINUATION: u32 = 1;
 
 /// Computes what [`crc32`] does. A platform may have a faster way.
 pub type Checksum = fn(&[u8]) -> u32;
@@ -15,11 +18,17 @@ pub fn crc32(bytes: &[u8]) -> u32 {
     CRC.checksum(bytes)
 }
 
+pub(super) fn no_checksum(_: &[u8]) -> u32 {
+    0
+}
+
 /// A datagram whose checksum is right.
 #[derive(Clone, Copy, Debug)]
 pub struct Parsed<'a> {
     pub(super) head: Packet,
     pub(super) body: &'a [u8],
+    /// Whether it is a continuation, of whose head only `sequence` is set.
+    pub(super) continues: bool,
 }
 
 impl<'a> Parsed<'a> {
@@ -27,7 +36,20 @@ impl<'a> Parsed<'a> {
     pub fn new(datagram: &'a [u8], checksum: Checksum) -> Option<Self> {
         let (head, body) = Packet::read_from_prefix(datagram).ok()?;
         let sound = body.len() % 4 == 0 && head.checksum == checksum(datagram.get(4..)?);
-        sound.then_some(Self { head, body })
+        sound.then_some(Self { head, body, continues: false })
+    }
+
+    /// The same for a [reliable](super::Config::reliable) carrier, on which the checksum is 0 and a
+    /// continuation has its head in that place.
+    pub fn reliable(message: &'a [u8]) -> Option<Self> {
+        let (first, body) = message.split_first_chunk()?;
+        match u32::from_le_bytes(*first) {
+            first if first % 4 == CONTINUATION && body.len() % 4 == 0 => {
+                let head = Packet { sequence: first - CONTINUATION, ..Packet::new_zeroed() };
+                Some(Self { head, body, continues: true })
+            }
+            _ => Self::new(message, no_checksum),
+        }
     }
 
     /// The sender's session id and terms, if it asks for a session.
@@ -57,7 +79,7 @@ impl<'a> Parsed<'a> {
     pub(super) fn reset(&self, detail: u16) -> Option<Packet> {
         let Packet { kind, from, to, .. } = self.head;
         let reset = Packet { detail, ..head(PACKET_RESET, to, from) };
-        (!matches!(kind, PACKET_RESET | PACKET_COOKIE)).then_some(reset)
+        (!self.continues && !matches!(kind, PACKET_RESET | PACKET_COOKIE)).then_some(reset)
     }
 }
 
@@ -76,6 +98,12 @@ pub(super) fn seal(head: Packet, packet: &mut [u8], checksum: Checksum) -> Optio
     head.write_to_prefix(packet).ok()?;
     let (sum, rest) = packet.split_first_chunk_mut()?;
     *sum = checksum(rest).to_le_bytes();
+    Some(packet.len())
+}
+
+/// The same for a continuation.
+pub(super) fn seal_continuation(sequence: u32, packet: &mut [u8]) -> Option<usize> {
+    *packet.first_chunk_mut()? = (sequence | CONTINUATION).to_le_bytes();
     Some(packet.len())
 }
 

@@ -42,10 +42,7 @@ impl Receiver {
 
     /// Returns the part of `stream` that is next. An answer is due at the time `later`, or at once.
     pub fn take<'a>(&mut self, head: &Packet, stream: &'a [u8], later: u64) -> &'a [u8] {
-        let gap = !reached(self.position, head.sequence);
-        let known = self.position.wrapping_sub(head.sequence) as usize;
-        let fresh = stream.get(known..).filter(|_| !gap).unwrap_or_default();
-        self.position = self.position.wrapping_add(fresh.len() as u32);
+        let (fresh, gap) = self.advance(head.sequence, stream);
         let wants_answer = !stream.is_empty() || head.flags & (PACKET_REPORT | PACKET_URGENT) != 0;
         if self.is_newest(head) {
             (self.newest, self.unanswered) = (head.number, wants_answer);
@@ -54,9 +51,30 @@ impl Receiver {
         if head.flags & PACKET_URGENT != 0 {
             self.due = 0;
         } else if wants_answer {
-            self.due = if gap && self.beyond <= PROMPT_NAKS { 0 } else { self.due.min(later) };
+            self.answer_by(later, gap);
         }
         fresh
+    }
+
+    /// The same for a continuation, which nothing can have overtaken.
+    pub fn take_continuation<'a>(&mut self, at: u32, stream: &'a [u8], later: u64) -> &'a [u8] {
+        let (fresh, gap) = self.advance(at, stream);
+        self.beyond = if gap { self.beyond.saturating_add(1) } else { 0 };
+        self.answer_by(later, gap);
+        fresh
+    }
+
+    /// Moves past the part of `stream` that is next. Returns that, and whether a gap lay before it.
+    fn advance<'a>(&mut self, at: u32, stream: &'a [u8]) -> (&'a [u8], bool) {
+        let gap = !reached(self.position, at);
+        let known = self.position.wrapping_sub(at) as usize;
+        let fresh = stream.get(known..).filter(|_| !gap).unwrap_or_default();
+        self.position = self.position.wrapping_add(fresh.len() as u32);
+        (fresh, gap)
+    }
+
+    fn answer_by(&mut self, later: u64, gap: bool) {
+        self.due = if gap && self.beyond <= PROMPT_NAKS { 0 } else { self.due.min(later) };
     }
 
     /// Puts the acknowledgement into a packet that is about to go.

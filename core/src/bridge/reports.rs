@@ -25,14 +25,14 @@ impl Reports {
         Self { latest, closed: false, sent: None, unechoed: None, due: 0, rests_until: 0 }
     }
 
-    /// `depth` is how many frames the far side can send between two reports.
-    pub fn update(&mut self, report: Report, closed: bool, depth: u32, later: u64) {
+    /// `slack` is how many consumed frames the far side can do without, unless it waits already.
+    pub fn update(&mut self, report: Report, closed: bool, slack: Option<u32>, later: u64) {
         (self.latest, self.closed) = (report, closed);
         let Some((sent, was_closed)) = self.sent.filter(|&sent| sent != (report, closed)) else {
             return;
         };
         let Report { consumed, credit, heartbeat, .. } = sent;
-        let pressing = report.consumed.wrapping_sub(consumed) > depth / 4
+        let pressing = slack.is_none_or(|slack| report.consumed.wrapping_sub(consumed) > slack)
             || (report.credit.wrapping_sub(credit) > report.credit_share / 2
                 && report.consumed == consumed)
             || (Report { consumed, credit, heartbeat, ..report }, closed) != (sent, was_closed);
@@ -41,7 +41,12 @@ impl Reports {
 
     /// Whether a packet that goes now carries the report.
     pub fn goes_along(&self, now: u64) -> bool {
-        self.unechoed.is_some() || (self.is_wanted() && now >= self.due.min(self.rests_until))
+        self.unechoed.is_some() || self.has_news(now)
+    }
+
+    /// Whether it would be the first to carry a change.
+    pub fn has_news(&self, now: u64) -> bool {
+        self.due != u64::MAX && now >= self.due.min(self.rests_until)
     }
 
     /// Whether the far side may lack the latest report.

@@ -3,6 +3,7 @@
 //! A message's length tells what it is: a ring, a notice, or else a packet.
 
 use super::Config;
+use super::packet::no_checksum;
 
 /// What a buffer of Linux's `virtio_rpmsg_bus` holds.
 pub const MTU: usize = 496;
@@ -17,7 +18,7 @@ impl Config {
     /// Settings for an RPMsg channel. Its buffers are the flow control, and the kernel tells of a
     /// stop, so there is no checksum, no window to speak of, and no end to the patience.
     pub const fn rpmsg() -> Self {
-        let (window, patience, checksum) = (1 << 28, u64::MAX, |_: &[u8]| 0);
+        let (window, patience, checksum) = (1 << 28, u64::MAX, no_checksum);
         Self { window, patience, checksum, reliable: true, ..Self::new(MTU as u32) }
     }
 }

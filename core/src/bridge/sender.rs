@@ -79,11 +79,17 @@ impl Sender {
         self.acked.position == self.high
     }
 
-    /// How many bytes the next packet may take: a whole packet's worth, or none.
-    pub fn allowance(&self) -> usize {
-        let most = self.payload.min(self.window);
+    /// How many bytes the next packet may take: all its `payload`, or none.
+    pub fn allowance(&self, payload: u32) -> usize {
+        let most = payload.min(self.window);
         let open = self.short < MAX_SHORT && self.in_flight() + most <= self.window;
         if open { most as usize } else { 0 }
+    }
+
+    /// Whether a packet of up to `len` bytes may be a continuation, which cannot ask for an answer.
+    pub fn may_continue(&self, len: u32) -> bool {
+        let is_roomy = self.unasked + LEAST_WINDOW * len < self.window / 2;
+        self.reliable && is_roomy && self.in_flight() != 0
     }
 
     /// Counts `len` bytes that `next` has moved past. Returns whether to ask for a prompt answer,
@@ -99,7 +105,7 @@ impl Sender {
         let is_tight = self.window < LEAST_WINDOW * self.payload;
         let asks = self.unasked >= self.window / 2
             || (is_short && self.short.is_multiple_of(MAX_SHORT / 2))
-            || (is_tight && (full || self.allowance() == 0));
+            || (is_tight && (full || self.allowance(self.payload) == 0));
         if asks {
             self.unasked = 0;
         }

@@ -6,7 +6,7 @@
 //!   frame:  kind, flags, size | BufferRef, if any | tag and body | the buffer's bytes, if any
 //! ```
 //!
-//! This is all that a bridge knows about frames, so new kinds and flags pass through it.
+//! This is all that a bridge needs to know about frames, so new kinds and flags pass through it.
 
 use core::mem::offset_of;
 
@@ -33,9 +33,9 @@ pub(super) const fn has_buffer(control: u32) -> bool {
     (control >> 8) as u8 & FLAG_BUFFER != 0
 }
 
-/// Where the `BufferRef` lies in a slot whose [`Shape::body`] has been checked.
-pub(super) const fn buffer_ref(control: u32) -> usize {
-    size_of::<Frame>() + (control >> 16) as usize - size_of::<BufferRef>()
+/// Where the `T` that ends a body lies in its slot.
+pub(super) const fn last_record<T>(control: u32) -> usize {
+    size_of::<Frame>() - size_of::<T>() + (control >> 16) as usize
 }
 
 impl Shape {

@@ -10,7 +10,9 @@ use zerocopy::{FromZeros, IntoBytes};
 
 use super::shape::{self, CONTROL, HEADER, Shape};
 use crate::fifo::stamp;
-use crate::layout::{BufferRef, COUNT_START, Header, Report, SEQUENCE_START};
+use crate::layout::{
+    BufferRef, COUNT_START, Header, KIND_MORE, KIND_START, Report, SEQUENCE_START, Start,
+};
 use crate::link::{Extent, LinkError, Violation};
 use crate::memory::{Barrier, Memory};
 
@@ -22,31 +24,41 @@ pub(super) struct Cursor {
     count: Option<u32>,
     /// How many bytes of that frame lie before it.
     within: usize,
+    /// How many bytes of a long message come after the frames before it. It only steers timing.
+    to_come: u32,
 }
 
 impl Cursor {
-    pub const START: Self = Self { position: SEQUENCE_START, count: None, within: 0 };
+    pub const START: Self = Self { position: SEQUENCE_START, count: None, within: 0, to_come: 0 };
 
     pub fn is_past_header(&self) -> bool {
         self.count.is_some()
     }
 
-    fn advance(&mut self, len: usize, whole: usize) {
+    pub fn is_within_message(&self) -> bool {
+        self.to_come != 0
+    }
+
+    fn advance(&mut self, len: usize, pieces: &Pieces) {
         self.position = self.position.wrapping_add(len as u32);
         self.within += len;
-        if self.within >= whole {
+        if self.within >= pieces.len() {
             self.count = Some(self.count.map_or(COUNT_START, |count| count.wrapping_add(1)));
-            self.within = 0;
+            (self.within, self.to_come) = (0, pieces.to_come);
         }
     }
 }
 
 /// The pieces of one frame, in the order of the stream.
-struct Pieces([Extent; 4]);
+struct Pieces {
+    extents: [Extent; 4],
+    /// That of a cursor just after it.
+    to_come: u32,
+}
 
 impl Pieces {
     fn len(&self) -> usize {
-        self.0.iter().map(|piece| piece.len).sum()
+        self.extents.iter().map(|piece| piece.len).sum()
     }
 }
 
@@ -65,7 +77,8 @@ impl Source {
     fn pieces(&self, region: &impl Memory, cursor: &Cursor) -> Result<Option<Pieces>, LinkError> {
         const NONE: Extent = Extent { at: 0, len: 0 };
         let Some(count) = cursor.count else {
-            return Ok(Some(Pieces([Extent { at: 0, len: HEADER }, NONE, NONE, NONE])));
+            let extents = [Extent { at: 0, len: HEADER }, NONE, NONE, NONE];
+            return Ok(Some(Pieces { extents, to_come: 0 }));
         };
         let slot = self.shape.ring.slot(count);
         if region.load(slot) != stamp(count) {
@@ -75,13 +88,21 @@ impl Source {
         let control = region.load(slot + CONTROL);
         let (first, body) =
             (Extent { at: slot + CONTROL, len: 4 }, self.shape.body(count, control)?);
-        if !shape::has_buffer(control) {
-            return Ok(Some(Pieces([first, NONE, body, NONE])));
-        }
-        let mut named = BufferRef::new_zeroed();
-        let name = Extent { at: slot + shape::buffer_ref(control), len: size_of::<BufferRef>() };
-        region.read(name.at, named.as_mut_bytes());
-        Ok(Some(Pieces([first, name, body, self.shape.buffer(named)?])))
+        let (extents, payload) = if shape::has_buffer(control) {
+            let at = slot + shape::last_record::<BufferRef>(control);
+            let mut named = BufferRef::new_zeroed();
+            region.read(at, named.as_mut_bytes());
+            let name = Extent { at, len: size_of::<BufferRef>() };
+            ([first, name, body, self.shape.buffer(named)?], named.size)
+        } else {
+            ([first, NONE, body, NONE], control >> 16)
+        };
+        let to_come = match control as u8 {
+            KIND_START => region.load(slot + shape::last_record::<Start>(control)),
+            KIND_MORE => cursor.to_come.saturating_sub(payload),
+            _ => 0,
+        };
+        Ok(Some(Pieces { extents, to_come }))
     }
 
     /// Fills as much of `out`, a whole number of words, as there is. Returns how much that was.
@@ -96,7 +117,7 @@ impl Source {
             && let Some(pieces) = self.pieces(region, cursor)?
         {
             let (mut skip, before) = (cursor.within, out.len());
-            for Extent { at, len } in pieces.0 {
+            for Extent { at, len } in pieces.extents {
                 let wanted = len.saturating_sub(skip).min(out.len());
                 if let Some(part) = out.split_off_mut(..wanted).filter(|_| wanted != 0) {
                     region.read(at + skip, part);
@@ -106,7 +127,7 @@ impl Source {
             if out.len() == before {
                 return Err(changed(cursor));
             }
-            cursor.advance(before - out.len(), pieces.len());
+            cursor.advance(before - out.len(), &pieces);
         }
         Ok(room - out.len())
     }
@@ -119,11 +140,10 @@ impl Source {
         to: u32,
     ) -> Result<(), LinkError> {
         while cursor.position != to {
-            let whole = self.pieces(region, cursor)?.map_or(0, |pieces| pieces.len());
-            match whole.saturating_sub(cursor.within) {
-                0 => return Err(changed(cursor)),
-                left => cursor.advance(left.min(to.wrapping_sub(cursor.position) as usize), whole),
-            }
+            let pieces = self.pieces(region, cursor)?.filter(|it| it.len() > cursor.within);
+            let pieces = pieces.ok_or(changed(cursor))?;
+            let left = pieces.len() - cursor.within;
+            cursor.advance(left.min(to.wrapping_sub(cursor.position) as usize), &pieces);
         }
         Ok(())
     }

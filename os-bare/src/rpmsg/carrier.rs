@@ -87,7 +87,7 @@ impl Carrier {
 
 impl Carry for Sessions {
     fn receive(&mut self, from: u32, message: &[u8]) {
-        if let Some(packet) = Parsed::new(message, self.gateway.checksum()) {
+        if let Some(packet) = Parsed::reliable(message) {
             self.gateway.receive(&packet, self.now);
         } else if message == STANDING_BY && !self.gateway.is_closed() {
             // The new session begins with a hello, which now has somewhere to go.
@@ -102,10 +102,7 @@ impl Carry for Sessions {
         loop {
             match (self.gateway.transmit(&mut out.bytes, self.now), self.host) {
                 (Some(len), Some(to)) => return (out.to, out.len) = (to, len),
-                // The rest of a frame is on its way, and one answer will do for all of it.
-                (None, _) if !self.gateway.is_within_frame() && core::mem::take(flush) => {
-                    self.now += ACK_DELAY;
-                }
+                (None, _) if core::mem::take(flush) => self.now += ACK_DELAY,
                 _ => return,
             }
         }

@@ -1,7 +1,7 @@
 //! A stream through the carrier beside plain messages on the same endpoint, in turns, with the image
 //! `rpmsg-stream`.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{Read, Write};
 use std::time::Instant;
 
@@ -11,58 +11,85 @@ use crate::{PATIENCE, Result};
 
 const ROUNDS: usize = 7;
 const MESSAGE: usize = 64 << 10;
-const MESSAGES: usize = 16;
+const MESSAGES: usize = 32;
+const BYTES: usize = MESSAGES * MESSAGE;
 const MTU: usize = 496;
 
 /// The first byte of a plain message: one to drop, one to answer, and one that asks for a stream.
 const DATA: u8 = 0xFF;
 const PING: u8 = 0xFE;
-const PULL: u8 = 0xFD;
+const PULL: u8 = 0xFB;
 
-/// Bytes a second.
-fn rate(bytes: usize, work: impl FnOnce() -> Result) -> Result<f64> {
-    let start = Instant::now();
-    work().map(|()| bytes as f64 / start.elapsed().as_secs_f64())
+/// One stream of [`BYTES`]. The counts are the whole guest's, for each MiB.
+#[derive(Clone, Copy)]
+struct Run {
+    megabytes_a_second: f64,
+    interrupts: f64,
+    switches: f64,
+}
+
+/// The kernel's counts of interrupts and of context switches.
+fn counts() -> Result<[f64; 2]> {
+    let stat = fs::read_to_string("/proc/stat")?;
+    let count = |name| -> Result<f64> {
+        let after = stat.split_whitespace().skip_while(|word| *word != name).nth(1);
+        Ok(after.ok_or("/proc/stat lacks a count")?.parse()?)
+    };
+    Ok([count("intr")?, count("ctxt")?])
+}
+
+fn run(work: impl FnOnce() -> Result) -> Result<Run> {
+    let (before, start) = (counts()?, Instant::now());
+    work()?;
+    let (time, after) = (start.elapsed(), counts()?);
+    let [interrupts, switches] = [0, 1].map(|it| (after[it] - before[it]) / (BYTES >> 20) as f64);
+    Ok(Run { megabytes_a_second: BYTES as f64 / 1e6 / time.as_secs_f64(), interrupts, switches })
 }
 
 /// To the firmware and from it, with blocking calls on the node that the carrier has made. Also
 /// how many packets the carrier has taken since the last time.
-fn raw() -> Result<([f64; 2], u32)> {
+fn raw() -> Result<([Run; 2], u32)> {
     let mut node = File::options().read(true).write(true).open("/dev/rpmsg0")?;
-    let (count, mut buffer) = (MESSAGES * MESSAGE / MTU, [0; MTU]);
+    let (count, mut buffer) = (BYTES / MTU, [0; MTU]);
     let mut next = |mut node: &File, kind: u8| -> Result<u32> {
         // A packet of the last session may still come.
         while node.read(&mut buffer)? == 0 || buffer[0] != kind {}
         Ok(u32::from_le_bytes([buffer[1], buffer[2], buffer[3], 0]))
     };
     let mut packets = 0;
-    let out = rate(count * MTU, || {
+    let out = run(|| {
         (0..count).try_for_each(|_| node.write_all(&[DATA; MTU]))?;
         node.write_all(&[PING; 4])?;
         next(&node, PING).map(|told| packets = told)
     })?;
-    let back = rate(count * MTU, || {
+    let back = run(|| {
         node.write_all(&((count as u32) << 8 | u32::from(PULL)).to_le_bytes())?;
         (0..count).try_for_each(|_| next(&node, DATA).map(drop))
     })?;
     Ok(([out, back], packets))
 }
 
-fn carried(address: &str) -> Result<[f64; 2]> {
+fn carried(address: &str) -> Result<[Run; 2]> {
     let mut endpoint = Config::new().waiting(Waiting::Sleep).open()?;
     let peer = endpoint.within(PATIENCE).connect(address)?;
     let (mut calls, mut buffer) = (endpoint.within(PATIENCE), vec![0x5A; MESSAGE]);
-    let out = rate(MESSAGES * MESSAGE, || {
+    let out = run(|| {
         (0..MESSAGES).try_for_each(|_| calls.send(peer, &buffer))?;
         calls.send(peer, &[0])?;
         Ok(calls.recv(&mut []).map(drop)?)
     })?;
-    let back = rate(MESSAGES * MESSAGE, || {
+    let back = run(|| {
         calls.send(peer, &[MESSAGES as u8])?;
         (0..MESSAGES).try_for_each(|_| calls.recv(&mut buffer).map(drop))?;
         Ok(calls.recv(&mut []).map(drop)?)
     })?;
     Ok([out, back])
+}
+
+fn median(figures: impl Iterator<Item = f64>) -> f64 {
+    let mut all: Vec<_> = figures.collect();
+    all.sort_by(f64::total_cmp);
+    all[all.len() / 2]
 }
 
 pub fn measure(address: &str) -> Result {
@@ -72,18 +99,20 @@ pub fn measure(address: &str) -> Result {
         rounds.push([ours, raw]);
         packets += count as usize;
     }
-    let payload = (2 * ROUNDS * MESSAGES * MESSAGE) as f64 / (packets * MTU) as f64;
+    let payload = (2 * ROUNDS * BYTES) as f64 / (packets * MTU) as f64;
     println!("payload in each RPMsg message, answers included: {payload:.2} of raw");
     for (way, name) in ["to the firmware", "from the firmware"].into_iter().enumerate() {
-        let median = |figure: fn(f64, f64) -> f64| {
-            let mut all: Vec<_> =
-                rounds.iter().map(|[ours, raw]| figure(ours[way], raw[way])).collect();
-            all.sort_by(f64::total_cmp);
-            all[ROUNDS / 2]
-        };
-        let (ours, raw) = (median(|ours, _| ours / 1e6), median(|_, raw| raw / 1e6));
-        let ratio = median(|ours, raw| ours / raw);
-        println!("{name}: Transom {ours:.2} MB/s, raw RPMsg {raw:.2} MB/s, ratio {ratio:.2}");
+        let rate = |runs: &[Run; 2]| runs[way].megabytes_a_second;
+        let ratio = median(rounds.iter().map(|[ours, raw]| rate(ours) / rate(raw)));
+        println!("{name}: {ratio:.2} of raw");
+        for (side, name) in ["Transom", "raw RPMsg"].into_iter().enumerate() {
+            let of = |figure: fn(Run) -> f64| median(rounds.iter().map(|it| figure(it[side][way])));
+            let (interrupts, switches) = (of(|it| it.interrupts), of(|it| it.switches));
+            println!(
+                "  {name}: {:.1} MB/s, with {interrupts:.0} interrupts and {switches:.0} context switches a MiB",
+                of(|it| it.megabytes_a_second)
+            );
+        }
     }
     Ok(())
 }

@@ -21,7 +21,8 @@ struct Pier {
 /// Bridges over carriers that lose this many datagrams in a hundred. The seed chooses the other
 /// faults, the MTU, the window and the delays.
 pub struct Bridged {
-    loss: u8,
+    /// `None` for a reliable carrier.
+    loss: Option<u8>,
     pairs: Vec<[Pier; 2]>,
     /// The time that went into joining the ranks, before the simulator's clock began.
     lead: u64,
@@ -31,7 +32,12 @@ pub struct Bridged {
 impl Bridged {
     /// A medium without links.
     pub fn new(loss: u8) -> Self {
-        Self { loss, pairs: Vec::new(), lead: 0, started: false }
+        Self { loss: Some(loss), ..Self::reliable() }
+    }
+
+    /// The same on carriers that have no faults, and say so, as RPMsg does.
+    pub fn reliable() -> Self {
+        Self { loss: None, pairs: Vec::new(), lead: 0, started: false }
     }
 
     /// Serves each bridge that has a reason to run, and returns when the next one has.
@@ -42,7 +48,11 @@ impl Bridged {
                 let mut woken = a.own_bell.is_rung() || a.bridge.deadline() <= now;
                 a.own_bell.clear();
                 while let Some(datagram) = a.inbound.receive(now) {
-                    Parsed::new(&datagram, bridge::crc32).inspect(|it| a.bridge.receive(it, now));
+                    let packet = match self.loss {
+                        Some(_) => Parsed::new(&datagram, bridge::crc32),
+                        None => Parsed::reliable(&datagram),
+                    };
+                    packet.inspect(|it| a.bridge.receive(it, now));
                     woken |= !a.bridge.is_spent(now);
                 }
                 while woken && let Some(len) = a.bridge.transmit(&mut packet, now) {
@@ -79,7 +89,8 @@ impl Medium for Bridged {
 
     fn join(&mut self, halves: [Half; 2], rng: &mut Rng) -> [Link<Port<Words>>; 2] {
         let sizes = halves.each_ref().map(|half| half.config.geometry.region_size());
-        let (faults, delay) = (Faults::with_loss(self.loss, rng), rng.u64(1_000..20_000));
+        let faults = self.loss.map(|loss| Faults::with_loss(loss, rng)).unwrap_or_default();
+        let delay = rng.u64(1_000..20_000);
         let mut index = 0;
         let [(a, near), (b, far)] = halves.map(|mut half| {
             let (region, mirror) =
@@ -91,7 +102,8 @@ impl Medium for Bridged {
                 ack_delay: rng.u64(0..50_000),
                 first_timeout: 200_000,
                 calls: index == 1 || rng.bool(),
-                ..bridge::Config::new(mtu)
+                mtu,
+                ..self.loss.map_or(bridge::Config::rpmsg(), |_| bridge::Config::new(mtu))
             };
             let regions = Regions { own: mirror.clone(), peer: region.clone() };
             let bridge = Bridge::new(regions, config, rng.u32(..));

@@ -2,6 +2,7 @@
 
 mod pair;
 mod protocol;
+mod reliable;
 mod serial;
 
 use transom_tests::{cases, sim};
@@ -9,6 +10,13 @@ use transom_tests::{cases, sim};
 fn conforms(loss: u8) {
     cases::for_each(|case| {
         sim::seeds(3).for_each(|seed| sim::run(case, seed, sim::Bridged::new(loss)));
+    });
+}
+
+#[test]
+fn conforms_on_a_reliable_carrier() {
+    cases::for_each(|case| {
+        sim::seeds(3).for_each(|seed| sim::run(case, seed, sim::Bridged::reliable()));
     });
 }
 

@@ -51,6 +51,7 @@ pub struct Pair {
     pub tap: Tap,
     /// Whether each board hears its own packets too, as on two-wire RS-485.
     pub echoes: bool,
+    is_reliable: bool,
     pub now: u64,
     pub rng: Rng,
 }
@@ -59,6 +60,7 @@ pub struct Pair {
 pub struct Sent {
     pub from: usize,
     pub at: u64,
+    /// It means nothing for a continuation.
     pub head: Packet,
     pub bytes: Vec<u8>,
 }
@@ -84,7 +86,16 @@ impl Pair {
         let boards = [100, 200].map(|id| Board::usual(id, &mut rng));
         let carriers = [(); 2].map(|()| Carrier::new(faults, MILLISECOND / 2));
         let tap = Box::new(|_, _: &mut _| true);
-        Self { boards, carriers, log: Vec::new(), tap, echoes: false, now: 0, rng }
+        Self {
+            boards,
+            carriers,
+            log: Vec::new(),
+            tap,
+            echoes: false,
+            is_reliable: false,
+            now: 0,
+            rng,
+        }
     }
 
     /// A pair on a faultless carrier that has measured its round trip, and fallen quiet.
@@ -99,9 +110,25 @@ impl Pair {
         pair
     }
 
+    /// A quiet pair with RPMsg's settings, on which whatever waits for a delay waits for long.
+    pub fn reliable() -> Self {
+        let mut pair = Self { is_reliable: true, ..Self::new(0, Faults::default()) };
+        let config = Config { mtu: CONFIG.mtu, ack_delay: 100 * MILLISECOND, ..Config::rpmsg() };
+        let room = GEOMETRY.region_size();
+        pair.boards = [100, 200].map(|id| Board::new(config, id, room, &mut pair.rng));
+        pair.join();
+        pair.wait(SECOND / 2);
+        pair.log.clear();
+        pair
+    }
+
     pub fn deliver(&mut self, to: usize, datagram: &[u8]) {
         let (gateway, now) = (&mut self.boards[to].gateway, self.now);
-        Parsed::new(datagram, crc32).inspect(|packet| gateway.receive(packet, now));
+        let packet = match self.is_reliable {
+            true => Parsed::reliable(datagram),
+            false => Parsed::new(datagram, crc32),
+        };
+        packet.inspect(|packet| gateway.receive(packet, now));
     }
 
     /// Runs both gateways, and moves the clock on.
@@ -113,12 +140,7 @@ impl Pair {
             let (board, mut out) = (&mut self.boards[from], [0; 256]);
             while let Some(len) = board.gateway.transmit(&mut out, self.now) {
                 let mut bytes = out[..len].to_vec();
-                self.log.push(Sent {
-                    from,
-                    at: self.now,
-                    head: head(&bytes),
-                    bytes: bytes.clone(),
-                });
+                self.log.push(Sent { from, at: self.now, head: head(&out), bytes: bytes.clone() });
                 if self.echoes {
                     self.carriers[1 - from].send(&bytes, self.now, &mut self.rng);
                 }

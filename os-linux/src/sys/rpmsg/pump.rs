@@ -1,11 +1,12 @@
-//! A thread that makes every system call on one RPMsg endpoint.
+//! One RPMsg endpoint, and a thread for those of its system calls that can block.
 //!
 //! `O_NONBLOCK` only keeps a write from waiting for a buffer. The kick that follows may still wait
 //! for the mailbox, on i.MX for up to 100 ms, and meanwhile holds the lock that `poll` needs. So the
-//! caller touches only two queues, and waits on an eventfd.
+//! thread writes and polls, and the caller waits on an eventfd. A read takes no such lock: once it has
+//! been told of a message, the caller reads for itself until it is about to sleep again.
 
-use std::collections::VecDeque;
 use std::io::Result;
+use std::ops::Range;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
@@ -17,13 +18,17 @@ use transom_core::bridge::rpmsg::MTU;
 
 use super::channel::{Channel, Purpose};
 use crate::sys::cancel::NoCancel;
-use crate::sys::clock::{self, MILLISECOND, NEVER};
+use crate::sys::clock::{self, MILLISECOND};
 use crate::sys::fd;
 use crate::sys::fork::Maker;
 use crate::sys::signals::without_signals;
 
-/// The most messages that wait in each direction.
-const DEPTH: usize = 64;
+/// The most messages that are handed to the thread at a time.
+const BATCH: usize = 64;
+
+/// The most that are read at a time. It is well below a window, so that the firmware hears of room
+/// while the rest is read.
+const READS: usize = 20;
 
 /// How long the last messages get to leave.
 const GRACE: u64 = 40 * MILLISECOND;
@@ -33,30 +38,66 @@ const GRACE: u64 = 40 * MILLISECOND;
 const FIRST_PAUSE: Duration = Duration::from_micros(250);
 const LONGEST_PAUSE: Duration = Duration::from_millis(32);
 
-struct Message {
-    len: usize,
-    bytes: [u8; MTU],
+/// Messages that are built in place, and written from there.
+#[derive(Default)]
+struct Batch {
+    /// Each with its length. They stay, to be used again.
+    buffers: Vec<([u8; MTU], usize)>,
+    unsent: Range<usize>,
 }
 
-type Queue = VecDeque<Message>;
+impl Batch {
+    fn is_empty(&self) -> bool {
+        self.unsent.is_empty()
+    }
+
+    fn is_full(&self) -> bool {
+        self.unsent.end == BATCH
+    }
+
+    fn fill(&mut self, mut next: impl FnMut(&mut [u8]) -> Option<usize>) {
+        while !self.is_full() {
+            if self.unsent.end == self.buffers.len() {
+                self.buffers.push(([0; MTU], 0));
+            }
+            let (bytes, len) = &mut self.buffers[self.unsent.end];
+            let Some(written) = next(bytes) else { return };
+            (*len, self.unsent.end) = (written, self.unsent.end + 1);
+        }
+    }
+
+    /// Writes until a message finds no buffer, and returns whether one did. It also returns after a
+    /// slow kick, so that a core which has halted costs one of those between two looks at the state.
+    fn write(&mut self, file: &OwnedFd) -> bool {
+        let until = clock::coarse() + GRACE;
+        while !self.is_empty() && clock::coarse() < until {
+            let (bytes, len) = &self.buffers[self.unsent.start];
+            match io::write(file, &bytes[..*len]) {
+                // Older kernels give the second for the first.
+                Err(Errno::AGAIN | Errno::NOMEM | Errno::INTR) => return true,
+                // After any other fault, reading finds the end.
+                _ => self.unsent.start += 1,
+            }
+        }
+        false
+    }
+}
 
 #[derive(Default)]
 struct State {
-    inbound: Queue,
-    outbound: Queue,
-    /// The channel has gone.
-    ended: bool,
+    outbound: Batch,
     /// When the thread must stop, once the pump has been dropped.
     stop_by: Option<u64>,
-    /// Whether `news` is readable.
+    /// Whether `news` is readable, or about to be. The thread then does not watch for messages.
     told: bool,
     /// Whether the thread must be woken for new work.
     asleep: bool,
 }
 
 struct Shared {
+    file: OwnedFd,
     state: Mutex<State>,
-    /// Tells the caller of messages, of room in a queue that was full, and of the end.
+    /// Tells the caller of messages, of room in a batch that was full, and of the end.
     news: OwnedFd,
     work: OwnedFd,
 }
@@ -65,14 +106,14 @@ fn raise(event: &OwnedFd) {
     let _ = io::write(event, &1_u64.to_ne_bytes());
 }
 
-fn clear(event: &OwnedFd) {
-    let _ = io::read(event, &mut [0; 8]);
+/// Returns whether it had been raised.
+fn clear(event: &OwnedFd) -> bool {
+    io::read(event, &mut [0; 8]).is_ok()
 }
 
 pub(crate) struct Pump {
     shared: Arc<Shared>,
-    /// What `receive` has taken. It is kept for its capacity.
-    taken: Queue,
+    is_socket: bool,
     ended: bool,
     thread: Option<JoinHandle<()>>,
     maker: Maker,
@@ -84,49 +125,51 @@ impl Pump {
         let (file, is_socket) = channel.open(purpose)?;
         let event =
             || eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK).and_then(fd::raise);
-        let shared = Arc::new(Shared { state: Mutex::default(), news: event()?, work: event()? });
+        let state = Mutex::default();
+        let shared = Arc::new(Shared { file, state, news: event()?, work: event()? });
         let theirs = shared.clone();
         let builder = thread::Builder::new().name("transom-rpmsg".into()).stack_size(128 << 10);
-        let thread = Some(without_signals(|| builder.spawn(move || theirs.run(&file, is_socket)))?);
-        Ok(Self { shared, taken: Queue::new(), ended: false, thread, maker: Maker::new() })
+        let thread = Some(without_signals(|| builder.spawn(move || theirs.run()))?);
+        Ok(Self { shared, is_socket, ended: false, thread, maker: Maker::new() })
     }
 
-    /// Takes the messages that have come, and returns whether there were any.
+    /// Takes a bounded number of messages, and returns whether there were any.
     pub fn receive(&mut self, mut each: impl FnMut(&[u8])) -> bool {
-        let mut state = self.shared.state();
-        if !std::mem::take(&mut state.told) {
+        if !self.shared.state().told {
             return false;
         }
-        self.ended = state.ended;
-        // The end stays readable, like that of any other descriptor.
-        if !self.ended {
-            clear(&self.shared.news);
+        let (mut bytes, mut count) = ([0; MTU], 0);
+        while count < READS && !self.ended {
+            match io::read(&self.shared.file, &mut bytes) {
+                Err(Errno::AGAIN | Errno::INTR) => break,
+                Ok(len) if len != 0 || !self.is_socket => {
+                    each(&bytes[..len]);
+                    count += 1;
+                }
+                _ => self.ended = true,
+            }
         }
-        std::mem::swap(&mut self.taken, &mut state.inbound);
-        if self.taken.len() == DEPTH {
+        count != 0
+    }
+
+    /// Must precede a sleep: until this call, the descriptor stays readable. So it does after the end.
+    pub fn arm(&self) {
+        let mut state = self.shared.state();
+        if state.told && !self.ended && clear(&self.shared.news) {
+            state.told = false;
             self.shared.wake(state);
-        } else {
-            drop(state);
         }
-        let came = !self.taken.is_empty();
-        self.taken.iter().for_each(|message| each(&message.bytes[..message.len]));
-        self.taken.clear();
-        came
     }
 
     /// Queues what `next` writes, while there is room. Returns whether there may be more.
-    pub fn send(&self, mut next: impl FnMut(&mut [u8]) -> Option<usize>) -> bool {
-        let (mut state, mut bytes) = (self.shared.state(), [0; MTU]);
-        while state.outbound.len() < DEPTH
-            && let Some(len) = next(&mut bytes)
-        {
-            state.outbound.push_back(Message { len, bytes });
-        }
-        let queued = state.outbound.len();
-        if queued != 0 {
+    pub fn send(&self, next: impl FnMut(&mut [u8]) -> Option<usize>) -> bool {
+        let mut state = self.shared.state();
+        state.outbound.fill(next);
+        let is_full = state.outbound.is_full();
+        if !state.outbound.is_empty() {
             self.shared.wake(state);
         }
-        queued == DEPTH
+        is_full
     }
 
     /// Queues one message, unless another has yet to go: that one will do.
@@ -136,7 +179,7 @@ impl Pump {
     }
 
     pub fn is_full(&self) -> bool {
-        self.shared.state().outbound.len() == DEPTH
+        self.shared.state().outbound.is_full()
     }
 
     /// Whether the channel has gone, and all that came has been received.
@@ -152,7 +195,7 @@ impl AsFd for Pump {
 }
 
 impl Drop for Pump {
-    /// Waits until the node is closed, so that it can be opened again.
+    /// Waits for the thread, so that the node is closed and can be opened again.
     fn drop(&mut self) {
         let Some(thread) = self.thread.take() else { return };
         if !self.maker.is_here() {
@@ -178,78 +221,48 @@ impl Shared {
         }
     }
 
-    fn run(&self, file: &OwnedFd, is_socket: bool) {
-        let (mut sending, mut read) = (Queue::new(), Queue::new());
-        let (mut room, mut pause, mut stop_by) = (DEPTH, FIRST_PAUSE, None);
+    fn run(&self) {
+        let (mut sending, mut pause, mut readable) = (Batch::default(), FIRST_PAUSE, false);
         loop {
-            let blocked = write_some(file, &mut sending);
-            let ended = read_some(file, is_socket, room, &mut read).is_err();
-
             let mut state = self.state();
-            let mut news = ended || !read.is_empty();
-            state.inbound.append(&mut read);
+            let mut news = readable;
             if sending.is_empty() {
-                news |= state.outbound.len() == DEPTH;
+                news |= state.outbound.is_full();
+                sending.unsent = 0..0;
                 std::mem::swap(&mut sending, &mut state.outbound);
             }
-            (room, stop_by) = (DEPTH - state.inbound.len(), stop_by.or(state.stop_by));
-            let sleeps = blocked || sending.is_empty();
-            (state.ended, state.asleep) = (ended, sleeps);
-            // Under the lock, so that `told` and the descriptor agree.
-            if news && !std::mem::replace(&mut state.told, true) {
+            let tells = news && !std::mem::replace(&mut state.told, true);
+            drop(state);
+            if tells {
                 raise(&self.news);
             }
-            drop(state);
 
-            let is_late = || clock::now() >= stop_by.unwrap_or(NEVER);
-            if ended || (stop_by.is_some() && (sending.is_empty() || is_late())) {
+            let blocked = sending.write(&self.file);
+            let mut state = self.state();
+            let (idle, watches) = (sending.is_empty() && state.outbound.is_empty(), !state.told);
+            if state.stop_by.is_some_and(|end| idle || clock::now() >= end) {
                 return;
-            } else if sleeps {
-                self.sleep(file, room != 0, blocked.then_some(pause));
             }
+            state.asleep = idle || blocked;
+            drop(state);
+            let timeout = (!idle).then_some(if blocked { pause } else { Duration::ZERO });
+            readable = self.wait(watches, blocked, timeout);
             pause = if blocked { (2 * pause).min(LONGEST_PAUSE) } else { FIRST_PAUSE };
         }
     }
 
-    /// With a `pause`, a message waits for a buffer.
-    fn sleep(&self, file: &OwnedFd, reads: bool, pause: Option<Duration>) {
+    /// Waits for work, and perhaps for a message or a buffer. Returns whether a read has news.
+    fn wait(&self, message: bool, buffer: bool, timeout: Option<Duration>) -> bool {
         let mut wanted = PollFlags::empty();
-        wanted.set(PollFlags::IN, reads);
-        wanted.set(PollFlags::OUT, pause.is_some());
-        let mut set = [PollFd::new(&self.work, PollFlags::IN), PollFd::new(file, wanted)];
+        wanted.set(PollFlags::IN, message);
+        wanted.set(PollFlags::OUT, buffer);
+        let mut set = [PollFd::new(&self.work, PollFlags::IN), PollFd::new(&self.file, wanted)];
         // An endpoint that has gone is always ready, and only a read finds out.
-        let watched = if reads { 2 } else { 1 };
-        let _ = poll(&mut set[..watched], pause.and_then(|it| it.try_into().ok()).as_ref());
+        let watched = if wanted.is_empty() { 1 } else { 2 };
+        let _ = poll(&mut set[..watched], timeout.and_then(|it| it.try_into().ok()).as_ref());
         if !set[0].revents().is_empty() {
             clear(&self.work);
         }
+        !(set[1].revents() - PollFlags::OUT).is_empty()
     }
-}
-
-/// Writes until a message finds no buffer, and returns whether one did. It also returns after a
-/// slow kick, so that a core which has halted costs one of those between two looks at the state.
-fn write_some(file: &OwnedFd, queue: &mut Queue) -> bool {
-    let until = clock::now() + GRACE;
-    while let Some(message) = queue.front().filter(|_| clock::now() < until) {
-        match io::write(file, &message.bytes[..message.len]) {
-            // Older kernels give the second for the first.
-            Err(Errno::AGAIN | Errno::NOMEM | Errno::INTR) => return true,
-            // After any other fault, reading finds the end.
-            _ => queue.pop_front(),
-        };
-    }
-    false
-}
-
-/// Reads up to `most` messages. It fails once the channel has gone.
-fn read_some(file: &OwnedFd, is_socket: bool, most: usize, queue: &mut Queue) -> io::Result<()> {
-    let mut bytes = [0; MTU];
-    for _ in 0..most {
-        match io::read(file, &mut bytes) {
-            Err(Errno::AGAIN | Errno::INTR) => break,
-            Ok(0) if is_socket => return Err(Errno::PIPE),
-            len => queue.push_back(Message { len: len?, bytes }),
-        }
-    }
-    Ok(())
 }

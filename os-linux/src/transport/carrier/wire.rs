@@ -61,7 +61,9 @@ impl Wire {
             Self::Stream(stream) => {
                 stream.receive(|datagram| _ = check(datagram, Remote::default()))
             }
-            Self::Rpmsg(pump) => pump.receive(|message| _ = check(message, Remote::default())),
+            Self::Rpmsg(pump) => pump.receive(|message| {
+                Parsed::reliable(message).inspect(|packet| each(packet, Remote::default()));
+            }),
         }
     }
 
@@ -102,11 +104,14 @@ impl Wire {
         }
     }
 
-    /// When to run next, for bridges that want to at `due`.
+    /// Precedes each sleep. Returns when to run next, for bridges that want to at `due`.
     pub fn deadline(&self, due: u64, now: u64) -> u64 {
         match self {
             Self::Stream(stream) if stream.is_blocked() => now + RETRY,
-            Self::Rpmsg(pump) if pump.is_full() => now + RETRY,
+            Self::Rpmsg(pump) => {
+                pump.arm();
+                if pump.is_full() { now + RETRY } else { due }
+            }
             _ => due,
         }
     }

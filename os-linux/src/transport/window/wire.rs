@@ -159,6 +159,7 @@ impl Wire {
     pub fn drain(&mut self, poller: &Poller) {
         if let Some(Open::Rpmsg(pump)) = &mut self.open {
             pump.receive(|_| {});
+            pump.arm();
             if pump.has_ended() {
                 self.close(poller);
             }

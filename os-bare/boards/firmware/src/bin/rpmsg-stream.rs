@@ -12,10 +12,10 @@ use transom_firmware::{board, buffers, halt, handlers};
 
 const MESSAGE: usize = 64 << 10;
 
-/// The first byte of a plain message. That of a packet is 0.
+/// The first byte of a plain message. That of a packet is 0, or one more than a multiple of 4.
 const DATA: u8 = 0xFF;
 const PING: u8 = 0xFE;
-const PULL: u8 = 0xFD;
+const PULL: u8 = 0xFB;
 
 /// Serves the plain messages, and passes the rest on.
 struct Both {
@@ -77,7 +77,7 @@ handlers! { doorbell: SIGNAL.raise() }
 fn main() -> ! {
     // SAFETY: `main` runs once.
     let (link, [buffer, ..]) =
-        unsafe { (rpmsg::carry(&CHANNEL, Role::Alone), buffers(Half::Second)) };
+        unsafe { (rpmsg::carry::<7, _>(&CHANNEL, Role::Alone), buffers(Half::Second)) };
     let Ok(mut link) = link.memory(Coherent).plain() else { halt() };
     loop {
         // One byte asks for that many messages, and then an empty one.

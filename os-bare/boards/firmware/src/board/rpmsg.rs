@@ -17,8 +17,6 @@ const BUFFERS: Area = Area { start: 0x2170_0000, size: 1 << 20 };
 const SETTINGS: Settings = Settings::new(b"transom", &TABLE, RINGS, BUFFERS, 0xB840_0000);
 
 const REGION: usize = 64 << 10;
-const GEOMETRY: Geometry =
-    Geometry { line: 8, slot_size: 64, slot_count: 8, buffer_size: 8192, buffer_count: 4 };
 
 /// The doorbell of a link on the stack `S`.
 pub type Bell<S = Device> = rpmsg::Bell<'static, S, Interrupt<'static>>;
@@ -40,20 +38,24 @@ pub const unsafe fn device() -> Device {
     unsafe { Device::new(SETTINGS, |_| board::ring()) }
 }
 
-/// Turns on the mailbox, and returns the link that the channel carries.
+/// Turns on the mailbox, and returns the link that the channel carries. Its region holds up to seven
+/// buffers.
 ///
 /// # Safety
 /// It is called once.
-pub unsafe fn carry<S: Stack>(
+pub unsafe fn carry<const COUNT: usize, S: Stack>(
     channel: &'static Channel<S>,
     role: Role,
-) -> Builder<4, memory::Device, Bell<S>> {
+) -> Builder<COUNT, memory::Device, Bell<S>> {
     board::start_doorbell();
     // The board's RAM is too small, and Linux has no use here for its share of the message buffers.
     let place = core::ptr::with_exposed_provenance_mut(buffer_area(Half::First).start as usize);
     // SAFETY: nothing else uses that megabyte, and any bytes are a `Space`.
     let space: &mut Space<REGION> = unsafe { &mut *place };
-    channel.carry(space, GEOMETRY, memory::Device, waiter(), role)
+    let buffer_count = COUNT as u32;
+    let geometry =
+        Geometry { line: 8, slot_size: 64, slot_count: 8, buffer_size: 8192, buffer_count };
+    channel.carry(space, geometry, memory::Device, waiter(), role)
 }
 
 /// The link of an image that has no window and no other stack.
