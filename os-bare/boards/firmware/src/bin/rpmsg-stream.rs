@@ -7,7 +7,7 @@
 use transom_bare::Half;
 use transom_bare::memory::Coherent;
 use transom_bare::rpmsg::{Channel, MTU, Role, Stack, virtio::Device};
-use transom_firmware::rpmsg::{self, SIGNAL};
+use transom_firmware::rpmsg::{self, MOST_BUFFERS, SIGNAL};
 use transom_firmware::{board, buffers, halt, handlers};
 
 const MESSAGE: usize = 64 << 10;
@@ -77,7 +77,7 @@ handlers! { doorbell: SIGNAL.raise() }
 fn main() -> ! {
     // SAFETY: `main` runs once.
     let (link, [buffer, ..]) =
-        unsafe { (rpmsg::carry::<7, _>(&CHANNEL, Role::Alone), buffers(Half::Second)) };
+        unsafe { (rpmsg::carry::<MOST_BUFFERS, _>(&CHANNEL, Role::Alone), buffers(Half::Second)) };
     let Ok(mut link) = link.memory(Coherent).plain() else { halt() };
     loop {
         // One byte asks for that many messages, and then an empty one.

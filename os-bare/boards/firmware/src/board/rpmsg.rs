@@ -16,7 +16,10 @@ const BUFFERS: Area = Area { start: 0x2170_0000, size: 1 << 20 };
 // The last is the address at which Linux has the buffers.
 const SETTINGS: Settings = Settings::new(b"transom", &TABLE, RINGS, BUFFERS, 0xB840_0000);
 
-const REGION: usize = 64 << 10;
+const REGION: usize = if cfg!(feature = "large-regions") { 256 << 10 } else { 64 << 10 };
+const BUFFER: usize = if cfg!(feature = "large-regions") { 16 << 10 } else { 8 << 10 };
+/// The most buffers that a carried link can have.
+pub const MOST_BUFFERS: usize = REGION / BUFFER - 1;
 
 /// The doorbell of a link on the stack `S`.
 pub type Bell<S = Device> = rpmsg::Bell<'static, S, Interrupt<'static>>;
@@ -38,8 +41,7 @@ pub const unsafe fn device() -> Device {
     unsafe { Device::new(SETTINGS, |_| board::ring()) }
 }
 
-/// Turns on the mailbox, and returns the link that the channel carries. Its region holds up to seven
-/// buffers.
+/// Turns on the mailbox, and returns the link that the channel carries.
 ///
 /// # Safety
 /// It is called once.
@@ -52,9 +54,9 @@ pub unsafe fn carry<const COUNT: usize, S: Stack>(
     let place = core::ptr::with_exposed_provenance_mut(buffer_area(Half::First).start as usize);
     // SAFETY: nothing else uses that megabyte, and any bytes are a `Space`.
     let space: &mut Space<REGION> = unsafe { &mut *place };
-    let buffer_count = COUNT as u32;
-    let geometry =
-        Geometry { line: 8, slot_size: 64, slot_count: 8, buffer_size: 8192, buffer_count };
+    let buffer_size = BUFFER as u32;
+    let (slot_count, buffer_count) = (COUNT.next_power_of_two().max(8) as u32, COUNT as u32);
+    let geometry = Geometry { line: 8, slot_size: 64, slot_count, buffer_size, buffer_count };
     channel.carry(space, geometry, memory::Device, waiter(), role)
 }
 
