@@ -849,34 +849,6 @@ transom_status transom_join_window(transom_endpoint *endpoint, size_t index, uin
  * the windows and the storage may be reused; after TRANSOM_TIMED_OUT, only the storage. */
 transom_status transom_close(transom_endpoint *endpoint);
 
-/* transom_send and transom_recv with TRANSOM_FOREVER. Firmware that never sets a timeout needs no
- * code to give a transfer up, so GCC and Clang pick these wherever they know the timeout. */
-transom_status transom_send_forever(transom_endpoint *endpoint, const transom_to *to,
-                                    const void *bytes, size_t len);
-transom_status transom_recv_forever(transom_endpoint *endpoint, const transom_filter *filter,
-                                    void *buffer, size_t len, transom_message *message);
-
-#ifdef __GNUC__
-__attribute__((always_inline)) static inline transom_status transom_send_(
-    transom_endpoint *endpoint, const transom_to *to, const void *bytes, size_t len,
-    uint64_t timeout) {
-  return __builtin_constant_p(timeout) && timeout == TRANSOM_FOREVER
-             ? transom_send_forever(endpoint, to, bytes, len)
-             : transom_send(endpoint, to, bytes, len, timeout);
-}
-
-__attribute__((always_inline)) static inline transom_status transom_recv_(
-    transom_endpoint *endpoint, const transom_filter *filter, void *buffer, size_t len,
-    uint64_t timeout, transom_message *message) {
-  return __builtin_constant_p(timeout) && timeout == TRANSOM_FOREVER
-             ? transom_recv_forever(endpoint, filter, buffer, len, message)
-             : transom_recv(endpoint, filter, buffer, len, timeout, message);
-}
-
-#define transom_send(...) transom_send_(__VA_ARGS__)
-#define transom_recv(...) transom_recv_(__VA_ARGS__)
-#endif
-
 /* ---- The plain link: untagged messages of any length, in the least flash and RAM ----
  * One task or interrupt uses it at a time, and it calls neither lock nor wake.
  *
@@ -910,6 +882,36 @@ transom_status transom_plain_follow(transom_plain *plain);
 
 /* As transom_close. */
 transom_status transom_plain_close(transom_plain *plain, uint64_t timeout);
+
+/* ---- An endpoint without timeouts ---- */
+
+/* transom_send and transom_recv with TRANSOM_FOREVER. Firmware that never sets a timeout needs no
+ * code to give a transfer up, so GCC and Clang pick these wherever they know the timeout. */
+transom_status transom_send_forever(transom_endpoint *endpoint, const transom_to *to,
+                                    const void *bytes, size_t len);
+transom_status transom_recv_forever(transom_endpoint *endpoint, const transom_filter *filter,
+                                    void *buffer, size_t len, transom_message *message);
+
+#ifdef __GNUC__
+__attribute__((always_inline)) static inline transom_status transom_send_(
+    transom_endpoint *endpoint, const transom_to *to, const void *bytes, size_t len,
+    uint64_t timeout) {
+  return __builtin_constant_p(timeout) && timeout == TRANSOM_FOREVER
+             ? transom_send_forever(endpoint, to, bytes, len)
+             : transom_send(endpoint, to, bytes, len, timeout);
+}
+
+__attribute__((always_inline)) static inline transom_status transom_recv_(
+    transom_endpoint *endpoint, const transom_filter *filter, void *buffer, size_t len,
+    uint64_t timeout, transom_message *message) {
+  return __builtin_constant_p(timeout) && timeout == TRANSOM_FOREVER
+             ? transom_recv_forever(endpoint, filter, buffer, len, message)
+             : transom_recv(endpoint, filter, buffer, len, timeout, message);
+}
+
+#define transom_send(...) transom_send_(__VA_ARGS__)
+#define transom_recv(...) transom_recv_(__VA_ARGS__)
+#endif
 #endif /* Firmware */
 
 #ifdef __cplusplus
