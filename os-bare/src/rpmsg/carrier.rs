@@ -57,11 +57,20 @@ pub(super) struct Sessions {
     now: u64,
 }
 
+/// Whether a turn sends all that waits, as the last before a sleep must.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Flush {
+    No,
+    Wanted,
+    /// The answers have been made due. Doing so again would set off the timers without end.
+    Begun,
+}
+
 /// What a channel asks of [`Sessions`]. Through a trait object, firmware that only rings links none of it.
 pub(super) trait Carry: Send {
     fn receive(&mut self, from: u32, message: &[u8]);
-    /// Fills `out`, if a packet is due. `flush` makes all that waits due, and is cleared by that.
-    fn transmit(&mut self, out: &mut Outgoing, flush: &mut bool);
+    /// Fills `out`, if a packet is due.
+    fn transmit(&mut self, out: &mut Outgoing, flush: &mut Flush);
     /// Whether the link has news.
     fn take_ring(&mut self) -> bool;
     fn restart(&mut self);
@@ -98,12 +107,17 @@ impl Carry for Sessions {
         self.host = Some(from);
     }
 
-    fn transmit(&mut self, out: &mut Outgoing, flush: &mut bool) {
+    fn transmit(&mut self, out: &mut Outgoing, flush: &mut Flush) {
+        // The bridge holds the last bytes of a frame back for one call.
+        let mut asks_again = *flush != Flush::No;
         loop {
             match (self.gateway.transmit(&mut out.bytes, self.now), self.host) {
                 (Some(len), Some(to)) => return (out.to, out.len) = (to, len),
-                (None, _) if core::mem::take(flush) => self.now += ACK_DELAY,
+                (None, _) if core::mem::take(&mut asks_again) => {}
                 _ => return,
+            }
+            if core::mem::replace(flush, Flush::Begun) == Flush::Wanted {
+                self.now += ACK_DELAY;
             }
         }
     }

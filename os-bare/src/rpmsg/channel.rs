@@ -9,7 +9,7 @@ use core::mem::{MaybeUninit, replace, take};
 
 use transom_core::bridge::rpmsg::RING;
 
-use super::carrier::{Carrier, Carry, Outgoing, Role};
+use super::carrier::{Carrier, Carry, Flush, Outgoing, Role};
 use crate::Placement;
 
 /// The most messages that one turn takes from a stack.
@@ -210,7 +210,8 @@ impl<S: Stack, L: Exclusion> Channel<S, L> {
     }
 
     /// Returns whether the stack took every packet.
-    fn transmit(&self, stack: &mut S, out: &mut Outgoing, mut flush: bool) -> bool {
+    fn transmit(&self, stack: &mut S, out: &mut Outgoing, flush: bool) -> bool {
+        let mut flush = if flush { Flush::Wanted } else { Flush::No };
         loop {
             if out.len == 0 {
                 self.state(|state| state.sessions.as_mut().map(|it| it.transmit(out, &mut flush)));
