@@ -96,7 +96,13 @@ impl Share {
 
     /// Passes messages on until there is something to tell, or for this long.
     pub fn run(&mut self, timeout: Duration) -> Option<Event> {
-        let deadline = Instant::now().checked_add(timeout);
+        let event = self.run_until(Instant::now().checked_add(timeout));
+        // The caller may stay away for long.
+        self.sockets.iter_mut().for_each(Socket::wake_all);
+        event
+    }
+
+    fn run_until(&mut self, deadline: Option<Instant>) -> Option<Event> {
         loop {
             if let Some(event) = self.events.pop_front() {
                 return Some(event);

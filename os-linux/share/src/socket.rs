@@ -250,10 +250,15 @@ impl Socket {
         }
     }
 
-    /// Prepares for a sleep, as [`Endpoint::arm`] does.
-    pub fn arm(&mut self) -> bool {
+    /// Puts off no wake-up any longer.
+    pub fn wake_all(&mut self) {
         self.is_streaming = false;
         self.peers.keys().for_each(|&id| self.endpoint.uncork(id));
+    }
+
+    /// Prepares for a sleep, as [`Endpoint::arm`] does.
+    pub fn arm(&mut self) -> bool {
+        self.wake_all();
         self.endpoint.arm()
     }
 
