@@ -73,7 +73,7 @@ impl Driver {
             // News from housekeeping needs another attempt before any sleep.
             let moved = self.tick_and_reap() | moved;
             match self.spinner.next(&mut wait, moved) {
-                Next::Poll => {}
+                Next::Poll => self.ticker.check(&wait),
                 Next::Sleep(now) => self.sleep(now, deadline),
                 Next::GiveUp => return None,
             }

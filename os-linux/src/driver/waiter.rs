@@ -44,6 +44,14 @@ impl Ticker {
         self.ticks.forget();
     }
 
+    /// The same, if a wait has found it overdue: a move to another time namespace stops the ticks.
+    #[inline]
+    pub fn check(&mut self, wait: &Wait) {
+        if wait.looked > self.due + HOUSEKEEPING {
+            self.hurry();
+        }
+    }
+
     /// Notes that the descriptors have been served. Returns whether a sweep of the peers is due too.
     pub fn done(&mut self) -> bool {
         let now = clock::coarse();

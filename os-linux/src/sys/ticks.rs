@@ -8,7 +8,7 @@
 #![allow(unsafe_code)]
 
 use std::ptr::with_exposed_provenance;
-use std::sync::LazyLock;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::cancel::NoCancel;
 use super::clock;
@@ -33,8 +33,10 @@ impl Place {
     }
 
     fn find() -> Option<Self> {
-        static PAGE: LazyLock<Option<usize>> = LazyLock::new(time_page);
-        let page = (*PAGE)?;
+        // A lock could be left held by a fork.
+        static PAGE: AtomicUsize = AtomicUsize::new(0);
+        let page = Some(PAGE.load(Relaxed)).filter(|&page| page != 0).or_else(time_page)?;
+        PAGE.store(page, Relaxed);
         // A tick may come during the search.
         (0..4).find_map(|_| {
             let now = clock::coarse();
