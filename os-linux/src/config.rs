@@ -195,8 +195,9 @@ impl Config {
     }
 
     /// Whether to save descriptors, for a process with a low `ulimit -n`. The endpoint then cannot be
-    /// inspected, and makes its timer only when it is first [armed](crate::Endpoint::arm). Its links
-    /// do without a pidfd, as on a kernel that has none.
+    /// inspected, and makes its timer only when it is first [armed](crate::Endpoint::arm) or shared.
+    /// While no descriptor is left for that, `arm` says `false`. Its links do without a pidfd, as on
+    /// a kernel that has none, and so without peer copy.
     pub fn few_descriptors(self, few_descriptors: bool) -> Self {
         Self { few_descriptors, ..self }
     }

@@ -33,6 +33,8 @@ impl Bridged {
             link.move_to_mirror(mirror);
         }
         let port = link.port_mut();
+        // From here on a ring is what transmits.
+        port.uncork();
         (port.medium, port.path) = (Box::new(self), PeerPath::Socket);
     }
 }

@@ -131,9 +131,9 @@ impl Connections {
             return self.loopback(cx);
         }
         let (socket, mut process) = name.connect_anywhere(cx.config.folder.as_deref())?;
-        process.pidfd.take_if(|_| cx.config.few_descriptors);
         let allowed = callers::check_user(cx, &socket, &process);
         allowed.or_else(|why| name.is_reserved_for(process.uid).then_some(()).ok_or(why))?;
+        process.pidfd.take_if(|_| cx.config.few_descriptors);
         let (remote, rank) = self.place(&process, identity);
         for id in self.handshakes.links_to(remote).collect::<Vec<_>>() {
             let known = self.get(id);

@@ -113,7 +113,9 @@ impl Drop for Loan<'_> {
 }
 
 impl State {
-    pub(super) fn new(endpoint: Endpoint, runner: Runner) -> Self {
+    pub(super) fn new(mut endpoint: Endpoint, runner: Runner) -> Self {
+        // Its runner will need that to sleep, and by then peers may have taken the last descriptor.
+        let _ = endpoint.driver.poller.need_timer();
         Self {
             endpoint,
             runner,
