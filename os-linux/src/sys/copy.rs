@@ -12,8 +12,11 @@ pub const LONG: usize = 512;
 const STREAMED: usize = 4 << 10;
 
 /// A copy's effect on the other side is not timed. So the unusual routine must win by a wide margin,
-/// and trials are rare. Only a trial shows that the two sides have come to share a cache.
+/// and trials are rare.
 const CHOICE: Choice = Choice::new(6, [512, 4096]);
+/// Only a trial shows that the two sides have come under one cache, or left it. Whole buffers lose
+/// half their speed until then, so theirs never back off.
+const BULK_CHOICE: Choice = Choice::new(6, [512, 512]);
 
 /// What a copy does to the region.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -52,7 +55,7 @@ pub struct Filler([Choice; 3]);
 
 impl Default for Filler {
     fn default() -> Self {
-        Self([CHOICE; 3])
+        Self([CHOICE, CHOICE, BULK_CHOICE])
     }
 }
 
