@@ -65,23 +65,28 @@ impl<'a> Samples<'a> {
     pub fn new(turns: &[Turn<'a>], floor: f64) -> Self {
         let mut samples = Self(BTreeMap::new());
         let is_in = |probe| probe == 0.0 || is_close(probe, floor);
-        for turn in turns.iter().filter(|turn| is_in(turn.before) && is_in(turn.after)) {
+        for turn in turns {
             let variants = samples.0.entry([turn.question, turn.row, turn.column]).or_default();
-            variants.entry(turn.variant).or_default().insert(turn.round, turn.time);
+            let series = variants.entry(turn.variant).or_default();
+            series.extend(
+                (is_in(turn.before) && is_in(turn.after)).then_some((turn.round, turn.time)),
+            );
         }
         samples
     }
 
+    /// There is none while any variant has too few turns, since that one may be the best.
     pub fn cell(&self, question: &'a str, row: &'a str, column: &'a str) -> Option<Cell<'a>> {
-        let ours = self.0.get(&[question, row, "Transom"])?.get("")?;
+        let ours = self.0.get(&[question, row, "Transom"])?.get("").filter(|it| !it.is_empty())?;
         let usual = median(ours.values().copied());
         let cell = |(&variant, series): (&&'a str, &Series)| {
             let ratios = series.iter().filter_map(|(round, time)| Some(time / ours.get(round)?));
             let ratios: Vec<_> = ratios.collect();
             (ratios.len() >= MIN_PAIRS).then(|| Cell { time: usual * median(ratios), variant })
         };
-        let variants = self.0.get(&[question, row, column])?;
-        variants.iter().filter_map(cell).min_by(|a, b| a.time.total_cmp(&b.time))
+        let cells: Option<Vec<_>> =
+            self.0.get(&[question, row, column])?.iter().map(cell).collect();
+        cells?.into_iter().min_by(|a, b| a.time.total_cmp(&b.time))
     }
 }
 
@@ -127,5 +132,7 @@ mod tests {
             field.map(|(who, variant, time)| text(who, variant, &[(80.0, time, 80.0); 3])).concat();
         assert_eq!(cell(&text, "Transom", 80.0), Some(Cell { time: 100.0, variant: "" }));
         assert_eq!(cell(&text, "UCX", 80.0), Some(Cell { time: 50.0, variant: "posted" }));
+        let text = text + &self::text("UCX", "two copies", &[(300.0, 10.0, 300.0); 3]);
+        assert_eq!(cell(&text, "UCX", 80.0), None);
     }
 }
