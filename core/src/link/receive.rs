@@ -6,10 +6,9 @@ use core::mem::offset_of;
 use core::ptr::NonNull;
 
 use super::frame::CONTROL;
-use super::slots::READ_AHEAD;
 use super::{Faulted, Incoming, Link, LinkError, Port, Slot, Stamped};
 use crate::fifo;
-use crate::layout::Report;
+use crate::layout::{FIRST_CREDIT, Report};
 use crate::memory::{Barrier, Memory};
 
 impl<P: Port> Link<P> {
@@ -31,7 +30,7 @@ impl<P: Port> Link<P> {
         let Some(slot) = self.rx.peek(&self.regions.peer) else { return Ok(None) };
         let (peer, slot_size) = (&self.regions.peer, self.rx.ring().slot_size as usize);
         if !P::PROFILE.compact {
-            peer.prefetch(self.rx.ring().slot(self.rx.count().wrapping_add(READ_AHEAD)), false);
+            peer.prefetch(self.rx.ring().slot(self.rx.count().wrapping_add(2)), false);
         }
         Ok(Some(Incoming::parse((peer, &self.peer), slot, slot_size)?))
     }
@@ -55,10 +54,15 @@ impl<P: Port> Link<P> {
         slots.open(stamp).map(|(slot, tag)| (Stamped(slot), tag))
     }
 
-    /// Notes that this side has caught up with the sender, and waits.
+    /// Notes that this side has caught up with the sender, and waits. If slots or credit run low, it
+    /// reads the peer's report now, which would else delay one send in a hundred. That can fail the link.
     #[inline]
     pub(crate) fn note_wait(&mut self) {
-        self.port.addresses_mut().into_iter().for_each(|it| it.peer.reach = 0);
+        let Some(addresses) = self.port.addresses_mut() else { return };
+        addresses.peer.reach = 0;
+        if self.tx.free() <= self.tx.ring().slot_count / 4 || self.unspent < FIRST_CREDIT / 4 {
+            self.refresh();
+        }
     }
 
     /// That frame, if it is sound, and names no buffer or is packed.

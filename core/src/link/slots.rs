@@ -14,8 +14,8 @@ use crate::fifo::Ring;
 use crate::layout::{BufferRef, FLAG_BUFFER, Flags, Header, KIND_MESSAGE, Report};
 use crate::memory::{Coherent, Memory, Regions, fits, prefetch};
 
-/// How many slots ahead a receiver fetches lines.
-pub(super) const READ_AHEAD: u32 = 2;
+/// How many slots ahead a receiver fetches lines, once it has long been behind.
+const READ_AHEAD: u32 = 8;
 
 /// A slot that is never stamped.
 static UNSTAMPED: AtomicU32 = AtomicU32::new(0);

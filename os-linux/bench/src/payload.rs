@@ -106,6 +106,7 @@ pub fn audit(message: &mut [u8], fresh: bool) -> Result<()> {
 }
 
 #[cold]
+#[inline(never)]
 fn damaged(number: u64) -> Result<()> {
     bail!("message {number} arrived damaged or out of order")
 }

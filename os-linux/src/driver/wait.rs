@@ -8,7 +8,7 @@ use super::waiter::{Next, Wait};
 use crate::Filter;
 use crate::{Completion, Event};
 
-/// How many frames a wait takes one by one, before it looks at its deadline and makes full progress.
+/// How many steps a wait takes, before it looks at its deadline and makes full progress.
 const STEPS: usize = 64;
 
 /// What one try at a blocking call gave.
@@ -123,7 +123,7 @@ impl Driver {
                 if let Some(found) = look(driver) {
                     return Attempt::Done(found);
                 }
-                moved = driver.step();
+                moved = driver.engine.step_on() || driver.await_and_step();
                 steps += usize::from(moved);
             }
             if let Some(found) = look(driver) {

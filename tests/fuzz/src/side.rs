@@ -220,7 +220,8 @@ impl<'s, const HOST: bool> Side<'s, HOST> {
     }
 
     pub fn progress(&mut self) {
-        let _ = self.endpoint.await_frame(1) && self.endpoint.step() || self.endpoint.progress();
+        let _ = self.endpoint.await_frame(1) && self.endpoint.step() && self.endpoint.step_on()
+            || self.endpoint.progress();
         self.collect();
     }
 

@@ -206,6 +206,7 @@ impl<M: Profiled> Engine<M> {
         match rng.u8(..9) {
             0 => false,
             1 => self.sweep(0, |_| true),
+            2 if rng.bool() => self.step_on(),
             2 => self.step(),
             3 => self.await_frame(rng.u32(..3)) && self.step(),
             _ => self.progress(),

@@ -9,7 +9,7 @@ use crate::endpoint::matching::credit::Reserve;
 use crate::endpoint::matching::matcher::Matcher;
 use crate::endpoint::matching::store::{CELL, Cell, Store};
 use crate::endpoint::message::Filter;
-use crate::endpoint::peer::all::{Ended, Peers};
+use crate::endpoint::peer::all::{BURST, Ended, Peers};
 use crate::endpoint::peer::one::{Attention, Peer};
 use crate::endpoint::peer::parts::Shared;
 use crate::endpoint::protocols::active::handlers::Handlers;
@@ -256,7 +256,13 @@ impl<'s, P: Port + CopyEngine> Endpoint<'s, P> {
     /// whether anything moved. It needs a heap, and does not stand in for [`progress`](Self::progress).
     #[inline(always)]
     pub fn step(&mut self) -> bool {
-        self.peers.serve_next(&mut self.shared)
+        self.peers.serve_next::<1>(&mut self.shared)
+    }
+
+    /// The same, for a caller whom one frame has not satisfied. It handles a run of active messages.
+    #[inline]
+    pub fn step_on(&mut self) -> bool {
+        self.peers.serve_next::<BURST>(&mut self.shared)
     }
 
     /// Looks about `looks` times for a peer that has a frame or work, and gives that the next turn.

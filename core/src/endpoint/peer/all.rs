@@ -27,7 +27,7 @@ use crate::trace::trace;
 use crate::transfer::CopyEngine;
 
 /// The most frames that one poll takes from a peer.
-const BURST: u32 = 32;
+pub const BURST: u32 = 32;
 /// An endpoint counts as busy for this many polls after one that moved something.
 const BUSY_POLLS: u32 = 64;
 /// How many polls of a busy endpoint share a look at one idle peer, and how many any other poll takes.
@@ -214,11 +214,12 @@ impl<'s, P: Port + CopyEngine> Peers<'s, P> {
         self.polls.turn = self.polls.last_turn();
     }
 
-    /// Takes one frame from the next peer in turn. Returns whether anything moved.
+    /// Takes one frame from the next peer in turn, or up to `MOST` active messages. Returns whether
+    /// anything moved.
     #[inline(always)]
-    pub fn serve_next(&mut self, shared: &mut Shared<P>) -> bool {
+    pub fn serve_next<const MOST: u32>(&mut self, shared: &mut Shared<P>) -> bool {
         let Some(peer) = self.next() else { return false };
-        match peer.take_slot(shared, true) {
+        match peer.take_slot::<MOST>(shared, true) {
             Some(Step::Taken) => true,
             step => self.serve_fully(shared, step),
         }
@@ -257,11 +258,16 @@ impl<'s, P: Port + CopyEngine> Peers<'s, P> {
         }
         // Among many peers, a wait does not show that the next sender is still at work.
         let lone = self.polls.peer(0).filter(|_| self.polls.active() == 1);
-        let expected = lone.and_then(|index| {
-            let link = self.table.get_mut(index)?.link.as_mut()?;
+        let mut expected = None;
+        if let Some(index) = lone
+            && let Some(Peer { link: Some(link), .. }) = self.table.get_mut(index)
+        {
             link.note_wait();
-            link.expected()
-        });
+            expected = link.expected();
+            if link.fault().is_some() {
+                self.wake(index);
+            }
+        }
         self.polls.spin(looks, expected).is_some()
     }
 

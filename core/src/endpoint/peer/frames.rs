@@ -117,17 +117,31 @@ impl<P: Port + CopyEngine> Peer<P> {
     }
 
     /// The same, without a direct receive. The commonest classes of frame get code of their own.
+    /// It takes up to `MOST` active messages in a row, since no receive could be posted for those.
     #[inline(never)]
-    pub(super) fn take_slot(&mut self, shared: &mut Shared<P>, stores: bool) -> Option<Step> {
-        let Some((stamped, tag)) = self.calm_slot() else {
+    pub(super) fn take_slot<const MOST: u32>(
+        &mut self,
+        shared: &mut Shared<P>,
+        stores: bool,
+    ) -> Option<Step> {
+        let Some((mut stamped, mut tag)) = self.calm_slot() else {
             core::hint::cold_path();
             return None;
         };
+        let (request, mut left) = (Flags::TAGGED | Flags::REMOTE_DATA | Flags::ACTIVE, MOST);
+        while let Some(slot) = stamped.narrow(KIND_MESSAGE, request) {
+            let step = self.take_frame(shared, slot, tag, Taker::posted(stores));
+            left -= 1;
+            match if step == Step::Taken && left != 0 { self.calm_slot() } else { None } {
+                Some(next) => (stamped, tag) = next,
+                None => return Some(step),
+            }
+        }
+        if left != MOST {
+            return Some(Step::Taken);
+        }
         let taker = Taker::posted(stores);
-        let request = Flags::TAGGED | Flags::REMOTE_DATA | Flags::ACTIVE;
-        if let Some(slot) = stamped.narrow(KIND_MESSAGE, request) {
-            return Some(self.take_frame(shared, slot, tag, taker));
-        } else if let Some(slot) = stamped.narrow(KIND_MESSAGE, Flags::TAGGED) {
+        if let Some(slot) = stamped.narrow(KIND_MESSAGE, Flags::TAGGED) {
             return Some(self.take_frame(shared, slot, tag, taker));
         }
         let slot = self.split(&stamped).0.open_slot(stamped)?;
@@ -447,7 +461,7 @@ impl<P: Port + CopyEngine> Peer<P> {
         shared: &mut Shared<P>,
         stores: bool,
     ) -> Option<bool> {
-        let step = if P::PROFILE.compact { None } else { self.take_slot(shared, stores) };
+        let step = if P::PROFILE.compact { None } else { self.take_slot::<1>(shared, stores) };
         step.or_else(|| self.take(shared, Taker::posted(stores))).map(|step| step != Step::Left)
     }
 
