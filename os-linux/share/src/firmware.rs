@@ -93,6 +93,15 @@ impl Firmware {
         }
     }
 
+    /// Keeps rings from the firmware, or gives it the one that it is owed.
+    pub fn set_corked(&mut self, is_corked: bool) {
+        match &self.session {
+            Some(Session { peer, .. }) if is_corked => self.endpoint.cork(*peer),
+            Some(Session { peer, .. }) => self.endpoint.uncork(*peer),
+            None => {}
+        }
+    }
+
     /// Takes a packet, if one has come. `packet` has room for the longest.
     pub fn receive<'p>(&mut self, packet: &'p mut [u8]) -> Option<Received<'p>> {
         let Session { peer, host, .. } = self.session.as_mut()?;

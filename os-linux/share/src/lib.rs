@@ -125,6 +125,8 @@ impl Share {
         let (mut has_received, mut has_served) = (false, false);
         self.events.extend(self.firmware.mind_session(now, self.max_size));
         let mut packet = mem::take(&mut self.packet);
+        // Woken for one free buffer, firmware would fill that and need another ring at once.
+        self.firmware.set_corked(true);
         for _ in 0..BURST {
             match self.firmware.receive(&mut packet) {
                 None => break,
@@ -140,6 +142,7 @@ impl Share {
             }
             has_received = true;
         }
+        self.firmware.set_corked(false);
         self.packet = packet;
         for socket in &mut self.sockets {
             has_served |= socket.turn(self.firmware.host(), now, &mut self.events);

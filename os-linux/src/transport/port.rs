@@ -185,9 +185,9 @@ impl Port {
         self.dsa.as_mut()?.as_mut().ok().filter(|_| dsa::Copier::owns(ticket))
     }
 
-    /// Keeps rings back. Any other medium than a process's needs them for more than waking.
+    /// Keeps rings back, except from a bridge, which needs them for more than waking.
     pub fn cork(&mut self) {
-        if self.path == PeerPath::SharedMemory {
+        if matches!(self.path, PeerPath::SharedMemory | PeerPath::Window) {
             self.owes_ring.get_or_insert(false);
         }
     }

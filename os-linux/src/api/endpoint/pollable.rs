@@ -38,7 +38,7 @@ impl Endpoint {
         self.driver.arm()
     }
 
-    /// Stops waking a process on shared memory, so that one wake-up can serve a whole burst.
+    /// Stops waking a peer on shared memory or in a window, so that one wake-up can serve a whole burst.
     ///
     /// Messages and room still reach the peer at once, and it sees them if it polls. If it sleeps, it
     /// may do so until [`uncork`](Self::uncork), so call that before any wait. Other peers are unaffected.
