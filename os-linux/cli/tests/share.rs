@@ -20,6 +20,7 @@ use transom_bench::board::Board;
 use transom_linux::{
     Config, End, Endpoint, Error, Event, Filter, LinkError, PeerId, SetupError, Stream, Waiting,
 };
+use transom_share::Share;
 
 /// `echo` returns each piece as it comes, `log` writes for ever, `deaf` does nothing, and `control`
 /// takes commands.
@@ -191,6 +192,61 @@ fn streams_keep_their_order_for_a_client_that_sleeps() {
     }
 }
 
+fn is_rung(endpoint: &Endpoint) -> bool {
+    poll(&mut [PollFd::new(endpoint, PollFlags::IN)], Some(&Default::default())) == Ok(1)
+}
+
+#[test]
+fn a_share_that_returns_to_its_caller_has_woken_a_client_in_a_stream() {
+    let folder = tempfile::tempdir().unwrap();
+    let (board, is_halted) = (Board::new(folder.path()).unwrap(), Arc::<AtomicBool>::default());
+    let flag = is_halted.clone();
+    let firmware = thread::spawn(move || run_firmware(board, &flag));
+    let mut share =
+        Share::new(&Board::address(folder.path()), folder.path(), Config::new()).unwrap();
+    let (mut client, log) = (Endpoint::new().unwrap(), format!("{}/log", folder.path().display()));
+    let peer =
+        until("the channel", || (share.run(Duration::ZERO), client.start_connect(&log).ok()).1);
+    let mut messages = 0;
+    until("a stream", || {
+        let is_asleep = client.arm();
+        share.run(Duration::ZERO);
+        let was_rung = is_rung(&client);
+        while client.try_recv(peer, &mut [0; 1000]).is_ok() {
+            assert!(was_rung || !is_asleep, "it would have slept through message {messages}");
+            messages += usize::from(is_asleep);
+        }
+        (messages > 100).then_some(())
+    });
+    is_halted.store(true, SeqCst);
+    board.interrupt();
+    firmware.join().unwrap();
+}
+
+#[test]
+fn corked_firmware_is_woken_only_by_the_uncork() {
+    let folder = tempfile::tempdir().unwrap();
+    let board = Board::new(folder.path()).unwrap();
+    let firmware = thread::spawn(move || {
+        // SAFETY: this is the board's only link.
+        let mut link = unsafe { board.builder() }.plain().unwrap();
+        while link.recv(&mut [0; 4]) != Ok(0) {
+            let _ = link.send(b"back");
+        }
+    });
+    let (mut host, peer) = connect(&Board::address(folder.path()));
+    // The firmware may not have fallen asleep yet.
+    until("a quiet try", || {
+        host.cork(peer);
+        host.try_send(peer, b"news").unwrap();
+        let early = host.within(Duration::from_millis(30)).recv(&mut [0; 4]);
+        host.uncork(peer);
+        early.is_err().then(|| _ = host.within(PATIENCE).recv(&mut [0; 4]).unwrap())
+    });
+    host.send(peer, &[]).unwrap();
+    firmware.join().unwrap();
+}
+
 #[test]
 fn a_corked_client_is_woken_only_by_the_uncork() {
     let address = name();
@@ -199,9 +255,6 @@ fn a_corked_client_is_woken_only_by_the_uncork() {
     let Event::Joined(id) = server.next_event() else { panic!("nobody has joined") };
     until("the handshake", || (server.progress(), client.is_finished()).1.then_some(()));
     let (mut client, _) = client.join().unwrap();
-    let is_rung = |it: &Endpoint| {
-        poll(&mut [PollFd::new(it, PollFlags::IN)], Some(&Default::default())) == Ok(1)
-    };
     // One of the client's own timers may spoil a try.
     until("a quiet try", || {
         server.progress();

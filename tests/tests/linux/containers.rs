@@ -2,7 +2,7 @@
 
 use std::thread;
 
-use transom_linux::{Config, Endpoint, PeerCopy, SetupError};
+use transom_linux::{Config, Endpoint, PeerCopy, SetupError, SharedEndpoint};
 use transom_tests::seccomp;
 use transom_tests::usage::Usage;
 
@@ -58,6 +58,18 @@ fn neither_proc_nor_dev_nor_sys_is_needed() {
     assert_eq!(across(&namespaces, &name()), ("SharedMemory Unidentified".into(), PeerCopy::On));
 }
 
+#[test]
+#[ignore = "needs namespaces; tests/run has it"]
+fn a_server_that_polls_takes_new_clients_after_entering_a_time_namespace() {
+    let name = name();
+    let _server = Actor::under(&UNSHARE, "late-echo", &name, &["poll"]).after("bound");
+    for _ in 0..3 {
+        thread::sleep(BRIEFLY);
+        let (mut client, peer) = connected(&name);
+        echo_all(&mut client, peer);
+    }
+}
+
 /// Where no user is mapped, the kernel calls every one of them 65534, this process included.
 #[test]
 #[ignore = "needs root; tests/run has it"]
@@ -68,6 +80,9 @@ fn a_user_that_the_namespace_cannot_name_is_not_taken_for_its_own() {
     assert_eq!(other, "error: the peer does not allow this user");
     let (mut same, peer) = connected(&name);
     echo_all(&mut same, peer);
+    // Only a pidfd tells these two apart, so even a client that keeps none must have one until then.
+    let saving = Actor::under(&["unshare", "--user"], "call", &name, &["few-descriptors"]).line();
+    assert!(saving.starts_with("SharedMemory"), "{saving}");
 }
 
 /// What a new client in a thread without these system calls makes of an echo.
@@ -161,6 +176,17 @@ fn a_client_with_few_descriptors_works_or_says_so() {
         assert!(works || line.contains("Too many open files"), "{lines:#?}");
     }
     assert!(lines[0].starts_with("error") && lines[10] == "SharedMemory On", "{lines:#?}");
+}
+
+#[test]
+fn a_handle_for_threads_has_its_timer_before_descriptors_run_out() {
+    let open = || Config::new().few_descriptors(true).open().unwrap();
+    let (mut alone, shared) = (open(), SharedEndpoint::new(open()));
+    let arms = move || {
+        seccomp::deny(libc::SYS_timerfd_create, libc::EMFILE);
+        [alone.arm(), shared.with(Endpoint::arm)]
+    };
+    assert_eq!(thread::spawn(arms).join().unwrap(), [false, true]);
 }
 
 #[test]

@@ -120,6 +120,8 @@ fn what_was_sent_before_a_late_fallback_arrives_once() {
             assert_eq!(endpoint.peer_info(peer).unwrap().path, PeerPath::SharedMemory);
             expect_numbers(&mut endpoint);
             send_numbers(&mut endpoint, peer);
+            // On a socket a ring is what transmits, so the fallback must end this.
+            endpoint.cork(peer);
             barrier.wait();
             (0..5).for_each(|_| expect_numbers(&mut endpoint));
             peer

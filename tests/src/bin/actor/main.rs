@@ -48,6 +48,7 @@ impl Stage {
             ("preallocate", _) => self.config = self.config.preallocate(true),
             ("allow", uid) => self.config = self.config.allow_user(uid.parse()?),
             ("reserve", bytes) => self.config = self.config.reserve(bytes.parse()?),
+            ("few-descriptors", _) => self.config = self.config.few_descriptors(true),
             ("no-peer-copy", _) => self.config = self.config.peer_copy(false),
             ("sleep", _) => self.config = self.config.waiting(Waiting::Sleep),
             ("poll", _) => self.config = self.config.waiting(Waiting::BusyPoll),
@@ -80,6 +81,7 @@ fn run() -> Result {
     match role.as_str() {
         "echo" => roles::echo(stage),
         "shared-echo" => roles::shared_echo(stage),
+        "late-echo" => roles::echo_in_a_new_time_namespace(stage),
         "watch" => roles::watch(stage),
         "call" => roles::call(stage),
         "greet" => roles::greet(stage),

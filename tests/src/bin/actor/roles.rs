@@ -1,8 +1,10 @@
 //! The simple roles.
 
 use std::io::stdin;
+use std::os::fd::AsFd;
 use std::time::Duration;
 
+use rustix::thread::{UnshareFlags, move_into_link_name_space, unshare_unsafe};
 use transom_linux::{Endpoint, Event, Filter, PeerId, SharedEndpoint};
 use transom_tests::payload::{SIZES, assert_same, pattern};
 
@@ -16,7 +18,21 @@ fn await_end_of_input() {
 
 /// Returns each untagged message to its sender, with the blocking calls.
 pub fn echo(Stage { name, config, room, .. }: Stage) -> Result {
-    let (mut endpoint, mut buffer) = (config.bind(&name)?, vec![0; room]);
+    echo_on(config.bind(&name)?, room)
+}
+
+/// The same, after a move that gives the process another page for the kernel's clock.
+pub fn echo_in_a_new_time_namespace(Stage { name, config, room, .. }: Stage) -> Result {
+    let endpoint = config.bind(&name)?;
+    // SAFETY: the process has one thread, and keeps its descriptors.
+    unsafe { unshare_unsafe(UnshareFlags::NEWTIME) }?;
+    let namespace = std::fs::File::open("/proc/self/ns/time_for_children")?;
+    move_into_link_name_space(namespace.as_fd(), None)?;
+    echo_on(endpoint, room)
+}
+
+fn echo_on(mut endpoint: Endpoint, room: usize) -> Result {
+    let mut buffer = vec![0; room];
     println!("bound");
     loop {
         if let Ok(message) = endpoint.recv(&mut buffer) {
