@@ -8,7 +8,7 @@
 //!
 //! [`Geometry`] says where the parts lie. All integers are little-endian, and every record has the
 //! same size, alignment and offsets on every target. `include/transom_layout.h` is generated from
-//! this crate, and `docs/format.md` gives the rules that go with the records.
+//! this crate. The manual's page on the format adds the order in which the records are used.
 
 #![no_std]
 

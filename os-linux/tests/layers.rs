@@ -1,4 +1,4 @@
-//! Holds the files of `src` to their layers, by the paths that each of them names.
+//! Checks the layers of each library's files, by the paths that each of them names.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -6,6 +6,7 @@ use std::path::Path;
 
 /// Each may use only those before it, and the files at the top.
 const LAYERS: [&str; 4] = ["sys", "transport", "driver", "api"];
+const CORE_LAYERS: [&str; 6] = ["memory", "fifo", "freestack", "link", "transfer", "endpoint"];
 /// The folders of `transport` that know nothing of each other.
 const TRANSPORTS: [&str; 3] = ["local", "window", "carrier"];
 
@@ -107,8 +108,8 @@ fn imports(named: &Graph) -> Graph {
     named.iter().filter(|(file, _)| !file.is_empty()).map(of).collect()
 }
 
-fn faults(graph: &Graph) -> Vec<String> {
-    let layer = |file: &Name| LAYERS.iter().position(|layer| *layer == file[0]);
+fn faults(graph: &Graph, layers: &[&str]) -> Vec<String> {
+    let layer = |file: &Name| layers.iter().position(|layer| *layer == file[0]);
     let transport = |file: &Name| {
         let folder = file.get(1).filter(|_| file[0] == "transport")?;
         TRANSPORTS.iter().position(|transport| transport == folder)
@@ -134,11 +135,26 @@ fn faults(graph: &Graph) -> Vec<String> {
 
 #[test]
 fn each_file_keeps_to_its_layer_and_none_imports_one_that_leads_back_to_it() {
-    let mut named = Graph::new();
-    read(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src"), &[], &mut named);
-    let graph = imports(&named);
-    assert!(graph.values().map(BTreeSet::len).sum::<usize>() > 2 * graph.len());
-    assert_eq!(faults(&graph), [""; 0]);
+    let flat = [
+        "../core/c",
+        "../core/patterns",
+        "../os-bare",
+        "../os-bare/c",
+        "c",
+        "ofi",
+        "share",
+        "topics",
+    ];
+    let layered = [(".", &LAYERS[..]), ("../core", &CORE_LAYERS)];
+    let mut found = Vec::new();
+    for (folder, layers) in layered.into_iter().chain(flat.map(|it| (it, &[][..]))) {
+        let mut named = Graph::new();
+        read(&Path::new(env!("CARGO_MANIFEST_DIR")).join(folder).join("src"), &[], &mut named);
+        let graph = imports(&named);
+        assert!(graph.values().map(BTreeSet::len).sum::<usize>() > graph.len(), "in {folder}");
+        found.extend(faults(&graph, layers).iter().map(|fault| format!("{folder}: {fault}")));
+    }
+    assert!(found.is_empty(), "{found:#?}");
 }
 
 #[test]
@@ -163,7 +179,7 @@ fn the_check_sees_through_the_root_and_through_parents() {
         "transport/local uses transport/window, in another transport",
     ];
     assert_eq!(
-        faults(&imports(&files.map(|(file, text)| (name(file), paths(text))).into())),
+        faults(&imports(&files.map(|(file, text)| (name(file), paths(text))).into()), &LAYERS),
         expected
     );
 }

@@ -302,6 +302,15 @@ impl In<At> {
         let at = to_peer(peer).at(key.into(), offset).options(Options::from_bits_truncate(flags));
         Ok(if has(flags, DATA, data)? { at.data(data) } else { at })
     }
+
+    /// For a read or an atomic.
+    #[inline]
+    pub fn parse_without_data(&self) -> Result<endpoint::At, Failure> {
+        match self.get().is_some_and(|at| at.flags & DATA != 0) {
+            true => Err(Failure::argument(endpoint::Error::ONLY_WRITES_CARRY_DATA)),
+            false => self.parse(),
+        }
+    }
 }
 
 impl From<endpoint::Claim> for Filter {

@@ -127,6 +127,9 @@ pub enum End {
 impl Error {
     pub const NO_SUCH_HANDLER: &str = "the id is beyond the endpoint's handlers";
     pub const MANY_ARE_COPIED: &str = "a receive of many messages takes no view and no claim";
+    pub const ONLY_WRITES_CARRY_DATA: &str = "only a write carries remote data";
+    pub const WRONG_ARRAYS: &str = "an atomic takes arrays of one length: operands unless it only \
+        reads, comparands if it compares, and room for the former values if it fetches";
     pub const LOAN_GOES_ASTRAY: &str =
         "a loan goes only to its own peer, and not as an active message";
 }
@@ -155,7 +158,7 @@ impl fmt::Display for Error {
                 write!(f, "{len} bytes are over this operation's limit of {limit}")
             }
             Self::TooManyBuffers { len, limit } => {
-                write!(f, "a list of {len} buffers is over the limit of {limit}")
+                write!(f, "a list of {len} buffers or descriptors is over the limit of {limit}")
             }
             Self::TooManyKeys(limit) => write!(f, "the limit of {limit} keys is reached"),
             Self::TooManyLoans(limit) => write!(f, "the link's limit of {limit} loans is reached"),
@@ -164,7 +167,7 @@ impl fmt::Display for Error {
             Self::OutOfBounds => f.write_str("the bytes are not all within the memory"),
             Self::BadOptions(bits) => write!(f, "the option bits {bits:#x} are not valid here"),
             Self::BadArgument => f.write_str(
-                "an argument does not fit: `Error::BadArgument` lists each call's cause",
+                "invalid argument (the feature `log` tells the cause, and `Error::BadArgument` lists all)",
             ),
             Self::Truncated { len, .. } => {
                 write!(f, "a message of {len} bytes did not fit the buffer")

@@ -10,9 +10,9 @@ use core::fmt;
 // One number, which compares in one instruction, but with the alignment of its halves.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 #[repr(C, packed(4))]
-pub struct Key(u64);
+pub struct EntryId(u64);
 
-impl Key {
+impl EntryId {
     #[inline]
     pub const fn new(index: u32, generation: u32) -> Self {
         Self((generation as u64) << 32 | index as u64)
@@ -39,21 +39,21 @@ impl Key {
     }
 }
 
-impl Ord for Key {
+impl Ord for EntryId {
     fn cmp(&self, other: &Self) -> Ordering {
         (self.index(), self.generation()).cmp(&(other.index(), other.generation()))
     }
 }
 
-impl PartialOrd for Key {
+impl PartialOrd for EntryId {
     fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
         Some(self.cmp(other))
     }
 }
 
-impl fmt::Debug for Key {
+impl fmt::Debug for EntryId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Key")
+        f.debug_struct("EntryId")
             .field("index", &self.index())
             .field("generation", &self.generation())
             .finish()
@@ -61,16 +61,21 @@ impl fmt::Debug for Key {
 }
 
 #[cfg(feature = "defmt")]
-impl defmt::Format for Key {
+impl defmt::Format for EntryId {
     fn format(&self, f: defmt::Formatter) {
-        defmt::write!(f, "Key {{ index: {}, generation: {} }}", self.index(), self.generation());
+        defmt::write!(
+            f,
+            "EntryId {{ index: {}, generation: {} }}",
+            self.index(),
+            self.generation()
+        );
     }
 }
 
 /// Names a peer for one session. The id of a peer that has gone never names another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
-pub struct PeerId(pub(super) Key);
+pub struct PeerId(pub(super) EntryId);
 
 impl PeerId {
     /// A small number that no other present peer has, for use as an index.
@@ -88,14 +93,14 @@ impl PeerId {
     /// The id that gave this number.
     #[inline]
     pub fn from_bits(bits: u64) -> Self {
-        Self(Key::from_bits(bits))
+        Self(EntryId::from_bits(bits))
     }
 }
 
 /// Names an operation until its completion has been taken.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
-pub struct OpId(pub(super) Key);
+pub struct OpId(pub(super) EntryId);
 
 impl OpId {
     /// A small number that no other present operation has, for use as an index.
@@ -113,7 +118,7 @@ impl OpId {
     /// The id that gave this number.
     #[inline]
     pub fn from_bits(bits: u64) -> Self {
-        Self(Key::from_bits(bits))
+        Self(EntryId::from_bits(bits))
     }
 }
 
@@ -121,7 +126,7 @@ impl OpId {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct View {
-    pub(super) op: Key,
+    pub(super) op: EntryId,
     pub(super) peer: PeerId,
 }
 
@@ -143,6 +148,6 @@ impl View {
     #[inline]
     #[doc(hidden)]
     pub fn from_bits(peer: PeerId, bits: u64) -> Self {
-        Self { op: Key::from_bits(bits), peer }
+        Self { op: EntryId::from_bits(bits), peer }
     }
 }

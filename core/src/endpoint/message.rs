@@ -1,7 +1,7 @@
 //! Where a message goes, which ones a receive takes, and what becomes of both.
 
 use super::error::Error;
-use super::ids::{Key, OpId, PeerId, View};
+use super::ids::{EntryId, OpId, PeerId, View};
 use crate::layout::{FLAG_ACTIVE, FLAG_TAGGED};
 use crate::transfer::eager::Label;
 
@@ -130,7 +130,7 @@ const CLAIM: u32 = 1 << 11;
 impl Filter {
     /// Untagged messages from any peer.
     pub const UNTAGGED: Self =
-        Self { peer: PeerId(Key::from_bits(0)), tag: 0, ignore: 0, flags: 0 };
+        Self { peer: PeerId(EntryId::from_bits(0)), tag: 0, ignore: 0, flags: 0 };
     /// Tagged messages from any peer, whatever their tag.
     pub const ANY_TAG: Self = Self::tag(0).ignore(u64::MAX);
 
@@ -229,8 +229,8 @@ impl Filter {
     }
 
     #[inline]
-    pub(super) fn claim(&self) -> Option<Key> {
-        (self.flags & CLAIM != 0).then_some(Key::from_bits(self.tag))
+    pub(super) fn claim(&self) -> Option<EntryId> {
+        (self.flags & CLAIM != 0).then_some(EntryId::from_bits(self.tag))
     }
 
     /// The one tag that it takes, or the lack of one, unless it takes several.
@@ -246,7 +246,7 @@ impl Filter {
 pub struct Claim {
     /// What it is.
     pub message: Message,
-    pub(super) key: Key,
+    pub(super) key: EntryId,
 }
 
 impl Claim {

@@ -22,6 +22,8 @@ pub use calls::engine::{Endpoint, Limits, OpEntry, PeerEntry, Storage, StoreEntr
 pub use calls::receive::Arrival;
 pub use calls::remote::{KeyEntry, TargetEntry};
 #[doc(hidden)]
+pub use calls::send::posted_apart;
+#[doc(hidden)]
 pub use calls::status::{Credit, Stage};
 #[doc(hidden)]
 pub use calls::window::{Window, WindowEvent};
@@ -37,5 +39,3 @@ pub use protocols::rma::aliases::Accesses;
 pub use protocols::rma::keys::{At, Key, Rights};
 pub use protocols::rma::request::Atomic;
 pub use protocols::rma::target::Written;
-#[doc(hidden)]
-pub use table::ops::posted_apart;

@@ -3,7 +3,7 @@
 use core::cell::Cell;
 use core::sync::atomic::AtomicU32;
 
-use super::ids::{Key, PeerId};
+use super::ids::{EntryId, PeerId};
 use super::message::Envelope;
 use crate::link::{PoolEntry, Port, Profile};
 use crate::transfer::eager::Label;
@@ -35,7 +35,7 @@ pub fn visits<T>(run: impl FnOnce() -> T) -> (T, usize) {
 }
 
 pub fn peer(index: u32) -> PeerId {
-    PeerId(Key::new(index, 1))
+    PeerId(EntryId::new(index, 1))
 }
 
 pub fn envelope(from: u32, tag: Option<u64>, len: u64) -> Envelope {

@@ -3,6 +3,7 @@
 //! A line that the reader still has in its own cache must be taken from it before a write. So a link
 //! reuses the buffer that it sent longest ago, and a busy one goes round its whole pool. Only a huge
 //! message keeps to a few buffers: it floods the caches, and would push a longer round out of them.
+//! On Zen 5 that gains 20 to 70% under one L3 cache, and loses about 10% across two.
 
 use super::{Buffer, Link, Port};
 use crate::layout::{COUNT_START, Capabilities};
@@ -61,7 +62,7 @@ impl<P: Port> Link<P> {
     pub(crate) fn narrow_pool(&mut self, len: usize) {
         let (count, size) = (self.own.buffer_count as usize, self.buffer_limit());
         // Across a bridge, which carries no segments, a round trip is worth the whole pool.
-        if len / HUGE < count * size || !self.peer.capabilities.contains(Capabilities::SEGMENTS) {
+        if len / HUGE < count * size || !self.peer_has(Capabilities::SEGMENTS) {
             return;
         }
         let end = self.own.pool as usize + (count / 4).max(2) * size;

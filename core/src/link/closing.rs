@@ -126,7 +126,7 @@ impl<P: Port> Link<P> {
     /// Whether a side that has left its session can begin the next, at no cost to what it sent. An
     /// endpoint drops its stored messages at a reset, and a plain link has none.
     pub fn is_farewell_taken(&mut self) -> bool {
-        let plain = !self.peer_capabilities().contains(Capabilities::MATCHING);
+        let plain = !self.peer_has(Capabilities::MATCHING);
         !self.is_same_session()
             || self.peer_closed()
             || plain && self.is_consumed(self.next_count().wrapping_sub(1))

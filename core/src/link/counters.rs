@@ -100,7 +100,7 @@ impl Traffic {
     fn add(&mut self, protocol: Protocol, bytes: u64) {
         if let Some(count) = self.0.get_mut(protocol as usize) {
             count.messages = count.messages.wrapping_add(1);
-            // Or else two instructions become six, in vector registers.
+            // Keeps the two additions from being vectorised, which takes six instructions.
             core::sync::atomic::compiler_fence(core::sync::atomic::Ordering::Release);
             count.bytes = count.bytes.wrapping_add(bytes);
         }

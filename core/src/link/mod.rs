@@ -513,6 +513,12 @@ impl<P: Port> Link<P> {
         self.peer.capabilities
     }
 
+    /// Whether it has all of these.
+    #[inline(always)]
+    pub(crate) fn peer_has(&self, wanted: Capabilities) -> bool {
+        self.peer.capabilities.contains(wanted)
+    }
+
     /// Writes a word of this side's report.
     #[inline(always)]
     fn set_report(&self, field: usize, word: u32) {

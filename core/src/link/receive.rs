@@ -18,7 +18,7 @@ impl<P: Port> Link<P> {
         self.rx.peek(&self.regions.peer).is_some()
     }
 
-    /// Fetches the slot after the front one, while that one's buffer is being copied.
+    /// Prefetches the slot after the front one, while that one's buffer is being copied.
     #[inline]
     pub(crate) fn read_next(&self) {
         self.regions.peer.prefetch(self.rx.ring().slot(self.rx.count().wrapping_add(1)), false);
@@ -65,7 +65,7 @@ impl<P: Port> Link<P> {
         }
     }
 
-    /// That frame, if it is sound, and names no buffer or is packed.
+    /// The frame that [`peek_slot`](Self::peek_slot) gave, if it is sound, and names no buffer or is packed.
     #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(crate) fn open_slot(&mut self, Stamped(slot): Stamped) -> Option<Slot> {
         if slot.is_inline() {
@@ -82,7 +82,7 @@ impl<P: Port> Link<P> {
         slot.body().base().addr().get() - start + self.rx.ring().offset as usize
     }
 
-    /// Whether the frame that was consumed last has ended a quarter of slots with an address.
+    /// Whether the frame consumed last has ended a quarter of the ring, if that is reached by address.
     #[inline]
     pub(crate) fn is_at_quarter(&self) -> bool {
         self.addresses().is_some_and(|it| it.peer.is_at_quarter(self.rx.count()))
@@ -123,7 +123,7 @@ impl<P: Port> Link<P> {
 
     /// The same, and a failure becomes the link's fault.
     #[cfg_attr(not(target_os = "none"), inline(always))]
-    pub(crate) fn pass(&mut self) -> Result<(), Faulted> {
+    pub(crate) fn consume_or_fail(&mut self) -> Result<(), Faulted> {
         let consumed = self.consume();
         self.note(consumed)
     }
@@ -184,7 +184,7 @@ impl<P: Port> Link<P> {
         self.set_report(offset_of!(Report, refused), 0);
     }
 
-    /// Fetches what [`offers_stand`](Self::offers_stand) will read.
+    /// Prefetches what [`offers_stand`](Self::offers_stand) will read.
     #[inline]
     pub(crate) fn read_revoked_ahead(&self) {
         self.regions.peer.prefetch(self.peer.report as usize + offset_of!(Report, revoked), false);

@@ -170,7 +170,7 @@ impl<P: Port> Link<P> {
     #[doc(hidden)]
     pub fn credit(&mut self, wanted: usize) -> usize {
         if (self.unspent as usize) < wanted {
-            if !self.peer.capabilities.contains(Capabilities::MATCHING) {
+            if !self.peer_has(Capabilities::MATCHING) {
                 return wanted;
             }
             self.refresh();
@@ -201,8 +201,7 @@ impl<P: Port> Link<P> {
 
     /// Pays credit that [`credit`](Self::credit) has shown to be there.
     #[inline]
-    #[doc(hidden)]
-    pub fn spend(&mut self, cost: usize) {
+    pub(crate) fn spend(&mut self, cost: usize) {
         self.unspent = self.unspent.wrapping_sub(cost as u32);
     }
 

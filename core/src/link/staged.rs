@@ -35,6 +35,6 @@ impl<P: Port> Link<P> {
 
     /// The address under which the peer can pull these bytes of GPU memory, if it can.
     pub(crate) fn expose_gpu(&mut self, bytes: *const [u8]) -> Option<u64> {
-        self.peer_capabilities().contains(Capabilities::GPU).then(|| self.port.expose_gpu(bytes))?
+        self.peer_has(Capabilities::GPU).then(|| self.port.expose_gpu(bytes))?
     }
 }

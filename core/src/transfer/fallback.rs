@@ -90,20 +90,20 @@ impl Fallback {
         self.sar.left().start as usize
     }
 
-    /// Whether the message is whole with this segment.
-    pub fn ends_with(&self, segment: Extent) -> bool {
-        segment.len >= self.end - self.front()
+    /// Whether the message is whole with this fragment.
+    pub fn ends_with(&self, fragment: Extent) -> bool {
+        fragment.len >= self.end - self.front()
     }
 
-    /// Copies a segment. Returns whether the message is whole.
+    /// Copies a fragment. Returns whether the message is whole.
     pub fn take<P: Port>(
         &mut self,
         link: &Link<P>,
-        segment: Extent,
+        fragment: Extent,
         to: &mut Spans,
     ) -> Result<bool, LinkError> {
         link.read_next();
-        self.sar.take(&link.regions().peer, segment, to)?;
+        self.sar.take(&link.regions().peer, fragment, to)?;
         Ok(self.front() >= self.end)
     }
 

@@ -116,11 +116,11 @@ impl Sender {
     }
 }
 
-/// A [`sar::Receiver`] with at most one segment that the engine is draining.
+/// A [`sar::Receiver`] with at most one fragment that the engine is draining.
 #[derive(Debug)]
 pub struct Receiver {
     sar: sar::Receiver,
-    /// The segment is kept as first seen: the peer may rewrite its frame during the copy.
+    /// The fragment is kept as first seen: the peer may rewrite its frame during the copy.
     draining: Option<Served<(Ticket, Extent)>>,
 }
 
@@ -133,14 +133,14 @@ impl Receiver {
         self.sar.is_done()
     }
 
-    /// Whether this segment is the last, and [`take`](Self::take) will have copied it on return.
-    pub fn ends_at_once(&self, engine: &impl CopyEngine, segment: Extent, to: &Spans) -> bool {
-        self.sar.left().start + segment.len as u64 == self.sar.left().end
+    /// Whether this fragment is the last, and [`take`](Self::take) will have copied it on return.
+    pub fn ends_at_once(&self, engine: &impl CopyEngine, fragment: Extent, to: &Spans) -> bool {
+        self.sar.left().start + fragment.len as u64 == self.sar.left().end
             && self.draining.is_none()
-            && self.job(engine, segment, to).is_none()
+            && self.job(engine, fragment, to).is_none()
     }
 
-    /// Returns whether the segment has been copied. If not, its frame must stay at the front, and
+    /// Returns whether the fragment has been copied. If not, its frame must stay at the front, and
     /// be passed again.
     ///
     /// # Safety
@@ -148,35 +148,35 @@ impl Receiver {
     pub unsafe fn take<P: Port + CopyEngine>(
         &mut self,
         link: &mut Link<P>,
-        segment: Extent,
+        fragment: Extent,
         to: &mut Spans,
     ) -> Result<bool, LinkError> {
         if !P::PROFILE.copies {
-            return self.sar.take(&link.regions().peer, segment, to).map(|()| true);
+            return self.sar.take(&link.regions().peer, fragment, to).map(|()| true);
         }
         let engine = link.port_mut();
-        let (copying, segment) = match self.draining.take().map(Served::into_inner) {
-            Some((ticket, segment)) => (engine.poll(ticket), segment),
-            None => match self.job(engine, segment, to) {
+        let (copying, fragment) = match self.draining.take().map(Served::into_inner) {
+            Some((ticket, fragment)) => (engine.poll(ticket), fragment),
+            None => match self.job(engine, fragment, to) {
                 // SAFETY: the job's target is within `to`, for which the caller vouches.
-                Some(job) => (unsafe { engine.start(job, segment.len) }, segment),
-                None => (Copying::Declined, segment),
+                Some(job) => (unsafe { engine.start(job, fragment.len) }, fragment),
+                None => (Copying::Declined, fragment),
             },
         };
         match copying {
-            Copying::Running(ticket) => self.draining = Served::new((ticket, segment)),
-            Copying::Done => _ = self.sar.skip(segment)?,
-            _ => self.sar.take(&link.regions().peer, segment, to)?,
+            Copying::Running(ticket) => self.draining = Served::new((ticket, fragment)),
+            Copying::Done => _ = self.sar.skip(fragment)?,
+            _ => self.sar.take(&link.regions().peer, fragment, to)?,
         }
         Ok(self.draining.is_none())
     }
 
-    /// The job for a segment that the engine takes whole.
-    fn job(&self, engine: &impl CopyEngine, segment: Extent, to: &Spans) -> Option<Job> {
+    /// The job for a fragment that the engine takes whole.
+    fn job(&self, engine: &impl CopyEngine, fragment: Extent, to: &Spans) -> Option<Job> {
         let offset = self.sar.left().start.min(to.capacity() as u64) as usize;
-        let piece = to.host_piece(offset, segment.len)?;
-        let job = Job::Read { from: segment.at, to: piece.cast() };
-        (engine.limits(&job)?.admit(&job, piece.len())? == segment.len).then_some(job)
+        let piece = to.host_piece(offset, fragment.len)?;
+        let job = Job::Read { from: fragment.at, to: piece.cast() };
+        (engine.limits(&job)?.admit(&job, piece.len())? == fragment.len).then_some(job)
     }
 
     /// Makes sure that no copy is in flight.

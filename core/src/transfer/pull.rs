@@ -108,7 +108,7 @@ impl Remote {
         }
     }
 
-    /// Where its `len` bytes lie, if they may and can be read in place. They are then fetched.
+    /// Where its `len` bytes lie, if they may and can be read in place. They are then prefetched.
     #[inline]
     pub fn viewable<P: Port>(&self, link: &mut Link<P>, len: u64) -> Option<Served<Mapped>> {
         let &Self::Shared { at, viewable: true } = self else { return None };

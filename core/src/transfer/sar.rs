@@ -1,6 +1,6 @@
 //! Segmentation and reassembly: a payload of any length, through a pipeline of buffers.
 //!
-//! The sender fills one buffer while the receiver drains another. Without buffers, the segments
+//! The sender fills one buffer while the receiver drains another. Without buffers, the fragments
 //! travel in the slots, so SAR works on every link.
 //!
 //! ```
@@ -46,7 +46,7 @@ use super::Sink;
 use crate::link::{Extent, Head, Link, LinkError, Port, Source, Violation};
 use crate::memory::Memory;
 
-/// The most segments that one call sends, so that a long message holds up nothing else.
+/// The most fragments that one call sends, so that a long message holds up nothing else.
 const BURST: usize = 8;
 
 /// Cuts a range of a payload into frames.
@@ -77,14 +77,14 @@ impl Sender {
         self.left.start
     }
 
-    /// Sends the next few segments, as far as there is room. Pass the same payload each time.
+    /// Sends the next few fragments, as far as there is room. Pass the same payload each time.
     /// Returns [`is_done`](Self::is_done).
     pub fn pump<P: Port, S: Source + ?Sized>(&mut self, link: &mut Link<P>, source: &S) -> bool {
         for _ in 0..BURST {
             if !P::PROFILE.compact && !self.is_done() {
                 link.narrow_pool(self.left.end);
             }
-            // The receiver can start sooner on a short segment.
+            // The receiver can start sooner on a short fragment.
             let pair = 2 * link.buffer_limit();
             if !P::PROFILE.compact
                 && !self.metered
@@ -136,25 +136,25 @@ impl Receiver {
         self.left.clone()
     }
 
-    /// Counts a segment without copying it, and returns its offset in the payload.
+    /// Counts a fragment without copying it, and returns its offset in the payload.
     #[inline(always)]
-    pub fn skip(&mut self, segment: Extent) -> Result<u64, LinkError> {
+    pub fn skip(&mut self, fragment: Extent) -> Result<u64, LinkError> {
         let offset = self.left.start;
-        if self.advance(segment.len) { Ok(offset) } else { Err(misfit(segment)) }
+        if self.advance(fragment.len) { Ok(offset) } else { Err(misfit(fragment)) }
     }
 
-    /// Copies a segment to its place in `sink`. Bytes beyond the sink's capacity are dropped.
+    /// Copies a fragment to its place in `sink`. Bytes beyond the sink's capacity are dropped.
     #[inline(always)]
     pub fn take<S: Sink + ?Sized>(
         &mut self,
         region: &impl Memory,
-        segment: Extent,
+        fragment: Extent,
         sink: &mut S,
     ) -> Result<(), LinkError> {
-        if self.copy(region, segment, sink) { Ok(()) } else { Err(misfit(segment)) }
+        if self.copy(region, fragment, sink) { Ok(()) } else { Err(misfit(fragment)) }
     }
 
-    // These two say only whether the segment fits, which takes less code to pass up than an error.
+    // These two say only whether the fragment fits, which takes less code to pass up than an error.
     #[cfg_attr(not(target_os = "none"), inline)]
     fn advance(&mut self, len: usize) -> bool {
         let fits = len != 0 && len as u64 <= self.left.end.saturating_sub(self.left.start);
@@ -168,21 +168,21 @@ impl Receiver {
     fn copy<S: Sink + ?Sized>(
         &mut self,
         region: &impl Memory,
-        segment: Extent,
+        fragment: Extent,
         sink: &mut S,
     ) -> bool {
-        let (offset, fits) = (self.left.start, self.advance(segment.len));
+        let (offset, fits) = (self.left.start, self.advance(fragment.len));
         if fits
             && let Ok(offset) = usize::try_from(offset)
             && let Some(room) = sink.capacity().checked_sub(offset)
         {
-            sink.copy_from(offset, segment.len.min(room), region, segment.at);
+            sink.copy_from(offset, fragment.len.min(room), region, fragment.at);
         }
         fits
     }
 }
 
 #[inline(always)]
-fn misfit(segment: Extent) -> LinkError {
-    LinkError::Protocol(Violation::Length, segment.len as u32)
+fn misfit(fragment: Extent) -> LinkError {
+    LinkError::Protocol(Violation::Length, fragment.len as u32)
 }

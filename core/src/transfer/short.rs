@@ -6,7 +6,7 @@
 
 use core::task::Poll;
 
-use super::eager;
+use super::eager::{self, Label};
 use super::plain::{Error, Step};
 use crate::layout::{Flags, KIND_MESSAGE, KIND_MORE, KIND_START, KIND_STOP};
 use crate::link::{
@@ -49,16 +49,10 @@ impl<P: Port> Short<P> {
             return Step::Done(Err(Error::TooLong));
         }
         self.run(true, |link| {
-            let cost = eager::cost(message.len());
-            Ok(if link.credit(cost) != cost {
-                if link.is_credit_impossible(cost) {
-                    Step::Done(Err(Error::TooLong))
-                } else {
-                    Step::Wait
-                }
-            } else if link.send(Head::new(KIND_MESSAGE, 0), &[], message, 0, message.len()) {
-                link.spend(cost);
+            Ok(if eager::send_whole(link, Label::NONE, message) {
                 Step::Done(Ok(()))
+            } else if link.is_credit_impossible(eager::cost(message.len())) {
+                Step::Done(Err(Error::TooLong))
             } else {
                 Step::Wait
             })

@@ -7,10 +7,12 @@
  * - The rules at the top of transom.h hold here too.
  * - With the lock hook, any task may make any call. One at a time reads a client, and one writes to it.
  * - With a timeout of 0 or none, a call is safe in an interrupt that the lock hook masks, but for
- *   transom_channels_init and transom_channels_close.
+ *   transom_channels_init and transom_channels_close_window.
  * - Each call also moves the other conversations on, and nothing moves between calls.
  * - When the link's session ends, so does each conversation. The channels are offered again by
  *   themselves.
+ * - TRANSOM_BAD_ARGUMENT also means a channel's number beyond the table, or room in a
+ *   transom_channel that is outside its limits.
  */
 
 #ifndef TRANSOM_CHANNELS_H
@@ -25,7 +27,7 @@ extern "C" {
 typedef struct transom_channels transom_channels;
 
 /* One client, until it is closed. None is 0, and an old one does not name a successor. */
-typedef uint64_t transom_client;
+typedef uint64_t transom_channel_client;
 
 /* The room for one channel. A channel's number is its place in the table. */
 typedef struct transom_channel {
@@ -54,12 +56,12 @@ transom_status transom_channel_offer(transom_channels *channels, size_t channel,
 /* Takes the name away, so that no new client comes. The conversations go on. */
 transom_status transom_channel_withdraw(transom_channels *channels, size_t channel);
 
-/* Waits for a new client. It keeps its place until transom_client_close. */
+/* Waits for a new client. It keeps its place until transom_channel_close_client. */
 transom_status transom_channel_accept(transom_channels *channels, size_t channel, uint64_t timeout,
-                                      transom_client *client);
+                                      transom_channel_client *client);
 
 /* A number below its channel's `clients`, which no other present client of that channel has. */
-size_t transom_client_index(transom_client client);
+size_t transom_channel_client_index(transom_channel_client client);
 
 /* ---- Talking to a client ----
  * Once a conversation is over, these calls say how. Reading first gives all that had come.
@@ -72,28 +74,30 @@ size_t transom_client_index(transom_client client);
 /* Whole messages. After TRANSOM_TIMED_OUT, nothing has moved. One that stands still half-way aborts
  * the conversation, so poll with the two calls below. `received` may be NULL, and gets the true length
  * also after TRANSOM_TRUNCATED. */
-transom_status transom_client_send(transom_channels *channels, transom_client client,
-                                   const void *bytes, size_t len, uint64_t timeout);
-transom_status transom_client_recv(transom_channels *channels, transom_client client, void *buffer,
-                                   size_t len, uint64_t timeout, size_t *received);
+transom_status transom_channel_send(transom_channels *channels, transom_channel_client client,
+                                    const void *bytes, size_t len, uint64_t timeout);
+transom_status transom_channel_recv(transom_channels *channels, transom_channel_client client,
+                                    void *buffer, size_t len, uint64_t timeout, size_t *received);
 
 /* Sends a part of a message, which ends with these bytes if `last` is set. `written`, which may be
  * NULL, gets how many have gone. After TRANSOM_TIMED_OUT, go on with the rest. */
-transom_status transom_client_write(transom_channels *channels, transom_client client,
-                                    const void *bytes, size_t len, bool last, uint64_t timeout,
-                                    size_t *written);
+transom_status transom_channel_write(transom_channels *channels, transom_channel_client client,
+                                     const void *bytes, size_t len, bool last, uint64_t timeout,
+                                     size_t *written);
 
 /* Waits for the next bytes, and never reads beyond the end of a message. `last`, which may be NULL,
  * gets whether they end one. So a message may be longer than any buffer. */
-transom_status transom_client_read(transom_channels *channels, transom_client client, void *buffer,
-                                   size_t len, uint64_t timeout, size_t *received, bool *last);
+transom_status transom_channel_read(transom_channels *channels, transom_channel_client client,
+                                    void *buffer, size_t len, uint64_t timeout, size_t *received,
+                                    bool *last);
 
 /* Gives a conversation up: later calls fail, and once it is closed the program sees a failure. */
-transom_status transom_client_abort(transom_channels *channels, transom_client client);
+transom_status transom_channel_abort(transom_channels *channels, transom_channel_client client);
 
 /* Frees a client's place, also after its conversation is over. The program gets all whole messages.
  * Later calls with this id give TRANSOM_UNKNOWN_PEER. */
-transom_status transom_client_close(transom_channels *channels, transom_client client);
+transom_status transom_channel_close_client(transom_channels *channels,
+                                            transom_channel_client client);
 
 /* ---- The link ---- */
 
@@ -106,7 +110,7 @@ transom_status transom_channels_wait(transom_channels *channels, uint32_t *seen,
 transom_status transom_channels_beat(transom_channels *channels, uint64_t period, uint64_t patience);
 
 /* Ends every conversation, and then acts as transom_close. TRANSOM_IN_USE while another call waits. */
-transom_status transom_channels_close(transom_channels *channels, uint64_t timeout);
+transom_status transom_channels_close_window(transom_channels *channels, uint64_t timeout);
 
 #ifdef __cplusplus
 }

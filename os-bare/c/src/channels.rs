@@ -68,7 +68,8 @@ fn status_of(error: Error) -> Status {
         Error::UnknownClient => status::UNKNOWN_PEER,
         Error::BadName => status::BAD_NAME,
         Error::Offered => status::NAME_TAKEN,
-        _ => status::BAD_ARGUMENT,
+        Error::UnknownChannel | Error::BadStorage => status::BAD_ARGUMENT,
+        _ => status::FAILED,
     }
 }
 
@@ -216,12 +217,12 @@ extern "C" fn transom_channel_accept(
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn transom_client_index(client: u64) -> usize {
+extern "C" fn transom_channel_client_index(client: u64) -> usize {
     to_client(client).index()
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn transom_client_write(
+unsafe extern "C" fn transom_channel_write(
     handle: Handle,
     client: u64,
     bytes: *const c_void,
@@ -252,7 +253,7 @@ fn write(handle: Handle, client: u64, bytes: &[u8], last: bool, timeout: u64) ->
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn transom_client_read(
+unsafe extern "C" fn transom_channel_read(
     handle: Handle,
     client: u64,
     buffer: *mut c_void,
@@ -285,12 +286,12 @@ fn give_up(handle: Handle, client: u64, status: Status, has_begun: bool) -> Stat
     if status != status::TIMED_OUT || !has_begun {
         return status;
     }
-    transom_client_abort(handle, client);
+    transom_channel_abort(handle, client);
     status::ABORTED
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn transom_client_send(
+unsafe extern "C" fn transom_channel_send(
     handle: Handle,
     client: u64,
     bytes: *const c_void,
@@ -304,7 +305,7 @@ unsafe extern "C" fn transom_client_send(
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn transom_client_recv(
+unsafe extern "C" fn transom_channel_recv(
     handle: Handle,
     client: u64,
     buffer: *mut c_void,
@@ -329,12 +330,12 @@ unsafe extern "C" fn transom_client_recv(
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn transom_client_abort(handle: Handle, client: u64) -> Status {
+extern "C" fn transom_channel_abort(handle: Handle, client: u64) -> Status {
     run(handle, 0, &mut |it| it.end_calls(it.link.abort(to_client(client))))
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn transom_client_close(handle: Handle, client: u64) -> Status {
+extern "C" fn transom_channel_close_client(handle: Handle, client: u64) -> Status {
     run(handle, 0, &mut |it| it.end_calls(it.link.close(to_client(client))))
 }
 
@@ -382,7 +383,7 @@ extern "C" fn transom_channels_beat(handle: Handle, period: u64, patience: u64) 
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn transom_channels_close(handle: Handle, timeout: u64) -> Status {
+extern "C" fn transom_channels_close_window(handle: Handle, timeout: u64) -> Status {
     let (channels, mut held) = match enter(handle) {
         Ok(entered) => entered,
         Err(status) => return status,

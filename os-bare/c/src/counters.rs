@@ -4,7 +4,7 @@ use transom_bare::Error;
 use transom_c_core::arguments::Out;
 use transom_c_core::calls::Outcome;
 use transom_c_core::records::{self, PeerId, to_peer};
-use transom_c_core::{Backend, Status, status};
+use transom_c_core::{Backend, Failure, Status, status};
 use transom_core::link::{Counters, Port, Protocol, Traffic};
 
 use crate::call::Call;
@@ -22,7 +22,11 @@ unsafe extern "C" fn transom_counters(
     let count = |call: &mut Call| -> Outcome {
         let (counts, mut total) = (counts.required()?, Counters::default());
         let protocol = match protocol.checked_sub(1) {
-            Some(index) => Some(*Protocol::ALL.get(index as usize).ok_or(Error::BadArgument)?),
+            Some(index) => Some(
+                *Protocol::ALL
+                    .get(index as usize)
+                    .ok_or(Failure::argument("the protocol is unknown"))?,
+            ),
             None => None,
         };
         if !cfg!(feature = "counters") {

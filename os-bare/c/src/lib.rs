@@ -1,5 +1,5 @@
-//! Transom's static library for C firmware. `docs/firmware-c.md` is the guide, and `transom.h` the
-//! reference. It also builds for a host, where its tests run.
+//! Transom's static library for C firmware. The script `bundle` builds it for a target, with a file for
+//! CMake and the headers, which are the reference. It also builds for a host, where its tests run.
 //!
 //! | Module | Holds |
 //! |---|---|

@@ -9,7 +9,7 @@ use transom_c_core::arguments::{self, In, Out};
 use transom_c_core::calls::{Handling, Outcome, done};
 use transom_c_core::records::{self, PeerId, from_peer};
 use transom_c_core::table::Entry;
-use transom_c_core::{Backend, Status, status};
+use transom_c_core::{Backend, Failure, Status, status};
 use transom_core::endpoint::{Storage, Window};
 
 use crate::arena::{Arena, fill};
@@ -175,7 +175,7 @@ unsafe extern "C" fn transom_join_window(
     let join = |call: &mut Call| -> Outcome {
         let is_waiting = |link| matches!(link, Link::Waiting | Link::Refused(_));
         call.run(timeout, &mut |call| !call.status(index).is_some_and(is_waiting));
-        match call.status(index).ok_or(Error::BadArgument)? {
+        match call.status(index).ok_or(Failure::argument("no window has this index"))? {
             Link::Up(joined) => peer.put(from_peer(joined)),
             Link::Closed(_) => Err(status::WINDOW_ERROR)?,
             Link::Refused(_) => Err(status::LINK_ERROR)?,

@@ -32,13 +32,13 @@ static size_t hear(uint8_t kind) {
 }
 
 /* A client of the first channel, which may send it 1,000 bytes. */
-static transom_client arrive(void) {
-  transom_client client;
+static transom_channel_client arrive(void) {
+  transom_channel_client client;
   hear(LISTEN);
   packet[0] = OPEN;
   tell(packet, 12);
   OK(transom_channel_accept(channels, 0, 0, &client));
-  CHECK(client != 0 && transom_client_index(client) == 0);
+  CHECK(client != 0 && transom_channel_client_index(client) == 0);
   return client;
 }
 
@@ -57,32 +57,32 @@ static void bad_arguments_are_refused(void) {
   GIVES(TRANSOM_BAD_ARGUMENT, transom_channel_offer(channels, 2, "a"));
   OK(transom_channel_offer(channels, 0, "a"));
   GIVES(TRANSOM_NAME_TAKEN, transom_channel_offer(channels, 1, "a"));
-  GIVES(TRANSOM_UNKNOWN_PEER, transom_client_send(channels, 0, NULL, 0, 0));
+  GIVES(TRANSOM_UNKNOWN_PEER, transom_channel_send(channels, 0, NULL, 0, 0));
   GIVES(TRANSOM_UNKNOWN_ENDPOINT, transom_progress((transom_endpoint *)channels));
-  GIVES(TRANSOM_TIMED_OUT, transom_channel_accept(channels, 0, TRANSOM_MILLISECOND, &(transom_client){0}));
+  GIVES(TRANSOM_TIMED_OUT, transom_channel_accept(channels, 0, TRANSOM_MILLISECOND, &(transom_channel_client){0}));
 }
 
-static void messages_cross_whole_or_in_pieces(transom_client client) {
+static void messages_cross_whole_or_in_pieces(transom_channel_client client) {
   char text[8] = {0};
   size_t len;
   bool last;
 
-  GIVES(TRANSOM_TIMED_OUT, transom_client_recv(channels, client, text, sizeof text, 0, &len));
+  GIVES(TRANSOM_TIMED_OUT, transom_channel_recv(channels, client, text, sizeof text, 0, &len));
   for (int copy = 0; copy < 2; copy++) tell("\7\0\0\0abc", 7), tell("\10\0\0\0de", 6);
-  GIVES(TRANSOM_TRUNCATED, transom_client_recv(channels, client, text, 4, 0, &len));
+  GIVES(TRANSOM_TRUNCATED, transom_channel_recv(channels, client, text, 4, 0, &len));
   CHECK(len == 5 && strcmp(text, "abcd") == 0);
-  OK(transom_client_read(channels, client, text, 3, 0, &len, &last));
+  OK(transom_channel_read(channels, client, text, 3, 0, &len, &last));
   CHECK(len == 3 && !last);
-  OK(transom_client_read(channels, client, text, 8, 0, &len, &last));
+  OK(transom_channel_read(channels, client, text, 8, 0, &len, &last));
   CHECK(len == 2 && last && text[0] == 'd');
 
-  OK(transom_client_write(channels, client, "ab", 2, false, 0, &len));
-  OK(transom_client_send(channels, client, NULL, 0, 0));
+  OK(transom_channel_write(channels, client, "ab", 2, false, 0, &len));
+  OK(transom_channel_send(channels, client, NULL, 0, 0));
   CHECK(len == 2 && hear(MORE) == 6 && hear(LAST) == 4);
 }
 
 static void *read_for_ever(void *client) {
-  GIVES(TRANSOM_ABORTED, transom_client_recv(channels, *(transom_client *)client, NULL, 0, TRANSOM_FOREVER, NULL));
+  GIVES(TRANSOM_ABORTED, transom_channel_recv(channels, *(transom_channel_client *)client, NULL, 0, TRANSOM_FOREVER, NULL));
   return NULL;
 }
 
@@ -99,17 +99,17 @@ void test_channels(void) {
   bad_arguments_are_refused();
   OK(transom_plain_init(&host, &sides[1].window));
   tell((uint8_t[]){HELLO, 'c', 'h', 1}, 4);
-  transom_client first = arrive();
+  transom_channel_client first = arrive();
   messages_cross_whole_or_in_pieces(first);
   tell((uint8_t[]){CLOSE, 0, 0, 0}, 4);
-  GIVES(TRANSOM_PEER_GONE, transom_client_recv(channels, first, NULL, 0, 0, NULL));
-  OK(transom_client_close(channels, first));
+  GIVES(TRANSOM_PEER_GONE, transom_channel_recv(channels, first, NULL, 0, 0, NULL));
+  OK(transom_channel_close_client(channels, first));
 
   /* A message that stands still half-way is never taken for a whole one. */
-  transom_client client = arrive();
-  GIVES(TRANSOM_UNKNOWN_PEER, transom_client_close(channels, first));
-  GIVES(TRANSOM_ABORTED, transom_client_send(channels, client, long_message, sizeof long_message, 0));
-  OK(transom_client_close(channels, client));
+  transom_channel_client client = arrive();
+  GIVES(TRANSOM_UNKNOWN_PEER, transom_channel_close_client(channels, first));
+  GIVES(TRANSOM_ABORTED, transom_channel_send(channels, client, long_message, sizeof long_message, 0));
+  OK(transom_channel_close_client(channels, client));
   CHECK(hear(CLOSE) == 4 && packet[3] != 0);
 
   /* One task ends the sleep of another. */
@@ -117,30 +117,30 @@ void test_channels(void) {
   uint64_t before = sleeps(0);
   pthread_create(&task, NULL, read_for_ever, &client);
   while (sleeps(0) == before) {}
-  GIVES(TRANSOM_IN_USE, transom_channels_close(channels, 0));
-  OK(transom_client_abort(channels, client));
+  GIVES(TRANSOM_IN_USE, transom_channels_close_window(channels, 0));
+  OK(transom_channel_abort(channels, client));
   pthread_join(task, NULL);
-  OK(transom_client_close(channels, client));
+  OK(transom_channel_close_client(channels, client));
 
   client = arrive();
   OK(transom_plain_init(&host, &sides[1].window));
   GIVES(TRANSOM_PENDING, transom_plain_recv(&host, NULL, 0, 0, NULL));
-  GIVES(TRANSOM_LINK_ERROR, transom_client_recv(channels, client, NULL, 0, TRANSOM_FOREVER, NULL));
+  GIVES(TRANSOM_LINK_ERROR, transom_channel_recv(channels, client, NULL, 0, TRANSOM_FOREVER, NULL));
 
   /* A host that keeps no heartbeat loses its session. */
-  OK(transom_client_close(channels, client));
+  OK(transom_channel_close_client(channels, client));
   tell((uint8_t[]){HELLO, 'c', 'h', 1}, 4);
   client = arrive();
   GIVES(TRANSOM_BAD_SETTING, transom_channels_beat(channels, 0, 0));
   transom_status status;
   do {
     OK(transom_channels_beat(channels, TRANSOM_MILLISECOND, TRANSOM_MILLISECOND));
-    status = transom_client_recv(channels, client, NULL, 0, TRANSOM_MILLISECOND, NULL);
+    status = transom_channel_recv(channels, client, NULL, 0, TRANSOM_MILLISECOND, NULL);
   } while (status == TRANSOM_TIMED_OUT);
   GIVES(TRANSOM_LINK_ERROR, status);
 
   pthread_create(&task, NULL, follow, &host);
-  OK(transom_channels_close(channels, TRANSOM_FOREVER));
+  OK(transom_channels_close_window(channels, TRANSOM_FOREVER));
   pthread_join(task, NULL);
   GIVES(TRANSOM_UNKNOWN_ENDPOINT, transom_channel_withdraw(channels, 0));
 }

@@ -139,12 +139,13 @@ impl<'s, P: AnyPort, L: Lock, const LINKS: usize> Endpoint<'s, P, L, LINKS> {
         heard(at.is_silent())?;
         let atomic = Atomic { operation, number: T::TYPE, fetch: !former.is_empty() };
         if atomic.fetch && former.len() * operation.inputs() != inputs.len() {
-            return Err(Error::bad_argument("the arrays are not those that the operation takes"));
+            return Err(Error::bad_argument(Error::WRONG_ARRAYS));
         }
         let inputs = slice_from_raw_parts(from_ref(inputs).cast(), size_of_val(inputs));
         let former = slice_from_raw_parts(from_mut(former).cast(), size_of_val(former));
         // SAFETY: as in `write_until`. Only `former` is written, and any bytes make a number.
-        let numbers = unsafe { Spans::list([inputs, former]) }.ok_or(Error::BadArgument)?;
+        let numbers = unsafe { Spans::list([inputs, former]) }
+            .ok_or_else(|| Error::bad_argument(Error::WRONG_ARRAYS))?;
         self.finish(self.post_atomic(at, atomic, numbers)?, expired).map(drop)
     }
 

@@ -56,13 +56,13 @@ typedef struct transom_sample {
 } transom_sample;
 
 /* A loan, to be written in place. It is aligned to 16. The header starts as zeros. */
-typedef struct transom_draft {
+typedef struct transom_sample_loan {
   void *payload;
   size_t len;
   void *header;
   size_t header_len;
   uint64_t reserved[4];
-} transom_draft;
+} transom_sample_loan;
 
 /* Ends a sample. For a request, that fails its call with TRANSOM_ABORTED. */
 transom_status transom_sample_release(transom_sample_id sample);
@@ -86,11 +86,11 @@ transom_status transom_publisher_open(const char *topic, const transom_type *pay
 
 /* Publishes a copy. It waits only for lossless subscribers. */
 transom_status transom_publisher_publish(transom_member publisher, const void *payload, size_t len,
-                                      uint64_t timeout);
+                                         uint64_t timeout);
 
 /* Borrows a sample, and waits likewise. It lasts until the publisher's next loan, send or close. */
 transom_status transom_publisher_loan(transom_member publisher, size_t len, uint64_t timeout,
-                                      transom_draft *draft);
+                                      transom_sample_loan *loan);
 
 /* Publishes the first `len` bytes of the loan. TRANSOM_UNKNOWN_LOAN if there is none. */
 transom_status transom_publisher_publish_loan(transom_member publisher, size_t len);
@@ -135,7 +135,7 @@ transom_status transom_client_try_start(transom_member client, const void *reque
 /* Borrows a request, for a call with this timeout. It lasts until the client's next loan, call,
  * start or close. */
 transom_status transom_client_loan(transom_member client, size_t len, uint64_t timeout,
-                                   transom_draft *draft);
+                                   transom_sample_loan *loan);
 
 /* Sends the first `len` bytes of the loan. TRANSOM_UNKNOWN_LOAN if there is none. */
 transom_status transom_client_send_loan(transom_member client, size_t len, transom_call_id *call);
@@ -145,7 +145,8 @@ transom_status transom_client_wait(transom_member client, transom_call_id call,
                                    transom_sample *reply);
 
 /* Waits for the end of any, and returns that call's status. TRANSOM_PENDING if none has ended. */
-transom_status transom_client_next(transom_member client, uint64_t timeout, transom_sample *reply);
+transom_status transom_client_wait_any(transom_member client, uint64_t timeout,
+                                       transom_sample *reply);
 
 /* Forgets a call. Its request may still be served. */
 transom_status transom_client_cancel(transom_member client, transom_call_id call);
@@ -156,15 +157,14 @@ transom_status transom_server_open(const char *service, const transom_type *requ
                                    size_t count, transom_member *server);
 
 /* Requests can be answered in any order, and on any thread. */
-transom_status transom_server_recv(transom_member server, uint64_t timeout,
-                                   transom_sample *request);
+transom_status transom_server_recv(transom_member server, uint64_t timeout, transom_sample *request);
 
 /* Answers with a copy, which may be of the request's own bytes, and releases the request. It never
  * waits. If it fails for any reason but its arguments, so does the call. */
 transom_status transom_request_reply(transom_sample_id request, const void *reply, size_t len);
 
 /* Borrows a reply. The second call answers with its first `len` bytes, and releases the request. */
-transom_status transom_request_loan(transom_sample_id request, size_t len, transom_draft *draft);
+transom_status transom_request_loan(transom_sample_id request, size_t len, transom_sample_loan *loan);
 transom_status transom_request_send_loan(transom_sample_id request, size_t len);
 
 /* Who the client is. */

@@ -127,7 +127,7 @@ class Loan : public MutableBytes {
 
  private:
   friend class Publisher;
-  Loan(const transom_draft &raw, std::shared_ptr<detail::Shared> publisher, uint64_t number)
+  Loan(const transom_sample_loan &raw, std::shared_ptr<detail::Shared> publisher, uint64_t number)
       : MutableBytes(raw.payload, raw.len),
         header_(raw.header, raw.header_len),
         publisher_(std::move(publisher)),
@@ -150,10 +150,10 @@ class Publisher : public detail::Member<Publisher, transom_publisher_open> {
   }
 
   Result<Loan> loan(size_t size, Timeout timeout = forever) {
-    transom_draft draft{};
-    Result<> lent(transom_publisher_loan(get(), size, timeout.nanoseconds(), &draft));
+    transom_sample_loan raw{};
+    Result<> lent(transom_publisher_loan(get(), size, timeout.nanoseconds(), &raw));
     if (!lent) return lent.error();
-    return Loan(draft, shared_, ++shared_->loans);
+    return Loan(raw, shared_, ++shared_->loans);
   }
 };
 

@@ -1,4 +1,5 @@
-//! Transom's C library for Linux. `docs/c.md` is the guide, and `transom.h` the reference.
+//! Transom's C library for Linux. The script `install` builds it, and installs it with its headers,
+//! which are the reference, and with files for pkg-config and CMake.
 //!
 //! The calls that firmware has too come from `transom-c-core`, on the `backend` here.
 //!

@@ -15,11 +15,11 @@ static void await_readable(transom_member member) {
 }
 
 static void publish(transom_member publisher, size_t len, uint32_t number) {
-  transom_draft draft;
-  OK(transom_publisher_loan(publisher, len + 1, 0, &draft));
-  HOLDS(draft.len == len + 1 && draft.header_len == sizeof number);
-  memcpy(draft.header, &number, sizeof number);
-  memset(draft.payload, (int)number, len);
+  transom_sample_loan loan;
+  OK(transom_publisher_loan(publisher, len + 1, 0, &loan));
+  HOLDS(loan.len == len + 1 && loan.header_len == sizeof number);
+  memcpy(loan.header, &number, sizeof number);
+  memset(loan.payload, (int)number, len);
   GIVES(TRANSOM_BAD_ARGUMENT, transom_publisher_publish_loan(publisher, len + 2));
   OK(transom_publisher_publish_loan(publisher, len));
 }
@@ -111,7 +111,7 @@ static void calls(void) {
   transom_member client, server, second;
   transom_sample request, reply;
   transom_call_id echoed, lent, declined, open;
-  transom_draft draft;
+  transom_sample_loan loan;
   transom_credentials who;
   OK(transom_client_open(name, NULL, NULL, NULL, 0, &client));
   GIVES(TRANSOM_ABSENT, transom_client_try_start(client, "", 0, PATIENCE, &open));
@@ -120,11 +120,11 @@ static void calls(void) {
   GIVES(TRANSOM_TIMED_OUT, transom_client_call(client, "late", 4, 1000, &reply));
 
   OK(transom_client_start(client, "echo", 4, PATIENCE, &echoed));
-  OK(transom_client_loan(client, 6000, PATIENCE, &draft));
-  memset(draft.payload, 7, draft.len);
+  OK(transom_client_loan(client, 6000, PATIENCE, &loan));
+  memset(loan.payload, 7, loan.len);
   OK(transom_client_send_loan(client, 5000, &lent));
   OK(transom_client_try_start(client, "no", 2, PATIENCE, &declined));
-  GIVES(TRANSOM_PENDING, transom_client_next(client, 0, &reply));
+  GIVES(TRANSOM_PENDING, transom_client_wait_any(client, 0, &reply));
   for (int count = 0; count < 2; count++) {
     OK(transom_server_recv(server, PATIENCE, &request));
     OK(transom_request_reply(request.id, request.payload, request.len));
@@ -133,8 +133,8 @@ static void calls(void) {
   OK(transom_server_recv(server, 0, &request));
   OK(transom_request_credentials(request.id, &who));
   HOLDS(who.pid == (uint32_t)getpid() && request.len == 5000);
-  OK(transom_request_loan(request.id, 9000, &draft));
-  memset(draft.payload, ((const char *)request.payload)[4999] + 1, draft.len);
+  OK(transom_request_loan(request.id, 9000, &loan));
+  memset(loan.payload, ((const char *)request.payload)[4999] + 1, loan.len);
   OK(transom_request_send_loan(request.id, 8000));
   OK(transom_server_recv(server, 0, &request));
   OK(transom_sample_release(request.id));
@@ -142,10 +142,10 @@ static void calls(void) {
   OK(transom_client_wait(client, lent, &reply));
   HOLDS(reply.len == 8000 && ((const char *)reply.payload)[7999] == 8);
   OK(transom_sample_release(reply.id));
-  OK(transom_client_next(client, 0, &reply));
+  OK(transom_client_wait_any(client, 0, &reply));
   HOLDS(reply.call == echoed && reply.len == 4 && memcmp(reply.payload, "echo", 4) == 0);
   OK(transom_sample_release(reply.id));
-  GIVES(TRANSOM_ABORTED, transom_client_next(client, 0, &reply));
+  GIVES(TRANSOM_ABORTED, transom_client_wait_any(client, 0, &reply));
   HOLDS(reply.call == declined && reply.id == 0);
 
   OK(transom_client_start(client, "", 0, PATIENCE, &open));

@@ -1,4 +1,5 @@
-//! The libfabric provider `transom`. `docs/mpi.md` says how to use it.
+//! The libfabric provider `transom`. The script `install` builds it into a folder. With that folder in
+//! `FI_PROVIDER_PATH`, `fi_info -p transom` shows it, and `fi_info -e` its settings.
 //!
 //! Each part uses only those above it.
 //!

@@ -59,7 +59,7 @@ impl Call {
                 started => (self.id, calls.has_news) = (Some(started.map_err(raise)?), true),
             }
         }
-        while let Some((id, outcome)) = attempted(calls.client.next_timeout(Duration::ZERO))? {
+        while let Some((id, outcome)) = attempted(calls.client.wait_any(Duration::ZERO))? {
             calls.ended.insert(id, outcome);
             calls.has_news = true;
         }

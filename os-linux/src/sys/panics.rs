@@ -2,7 +2,7 @@
 //!
 //! A handler or a doorbell can run inside the call that accepts an operation. If it unwound from
 //! there, the operation would go on with a buffer that the unwinding has freed. So its panic is
-//! caught, and resumed where every buffer has a keeper.
+//! caught, and resumed where every buffer has an owner.
 
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};

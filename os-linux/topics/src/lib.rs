@@ -47,7 +47,7 @@ pub use transom_linux::{Config, Credentials, MAX_NAME, SetupError, Waiting};
 pub use transom_patterns::call::CallId;
 #[doc(inline)]
 pub use transom_patterns::ring::MAX_LEN;
-pub use types::{Payload, Plain, Type};
+pub use types::{Payload, Type, Value};
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/topics.md")]

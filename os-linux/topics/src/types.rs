@@ -9,15 +9,15 @@ pub(crate) const ALIGN: usize = 16;
 
 /// A struct without pointers or padding, of which any bytes are a value. Derive zerocopy's four
 /// traits for it. Its alignment is at most 16.
-pub trait Plain: FromBytes + IntoBytes + Immutable + KnownLayout + Sized + 'static {}
+pub trait Value: FromBytes + IntoBytes + Immutable + KnownLayout + Sized + 'static {}
 
-impl<T: FromBytes + IntoBytes + Immutable + KnownLayout + 'static> Plain for T {}
+impl<T: FromBytes + IntoBytes + Immutable + KnownLayout + 'static> Value for T {}
 
-/// `[u8]`, or a [`Plain`] struct.
+/// `[u8]`, or a [`Value`] struct.
 pub trait Payload: FromBytes + IntoBytes + Immutable + KnownLayout + sealed::Sealed {}
 
 impl Payload for [u8] {}
-impl<T: Plain> Payload for T {}
+impl<T: Value> Payload for T {}
 
 pub(crate) mod sealed {
     pub trait Sealed: 'static {
@@ -29,7 +29,7 @@ pub(crate) mod sealed {
         const SIZE: Option<usize> = None;
     }
 
-    impl<T: super::Plain> Sealed for T {
+    impl<T: super::Value> Sealed for T {
         const SIZE: Option<usize> = {
             assert!(align_of::<T>() <= super::ALIGN, "a sample is aligned to 16 bytes at most");
             Some(size_of::<T>())

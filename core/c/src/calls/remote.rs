@@ -55,7 +55,7 @@ pub unsafe fn read(
     timeout: u64,
 ) -> Outcome {
     // SAFETY: as in `write`.
-    let op = this.post_read(at.parse()?, unsafe { arguments::one(buffer, len) }?);
+    let op = this.post_read(at.parse_without_data()?, unsafe { arguments::one(buffer, len) }?);
     finish(this, op, timeout)
 }
 
@@ -78,7 +78,7 @@ pub unsafe fn post_read(
     op: Out<OpId>,
 ) -> Outcome {
     // SAFETY: the caller keeps it until the completion.
-    posted(this.post_read(at.parse()?, unsafe { arguments::one(buffer, len) }?), op)
+    posted(this.post_read(at.parse_without_data()?, unsafe { arguments::one(buffer, len) }?), op)
 }
 
 pub unsafe fn post_write_vectored(
@@ -100,7 +100,7 @@ pub unsafe fn post_read_vectored(
     op: Out<OpId>,
 ) -> Outcome {
     // SAFETY: the caller keeps the buffers until the completion.
-    posted(this.post_read(at.parse()?, unsafe { arguments::list(list, count) }?), op)
+    posted(this.post_read(at.parse_without_data()?, unsafe { arguments::list(list, count) }?), op)
 }
 
 fn parse_atomic(operation: u32, number: u32, fetch: bool) -> Result<Atomic, Failure> {
@@ -126,15 +126,16 @@ unsafe fn begin_atomic(
     let atomic = parse_atomic(operation, number, !former.is_null())?;
     let inputs = atomic.operation.inputs();
     if operands.is_null() != (inputs < 1) || comparands.is_null() != (inputs < 2) {
-        return Err(Failure::argument("the arrays are not those that the operation takes"));
+        return Err(Failure::argument(Error::WRONG_ARRAYS));
     }
     let len = count.saturating_mul(atomic.number.size());
     let given = arrays.into_iter().filter(|array| !array.is_null());
     given.clone().try_for_each(|array| arguments::bytes(array, len).map(drop))?;
     let arrays = given.map(|array| core::ptr::slice_from_raw_parts(array.cast(), len));
     // SAFETY: the caller vouches for them. The core writes only the last, and only if it fetches.
-    let numbers = unsafe { Spans::list(arrays) }.ok_or(Error::BadArgument)?;
-    Ok(this.post_atomic(at.parse()?, atomic, numbers)?)
+    let numbers =
+        unsafe { Spans::list(arrays) }.ok_or(Failure::argument("the arrays are too long"))?;
+    Ok(this.post_atomic(at.parse_without_data()?, atomic, numbers)?)
 }
 
 pub unsafe fn atomic(

@@ -20,10 +20,11 @@ impl<'s, P: Port + CopyEngine> Endpoint<'s, P> {
         buffers: &'s mut [u8],
         largest: usize,
     ) -> Result<(), Error> {
-        let unused = self.peers.table.indices().is_empty();
-        let handlers = Handlers::new(handlers, buffers, largest).filter(|_| unused);
-        self.shared.handlers = handlers.ok_or_else(|| {
-            Error::bad_argument("a peer has been added already, or the buffers are too small")
+        if !self.peers.table.indices().is_empty() {
+            return Err(Error::bad_argument("a peer has been added already"));
+        }
+        self.shared.handlers = Handlers::new(handlers, buffers, largest).ok_or_else(|| {
+            Error::bad_argument("the buffers do not hold two of the largest messages")
         })?;
         Ok(())
     }

@@ -4,8 +4,7 @@ use super::engine::Endpoint;
 use crate::endpoint::error::Error;
 use crate::endpoint::ids::{OpId, PeerId};
 use crate::endpoint::message::{Completion, Message};
-use crate::endpoint::peer::parts::has_rma;
-use crate::endpoint::protocols::state::{Op, Phase};
+use crate::endpoint::protocols::state::{Op, Phase, Reply, has_rma};
 use crate::endpoint::table::ops::Role;
 use crate::link::Port;
 use crate::transfer::CopyEngine;
@@ -71,7 +70,7 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
             self.stop(op.0.index(), Error::Cancelled);
         } else if let (Phase::Offered, Some(Ok(peer))) = (phase, peer.map(|id| self.peers.get(id)))
         {
-            peer.parts.rendezvous.withdraw(ops, op.0.index());
+            peer.parts.rendezvous.owe(ops, op.0.index(), Reply::Withdraw);
         }
         peer.map(|peer| self.pump(peer));
     }

@@ -72,7 +72,7 @@ pub enum Wait {
 ///
 /// Nothing moves by itself. Whoever owns the endpoint calls [`progress`](Endpoint::progress), and
 /// [`arm`](Endpoint::arm) before it sleeps.
-#[cfg_attr(target_os = "none", repr(C))] // What firmware passes on most needs no offset.
+#[cfg_attr(target_os = "none", repr(C))] // The most used field first, where it needs no offset.
 pub struct Endpoint<'s, P: Port + CopyEngine> {
     pub(super) shared: Shared<'s, P>,
     recheck: Recheck,

@@ -6,7 +6,7 @@ pub mod engine;
 mod probe;
 pub mod receive;
 pub mod remote;
-mod send;
+pub mod send;
 mod stalls;
 pub mod status;
 pub mod window;

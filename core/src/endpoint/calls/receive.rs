@@ -1,6 +1,7 @@
 //! The calls that receive.
 
 use super::engine::Endpoint;
+use super::send::posted_apart;
 use crate::endpoint::error::Error;
 use crate::endpoint::ids::OpId;
 use crate::endpoint::message::{Filter, Message};
@@ -8,7 +9,7 @@ use crate::endpoint::peer::all::Direct;
 use crate::endpoint::peer::frames::Taker;
 use crate::endpoint::peer::one::{Attention, Peer};
 use crate::endpoint::protocols::state::{Op, Tables};
-use crate::endpoint::table::ops::{Role, posted_apart};
+use crate::endpoint::table::ops::Role;
 use crate::layout::{Flags, KIND_OFFER, KIND_START};
 use crate::link::{Head, Port};
 use crate::transfer::eager::Label;
@@ -87,19 +88,19 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
         match got {
             Some((envelope, None)) => return Ok(envelope.result(capacity)),
             Some((envelope, view)) => return Ok(Ok(Message { view, ..envelope.message() })),
-            None if filter.source().is_none() => self.peers.put_back(),
+            None if filter.source().is_none() => self.peers.undo_turn(),
             None => {}
         }
         Err(step.is_some())
     }
 
-    /// Whether that frame begins a longer message for this filter. A receive that is posted now
-    /// saves it the way through the store.
+    /// Whether the next frame for this filter begins a message of several. A receive that is posted
+    /// now saves it the way through the store.
     pub fn is_long_next(&mut self, filter: Filter) -> bool {
         let head = |peer: &mut Peer<P>| Some(peer.link.as_ref()?.peek().ok()??.head);
         let head = match filter.source() {
             Some(peer) => self.peers.table.find_mut(peer.0).and_then(head),
-            None => self.peers.next().map(head).inspect(|_| self.peers.put_back()).flatten(),
+            None => self.peers.next().map(head).inspect(|_| self.peers.undo_turn()).flatten(),
         };
         head.is_some_and(|Head { kind, flags, tag }| {
             let label = Label::of_frame(flags, tag, 0);
@@ -260,13 +261,14 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
         self.shared.tables.matcher.allow_multi(&mut self.shared.tables.ops);
         let op = self.enqueue(Role::Multi { parts: 0, min_free, offset: 0 }, filter, buffer)?;
         while self.shared.tables.ops.table.find(op.0).is_some_and(Op::is_posted) {
-            match self.find_stored(&filter) {
-                Some(stored) => self.claim_for(stored, op.0.index()),
-                // The last of a peer that has gone may have been in the store.
-                None => {
-                    return Ok((self.check_source(&filter).map_err(|it| self.abort(op, it)), op).1);
+            let Some(stored) = self.find_stored(&filter) else {
+                // The last message of a peer that has gone may have been in the store.
+                if let Err(reason) = self.check_source(&filter) {
+                    self.abort(op, reason);
                 }
+                break;
             };
+            self.claim_for(stored, op.0.index());
         }
         Ok(op)
     }

@@ -4,14 +4,14 @@ use core::mem::MaybeUninit;
 
 use super::engine::Endpoint;
 use crate::endpoint::error::Error;
-use crate::endpoint::ids::{self, OpId, PeerId};
+use crate::endpoint::ids::{EntryId, OpId, PeerId};
 use crate::endpoint::message::{Envelope, Options};
 use crate::endpoint::peer::one::{Attention, Peer};
-use crate::endpoint::peer::parts::has_rma;
 use crate::endpoint::protocols::rma::aliases::Accesses;
 use crate::endpoint::protocols::rma::keys::{At, Key, Readers, Registration, Rights};
 use crate::endpoint::protocols::rma::request::{Atomic, Kind, Request};
 use crate::endpoint::protocols::rma::target::{Target, Written};
+use crate::endpoint::protocols::state::has_rma;
 use crate::endpoint::table::ops::{Role, Subject};
 use crate::endpoint::table::slab::{Entry, Slab};
 use crate::link::{Port, Protocol, Source};
@@ -62,12 +62,12 @@ impl<'s, P: Port + CopyEngine> Endpoint<'s, P> {
 
     /// Fails unless this key is one of this endpoint's, and has not been withdrawn.
     pub fn check_key(&self, key: Key) -> Result<(), Error> {
-        self.shared.keys.table.find(ids::Key::from_bits(key.id)).map(drop).ok_or(Error::BadKey)
+        self.shared.keys.table.find(EntryId::from_bits(key.id)).map(drop).ok_or(Error::BadKey)
     }
 
     /// Ends all access by a key, at once and for good. Requests in flight fail.
     pub fn withdraw(&mut self, key: Key) -> Result<(), Error> {
-        let key = ids::Key::from_bits(key.id);
+        let key = EntryId::from_bits(key.id);
         let readers = self.shared.keys.table.find(key).ok_or(Error::BadKey)?.readers;
         self.shared.keys.table.remove_for_good(key.index());
         for index in readers.among(self.peers.table.indices()) {
@@ -118,7 +118,7 @@ impl<'s, P: Port + CopyEngine> Endpoint<'s, P> {
     pub fn post_atomic(&mut self, at: At, atomic: Atomic, numbers: Spans) -> Result<OpId, Error> {
         let arrays = (atomic.operation.inputs() + usize::from(atomic.fetch)).max(1);
         if !numbers.size().is_multiple_of(arrays * atomic.number.size()) {
-            return Err(Error::bad_argument("the arrays are not those that the operation takes"));
+            return Err(Error::bad_argument(Error::WRONG_ARRAYS));
         }
         self.post_request(at, Kind::Atomic(atomic), numbers.size() / arrays, numbers)
     }
@@ -144,7 +144,7 @@ impl<'s, P: Port + CopyEngine> Endpoint<'s, P> {
         let (link, parts) = found.live()?;
         let request = Served::new(request).filter(|_| has_rma::<P>()).ok_or(Error::Unsupported)?;
         if data.is_some() && kind != Kind::Write {
-            return Err(Error::bad_argument("only a write carries remote data"));
+            return Err(Error::bad_argument(Error::ONLY_WRITES_CARRY_DATA));
         } else if link.is_attached() {
             request.check(link)?;
         }

@@ -8,7 +8,7 @@ use crate::endpoint::peer::parts::Parts;
 use crate::endpoint::protocols::outbox::is_offered;
 use crate::endpoint::protocols::rendezvous;
 use crate::endpoint::protocols::state::{Flush, Phase, Place, set_phase};
-use crate::endpoint::table::ops::{Role, Subject, posted_apart};
+use crate::endpoint::table::ops::{Role, Subject};
 use crate::layout::{Capabilities, KIND_MESSAGE};
 use crate::link::{Link, Port, Source, out_of_line};
 use crate::memory::Packer;
@@ -30,8 +30,18 @@ fn send_frame<P: Port, T>(
     Some(sent)
 }
 
+/// [`out_of_line`], for a post. The id returns as a number, so that the caller's inlined path can keep
+/// its own in a register.
+#[inline(always)]
+pub fn posted_apart(post: impl FnOnce() -> Result<OpId, Error>) -> Result<OpId, Error> {
+    match cfg!(target_os = "none") {
+        true => post(),
+        false => out_of_line(move || post().map(OpId::to_bits)).map(OpId::from_bits),
+    }
+}
+
 impl<P: Port + CopyEngine> Endpoint<'_, P> {
-    /// Sends a message if it can go now in one frame, and else leaves no trace. Every send begins so.
+    /// Sends a message if it can go now in one frame, and else leaves no trace.
     #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn send_at_once<S: Source + ?Sized>(&mut self, to: To, message: &S) -> bool {
         self.send_now::<false, S>(to, message)
@@ -190,7 +200,7 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
         let first = !P::PROFILE.compact && peer.attention.is_empty();
         let (link, parts) = peer.sender(to.label)?;
         let known = parts.outbox.check(link, to.label, len)?;
-        let stores = link.peer_capabilities().contains(Capabilities::MATCHING);
+        let stores = link.peer_has(Capabilities::MATCHING);
         if options.contains(Options::DELIVERED) && !stores {
             return Err(Error::Unsupported);
         }
@@ -209,7 +219,7 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
         if offered {
             parts.outbox.forget_request();
             parts.rendezvous.send_ahead(link, &mut op);
-            parts.rendezvous.await_word(&mut op, Phase::Offered);
+            parts.rendezvous.await_reply(&mut op, Phase::Offered);
         } else {
             parts.outbox.push(&mut op, stores);
             self.pump(to.peer);

@@ -65,7 +65,7 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
     /// If a receive has matched, and `filter` takes another peer's message that can move: how many
     /// frames have come from its own sender.
     #[inline]
-    pub fn is_in_the_way(&self, op: OpId, filter: Filter) -> Option<u32> {
+    pub fn frames_if_blocking(&self, op: OpId, filter: Filter) -> Option<u32> {
         filter.source().is_none().then(|| self.find_stored(&filter))??;
         let sender = self.shared.tables.ops.table.find(op.0)?.envelope()?.peer;
         self.oldest_stored(&filter, |peer, stored| peer.id != sender && can_move(peer, stored))?;

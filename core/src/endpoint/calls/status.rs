@@ -65,7 +65,7 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
     pub fn status(&mut self, peer: PeerId) -> Option<(&Link<P>, Credit)> {
         let peer = self.peers.table.find_mut(peer.0).filter(|peer| peer.end.is_none())?;
         let (link, account) = (peer.link.as_mut()?, &peer.parts.inbox.source.account);
-        let asks = link.peer_capabilities().contains(Capabilities::MATCHING);
+        let asks = link.peer_has(Capabilities::MATCHING);
         let own = asks.then(|| link.credit(MAX_CREDIT as usize) as u32);
         Some((link, Credit { own, granted: account.unspent(), held: account.held() }))
     }

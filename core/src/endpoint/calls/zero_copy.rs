@@ -172,10 +172,10 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
             stood = link.offers_stand(parts.rendezvous.revocations());
         }
         let ops = &mut self.shared.tables.ops;
-        let is_its = |op: &Op| op.envelope().is_some_and(|it| it.peer == view.peer);
         let (aborted, status) =
             (Error::Aborted(view.peer), if stood { STATUS_OK } else { STATUS_ABORTED });
-        let mut op = ops.table.find_entry(view.op).filter(|op| is_its(op)).ok_or(aborted)?;
+        let mut op =
+            ops.table.find_entry(view.op).filter(|op| op.is_with(view.peer)).ok_or(aborted)?;
         if !parts.rendezvous.release(link, &mut op, status).ok_or(aborted)? {
             core::hint::cold_path();
             parts.rendezvous.conclude(ops, view.op.index(), Ok(()), status);
@@ -183,6 +183,6 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
         } else if !Ops::close_view(op) {
             ops.finish(view.op.index(), Ok(()));
         }
-        if stood { Ok(()) } else { Err(Error::Aborted(view.peer)) }
+        if stood { Ok(()) } else { Err(aborted) }
     }
 }

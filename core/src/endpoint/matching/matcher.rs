@@ -15,7 +15,7 @@ const ALIGN: usize = 8;
 
 /// What the matcher keeps for one sender.
 #[derive(Debug)]
-pub struct Source {
+pub struct PeerQueues {
     pub account: Account,
     pub receives: Named,
     pub backlog: Backlog,
@@ -24,7 +24,7 @@ pub struct Source {
 /// Makes the receive for one message in a buffer for many, unless that is its last.
 type Carve<S, P> = fn(&mut Ops<S, P>, u32, &Envelope) -> Option<u32>;
 
-#[cfg_attr(target_os = "none", repr(C))] // What firmware passes on most needs no offset.
+#[cfg_attr(target_os = "none", repr(C))] // The most used field first, where it needs no offset.
 pub struct Matcher<'s, S, P: Port> {
     pub store: Store<'s, P>,
     pub posted: Posted,
@@ -48,12 +48,12 @@ impl<'s, S: Default, P: Port> Matcher<'s, S, P> {
     }
 
     /// The state for a new sender, of which there are then at most `sources`, if its share can be had.
-    pub fn open(&mut self, sources: usize) -> Option<Source> {
+    pub fn open(&mut self, sources: usize) -> Option<PeerQueues> {
         if P::PROFILE.scales() {
             self.store.cells.reserve(self.cells_for(sources, self.reserve.lent))?;
             self.sources = self.sources.max(sources);
         }
-        Some(Source {
+        Some(PeerQueues {
             account: Account::new(&self.reserve),
             receives: Named::new(Receives::new),
             backlog: Backlog::new(),
@@ -92,7 +92,7 @@ impl<'s, S: Default, P: Port> Matcher<'s, S, P> {
     /// The oldest stored message that `filter` takes. `source` is the peer that it names, if any.
     #[cfg_attr(target_os = "none", inline(always))]
     #[cfg_attr(not(target_os = "none"), inline)]
-    pub fn stored(&self, source: Option<&Source>, filter: &Filter) -> Option<u32> {
+    pub fn stored(&self, source: Option<&PeerQueues>, filter: &Filter) -> Option<u32> {
         if let Some(source) = source {
             (source.account.held() != 0).then(core::hint::cold_path)?;
         }
@@ -101,7 +101,7 @@ impl<'s, S: Default, P: Port> Matcher<'s, S, P> {
 
     /// Whether there is no such message.
     #[inline(always)]
-    pub fn lacks(&mut self, source: Option<&Source>, filter: &Filter) -> bool {
+    pub fn lacks(&mut self, source: Option<&PeerQueues>, filter: &Filter) -> bool {
         let (filter, none_stored) =
             (*filter, source.map_or(self.store.is_empty(), |it| it.account.held() == 0));
         none_stored || out_of_line(move || self.store.lacks(source.map(|it| &it.backlog), &filter))
@@ -111,7 +111,7 @@ impl<'s, S: Default, P: Port> Matcher<'s, S, P> {
     /// It waits for a receive, or else goes to the list `aside`.
     pub fn keep(
         &mut self,
-        source: &mut Source,
+        source: &mut PeerQueues,
         (envelope, held): (&Envelope, u32),
         offer: Option<Offered>,
         aside: Option<&mut List>,
@@ -123,12 +123,12 @@ impl<'s, S: Default, P: Port> Matcher<'s, S, P> {
     }
 
     /// Drops a stored message that no list of the caller's holds.
-    pub fn discard(&mut self, source: &mut Source, index: u32) {
+    pub fn discard(&mut self, source: &mut PeerQueues, index: u32) {
         source.account.release(self.store.remove(&mut source.backlog, index));
     }
 
     /// Drops all the waiting messages of this peer.
-    pub fn discard_all(&mut self, source: &mut Source, peer: PeerId) {
+    pub fn discard_all(&mut self, source: &mut PeerQueues, peer: PeerId) {
         while let Some(index) = self.store.one_from(&source.backlog, peer) {
             self.discard(source, index);
         }
@@ -144,7 +144,7 @@ impl<'s, S: Default, P: Port> Matcher<'s, S, P> {
     pub fn pair(
         &mut self,
         ops: &mut Ops<S, P>,
-        source: &mut Source,
+        source: &mut PeerQueues,
         receive: u32,
         envelope: &Envelope,
     ) -> u32 {

@@ -11,7 +11,7 @@
 //!
 //! Of the candidates, the one posted first wins. Without a heap, all receives share one masked queue.
 
-use crate::endpoint::ids::{Key, PeerId};
+use crate::endpoint::ids::{EntryId, PeerId};
 use crate::endpoint::message::{Envelope, Filter};
 use crate::endpoint::table::heap::Scaled;
 use crate::endpoint::table::index::Name;
@@ -80,7 +80,7 @@ impl Receives {
         ops: &mut Ops<S, P>,
         queue: Queue,
         (role, filter, buffer): (Role, Filter, Spans),
-    ) -> Option<Key> {
+    ) -> Option<EntryId> {
         let mut op = ops.open(role, buffer, Subject::Wanted(filter, queue)).ok()?;
         op.push(self.queue(queue));
         self.count += u32::from(P::PROFILE.scales());
@@ -190,7 +190,7 @@ impl Posted {
         ops: &mut Ops<S, P>,
         named: Option<&mut Named>,
         (role, filter, buffer): (Role, Filter, Spans),
-    ) -> Option<Key> {
+    ) -> Option<EntryId> {
         let receives = named.and_then(Named::of_mut::<P>).unwrap_or(&mut self.any);
         let queue = match filter.exact_tag().filter(|_| P::PROFILE.scales()) {
             Some(tag) if receives.is_front(label_of(tag)) => Queue::Front,
@@ -202,7 +202,7 @@ impl Posted {
                     Some(posted.to_bits())
                 };
                 // A number comes back in a register, where a key would go through memory.
-                return out_of_line(hashed).map(Key::from_bits);
+                return out_of_line(hashed).map(EntryId::from_bits);
             }
             None => Queue::Masked,
         };
@@ -217,7 +217,7 @@ impl Posted {
         role: Role,
         filter: &Filter,
         buffer: Spans,
-    ) -> Option<Key> {
+    ) -> Option<EntryId> {
         let mut op = ops.open(role, buffer, Subject::Wanted(*filter, Queue::Masked)).ok()?;
         op.push(self.any.queue(Queue::Masked));
         Some(op.key())

@@ -14,7 +14,7 @@
 //!
 //! Without a heap, all messages share one queue.
 
-use crate::endpoint::ids::{Key, PeerId};
+use crate::endpoint::ids::{EntryId, PeerId};
 use crate::endpoint::message::{Envelope, Filter};
 use crate::endpoint::table::heap::Scaled;
 use crate::endpoint::table::index::{Index, Name, Node, Nodes};
@@ -135,7 +135,7 @@ enum Wanted {
     Offer(u64),
 }
 
-#[cfg_attr(target_os = "none", repr(C))] // What firmware passes on most needs no offset.
+#[cfg_attr(target_os = "none", repr(C))] // The most used field first, where it needs no offset.
 pub struct Store<'s, P: Port> {
     pub cells: Slab<'s, Cell, P>,
     queues: Queues<1>,
@@ -221,7 +221,7 @@ impl<'s, P: Port> Store<'s, P> {
     }
 
     /// The index of the message that has this key, if it is still there.
-    pub fn locate(&self, key: Key) -> Option<u32> {
+    pub fn locate(&self, key: EntryId) -> Option<u32> {
         matches!(self.cells.find(key)?, Cell(Content::Message(_))).then_some(key.index())
     }
 

@@ -6,7 +6,7 @@ use std::vec::Vec;
 use fastrand::Rng;
 
 use super::credit::Reserve;
-use super::matcher::{Matcher, Source};
+use super::matcher::{Matcher, PeerQueues};
 use super::store::Store;
 use crate::endpoint::message::{Envelope, Filter};
 use crate::endpoint::table::ops::{Ops, Role};
@@ -20,7 +20,7 @@ const SHARE: u32 = 1024;
 struct Rig<P: Port> {
     matcher: Matcher<'static, (), P>,
     ops: Ops<'static, (), P>,
-    sources: Vec<Source>,
+    sources: Vec<PeerQueues>,
 }
 
 impl Rig<Host> {
@@ -201,7 +201,7 @@ fn one_peers_messages_and_receives_cost_another_no_visits() {
 #[test]
 fn an_eager_message_gets_credit_until_stored_ones_fill_the_reserve() {
     let Rig { mut matcher, mut sources, .. } = Rig::host(100, 200_000);
-    let mut ask = |source: &mut Source, stores: bool| {
+    let mut ask = |source: &mut PeerQueues, stores: bool| {
         source.account.widen(50_000);
         matcher.grant(&mut source.account);
         let granted = source.account.unspent() >= 50_000;

@@ -15,11 +15,12 @@
 
 use super::frames::{Step, Taker};
 use super::one::{Attention, Peer};
-use super::parts::{Parts, Shared, has_active};
+use super::parts::{Parts, Shared};
 use super::poll_set::PollSet;
 use crate::endpoint::error::{End, Error};
 use crate::endpoint::ids::PeerId;
 use crate::endpoint::message::{Envelope, Filter};
+use crate::endpoint::protocols::state::has_active;
 use crate::endpoint::table::heap::Scaled;
 use crate::endpoint::table::slab::{List, Slab};
 use crate::link::{Link, Port};
@@ -210,7 +211,7 @@ impl<'s, P: Port + CopyEngine> Peers<'s, P> {
 
     /// Gives that peer its turn back, so that busy ones cannot keep a poll from its frame.
     #[inline]
-    pub fn put_back(&mut self) {
+    pub fn undo_turn(&mut self) {
         self.polls.turn = self.polls.last_turn();
     }
 
@@ -246,7 +247,7 @@ impl<'s, P: Port + CopyEngine> Peers<'s, P> {
                     self.end_visit(shared, index, true);
                 }
                 _ => {
-                    self.put_back();
+                    self.undo_turn();
                     return true;
                 }
             }

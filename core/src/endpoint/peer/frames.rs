@@ -4,13 +4,14 @@
 //! or a class of frame has no use for.
 
 use super::one::{Attention, Peer};
-use super::parts::{Parts, Shared, has_active, has_rma};
+use super::parts::{Parts, Shared};
 use crate::endpoint::ids::View;
 use crate::endpoint::message::{Envelope, Filter};
 use crate::endpoint::protocols::active::queue::Queue;
 use crate::endpoint::protocols::front::{Front, Labelled};
 use crate::endpoint::protocols::inbox::read_offer;
 use crate::endpoint::protocols::rendezvous::has_ahead;
+use crate::endpoint::protocols::state::{has_active, has_rma};
 use crate::layout::{
     Flags, KIND_AHEAD, KIND_ATOMIC, KIND_DATA, KIND_DONE, KIND_GRANT, KIND_MESSAGE, KIND_OFFER,
     KIND_PULL, KIND_READ, KIND_REPLY, KIND_RESULT, KIND_START, KIND_WRITE,
@@ -281,7 +282,7 @@ impl<P: Port + CopyEngine> Peer<P> {
             (Envelope { peer, label, len }, offer.remote.viewable(link, len)?);
         ops.table.has_room().then(|| parts.inbox.admit(link, &front, 0))?.ok()?;
         front.consume(link).ok()?;
-        let op = parts.rendezvous.lend_view(link, ops, &envelope, (offer.send, shared_at))?;
+        let op = parts.rendezvous.open_view(link, ops, &envelope, (offer.send, shared_at))?;
         close_frame((link, parts), shared, &front);
         Some((envelope, View { op, peer }))
     }
@@ -475,7 +476,7 @@ impl<P: Port + CopyEngine> Peer<P> {
             if link.front_kind().is_some_and(is_offered) {
                 // Such a send has not succeeded. It must not use up a receive, nor hold up later
                 // frames while a copy engine works on it.
-                link.pass().ok()?;
+                link.consume_or_fail().ok()?;
             } else if self.take_next(shared, true) != Some(true) {
                 break;
             }

@@ -84,7 +84,7 @@ impl<P: Port + CopyEngine> Peer<P> {
         let (known, (link, parts)) = (!self.attention.contains(Attention::PLAIN), self.live()?);
         let understood = !P::PROFILE.compact && known
             || label.is_bare()
-            || link.peer_capabilities().contains(Capabilities::MATCHING);
+            || link.peer_has(Capabilities::MATCHING);
         if understood { Ok((link, parts)) } else { Err(Error::Unsupported) }
     }
 
@@ -123,8 +123,7 @@ impl<P: Port + CopyEngine> Peer<P> {
         if self.attention.contains(Attention::PLAIN)
             && let Some(link) = &self.link
         {
-            self.attention
-                .set(Attention::PLAIN, !link.peer_capabilities().contains(Capabilities::MATCHING));
+            self.attention.set(Attention::PLAIN, !link.peer_has(Capabilities::MATCHING));
         }
     }
 

@@ -2,7 +2,7 @@
 
 use crate::endpoint::error::Error;
 use crate::endpoint::ids::PeerId;
-use crate::endpoint::matching::matcher::Source;
+use crate::endpoint::matching::matcher::PeerQueues;
 use crate::endpoint::matching::posted::Named;
 use crate::endpoint::message::Envelope;
 use crate::endpoint::protocols::active::handlers::Handlers;
@@ -15,30 +15,19 @@ use crate::endpoint::protocols::rendezvous::{Rendezvous, has_ahead};
 use crate::endpoint::protocols::rma::initiator::Initiator;
 use crate::endpoint::protocols::rma::keys::Keys;
 use crate::endpoint::protocols::rma::target::Target;
-use crate::endpoint::protocols::state::{Ops, Tables};
+use crate::endpoint::protocols::state::{Ops, Tables, has_active, has_rma};
 use crate::endpoint::table::slab::{List, Slab};
 use crate::layout::{
-    Capabilities, KIND_ACCEPT, KIND_AHEAD, KIND_DATA, KIND_MORE, KIND_OFFER, KIND_RESUME,
-    KIND_REVOKE, KIND_START, KIND_STOP, KIND_WANT, KIND_WITHDRAW, Offer,
+    KIND_ACCEPT, KIND_AHEAD, KIND_DATA, KIND_MORE, KIND_OFFER, KIND_RESUME, KIND_REVOKE,
+    KIND_START, KIND_STOP, KIND_WANT, KIND_WITHDRAW, Offer,
 };
 use crate::link::{Faulted, Link, Port, out_of_line};
 use crate::transfer::CopyEngine;
 use crate::transfer::eager::Label;
 use crate::transfer::pull::can_pull;
 
-/// Every way into a service is behind one of these, so that firmware can do without its code.
-#[inline(always)]
-pub const fn has_active<P: Port>() -> bool {
-    P::PROFILE.has(Capabilities::ACTIVE)
-}
-
-#[inline(always)]
-pub const fn has_rma<P: Port>() -> bool {
-    P::PROFILE.has(Capabilities::RMA)
-}
-
 /// What all of an endpoint's peers share.
-#[cfg_attr(target_os = "none", repr(C))] // What firmware passes on most needs no offset.
+#[cfg_attr(target_os = "none", repr(C))] // The most used field first, where it needs no offset.
 pub struct Shared<'s, P: Port> {
     pub tables: Tables<'s, P>,
     pub handlers: Handlers<'s, P>,
@@ -73,7 +62,7 @@ pub struct Parts {
 }
 
 impl Parts {
-    pub fn new(source: Source) -> Self {
+    pub fn new(source: PeerQueues) -> Self {
         Self {
             inbox: Inbox::new(source),
             outbox: Outbox::new(),
@@ -154,16 +143,18 @@ impl Parts {
             }
             KIND_START if !is_active => self.inbox.on_start(link, tables, frame, envelope, receive),
             KIND_MORE => self.inbox.on_more(link, tables, frame),
-            KIND_STOP => link.pass().map(|()| self.inbox.stop_stream(tables, Error::Aborted(peer))),
-            KIND_WANT => link.pass().map(|()| self.inbox.source.account.widen(tag)),
+            KIND_STOP => link
+                .consume_or_fail()
+                .map(|()| self.inbox.stop_stream(tables, Error::Aborted(peer))),
+            KIND_WANT => link.consume_or_fail().map(|()| self.inbox.source.account.widen(tag)),
             KIND_ACCEPT => {
                 let accept = frame.record(link)?;
-                link.pass()?;
+                link.consume_or_fail()?;
                 self.rendezvous.on_accept(link, &mut tables.ops, named, accept)
             }
             KIND_RESUME if has_ahead::<P>() => {
                 let accept = frame.record(link)?;
-                link.pass()?;
+                link.consume_or_fail()?;
                 self.rendezvous.on_resume(link, &mut tables.ops, named, accept)
             }
             KIND_AHEAD if has_ahead::<P>() => {
@@ -172,7 +163,7 @@ impl Parts {
             KIND_DATA => self.rendezvous.on_data(link, &mut tables.ops, named, frame.extent(link)),
             kind @ (KIND_WITHDRAW | KIND_REVOKE) => {
                 let Offer { send, .. } = frame.record(link)?;
-                link.pass()?;
+                link.consume_or_fail()?;
                 self.drop_offer(tables, (peer, send), kind == KIND_REVOKE);
                 if kind == KIND_REVOKE {
                     self.rendezvous.on_revoke(link, &mut tables.ops, (peer, send));

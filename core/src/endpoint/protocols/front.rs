@@ -165,7 +165,7 @@ impl Front for &mut Labelled {
 
     #[inline(always)]
     fn consume<P: Port>(&self, link: &mut Link<P>) -> Result<(), Faulted> {
-        link.pass()
+        link.consume_or_fail()
     }
 
     /// Buffers are scarcer than slots, so one that holds no more goes back at once.

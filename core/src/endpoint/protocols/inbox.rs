@@ -8,7 +8,7 @@ use super::rendezvous::{self, Rendezvous};
 use super::state::{Op, Phase, Tables};
 use crate::endpoint::error::{End, Error};
 use crate::endpoint::ids::PeerId;
-use crate::endpoint::matching::matcher::Source;
+use crate::endpoint::matching::matcher::PeerQueues;
 use crate::endpoint::matching::store::Offered;
 use crate::endpoint::message::Envelope;
 use crate::endpoint::table::ops::Role;
@@ -21,7 +21,7 @@ use crate::transfer::{CopyEngine, Sink, sar};
 
 #[derive(Debug)]
 pub struct Inbox {
-    pub source: Source,
+    pub source: PeerQueues,
     stream: Option<Stream>,
     /// Offers that were withdrawn, and whose answer waits for a slot.
     withdrawn: List,
@@ -73,7 +73,7 @@ fn append<P: Port>(
     let fill = |done, piece: &mut [u8]| peer.read(payload.at + done, piece);
     let appended = tables.matcher.store.append(index, payload.len, fill);
     stored(link, appended)?;
-    link.pass()
+    link.consume_or_fail()
 }
 
 /// Reads an offer's records, and gives its length.
@@ -120,7 +120,7 @@ fn reserve<P: Port>(tables: &mut Tables<P>, index: u32, receive: u32) -> Option<
 }
 
 impl Inbox {
-    pub fn new(source: Source) -> Self {
+    pub fn new(source: PeerQueues) -> Self {
         Self { source, stream: None, withdrawn: List::EMPTY }
     }
 
@@ -171,7 +171,7 @@ impl Inbox {
         (front, envelope): (&impl Front, &Envelope),
     ) -> Option<Result<(), Faulted>> {
         self.stream.is_none().then_some(())?;
-        let Source { receives, account, .. } = &mut self.source;
+        let PeerQueues { receives, account, .. } = &mut self.source;
         let mut queue = matcher.posted.deciding(ops, receives, envelope.label)?;
         let mut op = ops.table.entry(queue.first())?;
         matches!(op.role, Role::Receive { .. }).then_some(())?;
@@ -237,7 +237,7 @@ impl Inbox {
             frame,
             if confirm.is_some() { 0 } else { len.try_into().unwrap_or(u32::MAX) },
         )?;
-        link.pass()?;
+        link.consume_or_fail()?;
         if confirm.is_some() {
             link.clear_refusal();
             // A plain link sends no `WANT`, and would wait for credit throughout each long message.
@@ -269,16 +269,16 @@ impl Inbox {
         tables: &mut Tables<P>,
         frame: &impl Front,
     ) -> Result<(), Faulted> {
-        let segment = frame.extent(link);
+        let fragment = frame.extent(link);
         link.read_next();
-        let cost = self.charge(link, if self.is_unbounded() { segment.len as u64 } else { 0 })?;
+        let cost = self.charge(link, if self.is_unbounded() { fragment.len as u64 } else { 0 })?;
         let Some(stream) = &mut self.stream else { return Err(frame.unexpected(link)) };
         let taken = if let Destination::Receive { op, .. } = stream.target
             && let Some(op) = tables.ops.table.get_mut(op)
         {
-            stream.sar.take(&link.regions().peer, segment, &mut op.spans)
+            stream.sar.take(&link.regions().peer, fragment, &mut op.spans)
         } else {
-            stream.sar.skip(segment).map(drop)
+            stream.sar.skip(fragment).map(drop)
         };
         link.note(taken)?;
         if stream.sar.is_done() {
@@ -289,9 +289,9 @@ impl Inbox {
         {
             stored.held += cost;
             self.source.account.hold(cost);
-            append(link, tables, index, segment)?;
+            append(link, tables, index, fragment)?;
         } else {
-            link.pass()?;
+            link.consume_or_fail()?;
         }
         self.check_stream(tables);
         Ok(())
@@ -390,7 +390,7 @@ impl Inbox {
     ) -> Result<(), Faulted> {
         let held = self.admit(link, frame, 0)?;
         let (len, offer) = read_offer(link, frame)?;
-        link.pass()?;
+        link.consume_or_fail()?;
         rendezvous.note_offer::<P>(offer.send);
         envelope.len = len;
         let receive =

@@ -7,7 +7,7 @@
 use core::task::{Poll, ready};
 
 use super::rendezvous::{self, Rendezvous};
-use super::state::{Op, Ops, Phase, Place, State};
+use super::state::{Op, Ops, Phase, Place, State, has_active};
 use crate::endpoint::error::Error;
 use crate::endpoint::message::Options;
 use crate::endpoint::table::ops::{Role, Subject};
@@ -52,7 +52,7 @@ impl ActiveLimit {
     #[cold]
     fn ask<P: Port>(&mut self, link: &Link<P>, len: usize) -> Result<bool, Error> {
         if self.0 == 0 && link.is_attached() {
-            if !link.peer_capabilities().contains(Capabilities::ACTIVE) {
+            if !link.peer_has(Capabilities::ACTIVE) {
                 return Err(Error::Unsupported);
             }
             self.0 = link.peer_active_max() as usize;
@@ -96,7 +96,7 @@ impl Outbox {
         len: usize,
     ) -> Result<bool, Error> {
         match label.is_active() {
-            true if P::PROFILE.has(Capabilities::ACTIVE) => self.active.check(link, len),
+            true if has_active::<P>() => self.active.check(link, len),
             true => Err(Error::Unsupported),
             false => Ok(true),
         }
@@ -247,8 +247,8 @@ impl Outbox {
             return Poll::Pending;
         };
         let (label, len) = (envelope.label, spans.size());
-        let active = P::PROFILE.has(Capabilities::ACTIVE) && label.is_active();
-        let stores = link.peer_capabilities().contains(Capabilities::MATCHING);
+        let active = has_active::<P>() && label.is_active();
+        let stores = link.peer_has(Capabilities::MATCHING);
         let offered =
             matches!(*role, Role::Send(options) if is_offered((len, eager_limit), place, options));
         let credit = match if active { self.active.check(link, len) } else { Ok(true) } {

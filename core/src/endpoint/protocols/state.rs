@@ -1,21 +1,32 @@
 //! Where an operation stands in its protocol, and the tables that all protocols use.
 
 use super::rma::request::Request;
-use crate::endpoint::ids::Key;
+use crate::endpoint::ids::EntryId;
 use crate::endpoint::matching::matcher::Matcher;
 use crate::endpoint::table::heap::Scaled;
 use crate::endpoint::table::ops;
-use crate::layout::{SegmentRef, Span};
+use crate::layout::{Capabilities, SegmentRef, Span};
 use crate::link::{Buffer, Port, Protocol};
 use crate::served::Served;
 use crate::transfer::fallback::Fallback;
 use crate::transfer::pull::{Mapped, Pull};
 use crate::transfer::{eager, offload};
 
+/// Every way into a service is behind one of these, so that firmware can do without its code.
+#[inline(always)]
+pub const fn has_active<P: Port>() -> bool {
+    P::PROFILE.has(Capabilities::ACTIVE)
+}
+
+#[inline(always)]
+pub const fn has_rma<P: Port>() -> bool {
+    P::PROFILE.has(Capabilities::RMA)
+}
+
 pub type Op = ops::Op<State>;
 pub type Ops<'s, P> = ops::Ops<'s, State, P>;
 
-#[cfg_attr(target_os = "none", repr(C))] // What firmware passes on most needs no offset.
+#[cfg_attr(target_os = "none", repr(C))] // The most used field first, where it needs no offset.
 pub struct Tables<'s, P: Port> {
     pub ops: Ops<'s, P>,
     pub matcher: Matcher<'s, State, P>,
@@ -48,7 +59,7 @@ pub enum Place {
         viewable: bool,
     },
     /// With the peer, whose name for its offer is this.
-    Offer(Key),
+    Offer(EntryId),
 }
 
 /// It also says what list holds the operation.
@@ -113,7 +124,7 @@ pub enum Reply {
 #[derive(Clone, Copy, Debug)]
 pub enum Flush {
     /// Earlier operations, of which this one was last found open.
-    Operations(Option<Key>),
+    Operations(Option<EntryId>),
     /// The peer, to consume the slot with this count.
     Consumed(u32),
 }

@@ -9,7 +9,7 @@ use core::marker::PhantomData;
 use core::ptr::NonNull;
 
 use super::heap;
-use crate::endpoint::ids::Key;
+use crate::endpoint::ids::EntryId;
 use crate::link::Port;
 
 pub const NIL: u32 = u32::MAX;
@@ -26,8 +26,8 @@ pub struct Header {
 
 impl Header {
     #[inline(always)]
-    pub fn key(&self) -> Key {
-        Key::new(self.index, self.generation)
+    pub fn key(&self) -> EntryId {
+        EntryId::new(self.index, self.generation)
     }
 }
 
@@ -121,17 +121,17 @@ impl<P: Port> Entries<P> {
 
     #[cfg_attr(target_os = "none", inline(never))]
     #[cfg_attr(not(target_os = "none"), inline)]
-    pub fn find(&self, shape: Shape, key: Key) -> Option<NonNull<Header>> {
+    pub fn find(&self, shape: Shape, key: EntryId) -> Option<NonNull<Header>> {
         // SAFETY: as in `links`.
         self.header(shape, key.index()).filter(|it| unsafe { it.as_ref() }.key() == key)
     }
 
     /// The key of the value at `index`, or of the next one there.
     #[inline]
-    pub fn key(&self, shape: Shape, index: u32) -> Key {
+    pub fn key(&self, shape: Shape, index: u32) -> EntryId {
         // SAFETY: as in `links`.
         let generation = |it: NonNull<Header>| unsafe { it.as_ref() }.generation;
-        Key::new(index, self.header(shape, index).map_or(0, generation))
+        EntryId::new(index, self.header(shape, index).map_or(0, generation))
     }
 
     /// Whether an entry is free, or can be made so.

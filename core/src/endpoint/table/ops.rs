@@ -8,9 +8,9 @@ use super::heap::Scaled;
 use super::index::{Index, Name, Node, Nodes};
 use super::slab::{List, Occupied, Slab};
 use crate::endpoint::error::Error;
-use crate::endpoint::ids::{Key, OpId, PeerId, View};
+use crate::endpoint::ids::{EntryId, OpId, PeerId, View};
 use crate::endpoint::message::{Completion, Envelope, Filter, Message, Options};
-use crate::link::{Port, out_of_line};
+use crate::link::Port;
 use crate::profile::ON_HOST;
 use crate::trace::trace;
 use crate::transfer::{Sink, Spans};
@@ -26,11 +26,11 @@ pub enum Role {
     /// A receive that has got a view.
     View,
     /// A tentative receive of the stored offer with this key.
-    Tentative(Key),
+    Tentative(EntryId),
     /// A buffer for many messages: where its free room starts, and how many parts are open.
     Multi { parts: u32, min_free: usize, offset: usize },
     /// The receive of one message for that buffer.
-    Part { parent: Key, offset: usize },
+    Part { parent: EntryId, offset: usize },
     /// A receive for a message that nobody wants.
     Discard,
     /// A receive for an active message.
@@ -141,6 +141,12 @@ impl<S> Op<S> {
         if let Subject::Message(envelope) = self.subject { Some(envelope) } else { None }
     }
 
+    /// Whether it has a message to or from this peer.
+    #[inline]
+    pub fn is_with(&self, peer: PeerId) -> bool {
+        self.envelope().is_some_and(|it| it.peer == peer)
+    }
+
     /// Whether it cannot end without this peer.
     #[inline]
     pub fn needs(&self, peer: PeerId) -> bool {
@@ -163,7 +169,7 @@ impl<S> Op<S> {
 
     #[inline]
     #[allow(unsafe_code)]
-    fn result(&self, key: Key) -> Result<Message, Error> {
+    fn result(&self, key: EntryId) -> Result<Message, Error> {
         if self.failed {
             // SAFETY: `fail` has parked it, and only an open operation is given other buffers.
             return Err(unsafe { self.spans.parked() });
@@ -183,16 +189,6 @@ impl<S, P: Port> Nodes for Slab<'_, Op<S>, P> {
     #[inline]
     fn place(&mut self, id: u32) -> Option<&mut Option<Node>> {
         self.get_mut(id)?.node.first_mut()
-    }
-}
-
-/// [`out_of_line`], for a post. The id comes back in another form than the caller returns it in.
-/// Otherwise the two would share a place in memory, which the caller's own id would go through too.
-#[inline(always)]
-pub fn posted_apart(post: impl FnOnce() -> Result<OpId, Error>) -> Result<OpId, Error> {
-    match cfg!(target_os = "none") {
-        true => post(),
-        false => out_of_line(move || post().map(OpId::to_bits)).map(OpId::from_bits),
     }
 }
 
@@ -221,7 +217,7 @@ impl Completions {
 }
 
 /// An operation's first pair of links is its owner's, and the second is for the queues here.
-#[cfg_attr(target_os = "none", repr(C))] // What firmware passes on most needs no offset.
+#[cfg_attr(target_os = "none", repr(C))] // The most used field first, where it needs no offset.
 pub struct Ops<'s, S, P: Port> {
     pub table: Slab<'s, Op<S>, P>,
     pub completions: Completions,
@@ -231,7 +227,7 @@ pub struct Ops<'s, S, P: Port> {
     /// Counts the ends that protocols have brought about, wanted or not.
     pub finished: u32,
     /// A pointer, so that firmware without buffers for many messages does not have the code.
-    complete_part: fn(&mut Self, Key) -> Option<()>,
+    complete_part: fn(&mut Self, EntryId) -> Option<()>,
 }
 
 impl<'s, S: Default, P: Port> Ops<'s, S, P> {
@@ -319,16 +315,16 @@ impl<'s, S: Default, P: Port> Ops<'s, S, P> {
         simple
     }
 
-    /// The same, for its key.
+    /// [`open`](Self::open), for the id alone.
     #[cfg_attr(target_os = "none", inline(always))]
     #[cfg_attr(not(target_os = "none"), inline)]
-    pub fn add(&mut self, role: Role, spans: Spans, subject: Subject) -> Result<Key, Error> {
+    pub fn add(&mut self, role: Role, spans: Spans, subject: Subject) -> Result<EntryId, Error> {
         Ok(self.open(role, spans, subject)?.key())
     }
 
     /// Adds a send that has succeeded already, and so needs only a completion.
     #[cfg_attr(not(target_os = "none"), inline(always))]
-    pub fn add_sent(&mut self, options: Options, envelope: Envelope) -> Option<Key> {
+    pub fn add_sent(&mut self, options: Options, envelope: Envelope) -> Option<EntryId> {
         let mut op = Self::begin(&mut self.table, Role::Send(options), Subject::Message(envelope))?;
         let key = op.key();
         match options.contains(Options::SILENT) {
@@ -393,7 +389,7 @@ impl<'s, S: Default, P: Port> Ops<'s, S, P> {
         self.complete_part = Self::count_part;
     }
 
-    fn count_part(&mut self, parent: Key) -> Option<()> {
+    fn count_part(&mut self, parent: EntryId) -> Option<()> {
         let mut op = self.table.find_entry(parent)?;
         let Role::Multi { parts, .. } = &mut op.role else { return None };
         *parts -= 1;
@@ -453,7 +449,7 @@ impl<'s, S: Default, P: Port> Ops<'s, S, P> {
     /// Hands a plain success to its user. Any other result stays, for [`take`](Self::take).
     #[cfg_attr(not(target_os = "none"), inline(always))]
     #[allow(unsafe_code)]
-    pub fn take_success(&mut self, key: Key) -> Option<Completion> {
+    pub fn take_success(&mut self, key: EntryId) -> Option<Completion> {
         (!P::PROFILE.compact).then_some(())?;
         let mut op = self.table.find_entry(key).filter(|op| op.outcome == Outcome::Succeeded)?;
         // SAFETY: only an operation that has its message succeeds.
@@ -468,7 +464,7 @@ impl<'s, S: Default, P: Port> Ops<'s, S, P> {
     #[inline]
     fn take_as<T>(
         &mut self,
-        key: Key,
+        key: EntryId,
         make: impl Fn(&Op<S>) -> Result<T, Error>,
     ) -> Option<Result<T, Error>> {
         let Some(mut op) = self.table.find_entry(key) else {
@@ -488,7 +484,7 @@ impl<'s, S: Default, P: Port> Ops<'s, S, P> {
     }
 
     #[inline]
-    pub fn take(&mut self, key: Key) -> Result<Option<Completion>, Error> {
+    pub fn take(&mut self, key: EntryId) -> Result<Option<Completion>, Error> {
         let completion = |op: &Op<S>| {
             let (id, offset, more) = match op.role {
                 Role::Part { parent, offset } => (parent, offset, true),
@@ -502,17 +498,17 @@ impl<'s, S: Default, P: Port> Ops<'s, S, P> {
     }
 
     #[inline]
-    pub fn take_result(&mut self, key: Key) -> Option<Result<Message, Error>> {
+    pub fn take_result(&mut self, key: EntryId) -> Option<Result<Message, Error>> {
         self.take_as(key, |op| op.result(key))
     }
 
     #[inline]
-    pub fn oldest(&self) -> Option<Key> {
+    pub fn oldest(&self) -> Option<EntryId> {
         Some(self.table.key(self.completions.queue.first()?))
     }
 
     /// The results in the completion queue.
-    pub fn results(&self) -> impl Iterator<Item = (Key, Result<Message, Error>)> {
+    pub fn results(&self) -> impl Iterator<Item = (EntryId, Result<Message, Error>)> {
         let keyed =
             self.table.iter(self.completions.queue).map(|(it, op)| (self.table.key(it), op));
         keyed.map(|(key, op)| (key, op.result(key)))
@@ -520,12 +516,12 @@ impl<'s, S: Default, P: Port> Ops<'s, S, P> {
 
     /// Whether it has a result for its user, or will never have one again.
     #[inline]
-    pub fn is_done(&self, key: Key) -> bool {
+    pub fn is_done(&self, key: EntryId) -> bool {
         self.table.find(key).is_none_or(|op| !matches!(op.outcome, Outcome::Open | Outcome::Held))
     }
 
     #[inline]
-    pub fn is_taken(&self, key: Key) -> bool {
+    pub fn is_taken(&self, key: EntryId) -> bool {
         self.table.find(key).is_none_or(|op| op.outcome == Outcome::Taken)
     }
 }
@@ -535,7 +531,7 @@ mod tests {
     use super::*;
     use crate::endpoint::testing::{Host, envelope};
 
-    fn add(ops: &mut Ops<u8, Host>, role: Role) -> Key {
+    fn add(ops: &mut Ops<u8, Host>, role: Role) -> EntryId {
         ops.add(role, Spans::default(), Subject::Message(envelope(0, None, 0))).unwrap()
     }
 

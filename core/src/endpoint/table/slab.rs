@@ -12,7 +12,7 @@ use core::ptr::NonNull;
 
 pub use super::entries::NIL;
 use super::entries::{Ends, Entries, Header, Shape};
-use crate::endpoint::ids::Key;
+use crate::endpoint::ids::EntryId;
 use crate::link::{Port, out_of_line};
 
 /// A table of up to this many bytes is not worth trimming.
@@ -142,7 +142,7 @@ impl<'s, T, P: Port> Slab<'s, T, P> {
 
     /// Adds the value that `make` gives for its key, unless the table is full. `make` cannot panic.
     #[inline(always)]
-    pub fn insert(&mut self, make: impl FnOnce(Key) -> T) -> Option<Occupied<'_, 's, T, P>> {
+    pub fn insert(&mut self, make: impl FnOnce(EntryId) -> T) -> Option<Occupied<'_, 's, T, P>> {
         let entry = Occupied { place: self.entries.claim(Self::SHAPE)?, slab: self };
         // SAFETY: the entry has no value, and is borrowed with `self`.
         unsafe { Self::value(entry.place.0).write(make(entry.key())) };
@@ -173,7 +173,7 @@ impl<'s, T, P: Port> Slab<'s, T, P> {
     }
 
     #[inline(always)]
-    pub fn find_entry(&mut self, key: Key) -> Option<Occupied<'_, 's, T, P>> {
+    pub fn find_entry(&mut self, key: EntryId) -> Option<Occupied<'_, 's, T, P>> {
         Some(Occupied { place: (self.entries.find(Self::SHAPE, key)?, key.index()), slab: self })
     }
 
@@ -216,19 +216,19 @@ impl<'s, T, P: Port> Slab<'s, T, P> {
     }
 
     #[inline]
-    pub fn find(&self, key: Key) -> Option<&T> {
+    pub fn find(&self, key: EntryId) -> Option<&T> {
         // SAFETY: as in `get`.
         Some(unsafe { Self::value(self.entries.find(Self::SHAPE, key)?).as_ref() })
     }
 
     #[inline]
-    pub fn find_mut(&mut self, key: Key) -> Option<&mut T> {
+    pub fn find_mut(&mut self, key: EntryId) -> Option<&mut T> {
         // SAFETY: as in `get`.
         Some(unsafe { Self::value(self.entries.find(Self::SHAPE, key)?).as_mut() })
     }
 
     #[inline]
-    pub fn key(&self, index: u32) -> Key {
+    pub fn key(&self, index: u32) -> EntryId {
         self.entries.key(Self::SHAPE, index)
     }
 
@@ -274,7 +274,7 @@ impl<T, P: Port> Occupied<'_, '_, T, P> {
     }
 
     #[inline]
-    pub fn key(&self) -> Key {
+    pub fn key(&self) -> EntryId {
         // SAFETY: it is borrowed with the slab.
         unsafe { self.place.0.as_ref() }.key()
     }
@@ -357,7 +357,7 @@ mod tests {
             [1, 2].map(|value| slab.insert(|_| value).map(|it| it.key()).unwrap());
         assert_eq!(slab.insert(|_| 3).map(|it| it.key()), None);
         slab.remove(first.index());
-        let next = Key::new(first.index(), first.generation() + 1);
+        let next = EntryId::new(first.index(), first.generation() + 1);
         assert_eq!((slab.find(first), slab.find(next)), (None, None));
         assert_eq!(slab.insert(|_| 4).map(|it| it.key()), Some(next));
         assert_eq!([first, second, next].map(|key| slab.find(key)), [None, Some(&2), Some(&4)]);

@@ -43,37 +43,37 @@ void fail(const char *what, int line) {
   for (;;) {}
 }
 
-static transom_status control(transom_client client) {
+static transom_status control(transom_channel_client client) {
   for (;;) {
     size_t len;
     transom_status status =
-        transom_client_recv(channels, client, board_buffer, sizeof board_buffer, TRANSOM_FOREVER, &len);
+        transom_channel_recv(channels, client, board_buffer, sizeof board_buffer, TRANSOM_FOREVER, &len);
     if (status == TRANSOM_OK)
-      status = transom_client_send(channels, client, board_buffer, len, TRANSOM_FOREVER);
+      status = transom_channel_send(channels, client, board_buffer, len, TRANSOM_FOREVER);
     if (status != TRANSOM_OK) return status;
   }
 }
 
-static transom_status log_lines(transom_client client) {
+static transom_status log_lines(transom_channel_client client) {
   for (unsigned long number = 0;; number++) {
     char line[201];
     size_t len = (size_t)snprintf(line, sizeof line, "%-200lu", number);
     /* A line is one frame, so a timeout leaves the conversation whole. */
-    transom_status status = transom_client_send(channels, client, line, len, TRANSOM_SECOND / 2);
+    transom_status status = transom_channel_send(channels, client, line, len, TRANSOM_SECOND / 2);
     if (status == TRANSOM_TIMED_OUT) {
       say("log", "its client has stalled");
-      status = transom_client_send(channels, client, line, len, TRANSOM_FOREVER);
+      status = transom_channel_send(channels, client, line, len, TRANSOM_FOREVER);
     }
     if (status != TRANSOM_OK) return status;
   }
 }
 
-static transom_status record(transom_client client) {
+static transom_status record(transom_channel_client client) {
   static uint8_t piece[1024];
   for (uint8_t number = 0;; number++) {
     for (size_t at = 0; at < FRAME; at += sizeof piece) {
       memset(piece, (uint8_t)(number + at / sizeof piece), sizeof piece);
-      transom_status status = transom_client_write(channels, client, piece, sizeof piece,
+      transom_status status = transom_channel_write(channels, client, piece, sizeof piece,
                                                    at + sizeof piece == FRAME, TRANSOM_FOREVER, NULL);
       if (status != TRANSOM_OK) return status;
     }
@@ -82,7 +82,7 @@ static transom_status record(transom_client client) {
 
 static struct server {
   const char *name;
-  transom_status (*talk)(transom_client);
+  transom_status (*talk)(transom_channel_client);
   UBaseType_t priority;
 } servers[CHANNELS] = {{"control", control, 2}, {"log", log_lines, 1}, {"record", record, 1}};
 
@@ -91,11 +91,11 @@ static void serve(void *argument) {
   size_t channel = (size_t)(server - servers);
   transom_status status = transom_channel_offer(channels, channel, server->name);
   while (status == TRANSOM_OK) {
-    transom_client client;
+    transom_channel_client client;
     status = transom_channel_accept(channels, channel, TRANSOM_FOREVER, &client);
     if (status != TRANSOM_OK) break;
     say(server->name, transom_status_text(server->talk(client)));
-    status = transom_client_close(channels, client);
+    status = transom_channel_close_client(channels, client);
   }
   fail(transom_status_text(status), __LINE__);
 }

@@ -9,7 +9,7 @@ use transom_c_core::{Failure, Status, status};
 use transom_topics::{self as topics, Client, Error, Request};
 
 use super::objects::{Found, Member, Object, SampleId, UNKNOWN, failure};
-use super::samples::{CallId, Draft, NO_LOAN, Sample, check_cut};
+use super::samples::{CallId, NO_LOAN, Sample, SampleLoan, check_cut};
 use crate::backend::duration;
 use crate::credentials::Credentials;
 use crate::failure::guard_setup;
@@ -89,12 +89,12 @@ extern "C" fn transom_client_loan(
     client: Member,
     len: usize,
     timeout: u64,
-    draft: Out<Draft>,
+    lent: Out<SampleLoan>,
 ) -> Status {
     with(client, |client| {
-        let draft = draft.required()?;
+        let lent = lent.required()?;
         let mut loan = client.loan(len, duration(timeout)).map_err(failure)?;
-        draft.put(Draft::without_header(&raw mut *loan));
+        lent.put(SampleLoan::without_header(&raw mut *loan));
         Ok(status::OK)
     })
 }
@@ -115,10 +115,10 @@ extern "C" fn transom_client_wait(client: Member, call: CallId, reply: Out<Sampl
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn transom_client_next(client: Member, timeout: u64, reply: Out<Sample>) -> Status {
+extern "C" fn transom_client_wait_any(client: Member, timeout: u64, reply: Out<Sample>) -> Status {
     with(client, |client| {
         let to = Sample::prepare(reply)?;
-        let (call, reply) = client.next_timeout(duration(timeout)).or(Err(status::PENDING))?;
+        let (call, reply) = client.wait_any(duration(timeout)).or(Err(status::PENDING))?;
         ended(&to, call, reply)
     })
 }
@@ -175,11 +175,11 @@ unsafe extern "C" fn transom_request_reply(
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn transom_request_loan(request: SampleId, len: usize, draft: Out<Draft>) -> Status {
+extern "C" fn transom_request_loan(request: SampleId, len: usize, lent: Out<SampleLoan>) -> Status {
     guard_setup(|| {
-        let (draft, mut found) = (draft.required()?, Found::new(request)?);
+        let (lent, mut found) = (lent.required()?, Found::new(request)?);
         let loan = request_of(&mut found)?.loan(len).map_err(failure);
-        done(loan.map(|loan| draft.put(Draft::without_header(loan))))
+        done(loan.map(|loan| lent.put(SampleLoan::without_header(loan))))
     })
 }
 

@@ -8,7 +8,7 @@ use transom_c_core::{Status, status};
 use transom_topics::Publisher;
 
 use super::objects::{Found, Member, Object, UNKNOWN, failure};
-use super::samples::{Draft, NO_LOAN, Sample, check_cut};
+use super::samples::{NO_LOAN, Sample, SampleLoan, check_cut};
 use crate::backend::duration;
 use crate::failure::guard_setup;
 
@@ -43,13 +43,13 @@ extern "C" fn transom_publisher_loan(
     publisher: Member,
     len: usize,
     timeout: u64,
-    draft: Out<Draft>,
+    lent: Out<SampleLoan>,
 ) -> Status {
     with(publisher, |publisher| {
-        let draft = draft.required()?;
+        let lent = lent.required()?;
         publisher.ready(duration(timeout)).map_err(failure)?;
         let mut loan = publisher.loan(len).map_err(failure)?;
-        draft.put(Draft::new(&raw mut *loan, loan.header_bytes_mut()));
+        lent.put(SampleLoan::new(&raw mut *loan, loan.header_bytes_mut()));
         Ok(status::OK)
     })
 }

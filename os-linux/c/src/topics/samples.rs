@@ -27,7 +27,7 @@ pub struct Sample {
 }
 
 #[repr(C)]
-pub struct Draft {
+pub struct SampleLoan {
     pub payload: *mut c_void,
     pub len: usize,
     pub header: *mut c_void,
@@ -75,7 +75,7 @@ impl Sample {
     }
 }
 
-impl Draft {
+impl SampleLoan {
     pub fn new(payload: *mut [u8], header: *mut [u8]) -> Self {
         let (len, header_len) = (payload.len(), header.len());
         Self { payload: payload.cast(), len, header: header.cast(), header_len, reserved: [0; 4] }

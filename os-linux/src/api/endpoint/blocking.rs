@@ -220,7 +220,7 @@ impl Timed<'_> {
         loop {
             let look = |it: &mut Driver| match it.engine.is_done(op) {
                 true => Some(None),
-                false => it.engine.is_in_the_way(op, filter).map(Some),
+                false => it.engine.frames_if_blocking(op, filter).map(Some),
             };
             let Some(Some(frames)) = borrowed.driver.watch(deadline, look) else { break };
             let until = deadline.min(clock::now() + PATIENCE);
@@ -229,7 +229,9 @@ impl Timed<'_> {
                 break;
             }
             let engine = &mut borrowed.driver.engine;
-            if engine.is_in_the_way(op, filter) == Some(frames) && engine.put_back(op).is_some() {
+            if engine.frames_if_blocking(op, filter) == Some(frames)
+                && engine.put_back(op).is_some()
+            {
                 return None;
             } else if clock::now() >= deadline {
                 break;

@@ -232,8 +232,8 @@ impl Endpoint {
         Some(self.driver.completion(done))
     }
 
-    /// [`queued_completion`](Self::queued_completion), if that is the success of a send or a receive
-    /// that has needed only one frame. It is short enough to stay in a caller's registers. Any other
+    /// [`queued_completion`](Self::queued_completion), if that is a success which needs no further work,
+    /// as that of a short message is. It is short enough to stay in a caller's registers. Any other
     /// event stays, and holds back those after it until another call has taken it.
     ///
     /// ```

@@ -275,13 +275,14 @@ impl Timed<'_> {
     ) -> Result<(), Error> {
         let atomic = Atomic { operation, number: N::TYPE, fetch: !former.is_empty() };
         if atomic.fetch && inputs.len() != former.len() * operation.inputs() {
-            return Err(Error::bad_argument("the arrays are not those that the operation takes"));
+            return Err(Error::bad_argument(Error::WRONG_ARRAYS));
         }
         self.driver.tick();
         let buffers = [&raw const *inputs.as_bytes(), &raw mut *former.as_mut_bytes()];
         // SAFETY: `finish_send` ends the operation before the borrows end. With these lengths, it
         // writes only `former`.
-        let numbers = unsafe { Spans::list(buffers) }.ok_or(Error::BadArgument)?;
+        let numbers = unsafe { Spans::list(buffers) }
+            .ok_or_else(|| Error::bad_argument(Error::WRONG_ARRAYS))?;
         let op = self.driver.engine.post_atomic(at, atomic, numbers)?;
         self.finish_send(op)
     }

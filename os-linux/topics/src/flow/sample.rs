@@ -12,7 +12,7 @@ use zerocopy::FromZeros;
 use super::imports::Hold;
 use super::recycled::{Recycle, Recycled, Spares};
 use super::shape::Short;
-use crate::types::{Payload, Plain};
+use crate::types::{Payload, Value};
 
 pub(super) enum Body {
     Short,
@@ -85,7 +85,7 @@ pub struct Sample<T: ?Sized = [u8], H = ()> {
     types: PhantomData<fn(&T, H)>,
 }
 
-impl<T: Payload + ?Sized, H: Plain> Sample<T, H> {
+impl<T: Payload + ?Sized, H: Value> Sample<T, H> {
     /// Its lengths are those of the types.
     #[inline(always)]
     pub(crate) fn new(raw: Raw) -> Self {
@@ -155,7 +155,7 @@ impl<T: Payload + ?Sized, H: Plain> Sample<T, H> {
 
     /// A copy of the plain value at `offset` in the payload.
     #[inline]
-    pub fn read<V: Plain>(&self, offset: usize) -> Option<V> {
+    pub fn read<V: Value>(&self, offset: usize) -> Option<V> {
         let mut value = V::new_zeroed();
         self.copy_to(offset, value.as_mut_bytes()).then_some(value)
     }
@@ -190,7 +190,7 @@ impl<T: Payload + ?Sized, H: Plain> Sample<T, H> {
     }
 }
 
-impl<T: Plain, H: Plain> Sample<T, H> {
+impl<T: Value, H: Value> Sample<T, H> {
     /// A copy of the payload.
     #[inline]
     pub fn get(&self) -> T {

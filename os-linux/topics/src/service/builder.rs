@@ -6,7 +6,7 @@ use super::client::Client;
 use super::server::Server;
 use crate::error::Result;
 use crate::link::{Settings, common_settings};
-use crate::types::{Payload, Plain, Type};
+use crate::types::{Payload, Type, Value};
 
 /// A service's name and types, and the settings for joining it. `Q` is the request, and `R` the reply.
 ///
@@ -51,12 +51,12 @@ impl<Q: Payload + ?Sized, R: Payload + ?Sized> Service<Q, R> {
     }
 
     /// Makes each request a plain struct.
-    pub fn request<T: Plain>(self) -> Service<T, R> {
+    pub fn request<T: Value>(self) -> Service<T, R> {
         self.retype(0, Type::of::<T>())
     }
 
     /// Makes each reply a plain struct.
-    pub fn reply<T: Plain>(self) -> Service<Q, T> {
+    pub fn reply<T: Value>(self) -> Service<Q, T> {
         self.retype(1, Type::of::<T>())
     }
 

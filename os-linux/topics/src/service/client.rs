@@ -11,7 +11,7 @@ use super::connection::Caller;
 use crate::error::{Error, Result};
 use crate::flow::Sample;
 use crate::link::{Party, Settings, block};
-use crate::types::{Payload, Plain};
+use crate::types::{Payload, Value};
 
 /// Calls the server of a [`Service`](crate::Service), with up to 256 calls in flight.
 ///
@@ -92,7 +92,7 @@ impl<Q: Payload + ?Sized, R: Payload + ?Sized> Client<Q, R> {
     /// Waits for the end of any call, in the order in which they end. The outer error is
     /// [`Error::TimedOut`], or [`Error::WouldBlock`] with a timeout of zero.
     #[inline]
-    pub fn next_timeout(&mut self, timeout: Duration) -> Result<(CallId, Result<Sample<R>>)> {
+    pub fn wait_any(&mut self, timeout: Duration) -> Result<(CallId, Result<Sample<R>>)> {
         block(&mut self.caller, timeout, |caller| {
             caller.progress(|caller| caller.calls.has_ended());
             let (id, outcome) = caller.calls.take_next().ok_or(Error::WouldBlock)?;
@@ -131,7 +131,7 @@ impl<R: Payload + ?Sized> Client<[u8], R> {
     }
 }
 
-impl<Q: Plain, R: Payload + ?Sized> Client<Q, R> {
+impl<Q: Value, R: Payload + ?Sized> Client<Q, R> {
     /// Borrows a request, to be written in place.
     #[inline]
     pub fn loan(&mut self, timeout: Duration) -> Result<RequestLoan<'_, Q>> {

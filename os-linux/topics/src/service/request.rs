@@ -10,7 +10,7 @@ use transom_linux::Credentials;
 use super::terms::UNANSWERED;
 use crate::error::{Error, Result};
 use crate::flow::{Draft, Outlet, Raw, Recycled, Sample};
-use crate::types::{Payload, Plain};
+use crate::types::{Payload, Value};
 
 /// The flow of replies to one client.
 pub(super) struct Replies {
@@ -145,7 +145,7 @@ impl<Q: Payload + ?Sized> Request<Q, [u8]> {
     }
 }
 
-impl<Q: Payload + ?Sized, R: Plain> Request<Q, R> {
+impl<Q: Payload + ?Sized, R: Value> Request<Q, R> {
     /// Borrows a reply, to be written in place before [`send`](Self::send).
     #[inline]
     pub fn loan(&mut self) -> Result<&mut R> {

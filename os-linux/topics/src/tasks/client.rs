@@ -77,7 +77,7 @@ impl<Q: Payload + ?Sized, R: Payload + ?Sized> State<Q, R> {
     /// The task. It ends only if the runtime does.
     fn poll(&mut self, file: &AsyncFd<OwnedFd>, cx: &mut Context) -> Poll<()> {
         loop {
-            while let Ok((id, outcome)) = self.client.next_timeout(Duration::ZERO) {
+            while let Ok((id, outcome)) = self.client.wait_any(Duration::ZERO) {
                 let _ = self.open.remove(&id).map(|caller| caller.send(outcome));
             }
             if let Some(caller) = self.wants_room.take().filter(|it| !it.is_closed()) {

@@ -9,7 +9,7 @@ use tokio::io::unix::AsyncFd;
 use tokio::task::{coop::consume_budget, yield_now};
 
 use crate::error::{Error, Result, os};
-use crate::types::{Payload, Plain};
+use crate::types::{Payload, Value};
 use crate::{Publisher, Request, Sample, Server, Subscriber};
 
 /// A [`Publisher`], [`Subscriber`] or [`Server`] whose waiting calls are futures. It derefs to that
@@ -68,7 +68,7 @@ impl<P: AsFd> Async<P> {
     }
 }
 
-impl<T: Payload + ?Sized, H: Plain> Async<Publisher<T, H>> {
+impl<T: Payload + ?Sized, H: Value> Async<Publisher<T, H>> {
     /// Waits until the lossless subscribers have room. The next `loan` then does not block.
     pub async fn ready(&mut self) -> Result<()> {
         self.until(|it| it.ready(Duration::ZERO), Publisher::arm).await
@@ -81,7 +81,7 @@ impl<T: Payload + ?Sized, H: Plain> Async<Publisher<T, H>> {
     }
 }
 
-impl<T: Payload + ?Sized, H: Plain> Async<Subscriber<T, H>> {
+impl<T: Payload + ?Sized, H: Value> Async<Subscriber<T, H>> {
     /// See [`Subscriber::recv`].
     pub async fn recv(&mut self) -> Result<Sample<T, H>> {
         self.until(Subscriber::try_recv, Subscriber::arm).await

@@ -8,7 +8,7 @@ use super::publisher::Publisher;
 use super::subscriber::{Subscriber, Terms};
 use crate::error::{Result, setting};
 use crate::link::{Settings, common_settings};
-use crate::types::{Payload, Plain, Type};
+use crate::types::{Payload, Type, Value};
 
 /// A topic's name and types, and the settings for joining it. `T` is the payload, and `H` the header.
 ///
@@ -76,19 +76,19 @@ impl Topic {
     }
 }
 
-impl<T: Payload + ?Sized, H: Plain> Topic<T, H> {
+impl<T: Payload + ?Sized, H: Value> Topic<T, H> {
     fn retype<U: ?Sized, G>(mut self, index: usize, to: Type) -> Topic<U, G> {
         (self.settings.types[index], self.choices.any_type) = (to, false);
         Topic { settings: self.settings, choices: self.choices, types: PhantomData }
     }
 
     /// Makes each payload a plain struct.
-    pub fn payload<U: Plain>(self) -> Topic<U, H> {
+    pub fn payload<U: Value>(self) -> Topic<U, H> {
         self.retype(0, Type::of::<U>())
     }
 
     /// Gives each sample a header, which is a plain struct.
-    pub fn header<G: Plain>(self) -> Topic<T, G> {
+    pub fn header<G: Value>(self) -> Topic<T, G> {
         self.retype(1, Type::of::<G>())
     }
 

@@ -15,7 +15,7 @@ use super::status;
 use crate::error::{Error, Result};
 use crate::flow::{Draft, Outlet, Shape};
 use crate::link::{Maker, Party, Settings, Waiter, block, now};
-use crate::types::{Payload, Plain};
+use crate::types::{Payload, Value};
 
 /// Publishes samples to all subscribers of a [`Topic`](crate::Topic).
 ///
@@ -128,7 +128,7 @@ impl Drop for Inner {
     }
 }
 
-impl<T: Payload + ?Sized, H: Plain> Publisher<T, H> {
+impl<T: Payload + ?Sized, H: Value> Publisher<T, H> {
     pub(super) fn new(settings: &Settings, limits: Limits, grants_lossless: bool) -> Result<Self> {
         for (_, answer) in status::ask(&settings.name, &settings.admission, Duration::from_secs(1))?
         {
@@ -190,7 +190,7 @@ impl<T: Payload + ?Sized, H: Plain> Publisher<T, H> {
     }
 }
 
-impl<H: Plain> Publisher<[u8], H> {
+impl<H: Value> Publisher<[u8], H> {
     /// Borrows a sample of `len` bytes, to be written in place. It waits only for lossless subscribers.
     #[inline]
     pub fn loan(&mut self, len: usize) -> Result<Loan<'_, [u8], H>> {
@@ -199,7 +199,7 @@ impl<H: Plain> Publisher<[u8], H> {
     }
 }
 
-impl<T: Plain, H: Plain> Publisher<T, H> {
+impl<T: Value, H: Value> Publisher<T, H> {
     /// Borrows a sample, to be written in place. It waits only for lossless subscribers.
     #[inline]
     pub fn loan(&mut self) -> Result<Loan<'_, T, H>> {
@@ -230,7 +230,7 @@ pub struct Loan<'a, T: ?Sized = [u8], H = ()> {
     types: PhantomData<fn(&T, H)>,
 }
 
-impl<T: Payload + ?Sized, H: Plain> Loan<'_, T, H> {
+impl<T: Payload + ?Sized, H: Value> Loan<'_, T, H> {
     /// The header.
     #[inline]
     pub fn header_mut(&mut self) -> &mut H {

@@ -13,7 +13,7 @@ use crate::flow::{Incoming, Inlet, Raw, Sample, Shape};
 use crate::link::{
     Kind, LISTENER, Link, Listener, Packet, Party, Settings, Waiter, after, block, now,
 };
-use crate::types::{Payload, Plain};
+use crate::types::{Payload, Value};
 
 /// The most publishers that are attached at a time, those that have gone but left samples included.
 /// Others wait in the listener's backlog.
@@ -244,7 +244,7 @@ impl Drop for Inner {
     }
 }
 
-impl<T: Payload + ?Sized, H: Plain> Subscriber<T, H> {
+impl<T: Payload + ?Sized, H: Value> Subscriber<T, H> {
     pub(super) fn new(settings: Settings, terms: Terms) -> Result<Self> {
         let role = if terms.lossless { Role::Lossless } else { Role::Newest };
         let mut inner = Inner {

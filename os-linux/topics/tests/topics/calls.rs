@@ -34,10 +34,10 @@ fn many_calls_are_in_flight_and_answered_in_any_order() {
         assert_eq!(number_of(&client.wait(ids[100]).unwrap()), 1100);
         assert!(matches!(client.wait(ids[100]), Err(Error::UnknownCall)));
         for number in (0..256).rev().filter(|&number| number != 100) {
-            let (id, reply) = client.next_timeout(Duration::ZERO).unwrap();
+            let (id, reply) = client.wait_any(Duration::ZERO).unwrap();
             assert_eq!((id, number_of(&reply.unwrap())), (ids[number], number as u64 + 1000));
         }
-        assert!(matches!(client.next_timeout(BRIEF), Err(Error::TimedOut)));
+        assert!(matches!(client.wait_any(BRIEF), Err(Error::TimedOut)));
     }
 }
 
@@ -58,7 +58,7 @@ fn late_replies_are_dropped_and_cost_later_calls_nothing() {
     }
     let id = client.start(&numbered(7777, 5000), PATIENCE).unwrap();
     (0..2).for_each(|_| echo_one(&mut server));
-    let (ended, reply) = client.next_timeout(Duration::ZERO).unwrap();
+    let (ended, reply) = client.wait_any(Duration::ZERO).unwrap();
     assert_eq!((ended, number_of(&reply.unwrap())), (id, 7777));
 }
 
@@ -156,7 +156,7 @@ fn the_descriptor_tells_of_a_deadline() {
     let service = Service::new(&name());
     let (_server, mut client) = (service.server().unwrap(), service.client().unwrap());
     let id = client.start(b"", 6 * BRIEF).unwrap();
-    while matches!(client.next_timeout(Duration::ZERO), Err(Error::WouldBlock)) {
+    while matches!(client.wait_any(Duration::ZERO), Err(Error::WouldBlock)) {
         if client.arm() {
             await_readable(&client);
         }

@@ -223,7 +223,10 @@ impl<'s, P: Port> Handlers<'s, P> {
         bytes: *const [u8],
         replier: Replier,
     ) -> bool {
-        let id = label.data().unwrap_or_else(|| (core::hint::cold_path(), u64::MAX).1);
+        let id = label.data().unwrap_or_else(|| {
+            core::hint::cold_path();
+            u64::MAX
+        });
         let Some(Some(handler)) = usize::try_from(id).ok().and_then(|id| self.table.get_mut(id))
         else {
             core::hint::cold_path();

@@ -8,8 +8,8 @@
 
 use super::handlers::{Handlers, Lease};
 use crate::endpoint::error::Error;
-use crate::endpoint::ids::{Key, PeerId};
-use crate::endpoint::matching::matcher::Source;
+use crate::endpoint::ids::{EntryId, PeerId};
+use crate::endpoint::matching::matcher::PeerQueues;
 use crate::endpoint::message::Envelope;
 use crate::endpoint::protocols::front::Front;
 use crate::endpoint::protocols::inbox::{Inbox, read_offer, stored};
@@ -31,7 +31,7 @@ const BURST: usize = 32;
 pub struct Queue {
     waiting: List,
     /// The receive that fetches the message ahead of those, and its buffer.
-    fetching: Option<Served<(Key, Lease)>>,
+    fetching: Option<Served<(EntryId, Lease)>>,
     /// Whether the next handler has asked to wait for a free buffer.
     pub stalled: bool,
     limit: ActiveLimit,
@@ -143,13 +143,13 @@ impl Queue {
         let (len, offer) = read_offer(link, frame)?;
         link.note(handlers.admit(len))?;
         let message = (&Envelope { peer, label, len }, inbox.admit(link, frame, 0)?);
-        link.pass()?;
+        link.consume_or_fail()?;
         let aside = Some(&mut self.waiting);
         stored(link, tables.matcher.keep(&mut inbox.source, message, Some(offer), aside)).map(drop)
     }
 
     /// Drops a waiting message.
-    pub fn remove<P: Port>(&mut self, tables: &mut Tables<P>, source: &mut Source, index: u32) {
+    pub fn remove<P: Port>(&mut self, tables: &mut Tables<P>, source: &mut PeerQueues, index: u32) {
         tables.matcher.store.cells.unlink(&mut self.waiting, index);
         tables.matcher.discard(source, index);
     }
@@ -173,7 +173,7 @@ impl Queue {
         &mut self,
         link: &mut Link<P>,
         (tables, handlers): (&mut Tables<P>, &mut Handlers<P>),
-        (source, rendezvous): (&mut Source, &mut Rendezvous),
+        (source, rendezvous): (&mut PeerQueues, &mut Rendezvous),
     ) -> bool {
         let step = |_: &usize| match self.fetching.as_deref() {
             Some(&(key, _)) => {
@@ -188,7 +188,7 @@ impl Queue {
         &mut self,
         link: &mut Link<P>,
         (tables, handlers): (&mut Tables<P>, &mut Handlers<P>),
-        (source, rendezvous): (&mut Source, &mut Rendezvous),
+        (source, rendezvous): (&mut PeerQueues, &mut Rendezvous),
     ) -> Option<()> {
         let index = self.waiting.first()?;
         if let Some(offer) = tables.matcher.store.offer(index) {
@@ -215,7 +215,7 @@ impl Queue {
         link: &mut Link<P>,
         (tables, handlers): (&mut Tables<P>, &mut Handlers<P>),
         rendezvous: &mut Rendezvous,
-        key: Key,
+        key: EntryId,
     ) -> Option<()> {
         if let Some(op) = tables.ops.table.find(key).filter(|op| op.is_open()) {
             let (envelope, bytes) = (op.envelope()?, self.fetching.as_ref()?.1.bytes());
@@ -237,7 +237,7 @@ impl Queue {
     pub unsafe fn close<P: Port>(
         &mut self,
         (tables, handlers): (&mut Tables<P>, &mut Handlers<P>),
-        source: &mut Source,
+        source: &mut PeerQueues,
         reason: Error,
     ) {
         if let Some((_, lease)) = self.fetching.take().map(Served::into_inner) {

@@ -13,7 +13,8 @@
 use zerocopy::IntoBytes;
 
 use super::ahead_state::{Ahead, Newest};
-use super::offers::{Rendezvous, send_done};
+use super::frames::send_done;
+use super::offers::Rendezvous;
 use crate::endpoint::message::Options;
 use crate::endpoint::protocols::state::{Op, Place};
 use crate::endpoint::table::ops::Role;
@@ -65,9 +66,8 @@ impl Rendezvous {
         whole: bool,
     ) -> bool {
         // A send that was aborted before this match must not arrive, though its bytes are here.
-        let may_resume = whole
-            && link.peer_capabilities().contains(Capabilities::AHEAD)
-            && link.offers_stand(self.revocations());
+        let may_resume =
+            whole && link.peer_has(Capabilities::AHEAD) && link.offers_stand(self.revocations());
         let ahead = self.ahead::<P>().filter(|it| may_resume && it.newest == Newest::Offered(send));
         let kind = if ahead.is_some() { KIND_RESUME } else { KIND_ACCEPT };
         let sent = link.send_records(Head::new(kind, send), accept.as_bytes());
@@ -111,7 +111,7 @@ impl Ahead {
         // The answer to these must not come before the bytes are in place, or a handler has run.
         let awaits_delivery = op.envelope().is_some_and(|it| it.label.is_active())
             || matches!(op.role, Role::Send(options) if options.contains(Options::DELIVERED));
-        if awaits_delivery || !link.peer_capabilities().contains(Capabilities::AHEAD) {
+        if awaits_delivery || !link.peer_has(Capabilities::AHEAD) {
             return;
         }
         // The receiver may be away, so half of the pool stays for the messages after this one.

@@ -110,11 +110,11 @@ impl Rendezvous {
         link: &mut Link<P>,
         ops: &mut Ops<P>,
         peer: PeerId,
-        segment: Extent,
+        fragment: Extent,
     ) -> Result<(), Faulted> {
         match self.route_ahead::<P>() {
-            Some(receive) => self.on_data(link, ops, (peer, receive), segment),
-            None => link.pass(),
+            Some(receive) => self.on_data(link, ops, (peer, receive), fragment),
+            None => link.consume_or_fail(),
         }
     }
 
@@ -125,15 +125,15 @@ impl Rendezvous {
         link: &mut Link<P>,
         ops: &mut Ops<P>,
         name: (PeerId, u64),
-        segment: Extent,
+        fragment: Extent,
     ) -> Result<(), Faulted> {
-        let Some(mut op) = named(&mut ops.table, name) else { return link.pass() };
+        let Some(mut op) = named(&mut ops.table, name) else { return link.consume_or_fail() };
         let (index, Op { state, spans, .. }) = (op.index(), &mut *op);
         let is_last = has_ahead::<P>()
             && match &state.phase {
-                Phase::Receiving(receiver) => receiver.ends_at_once(link.port(), segment, spans),
+                Phase::Receiving(receiver) => receiver.ends_at_once(link.port(), fragment, spans),
                 Phase::Fallback(fallback) => {
-                    fallback.of::<P>().is_some_and(|it| it.ends_with(segment))
+                    fallback.of::<P>().is_some_and(|it| it.ends_with(fragment))
                 }
                 _ => false,
             };
@@ -142,26 +142,26 @@ impl Rendezvous {
             Phase::Receiving(receiver) => {
                 link.read_next();
                 // SAFETY: the buffers stay until the receive completes, and `stop_copy` comes first.
-                let taken = unsafe { receiver.take(link, segment, spans) };
+                let taken = unsafe { receiver.take(link, fragment, spans) };
                 if !link.note(taken)? {
                     return Ok(());
                 }
-                link.pass()?;
+                link.consume_or_fail()?;
                 if !receiver.is_done() {
                     return Ok(());
                 }
             }
             Phase::Fallback(fallback) => {
-                let Some(fallback) = fallback.of_mut::<P>() else { return link.pass() };
-                let taken = fallback.take(link, segment, spans);
+                let Some(fallback) = fallback.of_mut::<P>() else { return link.consume_or_fail() };
+                let taken = fallback.take(link, fragment, spans);
                 let whole = link.note(taken)?;
-                link.pass()?;
+                link.consume_or_fail()?;
                 if !whole {
                     return Ok(());
                 }
                 Self::note_time(link, ops, index);
             }
-            _ => return link.pass(),
+            _ => return link.consume_or_fail(),
         }
         self.arrived(link, ops, index);
         if told {

@@ -1,7 +1,7 @@
 //! Views of messages in GPU memory.
 
 use super::offers::Rendezvous;
-use crate::endpoint::ids::Key;
+use crate::endpoint::ids::EntryId;
 use crate::endpoint::protocols::state::{Ops, Phase, Place};
 use crate::endpoint::table::index::Name;
 use crate::endpoint::table::ops::Role;
@@ -28,7 +28,7 @@ impl Rendezvous {
         .then_some(())?;
         link.count_received(Protocol::Segment, envelope.len);
         (op.role, op.state.place, op.state.protocol) =
-            (Role::View, Place::Offer(Key::from_bits(send)), Protocol::Segment);
+            (Role::View, Place::Offer(EntryId::from_bits(send)), Protocol::Segment);
         // No segment has this name, so the CPU finds nothing to read.
         self.enlist(&mut op, Phase::Viewed(Served::new(Mapped { segment: Some(0), offset: 0 })?));
         ops.complete(index, Ok(()));

@@ -11,7 +11,7 @@
 //! ```
 //!
 //! Where SAR has proved faster than peer copy, the receiver accepts at once, and pulls only as a
-//! `Fallback`. Between hosts, the first bytes then go `ahead` of the answer.
+//! `Fallback`. Between Linux processes, the first bytes then go `ahead` of the answer.
 //!
 //! A sender cancels with WITHDRAW, which a receiver that has matched ignores, and aborts with
 //! REVOKE. A receiver aborts with DONE. None of these frames needs credit.
@@ -19,9 +19,13 @@
 mod ahead;
 mod ahead_state;
 mod data;
+mod frames;
 #[cfg(feature = "gpu")]
 mod gpu;
+mod loans;
 mod offers;
 
 pub use ahead::has_ahead;
-pub use offers::{Rendezvous, is_ready_to_lend, offer, send_done};
+pub use frames::{offer, send_done};
+pub use loans::is_ready_to_lend;
+pub use offers::Rendezvous;

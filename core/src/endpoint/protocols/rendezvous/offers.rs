@@ -1,98 +1,29 @@
-//! Offers and their lists: making, matching, viewing, ending and revoking one.
+//! Offers and their lists: matching, viewing, ending and revoking one.
 
 use zerocopy::IntoBytes;
 
 use super::ahead_state::Ahead;
+use super::frames::send_done;
 use crate::endpoint::error::Error;
-use crate::endpoint::ids::{Key, PeerId};
+use crate::endpoint::ids::{EntryId, PeerId};
 use crate::endpoint::matching::store::Offered;
 use crate::endpoint::message::Envelope;
-use crate::endpoint::protocols::state::{Op, Ops, Phase, Place, Reply, State};
+use crate::endpoint::protocols::state::{Op, Ops, Phase, Place, Reply, State, has_active};
 use crate::endpoint::table::index::Name;
 use crate::endpoint::table::ops::{Role, Subject};
 use crate::endpoint::table::slab::{List, Occupied, Slab};
 use crate::layout::{
-    Accept, Capabilities, Done, Flags, KIND_ACCEPT, KIND_DONE, KIND_OFFER, KIND_REVOKE,
-    KIND_WITHDRAW, Offer, STATUS_ABORTED, STATUS_BAD_ADDRESS, STATUS_OK, STATUS_WITHDRAWN,
+    Accept, Capabilities, Done, KIND_ACCEPT, KIND_REVOKE, KIND_WITHDRAW, Offer, STATUS_ABORTED,
+    STATUS_BAD_ADDRESS, STATUS_OK, STATUS_WITHDRAWN,
 };
-use crate::link::{Buffer, Head, Link, Port, Protocol};
+use crate::link::{Head, Link, Port, Protocol};
 use crate::profile::ON_HOST;
 use crate::served::Served;
-use crate::transfer::eager;
 use crate::transfer::pull::{Mapped, Pull, can_pull};
-use crate::transfer::{CopyEngine, Sink, Spans, offload, sar};
+use crate::transfer::{CopyEngine, Sink, offload, sar};
 
 /// The most replies that one call sends.
 const BURST: usize = 64;
-
-/// Offers a message, if there is room and credit. `name` comes back in the receiver's frames.
-#[cfg_attr(not(target_os = "none"), inline(always))]
-pub fn offer<P: Port>(
-    link: &mut Link<P>,
-    envelope: &Envelope,
-    (spans, place): (&Spans, &Place),
-    name: u64,
-) -> bool {
-    let cost = eager::cost(0);
-    // What the peer can do is not known before it has answered.
-    if !link.is_attached() || link.credit(cost) < cost || !link.has_slot() {
-        return false;
-    }
-    link.spend(cost);
-    let Envelope { label, len, .. } = *envelope;
-    let (mut head, shared) =
-        (label.head(KIND_OFFER), link.peer_capabilities() & P::PROFILE.services);
-    match *place {
-        Place::Segment { place, viewable } if shared.contains(Capabilities::SEGMENTS) => {
-            head.flags |= if viewable { Flags::SEGMENT | Flags::VIEWABLE } else { Flags::SEGMENT };
-            let words = [len, name, place.segment, place.offset];
-            label.with_records(
-                #[inline(always)]
-                |first| link.send_after(head, first, words.as_bytes()),
-            )
-        }
-        Place::Loan(ref buffer) if shared.contains(Capabilities::LOANS) => {
-            head.flags |= Flags::VIEWABLE;
-            let words = [label.data().unwrap_or(0), len, name];
-            let records = words.get(usize::from(label.data().is_none())..).unwrap_or_default();
-            link.send_lent(head, records.as_bytes(), buffer, len as usize);
-            true
-        }
-        _ => label.with_records(|first| offer_private(link, (head, first), spans, [len, name])),
-    }
-}
-
-/// Sends an offer with the addresses of its buffers, if the peer may pull them.
-#[cfg_attr(not(target_os = "none"), inline(never))]
-fn offer_private<P: Port>(
-    link: &mut Link<P>,
-    (head, first): (Head, &[u8]),
-    spans: &Spans,
-    offer: [u64; 2],
-) -> bool {
-    if !P::PROFILE.copies {
-        return link.send_after(head, first, offer.as_bytes());
-    }
-    let mut records = [offer; 1 + Spans::MAX];
-    let exposed = link.peer_capabilities().contains(Capabilities::PEER_COPY)
-        && first.len() + (1 + spans.parts().len()) * 16 <= link.inline_limit()
-        && spans.parts().iter().zip(records.iter_mut().skip(1)).all(|(&part, pair)| {
-            #[cfg(feature = "gpu")]
-            if spans.is_on_gpu() {
-                return link.expose_gpu(part).map(|at| *pair = [at, part.len() as u64]).is_some();
-            }
-            link.port().expose(part).map(|at| *pair = [at, part.len() as u64]).is_some()
-        });
-    let records = records.get(..=if exposed { spans.parts().len() } else { 0 }).unwrap_or_default();
-    link.send_after(head, first, records.as_bytes())
-}
-
-/// Whether a loan need not wait: two buffers are free, or the pool has turned out to have none.
-pub fn is_ready_to_lend<P: Port>(link: &mut Link<P>) -> bool {
-    let two = [link.take_buffer(), link.take_buffer()];
-    let free = two.into_iter().rev().flatten().map(|buffer| link.give_back(buffer)).count();
-    link.is_attached() && (free == 2 || link.buffer_limit() == 0)
-}
 
 /// Which of the lists holds an operation in this phase: that of the accepted sends, of the pulls,
 /// of those that owe a frame, or of those that can only wait.
@@ -119,8 +50,7 @@ pub(super) fn named<'o, 's, P: Port>(
     table: &'o mut Slab<'s, Op, P>,
     (peer, name): (PeerId, u64),
 ) -> Option<Occupied<'o, 's, Op, P>> {
-    let is_its = |op: &Op| op.envelope().is_some_and(|it| it.peer == peer);
-    table.find_entry(Key::from_bits(name)).filter(|op| is_its(op))
+    table.find_entry(EntryId::from_bits(name)).filter(|op| op.is_with(peer))
 }
 
 /// The sender's name for the offer whose bytes a receive may still be reading.
@@ -151,7 +81,7 @@ pub struct Rendezvous {
     /// How many offers this side has revoked, and how many revocations it has read.
     revoked: u32,
     revocations: u32,
-    loans: u32,
+    pub(super) loans: u32,
     /// Whether its receives are in the index. They are from the first revocation on.
     pub(super) indexed: bool,
     pub(super) ahead: [Ahead; ON_HOST],
@@ -160,8 +90,7 @@ pub struct Rendezvous {
 impl Rendezvous {
     #[inline(always)]
     pub const fn new() -> Self {
-        let (lists, ahead) =
-            ([List::EMPTY, List::EMPTY, List::EMPTY, List::EMPTY], [Ahead::NEW; ON_HOST]);
+        let (lists, ahead) = ([List::EMPTY; 4], [Ahead::NEW; ON_HOST]);
         Self { lists, revoked: 0, revocations: 0, loans: 0, indexed: false, ahead }
     }
 
@@ -180,7 +109,7 @@ impl Rendezvous {
 
     /// The same for one that no list holds yet, and that can only wait.
     #[inline]
-    pub fn await_word<P: Port>(&mut self, op: &mut Occupied<Op, P>, phase: Phase) {
+    pub fn await_reply<P: Port>(&mut self, op: &mut Occupied<Op, P>, phase: Phase) {
         debug_assert!(list_of(&op.state.phase) == UNLISTED && list_of(&phase) == WAITING);
         op.state.phase = phase;
         op.push(&mut self.lists[WAITING]);
@@ -223,33 +152,6 @@ impl Rendezvous {
         self.revocations
     }
 
-    /// Takes a buffer for a loan, if one more stays for everything else.
-    pub fn lend<P: Port>(&mut self, link: &mut Link<P>) -> Result<Buffer, Error> {
-        let ready = is_ready_to_lend(link);
-        if self.loans >= link.buffer_count() / 2 || link.buffer_limit() == 0 {
-            return Err(Error::TooManyLoans(self.loans as usize));
-        }
-        let buffer = ready.then(|| link.take_buffer()).flatten().ok_or(Error::WouldBlock)?;
-        self.loans += 1;
-        Ok(buffer)
-    }
-
-    pub fn give_back<P: Port>(&mut self, link: &mut Link<P>, buffer: Buffer) {
-        link.give_back(buffer);
-        self.loans -= 1;
-    }
-
-    /// Returns the buffer of a send that is about to end, if it is a loan.
-    #[inline]
-    pub fn end_loan<P: Port>(&mut self, link: &mut Link<P>, place: &mut Place) {
-        if P::PROFILE.has(Capabilities::LOANS)
-            && matches!(place, Place::Loan(_))
-            && let Place::Loan(buffer) = core::mem::replace(place, Place::Private)
-        {
-            self.give_back(link, buffer);
-        }
-    }
-
     #[inline]
     pub fn is_idle(&self) -> bool {
         let [sending, pulling, owing, _] = &self.lists;
@@ -280,7 +182,7 @@ impl Rendezvous {
         else {
             return;
         };
-        op.state.place = Place::Offer(Key::from_bits(send));
+        op.state.place = Place::Offer(EntryId::from_bits(send));
         op.state.protocol = if can_pull::<P>() { remote.protocol() } else { Protocol::Sar };
         let (len, wants_view) = (
             envelope.fitting(op.spans.capacity()),
@@ -313,17 +215,17 @@ impl Rendezvous {
 
     /// Adds the view of the offer `send`, for a receive that was not posted and needs no completion.
     #[cfg_attr(not(target_os = "none"), inline(always))]
-    pub fn lend_view<P: Port>(
+    pub fn open_view<P: Port>(
         &mut self,
         link: &mut Link<P>,
         ops: &mut Ops<P>,
         envelope: &Envelope,
         (send, at): (u64, Served<Mapped>),
-    ) -> Option<Key> {
+    ) -> Option<EntryId> {
         link.count_received(at.protocol(), envelope.len);
         let mut op = ops.open_view(*envelope)?;
-        op.state.place = Place::Offer(Key::from_bits(send));
-        self.await_word(&mut op, Phase::Viewed(at));
+        op.state.place = Place::Offer(EntryId::from_bits(send));
+        self.await_reply(&mut op, Phase::Viewed(at));
         let key = op.key();
         if P::PROFILE.scales() && self.indexed {
             ops.expose(key.index(), Name::offer(envelope.peer, send));
@@ -332,14 +234,14 @@ impl Rendezvous {
     }
 
     #[inline(never)]
-    pub(super) fn owe<P: Port>(&mut self, ops: &mut Ops<P>, index: u32, reply: Reply) {
+    pub fn owe<P: Port>(&mut self, ops: &mut Ops<P>, index: u32, reply: Reply) {
         self.enter(ops, index, Phase::Owing(reply));
     }
 
     /// A receive has all its bytes. The sender of an active message hears of it after the handler.
     #[inline(never)]
     pub(super) fn arrived<P: Port>(&mut self, link: &mut Link<P>, ops: &mut Ops<P>, index: u32) {
-        let counts = link.port_mut().counters().is_some() || P::PROFILE.has(Capabilities::ACTIVE);
+        let counts = link.port_mut().counters().is_some() || has_active::<P>();
         let op = counts.then(|| ops.table.get(index)).flatten();
         if let Some(Op { subject: Subject::Message(envelope), state, .. }) = op {
             link.count_received(state.protocol, envelope.len);
@@ -423,9 +325,7 @@ impl Rendezvous {
                 Place::Segment { .. } => Protocol::Segment,
                 #[cfg(feature = "gpu")]
                 _ if op.spans.is_on_gpu() => Protocol::Segment,
-                _ if link.peer_capabilities().contains(Capabilities::PEER_COPY) => {
-                    Protocol::PeerCopy
-                }
+                _ if link.peer_has(Capabilities::PEER_COPY) => Protocol::PeerCopy,
                 // The receiver wanted none of its bytes.
                 _ => Protocol::Sar,
             };
@@ -469,11 +369,6 @@ impl Rendezvous {
         found.inspect(|&index| self.finish(link, ops, index, Err(Error::Aborted(peer))));
     }
 
-    /// Asks the receiver to drop an offer.
-    pub fn withdraw<P: Port>(&mut self, ops: &mut Ops<P>, index: u32) {
-        self.owe(ops, index, Reply::Withdraw);
-    }
-
     /// Completes an open operation now, and tells the peer when there is room.
     pub fn abort<P: Port + CopyEngine>(
         &mut self,
@@ -502,12 +397,12 @@ impl Rendezvous {
     #[inline]
     pub fn reply<P: Port + CopyEngine>(&mut self, link: &mut Link<P>, ops: &mut Ops<P>) {
         (0..BURST).all(|_| {
-            self.lists[OWING].first().and_then(|index| self.pay(link, ops, index)).is_some()
+            self.lists[OWING].first().and_then(|index| self.send_reply(link, ops, index)).is_some()
         });
     }
 
     #[inline(never)]
-    fn pay<P: Port + CopyEngine>(
+    fn send_reply<P: Port + CopyEngine>(
         &mut self,
         link: &mut Link<P>,
         ops: &mut Ops<P>,
@@ -549,9 +444,4 @@ impl Rendezvous {
         }
         Some(())
     }
-}
-
-#[cfg_attr(not(target_os = "none"), inline(always))]
-pub fn send_done<P: Port>(link: &mut Link<P>, send: u64, status: u32) -> bool {
-    link.send_after(Head::new(KIND_DONE, send), &[], Done { status, reserved: 0 }.as_bytes())
 }

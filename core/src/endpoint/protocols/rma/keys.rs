@@ -4,7 +4,7 @@ use core::hash::{Hash, Hasher};
 use core::ops::Range;
 
 use super::aliases::{Accesses, Aliases};
-use crate::endpoint::ids::{self, PeerId};
+use crate::endpoint::ids::{EntryId, PeerId};
 use crate::endpoint::message::Options;
 use crate::endpoint::table::slab::Slab;
 use crate::layout::{STATUS_BAD_KEY, STATUS_NOT_PERMITTED, STATUS_OUT_OF_BOUNDS};
@@ -183,7 +183,7 @@ impl<P: Port> Keys<'_, P> {
         needed: Rights,
     ) -> Result<(&mut Registration, Range<usize>), u32> {
         let (key, offset) = self.aliases.resolve(key, offset).ok_or(STATUS_BAD_KEY)?;
-        let found = self.table.find_mut(ids::Key::from_bits(key));
+        let found = self.table.find_mut(EntryId::from_bits(key));
         let found =
             found.filter(|it| it.peer.is_none_or(|only| only == peer)).ok_or(STATUS_BAD_KEY)?;
         if !found.rights.contains(needed) {

@@ -35,7 +35,7 @@ impl Atomic {
     /// How many numbers one such operation may have on this link, or 0 if the peer does none.
     pub(in crate::endpoint) fn limit<P: Port>(&self, link: &Link<P>) -> usize {
         let Self { operation, number, fetch } = *self;
-        let supported = link.peer_capabilities().contains(number.capability())
+        let supported = link.peer_has(number.capability())
             && operation.is_defined_for(number)
             && (fetch || operation.inputs() != 0);
         let sent = link.frame_limit(size_of::<layout::Atomic>()).checked_div(operation.inputs());
@@ -99,7 +99,7 @@ impl Request {
                 limit if self.len > limit => Err(Error::OverLimit { len: self.len, limit }),
                 _ => Ok(()),
             },
-            _ if link.peer_capabilities().contains(Capabilities::RMA) => Ok(()),
+            _ if link.peer_has(Capabilities::RMA) => Ok(()),
             _ => Err(Error::Unsupported),
         }
     }

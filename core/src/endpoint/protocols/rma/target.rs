@@ -157,8 +157,7 @@ impl Target {
             kind => {
                 let access: Access = frame.record(link)?;
                 // The initiator does not know of a bridge on the way, which masks its capability.
-                let pull =
-                    kind == KIND_PULL && link.peer_capabilities().contains(Capabilities::PEER_COPY);
+                let pull = kind == KIND_PULL && link.peer_has(Capabilities::PEER_COPY);
                 (Some(Answer::Read { access, pull }), access.length)
             }
         };
