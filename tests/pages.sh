@@ -63,5 +63,6 @@ follow_console() {
 # need_rustup_for TARGET: where rustup has no downloads, a page's `rustup target add` has `core` built
 # from its source instead.
 need_rustup_for() {
+    # shellcheck disable=SC2317 # The pages call it.
     need_target "$1" || rustup() { export RUSTC_BOOTSTRAP=1 CARGO_UNSTABLE_BUILD_STD=core; }
 }

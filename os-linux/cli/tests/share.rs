@@ -224,14 +224,18 @@ fn a_share_that_returns_to_its_caller_has_woken_a_client_in_a_stream() {
 }
 
 #[test]
-fn corked_firmware_is_woken_only_by_the_uncork() {
+fn corked_firmware_is_woken_only_by_the_uncork_or_the_sessions_end() {
     let folder = tempfile::tempdir().unwrap();
     let board = Board::new(folder.path()).unwrap();
     let firmware = thread::spawn(move || {
         // SAFETY: this is the board's only link.
         let mut link = unsafe { board.builder() }.plain().unwrap();
-        while link.recv(&mut [0; 4]) != Ok(0) {
-            let _ = link.send(b"back");
+        loop {
+            match link.recv(&mut [0; 4]) {
+                Ok(0) => break,
+                Ok(_) => link.send(b"back").unwrap(),
+                Err(_) => {}
+            }
         }
     });
     let (mut host, peer) = connect(&Board::address(folder.path()));
@@ -243,7 +247,13 @@ fn corked_firmware_is_woken_only_by_the_uncork() {
         host.uncork(peer);
         early.is_err().then(|| _ = host.within(PATIENCE).recv(&mut [0; 4]).unwrap())
     });
-    host.send(peer, &[]).unwrap();
+    host.cork(peer);
+    host.disconnect(peer);
+    let next = until("the next session", || match host.try_event()? {
+        Event::Joined(next) if next != peer => Some(next),
+        _ => None,
+    });
+    host.send(next, &[]).unwrap();
     firmware.join().unwrap();
 }
 

@@ -206,7 +206,7 @@ impl Socket {
             self.waiting.pop_front();
             if let (Stage::Talking(client), Some(host)) = (stage, host.as_deref_mut()) {
                 self.clients.insert(client, id);
-                peer.has_left.inspect(|_| host.leave(client));
+                peer.has_left.inspect(|has_closed| host.leave(client, !has_closed));
             }
         }
         let mut peers = std::mem::take(&mut self.peers);
@@ -286,7 +286,7 @@ impl Socket {
         let Some(peer) = self.peers.get_mut(&id) else { return };
         (peer.has_left, peer.queue) = (Some(has_closed), VecDeque::new());
         match (peer.stage, host) {
-            (Stage::Talking(client), Some(host)) => host.leave(client),
+            (Stage::Talking(client), Some(host)) => host.leave(client, !has_closed),
             // Only one that has left a message is worth a place.
             (Stage::Waiting, _) if self.endpoint.peek(id).is_none() => {
                 self.waiting.retain(|&other| other != id);

@@ -19,7 +19,7 @@ pub async fn cancel_works_only_before_the_match(node: &mut Node) {
         node.side.cancel(matched);
         node.wait(matched).await.expect(&large);
         node.meet().await;
-        node.meet_stopped().await;
+        node.stand_still().await;
         for _ in 0..limits.many {
             node.recv(other, 1).await.expect(b"f");
         }
@@ -33,6 +33,7 @@ pub async fn cancel_works_only_before_the_match(node: &mut Node) {
     node.side.cancel(matched);
     assert_eq!(node.wait(unmatched).await.result, Err(Error::Cancelled));
     node.finish([matched]).await;
+    node.meet().await;
     node.meet().await;
     node.dawdle(5).await;
     let fillers: Vec<_> = (0..limits.many).map(|_| node.post_send(other, b"f")).collect();

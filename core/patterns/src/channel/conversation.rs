@@ -23,8 +23,8 @@ pub struct Conversation {
     pub(super) phase: Phase,
     /// Set once no more will come. What is in the ring can still be read.
     pub(super) end: Option<End>,
-    /// Whether the client has left, though its last messages may still be on their way.
-    pub(super) is_gone: bool,
+    /// How the client has left, if it has. Its last messages may still be on their way.
+    pub(super) gone: Option<End>,
     /// Whether the host has yet to be told to drop the start of a message.
     pub(super) owes_cancel: bool,
     pub(super) bookmark: Bookmark,
@@ -85,7 +85,7 @@ impl Conversation {
     pub const UNUSED: Self = Self {
         phase: Phase::Free,
         end: None,
-        is_gone: false,
+        gone: None,
         owes_cancel: false,
         bookmark: Bookmark::NONE,
         ticket: 0,

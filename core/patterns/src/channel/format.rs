@@ -67,6 +67,16 @@ fn firmware_says_and_takes_these_bytes() {
 }
 
 #[test]
+fn a_writer_learns_that_its_client_has_died_before_the_last_messages_come() {
+    with_server(|server, link| {
+        let client = server.accept(link, 1).unwrap();
+        link.incoming.push_back(b"\x0a\x01\x00\x01".to_vec());
+        assert_eq!(server.write(link, client, b"", true), Err(Error::Ended(End::Aborted)));
+        assert_eq!(server.read(link, client, &mut []), Err(Error::WouldBlock));
+    });
+}
+
+#[test]
 fn a_host_that_overruns_its_credit_loses_that_conversation() {
     with_server(|server, link| {
         let client = server.accept(link, 1).unwrap();
@@ -119,7 +129,7 @@ fn the_host_says_and_takes_these_bytes() {
     [&b"twelve bytes!"[..], b"", b""].iter().for_each(|it| host.send(client, it.to_vec()).unwrap());
     turn(&mut host, &[]);
     turn(&mut host, &FROM_FIRMWARE[3..12]);
-    host.leave(client);
+    host.leave(client, false);
     turn(&mut host, &[]);
     host.close(client, false);
     turn(&mut host, &[]);

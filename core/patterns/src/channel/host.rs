@@ -62,9 +62,9 @@ struct Conversation {
     backlog: usize,
     /// Short messages that go ahead of those, in one packet.
     batch: Vec<u8>,
-    /// What firmware has yet to be told. A close says whether it is an abort.
+    /// What firmware has yet to be told. The last two say whether it is an abort.
     owes_open: bool,
-    owes_gone: bool,
+    owes_gone: Option<bool>,
     owes_close: Option<bool>,
 }
 
@@ -113,8 +113,8 @@ impl Conversation {
         } else if let Some(abort) = self.owes_close {
             return send(packet::CLOSE, abort.into(), &[]);
         }
-        if self.owes_gone {
-            return send(packet::GONE, 0, &[]).inspect(|_| self.owes_gone = false);
+        if let Some(abort) = self.owes_gone {
+            return send(packet::GONE, abort.into(), &[]).inspect(|_| self.owes_gone = None);
         }
         Ok(None)
     }
@@ -235,7 +235,7 @@ impl Host {
             backlog: 0,
             batch: Vec::new(),
             owes_open: true,
-            owes_gone: false,
+            owes_gone: None,
             owes_close: None,
         };
         self.open.insert(place, conversation);
@@ -286,15 +286,16 @@ impl Host {
         self.get(client).into_iter().for_each(|it| it.is_paused = is_paused);
     }
 
-    /// Tells firmware that a client has left, ahead of the messages that it has left behind.
-    pub fn leave(&mut self, client: Client) {
-        self.get(client).into_iter().for_each(|it| it.owes_gone = true);
+    /// Tells firmware that a client has closed, or else died with `abort`, ahead of the messages that
+    /// it has left behind.
+    pub fn leave(&mut self, client: Client, abort: bool) {
+        self.get(client).into_iter().for_each(|it| it.owes_gone = Some(abort));
     }
 
     /// Ends a conversation after the messages that it has taken. No event follows for this client.
     pub fn close(&mut self, client: Client, abort: bool) {
         if let Some(it) = self.get(client) {
-            (it.owes_close, it.owes_gone, it.incoming) = (Some(abort), true, None);
+            (it.owes_close, it.owes_gone, it.incoming) = (Some(abort), Some(abort), None);
         }
     }
 

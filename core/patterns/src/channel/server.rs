@@ -226,7 +226,7 @@ impl<'s> Server<'s> {
     ) -> Result<usize, Error> {
         self.poll(wire);
         let (it, _) = self.accepted(client)?;
-        if let Some(end) = it.end.or(it.is_gone.then_some(End::Closed)) {
+        if let Some(end) = it.end.or(it.gone) {
             return Err(Error::Ended(end));
         }
         let part = bytes.get(..wire.limit().min(MAX_PACKET) - HEADER).unwrap_or(bytes);
@@ -326,6 +326,7 @@ impl<'s> Server<'s> {
             return None;
         };
         let (amount, ticket) = packet::words(words);
+        let end = if detail == 0 { End::Closed } else { End::Aborted };
         match kind {
             packet::OPEN if it.phase == Phase::Listening && it.ticket == ticket => {
                 (it.phase, it.credit) = (Phase::Arrived, amount);
@@ -334,8 +335,8 @@ impl<'s> Server<'s> {
             _ if is_data && it.admits(ring, cost) => it.keep(cost),
             _ if is_data => it.end = Some(End::Overrun),
             packet::CREDIT => it.credit = it.credit.saturating_add(amount),
-            packet::GONE => it.is_gone = true,
-            packet::CLOSE => it.end = Some(if detail == 0 { End::Closed } else { End::Aborted }),
+            packet::GONE => it.gone = Some(end),
+            packet::CLOSE => it.end = Some(end),
             _ => {}
         }
         Some(())

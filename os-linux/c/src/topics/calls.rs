@@ -89,12 +89,12 @@ extern "C" fn transom_client_loan(
     client: Member,
     len: usize,
     timeout: u64,
-    lent: Out<SampleLoan>,
+    loan: Out<SampleLoan>,
 ) -> Status {
     with(client, |client| {
-        let lent = lent.required()?;
+        let out = loan.required()?;
         let mut loan = client.loan(len, duration(timeout)).map_err(failure)?;
-        lent.put(SampleLoan::without_header(&raw mut *loan));
+        out.put(SampleLoan::without_header(&raw mut *loan));
         Ok(status::OK)
     })
 }
@@ -175,11 +175,11 @@ unsafe extern "C" fn transom_request_reply(
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn transom_request_loan(request: SampleId, len: usize, lent: Out<SampleLoan>) -> Status {
+extern "C" fn transom_request_loan(request: SampleId, len: usize, loan: Out<SampleLoan>) -> Status {
     guard_setup(|| {
-        let (lent, mut found) = (lent.required()?, Found::new(request)?);
+        let (out, mut found) = (loan.required()?, Found::new(request)?);
         let loan = request_of(&mut found)?.loan(len).map_err(failure);
-        done(loan.map(|loan| lent.put(SampleLoan::without_header(loan))))
+        done(loan.map(|loan| out.put(SampleLoan::without_header(loan))))
     })
 }
 

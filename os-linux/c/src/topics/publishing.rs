@@ -43,13 +43,13 @@ extern "C" fn transom_publisher_loan(
     publisher: Member,
     len: usize,
     timeout: u64,
-    lent: Out<SampleLoan>,
+    loan: Out<SampleLoan>,
 ) -> Status {
     with(publisher, |publisher| {
-        let lent = lent.required()?;
+        let out = loan.required()?;
         publisher.ready(duration(timeout)).map_err(failure)?;
         let mut loan = publisher.loan(len).map_err(failure)?;
-        lent.put(SampleLoan::new(&raw mut *loan, loan.header_bytes_mut()));
+        out.put(SampleLoan::new(&raw mut *loan, loan.header_bytes_mut()));
         Ok(status::OK)
     })
 }

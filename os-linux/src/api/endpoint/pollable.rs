@@ -41,7 +41,8 @@ impl Endpoint {
     /// Stops waking a peer on shared memory or in a window, so that one wake-up can serve a whole burst.
     ///
     /// Messages and room still reach the peer at once, and it sees them if it polls. If it sleeps, it
-    /// may do so until [`uncork`](Self::uncork), so call that before any wait. Other peers are unaffected.
+    /// may do so until [`uncork`](Self::uncork), so call that before any wait. Other peers are unaffected,
+    /// and the cork ends with this peer's session.
     #[doc(alias("batch", "coalesce", "MSG_MORE"))]
     pub fn cork(&mut self, peer: PeerId) {
         self.driver.engine.port(peer).into_iter().for_each(|(_, port)| port.cork());

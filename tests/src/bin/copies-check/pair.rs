@@ -6,7 +6,7 @@ use transom_linux::inspect::{self, Peer};
 use transom_linux::{Completion, Config, Endpoint, Filter, OpId, PeerId};
 use transom_tests::payload::{assert_same, pattern};
 
-const PATIENCE: Duration = Duration::from_secs(60);
+pub const PATIENCE: Duration = Duration::from_secs(60);
 pub const LONG: usize = 1 << 20;
 
 macro_rules! scenarios {

@@ -4,7 +4,7 @@ use transom_linux::{Config, Filter, Protocol};
 use transom_tests::payload::{assert_same, pattern};
 
 use crate::arena::StandIn;
-use crate::pair::{Pair, scenarios};
+use crate::pair::{PATIENCE, Pair, scenarios};
 
 scenarios! {
     an_attachment_is_kept_and_shows_later_contents
@@ -33,7 +33,8 @@ fn pull_from(pair: &mut Pair, mut buffer: Vec<u8>, seed: u64) -> Vec<u8> {
     };
     let (before, bytes) = (pulled(pair), pattern(seed, buffer.len()));
     buffer.copy_from_slice(&bytes);
-    for _ in 0..1000 {
+    // A link that prefers SAR tries a pull within so many messages.
+    for _ in 0..=1024 {
         let recv = pair.receiver.post_recv(Filter::UNTAGGED, vec![0; bytes.len()]).unwrap();
         let send = pair.sender.post_send(pair.to, buffer).unwrap();
         let (sent, received) = pair.finish(send, recv);
@@ -59,7 +60,13 @@ fn attachments_are_bounded_and_all_given_back() {
     let buffers = (0..70).map(|seed| {
         let mut buffer = Vec::with_capacity(LONG);
         buffer.resize(LONG / 8, 0);
-        pull_from(&mut pair, buffer, seed)
+        buffer.copy_from_slice(&pattern(seed, LONG / 8));
+        // Whichever way the link prefers by now, a receiver pulls from a sender that is silent.
+        let (send, recv) =
+            (pair.sender.post_send(pair.to, buffer).unwrap(), pair.post_recv(LONG / 8, false));
+        let received = pair.receiver.within(PATIENCE).wait(recv).unwrap();
+        assert_same(&received.buffer, &pattern(seed, LONG / 8));
+        pair.sender.within(PATIENCE).wait(send).unwrap().buffer
     });
     let buffers: Vec<_> = buffers.collect();
     pair.expect("receiver", |it| it.xpmem, "on: ");
