@@ -9,7 +9,7 @@ use transom_linux::{Config, Waiting};
 
 use crate::{PATIENCE, Result};
 
-const ROUNDS: usize = 7;
+const ROUNDS: usize = 21;
 const MESSAGE: usize = 64 << 10;
 const MESSAGES: usize = 32;
 const BYTES: usize = MESSAGES * MESSAGE;
