@@ -6,7 +6,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 pub const KIND_WRITE: u8 = 13;
 /// Asks for bytes of registered memory. Body: `Access`.
 pub const KIND_READ: u8 = 14;
-/// The same, from an initiator that would rather pull them.
+/// As `KIND_READ`, from an initiator that would rather pull them.
 pub const KIND_PULL: u8 = 15;
 /// Changes numbers in registered memory. Body: `Atomic`, then the operands and any comparands.
 pub const KIND_ATOMIC: u8 = 16;

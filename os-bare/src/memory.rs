@@ -27,7 +27,7 @@ pub trait Kind: Copy + Sealed {
     #[doc(hidden)]
     unsafe fn region(self, start: NonNull<u8>, size: usize) -> Self::Memory;
 
-    /// The same, for a region whose writer and reader both run on this core.
+    /// As `region`, for a region whose writer and reader both run on this core.
     ///
     /// # Safety
     /// As for [`region`](Self::region).

@@ -84,7 +84,7 @@ pub enum GpuIpc {
     Declined(i32),
     /// The driver's library cannot be loaded, so all buffers count as host memory.
     NoDriver,
-    /// The same, because the driver has not started, with this code.
+    /// As `NoDriver`, because the driver has not started, with this code.
     DriverFailed(i32),
     /// Peer copy is turned off here, or the peer is this endpoint or runs as another user.
     NoPeerCopy,

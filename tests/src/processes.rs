@@ -63,7 +63,7 @@ pub fn rank_main() {
     rank_main_with(|config| config);
 }
 
-/// The same, with more settings.
+/// As `rank_main`, with more settings.
 pub fn rank_main_with(configure: fn(Config) -> Config) {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
     let [folder, case, rank, seed, peer_copy] = &arguments[..] else { panic!("bad arguments") };

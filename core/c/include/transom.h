@@ -183,11 +183,11 @@ transom_status transom_try_recv(transom_endpoint *endpoint, const transom_filter
 transom_status transom_peek(transom_endpoint *endpoint, const transom_filter *filter,
                             transom_message *message);
 
-/* The same, and only a receive with the filter `claim` can then get it. */
+/* As transom_peek, and only a receive with the filter `claim` can then get it. */
 transom_status transom_claim(transom_endpoint *endpoint, const transom_filter *filter,
                              transom_message *message, transom_filter *claim);
 
-/* The same, and the message is dropped. Its send succeeds. */
+/* As transom_peek, and the message is dropped. Its send succeeds. */
 transom_status transom_discard(transom_endpoint *endpoint, const transom_filter *filter,
                                transom_message *message);
 
@@ -628,8 +628,8 @@ typedef struct transom_segment {
 /* `len` zero bytes, which peers can only read. All its memory is taken now. */
 transom_status transom_segment_new(size_t len, transom_segment *segment);
 
-/* The same, but peers can write it too. Register all of it for one peer, and that peer's reads and
- * writes need no progress here, whatever the rights. */
+/* As transom_segment_new, but peers can write it too. Register all of it for one peer, and that
+ * peer's reads and writes need no progress here, whatever the rights. */
 transom_status transom_segment_writable(size_t len, transom_segment *segment);
 
 /* All of a dma-buf, or of a memfd that is sealed against shrinking. `fd` stays yours.
@@ -637,8 +637,9 @@ transom_status transom_segment_writable(size_t len, transom_segment *segment);
  * views and direct reads and writes. Any other use of `start` is yours to bracket. */
 transom_status transom_segment_from_fd(int32_t fd, transom_segment *segment);
 
-/* The same, for reading only, here and at peers: never write to `start` or receive into it. `fd` may
- * be read-only or sealed against writing. Only a seal or a dma-buf's mode stops a hostile peer. */
+/* As transom_segment_from_fd, for reading only, here and at peers: never write to `start` or
+ * receive into it. `fd` may be read-only or sealed against writing. Only a seal or a dma-buf's mode
+ * stops a hostile peer. */
 transom_status transom_segment_from_fd_read_only(int32_t fd, transom_segment *segment);
 
 /* Frees a segment that no operation or key uses any more. */
@@ -830,8 +831,8 @@ size_t transom_storage_size(const transom_config *config);
 transom_status transom_init(const transom_window *window, const transom_config *config,
                             void *storage, size_t size, transom_endpoint **endpoint);
 
-/* The same with several windows, each of whose peers has a `share`. The first one's hooks lock, wait,
- * wake and tell the time for all. TRANSOM_WINDOW_ERROR also if two overlap. */
+/* As transom_init with several windows, each of whose peers has a `share`. The first one's hooks
+ * lock, wait, wake and tell the time for all. TRANSOM_WINDOW_ERROR also if two overlap. */
 transom_status transom_init_windows(const transom_window *const *windows, size_t count,
                                     const transom_config *config, void *storage, size_t size,
                                     transom_endpoint **endpoint);
@@ -841,7 +842,7 @@ transom_status transom_init_windows(const transom_window *const *windows, size_t
  * version, TRANSOM_EVENT_REJECTED has that in `id`. */
 transom_status transom_join(transom_endpoint *endpoint, uint64_t timeout, transom_peer_id *peer);
 
-/* The same for the window with this index. */
+/* As transom_join for the window with this index. */
 transom_status transom_join_window(transom_endpoint *endpoint, size_t index, uint64_t timeout,
                                    transom_peer_id *peer);
 

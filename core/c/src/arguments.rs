@@ -48,7 +48,7 @@ impl<T> Out<T> {
         }
     }
 
-    /// The same, and `complete` then works on it there.
+    /// As `put`, and `complete` then works on it there.
     #[inline(always)]
     pub fn put_with(&self, value: T, complete: impl FnOnce(&mut T)) {
         self.put(value);

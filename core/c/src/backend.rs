@@ -82,7 +82,7 @@ pub trait Backend: Sized {
     fn post_flush(&mut self, peer: PeerId) -> Result<OpId, Error>;
     /// Takes a completion. After [`Error::TimedOut`], the operation goes on.
     fn wait(&mut self, op: OpId, timeout: u64) -> Result<Done, Error>;
-    /// The same, and `then` gets the result.
+    /// As `wait`, and `then` gets the result.
     #[inline(always)]
     fn wait_then<T>(
         &mut self,

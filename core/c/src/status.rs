@@ -79,7 +79,7 @@ pub fn of(error: Error) -> Status {
     narrow(&error).into()
 }
 
-/// The same in a byte, which makes firmware's table a quarter as long.
+/// As `of` in a byte, which makes firmware's table a quarter as long.
 #[cfg_attr(target_os = "none", inline(never))]
 #[cfg_attr(not(target_os = "none"), inline)]
 fn narrow(error: &Error) -> i8 {

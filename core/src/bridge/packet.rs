@@ -39,7 +39,7 @@ impl<'a> Parsed<'a> {
         sound.then_some(Self { head, body, continues: false })
     }
 
-    /// The same for a [reliable](super::Config::reliable) carrier, on which the checksum is 0 and a
+    /// As `new` for a [reliable](super::Config::reliable) carrier, on which the checksum is 0 and a
     /// continuation has its head in that place.
     pub fn reliable(message: &'a [u8]) -> Option<Self> {
         let (first, body) = message.split_first_chunk()?;
@@ -101,7 +101,7 @@ pub(super) fn seal(head: Packet, packet: &mut [u8], checksum: Checksum) -> Optio
     Some(packet.len())
 }
 
-/// The same for a continuation.
+/// As `seal` for a continuation.
 pub(super) fn seal_continuation(sequence: u32, packet: &mut [u8]) -> Option<usize> {
     *packet.first_chunk_mut()? = (sequence | CONTINUATION).to_le_bytes();
     Some(packet.len())

@@ -56,7 +56,7 @@ impl Receiver {
         fresh
     }
 
-    /// The same for a continuation, which nothing can have overtaken.
+    /// As `take` for a continuation, which nothing can have overtaken.
     pub fn take_continuation<'a>(&mut self, at: u32, stream: &'a [u8], later: u64) -> &'a [u8] {
         let (fresh, gap) = self.advance(at, stream);
         self.beyond = if gap { self.beyond.saturating_add(1) } else { 0 };

@@ -199,7 +199,7 @@ impl Filter {
         self.flags & VIEW != 0
     }
 
-    /// The same, for a receive that gives no view.
+    /// This filter, for a receive that gives no view.
     #[inline]
     #[doc(hidden)]
     pub const fn copying(self) -> Self {

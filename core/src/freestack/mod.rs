@@ -38,7 +38,7 @@ impl<T> Entry<T> {
         Self { next: TAKEN, value }
     }
 
-    /// The same for a stack that is cleared before use. Zeros take no flash.
+    /// As `new` for a stack that is cleared before use. Zeros take no flash.
     pub(crate) const fn uncleared(value: T) -> Self {
         Self { next: 0, value }
     }

@@ -32,7 +32,7 @@ impl<P: Port> Link<P> {
         self.pool.take(&self.own)
     }
 
-    /// The same, for a payload of this length.
+    /// As `take_buffer`, for a payload of this length.
     #[cfg_attr(not(target_os = "none"), inline(always))]
     #[cfg_attr(target_os = "none", inline)]
     pub(super) fn take_buffer_for(&mut self, len: usize) -> Option<Buffer> {

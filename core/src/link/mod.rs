@@ -130,7 +130,7 @@ pub trait Port {
         None
     }
 
-    /// The same, for bytes in GPU memory and a peer with `CAP_GPU`.
+    /// As `expose`, for bytes in GPU memory and a peer with `CAP_GPU`.
     #[cfg(feature = "gpu")]
     #[doc(hidden)]
     fn expose_gpu(&mut self, bytes: *const [u8]) -> Option<u64> {
@@ -167,7 +167,7 @@ pub trait Port {
         None
     }
 
-    /// The same.
+    /// As `addresses`, to change them.
     #[inline(always)]
     #[doc(hidden)]
     fn addresses_mut(&mut self) -> Option<&mut Addresses> {
@@ -376,7 +376,7 @@ impl<P: Port> Link<P> {
         self.close_as(CLOSED_SESSION);
     }
 
-    /// The same, with a `CLOSED_` value that says why.
+    /// As `close`, with a `CLOSED_` value that says why.
     #[doc(hidden)]
     pub fn close_as(&mut self, why: u32) {
         self.regions.own.barrier(Barrier::Release);

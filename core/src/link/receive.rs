@@ -121,14 +121,14 @@ impl<P: Port> Link<P> {
         self.is_same_session().then(|| self.rx.advance()).is_some()
     }
 
-    /// The same, and a failure becomes the link's fault.
+    /// As `consume`, and a failure becomes the link's fault.
     #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(crate) fn consume_or_fail(&mut self) -> Result<(), Faulted> {
         let consumed = self.consume();
         self.note(consumed)
     }
 
-    /// The same for a slot with an address, whose region serves only one session.
+    /// As `consume_or_fail` for a slot with an address, whose region serves only one session.
     #[inline]
     pub(crate) fn consume_slot(&mut self, _: &Slot) {
         self.rx.advance();

@@ -104,7 +104,7 @@ impl<P: Port> Link<P> {
         self.buffer_limit().max(self.inline_limit() - record)
     }
 
-    /// The same without records, for a pool that has its memory. It holds before a session too.
+    /// As `frame_limit` without records, for a pool that has its memory. It holds before a session too.
     #[inline]
     pub(crate) fn geometry_limit(&self) -> usize {
         let buffer = if self.own.buffer_count == 0 { 0 } else { self.own.buffer_size as usize };
@@ -259,7 +259,7 @@ impl<P: Port> Link<P> {
         self.send_after(head, &[], records)
     }
 
-    /// The same, with `first` ahead of them.
+    /// As `send_records`, with `first` ahead of them.
     #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(crate) fn send_after(&mut self, head: Head, first: &[u8], records: &[u8]) -> bool {
         let room = self.has_slot() && self.fits_slot(first.len(), records.len());
@@ -400,7 +400,7 @@ impl<P: Port> Link<P> {
         self.count_sent_frame(head, Protocol::Inject, len);
     }
 
-    /// The same, for a buffer that stays its holder's when the slot is consumed.
+    /// As `send_buffer`, for a buffer that stays its holder's when the slot is consumed.
     #[inline]
     pub(crate) fn send_lent(&mut self, head: Head, records: &[u8], buffer: &Buffer, len: usize) {
         self.emit_named(head, records, buffer.offset(), len);

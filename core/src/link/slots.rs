@@ -222,7 +222,7 @@ impl Stamped {
     }
 }
 
-/// The same, and its flags are sound.
+/// A `Stamped` slot whose flags are sound.
 #[derive(Clone, Copy)]
 pub struct Slot {
     /// What has not been read of the body. Its length is the high half of `control`.

@@ -188,7 +188,7 @@ pub fn prefetch(address: usize, write: bool) {
     }
 }
 
-/// The same for the lines of a range that starts one.
+/// As `prefetch` for the lines of a range that starts one.
 #[inline]
 pub fn prefetch_all(core::ops::Range { mut start, end }: core::ops::Range<usize>, write: bool) {
     while start < end {
@@ -211,7 +211,7 @@ pub unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
     unsafe { copy_as::<true>(from, to, len) }
 }
 
-/// The same. A source that is not `SHARED` can stay in a register.
+/// As `copy`. A source that is not `SHARED` can stay in a register.
 ///
 /// # Safety
 /// As for [`copy`]. Unless it is `SHARED`, nothing writes the source meanwhile.

@@ -32,7 +32,7 @@ impl OnGpu {
         Self { copier, gpu, failure: AtomicI32::new(0) }
     }
 
-    /// The same for a part of the buffers, which fails on its own.
+    /// A record of its own for a part of the buffers, which fails on its own.
     pub fn for_part(&self) -> Self {
         Self::new(self.copier, self.gpu)
     }

@@ -197,7 +197,7 @@ impl Spans {
         None
     }
 
-    /// The same, unless it is in GPU memory, which no engine for host memory may get.
+    /// As `piece`, unless it is in GPU memory, which no engine for host memory may get.
     #[inline]
     pub(crate) fn host_piece(&self, offset: usize, len: usize) -> Option<*mut [u8]> {
         #[cfg(feature = "gpu")]

@@ -71,7 +71,7 @@ impl Spans {
         }
     }
 
-    /// The same, from a region.
+    /// As `stage_out`, from a region.
     #[inline(never)]
     pub(super) fn stage_in(&mut self, offset: usize, len: usize, region: &impl Memory, at: usize) {
         if let Some(bytes) = region.plain().and_then(|it| it.range(at, len)) {

@@ -164,12 +164,12 @@ impl Call {
         found
     }
 
-    /// The same, for a `look` that keeps what it finds.
+    /// As `block`, for a `look` that keeps what it finds.
     pub fn run(&mut self, timeout: u64, look: &mut dyn FnMut(&mut Self) -> bool) {
         self.run_to(Some(self.hooks().deadline(timeout)), look);
     }
 
-    /// The same up to a deadline. Without one, it needs no code for the clock.
+    /// As `run` up to a deadline. Without one, it needs no code for the clock.
     #[inline(always)]
     pub fn run_to(&mut self, deadline: Option<u64>, mut look: impl FnMut(&mut Self) -> bool) {
         let hooks = self.hooks();

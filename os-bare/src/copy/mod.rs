@@ -28,7 +28,7 @@ pub unsafe trait Dma {
     /// The copies that it takes, or `None` for none.
     const LIMITS: Option<Limits>;
 
-    /// The same, for a controller whose limits are known only at run time.
+    /// As `LIMITS`, for a controller whose limits are known only at run time.
     fn limits(&self) -> Option<Limits> {
         Self::LIMITS
     }
@@ -91,7 +91,7 @@ pub unsafe trait Engine: CopyEngine {
         None
     }
 
-    /// The same, as a place in a segment that the peer may have.
+    /// As `expose`, as a place in a segment that the peer may have.
     fn locate(&self, bytes: *const [u8]) -> Option<SegmentRef> {
         let _ = bytes;
         None

@@ -11,12 +11,12 @@ impl<P: AnyPort, L: Lock, const LINKS: usize> Endpoint<'_, P, L, LINKS> {
         self.with(|state| state.core.peek(filter.into()))?
     }
 
-    /// The same, and only a receive of the claim can then get it.
+    /// As `peek`, and only a receive of the claim can then get it.
     pub fn claim(&self, filter: impl Into<Filter>) -> Option<Claim> {
         self.with(|state| state.core.claim(filter.into()))?
     }
 
-    /// The same, and the message is dropped. Its send succeeds.
+    /// As `peek`, and the message is dropped. Its send succeeds.
     pub fn discard(&self, filter: impl Into<Filter>) -> Result<Message, Error> {
         self.act(|state| state.core.discard(filter.into()))
     }

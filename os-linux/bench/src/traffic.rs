@@ -85,7 +85,7 @@ impl<'a> Part<'a> {
         self.over(Piped { pipe, outbox: self.outbox.clone(), inbox: self.inbox.clone() })
     }
 
-    /// The same, through new ports in the figure's situation.
+    /// As `through`, through new ports in the figure's situation.
     pub fn between<P: Port + 'a>(&self, open: impl FnMut() -> Result<P>) -> Result<Boxed<'a>> {
         let mut ports = wire(self.team, self.figure, open)?;
         Ok(match self.figure.situation.peers() {

@@ -123,12 +123,12 @@ transom_status transom_client_open(const char *service, const transom_type *requ
 transom_status transom_client_call(transom_member client, const void *request, size_t len,
                                    uint64_t timeout, transom_sample *reply);
 
-/* The same, but it returns once the request has been sent. */
+/* As transom_client_call, but it returns once the request has been sent. */
 transom_status transom_client_start(transom_member client, const void *request, size_t len,
                                     uint64_t timeout, transom_call_id *call);
 
-/* The same, but it never waits. After TRANSOM_ABSENT or TRANSOM_WOULD_BLOCK, the descriptor says
- * when to try again. */
+/* As transom_client_start, but it never waits. After TRANSOM_ABSENT or TRANSOM_WOULD_BLOCK, the
+ * descriptor says when to try again. */
 transom_status transom_client_try_start(transom_member client, const void *request, size_t len,
                                         uint64_t timeout, transom_call_id *call);
 

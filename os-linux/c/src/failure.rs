@@ -30,7 +30,7 @@ pub fn guard(call: impl FnOnce() -> Outcome) -> Status {
     .unwrap_or_else(panicked)
 }
 
-/// The same, for one that is off the data path, and so may open and close files.
+/// As `guard`, for one that is off the data path, and so may open and close files.
 pub fn guard_setup(call: impl FnOnce() -> Outcome) -> Status {
     let _no_cancel = NoCancel::enter();
     guard(call)

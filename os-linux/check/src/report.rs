@@ -27,7 +27,7 @@ pub struct Report {
 pub struct Difference {
     /// The record, field or constant in the header, such as `transom_frame.tag`.
     pub name: String,
-    /// The same in Rust, such as `Frame.tag`.
+    /// Its name in Rust, such as `Frame.tag`.
     pub rust_name: String,
     /// What is wrong with it.
     pub problem: Problem,

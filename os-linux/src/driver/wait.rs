@@ -31,7 +31,7 @@ impl Driver {
         self.ticker.may_be_due() && self.keep_house()
     }
 
-    /// The same, after progress that may have ended a link.
+    /// As `tick`, after progress that may have ended a link.
     #[inline]
     pub fn tick_and_reap(&mut self) -> bool {
         if self.engine.has_ended() { self.keep_house() } else { self.tick() }
@@ -109,7 +109,7 @@ impl Driver {
         look(self).or_else(|| self.keep_watching(deadline, true, look))
     }
 
-    /// The same, after a step. `moved` says whether more of those are worth a try.
+    /// As `watch`, after a step. `moved` says whether more of those are worth a try.
     #[inline(never)]
     pub fn keep_watching<T>(
         &mut self,

@@ -44,7 +44,7 @@ impl Ticker {
         self.ticks.forget();
     }
 
-    /// The same, if a wait has found it overdue: a move to another time namespace stops the ticks.
+    /// As `hurry`, if a wait has found it overdue: a move to another time namespace stops the ticks.
     #[inline]
     pub fn check(&mut self, wait: &Wait) {
         if wait.looked > self.due + HOUSEKEEPING {

@@ -9,7 +9,7 @@
 use std::ffi::c_int;
 use std::marker::PhantomData;
 
-/// The same in glibc and musl.
+/// glibc and musl agree on this value.
 const PTHREAD_CANCEL_DISABLE: c_int = 1;
 
 unsafe extern "C" {

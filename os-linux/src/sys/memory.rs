@@ -20,11 +20,11 @@ pub type Packer<'a> = memory::Packer<'a, Memory>;
 enum Kind {
     /// Shared with a process.
     Local,
-    /// The same, and long writes bypass the cache.
+    /// As `Local`, and long writes bypass the cache.
     Streaming,
     /// Coherent, but shared with an observer that only a system barrier reaches.
     Window,
-    /// The same, and it takes aligned words only.
+    /// As `Window`, and it takes aligned words only.
     Device,
     /// A peer's dma-buf. Each read is bracketed, and a barrier ends the bracket around writes.
     DmaBuf,

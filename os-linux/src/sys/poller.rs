@@ -61,7 +61,7 @@ impl Token {
 
 /// Stands for the timer, which is no token: it only ends a sleep.
 const TIMER: u64 = u64::MAX;
-/// The same, for an eventfd that is never read.
+/// As `TIMER`, for an eventfd that is never read.
 const BELL: u64 = u64::MAX - 1;
 
 pub(crate) struct Poller {

@@ -11,7 +11,7 @@ use transom_core::transfer::{Copying, Ticket};
 /// The most that one copy moves between GPUs. An abort waits for the copy in flight.
 const BETWEEN_GPUS: usize = 256 << 20;
 
-/// The same, to host memory. The driver may make that copy before it returns.
+/// As `BETWEEN_GPUS`, to host memory. The driver may make that copy before it returns.
 const TO_HOST: usize = 4 << 20;
 
 pub(crate) fn pull_limit(gpu: Option<u32>) -> usize {

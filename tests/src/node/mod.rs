@@ -53,7 +53,7 @@ pub struct Node {
     pub peers: Vec<Option<PeerId>>,
     /// Each rank's limits.
     pub limits: Vec<Limits>,
-    /// The same for every rank.
+    /// All ranks have one seed.
     pub seed: u64,
     /// This rank's own.
     pub rng: Rng,

@@ -62,7 +62,7 @@ impl Script {
         Self::join_as(HEADER, Config::new())
     }
 
-    /// The same, with `CAP_AHEAD`, and an endpoint that offers all but the shortest messages.
+    /// As `join`, with `CAP_AHEAD`, and an endpoint that offers all but the shortest messages.
     fn join_ahead() -> Self {
         Self::join_as(&HEADER.replace("5d000080", "5d020080"), Config::new().eager_limit(2))
     }

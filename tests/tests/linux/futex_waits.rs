@@ -112,7 +112,7 @@ impl Puppet {
         }
     }
 
-    /// The same, and takes the echo.
+    /// As `send`, and takes the echo.
     fn echo(&mut self) -> bool {
         let woken = self.send();
         eventually(|| self.link.has_frame());

@@ -61,7 +61,7 @@ pub fn echo(client: &mut Endpoint, peer: PeerId, len: usize) {
     assert_same(&reply, &message);
 }
 
-/// The same, for each protocol.
+/// As `echo`, for each protocol.
 pub fn echo_all(client: &mut Endpoint, peer: PeerId) {
     SIZES.into_iter().for_each(|len| echo(client, peer, len));
 }

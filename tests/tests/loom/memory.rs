@@ -108,12 +108,12 @@ fn with(config: Config) -> [Link<Bell>; 2] {
     regions(config.geometry.region_size()).map(link)
 }
 
-/// The same, joined over fresh regions.
+/// As `with`, joined over fresh regions.
 pub fn links(sleep: Sleep) -> [Link<Bell>; 2] {
     join(unopened(sleep))
 }
 
-/// The same, each with its futex.
+/// As `links`, each with its futex.
 pub fn links_with_futexes() -> [(Link<Bell>, FutexBell<Model>); 2] {
     let geometry =
         Geometry { line: 64, slot_size: 64, slot_count: 1, buffer_size: 0, buffer_count: 0 };

@@ -28,7 +28,7 @@ fn received<B: Backend>(
     }
 }
 
-/// The same in the least code, for firmware and for errors.
+/// As `received` in the least code, for firmware and for errors.
 #[inline(never)]
 fn report(result: &Result<endpoint::Message, Error>, message: Out<Message>) -> Outcome {
     message.put_with(Message::default(), |it| it.describe(result));

@@ -55,7 +55,7 @@ impl Bookmark {
     /// The start of a message.
     pub const NONE: Self = Self { len: 0, sum: 0 };
 
-    /// The same, once `len` bytes in all have been read, of which `buffer` has the first.
+    /// The place once `len` bytes in all have been read, of which `buffer` has the first.
     #[must_use]
     pub fn moved_to(self, len: usize, buffer: &[u8]) -> Self {
         let add =

@@ -18,7 +18,7 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
         ops.take_success(oldest).or_else(|| ops.take(oldest).ok()?)
     }
 
-    /// The same, if it is a plain success.
+    /// As `next_completion`, if it is a plain success.
     #[inline(always)]
     pub fn next_success(&mut self) -> Option<Completion> {
         let ops = &mut self.shared.tables.ops;
@@ -37,13 +37,13 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
         self.shared.tables.ops.take(op.0)
     }
 
-    /// The same, if it is a plain success. That is short enough to have at every call.
+    /// As `take_completion`, if it is a plain success. That is short enough to have at every call.
     #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn take_success(&mut self, op: OpId) -> Option<Completion> {
         self.shared.tables.ops.take_success(op.0)
     }
 
-    /// The same, for its result alone.
+    /// As `take_completion`, for its result alone.
     #[inline]
     pub fn take_result(&mut self, op: OpId) -> Option<Result<Message, Error>> {
         self.shared.tables.ops.take_result(op.0)

@@ -102,7 +102,7 @@ impl<'s, P: Port + CopyEngine> Endpoint<'s, P> {
         Ok(Self::with(tables, Reserve::new(share, size, size, 0), 0, config))
     }
 
-    /// The same for a port with a heap, unless that has no memory. Peers must not learn the `seed`.
+    /// As `new` for a port with a heap, unless that has no memory. Peers must not learn the `seed`.
     pub fn on_heap(limits: Limits, config: Config, seed: u64) -> Option<Self> {
         let overdraft = eager::cost(config.eager_limit).min(limits.reserve as usize) as u32;
         let reserve =
@@ -202,7 +202,7 @@ impl<'s, P: Port + CopyEngine> Endpoint<'s, P> {
         Ok(peer.live()?.0)
     }
 
-    /// The same, for its capabilities and its port alone, which costs no visit.
+    /// As `link`, for its capabilities and its port alone, which costs no visit.
     #[inline]
     pub fn port(&mut self, peer: PeerId) -> Option<(Capabilities, &mut P)> {
         let (link, _) = self.peers.get(peer).ok()?.live().ok()?;
@@ -259,7 +259,7 @@ impl<'s, P: Port + CopyEngine> Endpoint<'s, P> {
         self.peers.serve_next::<1>(&mut self.shared)
     }
 
-    /// The same, for a caller whom one frame has not satisfied. It handles a run of active messages.
+    /// As `step`, for a caller whom one frame has not satisfied. It handles a run of active messages.
     #[inline]
     pub fn step_on(&mut self) -> bool {
         self.peers.serve_next::<BURST>(&mut self.shared)

@@ -72,7 +72,7 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
         Some(Claim { message, key: store.cells.key(index) })
     }
 
-    /// The same, and it drops the message. Its send succeeds.
+    /// As `peek`, and it drops the message. Its send succeeds.
     pub fn discard(&mut self, filter: Filter) -> Result<Message, Error> {
         let Some((index, message)) = self.look(&filter) else {
             return self.check_source(&filter).and(Err(Error::WouldBlock));

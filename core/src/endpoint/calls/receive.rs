@@ -43,7 +43,7 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
         self.recv_by::<true>(filter, buffer, None).ok()
     }
 
-    /// The same, if that message lies in its slot and has no data, which takes the fewest
+    /// As `recv_next`, if that message lies in its slot and has no data, which takes the fewest
     /// instructions. Otherwise it says whether a frame has come.
     #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn recv_usual(
@@ -55,7 +55,7 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
         self.recv_by::<true>(filter, buffer, (!filter.takes_views()).then_some(flags))
     }
 
-    /// The same, for any message of one frame. It is too long to have at every call.
+    /// As `recv_usual`, for any message of one frame. It is too long to have at every call.
     #[inline]
     pub fn recv_front(
         &mut self,

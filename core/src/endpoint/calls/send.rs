@@ -47,8 +47,8 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
         self.send_now::<false, S>(to, message)
     }
 
-    /// The same. One that is `POSTED` serves no other work first, which could take the operation
-    /// that it counts on.
+    /// As `send_at_once`. One that is `POSTED` serves no other work first, which could take the
+    /// operation that it counts on.
     #[cfg_attr(not(target_os = "none"), inline(always))]
     #[allow(unsafe_code)]
     fn send_now<const POSTED: bool, S: Source + ?Sized>(&mut self, to: To, message: &S) -> bool {

@@ -117,8 +117,9 @@ impl<P: Port + CopyEngine> Peer<P> {
         Some(self.take_frame(shared, slot, tag, taker))
     }
 
-    /// The same, without a direct receive. The commonest classes of frame get code of their own.
-    /// It takes up to `MOST` active messages in a row, since no receive could be posted for those.
+    /// As `take_inline`, without a direct receive. The commonest classes of frame get code of their
+    /// own. It takes up to `MOST` active messages in a row, since no receive could be posted for
+    /// those.
     #[inline(never)]
     pub(super) fn take_slot<const MOST: u32>(
         &mut self,

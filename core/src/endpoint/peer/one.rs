@@ -74,7 +74,7 @@ impl<P: Port + CopyEngine> Peer<P> {
         Ok((unsafe { self.link.as_mut().unwrap_unchecked() }, &mut self.parts))
     }
 
-    /// The same, for a send with this label.
+    /// As `live`, for a send with this label.
     #[cfg_attr(target_os = "none", inline(always))]
     #[cfg_attr(not(target_os = "none"), inline)]
     pub(in crate::endpoint) fn sender(
@@ -106,7 +106,7 @@ impl<P: Port + CopyEngine> Peer<P> {
             && counts.is_some_and(|(former, link)| *former != link.peer_counts())
     }
 
-    /// The same, or it has sent a frame.
+    /// As `has_made_room`, or it has sent a frame.
     #[inline]
     pub(super) fn has_news(&self) -> bool {
         self.link.as_ref().is_some_and(Link::has_frame) || self.has_made_room()

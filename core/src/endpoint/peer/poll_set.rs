@@ -78,7 +78,7 @@ impl<P: Port> PollSet<P> {
         Some(self.watches.get(place)?.peer)
     }
 
-    /// The same, if it is worth a visit.
+    /// As `peer`, if it is worth a visit.
     #[inline]
     pub fn ready(&self, place: usize) -> Option<u32> {
         Some(self.watches.get(place).filter(|it| it.fires())?.peer)

@@ -187,7 +187,7 @@ impl Inbox {
         Some(copied)
     }
 
-    /// The same, for any receive.
+    /// As `deliver_at_once`, for any receive.
     pub fn deliver<P: Port>(
         &mut self,
         link: &mut Link<P>,

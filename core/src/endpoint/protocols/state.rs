@@ -51,7 +51,7 @@ impl Default for State {
 #[derive(Debug)]
 pub enum Place {
     Private,
-    /// The same, and so many have been sent ahead of the receiver's answer.
+    /// As `Private`, and so many have been sent ahead of the receiver's answer.
     Ahead(usize),
     Loan(Buffer),
     Segment {

@@ -64,7 +64,7 @@ enum Outcome {
     Held,
     /// In the completion queue.
     Ready,
-    /// The same for a send or a receive that has ended with success, and so needs no closer look.
+    /// As `Ready` for a send or a receive that has ended with success, and so needs no closer look.
     Succeeded,
     Taken,
 }

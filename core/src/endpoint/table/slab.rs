@@ -149,7 +149,7 @@ impl<'s, T, P: Port> Slab<'s, T, P> {
         Some(entry)
     }
 
-    /// The same for a value that the caller then completes. It is as the entry's last one was left,
+    /// As `insert` for a value that the caller then completes. It is as the entry's last one was left,
     /// or else `blank`.
     ///
     /// # Safety
@@ -185,7 +185,7 @@ impl<'s, T, P: Port> Slab<'s, T, P> {
         }
     }
 
-    /// The same, and it never gives the key out again, even when generations come round. Such a
+    /// As `remove`, and it never gives the key out again, even when generations come round. Such a
     /// table is not trimmed.
     pub fn remove_for_good(&mut self, index: u32) {
         if let Some(entry) = self.entry(index) {

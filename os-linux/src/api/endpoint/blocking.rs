@@ -80,7 +80,7 @@ impl Timed<'_> {
         borrowed.result()
     }
 
-    /// The same, for one that may succeed silently.
+    /// As `finish`, for one that may succeed silently.
     pub(super) fn finish_send(&mut self, op: OpId) -> Result<(), Error> {
         match self.finish(op) {
             Ok(_) | Err(Error::UnknownOperation) => Ok(()),
@@ -250,7 +250,7 @@ impl Timed<'_> {
         )
     }
 
-    /// The same, and `then` gets the result: see [`Endpoint::recv_then`](crate::Endpoint::recv_then).
+    /// As `wait`, and `then` gets the result: see [`Endpoint::recv_then`](crate::Endpoint::recv_then).
     #[inline(always)]
     #[doc(hidden)]
     pub fn wait_then<T>(

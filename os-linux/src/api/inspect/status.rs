@@ -69,7 +69,7 @@ pub struct Peer {
     pub gpu: GpuIpc,
     /// In words, what DSA has done for the link or why nothing, if the owner has asked for it.
     pub dsa: Option<String>,
-    /// The same for XPMEM.
+    /// As `dsa` for XPMEM.
     pub xpmem: Option<String>,
     /// What has gone to it and come from it.
     pub counters: Counters,

@@ -41,7 +41,7 @@ impl Listener {
         Self::bind_with(Config::new(), name)
     }
 
-    /// The same, with settings.
+    /// As `bind`, with settings.
     pub fn bind_with(config: Config, name: &str) -> io::Result<Self> {
         let (endpoint, deaf) = super::setup::endpoint(config, Some(name))?;
         let hub = SharedEndpoint::new(endpoint).hub;
@@ -54,7 +54,7 @@ impl Listener {
         self.accept_timeout(Duration::MAX)
     }
 
-    /// The same, but it fails with `TimedOut` after this long.
+    /// As `accept`, but it fails with `TimedOut` after this long.
     pub fn accept_timeout(&self, timeout: Duration) -> io::Result<(Stream, Option<Credentials>)> {
         let accepted = self.0.hub.block_on(Some(clock::nanos(timeout)), self.0.accept());
         let duplex = accepted.ok_or(ErrorKind::TimedOut)??;
@@ -95,7 +95,7 @@ impl Stream {
         Self::connect_with(Config::new(), name)
     }
 
-    /// The same, with settings.
+    /// As `connect`, with settings.
     pub fn connect_with(config: Config, name: &str) -> io::Result<Self> {
         let (mut endpoint, deaf) = super::setup::endpoint(config, None)?;
         let peer = endpoint.connect(name)?;
@@ -133,7 +133,7 @@ impl Stream {
         self.read_timeout.store(timeout.map_or(NEVER, clock::nanos), Relaxed);
     }
 
-    /// The same, for writes and flushes.
+    /// As `set_read_timeout`, for writes and flushes.
     pub fn set_write_timeout(&self, timeout: Option<Duration>) {
         self.write_timeout.store(timeout.map_or(NEVER, clock::nanos), Relaxed);
     }

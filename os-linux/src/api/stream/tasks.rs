@@ -37,7 +37,7 @@ impl AsyncListener {
         Self::bind_with(Config::new(), name)
     }
 
-    /// The same, with settings.
+    /// As `bind`, with settings.
     pub fn bind_with(config: Config, name: &str) -> io::Result<Self> {
         let endpoint = endpoint(config, Some(name))?;
         Ok(Self {
@@ -81,7 +81,7 @@ impl AsyncStream {
         Self::connect_with(Config::new(), name).await
     }
 
-    /// The same, with settings.
+    /// As `connect`, with settings.
     pub async fn connect_with(config: Config, name: &str) -> io::Result<Self> {
         let endpoint = endpoint(config, None)?;
         let peer = endpoint.connect(name).await?;

@@ -24,7 +24,7 @@ pub(crate) enum Role {
     Connect(u64),
     /// Session after session. A UDP socket waits to be called, and a serial line calls too.
     Bind,
-    /// The same, but it never calls: the window beside it is the better way.
+    /// As `Bind`, but it never calls: the window beside it is the better way.
     Standby,
     /// No more sessions.
     Spent,

@@ -18,7 +18,7 @@ use crate::transport::interface::Context;
 use crate::transport::port::{Link, Port, SERVICES};
 use crate::{Geometry, PeerPath, SetupError, Waiting, WindowError};
 
-/// The same for all addresses that lead to one region of this side's.
+/// What all addresses that lead to one region of this side's have in common.
 pub(super) type SiteId = (SourceId, u64);
 
 /// Where an address says that the two regions lie.

@@ -305,7 +305,7 @@ impl Outlet {
         Ok(())
     }
 
-    /// The same for an outlet of one link, in a block that has been passed to its reader.
+    /// As `lend` for an outlet of one link, in a block that has been passed to its reader.
     #[inline(always)]
     pub fn lend_to_link(&mut self, draft: &mut Draft, len: usize) -> Result<()> {
         self.shape.check(len)?;

@@ -155,7 +155,7 @@ impl Waiter {
         self.coarse != self.served
     }
 
-    /// The same for a caller that is finding work. The more often it asks within a tick, the more
+    /// As `is_due` for a caller that is finding work. The more often it asks within a tick, the more
     /// rarely the clock is read, down to once in [`STRIDE`].
     #[inline(always)]
     pub fn is_due_while_busy(&mut self) -> bool {

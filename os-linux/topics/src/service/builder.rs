@@ -65,7 +65,7 @@ impl<Q: Payload + ?Sized, R: Payload + ?Sized> Service<Q, R> {
         self.retype(0, request)
     }
 
-    /// The same for a reply.
+    /// As `request_type` for a reply.
     pub fn reply_type(self, reply: Type) -> Self {
         self.retype(1, reply)
     }

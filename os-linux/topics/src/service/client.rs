@@ -42,7 +42,7 @@ impl<Q: Payload + ?Sized, R: Payload + ?Sized> Client<Q, R> {
         self.begin(request, timeout, true)
     }
 
-    /// The same without waiting: it fails with [`Error::Absent`] or [`Error::WouldBlock`]. After
+    /// As `start` without waiting: it fails with [`Error::Absent`] or [`Error::WouldBlock`]. After
     /// [`arm`](Self::arm), the descriptor says when to try again.
     #[inline]
     pub fn try_start(&mut self, request: &Q, timeout: Duration) -> Result<CallId> {
@@ -83,7 +83,7 @@ impl<Q: Payload + ?Sized, R: Payload + ?Sized> Client<Q, R> {
         block(&mut self.caller, Duration::MAX, |caller| finish(caller, id))
     }
 
-    /// The same, or [`Error::WouldBlock`] while it is open.
+    /// As `wait`, or [`Error::WouldBlock`] while it is open.
     #[inline]
     pub fn try_wait(&mut self, id: CallId) -> Result<Sample<R>> {
         finish(&mut self.caller, id)

@@ -97,7 +97,7 @@ impl<Q: Payload + ?Sized, R: Payload + ?Sized> Request<Q, R> {
         self.copy_reply(reply)
     }
 
-    /// The same, but the request stays held. Once it has succeeded, it fails with
+    /// As `reply`, but the request stays held. Once it has succeeded, it fails with
     /// [`Error::UnknownCall`].
     #[doc(hidden)]
     pub fn answer(&mut self, reply: &R) -> Result<()> {

@@ -184,13 +184,13 @@ impl<Q: Payload + ?Sized, R: Payload + ?Sized> Server<Q, R> {
         self.recv_timeout(Duration::MAX)
     }
 
-    /// The same, or [`Error::WouldBlock`].
+    /// As `recv`, or [`Error::WouldBlock`].
     #[inline]
     pub fn try_recv(&mut self) -> Result<Request<Q, R>> {
         self.inner.take()
     }
 
-    /// The same, or [`Error::TimedOut`]. With a timeout of zero, it is [`try_recv`](Self::try_recv).
+    /// As `recv`, or [`Error::TimedOut`]. With a timeout of zero, it is [`try_recv`](Self::try_recv).
     #[inline]
     pub fn recv_timeout(&mut self, timeout: Duration) -> Result<Request<Q, R>> {
         block(&mut self.inner, timeout, Inner::take)

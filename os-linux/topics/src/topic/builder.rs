@@ -97,7 +97,7 @@ impl<T: Payload + ?Sized, H: Value> Topic<T, H> {
         self.retype(0, payload)
     }
 
-    /// The same for the header.
+    /// As `payload_type` for the header.
     pub fn header_type(self, header: Type) -> Self {
         self.retype(1, header)
     }

@@ -269,13 +269,13 @@ impl<T: Payload + ?Sized, H: Value> Subscriber<T, H> {
         self.recv_timeout(Duration::MAX)
     }
 
-    /// The same, or [`Error::WouldBlock`].
+    /// As `recv`, or [`Error::WouldBlock`].
     #[inline]
     pub fn try_recv(&mut self) -> Result<Sample<T, H>> {
         self.inner.take().map(Sample::new)
     }
 
-    /// The same, or [`Error::TimedOut`]. With a timeout of zero, it is [`try_recv`](Self::try_recv).
+    /// As `recv`, or [`Error::TimedOut`]. With a timeout of zero, it is [`try_recv`](Self::try_recv).
     #[inline]
     pub fn recv_timeout(&mut self, timeout: Duration) -> Result<Sample<T, H>> {
         let raw = self.inner.take_at_once().map_or_else(|| self.inner.wait(timeout), Ok);

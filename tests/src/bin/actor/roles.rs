@@ -21,7 +21,7 @@ pub fn echo(Stage { name, config, room, .. }: Stage) -> Result {
     echo_on(config.bind(&name)?, room)
 }
 
-/// The same, after a move that gives the process another page for the kernel's clock.
+/// As `echo`, after a move that gives the process another page for the kernel's clock.
 pub fn echo_in_a_new_time_namespace(Stage { name, config, room, .. }: Stage) -> Result {
     let endpoint = config.bind(&name)?;
     // SAFETY: the process has one thread, and keeps its descriptors.
@@ -52,7 +52,8 @@ pub fn shared_echo(Stage { name, config, room, .. }: Stage) -> Result {
     }
 }
 
-/// The same with posted calls, so that no peer can hold it up. It prints why it rejects a client.
+/// As `shared_echo` with posted calls, so that no peer can hold it up. It prints why it rejects a
+/// client.
 pub fn watch(Stage { name, config, room, .. }: Stage) -> Result {
     let (mut endpoint, mut receives) = (config.bind(&name)?, Vec::new());
     println!("bound");

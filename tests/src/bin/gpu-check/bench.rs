@@ -30,7 +30,7 @@ fn messages(rank: &mut Rank, buffers: &[&Buffer], count: usize) -> f64 {
     start.elapsed().as_secs_f64() / count as f64
 }
 
-/// The same for plain copies. Into one buffer each is waited for, and else all are queued first.
+/// As `messages` for plain copies. Into one buffer each is waited for, and else all are queued first.
 fn plain(from: &Buffer, buffers: &[&Buffer], count: usize) -> f64 {
     let from = from.as_ptr();
     let copy = |to: &&Buffer| (to.as_ptr().cast(), from.cast_const().cast(), from.len());

@@ -17,7 +17,7 @@ pub(super) enum Newest {
     Offered(u64),
     /// Its frames go to the receive with this name.
     Resumed(u64),
-    /// The same, and one has come.
+    /// As `Resumed`, and one has come.
     Arriving(u64),
 }
 

@@ -107,7 +107,7 @@ impl Rendezvous {
         }
     }
 
-    /// The same for one that no list holds yet, and that can only wait.
+    /// As `enlist` for one that no list holds yet, and that can only wait.
     #[inline]
     pub fn await_reply<P: Port>(&mut self, op: &mut Occupied<Op, P>, phase: Phase) {
         debug_assert!(list_of(&op.state.phase) == UNLISTED && list_of(&phase) == WAITING);

@@ -340,7 +340,8 @@ impl State {
         armed && self.woken.is_empty()
     }
 
-    /// The same for a thread, which can also wait on futexes. A change then ends that through the word `has_changed`.
+    /// As `arm` for a thread, which can also wait on futexes. A change then ends that through the
+    /// word `has_changed`.
     pub(super) fn arm_thread(&mut self, now: u64, has_changed: &Arc<AtomicU32>) -> Option<Sleep> {
         let Some(mut futex_wait) = self.driver().begin_futex_wait(now, true) else {
             self.arm().then(|| self.runner = Runner::Blocked)?;

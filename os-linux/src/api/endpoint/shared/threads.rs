@@ -135,7 +135,7 @@ impl Hub {
         self.drive(Wait::new(after(timeout)), future)
     }
 
-    /// The same, for a call that may have spun already.
+    /// As `block_on`, for a call that may have spun already.
     #[inline(never)]
     fn drive<T>(&self, mut wait: Wait, future: impl Future<Output = T>) -> Option<T> {
         let signal = SIGNAL.try_with(Arc::clone).unwrap_or_else(|_| signal());

@@ -80,7 +80,7 @@ enum Fault {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum Exit {
     Disconnect,
-    /// The same, where nothing was sent, or all has been taken.
+    /// As `Disconnect`, where nothing was sent, or all has been taken.
     Abandon,
     Close,
     Death,

@@ -5,7 +5,7 @@ use crate::sys::clock::MILLISECOND;
 /// How long a shortage may last. A link that waits to pass its region is slow for good if it gives up.
 const PATIENCE: u64 = 500 * MILLISECOND;
 const PATIENCE_TO_PASS: u64 = 3000 * MILLISECOND;
-/// The same, where giving up loses messages.
+/// As `PATIENCE_TO_PASS`, where giving up loses messages.
 const LAST_RESORT: u64 = 5000 * MILLISECOND;
 
 /// A session, until its [`Action::HangUp`].
@@ -57,7 +57,7 @@ pub(crate) enum Outcome {
     Private,
     /// Descriptors or memory are lacking, perhaps not for long.
     Short,
-    /// The same, and the peer is no longer there to fall back.
+    /// As `Short`, and the peer is no longer there to fall back.
     Stranded,
     /// This side cannot do it.
     Unable,
