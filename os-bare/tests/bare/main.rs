@@ -7,6 +7,7 @@ mod closing;
 mod copies;
 mod plain;
 mod resets;
+mod rpmsg;
 mod serial;
 mod services;
 mod setup;
