@@ -242,7 +242,7 @@
 // Asks for bytes of registered memory. Body: `Access`.
 #define TRANSOM_KIND_READ 14
 
-// The same, from an initiator that would rather pull them.
+// As `KIND_READ`, from an initiator that would rather pull them.
 #define TRANSOM_KIND_PULL 15
 
 // Changes numbers in registered memory. Body: `Atomic`, then the operands and any comparands.
