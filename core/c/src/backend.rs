@@ -1,28 +1,19 @@
 //! What each library supplies.
 
 use core::ptr::NonNull;
+use core::sync::atomic::{Ordering, compiler_fence};
 
 use transom_core::endpoint::{
     At, Atomic, Claim, Error, Filter, Key, Loan, Message, OpId, PeerId, Rights, To, View,
 };
+use transom_core::link::out_of_line;
 use transom_core::transfer::Spans;
 
-use crate::calls::{Callback, Handling};
-use crate::records::{self, Endpoint, Event};
+use crate::arguments::In;
+use crate::handler::{Callback, Handling};
+use crate::records::{self, Done, Endpoint, Event, Record, TAGGED};
+use crate::status::Outcome;
 use crate::{Failure, Status};
-
-/// A completion.
-#[derive(Clone, Copy, Debug)]
-pub struct Done {
-    /// The operation.
-    pub op: OpId,
-    /// The message that it moved, or why it failed.
-    pub result: Result<Message, Error>,
-    /// Where that starts in a buffer for many.
-    pub offset: usize,
-    /// Whether the operation goes on.
-    pub more: bool,
-}
 
 /// A platform's endpoint, for the length of one call.
 ///
@@ -128,4 +119,41 @@ pub trait Backend: Sized {
     fn progress(&mut self) -> bool;
     fn run_until(&mut self, look: impl FnMut() -> bool, timeout: u64) -> Result<(), Error>;
     fn arm(&mut self) -> bool;
+}
+
+/// Makes a failure's status on the spot, so that a host's successes carry no room for one.
+#[inline(always)]
+pub fn settle<B: Backend>(outcome: Outcome) -> Outcome {
+    if cfg!(target_os = "none") { outcome } else { Ok(outcome.unwrap_or_else(B::fail)) }
+}
+
+impl<R: Record> In<R> {
+    /// Calls `call` with what [`parse`](Self::parse) gives. A host has it inline for each plain
+    /// record, where most checks fold away, and once more for any other.
+    #[inline(always)]
+    pub fn with<B: Backend>(
+        self,
+        this: &mut B,
+        call: impl FnOnce(&mut B, R::Value) -> Outcome,
+    ) -> Outcome {
+        if cfg!(target_os = "none") {
+            return call(this, self.parse()?);
+        }
+        let tagged = self.get().and_then(|record| record.plain(TAGGED));
+        if let Some(for_one) = tagged.filter(R::names_peer) {
+            return settle::<B>(call(this, for_one.parse()?));
+        } else if let Some(for_any) = tagged {
+            return settle::<B>(call(this, for_any.parse()?));
+        }
+        // The fields are read anew, so that the test above need not keep them in registers.
+        compiler_fence(Ordering::SeqCst);
+        let untagged = match self.get() {
+            Some(record) => record.plain(0),
+            None => R::NULL?.plain(0),
+        };
+        if let Some(untagged) = untagged {
+            return settle::<B>(call(this, untagged.parse()?));
+        }
+        Ok(out_of_line(move || self.parse().and_then(|it| call(this, it)).unwrap_or_else(B::fail)))
+    }
 }

@@ -21,11 +21,13 @@ pub mod arguments;
 mod backend;
 pub mod calls;
 mod export;
+mod handler;
 pub mod records;
 pub mod status;
 pub mod table;
 
-pub use backend::{Backend, Done};
+pub use backend::Backend;
+pub use records::Done;
 pub use status::{Failure, Status};
 
 /// The text of `transom.h`.

@@ -3,15 +3,12 @@
 #![allow(missing_docs, reason = "the header documents each name")]
 
 use core::ffi::c_void;
-use core::sync::atomic::{Ordering, compiler_fence};
 
 use transom_core::endpoint::{self, End, Error, Options, UnknownId, Written};
-use transom_core::link::out_of_line;
 
 pub use crate::arguments::Buffer;
 use crate::arguments::In;
-use crate::status::Outcome;
-use crate::{Backend, Done, Failure, Status, status};
+use crate::{Failure, Status, status};
 
 /// Only a backend knows what a pointer to it means.
 #[repr(C)]
@@ -185,45 +182,10 @@ pub trait Record: Copy + 'static {
     }
 }
 
-/// Makes a failure's status on the spot, so that a host's successes carry no room for one.
-#[inline(always)]
-pub fn settle<B: Backend>(outcome: Outcome) -> Outcome {
-    if cfg!(target_os = "none") { outcome } else { Ok(outcome.unwrap_or_else(B::fail)) }
-}
-
 impl<R: Record> In<R> {
     #[inline(always)]
     pub fn parse(&self) -> Result<R::Value, Failure> {
         self.get().map_or(R::NULL, Ok)?.parse()
-    }
-
-    /// Calls `call` with what [`parse`](Self::parse) gives. A host has it inline for each plain
-    /// record, where most checks fold away, and once more for any other.
-    #[inline(always)]
-    pub fn with<B: Backend>(
-        self,
-        this: &mut B,
-        call: impl FnOnce(&mut B, R::Value) -> Outcome,
-    ) -> Outcome {
-        if cfg!(target_os = "none") {
-            return call(this, self.parse()?);
-        }
-        let tagged = self.get().and_then(|record| record.plain(TAGGED));
-        if let Some(for_one) = tagged.filter(R::names_peer) {
-            return settle::<B>(call(this, for_one.parse()?));
-        } else if let Some(for_any) = tagged {
-            return settle::<B>(call(this, for_any.parse()?));
-        }
-        // The fields are read anew, so that the test above need not keep them in registers.
-        compiler_fence(Ordering::SeqCst);
-        let untagged = match self.get() {
-            Some(record) => record.plain(0),
-            None => R::NULL?.plain(0),
-        };
-        if let Some(untagged) = untagged {
-            return settle::<B>(call(this, untagged.parse()?));
-        }
-        Ok(out_of_line(move || self.parse().and_then(|it| call(this, it)).unwrap_or_else(B::fail)))
     }
 }
 
@@ -374,6 +336,19 @@ impl Message {
         message.describe(result);
         message
     }
+}
+
+/// A completion.
+#[derive(Clone, Copy, Debug)]
+pub struct Done {
+    /// The operation.
+    pub op: endpoint::OpId,
+    /// The message that it moved, or why it failed.
+    pub result: Result<endpoint::Message, Error>,
+    /// Where that starts in a buffer for many.
+    pub offset: usize,
+    /// Whether the operation goes on.
+    pub more: bool,
 }
 
 impl From<Done> for Message {

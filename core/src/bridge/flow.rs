@@ -9,14 +9,15 @@
 
 use zerocopy::{FromBytes, IntoBytes};
 
+use super::config::Config;
 use super::mirror::Mirror;
+use super::outcome::{Counts, Outcome};
 use super::packet::{self, HEAD, Parsed, SHORT_HEAD};
 use super::receiver::Receiver;
 use super::reports::Reports;
 use super::sender::Sender;
 use super::source::Source;
 use super::timer::{Alarm, Timer};
-use super::{Config, Counts, Outcome};
 use crate::layout::{
     PACKET_ANSWER, PACKET_CLOSED, PACKET_REPORT, PACKET_URGENT, Packet, Report, Terms,
 };

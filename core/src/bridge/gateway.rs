@@ -20,7 +20,12 @@
 
 use core::mem::offset_of;
 
-use super::{Bridge, Config, Outcome, Parsed};
+use super::config::Config;
+use super::flow::Flow;
+use super::handshake::Handshake;
+use super::outcome::Outcome;
+use super::packet::{Checksum, Parsed};
+use super::session::Bridge;
 use crate::layout::{CLOSED_WINDOW, HELLO_ECHO_SHIFT, HELLO_READY, Header};
 use crate::link::LinkError;
 use crate::link::session::{hello, id_in, next_id};
@@ -93,7 +98,7 @@ impl<M: Memory> Gateway<M> {
     }
 
     /// What to check packets with.
-    pub fn checksum(&self) -> super::Checksum {
+    pub fn checksum(&self) -> Checksum {
         self.bridge.config.checksum
     }
 
@@ -207,10 +212,10 @@ impl<M: Memory> Gateway<M> {
 
     fn open(&mut self, now: u64) {
         let Bridge { config, handshake, flow, outcome, .. } = &mut self.bridge;
-        *handshake = super::Handshake::new(handshake.id.wrapping_add(1), config);
+        *handshake = Handshake::new(handshake.id.wrapping_add(1), config);
         // What was refused once would probably be refused again.
         if !matches!(outcome, None | Some(Outcome::Failed(LinkError::Reset)))
-            && !flow.as_ref().is_some_and(super::Flow::is_established)
+            && !flow.as_ref().is_some_and(Flow::is_established)
         {
             handshake.due = handshake.due.max(now.saturating_add(config.patience / 8));
         }

@@ -15,8 +15,9 @@
 //! twin's: two boards may start from one seed. Each hello says how many such its sender has heard,
 //! so one that says more than this side has heard is a twin's, and this side takes another id.
 
+use super::config::{Config, RELIABLE_TIMEOUT};
+use super::outcome::Outcome;
 use super::packet::Parsed;
-use super::{Config, Outcome, RELIABLE_TIMEOUT};
 use crate::layout::{
     MAGIC, MIN_MTU, PACKET_COOKIE, PACKET_DATA, PACKET_HELLO, PACKET_RESET, Packet, RESET_UNKNOWN,
     Terms, VERSION,

@@ -2,7 +2,7 @@
 //!
 //! A message's length tells what it is: a ring, a notice, or else a packet.
 
-use super::Config;
+use super::config::Config;
 use super::packet::no_checksum;
 
 /// What a buffer of Linux's `virtio_rpmsg_bus` holds.

@@ -6,7 +6,8 @@
 use cobs::{DecodeResult, DecoderState};
 use embedded_io::{Read, ReadReady, Write, WriteReady};
 
-use super::{Gateway, Parsed};
+use super::gateway::Gateway;
+use super::packet::Parsed;
 use crate::memory::Memory;
 
 /// The most bytes that a packet of `mtu` bytes takes on the line.

@@ -10,7 +10,7 @@
 //! The first timeout only asks what has arrived, so one that comes early costs a small packet.
 //! On a reliable carrier every timeout does: should a packet be lost after all, that brings a NAK.
 
-use super::Config;
+use super::config::Config;
 use super::packet::reached;
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -5,7 +5,9 @@
 //! message keeps to a few buffers: it floods the caches, and would push a longer round out of them.
 //! On Zen 5 that gains 20 to 70% under one L3 cache, and loses about 10% across two.
 
-use super::{Buffer, Link, Port};
+use super::pool::Buffer;
+use super::port::Port;
+use super::state::Link;
 use crate::layout::{COUNT_START, Capabilities};
 
 /// After so many frames, a link is worth the memory of all its buffers.

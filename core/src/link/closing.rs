@@ -14,8 +14,10 @@
 use core::fmt;
 use core::task::Poll;
 
-use super::session::{Phase, hello};
-use super::{CLOSED, HELLO, Link, Port, Session};
+use super::header::{CLOSED, HELLO};
+use super::port::Port;
+use super::session::{Phase, Session, hello};
+use super::state::Link;
 use crate::layout::{CLOSED_SESSION, CLOSED_WINDOW, Capabilities};
 use crate::memory::Memory;
 

@@ -5,9 +5,6 @@ use core::ops::AddAssign;
 
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use super::{Head, Link, Port};
-use crate::layout::{KIND_MESSAGE, KIND_REPLY};
-
 /// How a payload moves.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
@@ -97,7 +94,7 @@ impl Traffic {
     }
 
     #[inline]
-    fn add(&mut self, protocol: Protocol, bytes: u64) {
+    pub(super) fn add(&mut self, protocol: Protocol, bytes: u64) {
         if let Some(count) = self.0.get_mut(protocol as usize) {
             count.messages = count.messages.wrapping_add(1);
             // Keeps the two additions from being vectorised, which takes six instructions.
@@ -133,30 +130,6 @@ impl AddAssign for Counters {
         let sums = self.sent.0.iter_mut().chain(&mut self.received.0);
         for (sum, count) in sums.zip(other.sent.0.into_iter().chain(other.received.0)) {
             *sum += count;
-        }
-    }
-}
-
-impl<P: Port> Link<P> {
-    #[inline]
-    pub(crate) fn count_sent(&mut self, protocol: Protocol, len: u64) {
-        if let Some(counters) = self.port.counters() {
-            counters.sent.add(protocol, len);
-        }
-    }
-
-    #[inline]
-    pub(crate) fn count_received(&mut self, protocol: Protocol, len: u64) {
-        if let Some(counters) = self.port.counters() {
-            counters.received.add(protocol, len);
-        }
-    }
-
-    /// Counts a frame that has just been published, if it is a whole message.
-    #[inline]
-    pub(super) fn count_sent_frame(&mut self, head: Head, protocol: Protocol, len: usize) {
-        if matches!(head.kind, KIND_MESSAGE | KIND_REPLY) {
-            self.count_sent(protocol, len as u64);
         }
     }
 }

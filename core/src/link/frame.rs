@@ -4,8 +4,8 @@ use core::mem::offset_of;
 
 use zerocopy::{FromBytes, FromZeros, IntoBytes};
 
+use super::error::{LinkError, Violation};
 use super::header::PeerLayout;
-use super::{LinkError, Violation};
 use crate::layout::{BufferRef, Flags, Frame};
 use crate::memory::{Memory, fits};
 

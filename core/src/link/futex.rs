@@ -13,7 +13,9 @@
 
 use core::mem::offset_of;
 
-use super::{CLOSED, Link, Port};
+use super::header::CLOSED;
+use super::port::Port;
+use super::state::Link;
 use crate::layout::{Capabilities, Futex, Geometry, Report};
 use crate::memory::{Barrier, Memory, Regions, fits};
 

@@ -4,13 +4,16 @@ use core::mem::offset_of;
 
 use zerocopy::{FromZeros, IntoBytes};
 
-use super::{LinkError, Violation};
+use super::error::{LinkError, Violation};
 use crate::fifo::Ring;
 use crate::layout::{
     COUNT_START, Capabilities, Geometry, Header, MAGIC, MAX_SLOT_COUNT, MAX_SLOT_SIZE,
     MIN_SLOT_SIZE, Report, VERSION,
 };
 use crate::memory::{Memory, fits};
+
+pub(super) const HELLO: usize = offset_of!(Header, hello);
+pub(super) const CLOSED: usize = offset_of!(Header, closed);
 
 /// What a link keeps of the peer's header, once it has been checked.
 #[derive(Clone, Copy, Debug)]

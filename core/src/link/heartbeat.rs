@@ -2,7 +2,10 @@
 
 use core::mem::offset_of;
 
-use super::{Link, LinkError, Port, Session};
+use super::error::LinkError;
+use super::port::Port;
+use super::session::Session;
+use super::state::Link;
 use crate::layout::Report;
 
 const HEARTBEAT: usize = offset_of!(Report, heartbeat);

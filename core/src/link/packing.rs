@@ -4,20 +4,12 @@
 //! for each, both processors fetch ahead along the buffer, and a reader knows where the next
 //! payload will lie before it has seen the frame.
 
-use core::ops::Range;
+use super::frame::Extent;
 
-use super::{Buffer, Extent, Head, LINE, Link, Port, Protocol, Slot, Source};
-use crate::layout::{BufferRef, Flags};
-use crate::memory::{Memory, fits, prefetch_all};
-
-/// The longest payload that is fetched ahead by its sender, and read as if it lay in its slot.
-const LONGEST: usize = 2048;
+/// The size of a cache line, for prefetching only.
+pub(super) const LINE: usize = 64;
 /// Payloads start so far apart that they share no pair of cache lines.
 const ALIGN: usize = 2 * LINE;
-/// A reader that polled more bytes than these would take them from the sender half-written.
-const POLLED: usize = 512;
-/// How much of a longer payload a reader fetches while it sorts the frame.
-const OPENING: usize = 512;
 /// A reader reports at least once in so many bytes, or its sender could run out of credit or buffers
 /// for messages that have long been received.
 const UNREPORTED: u32 = 4096;
@@ -25,10 +17,10 @@ const UNREPORTED: u32 = 4096;
 #[derive(Clone, Copy)]
 pub(super) struct Packing {
     /// Where the rest of this side's newest buffer starts and ends.
-    rest: [u32; 2],
+    pub rest: [u32; 2],
     /// The peer's last short payload, and the count of its frame.
-    last: Extent,
-    count: u32,
+    pub last: Extent,
+    pub count: u32,
     /// A power of two. The payload that starts such a block of the peer's region is reported.
     block: u32,
 }
@@ -43,118 +35,17 @@ impl Packing {
     }
 
     #[inline]
-    fn is_followed_by(&self, payload: Extent) -> bool {
+    pub fn is_followed_by(&self, payload: Extent) -> bool {
         payload.at == self.next() && payload.at ^ self.last.at < self.block as usize
     }
 
     #[inline]
-    fn next(&self) -> usize {
+    pub fn next(&self) -> usize {
         self.last.at + padded(self.last.len)
     }
 }
 
 #[inline]
-fn padded(len: usize) -> usize {
+pub(super) fn padded(len: usize) -> usize {
     (len + ALIGN - 1) & !(ALIGN - 1)
-}
-
-impl<P: Port> Link<P> {
-    #[inline]
-    fn packing(&mut self) -> Option<&mut Packing> {
-        Some(&mut self.port.addresses_mut()?.packing)
-    }
-
-    /// Lets payloads follow the `len` bytes of a buffer that is about to become the newest in flight.
-    #[inline]
-    pub(super) fn pack_after(&mut self, buffer: &Buffer, len: usize) {
-        let (start, size) = (buffer.offset() as u32, self.own.buffer_size);
-        // The last payloads in a buffer may wait for a report until another buffer is used.
-        let used = if self.own.buffer_count > 1 { (padded(len) as u32).min(size) } else { size };
-        self.packing().into_iter().for_each(|it| it.rest = [start + used, start + size]);
-    }
-
-    /// Sends a payload in the rest of the newest buffer, if it is short and fits. A slot must be free.
-    #[cfg_attr(not(target_os = "none"), inline(always))]
-    pub(super) fn send_after_last<S: Source + ?Sized>(
-        &mut self,
-        (head, records): (Head, &[u8]),
-        (source, offset, len): (&S, usize, usize),
-    ) -> Option<()> {
-        let size = (len <= LONGEST && self.fits_by_address(records.len(), size_of::<BufferRef>()))
-            .then(|| padded(len) as u32)?;
-        let [at, end] = self.packing()?.rest;
-        // With its padding, since a source may end with a whole word.
-        let room =
-            self.regions.own.plain()?.part(at, size as usize).filter(|_| size <= end - at)?;
-        self.pool.hold_newest(self.tx.count())?;
-        source.copy_to(offset, len, &room, 0);
-        let next = room.base().addr().get() + size as usize;
-        self.emit_named(head, records, at as usize, len);
-        self.packing()?.rest = [at + size, end];
-        self.count_sent_frame(head, Protocol::Inject, len);
-        // Stores leave in order, so each payload would wait for its own lines.
-        prefetch_all(next..next + len, true);
-        Some(())
-    }
-
-    /// Takes room for a longer payload in the rest of the newest buffer, if it fits. The next frame
-    /// must name it. The reader's processor then finds it among the lines that it has fetched ahead.
-    #[inline]
-    pub(super) fn take_rest(&mut self, len: usize) -> Option<usize> {
-        self.fits_by_address(0, size_of::<BufferRef>()).then_some(())?;
-        let ([at, end], size) = (self.packing()?.rest, padded(len) as u32);
-        (size <= end - at).then(|| self.pool.hold_newest(self.tx.count()))??;
-        self.packing()?.rest = [at + size, end];
-        Some(at as usize)
-    }
-
-    /// Notes the payload of the frame with this count. Returns whether it follows the last, and so
-    /// needs no report.
-    #[inline]
-    pub(crate) fn follow(&mut self, payload: Extent, count: u32) -> bool {
-        let Some(packing) = self.packing().filter(|_| payload.len <= LONGEST) else { return false };
-        let follows = packing.is_followed_by(payload);
-        (packing.last, packing.count) = (payload, count);
-        follows
-    }
-
-    /// Lets a message whose payload follows the last be taken as if that lay in its slot.
-    #[inline(never)]
-    pub(super) fn open_packed(&mut self, slot: Slot) -> Option<Slot> {
-        let (BufferRef { offset, size }, count) = (slot.named()?, self.rx.count());
-        let payload = Extent { at: offset as usize, len: size as usize };
-        if payload.len > LONGEST {
-            let start = self.regions.peer.plain()?.base().addr().get().wrapping_add(payload.at);
-            prefetch_all(start..start.wrapping_add(OPENING), false);
-            return None;
-        }
-        let packing = self.packing()?;
-        // The frame may have been looked at and left.
-        let seen = (payload, count) == (packing.last, packing.count);
-        (seen || packing.is_followed_by(payload)).then_some(())?;
-        (offset >= self.peer.pool && offset.is_multiple_of(4)).then_some(())?;
-        fits(payload.at, payload.len, self.peer.size as usize).then_some(())?;
-        self.follow(payload, count);
-        if slot.class().1.contains(Flags::REMOTE_DATA) {
-            Some(slot)
-        } else {
-            self.turn_to_payload(slot)
-        }
-    }
-
-    /// Moves such a slot on to its payload, once any record has been read.
-    #[inline]
-    pub(crate) fn turn_to_payload(&self, slot: Slot) -> Option<Slot> {
-        let Extent { at, len } = self.addresses()?.packing.last;
-        slot.with_body(self.regions.peer.plain()?.part(at as u32, len)?)
-    }
-
-    /// The addresses of the next frame's payload, if the last was short and the next is like it.
-    #[inline]
-    pub(crate) fn expected(&self) -> Option<Range<usize>> {
-        let packing = &self.addresses()?.packing;
-        let (len, is_last) = (packing.last.len, packing.count.wrapping_add(1) == self.rx.count());
-        let start = self.regions.peer.plain()?.base().addr().get().wrapping_add(packing.next());
-        (is_last && (1..=POLLED).contains(&len)).then(|| start..start.wrapping_add(len))
-    }
 }

@@ -5,8 +5,11 @@
 use core::mem::offset_of;
 use core::ptr::NonNull;
 
-use super::frame::CONTROL;
-use super::{Faulted, Incoming, Link, LinkError, Port, Slot, Stamped};
+use super::error::{Faulted, LinkError};
+use super::frame::{CONTROL, Incoming};
+use super::port::Port;
+use super::slots::{Slot, Stamped};
+use super::state::Link;
 use crate::fifo;
 use crate::layout::{FIRST_CREDIT, Report};
 use crate::memory::{Barrier, Memory};

@@ -7,8 +7,13 @@ use core::mem::offset_of;
 
 use zerocopy::IntoBytes;
 
-use super::frame::BODY;
-use super::{Buffer, Head, LINE, Link, LinkError, Port, Protocol, Violation, out_of_line};
+use super::counters::Protocol;
+use super::error::{LinkError, Violation};
+use super::frame::{BODY, Head};
+use super::packing::LINE;
+use super::pool::Buffer;
+use super::port::{Port, out_of_line};
+use super::state::Link;
 use crate::fifo;
 use crate::layout::{BufferRef, Capabilities, Flags, MAX_CREDIT, Report};
 use crate::memory::{Barrier, Memory, Packer};

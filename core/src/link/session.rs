@@ -12,7 +12,10 @@
 //! Neither side clears its region before the other has echoed a new id, and so has stopped reading.
 //! `closing.rs` adds the ways out of `Up` that a side chooses.
 
-use super::{HELLO, Link, LinkError, Port};
+use super::error::LinkError;
+use super::header::HELLO;
+use super::port::Port;
+use super::state::Link;
 use crate::layout::{HELLO_ECHO_SHIFT, HELLO_ID_MASK, HELLO_READY};
 use crate::memory::{Barrier, Memory};
 

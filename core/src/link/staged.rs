@@ -1,8 +1,10 @@
 //! The way out for bytes in GPU memory.
 
-use super::frame::BODY;
-use super::send::InPlace;
-use super::{Head, Link, Port, Protocol, Source};
+use super::counters::Protocol;
+use super::frame::{BODY, Head};
+use super::port::Port;
+use super::send::{InPlace, Source};
+use super::state::Link;
 use crate::layout::{BufferRef, Capabilities};
 
 impl<P: Port> Link<P> {

@@ -2,8 +2,9 @@
 
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
 
+use super::error::LinkError;
+use super::frame::Incoming;
 use super::header;
-use super::{Incoming, LinkError};
 use crate::fifo;
 use crate::layout::{Flags, Header, KIND_WANT, Report};
 use crate::memory::Memory;

@@ -14,9 +14,10 @@
 use core::marker::PhantomData;
 use core::mem::offset_of;
 
-use super::{Port, Sleep};
+use super::port::Port;
 use crate::layout::{Header, WAKE_ALWAYS, WAKE_POLLING};
 use crate::memory::{Barrier, Memory, Regions};
+use crate::profile::Sleep;
 
 const WAKE: usize = offset_of!(Header, wake);
 const ROOM: usize = offset_of!(Header, room);

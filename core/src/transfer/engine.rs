@@ -2,7 +2,7 @@
 
 #![allow(unsafe_code)]
 
-use super::Routes;
+use super::routes::Routes;
 use crate::link::Polled;
 
 /// The two ends of a copy.

@@ -24,6 +24,7 @@ pub(crate) mod offload;
 #[doc(hidden)]
 pub mod plain;
 pub(crate) mod pull;
+mod routes;
 pub mod sar;
 #[doc(hidden)]
 pub mod short;
@@ -34,9 +35,9 @@ pub(crate) mod staging;
 #[doc(hidden)]
 pub use choice::Choice;
 pub use engine::{CopyEngine, Copying, Job, Limits, Ticket};
-#[doc(hidden)]
-pub use fallback::Routes;
 #[cfg(feature = "gpu")]
 #[doc(hidden)]
 pub use gpu::Copier;
+#[doc(hidden)]
+pub use routes::Routes;
 pub use spans::{Sink, Spans};

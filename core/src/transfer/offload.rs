@@ -4,7 +4,9 @@
 
 use core::ops::Range;
 
-use super::{CopyEngine, Copying, Job, Sink, Spans, Ticket, sar};
+use super::engine::{CopyEngine, Copying, Job, Ticket};
+use super::sar;
+use super::spans::{Sink, Spans};
 use crate::layout::KIND_DATA;
 use crate::link::{Buffer, Extent, Head, Link, LinkError, Port, Source};
 use crate::served::Served;

@@ -9,7 +9,8 @@
 
 use core::ops::Range;
 
-use super::{CopyEngine, Copying, Job, Sink, Spans, Ticket};
+use super::engine::{CopyEngine, Copying, Job, Ticket};
+use super::spans::{Sink, Spans};
 use crate::layout::{Capabilities, Span};
 use crate::link::{Link, Port, Protocol};
 use crate::memory::{Bytes, Memory, fits};

@@ -42,7 +42,7 @@
 
 use core::ops::Range;
 
-use super::Sink;
+use super::spans::Sink;
 use crate::link::{Extent, Head, Link, LinkError, Port, Source, Violation};
 use crate::memory::Memory;
 

@@ -4,8 +4,8 @@
 
 use core::ops::Range;
 
-use super::Spans;
 use super::gpu::OnGpu;
+use super::spans::Spans;
 use crate::memory::Memory;
 
 /// The most that is held on the stack: a multiple of every number's size.

@@ -3,7 +3,7 @@
 use core::any::TypeId;
 use core::ops::Range;
 
-use super::{Constant, Field};
+use super::items::{Bits, Constant, Field};
 
 /// Describes a struct or a union as a [`Record`](crate::describe::Record).
 ///
@@ -244,9 +244,6 @@ pub const fn element<R, F: Kind<Choice>, Choice: Copy>(
     let Some((size, type_id)) = F::ELEMENT else { return None };
     Some(Field { name: plain(name), offset, size, type_id })
 }
-
-/// The type of every bit-field.
-pub(super) enum Bits {}
 
 pub const fn bits(name: &'static str, holder: Field, bits: Range<usize>) -> Field {
     assert!(bits.start < bits.end && bits.end <= 8 * holder.size, "bits must lie in their field");

@@ -4,36 +4,18 @@
 
 use core::ptr::{NonNull, with_exposed_provenance_mut};
 
+use transom_core::layout::SegmentRef;
 use transom_core::memory::{Barrier, Device, Memory};
+use transom_core::transfer::{CopyEngine, Copying, Job, Limits, Ticket};
 
-use super::{CopyEngine, Copying, Dma, Engine, Job, Limits, NoDma, SegmentRef, Ticket};
+use super::dma::{Dma, NoDma};
+use super::engine::{Aperture, Engine};
 use crate::memory::{Cache, NoCache};
 
 /// The most copies in flight.
 const FLIGHTS: usize = 8;
 /// The most that the CPU pulls in one step, which may run with interrupts masked.
 const CPU_STEP: usize = 4096;
-
-/// Memory that both cores can reach, each at an address of its own.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[cfg_attr(feature = "defmt", derive(defmt::Format))]
-#[repr(C)]
-pub struct Aperture {
-    /// Where it starts for this core.
-    pub local: usize,
-    /// Where it starts in offers: any number that both sides use, such as its bus address.
-    pub shared: u64,
-    /// Its length in bytes.
-    pub size: usize,
-}
-
-impl Aperture {
-    /// How far in `len` bytes start that lie `offset` from the start, if all are inside.
-    fn holds(&self, offset: Option<u64>, len: usize) -> Option<usize> {
-        let offset = usize::try_from(offset?).ok()?;
-        (len <= self.size.checked_sub(offset)?).then_some(offset)
-    }
-}
 
 /// A copy that the controller is making.
 #[derive(Clone, Copy)]

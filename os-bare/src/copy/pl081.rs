@@ -5,8 +5,9 @@
 use core::ptr::NonNull;
 
 use transom_core::memory::{Device, Memory};
+use transom_core::transfer::{Copying, Limits, Ticket};
 
-use super::{Copying, Dma, Limits, Ticket};
+use super::dma::Dma;
 
 const CHANNELS: u32 = 2;
 

@@ -8,9 +8,11 @@ use core::future::poll_fn;
 use core::ptr::{from_mut, from_ref, slice_from_raw_parts};
 use core::task::{Context, Poll, ready};
 
+use super::handle::Endpoint;
 use super::state::State;
-use super::{AnyPort, Endpoint, Status};
+use super::windows::Status;
 use crate::lock::Lock;
+use crate::port::AnyPort;
 use crate::services::{ACTIVE, RMA};
 use crate::{Completion, Doorbell, Error, Filter, Message, OpId, Options, PeerId, Spans, To};
 

@@ -1,7 +1,8 @@
 //! Looking at what has come, without receiving it. No call here waits.
 
-use super::{AnyPort, Endpoint};
+use super::handle::Endpoint;
 use crate::lock::Lock;
+use crate::port::AnyPort;
 use crate::services::Claim;
 use crate::{Error, Filter, Message, PeerId};
 

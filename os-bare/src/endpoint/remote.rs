@@ -5,8 +5,9 @@
 use core::ptr::{from_mut, from_ref, slice_from_raw_parts};
 
 use super::calls::{Returned, heard};
-use super::{AnyPort, Endpoint};
+use super::handle::Endpoint;
 use crate::lock::Lock;
+use crate::port::AnyPort;
 use crate::services::{At, Atomic, Handler, Key, Number, Operation, Rights, UnknownId, Written};
 use crate::{Error, OpId, PeerId, Spans};
 

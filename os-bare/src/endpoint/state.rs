@@ -2,8 +2,8 @@
 
 use transom_core::endpoint::{self, WindowEvent};
 
-use super::AnyPort;
 use super::windows::{self, Notice, Slot, Status};
+use crate::port::AnyPort;
 use crate::{End, Heartbeat, PeerId, Wait};
 
 pub struct State<'s, P: AnyPort, const LINKS: usize> {

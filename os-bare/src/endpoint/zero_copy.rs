@@ -2,8 +2,9 @@
 
 #![allow(unsafe_code)]
 
-use super::{AnyPort, Endpoint};
+use super::handle::Endpoint;
 use crate::lock::Lock;
+use crate::port::AnyPort;
 use crate::services::{Bytes, Loan, Packer, View};
 use crate::{Doorbell, Error, OpId, PeerId, Spans, To};
 

@@ -4,9 +4,10 @@ use core::ffi::c_void;
 
 use transom_core::endpoint::Error;
 
-use super::{Outcome, done};
+use super::outcome::done;
 use crate::arguments::Out;
 use crate::records::Event;
+use crate::status::Outcome;
 use crate::{Backend, Failure};
 
 pub type Look = Option<unsafe extern "C" fn(*mut c_void) -> bool>;

@@ -5,11 +5,14 @@ use core::ffi::c_void;
 use transom_core::endpoint::{self, Error};
 use transom_core::link::out_of_line;
 
+use super::outcome::{done, finish, posted};
+use crate::arguments::{self, In, Out};
+use crate::backend::settle;
+use crate::records::{Buffer, Filter, Message, OpId, PeerId, To, to_op, to_peer};
+use crate::status::Outcome;
+
 #[cfg(feature = "gpu")]
 use super::gpu::{check_host, wait_or_abort};
-use super::{Outcome, done, finish, posted, settle};
-use crate::arguments::{self, In, Out};
-use crate::records::{Buffer, Filter, Message, OpId, PeerId, To, to_op, to_peer};
 use crate::{Backend, Done, Failure, status};
 
 /// Tells the caller of a receive's result.

@@ -11,6 +11,7 @@ mod events;
 #[cfg(feature = "gpu")]
 mod gpu;
 mod messages;
+mod outcome;
 mod remote;
 mod zero_copy;
 
@@ -19,46 +20,14 @@ use core::ffi::c_char;
 pub use active::*;
 pub use events::*;
 pub use messages::*;
+pub use outcome::done;
 pub use remote::*;
-use transom_core::endpoint::{self, Error};
 pub use zero_copy::*;
 
-use crate::arguments::Out;
-use crate::records::{OpId, from_op};
-use crate::{Backend, Failure, Status, status};
-
-pub use crate::records::settle;
+pub use crate::backend::settle;
+pub use crate::handler::{Callback, Handler, Handling};
 pub use crate::status::Outcome;
-
-/// The outcome of a call that has nothing else to say.
-#[inline(always)]
-pub fn done<E: Into<Failure>>(result: Result<(), E>) -> Outcome {
-    match result {
-        Ok(()) => Ok(status::OK),
-        Err(error) => Err(error.into()),
-    }
-}
-
-/// The outcome of a posted call.
-#[inline(always)]
-fn posted(result: Result<endpoint::OpId, impl Into<Failure>>, op: Out<OpId>) -> Outcome {
-    done(result.map(|id| op.put(from_op(id))))
-}
-
-/// Waits for an operation on buffers that are the caller's again afterwards.
-fn finish(this: &mut impl Backend, op: Result<endpoint::OpId, Error>, timeout: u64) -> Outcome {
-    let op = op?;
-    let mut completion = this.wait(op, timeout);
-    if let Err(Error::TimedOut) = completion {
-        this.abort(op);
-        completion = this.wait(op, 0);
-    }
-    match completion {
-        // It has succeeded silently.
-        Err(Error::UnknownOperation) => Ok(status::OK),
-        completion => done(completion?.result.map(drop)),
-    }
-}
+use crate::{Status, status};
 
 pub fn version() -> *const c_char {
     const { status::c_text(concat!(env!("CARGO_PKG_VERSION"), "\0")) }.as_ptr()

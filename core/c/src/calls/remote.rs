@@ -6,11 +6,13 @@ use core::ffi::c_void;
 
 use transom_core::endpoint::{self, Atomic, Error, Rights};
 use transom_core::transfer::Spans;
-use zerocopy::TryFromBytes;
 
-use super::{Outcome, done, finish, posted};
+use super::outcome::{done, finish, posted};
 use crate::arguments::{self, In, Out};
 use crate::records::{At, Buffer, Key, OpId, PeerId, to_peer};
+use crate::status::Outcome;
+use zerocopy::TryFromBytes;
+
 use crate::{Backend, Failure};
 
 pub unsafe fn register(

@@ -4,9 +4,10 @@ use core::ffi::c_void;
 
 use transom_core::endpoint::Error;
 
-use super::{Outcome, done, posted};
+use super::outcome::{done, posted};
 use crate::arguments::{self, In, Out};
 use crate::records::{Loan, OpId, PeerId, To, View, to_peer};
+use crate::status::Outcome;
 use crate::{Backend, Failure, status};
 
 fn within(fits: bool) -> Outcome {
