@@ -167,7 +167,9 @@ fn each_file_keeps_to_its_layer_and_none_imports_one_that_leads_back_to_it() {
         read(&Path::new(env!("CARGO_MANIFEST_DIR")).join(folder).join("src"), &[], &mut named);
         let graph = imports(&named);
         let count: usize = graph.values().map(BTreeSet::len).sum();
-        assert_ne!(count, 0, "no import was found in {folder}");
+        // A flat crate may have few imports.
+        let least = if layers.is_empty() { 0 } else { 2 * graph.len() };
+        assert!(count > least, "only {count} imports were found in {folder}");
         found.extend(faults(&graph, layers).iter().map(|fault| format!("{folder}: {fault}")));
     }
     assert!(found.is_empty(), "{found:#?}");
