@@ -85,10 +85,14 @@ pub fn plain_stream() {
 
 /// The oldest stored messages are those of a peer which a receive leaves out.
 pub fn passing() {
-    const PEERS: usize = 200;
+    const PEERS: usize = 500;
     for backlog in [1, 100] {
         let (mut server, mut clients) = star(PEERS, 1 << 20);
         (0..backlog).for_each(|_| clients[0].send(&mut server, Some(1), Options::SILENT));
+        for client in &mut clients[1..] {
+            client.send(&mut server, None, Options::SILENT);
+            server.try_recv(Filter::UNTAGGED, &mut []).unwrap();
+        }
         let stalled = [clients[0].ids[1]];
         assert_eq!(server.stored_except(&Filter::ANY_TAG, &stalled), None);
         for (client, tag) in [(7, 2), (3, 3), (7, 4)] {
@@ -96,7 +100,7 @@ pub fn passing() {
         }
         let (found, count) = visits(|| server.stored_except(&Filter::ANY_TAG, &stalled));
         assert_eq!(found.map(|it| (it.peer, it.tag)), Some((clients[7].ids[1], 2)));
-        assert!(backlog > 1 || count < PEERS / 4, "{count} visits");
+        assert!(count < PEERS / 2, "{count} visits");
     }
 }
 

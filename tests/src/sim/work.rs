@@ -3,6 +3,8 @@
 //! A server has two clients. It counts the entries of its tables that each call visits, first while
 //! the hog has done nothing and again when it has left thousands of everything.
 
+#![allow(unsafe_code)]
+
 use fastrand::Rng;
 use transom_core::endpoint::{End, Error, Filter, Options, PeerId};
 use transom_core::layout::{KIND_REVOKE, Offer};
@@ -67,6 +69,20 @@ fn measure(
             assert_eq!(server.take_result(op), Some(Err(Error::Cancelled)));
         });
     }
+    count("an abort of a buffer for many", &mut || {
+        let (message, mut buffer) = (vec![0; 1 << 20], vec![0; 2 << 20]);
+        // SAFETY: both operations end before their buffers do.
+        let (message, buffer) =
+            unsafe { (Spans::one(&message[..]), Spans::one(&raw mut buffer[..])) };
+        let op = server.post_multi_recv(peer.into(), buffer, 0).unwrap();
+        let send = client.engine.post_send(client.ids[0].into(), message).unwrap();
+        server.progress();
+        server.abort(op, Error::TimedOut);
+        let ends = [(); 2].map(|()| server.next_completion().map(|it| (it.result, it.more)));
+        assert_eq!(ends, [true, false].map(|more| Some((Err(Error::TimedOut), more))));
+        client.settle(server);
+        assert!(client.engine.take_result(send).is_some());
+    });
     count("a flush", &mut || {
         let op = server.post_flush(peer).unwrap();
         client.settle(server);

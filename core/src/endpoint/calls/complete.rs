@@ -5,7 +5,6 @@ use crate::endpoint::error::Error;
 use crate::endpoint::ids::{OpId, PeerId};
 use crate::endpoint::message::{Completion, Message};
 use crate::endpoint::protocols::state::{Op, Phase, Reply, has_rma};
-use crate::endpoint::table::ops::Role;
 use crate::link::Port;
 use crate::transfer::CopyEngine;
 
@@ -77,27 +76,20 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
 
     /// Cancels every receive that has not matched.
     pub fn cancel_receives(&mut self) {
-        self.stop_all(Error::Cancelled, Op::is_posted);
+        for index in self.shared.tables.ops.table.indices() {
+            if self.shared.tables.ops.table.get(index).is_some_and(Op::is_posted) {
+                self.stop(index, Error::Cancelled);
+            }
+        }
     }
 
     /// Completes an operation now, with `reason` unless it has a result already, and whatever the
     /// peer does. A transfer that has begun ends on both sides.
     pub fn abort(&mut self, op: OpId, reason: Error) {
-        let Some(role) = self.shared.tables.ops.table.find(op.0).map(|op| op.role) else { return };
-        self.stop(op.0.index(), reason).map(|peer| self.pump(peer));
-        if let Role::Multi { parts: 1.., .. } = role {
-            self.stop_all(
-                reason,
-                |it| matches!(it.role, Role::Part { parent, .. } if parent == op.0),
-            );
-        }
-    }
-
-    fn stop_all(&mut self, reason: Error, wanted: impl Fn(&Op) -> bool) {
-        for index in self.shared.tables.ops.table.indices() {
-            if self.shared.tables.ops.table.get(index).is_some_and(&wanted) {
-                self.stop(index, reason).map(|peer| self.pump(peer));
-            }
+        let mut next = self.shared.tables.ops.table.find(op.0).map(|_| op.0.index());
+        while let Some(index) = next {
+            self.stop(index, reason).map(|peer| self.pump(peer));
+            next = self.shared.tables.ops.parts(op.0).and_then(|parts| parts.first());
         }
     }
 

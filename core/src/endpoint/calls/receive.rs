@@ -10,6 +10,7 @@ use crate::endpoint::peer::frames::Taker;
 use crate::endpoint::peer::one::{Attention, Peer};
 use crate::endpoint::protocols::state::{Op, Tables};
 use crate::endpoint::table::ops::Role;
+use crate::endpoint::table::slab::List;
 use crate::layout::{Flags, KIND_OFFER, KIND_START};
 use crate::link::{Head, Port};
 use crate::transfer::eager::Label;
@@ -259,7 +260,8 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
             self.check_source(&filter)?;
         }
         self.shared.tables.matcher.allow_multi(&mut self.shared.tables.ops);
-        let op = self.enqueue(Role::Multi { parts: 0, min_free, offset: 0 }, filter, buffer)?;
+        let role = Role::Multi { parts: List::EMPTY, min_free, offset: 0 };
+        let op = self.enqueue(role, filter, buffer)?;
         while self.shared.tables.ops.table.find(op.0).is_some_and(Op::is_posted) {
             let Some(stored) = self.find_stored(&filter) else {
                 // The last message of a peer that has gone may have been in the store.

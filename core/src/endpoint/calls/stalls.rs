@@ -11,7 +11,8 @@ use crate::endpoint::table::ops::Role;
 use crate::link::Port;
 use crate::transfer::CopyEngine;
 
-/// How many messages a search passes over in the order of arrival, before it asks each peer instead.
+/// How many messages a search passes over in the order of arrival, before it asks each peer
+/// that has any instead.
 const MOST_PASSED: usize = 16;
 
 /// Whether a receive for this message would not wait, as far as is known.
@@ -47,7 +48,8 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
         if passed <= MOST_PASSED {
             return Some(found);
         }
-        let nexts = self.peers.table.values().filter_map(|(_, peer)| next_of(peer.id));
+        let nexts =
+            store.senders.iter().filter_map(|index| next_of(self.peers.table.get(index)?.id));
         nexts.filter_map(approve).min().map(|(_, index)| index)
     }
 

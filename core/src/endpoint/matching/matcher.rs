@@ -51,6 +51,7 @@ impl<'s, S: Default, P: Port> Matcher<'s, S, P> {
     pub fn open(&mut self, sources: usize) -> Option<PeerQueues> {
         if P::PROFILE.scales() {
             self.store.cells.reserve(self.cells_for(sources, self.reserve.lent))?;
+            self.store.senders.reserve(sources)?;
             self.sources = self.sources.max(sources);
         }
         Some(PeerQueues {
@@ -171,10 +172,8 @@ impl<'s, S: Default, P: Port> Matcher<'s, S, P> {
         let align = if filter.is_packed() { 1 } else { ALIGN };
         let len = envelope.fitting(op.spans.capacity()).checked_next_multiple_of(align)?;
         (op.spans.capacity().checked_sub(len)? >= min_free.max(1)).then_some(())?;
-        op.role = Role::Multi { parts: parts + 1, min_free, offset: offset + len };
+        op.role = Role::Multi { parts, min_free, offset: offset + len };
         let part = op.spans.split_off_front(len);
-        Some(
-            ops.add(Role::Part { parent, offset }, part, Subject::Message(*envelope)).ok()?.index(),
-        )
+        ops.add_part(parent, offset, part, envelope)
     }
 }

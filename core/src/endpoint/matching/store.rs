@@ -16,6 +16,7 @@
 
 use crate::endpoint::ids::{EntryId, PeerId};
 use crate::endpoint::message::{Envelope, Filter};
+use crate::endpoint::table::bits::Bits;
 use crate::endpoint::table::heap::Scaled;
 use crate::endpoint::table::index::{Index, Name, Node, Nodes};
 use crate::endpoint::table::slab::{List, Slab};
@@ -142,6 +143,8 @@ pub struct Store<'s, P: Port> {
     /// With a heap, how many messages are in them, and how many have ever been.
     waiting: u32,
     pub arrivals: u64,
+    /// The indices of the peers that have any.
+    pub senders: Bits<P>,
     pub names: Scaled<Index<P>>,
     /// The name that was last looked for in vain, if no message has come since.
     absent: Scaled<Option<Name>>,
@@ -158,6 +161,7 @@ impl<'s, P: Port> Store<'s, P> {
             queues: Queues([List::EMPTY, List::EMPTY]),
             waiting: 0,
             arrivals: 0,
+            senders: Bits::new(),
             absent: Scaled::new(|| None),
         }
     }
@@ -193,6 +197,7 @@ impl<'s, P: Port> Store<'s, P> {
         if let Some(backlog) = backlog.0.of_mut::<P>() {
             (self.waiting, self.arrivals) = (self.waiting + 1, serial + 1);
             self.cells.push(backlog.queues.of(tag.is_some()), index);
+            self.senders.set(envelope.peer.0.index(), true);
         }
         if let Some(names) = self.names.of_mut::<P>().filter(|_| tag.is_some()) {
             self.absent = Scaled::new(|| None);
@@ -409,11 +414,13 @@ impl<'s, P: Port> Store<'s, P> {
     pub fn hide(&mut self, backlog: &mut Backlog, index: u32) {
         let Some(stored) = self.get_mut(index).filter(|it| it.waiting) else { return };
         let tagged = Self::SCALES && stored.envelope.label.tag().is_some();
+        let sender = stored.envelope.peer.0.index();
         stored.waiting = false;
         self.cells.unlink(self.queues.of(tagged), index);
         if let Some(backlog) = backlog.0.of_mut::<P>() {
             self.waiting -= 1;
             self.cells.unlink(backlog.queues.of(tagged), index);
+            self.senders.set(sender, !backlog.queues.0.iter().all(List::is_empty));
         }
         if let Some(names) = self.names.of_mut::<P>().filter(|_| tagged) {
             names.remove(&mut self.cells, index * 2);

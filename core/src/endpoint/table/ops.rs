@@ -16,7 +16,7 @@ use crate::trace::trace;
 use crate::transfer::{Sink, Spans};
 
 /// What an operation is for, and so who gets its result.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug)]
 #[repr(u32)]
 pub enum Role {
     /// A receive. A `tentative` one leaves an offer in the store while it moves.
@@ -27,8 +27,8 @@ pub enum Role {
     View,
     /// A tentative receive of the stored offer with this key.
     Tentative(EntryId),
-    /// A buffer for many messages: where its free room starts, and how many parts are open.
-    Multi { parts: u32, min_free: usize, offset: usize },
+    /// A buffer for many messages: where its free room starts, and its open parts.
+    Multi { parts: List<1>, min_free: usize, offset: usize },
     /// The receive of one message for that buffer.
     Part { parent: EntryId, offset: usize },
     /// A receive for a message that nobody wants.
@@ -216,7 +216,7 @@ impl Completions {
     }
 }
 
-/// An operation's first pair of links is its owner's, and the second is for the queues here.
+/// An operation's first pair of links is its owner's, and the second is for the lists here.
 #[cfg_attr(target_os = "none", repr(C))] // The most used field first, where it needs no offset.
 pub struct Ops<'s, S, P: Port> {
     pub table: Slab<'s, Op<S>, P>,
@@ -227,7 +227,7 @@ pub struct Ops<'s, S, P: Port> {
     /// Counts the ends that protocols have brought about, wanted or not.
     pub finished: u32,
     /// A pointer, so that firmware without buffers for many messages does not have the code.
-    complete_part: fn(&mut Self, EntryId) -> Option<()>,
+    complete_part: fn(&mut Self, EntryId, u32) -> Option<()>,
 }
 
 impl<'s, S: Default, P: Port> Ops<'s, S, P> {
@@ -241,7 +241,7 @@ impl<'s, S: Default, P: Port> Ops<'s, S, P> {
             events: List::EMPTY,
             serial: 0,
             finished: 0,
-            complete_part: |_, _| None,
+            complete_part: |_, _, _| None,
         }
     }
 
@@ -374,27 +374,59 @@ impl<'s, S: Default, P: Port> Ops<'s, S, P> {
                 op.outcome = Outcome::Taken
             }
             Role::Discard | Role::Fetch => op.outcome = Outcome::Taken,
-            Role::Multi { parts: 1.., .. } => op.outcome = Outcome::Held,
-            role => {
-                self.completions.push(&mut op, Outcome::Ready);
-                if let Role::Part { parent, .. } = role {
-                    (self.complete_part)(self, parent);
-                }
-            }
+            Role::Multi { parts, .. } if !parts.is_empty() => op.outcome = Outcome::Held,
+            Role::Part { parent, .. } => _ = (self.complete_part)(self, parent, index),
+            _ => self.completions.push(&mut op, Outcome::Ready),
         }
     }
 
     /// Lets operations be parts of a buffer for many from now on.
     pub fn allow_parts(&mut self) {
-        self.complete_part = Self::count_part;
+        self.complete_part = Self::close_part;
     }
 
-    fn count_part(&mut self, parent: EntryId) -> Option<()> {
+    /// The open parts of a buffer for many.
+    pub fn parts(&self, parent: EntryId) -> Option<List<1>> {
+        if let Role::Multi { parts, .. } = self.table.find(parent)?.role {
+            Some(parts)
+        } else {
+            None
+        }
+    }
+
+    /// Adds one, which starts at `offset` in that buffer.
+    pub fn add_part(
+        &mut self,
+        parent: EntryId,
+        offset: usize,
+        room: Spans,
+        envelope: &Envelope,
+    ) -> Option<u32> {
+        let mut parts = self.parts(parent)?;
+        let mut part =
+            self.try_open(Role::Part { parent, offset }, room, Subject::Message(*envelope))?;
+        part.push(&mut parts);
+        let index = part.index();
+        self.set_parts(parent, parts).and(Some(index))
+    }
+
+    /// Moves one to the completion queue. After the last, their buffer follows if it has its result.
+    fn close_part(&mut self, parent: EntryId, index: u32) -> Option<()> {
+        let (mut parts, mut part) = (self.parts(parent)?, self.table.entry(index)?);
+        part.unlink(&mut parts);
+        self.completions.push(&mut part, Outcome::Ready);
+        self.set_parts(parent, parts)
+    }
+
+    fn set_parts(&mut self, parent: EntryId, open: List<1>) -> Option<()> {
         let mut op = self.table.find_entry(parent)?;
-        let Role::Multi { parts, .. } = &mut op.role else { return None };
-        *parts -= 1;
-        (*parts == 0 && op.outcome == Outcome::Held)
-            .then(|| self.completions.push(&mut op, Outcome::Ready))
+        if let Role::Multi { parts, .. } = &mut op.role {
+            *parts = open;
+        }
+        if open.is_empty() && op.outcome == Outcome::Held {
+            self.completions.push(&mut op, Outcome::Ready);
+        }
+        Some(())
     }
 
     /// Ends an operation for the link too. No list may hold it.
@@ -559,11 +591,11 @@ mod tests {
     fn a_buffer_for_many_completes_after_its_parts() {
         let mut ops = Ops::new(Slab::growing(2));
         ops.allow_parts();
-        let parent = add(&mut ops, Role::Multi { parts: 1, min_free: 0, offset: 8 });
-        let part = add(&mut ops, Role::Part { parent, offset: 0 });
+        let parent = add(&mut ops, Role::Multi { parts: List::EMPTY, min_free: 0, offset: 8 });
+        let part = ops.add_part(parent, 0, Spans::default(), &envelope(0, None, 0)).unwrap();
         ops.finish(parent.index(), Ok(()));
         assert_eq!(ops.oldest(), None);
-        ops.finish(part.index(), Ok(()));
+        ops.finish(part, Ok(()));
         let order = [(); 2].map(|()| ops.take(ops.oldest().unwrap()).unwrap().unwrap());
         assert_eq!(
             order.map(|it| (it.op.0, it.offset, it.more)),
