@@ -16,36 +16,6 @@ fn in_the_simulator() {
 }
 
 #[test]
-fn no_call_does_more_work_for_what_another_peer_has_left() {
-    sim::work::run();
-}
-
-#[test]
-fn peers_with_full_fifos_are_not_polled_until_they_make_room() {
-    sim::stalls::blocked_peers();
-}
-
-#[test]
-fn a_stalled_plain_stream_goes_back_to_the_store_if_that_has_room() {
-    sim::stalls::plain_stream();
-}
-
-#[test]
-fn a_receive_passes_a_stalled_sender_without_asking_every_peer() {
-    sim::stalls::passing();
-}
-
-#[test]
-fn a_send_that_is_refused_for_a_full_table_has_not_gone() {
-    sim::stalls::last_operation(true);
-}
-
-#[test]
-fn a_peer_whose_work_waits_for_this_side_stays_active() {
-    sim::stalls::last_operation(false);
-}
-
-#[test]
 fn with_crashes_in_the_simulator() {
     let (seeds, mut tally) = (sim::seeds(400), Tally::default());
     let run = |seed| {

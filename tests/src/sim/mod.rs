@@ -9,14 +9,15 @@ mod audit;
 mod bridged;
 mod carrier;
 pub mod crashes;
+mod heap;
 mod medium;
 mod port;
 mod rank;
+#[cfg(test)]
+mod scenes;
 mod scheduler;
 mod setup;
-pub mod stalls;
 mod tap;
-pub mod work;
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -58,7 +59,7 @@ impl Drop for Blame<'_> {
 
 /// Runs one case with one seed, and panics if it fails.
 pub fn run<M: Medium>(case: &Case, seed: u64, mut medium: M) {
-    let (_blame, mut rng) = (Blame(case.name, seed), Rng::with_seed(seed));
+    let (_guards, mut rng) = ((Blame(case.name, seed), heap::NoLeak::new()), Rng::with_seed(seed));
     let setups: Vec<_> = (0..case.ranks).map(|_| Setup::new(case.store, &mut rng)).collect();
     let (board, switch) = (Rc::new(Board::new(case.ranks)), Rc::<Switch>::default());
     let (tap, shelf) = (Tap::new(&switch), Shelf::default());

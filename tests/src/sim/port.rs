@@ -13,6 +13,7 @@ use transom_core::link::{self, Addresses, PoolEntry, Profile};
 use transom_core::memory::{Memory, Regions};
 use transom_core::transfer::{CopyEngine, Copying, Job, Limits, Routes, Ticket};
 
+use super::heap::Heap;
 use super::{Tap, Tapped, Words};
 use crate::side::Reach;
 
@@ -72,6 +73,7 @@ impl Profiled for transom_core::memory::Device {
 thread_local!(static VISITS: Cell<usize> = const { Cell::new(0) });
 
 /// Also says how many entries of the endpoints' tables `run` has visited.
+#[cfg(test)]
 pub(super) fn visits<T>(run: impl FnOnce() -> T) -> (T, usize) {
     let before = VISITS.get();
     (run(), VISITS.get() - before)
@@ -181,7 +183,7 @@ impl<M: Memory> Port<M> {
 impl<M: Profiled> link::Port for Port<M> {
     type Memory = Tapped<M>;
     type Pool = Vec<PoolEntry>;
-    const PROFILE: Profile = match Profile::host(&std::alloc::System) {
+    const PROFILE: Profile = match Profile::host(&Heap) {
         host if M::HOST => host,
         host => Profile { compact: true, heap: None, ..host },
     };

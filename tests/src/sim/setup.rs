@@ -20,7 +20,6 @@ use crate::cases::Store;
 use crate::side::{Call, Handler, Limits, Reach};
 
 const LARGE: usize = 7001;
-const ACTIVE_LIMIT: usize = LARGE + 9;
 const HANDLERS: usize = 16;
 const KEYS: usize = 16;
 
@@ -35,6 +34,7 @@ pub(super) struct Setup {
     /// How many long active messages firmware fetches at a time.
     pub fetches: usize,
     pub ops: usize,
+    pub active_limit: usize,
 }
 
 pub(super) fn one_of<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
@@ -70,6 +70,7 @@ impl Setup {
             commits: u32::MAX,
             fetches: one_of(rng, &[1, 1, 4]),
             ops: 256,
+            active_limit: LARGE + 9,
         }
     }
 
@@ -94,7 +95,7 @@ impl Setup {
             reserve: self.reserve + 127,
             buffer,
             loans: buffer_count as usize / 2,
-            active: ACTIVE_LIMIT,
+            active: self.active_limit,
             reach: self.reach,
         }
     }
@@ -148,8 +149,8 @@ impl<M: Profiled> Engine<M> {
                 endpoint
             };
             let handlers = lend(&mut keep, (0..HANDLERS).map(|_| None).collect());
-            let buffers = lend(&mut keep, vec![0; (1 + setup.fetches) * ACTIVE_LIMIT].into());
-            endpoint.serve_active(handlers, buffers, ACTIVE_LIMIT).unwrap();
+            let buffers = lend(&mut keep, vec![0; (1 + setup.fetches) * setup.active_limit].into());
+            endpoint.serve_active(handlers, buffers, setup.active_limit).unwrap();
             endpoint
         };
         Self {
@@ -190,14 +191,19 @@ impl<M: Profiled> Engine<M> {
         }
     }
 
-    /// Half of the time, it first tries the next frame alone, as a blocking receive does.
+    /// Mostly it first tries the next frame alone, in one of the ways of a blocking receive.
     pub fn try_recv_somehow(
         &mut self,
         filter: Filter,
         buffer: &mut [u8],
         rng: &mut Rng,
     ) -> Result<Message, Error> {
-        let next = rng.bool().then(|| self.recv_front(filter.copying(), buffer)).flatten();
+        let next = match rng.u8(..5) {
+            0 => self.recv_usual(filter.copying(), buffer).ok(),
+            1 => self.recv_next(filter.copying(), buffer),
+            2 => self.recv_front(filter.copying(), buffer),
+            _ => None,
+        };
         next.unwrap_or_else(|| self.try_recv(filter, buffer))
     }
 
