@@ -46,6 +46,24 @@ fn after_a_close_the_last_message_arrives_and_neither_side_touches_the_memory() 
 }
 
 #[test]
+fn the_next_session_waits_for_as_long_as_the_last_ones_messages_are_being_received() {
+    let sides = pair(Window::new(2));
+    let ([near, far], [to_far, _]) = (&sides, join(&sides));
+    (0..3).for_each(|_| _ = (near.send(to_far, b"last").unwrap(), far.progress()));
+    near.close(0, 1000);
+    until(|| (near.tick(0), far.tick(0), (near.status(0) == CLOSED).then_some(())).2);
+    sides.iter().for_each(|side| side.reopen(0));
+    for _ in 0..2 {
+        (0..200).for_each(|_| sides.iter().for_each(|side| _ = side.progress()));
+        assert_eq!(far.try_recv(Filter::UNTAGGED, &mut [0; 8]).map(|it| it.len), Ok(4));
+    }
+    // No ring would end its patience.
+    assert_eq!(far.tick(0), Wait::No);
+    join(&sides);
+    assert_eq!(far.try_recv(Filter::UNTAGGED, &mut [0; 8]), Err(Error::WouldBlock));
+}
+
+#[test]
 fn a_close_ends_whenever_it_begins_and_whatever_the_peer_does() {
     for seed in 0..3000 {
         let (window, mut rng) = (Window::new(seed), Rng::with_seed(seed));

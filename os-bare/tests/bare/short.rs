@@ -1,7 +1,13 @@
 //! A short link, opposite each other kind of side.
 
+use std::mem::offset_of;
+use std::sync::atomic::Ordering::SeqCst;
+use std::task::Poll;
+
 use transom_bare::memory::Device;
-use transom_bare::{Error, Filter, Geometry, LinkError, PlainError, Status, Step};
+use transom_bare::{Error, Farewell, Filter, Geometry, LinkError, PlainError, Status, Step};
+use transom_core::layout::{FLAG_TAGGED, Frame, KIND_MESSAGE, KIND_OFFER};
+use transom_core::link::Violation;
 
 use crate::support::{Bell, CONFIG, LARGE, NO_POOL, Posted, SMALL, Window, done, pattern, until};
 
@@ -95,4 +101,37 @@ fn it_keeps_to_an_endpoints_credit() {
         Some(Ok::<_, Error>(700))
     );
     assert!(matches!(endpoint.status(0), Some(Status::Up(_))));
+}
+
+#[test]
+fn it_takes_the_last_message_before_it_follows_a_close() {
+    let [mut a, mut b] = pair(Window::new(6), SMALL);
+    a.send(b"last").unwrap();
+    assert!(a.steps().close(0, 1).is_pending());
+    assert_eq!(b.steps().follow_peer(), None);
+    assert_eq!(b.recv(&mut [0; 4]), Ok(4));
+    assert_eq!(b.steps().follow_peer(), Some(Farewell::Window));
+    assert_eq!(a.steps().close(0, 1), Poll::Ready(Ok(())));
+    assert_eq!(b.recv(&mut []), Err(PlainError::Closed));
+
+    [&mut a, &mut b].into_iter().for_each(|side| side.steps().restart());
+    let received = until(|| (a.steps().send(b"new"), done(b.steps().recv(&mut [0; 8]))).1);
+    assert_eq!(received, Ok(3));
+}
+
+#[test]
+fn a_frame_that_only_an_endpoint_takes_fails_the_session() {
+    let tagged = u32::from(KIND_MESSAGE) | u32::from(FLAG_TAGGED) << 8;
+    let faults =
+        [(tagged, Violation::Flags, FLAG_TAGGED), (KIND_OFFER.into(), Violation::Kind, KIND_OFFER)];
+    for (control, violation, value) in faults {
+        let window = Window::new(7);
+        let [mut a, mut b] = pair(window, NO_POOL);
+        a.send(b"").unwrap();
+        window
+            .word(0, NO_POOL.slots_offset() as usize + offset_of!(Frame, kind))
+            .store(control, SeqCst);
+        let fault = LinkError::Protocol(violation, value.into());
+        assert_eq!(b.recv(&mut []), Err(PlainError::Link(fault)));
+    }
 }

@@ -123,14 +123,22 @@ impl<const HOST: bool> Memory for Words<HOST> {
 /// Coherent shared memory, between two hosts or two pieces of firmware.
 pub struct Shared<const HOST: bool>;
 
-impl<const HOST: bool> Medium for Shared<HOST> {
-    type Memory = Words<HOST>;
-
-    fn join(&mut self, [a, b]: [Half; 2], rng: &mut Rng) -> [Link<Port<Words<HOST>>>; 2] {
+impl<const HOST: bool> Shared<HOST> {
+    /// Two links that are not attached yet.
+    pub(super) fn open([a, b]: [Half; 2], rng: &mut Rng) -> [Link<Port<Words<HOST>>>; 2] {
         let [near, far] = [&a, &b].map(|half| Words::new(half.config.geometry.region_size(), rng));
         let a = a.link(Regions { own: near.clone(), peer: far.clone() });
         let mut links = [a, b.link(Regions { own: far, peer: near })];
         links.iter_mut().for_each(Link::open_fresh);
+        links
+    }
+}
+
+impl<const HOST: bool> Medium for Shared<HOST> {
+    type Memory = Words<HOST>;
+
+    fn join(&mut self, halves: [Half; 2], rng: &mut Rng) -> [Link<Port<Words<HOST>>>; 2] {
+        let mut links = Self::open(halves, rng);
         links.iter_mut().for_each(|link| link.attach().unwrap());
         links
     }

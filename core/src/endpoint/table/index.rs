@@ -217,6 +217,7 @@ mod tests {
             index.open(step ^ 5).unwrap();
             let name = |id: u32| Name::tag(None, Some(u64::from(id) * step));
             (0..100_000).for_each(|id| index.insert(&mut nodes, id, name(id)).unwrap());
+            index.trim();
             for id in 0..100_000 {
                 let (found, count) = visits(|| index.first(&nodes, name(id)));
                 assert!(found == Some(id) && count < 16, "{count} visits with the step {step}");

@@ -344,6 +344,7 @@ impl<T, P: Port> Drop for Slab<'_, T, P> {
 
 #[cfg(test)]
 mod tests {
+    use std::rc::Rc;
     use std::vec::Vec;
 
     use super::*;
@@ -361,6 +362,28 @@ mod tests {
         assert_eq!((slab.find(first), slab.find(next)), (None, None));
         assert_eq!(slab.insert(|_| 4).map(|it| it.key()), Some(next));
         assert_eq!([first, second, next].map(|key| slab.find(key)), [None, Some(&2), Some(&4)]);
+    }
+
+    #[test]
+    fn an_entry_that_is_removed_for_good_retires_before_its_key_would_come_round() {
+        let mut slab = Slab::<u8, Host>::growing(1);
+        let mut entry = slab.insert(|_| 1).unwrap();
+        // SAFETY: the header is borrowed with the slab.
+        unsafe { entry.place.0.as_mut() }.generation = u32::MAX - 1;
+        slab.remove_for_good(0);
+        assert_eq!(slab.insert(|_| 2).map(|it| it.key()), Some(EntryId::new(0, u32::MAX)));
+        slab.remove_for_good(0);
+        assert!(!slab.has_room());
+    }
+
+    #[test]
+    fn each_value_is_dropped_once() {
+        let (value, mut slab) = (Rc::new(()), Slab::<_, Host>::growing(3));
+        (0..3).for_each(|_| _ = slab.insert(|_| value.clone()));
+        (0..2).for_each(|_| slab.remove(1));
+        assert_eq!(Rc::strong_count(&value), 3);
+        drop(slab);
+        assert_eq!(Rc::strong_count(&value), 1);
     }
 
     #[test]

@@ -1,9 +1,11 @@
 //! What the end of a session or of an offer takes with it, and what it spares.
 
 use std::sync::mpsc;
+use std::task::Poll;
 
 use transom_core::endpoint::{End, Error, Filter, Options, Rights};
 use transom_core::link::{Head, LinkError, Violation};
+use transom_core::transfer::eager::{self, Label};
 
 use super::stage::{Bytes, LARGE, SHARE, pair, play, room, star, with_peer_copy};
 use crate::payload::pattern;
@@ -120,6 +122,45 @@ fn a_view_falls_with_its_own_offer_and_with_no_other<const HOST: bool>(seed: u64
     assert_eq!(server.release(second.unwrap().view.unwrap()), Err(Error::Aborted(client.id)));
 }
 
+fn a_read_that_ends_early_is_pulled_no_further<const HOST: bool>(seed: u64) {
+    // It is aborted or its peer dies: before the grant, and at each step of the pull.
+    for (steps, dies) in (0..6).flat_map(|steps| [(steps, false), (steps, true)]) {
+        let (mut server, mut client) = pair::<HOST>(seed, with_peer_copy);
+        let key = server.register(Bytes::of(1, LARGE).spans(), Rights::READ, None).unwrap();
+        let (buffer, engine) = (Bytes::zeroed(LARGE), &mut client.engine);
+        let read = engine.post_read(client.server.at(key, 0), buffer.spans()).unwrap();
+        server.run();
+        (0..steps).for_each(|_| _ = engine.progress());
+        if dies {
+            engine.end(client.server, End::Died)
+        } else {
+            engine.abort(read, Error::TimedOut)
+        }
+        assert!(engine.take_result(read).is_some());
+        let returned = buffer.to_vec();
+        client.settle(&mut server);
+        assert!(buffer.to_vec() == returned && client.engine.next_completion().is_none());
+        client.engine.check_nothing_is_left();
+    }
+}
+
+fn a_plain_sender_hears_that_its_receive_was_aborted<const HOST: bool>(seed: u64) {
+    let (mut server, mut client) = pair::<HOST>(seed, |_| {});
+    let message = pattern(1, 10 * LARGE);
+    // The refusal of the first must not fail the second.
+    for aborts in [true, false] {
+        let receive = server.post_recv(Filter::UNTAGGED, room(message.len())).unwrap();
+        let mut sender = eager::Sender::new(false);
+        assert!(sender.pump(client.link(), Label::NONE, &message[..]).is_pending());
+        server.run();
+        aborts.then(|| server.abort(receive, Error::TimedOut));
+        let pump = |_| (server.run(), sender.pump(client.link(), Label::NONE, &message[..])).1;
+        let sent = (0..1000).map(pump).find(Poll::is_ready).unwrap();
+        assert_eq!(sent.map(|it| it.is_ok()), Poll::Ready(!aborts));
+        assert_eq!(server.length(receive).unwrap().ok(), (!aborts).then_some(message.len()));
+    }
+}
+
 #[test]
 fn a_withdrawn_key_stops_the_pulls_of_every_reader() {
     play(|seed| {
@@ -149,4 +190,6 @@ in_both_profiles! {
     waiting_active_messages_are_handled_unless_they_were_revoked,
     cancelling_the_receives_spares_those_that_have_matched,
     a_view_falls_with_its_own_offer_and_with_no_other,
+    a_read_that_ends_early_is_pulled_no_further,
+    a_plain_sender_hears_that_its_receive_was_aborted,
 }

@@ -17,7 +17,9 @@ macro_rules! in_both_profiles {
 }
 
 mod credit;
+mod early;
 mod ends;
+mod idle;
 mod lies;
 mod memory;
 mod order;

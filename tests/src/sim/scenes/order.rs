@@ -2,11 +2,13 @@
 
 use std::iter::from_fn;
 
+use fastrand::Rng;
 use transom_core::endpoint::{Error, Filter, Message, Options, Rights};
 use transom_core::layout::{KIND_MESSAGE, KIND_REVOKE, Offer};
 
 use super::stage::{Bytes, LARGE, Side, pair, play, room, star};
 use crate::payload::pattern;
+use crate::side::Reach;
 
 type Receive = fn(&mut Side, Filter, &mut [u8]) -> Option<Result<Message, Error>>;
 
@@ -149,6 +151,32 @@ fn a_buffer_for_many_is_filled_as_its_filter_says<const HOST: bool>(seed: u64) {
         assert_eq!(parts, expected);
         assert!(parts.iter().all(|&(at, _)| buffer.to_vec()[at..][..5] == message));
     }
+}
+
+#[test]
+fn a_message_that_follows_an_unmatched_one_does_not_pass_it() {
+    play(|seed| {
+        let (mut server, mut client) = pair::<true>(seed, |_| {});
+        // The first is stored in the very poll that finds the second.
+        [2000, 8].into_iter().for_each(|len| _ = client.post(1, len));
+        let lens =
+            [(); 2].map(|()| server.try_recv(Filter::tag(1), &mut [0; 2000]).map(|it| it.len));
+        assert_eq!(lens, [Ok(2000), Ok(8)]);
+    });
+}
+
+#[test]
+fn a_read_of_a_segment_follows_all_steps_of_a_long_write() {
+    const LEN: usize = 9 << 20;
+    let (mut server, mut client) = pair::<true>(0, |setup| setup.reach = Reach::Write);
+    let memory = server.shelf.add(LEN, true, &mut Rng::with_seed(1));
+    let key = server.grant(Bytes::kept(memory).spans(), Rights::all(), Some(client.id)).unwrap();
+    let (at, engine, copy) = (client.server.at(key, 0), &mut client.engine, Bytes::zeroed(LEN));
+    let ops =
+        [engine.post_write(at, Bytes::of(1, LEN).spans()), engine.post_read(at, copy.spans())];
+    engine.run();
+    assert_eq!(ops.map(|op| engine.length(op.unwrap())), [Some(Ok(LEN)); 2]);
+    assert!(copy.to_vec() == pattern(1, LEN));
 }
 
 in_both_profiles! {

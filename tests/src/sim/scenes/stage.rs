@@ -2,6 +2,7 @@
 
 #![allow(unsafe_code)]
 
+use std::ptr::NonNull;
 use std::rc::Rc;
 
 use fastrand::Rng;
@@ -17,7 +18,7 @@ use crate::sim::heap::NoLeak;
 use crate::sim::port::Shelf;
 use crate::sim::setup::{Engine, Setup};
 use crate::sim::tap::Switch;
-use crate::sim::{Bell, Blame, Medium, Port, Shared, Tap, Words, seeds};
+use crate::sim::{Bell, Blame, Half, Medium, Port, Shared, Tap, Words, seeds};
 
 pub const GEOMETRY: Geometry =
     Geometry { line: 32, slot_size: 128, slot_count: 16, buffer_size: 1024, buffer_count: 12 };
@@ -42,31 +43,49 @@ pub struct Client<const HOST: bool = true> {
     pub id: PeerId,
 }
 
-/// A server and its clients, without peer copy unless `change` says so.
+/// Both sides' choices, without peer copy.
+fn setup(rng: &mut Rng) -> Setup {
+    let mut setup = Setup::new(Store::Ample, rng);
+    setup.link.geometry = GEOMETRY;
+    setup.link.capabilities = Capabilities::all() - Capabilities::PEER_COPY;
+    setup.endpoint = Config::new().eager_limit(EAGER).share(SHARE as u32);
+    setup
+}
+
+fn half(setup: &Setup, shelf: &Shelf, rng: &mut Rng) -> Half {
+    setup.half([&Bell::default(); 2], &Tap::new(&Rc::<Switch>::default()), shelf, rng.fork())
+}
+
+/// A server and its clients, all with the usual choices but for the `change`.
 pub fn star<const HOST: bool, const CLIENTS: usize>(
     seed: u64,
     change: impl FnOnce(&mut Setup),
 ) -> (Side<HOST>, Box<[Client<HOST>; CLIENTS]>) {
-    let mut rng = Rng::with_seed(seed);
-    let mut setup = Setup::new(Store::Ample, &mut rng);
-    setup.link.geometry = GEOMETRY;
-    setup.link.capabilities = Capabilities::all() - Capabilities::PEER_COPY;
-    setup.endpoint = Config::new().eager_limit(EAGER).share(SHARE as u32);
+    let (mut rng, shelf) = (Rng::with_seed(seed), Shelf::default());
+    let mut setup = setup(&mut rng);
     change(&mut setup);
-    let (tap, shelf, bell) =
-        (Tap::new(&Rc::<Switch>::default()), Shelf::default(), Bell::default());
     let mut server = Engine::new(&setup, CLIENTS, &shelf, &mut rng);
     let join = |_| {
-        let halves = [(); 2].map(|()| setup.half([&bell; 2], &tap, &shelf, rng.fork()));
-        let [near, far] = Shared::<HOST>.join(halves, &mut rng);
-        let mut engine = Engine::new(&setup, 1, &shelf, &mut rng);
-        let ids = (engine.add(near).unwrap(), server.add(far).unwrap());
-        let mut client = Client { engine, server: ids.0, id: ids.1 };
-        client.settle(&mut server);
-        client
+        let links = Shared::<HOST>.join([(); 2].map(|()| half(&setup, &shelf, &mut rng)), &mut rng);
+        Client::new(&mut server, links, &mut rng)
     };
     let clients: Box<[_]> = (0..CLIENTS).map(join).collect();
     (server, clients.try_into().ok().unwrap())
+}
+
+/// A server that has yet to attach the region of its one client, which has these capabilities.
+pub fn unanswered<const HOST: bool>(
+    seed: u64,
+    offered: Capabilities,
+) -> (Side<HOST>, Client<HOST>) {
+    let (mut rng, shelf) = (Rng::with_seed(seed), Shelf::default());
+    let mut server = Engine::new(&setup(&mut rng), 1, &shelf, &mut rng);
+    let mut halves = [(); 2].map(|()| half(&server.setup, &shelf, &mut rng));
+    halves[0].config.capabilities &= offered;
+    let mut links = Shared::<HOST>::open(halves, &mut rng);
+    links[0].attach().unwrap();
+    let client = Client::new(&mut server, links, &mut rng);
+    (server, client)
 }
 
 /// As `star`, with one client.
@@ -84,6 +103,18 @@ pub fn with_peer_copy(setup: &mut Setup) {
 }
 
 impl<const HOST: bool> Client<HOST> {
+    fn new(
+        server: &mut Side<HOST>,
+        [near, far]: [Link<Port<Words<HOST>>>; 2],
+        rng: &mut Rng,
+    ) -> Self {
+        let mut engine = Engine::new(&server.setup, 1, &server.shelf, rng);
+        let (own, id) = (engine.add(near).unwrap(), server.add(far).unwrap());
+        let mut client = Self { engine, server: own, id };
+        client.settle(server);
+        client
+    }
+
     /// Runs both sides until nothing moves.
     pub fn settle(&mut self, server: &mut Side<HOST>) {
         while self.engine.progress() | server.progress() {}
@@ -136,6 +167,11 @@ impl<const HOST: bool> Side<HOST> {
         while self.progress() {}
     }
 
+    /// Stops polling the peers that have nothing to do.
+    pub fn fall_idle(&mut self) {
+        (0..3).for_each(|_| _ = self.sweep(0, |_| true));
+    }
+
     /// The length that an operation has ended with, if it has.
     pub fn length(&mut self, op: OpId) -> Option<Result<usize, Error>> {
         self.take_result(op).map(|result| result.map(|message| message.len))
@@ -166,8 +202,13 @@ impl Bytes {
         Self(vec![0; len].leak())
     }
 
+    /// Memory that the scene's shelf keeps.
+    pub fn kept(segment: NonNull<[u8]>) -> Self {
+        Self(segment.as_ptr())
+    }
+
     pub fn spans(self) -> Spans {
-        // SAFETY: it is never freed, and no reference to it is kept.
+        // SAFETY: it outlasts the endpoints, and no reference to it is kept.
         unsafe { Spans::one(self.0) }
     }
 

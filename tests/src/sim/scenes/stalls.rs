@@ -8,10 +8,6 @@ use super::stage::{Bytes, LARGE, Side, pair, play, room, star};
 use crate::payload::pattern;
 use crate::sim::port::visits;
 
-fn fall_idle(server: &mut Side) {
-    (0..3).for_each(|_| _ = server.sweep(0, |_| true));
-}
-
 /// Clients that read nothing, to each of which the server has more to send than a FIFO holds.
 #[test]
 fn peers_with_full_fifos_are_not_polled_until_they_make_room() {
@@ -30,7 +26,7 @@ fn peers_with_full_fifos_are_not_polled_until_they_make_room() {
     };
     assert!(exchange(&mut server) >= BLOCKED);
 
-    fall_idle(&mut server);
+    server.fall_idle();
     let idle = exchange(&mut server);
     assert!(idle < 10, "a poll takes {idle} visits beside {BLOCKED} blocked peers");
 
@@ -41,9 +37,9 @@ fn peers_with_full_fifos_are_not_polled_until_they_make_room() {
         |server| server.arm(0) == Wait::No,
     ];
     for ((client, send), notices) in blocked.iter_mut().zip(last_sends).zip(ways) {
-        fall_idle(&mut server);
+        server.fall_idle();
         assert!(!server.is_done(send) && !notices(&mut server));
-        fall_idle(&mut server);
+        server.fall_idle();
         client.engine.progress();
         assert!(notices(&mut server));
         client.settle(&mut server);
@@ -110,7 +106,7 @@ fn last_operation(sends: bool) {
     let last = receives.last().unwrap();
     client.engine.post_write(client.server.at(key, 0).data(1), room(1)).unwrap();
     client.settle(&mut server);
-    fall_idle(&mut server);
+    server.fall_idle();
     server.cancel(last);
     assert!(server.take_result(last).is_some() && !server.has_written());
     let accepted = sends && server.post_send(client.id.into(), room(1)).is_ok();
