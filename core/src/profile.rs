@@ -69,13 +69,13 @@ impl Profile {
     }
 
     /// Whether an endpoint has this service.
-    #[inline(always)]
+    #[inline]
     pub const fn has(&self, service: Capabilities) -> bool {
         self.services.intersects(service)
     }
 
     /// Whether there is a heap.
-    #[inline(always)]
+    #[inline]
     pub const fn scales(&self) -> bool {
         self.heap.is_some()
     }

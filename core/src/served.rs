@@ -50,7 +50,7 @@ cfg_select! {
                 Some(Self(value))
             }
 
-            #[inline(always)]
+            #[inline]
             pub fn into_inner(self) -> T {
                 self.0
             }
@@ -59,14 +59,14 @@ cfg_select! {
         impl<T> Deref for Served<T> {
             type Target = T;
 
-            #[inline(always)]
+            #[inline]
             fn deref(&self) -> &T {
                 &self.0
             }
         }
 
         impl<T> DerefMut for Served<T> {
-            #[inline(always)]
+            #[inline]
             fn deref_mut(&mut self) -> &mut T {
                 &mut self.0
             }

@@ -137,7 +137,7 @@ impl Error {
 impl Error {
     /// The variant has no room for its cause, so that goes to the log.
     #[doc(hidden)]
-    #[inline(always)]
+    #[inline]
     pub fn bad_argument(_cause: &'static str) -> Self {
         #[cfg(feature = "log")]
         log::warn!("bad argument: {_cause}");

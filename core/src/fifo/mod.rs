@@ -178,7 +178,7 @@ impl Receiver {
     }
 
     /// The offset of the next slot, if it has been published.
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[inline]
     pub fn peek(&self, slots: &impl Memory) -> Option<usize> {
         let slot = self.ring.slot(self.next);
         self.is_stamped(slots, slot).then_some(slot)
@@ -207,7 +207,7 @@ impl Receiver {
     }
 
     /// Hands the consumed slots back, by writing their count at `at`.
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[inline]
     pub fn report(&mut self, report: &impl Memory, at: usize) {
         report.barrier(Barrier::Release);
         report.store(at, self.next);

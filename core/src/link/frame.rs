@@ -105,7 +105,7 @@ impl Incoming {
         }
     }
 
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[inline]
     pub(crate) fn read_record(&mut self, peer: &impl Memory, record: &mut [u8]) -> bool {
         let Extent { at, len } = self.body;
         let Some(len) = len.checked_sub(record.len()) else { return false };

@@ -79,7 +79,7 @@ impl Area {
 
 impl Placement {
     /// One window, of which each side writes a half.
-    #[inline(always)]
+    #[inline]
     pub const fn split(window: Area, own: Half) -> Self {
         let first = Area { start: window.start, size: window.size / 2 };
         let second = Area { start: first.start.wrapping_add(first.size), ..first };

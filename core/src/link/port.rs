@@ -75,21 +75,21 @@ pub trait Port {
     }
 
     /// Where to count the link's traffic. Without any, the code for that is left out.
-    #[inline(always)]
+    #[inline]
     #[doc(hidden)]
     fn counters(&mut self) -> Option<&mut Counters> {
         None
     }
 
     /// Where the link keeps the addresses of its slots. Without any, it goes through [`Memory`].
-    #[inline(always)]
+    #[inline]
     #[doc(hidden)]
     fn addresses(&self) -> Option<&Addresses> {
         None
     }
 
     /// As `addresses`, to change them.
-    #[inline(always)]
+    #[inline]
     #[doc(hidden)]
     fn addresses_mut(&mut self) -> Option<&mut Addresses> {
         None

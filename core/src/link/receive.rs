@@ -48,7 +48,7 @@ impl<P: Port> Link<P> {
     ///
     /// # Safety
     /// The slot is not used after the link has been dropped, or has been given another region.
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[inline]
     pub(crate) unsafe fn peek_slot(&mut self) -> Option<(Stamped, u64)> {
         let slots = &mut self.port.addresses_mut()?.peer;
         let stamp = slots.stamp(self.rx.count());
@@ -69,7 +69,7 @@ impl<P: Port> Link<P> {
     }
 
     /// The frame that [`peek_slot`](Self::peek_slot) gave, if it is sound, and names no buffer or is packed.
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[inline]
     pub(crate) fn open_slot(&mut self, Stamped(slot): Stamped) -> Option<Slot> {
         if slot.is_inline() {
             return Some(slot);

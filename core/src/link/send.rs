@@ -139,7 +139,7 @@ impl<P: Port> Link<P> {
     }
 
     /// Whether a slot is free.
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[inline]
     #[doc(hidden)]
     pub fn has_slot(&mut self) -> bool {
         self.tx.free() != 0 || {
@@ -171,7 +171,7 @@ impl<P: Port> Link<P> {
     }
 
     /// How much of the credit `wanted` is there. A peer without a store asks for none.
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[inline]
     #[doc(hidden)]
     pub fn credit(&mut self, wanted: usize) -> usize {
         if (self.unspent as usize) < wanted {
@@ -457,7 +457,7 @@ impl<P: Port> Link<P> {
         self.notify(Some(header), Some(stamp));
     }
 
-    #[inline(always)]
+    #[inline]
     fn emit_by_offset<S: Source + ?Sized>(
         &mut self,
         head: &Head,
@@ -470,7 +470,7 @@ impl<P: Port> Link<P> {
     }
 
     /// All that follows the payload, which firmware has once for every kind of source.
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[inline]
     fn publish(&mut self, head: &Head, records: &[u8], at: usize, len: usize) {
         let stamp = fifo::stamp(self.tx.count());
         close_slot((&self.regions.own, at), (*head, records), len, stamp);

@@ -235,7 +235,7 @@ impl<P: Port> Link<P> {
 
     /// Rings if the peer awaits the slot with this stamp, or a report if there is none. Its
     /// `header` is given if that has an address.
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[inline]
     pub(super) fn notify(&mut self, header: Option<Coherent>, stamp: Option<u32>) {
         // Firmware has no cheaper barrier for the first look, and goes straight to the second.
         let may_sleep = P::PROFILE.compact
@@ -257,7 +257,7 @@ impl<P: Port> Link<P> {
     }
 
     /// The first thing that went wrong in this session.
-    #[inline(always)]
+    #[inline]
     pub fn fault(&self) -> Option<LinkError> {
         self.fault
     }
@@ -300,7 +300,7 @@ impl<P: Port> Link<P> {
     }
 
     /// Whether all that has been read so far belongs to this session.
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[inline]
     #[doc(hidden)]
     pub fn is_same_session(&self) -> bool {
         self.session == 0 || {
@@ -310,19 +310,19 @@ impl<P: Port> Link<P> {
     }
 
     /// The two regions.
-    #[inline(always)]
+    #[inline]
     pub fn regions(&self) -> &Regions<P::Memory> {
         &self.regions
     }
 
     /// The platform's part of the link.
-    #[inline(always)]
+    #[inline]
     pub fn port(&self) -> &P {
         &self.port
     }
 
     /// The platform's part of the link.
-    #[inline(always)]
+    #[inline]
     pub fn port_mut(&mut self) -> &mut P {
         &mut self.port
     }
@@ -338,13 +338,13 @@ impl<P: Port> Link<P> {
     }
 
     /// What the peer can do.
-    #[inline(always)]
+    #[inline]
     pub fn peer_capabilities(&self) -> Capabilities {
         self.peer.capabilities
     }
 
     /// Whether it has all of these.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn peer_has(&self, wanted: Capabilities) -> bool {
         self.peer.capabilities.contains(wanted)
     }

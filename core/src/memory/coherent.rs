@@ -218,7 +218,7 @@ pub unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
 #[cfg_attr(not(target_os = "none"), inline(always))]
 unsafe fn copy_as<const SHARED: bool>(from: *const u8, to: *mut u8, len: usize) {
     /// Moves one `T` at each offset.
-    #[inline(always)]
+    #[inline]
     unsafe fn each<T: Copy, const SHARED: bool, const N: usize>(
         (from, to): (*const u8, *mut u8),
         offsets: [usize; N],

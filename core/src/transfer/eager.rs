@@ -122,7 +122,7 @@ impl Label {
     }
 
     /// Calls `with` on the [`records`](Self::records). Only its data then has to be in memory.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn with_records<T>(self, with: impl FnOnce(&[u8]) -> T) -> T {
         let data = self.data;
         with(if self.has(FLAG_REMOTE_DATA) { data.as_bytes() } else { &[] })
@@ -142,7 +142,7 @@ pub const fn cost(len: usize) -> usize {
 }
 
 /// Sends a message in one frame, if it fits and there is room and credit.
-#[cfg_attr(not(target_os = "none"), inline(always))]
+#[inline]
 pub fn send_whole<P: Port, S: Source + ?Sized>(
     link: &mut Link<P>,
     label: Label,

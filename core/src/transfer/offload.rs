@@ -32,7 +32,7 @@ impl Sender {
         Self { receive: receive.to_ne_bytes(), left: range, filling: None }
     }
 
-    #[inline(always)]
+    #[inline]
     fn head(&self) -> Head {
         Head::new(KIND_DATA, u64::from_ne_bytes(self.receive))
     }

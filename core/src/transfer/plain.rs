@@ -153,7 +153,7 @@ impl<P: Port> Plain<P> {
     }
 
     /// Tries `work`, and once more after asking the peer to ring.
-    #[inline(always)]
+    #[inline]
     fn run<T>(
         &mut self,
         side: Side,

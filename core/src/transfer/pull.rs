@@ -20,7 +20,7 @@ use crate::served::Served;
 pub(crate) const SEGMENT_BURST: usize = 4 << 20;
 
 /// Whether a receiver on this port ever takes bytes from where an offer says that they lie.
-#[inline(always)]
+#[inline]
 pub(crate) const fn can_pull<P: Port>() -> bool {
     P::PROFILE.copies || P::PROFILE.has(Capabilities::LOANS.union(Capabilities::SEGMENTS))
 }

@@ -137,7 +137,7 @@ impl Receiver {
     }
 
     /// Counts a fragment without copying it, and returns its offset in the payload.
-    #[inline(always)]
+    #[inline]
     pub fn skip(&mut self, fragment: Extent) -> Result<u64, LinkError> {
         let offset = self.left.start;
         if self.advance(fragment.len) { Ok(offset) } else { Err(misfit(fragment)) }
@@ -182,7 +182,7 @@ impl Receiver {
     }
 }
 
-#[inline(always)]
+#[inline]
 fn misfit(fragment: Extent) -> LinkError {
     LinkError::Protocol(Violation::Length, fragment.len as u32)
 }

@@ -89,7 +89,7 @@ impl<P: Port> Short<P> {
     }
 
     /// Tries `work`, and once more after asking the peer to ring.
-    #[inline(always)]
+    #[inline]
     fn run<T>(
         &mut self,
         for_room: bool,

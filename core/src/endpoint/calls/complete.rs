@@ -10,7 +10,7 @@ use crate::transfer::CopyEngine;
 
 impl<P: Port + CopyEngine> Endpoint<'_, P> {
     /// The oldest completion that has not been taken.
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[inline]
     pub fn next_completion(&mut self) -> Option<Completion> {
         let ops = &mut self.shared.tables.ops;
         let oldest = ops.oldest()?;
@@ -18,7 +18,7 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
     }
 
     /// As `next_completion`, if it is a plain success.
-    #[inline(always)]
+    #[inline]
     pub fn next_success(&mut self) -> Option<Completion> {
         let ops = &mut self.shared.tables.ops;
         ops.take_success(ops.oldest()?)
@@ -37,7 +37,7 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
     }
 
     /// As `take_completion`, if it is a plain success. That is short enough to have at every call.
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[inline]
     pub fn take_success(&mut self, op: OpId) -> Option<Completion> {
         self.shared.tables.ops.take_success(op.0)
     }

@@ -254,7 +254,7 @@ impl<'s, P: Port + CopyEngine> Endpoint<'s, P> {
 
     /// Takes one frame from the next peer in turn, for a caller that waits for one thing. Returns
     /// whether anything moved. It needs a heap, and does not stand in for [`progress`](Self::progress).
-    #[inline(always)]
+    #[inline]
     pub fn step(&mut self) -> bool {
         self.peers.serve_next::<1>(&mut self.shared)
     }

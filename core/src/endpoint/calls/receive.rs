@@ -35,7 +35,7 @@ pub enum Arrival {
 impl<P: Port + CopyEngine> Endpoint<'_, P> {
     /// Receives the next frame of the filter's peer, or of the next peer in turn, if that is the
     /// message for this receive, and is short or is wanted as a view. Otherwise nothing changes.
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[inline]
     pub fn recv_next(
         &mut self,
         filter: Filter,
@@ -209,7 +209,7 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
     }
 
     /// [`post`](Self::post) in the least code: even a receive for a stored message joins the queue.
-    #[inline(always)]
+    #[inline]
     fn post_and_match(
         &mut self,
         role: Role,

@@ -42,7 +42,7 @@ pub fn posted_apart(post: impl FnOnce() -> Result<OpId, Error>) -> Result<OpId, 
 
 impl<P: Port + CopyEngine> Endpoint<'_, P> {
     /// Sends a message if it can go now in one frame, and else leaves no trace.
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[inline]
     pub fn send_at_once<S: Source + ?Sized>(&mut self, to: To, message: &S) -> bool {
         self.send_now::<false, S>(to, message)
     }
@@ -85,7 +85,7 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
         })
     }
 
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[inline]
     fn send_whole_in_turn<S: Source + ?Sized>(&mut self, to: To, message: &S) -> bool {
         self.send_in_turn(
             to,
@@ -121,7 +121,7 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
     /// Injects a message of at most one buffer, now or not at all: it has been copied on return, and
     /// no completion comes. It never overtakes a queued send. After [`Error::WouldBlock`],
     /// [`take_room`](Self::take_room) says when to try again.
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[inline]
     pub fn try_send<S: Source + ?Sized>(&mut self, to: To, message: &S) -> Result<(), Error> {
         let len = message.size();
         if self.send_at_once(to, message) {

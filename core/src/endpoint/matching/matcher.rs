@@ -101,7 +101,7 @@ impl<'s, S: Default, P: Port> Matcher<'s, S, P> {
     }
 
     /// Whether there is no such message.
-    #[inline(always)]
+    #[inline]
     pub fn lacks(&mut self, source: Option<&PeerQueues>, filter: &Filter) -> bool {
         let (filter, none_stored) =
             (*filter, source.map_or(self.store.is_empty(), |it| it.account.held() == 0));

@@ -88,7 +88,7 @@ impl Receives {
     }
 
     /// The oldest that takes a message. `source` is the peer that these receives name.
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[inline]
     fn find<S: Default, P: Port>(
         &self,
         ops: &Ops<S, P>,
@@ -210,7 +210,7 @@ impl Posted {
     }
 
     /// [`add`](Self::add), without a heap.
-    #[inline(always)]
+    #[inline]
     pub fn add_masked<S: Default, P: Port>(
         &mut self,
         ops: &mut Ops<S, P>,
@@ -224,7 +224,7 @@ impl Posted {
     }
 
     /// The receive that a message goes to. `named` belongs to its sender.
-    #[inline(always)]
+    #[inline]
     pub fn find<S: Default, P: Port>(
         &self,
         ops: &Ops<S, P>,

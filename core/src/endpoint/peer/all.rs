@@ -217,7 +217,7 @@ impl<'s, P: Port + CopyEngine> Peers<'s, P> {
 
     /// Takes one frame from the next peer in turn, or up to `MOST` active messages. Returns whether
     /// anything moved.
-    #[inline(always)]
+    #[inline]
     pub fn serve_next<const MOST: u32>(&mut self, shared: &mut Shared<P>) -> bool {
         let Some(peer) = self.next() else { return false };
         match peer.take_slot::<MOST>(shared, true) {

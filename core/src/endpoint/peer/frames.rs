@@ -207,7 +207,7 @@ impl<P: Port + CopyEngine> Peer<P> {
     }
 
     /// Reads a frame's label, and has `take` do the rest.
-    #[inline(always)]
+    #[inline]
     fn take_with<F: Front>(
         &mut self,
         (mut front, tag): (F, u64),

@@ -117,7 +117,7 @@ impl Labelled {
 }
 
 impl Front for &mut Labelled {
-    #[inline(always)]
+    #[inline]
     fn class(&self) -> (u8, Flags) {
         (self.frame.head.kind, self.frame.head.flags)
     }
@@ -133,22 +133,22 @@ impl Front for &mut Labelled {
         self.frame.read_record(&link.regions().peer, record.as_mut_bytes()).then_some(record)
     }
 
-    #[inline(always)]
+    #[inline]
     fn left(&self) -> usize {
         self.frame.left()
     }
 
-    #[inline(always)]
+    #[inline]
     fn len(&self) -> usize {
         self.frame.payload().len
     }
 
-    #[inline(always)]
+    #[inline]
     fn has_buffer(&self) -> bool {
         self.frame.head.flags.contains(Flags::BUFFER)
     }
 
-    #[inline(always)]
+    #[inline]
     fn extent<P: Port>(&self, _: &Link<P>) -> Extent {
         self.frame.payload()
     }

@@ -88,7 +88,7 @@ impl Outbox {
     }
 
     /// Whether the peer takes such a message, or `false` if that is not known yet.
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[inline]
     pub fn check<P: Port>(
         &mut self,
         link: &Link<P>,

@@ -13,12 +13,12 @@ use crate::transfer::pull::{Mapped, Pull};
 use crate::transfer::{eager, offload};
 
 /// Every way into a service is behind one of these, so that firmware can do without its code.
-#[inline(always)]
+#[inline]
 pub const fn has_active<P: Port>() -> bool {
     P::PROFILE.has(Capabilities::ACTIVE)
 }
 
-#[inline(always)]
+#[inline]
 pub const fn has_rma<P: Port>() -> bool {
     P::PROFILE.has(Capabilities::RMA)
 }

@@ -25,7 +25,7 @@ pub struct Header {
 }
 
 impl Header {
-    #[inline(always)]
+    #[inline]
     pub fn key(&self) -> EntryId {
         EntryId::new(self.index, self.generation)
     }

@@ -306,7 +306,7 @@ impl<'s, S: Default, P: Port> Ops<'s, S, P> {
     }
 
     /// Frees a view that no list holds, unless that takes [`finish`](Self::finish).
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[inline]
     pub fn close_view(op: Occupied<Op<S>, P>) -> bool {
         let simple = op.outcome == Outcome::Taken && !op.is_exposed();
         if simple {

@@ -41,7 +41,7 @@ impl<const LANE: usize> List<LANE> {
     }
 
     /// Whether all of these are empty, in one test.
-    #[inline(always)]
+    #[inline]
     pub fn are_empty([a, b, c]: [&Self; 3]) -> bool {
         a.0.head & b.0.head & c.0.head == NIL
     }
@@ -141,7 +141,7 @@ impl<'s, T, P: Port> Slab<'s, T, P> {
     }
 
     /// Adds the value that `make` gives for its key, unless the table is full. `make` cannot panic.
-    #[inline(always)]
+    #[inline]
     pub fn insert(&mut self, make: impl FnOnce(EntryId) -> T) -> Option<Occupied<'_, 's, T, P>> {
         let entry = Occupied { place: self.entries.claim(Self::SHAPE)?, slab: self };
         // SAFETY: the entry has no value, and is borrowed with `self`.

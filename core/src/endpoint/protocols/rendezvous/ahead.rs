@@ -23,7 +23,7 @@ use crate::link::{Head, Link, Port, Source};
 use crate::transfer::sar;
 
 /// Every way in here is behind this, so that firmware can do without the code.
-#[inline(always)]
+#[inline]
 pub const fn has_ahead<P: Port>() -> bool {
     P::PROFILE.has(Capabilities::AHEAD)
 }

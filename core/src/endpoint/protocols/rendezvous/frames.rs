@@ -70,7 +70,7 @@ fn offer_private<P: Port>(
     link.send_after(head, first, records.as_bytes())
 }
 
-#[cfg_attr(not(target_os = "none"), inline(always))]
+#[inline]
 pub fn send_done<P: Port>(link: &mut Link<P>, send: u64, status: u32) -> bool {
     link.send_after(Head::new(KIND_DONE, send), &[], Done { status, reserved: 0 }.as_bytes())
 }

@@ -54,7 +54,7 @@ pub(super) fn named<'o, 's, P: Port>(
 }
 
 /// The sender's name for the offer whose bytes a receive may still be reading.
-#[inline(always)]
+#[inline]
 fn offer_being_read(op: &Op) -> Option<u64> {
     let reading = op.is_open() || matches!(op.state.phase, Phase::Viewed(_));
     if let (Place::Offer(send), true) = (&op.state.place, reading) {
@@ -95,7 +95,7 @@ impl Rendezvous {
     }
 
     /// Gives an operation its next phase, and moves it to the list for that.
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[inline]
     pub fn enlist<P: Port>(&mut self, op: &mut Occupied<Op, P>, phase: Phase) {
         let (from, to) = (list_of(&op.state.phase), list_of(&phase));
         op.state.phase = phase;
