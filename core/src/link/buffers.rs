@@ -5,6 +5,7 @@
 //! message keeps to a few buffers: it floods the caches, and would push a longer round out of them.
 //! On Zen 5 that gains 20 to 70% under one L3 cache, and loses about 10% across two.
 
+use super::packed::LONGEST;
 use super::pool::Buffer;
 use super::port::Port;
 use super::state::Link;
@@ -12,8 +13,6 @@ use crate::layout::{COUNT_START, Capabilities};
 
 /// After so many frames, a link is worth the memory of all its buffers.
 const BUSY: u32 = 1024;
-/// Shorter payloads would not push each other out of a cache, whatever the pool's size.
-const SPREAD: usize = 4096;
 /// A message is huge if it is this many times the pool.
 const HUGE: usize = 16;
 
@@ -34,11 +33,12 @@ impl<P: Port> Link<P> {
         self.pool.take(&self.own)
     }
 
-    /// As `take_buffer`, for a payload of this length.
+    /// As `take_buffer`, for a payload of this length. Lines that the sender fetches ahead need no
+    /// long round.
     #[cfg_attr(not(target_os = "none"), inline(always))]
     #[cfg_attr(target_os = "none", inline)]
     pub(super) fn take_buffer_for(&mut self, len: usize) -> Option<Buffer> {
-        if !P::PROFILE.compact && len >= SPREAD && self.tx.count().wrapping_sub(COUNT_START) >= BUSY
+        if !P::PROFILE.compact && len > LONGEST && self.tx.count().wrapping_sub(COUNT_START) >= BUSY
         {
             self.grow_pool();
         }

@@ -14,7 +14,7 @@ use crate::layout::{BufferRef, Flags};
 use crate::memory::{Memory, fits, prefetch_all};
 
 /// The longest payload that is fetched ahead by its sender, and read as if it lay in its slot.
-const LONGEST: usize = 2048;
+pub(super) const LONGEST: usize = 2048;
 /// A reader that polled more bytes than these would take them from the sender half-written.
 const POLLED: usize = 512;
 /// How much of a longer payload a reader fetches while it sorts the frame.

@@ -36,11 +36,16 @@ pub trait Port {
     }
 
     /// Has `copy` put `len` bytes in a pool buffer of `own`, or of another view of that region
-    /// that suits such a copy better.
+    /// that suits such a copy better. `taken` counts the frames that have come from the peer.
     #[inline(always)]
     #[doc(hidden)]
-    fn fill(&mut self, own: &Self::Memory, len: usize, copy: impl FnOnce(&Self::Memory)) {
-        let _ = len;
+    fn fill(
+        &mut self,
+        own: &Self::Memory,
+        (len, taken): (usize, u32),
+        copy: impl FnOnce(&Self::Memory),
+    ) {
+        let _ = (len, taken);
         copy(own);
     }
 

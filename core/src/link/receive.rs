@@ -14,6 +14,9 @@ use crate::fifo;
 use crate::layout::{FIRST_CREDIT, Report};
 use crate::memory::{Barrier, Memory};
 
+/// How many slots ahead a receiver fetches lines, where it reaches them by their offset.
+const PEEK_AHEAD: u32 = 2;
+
 impl<P: Port> Link<P> {
     /// Whether a frame waits.
     #[inline]
@@ -33,7 +36,7 @@ impl<P: Port> Link<P> {
         let Some(slot) = self.rx.peek(&self.regions.peer) else { return Ok(None) };
         let (peer, slot_size) = (&self.regions.peer, self.rx.ring().slot_size as usize);
         if !P::PROFILE.compact {
-            peer.prefetch(self.rx.ring().slot(self.rx.count().wrapping_add(2)), false);
+            peer.prefetch(self.rx.ring().slot(self.rx.count().wrapping_add(PEEK_AHEAD)), false);
         }
         Ok(Some(Incoming::parse((peer, &self.peer), slot, slot_size)?))
     }

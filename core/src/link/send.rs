@@ -327,16 +327,22 @@ impl<P: Port> Link<P> {
             return false;
         }
         if let Some(at) = self.take_rest(len) {
-            self.port.fill(&self.regions.own, len, |own| source.copy_to(offset, len, own, at));
+            self.fill(at, (source, offset, len));
             self.emit_named(head, records, at, len);
             self.count_sent_frame(head, Protocol::Inject, len);
             return true;
         }
         let Some(buffer) = self.take_buffer_for(len) else { return false };
-        let (own, at) = (&self.regions.own, buffer.offset());
-        self.port.fill(own, len, |own| source.copy_to(offset, len, own, at));
+        self.fill(buffer.offset(), (source, offset, len));
         self.send_buffer(head, records, buffer, len);
         true
+    }
+
+    /// Copies a payload to `at` in the pool.
+    #[inline(always)]
+    fn fill<S: Source + ?Sized>(&mut self, at: usize, (source, offset, len): (&S, usize, usize)) {
+        let copy = |own: &P::Memory| source.copy_to(offset, len, own, at);
+        self.port.fill(&self.regions.own, (len, self.rx.count()), copy);
     }
 
     /// As [`send`](Self::send), for a payload that takes two buffers, if the next two lie side by
@@ -353,7 +359,7 @@ impl<P: Port> Link<P> {
             && self.has_slot();
         let Some([first, second]) = room.then(|| self.take_pair()).flatten() else { return false };
         let (count, at) = (self.tx.count(), first.offset());
-        self.port.fill(&self.regions.own, len, |own| source.copy_to(offset, len, own, at));
+        self.fill(at, (source, offset, len));
         #[cfg(feature = "gpu")]
         if source.has_failed() {
             [second, first].into_iter().for_each(|buffer| self.give_back(buffer));

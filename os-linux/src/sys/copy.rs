@@ -10,6 +10,9 @@ use crate::sys::clock;
 pub const LONG: usize = 512;
 /// From this length on, stores that bypass the cache can pay for the fence after them.
 const STREAMED: usize = 4 << 10;
+/// Above this length, `memcpy` turns to `rep movsb`. That overlaps with nothing before or after it,
+/// so in a stream of short copies each one pays for its cache misses alone.
+const STRING: usize = 2 << 10;
 
 /// A copy's effect on the other side is not timed. So the unusual routine must win by a wide margin,
 /// and trials are rare.
@@ -17,12 +20,16 @@ const CHOICE: Choice = Choice::new(6, [512, 4096]);
 /// Only a trial shows that the two sides have come under one cache, or left it. Whole buffers lose
 /// half their speed until then, so theirs never back off.
 const BULK_CHOICE: Choice = Choice::new(6, [512, 512]);
+/// The timer sees only a part of what the loop gains.
+const LOOP_CHOICE: Choice = Choice::new(3, [512, 4096]);
 
 /// What a copy does to the region.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Access {
     Read,
     Write,
+    /// A write by a plain loop.
+    Loop,
     /// A write that bypasses the cache.
     Stream,
 }
@@ -40,6 +47,8 @@ pub unsafe fn copy(from: *const u8, to: *mut u8, len: usize, access: Access) {
             #[cfg(target_arch = "x86_64")]
             Access::Stream if x86::takes(len) => x86::copy::<true>(from, to, len),
             #[cfg(target_arch = "x86_64")]
+            Access::Loop if x86::takes(len) => x86::copy::<false>(from, to, len),
+            #[cfg(target_arch = "x86_64")]
             Access::Read if x86::takes(len) => x86::read(from, to, len),
             _ => transom_core::memory::copy(from, to, len),
         }
@@ -47,30 +56,47 @@ pub unsafe fn copy(from: *const u8, to: *mut u8, len: usize, access: Access) {
     }
 }
 
-/// Chooses how one link fills its buffers.
+/// Chooses how one link fills its buffers, for each power of two.
 ///
 /// Between cores that share no cache, taking each line from the reader can cost twice as much as
-/// sending it through main memory. Where they share one, the opposite holds.
-pub struct Filler([Choice; 3]);
+/// sending it through main memory, and a loop twice as much as `memcpy`. Where they share one, the
+/// opposite holds.
+pub struct Filler {
+    streams: [Choice; 3],
+    /// Whether a stream's cached stores go by the loop, up to 8 KiB.
+    loops: [Choice; 2],
+    /// How many frames had come from the peer at the last copy. In a stream, none come in between.
+    taken: u32,
+}
 
 impl Default for Filler {
     fn default() -> Self {
-        Self([CHOICE, CHOICE, BULK_CHOICE])
+        Self { streams: [CHOICE, CHOICE, BULK_CHOICE], loops: [LOOP_CHOICE; 2], taken: 0 }
     }
 }
 
 impl Filler {
-    /// Calls `copy`, and tells it whether to bypass the cache.
+    /// Calls `copy`, and tells it how to write.
     #[inline(always)]
-    pub fn fill(&mut self, len: usize, copy: impl FnOnce(bool)) {
-        let class = (len / STREAMED).checked_ilog2().filter(|_| cfg!(target_arch = "x86_64"));
-        let mut choice = class.map(|class| &mut self.0[class.min(2) as usize]);
-        let streaming = choice.as_mut().is_some_and(|choice| choice.pick());
-        let timed =
-            choice.filter(|choice| choice.is_timed()).map(|choice| (choice, after_stores()));
-        copy(streaming);
-        if let Some((choice, start)) = timed {
-            choice.note(streaming, after_stores() - start, len);
+    pub fn fill(&mut self, (len, taken): (usize, u32), copy: impl FnOnce(Access)) {
+        let class =
+            |unit: usize| (len / unit).checked_ilog2().filter(|_| cfg!(target_arch = "x86_64"));
+        let mut stream = class(STREAMED).map(|class| &mut self.streams[class.min(2) as usize]);
+        let streams = stream.as_mut().is_some_and(|choice| choice.pick());
+        let may_loop = std::mem::replace(&mut self.taken, taken) == taken && !streams;
+        let mut by_loop =
+            class(STRING).and_then(|it| self.loops.get_mut(it as usize)).filter(|_| may_loop);
+        let loops = by_loop.as_mut().is_some_and(|choice| choice.pick());
+        let [stream, by_loop] = [stream, by_loop].map(|it| it.filter(|choice| choice.is_timed()));
+        let start = (stream.is_some() || by_loop.is_some()).then(after_stores);
+        copy(match (streams, loops) {
+            (true, _) => Access::Stream,
+            (_, true) => Access::Loop,
+            _ => Access::Write,
+        });
+        if let Some(took) = start.map(|start| after_stores() - start) {
+            stream.into_iter().for_each(|choice| choice.note(streams, took, len));
+            by_loop.into_iter().for_each(|choice| choice.note(loops, took, len));
         }
     }
 }
@@ -93,11 +119,12 @@ mod x86 {
     };
     use std::cell::RefCell;
 
-    use super::{CHOICE, Choice, after_stores};
+    use super::{CHOICE, Choice, STRING, after_stores};
 
     const LINE: usize = 64;
-    /// Shorter copies take less time than timing them would, and go the way of the longer.
-    const TIMED: usize = 4 << 10;
+    /// From [`STRING`] to this length, a read is by the loop: a timer, which has to wait for each copy,
+    /// cannot see what that gains. Shorter reads go the way of the longer.
+    const LOOPED: usize = 16 << 10;
 
     thread_local! {
         static READS: RefCell<Choice> = const { RefCell::new(CHOICE) };
@@ -117,8 +144,9 @@ mod x86 {
     #[inline]
     pub unsafe fn read(from: *const u8, to: *mut u8, len: usize) {
         READS.with_borrow_mut(|choice| {
-            let by_loop = if len < TIMED { choice.other_leads() } else { choice.pick() };
-            let start = (len >= TIMED && choice.is_timed()).then(after_stores);
+            let by_loop =
+                if len <= LOOPED { len > STRING || choice.other_leads() } else { choice.pick() };
+            let start = (len > LOOPED && choice.is_timed()).then(after_stores);
             // SAFETY: the caller makes the same promise.
             unsafe {
                 match by_loop {
@@ -127,17 +155,6 @@ mod x86 {
                 }
             }
             start.inspect(|start| choice.note(by_loop, after_stores() - start, len));
-        });
-    }
-
-    /// Makes this thread's choice what it is where the loop is faster.
-    #[cfg(test)]
-    pub fn prefer_loop() {
-        READS.with_borrow_mut(|choice| {
-            while !choice.other_leads() {
-                let by_loop = choice.pick();
-                choice.note(by_loop, if by_loop { 100 } else { 10_000 }, TIMED);
-            }
         });
     }
 
@@ -181,30 +198,37 @@ mod tests {
 
     #[test]
     fn each_routine_copies_exactly_its_bytes_at_every_alignment() {
-        type Routine = unsafe fn(*const u8, *mut u8, usize);
-        let routines: &[Routine] = &[
-            // SAFETY: as for the call below.
-            |from, to, len| unsafe { copy(from, to, len, Access::Stream) },
-            // SAFETY: as for the call below.
-            |from, to, len| unsafe { copy(from, to, len, Access::Read) },
-            #[cfg(target_arch = "x86_64")]
-            // SAFETY: as for the call below.
-            |from, to, len| unsafe {
-                x86::prefer_loop();
-                copy(from, to, len, Access::Read)
-            },
-        ];
         let source: Vec<u8> = (0..700).map(|at| (at % 251 + 1) as u8).collect();
         // Short ones come from dma-bufs, whose every read is bracketed.
         let lengths = || (0..130).chain(LONG..LONG + 65);
         for (at, len) in (0..65).flat_map(|at| lengths().map(move |len| (at, len))) {
-            for routine in routines {
+            for access in [Access::Read, Access::Loop, Access::Stream] {
                 let (mut target, mut expected) = ([0; 700], [0; 700]);
                 expected[at..][..len].copy_from_slice(&source[3..][..len]);
                 // SAFETY: both ranges lie in their arrays.
-                unsafe { routine(source[3..].as_ptr(), target[at..].as_mut_ptr(), len) };
+                unsafe { copy(source[3..].as_ptr(), target[at..].as_mut_ptr(), len, access) };
                 assert_eq!(target, expected, "{len} bytes at {at}");
             }
+        }
+    }
+
+    #[test]
+    #[cfg(target_arch = "x86_64")]
+    fn each_length_tries_the_ways_that_can_pay_for_it() {
+        use Access::{Loop, Stream, Write};
+        for (len, is_stream, ways) in [
+            (2047, true, &[Write][..]),
+            (2048, true, &[Write, Loop]),
+            (8191, true, &[Write, Loop, Stream]),
+            (8191, false, &[Write, Stream]),
+            (8192, true, &[Write, Stream]),
+        ] {
+            let (mut filler, mut tried) = (Filler::default(), Vec::new());
+            for taken in (1..2000).map(|sent| if is_stream { 0 } else { sent }) {
+                filler.fill((len, taken), |access| tried.push(access));
+            }
+            let tried = [Write, Loop, Stream].into_iter().filter(|it| tried.contains(it));
+            assert_eq!(tried.collect::<Vec<_>>(), ways, "{len} bytes");
         }
     }
 }

@@ -20,7 +20,8 @@ pub type Packer<'a> = memory::Packer<'a, Memory>;
 enum Kind {
     /// Shared with a process.
     Local,
-    /// As `Local`, and long writes bypass the cache.
+    /// As `Local`, with another way for long writes.
+    Looping,
     Streaming,
     /// Coherent, but shared with an observer that only a system barrier reaches.
     Window,
@@ -81,10 +82,15 @@ impl Memory {
         Barrier::system();
     }
 
-    /// The same memory between processes, whose long writes bypass the cache if `streaming`.
+    /// The same memory between processes, with this way for long writes.
     #[inline(always)]
-    pub(crate) fn streaming(&self, streaming: bool) -> Self {
-        Self { kind: if streaming { Kind::Streaming } else { self.kind }, ..*self }
+    pub(crate) fn written_by(&self, access: copy::Access) -> Self {
+        let kind = match access {
+            copy::Access::Loop => Kind::Looping,
+            copy::Access::Stream => Kind::Streaming,
+            _ => self.kind,
+        };
+        Self { kind, ..*self }
     }
 
     fn device(&self) -> Option<Device> {
@@ -124,8 +130,11 @@ impl Memory {
             if let Some(device) = self.device() {
                 memory::Memory::write_raw(&device, at, from);
             } else if let Some(to) = self.region.range(at, from.len()) {
-                let streams = self.kind == Kind::Streaming;
-                let access = if streams { copy::Access::Stream } else { copy::Access::Write };
+                let access = match self.kind {
+                    Kind::Looping => copy::Access::Loop,
+                    Kind::Streaming => copy::Access::Stream,
+                    _ => copy::Access::Write,
+                };
                 copy::copy(from.cast(), to.cast().as_ptr(), from.len(), access);
             }
         }

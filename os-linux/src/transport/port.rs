@@ -241,9 +241,9 @@ impl link::Port for Port {
     }
 
     #[inline(always)]
-    fn fill(&mut self, own: &Memory, len: usize, copy: impl FnOnce(&Memory)) {
+    fn fill(&mut self, own: &Memory, (len, taken): (usize, u32), copy: impl FnOnce(&Memory)) {
         match &mut self.filler {
-            Some(filler) => filler.fill(len, |streaming| copy(&own.streaming(streaming))),
+            Some(filler) => filler.fill((len, taken), |access| copy(&own.written_by(access))),
             None => copy(own),
         }
     }
