@@ -77,9 +77,19 @@ impl Memory {
     }
 
     #[inline(never)]
-    fn system_barrier(&self) {
+    fn system_barrier(&self, barrier: Barrier) {
         self.dma_buf().inspect(|buffer| buffer.end_writing());
-        Barrier::system();
+        // These are the kernel's `rmb` and `wmb`. Unlike a full barrier, neither stops the core until
+        // its stores have left, which takes as long as the peer needs to give up their lines.
+        match barrier {
+            #[cfg(target_arch = "x86_64")]
+            // SAFETY: every x86-64 processor has the instruction.
+            Barrier::Acquire => unsafe { std::arch::x86_64::_mm_lfence() },
+            #[cfg(target_arch = "x86_64")]
+            // SAFETY: as above.
+            Barrier::Release => unsafe { std::arch::x86_64::_mm_sfence() },
+            _ => Barrier::system(),
+        }
     }
 
     /// The same memory between processes, with this way for long writes.
@@ -163,7 +173,7 @@ impl memory::Memory for Memory {
             barrier.between_cores();
         } else {
             std::hint::cold_path();
-            self.system_barrier();
+            self.system_barrier(barrier);
         }
     }
 
