@@ -49,6 +49,13 @@ pub trait Port {
         copy(own);
     }
 
+    /// As `fill`, for a copy out of the region `peer` that is not one fragment of many.
+    #[inline(always)]
+    #[doc(hidden)]
+    fn drain(&self, peer: &Self::Memory, copy: impl FnOnce(&Self::Memory)) {
+        copy(peer);
+    }
+
     /// The address under which the peer can pull these bytes, if it can.
     #[doc(hidden)]
     fn expose(&self, bytes: *const [u8]) -> Option<u64> {

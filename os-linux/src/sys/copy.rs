@@ -2,6 +2,8 @@
 
 #![allow(unsafe_code)]
 
+use std::ops::RangeInclusive;
+
 use transom_core::transfer::Choice;
 
 use crate::sys::clock;
@@ -13,6 +15,8 @@ const STREAMED: usize = 4 << 10;
 /// Above this length, `memcpy` turns to `rep movsb`. That overlaps with nothing before or after it,
 /// so in a stream of short copies each one pays for its cache misses alone.
 const STRING: usize = 2 << 10;
+/// The lengths of a whole message at which a loop is therefore the better way to read it.
+pub const LOOPED: RangeInclusive<usize> = STRING + 1..=16 << 10;
 
 /// A copy's effect on the other side is not timed. So the unusual routine must win by a wide margin,
 /// and trials are rare.
@@ -28,7 +32,7 @@ const LOOP_CHOICE: Choice = Choice::new(3, [512, 4096]);
 pub enum Access {
     Read,
     Write,
-    /// A write by a plain loop.
+    /// A read or a write by a plain loop.
     Loop,
     /// A write that bypasses the cache.
     Stream,
@@ -119,12 +123,11 @@ mod x86 {
     };
     use std::cell::RefCell;
 
-    use super::{CHOICE, Choice, STRING, after_stores};
+    use super::{CHOICE, Choice, after_stores};
 
     const LINE: usize = 64;
-    /// From [`STRING`] to this length, a read is by the loop: a timer, which has to wait for each copy,
-    /// cannot see what that gains. Shorter reads go the way of the longer.
-    const LOOPED: usize = 16 << 10;
+    /// Shorter copies take less time than timing them would, and go the way of the longer.
+    const TIMED: usize = 4 << 10;
 
     thread_local! {
         static READS: RefCell<Choice> = const { RefCell::new(CHOICE) };
@@ -144,9 +147,8 @@ mod x86 {
     #[inline]
     pub unsafe fn read(from: *const u8, to: *mut u8, len: usize) {
         READS.with_borrow_mut(|choice| {
-            let by_loop =
-                if len <= LOOPED { len > STRING || choice.other_leads() } else { choice.pick() };
-            let start = (len > LOOPED && choice.is_timed()).then(after_stores);
+            let by_loop = if len < TIMED { choice.other_leads() } else { choice.pick() };
+            let start = (len >= TIMED && choice.is_timed()).then(after_stores);
             // SAFETY: the caller makes the same promise.
             unsafe {
                 match by_loop {

@@ -20,7 +20,7 @@ pub type Packer<'a> = memory::Packer<'a, Memory>;
 enum Kind {
     /// Shared with a process.
     Local,
-    /// As `Local`, with another way for long writes.
+    /// As `Local`, with another way for long copies.
     Looping,
     Streaming,
     /// Coherent, but shared with an observer that only a system barrier reaches.
@@ -92,9 +92,9 @@ impl Memory {
         }
     }
 
-    /// The same memory between processes, with this way for long writes.
+    /// The same memory between processes, with this way for long copies.
     #[inline(always)]
-    pub(crate) fn written_by(&self, access: copy::Access) -> Self {
+    pub(crate) fn copied_by(&self, access: copy::Access) -> Self {
         let kind = match access {
             copy::Access::Loop => Kind::Looping,
             copy::Access::Stream => Kind::Streaming,
@@ -126,7 +126,9 @@ impl Memory {
             } else if let Some(from) = self.region.range(at, to.len()) {
                 let (buffer, start) = (self.dma_buf(), from.addr().get());
                 let _access = buffer.as_ref().map(|buffer| buffer.read(start..start + to.len()));
-                copy::copy(from.cast().as_ptr(), to.cast(), to.len(), copy::Access::Read);
+                let loops = self.kind == Kind::Looping && copy::LOOPED.contains(&to.len());
+                let access = if loops { copy::Access::Loop } else { copy::Access::Read };
+                copy::copy(from.cast().as_ptr(), to.cast(), to.len(), access);
             }
         }
     }

@@ -17,7 +17,7 @@ use transom_core::transfer::Ticket;
 use transom_core::transfer::{CopyEngine, Copying, Job, Limits, Routes};
 
 use super::segment::{Backing, Passed};
-use crate::sys::copy::Filler;
+use crate::sys::copy::{Access, Filler};
 use crate::sys::memory::Memory;
 #[cfg(feature = "dsa")]
 use crate::sys::{dsa, mapping::Mapping};
@@ -243,9 +243,16 @@ impl link::Port for Port {
     #[inline(always)]
     fn fill(&mut self, own: &Memory, (len, taken): (usize, u32), copy: impl FnOnce(&Memory)) {
         match &mut self.filler {
-            Some(filler) => filler.fill((len, taken), |access| copy(&own.written_by(access))),
+            Some(filler) => filler.fill((len, taken), |access| copy(&own.copied_by(access))),
             None => copy(own),
         }
+    }
+
+    /// A loop overlaps with the work for the next message, and with the user's first look at this
+    /// one. No timer could see that gain, since it would have to wait for the copy.
+    #[inline(always)]
+    fn drain(&self, peer: &Memory, copy: impl FnOnce(&Memory)) {
+        copy(&peer.copied_by(if self.filler.is_some() { Access::Loop } else { Access::Read }));
     }
 
     fn expose(&self, bytes: *const [u8]) -> Option<u64> {

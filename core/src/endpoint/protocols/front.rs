@@ -160,7 +160,8 @@ impl Front for &mut Labelled {
         (sink, offset): (&mut S, usize),
         (at, len): (usize, usize),
     ) {
-        sink.copy_from(offset, len, &link.regions().peer, self.frame.payload().at + at);
+        let from = self.frame.payload().at + at;
+        link.port().drain(&link.regions().peer, |peer| sink.copy_from(offset, len, peer, from));
     }
 
     #[inline(always)]
