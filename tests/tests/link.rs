@@ -48,10 +48,14 @@ fn words() -> Words {
     (0..GEOMETRY.region_size() / 4).map(|_| AtomicU32::new(0)).collect::<Vec<_>>().leak()
 }
 
-fn open(own: Words, peer: Words, sleep: Sleep) -> Link<Witness> {
+fn unopened(own: Words, peer: Words, sleep: Sleep) -> Link<Witness> {
     let config = Config { geometry: GEOMETRY, capabilities: Capabilities::empty(), sleep };
     let pool = [PoolEntry::UNUSED; BUFFERS];
-    let mut link = Link::new(Regions { own, peer }, Witness::default(), pool, config).unwrap();
+    Link::new(Regions { own, peer }, Witness::default(), pool, config).unwrap()
+}
+
+fn open(own: Words, peer: Words, sleep: Sleep) -> Link<Witness> {
+    let mut link = unopened(own, peer, sleep);
     link.open_fresh();
     link
 }
@@ -157,4 +161,20 @@ fn a_busy_side_says_that_it_polls_and_must_look_again_when_it_sleeps() {
 fn a_fresh_region_says_that_its_one_session_is_ready() {
     let [near, _] = pair(Sleep::Never);
     assert_eq!(near.regions().own[offset_of!(Header, hello) / 4].load(Relaxed), 0x8001_0001);
+}
+
+#[test]
+fn staggered_slots_take_every_line_before_the_pool_and_none_of_it() {
+    let offsets = (0..100).map(|lines| {
+        let own = words();
+        let mut link = unopened(own, own, Sleep::Never);
+        link.stagger(lines);
+        link.open_fresh();
+        link.attach().unwrap();
+        assert!(link.send_records(HEAD, &[]) && link.has_frame());
+        own[offset_of!(Header, slots_offset) / 4].load(Relaxed)
+    });
+    let last = GEOMETRY.pool_offset() - GEOMETRY.slot_size * GEOMETRY.slot_count;
+    let lines = (GEOMETRY.slots_offset()..=last).step_by(GEOMETRY.line as usize);
+    assert_eq!(offsets.collect::<BTreeSet<_>>(), lines.collect());
 }

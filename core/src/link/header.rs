@@ -28,7 +28,7 @@ pub(crate) struct PeerLayout {
 #[derive(Clone, Copy, Debug)]
 pub(super) struct OwnLayout {
     pub capabilities: Capabilities,
-    line: u32,
+    pub line: u32,
     pub buffer_size: u32,
     pub buffer_count: u32,
     pub report: u32,

@@ -115,6 +115,16 @@ impl<P: Port> Link<P> {
         }
     }
 
+    /// Moves the slots of a link that is not open yet by so many lines, round any gap before the pool.
+    /// Peers that speak in step would otherwise all be polled in one set of the cache.
+    #[doc(hidden)]
+    pub fn stagger(&mut self, lines: u32) {
+        let (mut ring, OwnLayout { line, pool, .. }) = (*self.tx.ring(), self.own);
+        let gap = pool - ring.offset - ring.slot_size * ring.slot_count;
+        ring.offset += lines % (gap / line + 1) * line;
+        self.tx = fifo::Sender::new(ring);
+    }
+
     /// Opens a region that the peer has not seen yet, and that will serve one session only. The
     /// link may send at once, up to [`FIRST_CREDIT`].
     pub fn open_fresh(&mut self) {

@@ -5,6 +5,7 @@
 use std::mem::offset_of;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use transom_core::layout::{Capabilities, Header};
 use transom_core::link::{self, FutexBell, PoolEntry, Sleep};
@@ -164,6 +165,9 @@ impl Local {
         let port = port.with_dsa(config.dsa);
         let config = link::Config { geometry, capabilities, sleep };
         let mut link = Link::new(regions, port, pool, config)?;
+        // In even steps, which the reader's processor can follow from one peer to the next.
+        static MADE: AtomicU32 = AtomicU32::new(0);
+        link.stagger(MADE.fetch_add(1, Relaxed).wrapping_add(std::process::id()));
         link.open_fresh();
         if looped {
             link.attach()?;
