@@ -122,7 +122,8 @@ fn pass(near: &mut Link<Witness>, far: &mut Link<Witness>, payload: &[u8]) -> us
 #[test]
 fn buffers_take_turns_and_only_a_busy_link_with_long_payloads_uses_all() {
     let [mut near, mut far] = pair(Sleep::Never);
-    for (len, frames, used) in [(BUFFER, 1000, 8), (BUFFER - 1, 1000, 8), (BUFFER, 100, BUFFERS)] {
+    let half = BUFFER / 2;
+    for (len, frames, used) in [(BUFFER, 1000, 8), (half, 1000, 8), (half + 1, 100, BUFFERS)] {
         let places: Vec<_> =
             (0..frames).map(|_| pass(&mut near, &mut far, &[7; BUFFER][..len])).collect();
         let (before, last) = places[frames - 2 * used..].split_at(used);

@@ -81,7 +81,7 @@ fn waiting_active_messages_are_handled_unless_they_were_revoked<const HOST: bool
     client.engine.abort(sends[1], Error::TimedOut);
     server.run();
     assert_eq!(headers.try_recv().ok(), None);
-    if seed % 2 == 0 {
+    if seed.is_multiple_of(2) {
         server.hang_up(client.id, End::Died);
     } else {
         client.settle(&mut server);
