@@ -98,7 +98,8 @@ impl Source {
             ([first, NONE, body, NONE], control >> 16)
         };
         let to_come = match control as u8 {
-            KIND_START => region.load(slot + shape::last_record::<Start>(control)),
+            // A size that is no whole number of words is left to the far side's link.
+            KIND_START => region.load((slot + shape::last_record::<Start>(control)) & !3),
             KIND_MORE => cursor.to_come.saturating_sub(payload),
             _ => 0,
         };
@@ -179,4 +180,54 @@ impl Source {
 /// The error for a slot that was rewritten before it had been acknowledged.
 fn changed(cursor: &Cursor) -> LinkError {
     LinkError::Protocol(Violation::Consumed, cursor.count.unwrap_or(0))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::layout::{Geometry, MAGIC, VERSION};
+
+    /// A region that faults as a Cortex-M0 does.
+    struct Strict([u32; 64]);
+
+    impl Memory for Strict {
+        fn size(&self) -> usize {
+            size_of::<Self>()
+        }
+
+        fn load(&self, at: usize) -> u32 {
+            assert!(at.is_multiple_of(4), "a load at {at}");
+            self.0[at / 4]
+        }
+
+        fn store(&self, _: usize, _: u32) {
+            unreachable!("a source only reads");
+        }
+
+        fn barrier(&self, _: Barrier) {}
+    }
+
+    #[test]
+    fn a_start_of_any_size_is_read_by_aligned_words() {
+        const SLOT: usize = 128;
+        let header = Header {
+            magic: MAGIC,
+            version: VERSION,
+            size: 256,
+            report_offset: 64,
+            slots_offset: SLOT as u32,
+            pool_offset: 256,
+            geometry: Geometry { slot_size: 64, slot_count: 1, ..Geometry::new_zeroed() },
+            ..Header::new_zeroed()
+        };
+        for size in 0..=16 {
+            let mut region = Strict([0; 64]);
+            region.0.as_mut_bytes()[..HEADER].copy_from_slice(header.as_bytes());
+            region.0[SLOT / 4] = stamp(COUNT_START);
+            region.0[(SLOT + CONTROL) / 4] = u32::from(KIND_START) | size << 16;
+            let (source, mut cursor) = (Source::open(&region).unwrap(), Cursor::START);
+            let frame = 12 + size.next_multiple_of(4) as usize;
+            assert_eq!(source.read(&region, &mut cursor, &mut [0; 256]), Ok(HEADER + frame));
+        }
+    }
 }
