@@ -77,6 +77,10 @@ impl Flow {
         self.reliable && self.mirror.as_ref().is_some_and(Mirror::is_within_frame)
     }
 
+    pub fn is_within_message(&self) -> bool {
+        self.sender.next.is_within_message()
+    }
+
     /// Whether each side has taken the other's header.
     pub fn is_established(&self) -> bool {
         self.is_mirrored() && self.sender.acked.is_past_header()
@@ -103,7 +107,8 @@ impl Flow {
     }
 
     pub fn is_delivered(&self, region: &impl Memory) -> bool {
-        self.source.as_ref().is_some_and(|(source, _)| source.stops_at(region, &self.sender.acked))
+        let stops = |(source, _): &(Source, _)| source.stops_at(region, &self.sender.acked);
+        self.sender.is_acked() && self.source.as_ref().is_some_and(stops)
     }
 
     pub fn answer_now(&mut self) {
@@ -153,9 +158,13 @@ impl Flow {
         let mut fresh = self.receiver.take(head, stream, now.saturating_add(config.ack_delay));
         let mirror = match &mut self.mirror {
             Some(mirror) => mirror,
-            None => self.mirror.insert(Mirror::open(&regions.own, &mut fresh)?),
+            None => self.mirror.insert(Mirror::open(&regions.own, &mut fresh, self.reliable)?),
         };
-        if let Some(report) = report.filter(|_| newest) {
+        if let Some(mut report) = report.filter(|_| newest) {
+            if let Some((Source { spool: Some(spool), .. }, _)) = &mut self.source {
+                (spool.consumed, self.caught_up) = (report.consumed, false);
+                report.consumed = spool.shown();
+            }
             mirror.report(&regions.own, &report);
             self.changed = true;
             if head.flags & PACKET_CLOSED != 0 {
@@ -186,7 +195,7 @@ impl Flow {
     /// Builds the next packet on `head`, if one is due.
     pub fn transmit(
         &mut self,
-        region: &impl Memory,
+        Regions { own, peer: region }: &Regions<impl Memory>,
         (mut head, out): (Packet, &mut [u8]),
         (config, counts): (&Config, &mut Counts),
         now: u64,
@@ -195,7 +204,7 @@ impl Flow {
         let (source, reports) = match &mut self.source {
             Some(open) => open,
             None => {
-                let source = Source::open(region)?;
+                let source = Source::open(region, self.reliable.then_some(self.far.room))?;
                 let reports = Reports::new(source.report(region));
                 self.source.insert((source, reports))
             }
@@ -244,6 +253,12 @@ impl Flow {
             }
         }
         head.sequence = core::mem::replace(&mut sender.next, next).position;
+        if let (Some(spool), Some(mirror)) = (&mut source.spool, &self.mirror)
+            && core::mem::replace(&mut spool.kept, next.first_needed()) != spool.kept
+        {
+            mirror.set_consumed(own, spool.shown());
+            self.changed = true;
+        }
         let asks = len != 0 && sender.sent(len, is_full);
         if continues {
             let packet = out.get_mut(..start + len);

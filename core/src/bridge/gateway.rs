@@ -146,6 +146,12 @@ impl<M: Memory> Gateway<M> {
         }
     }
 
+    /// Whether what has been transmitted ends in the middle of a long message.
+    #[doc(hidden)]
+    pub fn is_within_message(&self) -> bool {
+        self.is_up() && self.bridge.flow.as_ref().is_some_and(Flow::is_within_message)
+    }
+
     /// Whether to ring the near side.
     pub fn take_ring(&mut self) -> bool {
         (!self.is_closed() && self.bridge.take_ring()) | core::mem::take(&mut self.announced)

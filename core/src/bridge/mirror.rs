@@ -13,9 +13,11 @@ use core::mem::offset_of;
 use zerocopy::{FromBytes, FromZeros, IntoBytes};
 
 use super::shape::{self, CONTROL, Shape};
+use super::spool;
 use crate::fifo::{self, stamp};
 use crate::layout::{
-    BufferRef, CLOSED_SESSION, COUNT_START, Header, KIND_MORE, KIND_START, Report, WAKE_ALWAYS,
+    BufferRef, CLOSED_SESSION, COUNT_START, Capabilities, Header, KIND_MORE, KIND_START, Report,
+    WAKE_ALWAYS,
 };
 use crate::link::{CARRIED, Extent, LinkError, Violation};
 use crate::memory::{Barrier, Memory};
@@ -37,25 +39,38 @@ pub(super) struct Mirror {
     buffer_count: u32,
     /// The control word of the latest frame.
     control: u32,
+    /// In a spool, the size of a buffer, and where the latest frame's has been put.
+    spooled: Option<(u32, u32)>,
 }
 
 const NOTHING: Extent = Extent { at: 0, len: 0 };
 
 impl Mirror {
     /// Takes the header off the front of the stream, and writes all of the region but `hello`.
-    pub fn open(region: &impl Memory, stream: &mut &[u8]) -> Result<Self, LinkError> {
+    pub fn open(
+        region: &impl Memory,
+        stream: &mut &[u8],
+        may_spool: bool,
+    ) -> Result<Self, LinkError> {
         let short = LinkError::Protocol(Violation::Packet, stream.len() as u32);
-        let (far, rest) = Header::read_from_prefix(stream).map_err(|_| short)?;
+        let (mut far, rest) = Header::read_from_prefix(stream).map_err(|_| short)?;
         *stream = rest;
-        let shape = Shape::new(&far, region.size())?;
-        let capabilities = far.capabilities & CARRIED.bits();
+        let mut shape = Shape::new(&far, region.size())?;
+        let capabilities = CARRIED & Capabilities::from_bits_retain(far.capabilities);
+        let room = region.size().try_into().unwrap_or(u32::MAX);
+        let deep = spool::geometry(&far, room).filter(|_| may_spool);
+        if let Some(geometry) = deep {
+            far = geometry.header(capabilities);
+            shape = Shape::new(&far, region.size())?;
+        }
+        let capabilities = capabilities.bits();
         let header = Header { capabilities, closed: 0, wake: WAKE_ALWAYS, room: 0, ..far };
         const AFTER_HELLO: usize = offset_of!(Header, magic);
         region.write(AFTER_HELLO, header.as_bytes().get(AFTER_HELLO..).unwrap_or_default());
         fifo::Sender::new(shape.ring).clear(region);
-        let buffer_count = far.geometry.buffer_count;
-        let mirror =
-            Self { shape, next: Next::Control, count: COUNT_START, buffer_count, control: 0 };
+        let (next, buffer_count) = (Next::Control, far.geometry.buffer_count);
+        let spooled = deep.map(|geometry| (geometry.buffer_size, 0));
+        let mirror = Self { shape, next, count: COUNT_START, buffer_count, control: 0, spooled };
         let report = Report { consumed: COUNT_START, credit: COUNT_START, ..Report::new_zeroed() };
         mirror.report(region, &report);
         Ok(mirror)
@@ -76,8 +91,12 @@ impl Mirror {
                 }
                 Next::Offset { body } => (Next::Size { body, offset: word }, rest),
                 Next::Size { body, offset } => {
-                    let then = self.shape.buffer(BufferRef { offset, size: word })?;
-                    (Next::Bytes { first: body, then }, rest)
+                    let mut named = BufferRef { offset, size: word };
+                    if let Some((size, place)) = &mut self.spooled {
+                        named = spool::place(&self.shape, *size, self.count, named);
+                        *place = named.offset;
+                    }
+                    (Next::Bytes { first: body, then: self.shape.buffer(named)? }, rest)
                 }
                 Next::Bytes { first, then } => {
                     let (part, rest) = stream.split_at(first.len.min(stream.len()));
@@ -96,8 +115,13 @@ impl Mirror {
     }
 
     fn publish(&mut self, region: &impl Memory) -> Next {
+        let slot = self.shape.ring.slot(self.count);
+        if let Some((_, place)) = self.spooled.filter(|_| shape::has_buffer(self.control)) {
+            const _: () = assert!(offset_of!(BufferRef, offset) == 0);
+            region.write(slot + shape::last_record::<BufferRef>(self.control), place.as_bytes());
+        }
         region.barrier(Barrier::Release);
-        region.store(self.shape.ring.slot(self.count), stamp(self.count));
+        region.store(slot, stamp(self.count));
         self.count = self.count.wrapping_add(1);
         Next::Control
     }
@@ -108,8 +132,12 @@ impl Mirror {
         for (index, word) in words.into_iter().enumerate().skip(1) {
             region.store(self.shape.report + 4 * index, word);
         }
+        self.set_consumed(region, report.consumed);
+    }
+
+    pub fn set_consumed(&self, region: &impl Memory, count: u32) {
         region.barrier(Barrier::Release);
-        region.store(self.shape.report, report.consumed);
+        region.store(self.shape.report, count);
     }
 
     pub fn is_within_frame(&self) -> bool {

@@ -13,6 +13,7 @@
 //! |---|---|
 //! | `shape`, `source`, `mirror` | a region as a stream of words, and back |
 //! | `sender`, `receiver`, `timer` | the window, acknowledgements, and what to send again |
+//! | `spool` | a mirror that holds more than its region |
 //! | `reports` | when the near side's report travels |
 //! | `handshake`, `flow` | a session before and after it is up |
 //! | `serial`, `rpmsg` | what is particular to those carriers |
@@ -38,6 +39,7 @@ pub mod serial;
 mod session;
 mod shape;
 mod source;
+mod spool;
 mod timer;
 
 pub use config::Config;

@@ -128,7 +128,11 @@ impl Sender {
         let mut news = News::default();
         let (gained, before) = (head.ack.wrapping_sub(self.acked.position), self.in_flight());
         if gained != 0 && gained <= self.high.wrapping_sub(self.acked.position) {
-            source.seek(region, &mut self.acked, head.ack)?;
+            match source.spool {
+                // The frames in between may be gone, so only the position is right.
+                Some(_) => (self.acked, self.acked.position) = (self.next, head.ack),
+                None => source.seek(region, &mut self.acked, head.ack)?,
+            }
             if gained >= before {
                 (self.next, self.unasked) = (self.acked, 0);
             }
@@ -144,6 +148,9 @@ impl Sender {
         }
         let current = head.ack == self.acked.position && reached(head.echo, self.rewound_at);
         if head.flags & PACKET_NAK != 0 && current && self.in_flight() != 0 {
+            if source.spool.is_some() {
+                return Err(LinkError::Lost);
+            }
             self.rewind();
             let smaller = (self.window - self.window / 4) & !3;
             self.threshold = smaller.max(LEAST_WINDOW * self.payload).min(self.credit);

@@ -128,12 +128,7 @@ impl<M: Memory> Bridge<M> {
                 packet::write(head, terms.as_bytes(), out, config.checksum)
             }
             (None, Some(flow)) => {
-                match flow.transmit(
-                    &self.regions.peer,
-                    (head, out),
-                    (config, &mut self.counts),
-                    now,
-                ) {
+                match flow.transmit(&self.regions, (head, out), (config, &mut self.counts), now) {
                     Ok(len) => len,
                     Err(outcome) => {
                         self.end(outcome);

@@ -25,7 +25,7 @@ const TAG: usize = offset_of!(Frame, tag);
 pub(super) struct Shape {
     pub ring: Ring,
     pub report: usize,
-    pool: u32,
+    pub pool: u32,
     size: u32,
 }
 

@@ -2,13 +2,14 @@
 //!
 //! A slot and its buffer stay as they are until the far side has consumed them, and it says so only
 //! in packets that also acknowledge them. So the region is the retransmit store, and to send bytes
-//! again is to move a [`Cursor`] back.
+//! again is to move a [`Cursor`] back. A region that is [spooled](super::spool) keeps nothing.
 
 use core::mem::offset_of;
 
 use zerocopy::{FromZeros, IntoBytes};
 
 use super::shape::{self, CONTROL, HEADER, Shape};
+use super::spool::{self, Spool};
 use crate::fifo::stamp;
 use crate::layout::{
     BufferRef, COUNT_START, Header, KIND_MORE, KIND_START, Report, SEQUENCE_START, Start,
@@ -24,19 +25,26 @@ pub(super) struct Cursor {
     count: Option<u32>,
     /// How many bytes of that frame lie before it.
     within: usize,
-    /// How many bytes of a long message come after the frames before it. It only steers timing.
-    to_come: u32,
+    /// How many bytes of a long message come after the frame before it, if that is part of one. Of
+    /// 4 GiB or more, too few.
+    to_come: Option<u32>,
 }
 
 impl Cursor {
-    pub const START: Self = Self { position: SEQUENCE_START, count: None, within: 0, to_come: 0 };
+    pub const START: Self =
+        Self { position: SEQUENCE_START, count: None, within: 0, to_come: None };
 
     pub fn is_past_header(&self) -> bool {
         self.count.is_some()
     }
 
     pub fn is_within_message(&self) -> bool {
-        self.to_come != 0
+        self.to_come.is_some_and(|left| left != 0)
+    }
+
+    /// The count of the first frame that lies ahead, or whose sender waits to hear that it was taken.
+    pub fn first_needed(&self) -> u32 {
+        self.count.map_or(COUNT_START, |count| count.wrapping_sub((self.to_come == Some(0)).into()))
     }
 
     fn advance(&mut self, len: usize, pieces: &Pieces) {
@@ -53,7 +61,7 @@ impl Cursor {
 struct Pieces {
     extents: [Extent; 4],
     /// That of a cursor just after it.
-    to_come: u32,
+    to_come: Option<u32>,
 }
 
 impl Pieces {
@@ -64,13 +72,17 @@ impl Pieces {
 
 pub(super) struct Source {
     shape: Shape,
+    pub spool: Option<Spool>,
 }
 
 impl Source {
-    pub fn open(region: &impl Memory) -> Result<Self, LinkError> {
+    /// `room` is the far side's, if the carrier allows a spool.
+    pub fn open(region: &impl Memory, room: Option<u32>) -> Result<Self, LinkError> {
         let mut header = Header::new_zeroed();
         region.read(0, header.as_mut_bytes());
-        Ok(Self { shape: Shape::new(&header, region.size())? })
+        let shape = Shape::new(&header, region.size())?;
+        let spool = room.and_then(|room| spool::geometry(&header, room)).map(Spool::new);
+        Ok(Self { shape, spool })
     }
 
     /// `None` if what is at `cursor` has not been published.
@@ -78,7 +90,7 @@ impl Source {
         const NONE: Extent = Extent { at: 0, len: 0 };
         let Some(count) = cursor.count else {
             let extents = [Extent { at: 0, len: HEADER }, NONE, NONE, NONE];
-            return Ok(Some(Pieces { extents, to_come: 0 }));
+            return Ok(Some(Pieces { extents, to_come: None }));
         };
         let slot = self.shape.ring.slot(count);
         if region.load(slot) != stamp(count) {
@@ -99,9 +111,9 @@ impl Source {
         };
         let to_come = match control as u8 {
             // A size that is no whole number of words is left to the far side's link.
-            KIND_START => region.load((slot + shape::last_record::<Start>(control)) & !3),
-            KIND_MORE => cursor.to_come.saturating_sub(payload),
-            _ => 0,
+            KIND_START => Some(region.load((slot + shape::last_record::<Start>(control)) & !3)),
+            KIND_MORE => Some(cursor.to_come.unwrap_or(0).saturating_sub(payload)),
+            _ => None,
         };
         Ok(Some(Pieces { extents, to_come }))
     }
@@ -115,6 +127,7 @@ impl Source {
     ) -> Result<usize, LinkError> {
         let room = out.len();
         while !out.is_empty()
+            && self.spool.as_ref().zip(cursor.count).is_none_or(|(it, count)| it.has_slot(count))
             && let Some(pieces) = self.pieces(region, cursor)?
         {
             let (mut skip, before) = (cursor.within, out.len());
@@ -225,7 +238,7 @@ mod tests {
             region.0.as_mut_bytes()[..HEADER].copy_from_slice(header.as_bytes());
             region.0[SLOT / 4] = stamp(COUNT_START);
             region.0[(SLOT + CONTROL) / 4] = u32::from(KIND_START) | size << 16;
-            let (source, mut cursor) = (Source::open(&region).unwrap(), Cursor::START);
+            let (source, mut cursor) = (Source::open(&region, None).unwrap(), Cursor::START);
             let frame = 12 + size.next_multiple_of(4) as usize;
             assert_eq!(source.read(&region, &mut cursor, &mut [0; 256]), Ok(HEADER + frame));
         }

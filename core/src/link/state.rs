@@ -12,7 +12,7 @@ use super::wake::{self, Wake};
 use crate::fifo::{self, Ring};
 use crate::layout::{
     CLOSED_SESSION, COUNT_START, Capabilities, FIRST_CREDIT, Geometry, HELLO_ECHO_SHIFT,
-    HELLO_READY, KIND_MESSAGE, KIND_REPLY,
+    HELLO_READY, KIND_MESSAGE, KIND_REPLY, MESSAGE_COST,
 };
 use crate::memory::{Barrier, Coherent, Memory, Regions};
 use crate::profile::Sleep;
@@ -345,6 +345,11 @@ impl<P: Port> Link<P> {
     /// The size of the peer's pool in bytes.
     pub(crate) fn peer_pool(&self) -> usize {
         (self.peer.size - self.peer.pool) as usize
+    }
+
+    /// At least the credit that the peer's region holds when it is full.
+    pub(crate) fn peer_load(&self) -> u64 {
+        u64::from(self.peer.size) + u64::from(self.peer_slots()) * u64::from(MESSAGE_COST)
     }
 
     /// What the peer can do.

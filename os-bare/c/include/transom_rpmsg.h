@@ -30,7 +30,7 @@ typedef struct transom_rpmsg {
 } transom_rpmsg;
 
 typedef struct transom_rpmsg_carrier {
-  uint64_t opaque[100 + 12 * sizeof(void *)];
+  uint64_t opaque[108 + 12 * sizeof(void *)];
 } transom_rpmsg_carrier;
 
 /* The library keeps a pointer to it, so make it static const. */

@@ -106,7 +106,7 @@ struct Rpmsg {
 }
 
 const _: () = assert!(size_of::<Rpmsg>() <= 8 * (12 + 4 * size_of::<usize>()));
-const _: () = assert!(size_of::<Carrier>() <= 8 * (100 + 12 * size_of::<usize>()));
+const _: () = assert!(size_of::<Carrier>() <= 8 * (108 + 12 * size_of::<usize>()));
 const _: () = assert!(align_of::<Rpmsg>() <= 8 && align_of::<Carrier>() <= 8);
 
 /// `transom_virtio`.

@@ -42,6 +42,10 @@ pub(super) struct Outgoing {
     pub to: u32,
     pub len: usize,
     pub bytes: [u8; MTU],
+    /// How many have been queued since Linux was last interrupted.
+    pub unkicked: usize,
+    /// Whether the latest stopped in the middle of a long message.
+    pub goes_on: bool,
 }
 
 /// What a channel needs to carry a link, besides the two regions.
@@ -90,7 +94,10 @@ impl Carrier {
         let config = Config { calls: role == Role::Alone, ack_delay: ACK_DELAY, ..Config::rpmsg() };
         // A restart of the firmware empties the channel, so its session ids may repeat.
         let sessions = Sessions { gateway: Gateway::new(regions, config, 0), host: None, now: 0 };
-        Self { sessions, outgoing: Outgoing { to: 0, len: 0, bytes: [0; MTU] } }
+        Self {
+            sessions,
+            outgoing: Outgoing { to: 0, len: 0, bytes: [0; MTU], unkicked: 0, goes_on: false },
+        }
     }
 }
 
@@ -114,7 +121,7 @@ impl Carry for Sessions {
             match (self.gateway.transmit(&mut out.bytes, self.now), self.host) {
                 (Some(len), Some(to)) => return (out.to, out.len) = (to, len),
                 (None, _) if core::mem::take(&mut asks_again) => {}
-                _ => return,
+                _ => return out.goes_on = self.gateway.is_within_message(),
             }
             if core::mem::replace(flush, Flush::Begun) == Flush::Wanted {
                 self.now += ACK_DELAY;

@@ -14,6 +14,8 @@ use crate::Placement;
 
 /// The most messages that one turn takes from a stack.
 const BATCH: usize = 16;
+/// How many packets of a long message share an interrupt, unless the link has to wait.
+const PER_KICK: usize = 32;
 
 /// An RPMsg stack, as one of its endpoints sees it. A function that sends is one.
 pub trait Stack {
@@ -200,7 +202,10 @@ impl<S: Stack, L: Exclusion> Channel<S, L> {
         if let Some(outgoing) = outgoing {
             // What has just come is for the link to see first. Its answer takes the report along.
             stuck |= !self.transmit(stack, outgoing, flush && !news);
-            stack.flush();
+            if flush || stuck || !outgoing.goes_on || outgoing.unkicked >= PER_KICK {
+                outgoing.unkicked = 0;
+                stack.flush();
+            }
             news |= self.state(|state| {
                 state.outgoing.get_or_insert(outgoing);
                 state.sessions.as_mut().is_some_and(|sessions| sessions.take_ring())
@@ -218,7 +223,9 @@ impl<S: Stack, L: Exclusion> Channel<S, L> {
             }
             match out.bytes.get(..out.len) {
                 None | Some([]) => return true,
-                Some(packet) if stack.queue(out.to, packet) => out.len = 0,
+                Some(packet) if stack.queue(out.to, packet) => {
+                    (out.len, out.unkicked) = (0, out.unkicked + 1)
+                }
                 Some(_) => return false,
             }
         }

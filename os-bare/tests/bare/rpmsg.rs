@@ -5,8 +5,8 @@ use std::collections::VecDeque;
 
 use fastrand::Rng;
 use transom_bare::memory::Coherent;
-use transom_bare::rpmsg::{Channel, Role, Space};
-use transom_bare::{Geometry, Polling};
+use transom_bare::rpmsg::{Channel, Role, Space, Stack};
+use transom_bare::{Geometry, Polling, Step};
 use transom_core::bridge::rpmsg::STANDING_BY;
 
 use crate::support::*;
@@ -71,4 +71,63 @@ fn a_channel_that_may_sleep_has_nothing_left_to_send() {
             }
         }
     }
+}
+
+/// Passes its packets on only with an interrupt, and notes how many each brings.
+struct Lazy {
+    queued: Vec<Vec<u8>>,
+    ring: &'static Ring,
+    bursts: &'static RefCell<Vec<usize>>,
+}
+
+impl Stack for Lazy {
+    fn send(&mut self, _: u32, _: &[u8]) -> bool {
+        unreachable!("only rings are sent alone")
+    }
+
+    fn queue(&mut self, _: u32, message: &[u8]) -> bool {
+        self.queued.push(message.to_vec());
+        true
+    }
+
+    fn flush(&mut self) {
+        self.bursts.borrow_mut().extend(Some(self.queued.len()).filter(|&count| count != 0));
+        self.ring.borrow_mut().extend(self.queued.drain(..));
+    }
+}
+
+#[test]
+fn the_frames_of_a_long_message_share_interrupts_and_its_last_packet_has_one_at_once() {
+    let rings: &[Ring; 2] = leak(Default::default());
+    let bursts: &[RefCell<Vec<usize>>; 2] = leak(Default::default());
+    let channels = [0, 1]
+        .map(|it| Channel::new(Lazy { queued: vec![], ring: &rings[it], bursts: &bursts[it] }));
+    let geometry =
+        Geometry { line: 8, slot_size: 64, slot_count: 4, buffer_size: 1024, buffer_count: 2 };
+    let mut links = [0, 1].map(|side| {
+        let (space, role) = (leak(Space::<131_072>::UNUSED), [Role::Alone, Role::Fallback][side]);
+        channels[side]
+            .carry::<2, _, _, _>(space, geometry, Coherent, Polling, role)
+            .plain()
+            .unwrap()
+    });
+    let deliver =
+        |to: usize| rings[1 - to].take().iter().for_each(|it| channels[to].receive(1, it));
+    for round in 0..20 {
+        (round == 4).then(|| channels[0].receive(1, &STANDING_BY));
+        for side in 0..2 {
+            deliver(side);
+            links[side].steps().join().unwrap();
+            channels[side].poll();
+        }
+    }
+    bursts[0].take();
+    let (message, mut buffer) = (pattern(1, 40_000), vec![0; 40_000]);
+    assert!(done(links[0].steps().send(&message)).is_none());
+    until(|| (links[0].steps().send(&message) == Step::Wait).then_some(()));
+    let bursts = bursts[0].take();
+    assert!(bursts.len() == 3 && bursts[..2].iter().all(|it| (32..35).contains(it)), "{bursts:?}");
+    deliver(1);
+    assert_eq!(until(|| done(links[1].steps().recv(&mut buffer))), Ok(message.len()));
+    assert!(buffer == message);
 }

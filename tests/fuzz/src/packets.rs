@@ -24,6 +24,7 @@ struct Carrier {
     /// What is on its way to each.
     queues: [VecDeque<Vec<u8>>; 2],
     decoder: Decoder<[u8; encoded_size(MTU)]>,
+    is_reliable: bool,
     now: u64,
 }
 
@@ -38,6 +39,10 @@ impl Carrier {
     }
 
     fn deliver(&mut self, to: usize, datagram: &[u8]) {
+        if self.is_reliable {
+            Parsed::reliable(datagram).inspect(|it| self.gateways[to].receive(it, self.now));
+            return;
+        }
         let Some(packet) = Parsed::new(datagram, checksum) else { return };
         let out = &mut [0; MTU];
         let answers =
@@ -89,9 +94,11 @@ pub fn packets(input: &[u8]) {
     let script = &mut Script::new(input);
     let geometries = [(); 2].map(|()| geometry(script));
     let regions = geometries.map(|geometry| Region::new(geometry.region_size()));
-    let mirrors = [1, 0].map(|far| Region::new(regions[far].size() as u32));
+    // With room to spare, a reliable carrier spools.
+    let (is_reliable, spare) = (script.flag(), script.below(2) << 15);
+    let mirrors = [1, 0].map(|far| Region::new((regions[far].size() + spare) as u32));
     let config = Config { checksum, patience: 200 * MILLISECOND, ..Config::new(MTU as u32) };
-    let config = Config { first_timeout: 5 * MILLISECOND, ..config };
+    let config = Config { first_timeout: 5 * MILLISECOND, reliable: is_reliable, ..config };
     let start = |seed: u32| {
         let gateways = [0, 1].map(|side| {
             let regions = Regions { own: mirrors[side].clone(), peer: regions[side].clone() };
@@ -99,7 +106,7 @@ pub fn packets(input: &[u8]) {
         });
         let decoder = Decoder::new([0; _]);
         let boards = [0, 1].map(|it| Firmware::new(geometries[it], &regions[it], &mirrors[it]));
-        (Carrier { gateways, queues: Default::default(), decoder, now: 0 }, boards)
+        (Carrier { gateways, queues: Default::default(), decoder, is_reliable, now: 0 }, boards)
     };
     let (mut carrier, mut boards) = start(100);
     while script.goes_on() {

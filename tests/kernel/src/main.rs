@@ -127,8 +127,13 @@ fn main() -> ExitCode {
         ["hold", address] => hold(address),
         ["attend", address] => attend(address),
         ["echo", address] => echo(address),
-        ["stream", address] => stream::measure(address),
-        _ => Err("usage: transom-guest restart|hold|attend|echo|stream ADDRESS".into()),
+        ["stream", address, size] => {
+            size.parse().map_err(Into::into).and_then(|size| stream::measure(address, size))
+        }
+        _ => {
+            Err("usage: transom-guest restart|hold|attend|echo ADDRESS, or stream ADDRESS SIZE"
+                .into())
+        }
     };
     result.map_or_else(
         |error| {

@@ -10,9 +10,7 @@ use transom_linux::{Config, Waiting};
 use crate::{PATIENCE, Result};
 
 const ROUNDS: usize = 21;
-const MESSAGE: usize = 64 << 10;
-const MESSAGES: usize = 32;
-const BYTES: usize = MESSAGES * MESSAGE;
+const BYTES: usize = 2 << 20;
 const MTU: usize = 496;
 
 /// The first byte of a plain message: one to drop, one to answer, and one that asks for a stream.
@@ -69,18 +67,19 @@ fn raw() -> Result<([Run; 2], u32)> {
     Ok(([out, back], packets))
 }
 
-fn carried(address: &str) -> Result<[Run; 2]> {
+fn carried(address: &str, size: usize) -> Result<[Run; 2]> {
     let mut endpoint = Config::new().waiting(Waiting::Sleep).open()?;
     let peer = endpoint.within(PATIENCE).connect(address)?;
-    let (mut calls, mut buffer) = (endpoint.within(PATIENCE), vec![0x5A; MESSAGE]);
+    let (mut calls, mut buffer) = (endpoint.within(PATIENCE), vec![0x5A; size]);
+    let (count, request) = (BYTES / size, |count: usize| (count << 32 | size).to_le_bytes());
     let out = run(|| {
-        (0..MESSAGES).try_for_each(|_| calls.send(peer, &buffer))?;
-        calls.send(peer, &[0])?;
+        (0..count).try_for_each(|_| calls.send(peer, &buffer))?;
+        calls.send(peer, &request(0))?;
         Ok(calls.recv(&mut []).map(drop)?)
     })?;
     let back = run(|| {
-        calls.send(peer, &[MESSAGES as u8])?;
-        (0..MESSAGES).try_for_each(|_| calls.recv(&mut buffer).map(drop))?;
+        calls.send(peer, &request(count))?;
+        (0..count).try_for_each(|_| calls.recv(&mut buffer).map(drop))?;
         Ok(calls.recv(&mut []).map(drop)?)
     })?;
     Ok([out, back])
@@ -92,10 +91,11 @@ fn median(figures: impl Iterator<Item = f64>) -> f64 {
     all[all.len() / 2]
 }
 
-pub fn measure(address: &str) -> Result {
+/// Transom's messages have `size` bytes.
+pub fn measure(address: &str, size: usize) -> Result {
     let (mut rounds, mut packets) = (Vec::new(), 0);
     for _ in 0..ROUNDS {
-        let (ours, (raw, count)) = (carried(address)?, raw()?);
+        let (ours, (raw, count)) = (carried(address, size)?, raw()?);
         rounds.push([ours, raw]);
         packets += count as usize;
     }

@@ -4,6 +4,7 @@ mod pair;
 mod protocol;
 mod reliable;
 mod serial;
+mod spool;
 
 use transom_tests::{cases, sim};
 

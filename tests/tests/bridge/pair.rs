@@ -12,6 +12,7 @@ use zerocopy::{FromBytes, IntoBytes};
 pub const MILLISECOND: u64 = 1_000_000;
 pub const SECOND: u64 = 1000 * MILLISECOND;
 pub const CONFIG: Config = Config { window: 64 * 256, ack_delay: 200_000, ..Config::new(256) };
+pub const SPOOLED: usize = 64;
 const GEOMETRY: Geometry =
     Geometry { line: 32, slot_size: 64, slot_count: 32, buffer_size: 1024, buffer_count: 8 };
 
@@ -112,9 +113,17 @@ impl Pair {
 
     /// A quiet pair with RPMsg's settings, on which whatever waits for a delay waits for long.
     pub fn reliable() -> Self {
+        Self::with_room(GEOMETRY.region_size())
+    }
+
+    /// The same, with mirrors that have room for [`SPOOLED`] frames.
+    pub fn spooling() -> Self {
+        Self::with_room(8192 + SPOOLED as u32 * (GEOMETRY.slot_size + GEOMETRY.buffer_size))
+    }
+
+    fn with_room(room: u32) -> Self {
         let mut pair = Self { is_reliable: true, ..Self::new(0, Faults::default()) };
         let config = Config { mtu: CONFIG.mtu, ack_delay: 100 * MILLISECOND, ..Config::rpmsg() };
-        let room = GEOMETRY.region_size();
         pair.boards = [100, 200].map(|id| Board::new(config, id, room, &mut pair.rng));
         pair.join();
         pair.wait(SECOND / 2);

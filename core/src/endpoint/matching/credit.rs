@@ -93,6 +93,11 @@ impl Account {
         self.window = (self.window * 2).min(AMPLE_WINDOW).max(self.window).max(self.wanted * 2);
     }
 
+    /// Makes its window twice what the peer can have on its way, so that it never waits for a grant.
+    pub fn cover(&mut self, load: u64) {
+        self.window = self.window.max((2 * load).min(AMPLE_WINDOW.into()) as u32);
+    }
+
     /// Whether the reserve knows how much its stored messages tie up.
     #[inline]
     pub fn is_settled(&self) -> bool {

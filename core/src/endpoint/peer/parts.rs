@@ -18,8 +18,8 @@ use crate::endpoint::protocols::rma::target::Target;
 use crate::endpoint::protocols::state::{Ops, Tables, has_active, has_rma};
 use crate::endpoint::table::slab::{List, Slab};
 use crate::layout::{
-    KIND_ACCEPT, KIND_AHEAD, KIND_DATA, KIND_MORE, KIND_OFFER, KIND_RESUME, KIND_REVOKE,
-    KIND_START, KIND_STOP, KIND_WANT, KIND_WITHDRAW, Offer,
+    Capabilities, KIND_ACCEPT, KIND_AHEAD, KIND_DATA, KIND_MORE, KIND_OFFER, KIND_RESUME,
+    KIND_REVOKE, KIND_START, KIND_STOP, KIND_WANT, KIND_WITHDRAW, Offer,
 };
 use crate::link::{Faulted, Link, Port, out_of_line};
 use crate::transfer::CopyEngine;
@@ -113,7 +113,12 @@ impl Parts {
     /// Gives the peer its consumed slots back and grants it credit, if there is either to tell of.
     #[inline(never)]
     pub fn report<P: Port>(&mut self, link: &mut Link<P>, tables: &mut Tables<P>) {
-        let granted = tables.matcher.grant(&mut self.inbox.source.account);
+        let account = &mut self.inbox.source.account;
+        if !P::PROFILE.compact && !link.peer_has(Capabilities::MATCHING) {
+            // A plain link sends no `WANT`, so it gets all that it could use.
+            account.cover(link.peer_load());
+        }
+        let granted = tables.matcher.grant(account);
         if granted.inspect(|&count| link.grant(count)).is_some() || link.unreported() != 0 {
             link.report();
         }

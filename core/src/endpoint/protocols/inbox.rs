@@ -240,10 +240,6 @@ impl Inbox {
         link.consume_or_fail()?;
         if confirm.is_some() {
             link.clear_refusal();
-            // A plain link sends no `WANT`, and would wait for credit throughout each long message.
-            if !P::PROFILE.compact && len > self.source.account.unspent().into() {
-                self.source.account.widen(0);
-            }
         }
         envelope.len = len;
         let Tables { ops, matcher } = &mut *tables;

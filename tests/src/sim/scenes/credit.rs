@@ -1,9 +1,10 @@
 //! Asking for credit, and what a sender does with the answer.
 
 use transom_core::endpoint::{Error, Filter};
-use transom_core::layout::{KIND_WANT, MESSAGE_COST};
+use transom_core::layout::{Capabilities, KIND_WANT, MESSAGE_COST};
+use transom_core::transfer::eager::{self, Label};
 
-use super::stage::{EAGER, GEOMETRY, SHARE, pair, room};
+use super::stage::{EAGER, GEOMETRY, SHARE, pair, play, room, unanswered};
 
 const BUFFER: usize = GEOMETRY.buffer_size as usize;
 
@@ -83,6 +84,22 @@ fn room_is_told_only_once_the_call_would_be_taken<const HOST: bool>(seed: u64) {
     client.engine.fill_fifo(to);
     assert_eq!(client.engine.try_send_with(to.into(), 1, |_| panic!()), Err(Error::WouldBlock));
     assert!(client.engine.post_send(to.into(), room(0)).is_ok());
+}
+
+/// It cannot ask, and would otherwise cut each message that its share does not cover.
+#[test]
+fn a_plain_link_has_the_credit_to_fill_its_region() {
+    play(|seed| {
+        let (mut server, mut client) = unanswered::<true>(seed, Capabilities::empty());
+        server.link(client.id).unwrap().attach().unwrap();
+        let mut send = || eager::send_whole(client.link(), Label::NONE, &[0; BUFFER][..]);
+        for count in [1, GEOMETRY.buffer_count, GEOMETRY.buffer_count] {
+            assert!((0..count).all(|_| send()));
+            (0..count)
+                .for_each(|_| _ = server.try_recv(Filter::UNTAGGED, &mut [0; BUFFER]).unwrap());
+            server.run();
+        }
+    });
 }
 
 in_both_profiles! {

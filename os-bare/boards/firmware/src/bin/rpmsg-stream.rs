@@ -10,8 +10,6 @@ use transom_bare::rpmsg::{Channel, MTU, Role, Stack, virtio::Device};
 use transom_firmware::rpmsg::{self, MOST_BUFFERS, SIGNAL};
 use transom_firmware::{board, buffers, halt, handlers};
 
-const MESSAGE: usize = 64 << 10;
-
 /// The first byte of a plain message. That of a packet is 0, or one more than a multiple of 4.
 const DATA: u8 = 0xFF;
 const PING: u8 = 0xFE;
@@ -80,9 +78,11 @@ fn main() -> ! {
         unsafe { (rpmsg::carry::<MOST_BUFFERS, _>(&CHANNEL, Role::Alone), buffers(Half::Second)) };
     let Ok(mut link) = link.memory(Coherent).plain() else { halt() };
     loop {
-        // One byte asks for that many messages, and then an empty one.
-        if link.recv(buffer) == Ok(1) {
-            let _ = (0..buffer[0]).try_for_each(|_| link.send(&buffer[..MESSAGE]));
+        // Two words ask for messages of a size and for how many, and then for an empty one.
+        if link.recv(buffer) == Ok(8) {
+            let word =
+                |at: usize| u32::from_le_bytes(core::array::from_fn(|byte| buffer[at + byte]));
+            let _ = (0..word(4)).try_for_each(|_| link.send(&buffer[..word(0) as usize]));
             let _ = link.send(&[]);
         }
     }

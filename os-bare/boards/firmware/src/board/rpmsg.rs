@@ -16,8 +16,8 @@ const BUFFERS: Area = Area { start: 0x2170_0000, size: 1 << 20 };
 // The last is the address at which Linux has the buffers.
 const SETTINGS: Settings = Settings::new(b"transom", &TABLE, RINGS, BUFFERS, 0xB840_0000);
 
-const REGION: usize = if cfg!(feature = "large-regions") { 256 << 10 } else { 64 << 10 };
-const BUFFER: usize = if cfg!(feature = "large-regions") { 16 << 10 } else { 8 << 10 };
+const REGION: usize = if cfg!(feature = "small-regions") { 8 << 10 } else { 64 << 10 };
+const BUFFER: usize = REGION / 8;
 /// The most buffers that a carried link can have.
 pub const MOST_BUFFERS: usize = REGION / BUFFER - 1;
 
