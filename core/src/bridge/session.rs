@@ -75,6 +75,12 @@ impl<M: Memory> Bridge<M> {
         self.flow.as_ref()?.round_trip()
     }
 
+    /// Answers within this time from now on, if that is sooner than it has promised.
+    #[doc(hidden)]
+    pub fn limit_ack_delay(&mut self, delay: u64) {
+        self.config.ack_delay = self.config.ack_delay.min(delay);
+    }
+
     /// Takes a packet from the carrier.
     pub fn receive(&mut self, packet: &Parsed, now: u64) {
         if packet.continues {

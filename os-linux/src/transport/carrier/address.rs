@@ -67,7 +67,7 @@ fn serial(path: PathBuf, options: &mut Options) -> Result<(Place, Config), Strin
 fn rpmsg(path: PathBuf, _options: &mut Options) -> Result<(Place, Config), String> {
     let channel = Channel::parse(&path.to_string_lossy()).map_err(|why| format!("it {why}"))?;
     let config =
-        Config { ack_delay: MILLISECOND, first_timeout: 20 * MILLISECOND, ..Config::rpmsg() };
+        Config { ack_delay: 20 * MILLISECOND, first_timeout: 20 * MILLISECOND, ..Config::rpmsg() };
     Ok((Place::Rpmsg(rpmsg::Place::new(channel)), config))
 }
 
