@@ -7,7 +7,7 @@ use transom_tests::payload::pattern;
 
 use crate::pair::{MILLISECOND, Pair, SECOND, SPOOLED, done};
 
-/// Sends messages of these lengths while the far side receives none, and returns how many went.
+/// Sends these messages while the far side receives none, and returns how many went.
 fn fill(pair: &mut Pair, messages: &[Vec<u8>]) -> usize {
     let goes = |message: &&Vec<u8>| {
         pair.wait(2 * MILLISECOND);
