@@ -25,7 +25,8 @@ pub struct Config {
     /// Whether the carrier delivers every packet in order, and makes a sender wait when it is full.
     /// The whole `window` is then open from the start, no timeout sends anything again, and most
     /// of a stream goes in continuations. A plain link may get ahead by all of the far side's mirror,
-    /// and a packet of it that is lost then ends the session. Both sides must agree, and use [`Parsed::reliable`](super::Parsed::reliable).
+    /// and a packet of it that is lost then ends the session. Both sides must agree, and use
+    /// [`Parsed::reliable`](super::Parsed::reliable).
     pub reliable: bool,
 }
 
