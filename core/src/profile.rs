@@ -57,7 +57,8 @@ impl Profile {
     pub const fn host(heap: &'static dyn GlobalAlloc) -> Self {
         let own = Capabilities::MATCHING.union(Capabilities::PEER_COPY).union(Capabilities::FUTEX);
         let shims = Capabilities::DESCRIPTORS.union(Capabilities::GPU).union(Capabilities::XPMEM);
-        let services = Capabilities::all().difference(own).difference(shims);
+        let services =
+            Capabilities::all().difference(own.union(Capabilities::LOW_WATER).union(shims));
         Self {
             compact: false,
             heap: Some(heap),

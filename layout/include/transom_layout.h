@@ -214,6 +214,9 @@
 // The writer, a Linux process, attaches its peer's memory by XPMEM.
 #define TRANSOM_CAP_XPMEM 4096
 
+// While the writer's `room` is odd, it need not be rung for room until few of its frames wait.
+#define TRANSOM_CAP_LOW_WATER 8192
+
 // Where the counts of slots and of credit start. Every session wraps them early, so that
 // arithmetic that cannot wrap fails at once and not after days.
 #define TRANSOM_COUNT_START 4294967264

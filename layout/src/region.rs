@@ -49,6 +49,8 @@ pub const CAP_DESCRIPTORS: u32 = 1024;
 pub const CAP_GPU: u32 = 2048;
 /// The writer, a Linux process, attaches its peer's memory by XPMEM.
 pub const CAP_XPMEM: u32 = 4096;
+/// While the writer's `room` is odd, it need not be rung for room until few of its frames wait.
+pub const CAP_LOW_WATER: u32 = 8192;
 
 /// Where the counts of slots and of credit start. Every session wraps them early, so that
 /// arithmetic that cannot wrap fails at once and not after days.
@@ -98,6 +100,8 @@ bitflags::bitflags! {
         const GPU = CAP_GPU;
         /// See [`CAP_XPMEM`].
         const XPMEM = CAP_XPMEM;
+        /// See [`CAP_LOW_WATER`].
+        const LOW_WATER = CAP_LOW_WATER;
     }
 }
 

@@ -58,6 +58,15 @@ pub const fn stamp(count: u32) -> u32 {
     count | STAMP_BIT
 }
 
+#[inline]
+fn is_stamped(memory: &impl Memory, at: usize, count: u32) -> bool {
+    let stamped = memory.load(at) == stamp(count);
+    if stamped {
+        memory.barrier(Barrier::Acquire);
+    }
+    stamped
+}
+
 /// A consumed count that went backwards, or beyond what was sent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
@@ -187,11 +196,13 @@ impl Receiver {
     /// Whether the next slot, which lies at `at` in this memory, has been published.
     #[inline]
     pub(crate) fn is_stamped(&self, memory: &impl Memory, at: usize) -> bool {
-        let stamped = memory.load(at) == stamp(self.next);
-        if stamped {
-            memory.barrier(Barrier::Acquire);
-        }
-        stamped
+        is_stamped(memory, at, self.next)
+    }
+
+    /// As `peek`, for the slot that lies so many behind the next.
+    pub(crate) fn peek_ahead(&self, slots: &impl Memory, ahead: u32) -> Option<usize> {
+        let count = self.next.wrapping_add(ahead);
+        Some(self.ring.slot(count)).filter(|&slot| is_stamped(slots, slot, count))
     }
 
     /// Moves past the slot that [`peek`](Self::peek) gave.

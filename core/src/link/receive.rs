@@ -11,7 +11,7 @@ use super::port::Port;
 use super::slots::{Slot, Stamped};
 use super::state::Link;
 use crate::fifo;
-use crate::layout::{FIRST_CREDIT, Report};
+use crate::layout::{FIRST_CREDIT, KIND_MORE, Report};
 use crate::memory::{Barrier, Memory};
 
 /// How many slots ahead a receiver fetches lines, where it reaches them by their offset.
@@ -41,7 +41,21 @@ impl<P: Port> Link<P> {
         Ok(Some(Incoming::parse((peer, &self.peer), slot, slot_size)?))
     }
 
-    /// The kind of that frame, which has not been checked.
+    /// Whether the next frames behind it, of which it looks at `most`, are the whole of a stream of
+    /// `len` bytes. That is only a hint, since the peer can still change them.
+    pub(crate) fn has_stream(&self, mut len: u64, most: u32) -> bool {
+        let (peer, slot_size) = (&self.regions.peer, self.rx.ring().slot_size as usize);
+        let mut left_after = |ahead| {
+            let frame =
+                Incoming::parse((peer, &self.peer), self.rx.peek_ahead(peer, ahead)?, slot_size);
+            let more = frame.ok().filter(|it| it.head.kind == KIND_MORE)?;
+            len = len.checked_sub(more.payload().len as u64)?;
+            Some(len)
+        };
+        (1..=most).map_while(&mut left_after).any(|left| left == 0)
+    }
+
+    /// The kind of the frame at the front, which has not been checked.
     pub(crate) fn front_kind(&self) -> Option<u8> {
         let peer = &self.regions.peer;
         Some(peer.load(self.rx.peek(peer)? + CONTROL) as u8)

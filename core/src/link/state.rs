@@ -8,7 +8,7 @@ use super::packing::Packing;
 use super::pool::Pool;
 use super::port::Port;
 use super::slots::Addresses;
-use super::wake::{self, Wake};
+use super::wake::{self, Room, Wake};
 use crate::fifo::{self, Ring};
 use crate::layout::{
     CLOSED_SESSION, COUNT_START, Capabilities, FIRST_CREDIT, Geometry, HELLO_ECHO_SHIFT,
@@ -240,7 +240,19 @@ impl<P: Port> Link<P> {
     /// then try once more all that it waits for. Returns whether a [`Recheck`](super::Recheck) must start.
     #[doc(hidden)]
     pub fn arm(&mut self, for_room: bool) -> bool {
-        self.wake.arm(&self.regions.own, fifo::stamp(self.rx.count()), for_room)
+        let room = if for_room { Room::Next } else { Room::None };
+        self.wake.arm(&self.regions.own, fifo::stamp(self.rx.count()), room)
+    }
+
+    /// As `arm`, for a side that needs room only to send more. `is_late` says that a recheck is due.
+    pub(crate) fn arm_for_space(&mut self, is_late: bool) -> bool {
+        if !self.own.capabilities.contains(Capabilities::LOW_WATER)
+            || !self.wake.can_await_low_water(self.tx.count(), is_late)
+        {
+            return self.arm(true);
+        }
+        self.wake.arm(&self.regions.own, fifo::stamp(self.rx.count()), Room::LowWater);
+        true
     }
 
     /// Rings if the peer awaits the slot with this stamp, or a report if there is none. Its
@@ -261,9 +273,28 @@ impl<P: Port> Link<P> {
 
     #[cfg_attr(not(target_os = "none"), inline(never))]
     pub(super) fn ring_if_awaited(&mut self, stamp: Option<u32>) {
-        if self.wake.must_ring(&self.regions, stamp) {
+        let is_high = || {
+            self.peer.capabilities.contains(Capabilities::LOW_WATER)
+                && self.rx.peek_ahead(&self.regions.peer, self.rx.ring().slot_count / 8).is_some()
+        };
+        if self.wake.must_ring(&self.regions, stamp, is_high) {
+            match self.wake.owes_ring.first_mut() {
+                Some(Some(owed)) => *owed = true,
+                _ => self.port.ring(),
+            }
+        }
+    }
+
+    /// Rings at most once for all that `send` publishes, at its end. A peer that is woken on this
+    /// same CPU takes it over, and would else do so for each frame.
+    #[inline]
+    pub(crate) fn in_one_burst<T>(&mut self, send: impl FnOnce(&mut Self) -> T) -> T {
+        self.wake.owes_ring.fill(Some(false));
+        let result = send(self);
+        if self.wake.owes_ring.first_mut().and_then(Option::take) == Some(true) {
             self.port.ring();
         }
+        result
     }
 
     /// The first thing that went wrong in this session.

@@ -10,14 +10,18 @@
 //!
 //! A waker that saw `POLLING` did not fence, so its store may show only after the sleeper's second
 //! look. A side that leaves `POLLING` therefore looks again on a timer: see [`Recheck`].
+//!
+//! A sender that is woken for each free buffer fills that and sleeps again, and its receiver pays a
+//! system call for every message. So one that has that timer may ask to be rung only at *low water*,
+//! when its FIFO is nearly drained. If the timer finds it still waiting, it asks for the next report.
 
 use core::marker::PhantomData;
 use core::mem::offset_of;
 
 use super::port::Port;
-use crate::layout::{Header, WAKE_ALWAYS, WAKE_POLLING};
+use crate::layout::{COUNT_START, Header, WAKE_ALWAYS, WAKE_POLLING};
 use crate::memory::{Barrier, Memory, Regions};
-use crate::profile::Sleep;
+use crate::profile::{ON_HOST, Sleep};
 
 const WAKE: usize = offset_of!(Header, wake);
 const ROOM: usize = offset_of!(Header, room);
@@ -31,11 +35,23 @@ pub(super) fn may_sleep(header: &impl Memory) -> bool {
     header.load(WAKE) != WAKE_POLLING
 }
 
+/// For which report a side that goes to sleep is to be rung.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Room {
+    None,
+    Next,
+    LowWater,
+}
+
 pub(super) struct Wake<P> {
     sleep: Sleep,
     /// The low bits of the stamp that it awaited when it was last armed.
     armed_at: u8,
     polling: bool,
+    /// While rings are put off, whether one is owed.
+    pub owes_ring: [Option<bool>; ON_HOST],
+    /// The count of its next frame when its timer last found it waiting for room.
+    stuck_at: [u32; ON_HOST],
     room: u32,
     /// The peer's `room` when it was last rung for it.
     rung_room: u32,
@@ -44,7 +60,17 @@ pub(super) struct Wake<P> {
 
 impl<P: Port> Wake<P> {
     pub const fn new(sleep: Sleep) -> Self {
-        Self { sleep, armed_at: 0, polling: false, room: 0, rung_room: 0, port: PhantomData }
+        let (owes_ring, stuck_at, port) = ([None; _], [COUNT_START; _], PhantomData);
+        Self {
+            sleep,
+            armed_at: 0,
+            polling: false,
+            owes_ring,
+            stuck_at,
+            room: 0,
+            rung_room: 0,
+            port,
+        }
     }
 
     #[inline]
@@ -61,16 +87,29 @@ impl<P: Port> Wake<P> {
         if self.sleep() == Sleep::Never {
             own.store(WAKE, WAKE_POLLING);
         }
-        self.arm(own, awaited, false);
+        self.arm(own, awaited, Room::None);
+    }
+
+    /// Whether a side that cannot send its frame with this count can wait for low water. `is_late`
+    /// says that its timer has fired.
+    pub fn can_await_low_water(&mut self, count: u32, is_late: bool) -> bool {
+        let has_timer = Self::MAY_POLL && self.sleep() == Sleep::WithTimer;
+        let Some(stuck_at) = self.stuck_at.first_mut().filter(|_| has_timer) else { return false };
+        if is_late {
+            *stuck_at = count;
+        }
+        *stuck_at != count
     }
 
     /// Returns whether this side has just left `POLLING`.
-    pub fn arm(&mut self, own: &impl Memory, awaited: u32, for_room: bool) -> bool {
+    pub fn arm(&mut self, own: &impl Memory, awaited: u32, room: Room) -> bool {
         if matches!(self.sleep(), Sleep::Never | Sleep::AlwaysRing) {
             return false;
         }
-        if for_room {
-            self.room = self.room.wrapping_add(1);
+        if room != Room::None {
+            // Firmware does not have the capability, and so need not keep it even.
+            self.room =
+                (self.room | ON_HOST as u32).wrapping_add(1) | u32::from(room == Room::LowWater);
             own.store(ROOM, self.room);
         }
         own.store(WAKE, awaited);
@@ -96,8 +135,14 @@ impl<P: Port> Wake<P> {
         }
     }
 
-    /// Whether to ring for the slot with this stamp, or for a report if there is none.
-    pub fn must_ring(&mut self, regions: &Regions<impl Memory>, stamp: Option<u32>) -> bool {
+    /// Whether to ring for the slot with this stamp, or for a report if there is none. `is_high` says
+    /// whether a peer that awaits low water can go on waiting.
+    pub fn must_ring(
+        &mut self,
+        regions: &Regions<impl Memory>,
+        stamp: Option<u32>,
+        is_high: impl FnOnce() -> bool,
+    ) -> bool {
         regions.own.barrier(Barrier::Full);
         let wake = regions.peer.load(WAKE);
         if wake == WAKE_ALWAYS || self.sleep() == Sleep::AlwaysRing {
@@ -107,7 +152,8 @@ impl<P: Port> Wake<P> {
             Some(stamp) => wake == stamp,
             None => {
                 let room = regions.peer.load(ROOM);
-                core::mem::replace(&mut self.rung_room, room) != room
+                let can_wait = !P::PROFILE.compact && room % 2 == 1 && is_high();
+                !can_wait && core::mem::replace(&mut self.rung_room, room) != room
             }
         }
     }

@@ -98,10 +98,13 @@ fn every_api_delivers_fresh_messages() {
 }
 
 #[test]
-fn one_core_is_compared_with_a_socket_and_a_crowd_with_none() {
+fn one_core_and_a_server_are_compared_with_a_socket_and_a_crowd_with_none() {
     let Some(_cpus) = two_cpus() else { return };
     let floor = |test| member(&bench(&["--test", test, "--json"])[0], "floor_method").to_owned();
     assert_eq!(floor("one-core"), r#""unix-socket""#);
+    let served = bench(&["--test", "server", "--size", "40k", "--json"]);
+    let cases: Vec<_> = served.iter().map(|line| member(line, "case")).collect();
+    assert_eq!(cases, [r#""one way""#, r#""with replies""#]);
     if getrlimit(Resource::Nofile).maximum.is_none_or(|most| most >= 9100) {
         assert_eq!(floor("crowd"), r#""no-idle-peers""#);
     } else {

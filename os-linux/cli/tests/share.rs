@@ -209,7 +209,8 @@ fn a_share_that_returns_to_its_caller_has_woken_a_client_in_a_stream() {
         until("the channel", || (share.run(Duration::ZERO), client.start_connect(&log).ok()).1);
     let mut messages = 0;
     until("a stream", || {
-        let is_asleep = client.arm();
+        // The first try after any traffic only says that there was some.
+        let is_asleep = client.arm() || client.arm();
         share.run(Duration::ZERO);
         let was_rung = is_rung(&client);
         while client.try_recv(peer, &mut [0; 1000]).is_ok() {

@@ -48,7 +48,7 @@ impl Driver {
         if !self.ticker.is_due() && !self.engine.has_ended() {
             return self.carriers.is_busy() && self.poll_carriers();
         }
-        let moved = self.serve() | self.engine.progress();
+        let moved = self.serve() | self.engine.tend();
         self.status_file.publish_if_due(&mut self.engine);
         moved
     }

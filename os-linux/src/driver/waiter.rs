@@ -13,8 +13,9 @@ const HOUSEKEEPING: u64 = 10 * MILLISECOND;
 const SPIN_STRIDE: u32 = 32;
 /// How often a receive looks at its links before it looks at anything else: about 2 µs.
 const TIGHT_POLLS: u32 = 4096;
-/// Every so many waits spin in full, to find out whether that pays again.
-const PROBE_EVERY: u32 = 64;
+/// Every so many waits spin in full, to find out whether that pays again. Once as many as the second
+/// number have failed in a row, that is the period: on a shared core, each probe delays the peer.
+const PROBE_EVERY: [u32; 2] = [64, 512];
 /// A longer pause between two looks at the clock means that another thread has had the CPU.
 const PREEMPTED: u64 = 8_000;
 
@@ -153,7 +154,8 @@ impl Spinner {
         let now = clock::now();
         (wait.polls, wait.looked) = (1, now);
         if wait.spin_until == 0 {
-            let probe = self.failures.is_multiple_of(PROBE_EVERY);
+            let period = PROBE_EVERY[usize::from(self.failures >= PROBE_EVERY[1])];
+            let probe = self.failures.is_multiple_of(period);
             wait.spin_until = now.saturating_add(if probe { self.full } else { self.current });
         }
         if now >= wait.deadline || self.is_woken() {
@@ -176,7 +178,7 @@ impl Spinner {
     #[inline(never)]
     fn judge(&mut self, looked: u64) {
         match self.full == clock::NEVER || clock::now() - looked < PREEMPTED {
-            true => self.current = self.full,
+            true => (self.current, self.failures) = (self.full, 0),
             false => self.fail(),
         }
     }
@@ -186,7 +188,7 @@ impl Spinner {
     pub fn succeeded(&mut self, wait: &Wait) {
         if wait.polls != 0 && !wait.slept {
             match wait.looked {
-                0 => self.current = self.full,
+                0 => (self.current, self.failures) = (self.full, 0),
                 looked => self.judge(looked),
             }
         }

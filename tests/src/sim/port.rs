@@ -71,12 +71,21 @@ impl Profiled for transom_core::memory::Device {
 }
 
 thread_local!(static VISITS: Cell<usize> = const { Cell::new(0) });
+thread_local!(static RINGS: Cell<usize> = const { Cell::new(0) });
 
 /// Also says how many entries of the endpoints' tables `run` has visited.
 #[cfg(test)]
 pub(super) fn visits<T>(run: impl FnOnce() -> T) -> (T, usize) {
     let before = VISITS.get();
     (run(), VISITS.get() - before)
+}
+
+/// How often `run` rings a peer.
+#[cfg(test)]
+pub(super) fn rings(run: impl FnOnce()) -> usize {
+    RINGS.set(0);
+    run();
+    RINGS.get()
 }
 
 /// What all the links of one side have in common.
@@ -201,6 +210,7 @@ impl<M: Profiled> link::Port for Port<M> {
     }
 
     fn ring(&mut self) {
+        RINGS.set(RINGS.get() + 1);
         if self.platform.tap.lets_out() {
             self.bell.ring();
         }

@@ -215,6 +215,7 @@ impl<M: Profiled> Engine<M> {
             2 if rng.bool() => self.step_on(),
             2 => self.step(),
             3 => self.await_frame(rng.u32(..3)) && self.step(),
+            4 if M::HOST => self.tend(),
             _ => self.progress(),
         }
     }

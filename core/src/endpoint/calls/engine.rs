@@ -154,9 +154,7 @@ impl<'s, P: Port + CopyEngine> Endpoint<'s, P> {
     pub fn preallocate(&mut self, reserve: usize) -> Option<()> {
         let Shared { tables: Tables { ops, matcher }, keys, targets, .. } = &mut self.shared;
         let peers = self.peers.table.limit();
-        let cells = matcher.cells_for(peers, reserve);
-        matcher.store.cells.prepare(cells)?;
-        matcher.store.names.of_mut::<P>()?.prepare(cells)?;
+        matcher.store.prepare(matcher.cells_for(peers, reserve))?;
         ops.table.prepare(usize::MAX)?;
         ops.names.of_mut::<P>()?.prepare(ops.table.limit())?;
         keys.table.prepare(usize::MAX)?;
@@ -167,14 +165,14 @@ impl<'s, P: Port + CopyEngine> Endpoint<'s, P> {
 
     /// Whether [`trim`](Self::trim) has work.
     pub fn is_slack(&self) -> bool {
-        self.shared.tables.ops.table.is_slack() || self.shared.tables.matcher.store.cells.is_slack()
+        self.shared.tables.ops.table.is_slack() || self.shared.tables.matcher.store.is_slack()
     }
 
     /// Takes a bounded step towards returning the memory that a burst has left in the tables.
     pub fn trim(&mut self) {
         let Tables { ops, matcher } = &mut self.shared.tables;
         ops.table.trim(0);
-        matcher.store.cells.trim(matcher.cells_for(0, matcher.reserve.lent));
+        matcher.store.trim(matcher.cells_for(0, matcher.reserve.lent));
         for names in [&mut ops.names, &mut matcher.store.names] {
             names.of_mut::<P>().into_iter().for_each(|names| names.trim());
         }
@@ -250,6 +248,12 @@ impl<'s, P: Port + CopyEngine> Endpoint<'s, P> {
     /// Does a bounded amount of work for each peer. Returns whether anything moved.
     pub fn progress(&mut self) -> bool {
         self.peers.poll(&mut self.shared, None)
+    }
+
+    /// As `progress`, for a caller that waits for nothing. It stores only a few messages, since that
+    /// would take all the time of a receiver with a backlog. It needs a heap.
+    pub fn tend(&mut self) -> bool {
+        self.peers.tend(&mut self.shared)
     }
 
     /// Takes one frame from the next peer in turn, for a caller that waits for one thing. Returns

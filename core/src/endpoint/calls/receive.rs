@@ -12,7 +12,7 @@ use crate::endpoint::protocols::state::{Op, Tables};
 use crate::endpoint::table::ops::Role;
 use crate::endpoint::table::slab::List;
 use crate::layout::{Flags, KIND_OFFER, KIND_START};
-use crate::link::{Head, Port};
+use crate::link::{Head, Link, Port};
 use crate::transfer::eager::Label;
 use crate::transfer::{CopyEngine, Spans};
 
@@ -56,7 +56,7 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
         self.recv_by::<true>(filter, buffer, (!filter.takes_views()).then_some(flags))
     }
 
-    /// As `recv_usual`, for any message of one frame. It is too long to have at every call.
+    /// As `recv_usual`, for any message that has come in whole. It is too long to have at every call.
     #[inline]
     pub fn recv_front(
         &mut self,
@@ -82,7 +82,11 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
         if self.shared.tables.matcher.lacks(source, &filter) {
             step =
                 peer.take_inline(&mut self.shared, Taker::Direct(filter, buffer, &mut got), only);
-            if !INLINE && step.is_none() && peer.is_calm() {
+            let is_start = |link: &Link<P>| link.front_kind() == Some(KIND_START);
+            if !INLINE
+                && (step.is_none() || got.is_none() && peer.link.as_ref().is_some_and(is_start))
+                && peer.is_calm()
+            {
                 peer.take(&mut self.shared, Taker::Direct(filter, buffer, &mut got));
             }
         }

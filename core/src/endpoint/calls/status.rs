@@ -107,6 +107,7 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
     pub fn is_empty(&self) -> bool {
         let Tables { ops, matcher } = &self.shared.tables;
         let tables = ops.table.values().count() + matcher.store.cells.values().count();
-        tables == 0 && self.peers.is_empty() && matcher.reserve.lent == 0
+        let has_pages = matcher.store.pages.of::<P>().is_some_and(|it| it.0.values().count() != 0);
+        tables == 0 && !has_pages && self.peers.is_empty() && matcher.reserve.lent == 0
     }
 }

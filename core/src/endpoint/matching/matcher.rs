@@ -50,7 +50,7 @@ impl<'s, S: Default, P: Port> Matcher<'s, S, P> {
     /// The state for a new sender, of which there are then at most `sources`, if its share can be had.
     pub fn open(&mut self, sources: usize) -> Option<PeerQueues> {
         if P::PROFILE.scales() {
-            self.store.cells.reserve(self.cells_for(sources, self.reserve.lent))?;
+            self.store.reserve(self.cells_for(sources, self.reserve.lent))?;
             self.store.senders.reserve(sources)?;
             self.sources = self.sources.max(sources);
         }
@@ -73,7 +73,7 @@ impl<'s, S: Default, P: Port> Matcher<'s, S, P> {
     #[inline(never)]
     fn lend(&mut self, account: &mut Account) -> Option<u32> {
         let (mut due, lent) = account.due(&self.reserve, P::PROFILE.scales());
-        if P::PROFILE.scales() && self.store.cells.reserve(self.cells_for(0, lent)).is_none() {
+        if P::PROFILE.scales() && self.store.reserve(self.cells_for(0, lent)).is_none() {
             due = self.reserve.share.saturating_sub(account.held());
         }
         let granted = account.top_up(Some(due));
@@ -84,7 +84,7 @@ impl<'s, S: Default, P: Port> Matcher<'s, S, P> {
     /// Has a sender hold `cost` for which it has had no credit, if the store has room for that.
     pub fn overdraw(&mut self, account: &mut Account, cost: u32) -> Option<()> {
         (P::PROFILE.scales() && account.may_overdraw(&self.reserve, cost)).then_some(())?;
-        self.store.cells.reserve(self.cells_for(0, self.reserve.lent + cost as usize))?;
+        self.store.reserve(self.cells_for(0, self.reserve.lent + cost as usize))?;
         account.hold(cost);
         account.settle::<P>(&mut self.reserve);
         Some(())

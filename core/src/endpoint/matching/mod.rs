@@ -5,6 +5,7 @@
 
 pub mod credit;
 pub mod matcher;
+pub mod pages;
 pub mod posted;
 pub mod store;
 #[cfg(test)]

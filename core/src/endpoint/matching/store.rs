@@ -2,7 +2,7 @@
 //!
 //! Each takes one cell for its envelope, and a chain of cells for the payload or the offer that came
 //! with it. Cells are all of one size, so the store never fragments, and a message's cost in credit
-//! bounds how many it takes.
+//! bounds how many it takes. With a heap, [pages](super::pages) hold the front of a long one.
 //!
 //! A message waits in every queue in which a filter could look for it, so a receive passes over no
 //! message from another peer or with another exact tag:
@@ -14,6 +14,7 @@
 //!
 //! Without a heap, all messages share one queue.
 
+use super::pages::{PAGE, Pages};
 use crate::endpoint::ids::{EntryId, PeerId};
 use crate::endpoint::message::{Envelope, Filter};
 use crate::endpoint::table::bits::Bits;
@@ -56,6 +57,7 @@ pub struct Stored {
     offered: bool,
     /// How many of its bytes are here. Any others are on their way, or are offered.
     len: usize,
+    pages: [List; ON_HOST],
     cells: List,
     /// Its place in the order of arrival, if the endpoint has a heap.
     pub serial: u64,
@@ -139,6 +141,7 @@ enum Wanted {
 #[cfg_attr(target_os = "none", repr(C))] // The most used field first, where it needs no offset.
 pub struct Store<'s, P: Port> {
     pub cells: Slab<'s, Cell, P>,
+    pub pages: Scaled<Pages<P>>,
     queues: Queues<1>,
     /// With a heap, how many messages are in them, and how many have ever been.
     waiting: u32,
@@ -157,6 +160,7 @@ impl<'s, P: Port> Store<'s, P> {
     pub fn new(cells: Slab<'s, Cell, P>) -> Self {
         Self {
             cells,
+            pages: Scaled::new(|| Pages::new(usize::MAX)),
             names: Scaled::new(Index::new),
             queues: Queues([List::EMPTY, List::EMPTY]),
             waiting: 0,
@@ -164,6 +168,38 @@ impl<'s, P: Port> Store<'s, P> {
             senders: Bits::new(),
             absent: Scaled::new(|| None),
         }
+    }
+
+    /// Whether [`trim`](Self::trim) would give memory back.
+    pub fn is_slack(&self) -> bool {
+        self.cells.is_slack() || self.pages.of::<P>().is_some_and(|it| it.0.is_slack())
+    }
+
+    /// Takes a step towards that, and keeps room for `promised` cells.
+    pub fn trim(&mut self, promised: usize) {
+        if self.is_slack()
+            && let Some(Pages(pages)) = self.pages.of_mut::<P>()
+        {
+            self.cells.trim(promised);
+            pages.trim(promised * CELL / PAGE);
+            // Both were reserved for the burst, which may have used only one.
+            self.cells.shrink(promised);
+            pages.shrink(promised * CELL / PAGE);
+        }
+    }
+
+    /// Gets memory for this many cells, and if it can for the pages that may stand in for them.
+    pub fn reserve(&mut self, cells: usize) -> Option<()> {
+        self.cells.reserve(cells)?;
+        self.pages.of_mut::<P>().and_then(|it| it.0.reserve(cells * CELL / PAGE));
+        Some(())
+    }
+
+    /// Gets and touches the memory for this many cells, and from then on takes no page.
+    pub fn prepare(&mut self, cells: usize) -> Option<()> {
+        *self.pages.of_mut::<P>()? = Pages::new(0);
+        self.cells.prepare(cells)?;
+        self.names.of_mut::<P>()?.prepare(cells)
     }
 
     /// Adds a message without any bytes. It waits for a receive, or else goes to the list `aside`.
@@ -183,6 +219,7 @@ impl<'s, P: Port> Store<'s, P> {
             waiting,
             offered: false,
             len: 0,
+            pages: [cells; _],
             cells,
             serial,
             nodes: [None; _],
@@ -312,7 +349,16 @@ impl<'s, P: Port> Store<'s, P> {
         count: usize,
         mut fill: impl FnMut(usize, &mut [u8]),
     ) -> Option<()> {
-        let (&Stored { mut cells, len, .. }, mut done) = (self.get(index)?, 0);
+        let (&Stored { mut pages, mut cells, len, ref envelope, .. }, mut done) =
+            (self.get(index)?, 0);
+        let total = envelope.len;
+        if let (Some(all), Some(own)) = (self.pages.of_mut::<P>(), pages.first_mut())
+            && cells.is_empty()
+        {
+            done = all.append(own, (len, total), count, &mut fill);
+            let stored = self.get_mut(index)?;
+            (stored.pages, stored.len) = (pages, len + done);
+        }
         while done < count {
             let used = (len + done) % CELL;
             if used == 0 {
@@ -332,8 +378,10 @@ impl<'s, P: Port> Store<'s, P> {
 
     /// Calls `each` with the pieces of a message's payload, and how far in each starts.
     pub fn read(&self, index: u32, mut each: impl FnMut(usize, &[u8])) {
-        let Some(&Stored { cells, len, .. }) = self.get(index) else { return };
-        let (mut at, mut next) = (0, cells.first());
+        let Some(&Stored { pages, cells, len, .. }) = self.get(index) else { return };
+        let paged = self.pages.of::<P>().zip(pages.first());
+        let mut at = paged.map_or(0, |(all, &own)| all.read(own, len, &mut each));
+        let mut next = cells.first();
         while let Some(cell) = next
             && let Some(Cell(Content::Bytes(bytes))) = self.cells.get(cell)
         {
@@ -431,7 +479,8 @@ impl<'s, P: Port> Store<'s, P> {
     /// Removes a message that no list of the caller's holds. Returns the credit that it tied up.
     pub fn remove(&mut self, backlog: &mut Backlog, index: u32) -> u32 {
         self.hide(backlog, index);
-        let Some(&Stored { cells, offered, held, .. }) = self.get(index) else { return 0 };
+        let Some(&Stored { pages, cells, offered, held, .. }) = self.get(index) else { return 0 };
+        self.pages.of_mut::<P>().into_iter().zip(pages).for_each(|(all, own)| all.free(own));
         let mut next = cells.first();
         while let Some(cell) = next {
             next = self.cells.next(&cells, cell);

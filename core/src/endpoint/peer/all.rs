@@ -33,6 +33,8 @@ pub const BURST: u32 = 32;
 const BUSY_POLLS: u32 = 64;
 /// How many polls of a busy endpoint share a look at one idle peer, and how many any other poll takes.
 const STRIDE: u32 = 16;
+/// For how much credit [`Peers::tend`] stores messages.
+const TENDED: u32 = 256 << 10;
 
 /// A peer whose session is over.
 #[non_exhaustive]
@@ -67,6 +69,8 @@ pub struct Peers<'s, P: Port> {
     poll_count: u32,
     vain_polls: u32,
     idle_are_armed: bool,
+    /// The place of the peer whose messages the next `tend` stores first.
+    tends_from: Scaled<usize>,
 }
 
 impl<'s, P: Port + CopyEngine> Peers<'s, P> {
@@ -86,6 +90,7 @@ impl<'s, P: Port + CopyEngine> Peers<'s, P> {
             poll_count: 0,
             vain_polls: 0,
             idle_are_armed: true,
+            tends_from: Scaled::new(|| 0),
         }
     }
 
@@ -292,7 +297,7 @@ impl<'s, P: Port + CopyEngine> Peers<'s, P> {
             let ready =
                 if Self::SCALES { self.polls.ready(place - 1) } else { Some(place as u32 - 1) };
             if let Some(index) = ready {
-                moved |= self.visit(shared, index, direct.as_deref_mut());
+                moved |= self.visit(shared, index, direct.as_deref_mut(), None);
             }
             if let Some(Direct { received: Some(_), .. }) = direct {
                 self.polls.turn = if Self::SCALES && place == count { 0 } else { place };
@@ -305,7 +310,23 @@ impl<'s, P: Port + CopyEngine> Peers<'s, P> {
         moved
     }
 
-    /// Takes a few frames and sends what is waiting. Returns whether anything moved.
+    /// Visits each active peer once. The peers take turns at having their messages stored.
+    pub fn tend(&mut self, shared: &mut Shared<P>) -> bool {
+        let (count, mut room, mut moved) = (self.polls.active(), TENDED, false);
+        let first = self.tends_from.of::<P>().map_or(0, |&first| first.min(count));
+        for place in (first..count).chain(0..first) {
+            if room != 0 {
+                self.tends_from = Scaled::new(|| place + 1);
+            }
+            if let Some(index) = self.polls.ready(place) {
+                moved |= self.visit(shared, index, None, Some(&mut room));
+            }
+        }
+        moved
+    }
+
+    /// Takes a few frames and sends what is waiting, and stores messages while there is `room` for
+    /// their credit. Returns whether anything moved.
     #[cfg_attr(target_os = "none", inline(always))]
     #[cfg_attr(not(target_os = "none"), inline)]
     fn visit(
@@ -313,6 +334,7 @@ impl<'s, P: Port + CopyEngine> Peers<'s, P> {
         shared: &mut Shared<P>,
         index: u32,
         mut direct: Option<&mut Direct>,
+        mut room: Option<&mut u32>,
     ) -> bool {
         let Some(peer) = self.table.get_mut(index).filter(|it| it.end.is_none()) else {
             return false;
@@ -342,7 +364,13 @@ impl<'s, P: Port + CopyEngine> Peers<'s, P> {
                     break;
                 }
             }
-            let taken = peer.take_next(shared, shared.tables.ops.completions.count == results);
+            let stores = shared.tables.ops.completions.count == results && room != Some(&mut 0);
+            let held = peer.parts.inbox.source.account.held();
+            let taken = peer.take_next(shared, stores);
+            if let Some(room) = room.as_deref_mut() {
+                *room = room
+                    .saturating_sub(peer.parts.inbox.source.account.held().saturating_sub(held));
+            }
             (moved, empty) = (moved | taken.is_some(), taken.is_none());
             if taken != Some(true) {
                 break;
@@ -403,9 +431,12 @@ impl<'s, P: Port + CopyEngine> Peers<'s, P> {
             if let Some(index) =
                 if Self::SCALES { self.polls.peer(place) } else { Some(place as u32) }
                 && let Some(peer) = self.table.get_mut(index)
-                && let (has_work, Ok((link, _))) = (peer.has_work(), peer.live())
+                && let (has_work, Ok((link, parts))) = (peer.has_work(), peer.live())
             {
-                recheck |= link.arm(has_work);
+                recheck |= match Self::SCALES && has_work && !parts.awaits_report() {
+                    true => link.arm_for_space(again),
+                    false => link.arm(has_work),
+                };
                 if link.has_frame() || peer.has_made_room() {
                     waiting = true;
                     self.wake(index);

@@ -172,10 +172,10 @@ impl<P: Port + CopyEngine> Peer<P> {
 
     /// Every frame comes in here.
     #[inline(always)]
-    fn take_frame(
+    fn take_frame<F: Front>(
         &mut self,
         shared: &mut Shared<P>,
-        front: impl Front,
+        front: F,
         tag: u64,
         taker: Taker,
     ) -> Step {
@@ -191,6 +191,13 @@ impl<P: Port + CopyEngine> Peer<P> {
                 if !P::PROFILE.compact && !active && filter.takes_views() =>
             {
                 *got = self.view(shared, front, tag, &filter).map(|(it, view)| (it, Some(view)));
+                if got.is_some() { Step::Taken } else { Step::Left }
+            }
+            (Taker::Direct(filter, buffer, got), KIND_START)
+                if P::PROFILE.scales() && !F::CALM && !active =>
+            {
+                *got =
+                    self.receive_stream(shared, front, tag, (&filter, buffer)).map(|it| (it, None));
                 if got.is_some() { Step::Taken } else { Step::Left }
             }
             (Taker::Direct(..), _) => Step::Left,
@@ -265,6 +272,23 @@ impl<P: Port + CopyEngine> Peer<P> {
         front.copy_out(link, buffer).ok()?;
         close_frame((link, parts), shared, &front);
         Some(Envelope { peer, label, len: front.len() as u64 })
+    }
+
+    /// As `receive`, for a message of several frames that have all come.
+    #[inline(never)]
+    fn receive_stream(
+        &mut self,
+        shared: &mut Shared<P>,
+        mut front: impl Front,
+        tag: u64,
+        (filter, buffer): (&Filter, &mut [u8]),
+    ) -> Option<Envelope> {
+        let label = self.label_for(shared, (&mut front, tag), filter)?;
+        let (peer, (link, parts)) = (self.id, self.split(&front));
+        let len = parts.inbox.take_stream(link, &mut front, buffer)?;
+        shared.count_frame();
+        parts.report(link, &mut shared.tables);
+        Some(Envelope { peer, label, len })
     }
 
     /// Gives a direct receive the view of an offer, if that can be read in place.

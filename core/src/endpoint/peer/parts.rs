@@ -93,6 +93,11 @@ impl Parts {
         self.target_owes || !self.active.is_idle()
     }
 
+    /// Whether a report alone may complete an operation.
+    pub fn awaits_report(&self) -> bool {
+        !self.flushes.is_empty()
+    }
+
     /// Whether a message that is posted now must wait for an earlier write, read or atomic.
     #[inline]
     pub fn holds_back<P: Port>(&self) -> bool {
@@ -256,18 +261,20 @@ impl Parts {
         let owes = self.rendezvous.owes();
         self.inbox.reply(link, tables);
         // New messages and accepted ones take turns at going first, so that neither starves.
-        for turn in 0..2 {
-            match self.new_first == (turn == 0) {
-                true if owes => {}
-                true => self.outbox.pump(
-                    link,
-                    (&mut tables.ops, &mut self.rendezvous),
-                    *eager_limit,
-                    barrier,
-                ),
-                false => busy |= self.rendezvous.send(link, &mut tables.ops),
+        link.in_one_burst(|link| {
+            for turn in 0..2 {
+                match self.new_first == (turn == 0) {
+                    true if owes => {}
+                    true => self.outbox.pump(
+                        link,
+                        (&mut tables.ops, &mut self.rendezvous),
+                        *eager_limit,
+                        barrier,
+                    ),
+                    false => busy |= self.rendezvous.send(link, &mut tables.ops),
+                }
             }
-        }
+        });
         self.new_first ^= link.next_count() != before.0;
         if !self.flushes.is_empty() {
             flusher(self, link, &mut tables.ops);

@@ -13,11 +13,16 @@ use crate::endpoint::matching::store::Offered;
 use crate::endpoint::message::Envelope;
 use crate::endpoint::table::ops::Role;
 use crate::endpoint::table::slab::List;
-use crate::layout::{Flags, MESSAGE_COST, Offer, STATUS_WITHDRAWN, SegmentRef, Span, Start};
+use crate::layout::{
+    Flags, KIND_MORE, MESSAGE_COST, Offer, STATUS_WITHDRAWN, SegmentRef, Span, Start,
+};
 use crate::link::{Extent, Faulted, Link, LinkError, Port, Protocol, Violation};
 use crate::memory::Memory;
 use crate::transfer::pull::{Mapped, Remote, can_pull};
 use crate::transfer::{CopyEngine, Sink, sar};
+
+/// The most frames of a stream that a direct receive takes.
+const MOST_AT_ONCE: u32 = 16;
 
 #[derive(Debug)]
 pub struct Inbox {
@@ -216,6 +221,37 @@ impl Inbox {
         frame.count(link);
         append(link, tables, index, frame.extent(link))
             .inspect_err(|_| tables.matcher.discard(&mut self.source, index))
+    }
+
+    /// Copies a stream to `buffer` and gives its length, if it is paid for and has come in whole.
+    /// That takes no operation, and spares it the way through the store.
+    pub fn take_stream<P: Port>(
+        &mut self,
+        link: &mut Link<P>,
+        start: &mut impl Front,
+        buffer: &mut [u8],
+    ) -> Option<u64> {
+        let Start { length } = start.try_record(link)?;
+        let is_paid = length != 0 && !start.class().1.contains(Flags::CONFIRM);
+        (is_paid && link.has_stream(length, MOST_AT_ONCE)).then_some(())?;
+        self.admit(link, start, length.try_into().unwrap_or(u32::MAX)).ok()?;
+        link.consume_or_fail().ok()?;
+        let mut sar = sar::Receiver::new(0..length);
+        for _ in 0..MOST_AT_ONCE {
+            let taken = match link.peek() {
+                Ok(Some(more)) if more.head.kind == KIND_MORE => {
+                    sar.take(&link.regions().peer, more.payload(), buffer)
+                }
+                _ => break,
+            };
+            link.note(taken).and_then(|()| link.consume_or_fail()).ok()?;
+            if sar.is_done() {
+                link.count_received(Protocol::Sar, length);
+                return Some(length);
+            }
+        }
+        link.violated(Violation::Length, length as u32);
+        None
     }
 
     #[cfg_attr(not(target_os = "none"), inline(never))]

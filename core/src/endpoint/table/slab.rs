@@ -128,9 +128,15 @@ impl<'s, T, P: Port> Slab<'s, T, P> {
     pub fn trim(&mut self, promised: usize) {
         if self.is_slack() {
             (0..TRIM_STEP).all(|_| self.entries.trim_one(Self::SHAPE).is_some());
-            if !self.is_slack() && self.entries.used <= self.entries.capacity / 2 {
-                self.entries.resize(Self::SHAPE, promised);
-            }
+            self.shrink(promised);
+        }
+    }
+
+    /// The end of [`trim`](Self::trim), if no step of that is left.
+    pub fn shrink(&mut self, promised: usize) {
+        let Entries { used, capacity, .. } = self.entries;
+        if !self.is_slack() && used <= capacity / 2 && promised < capacity as usize {
+            self.entries.resize(Self::SHAPE, promised);
         }
     }
 

@@ -14,6 +14,7 @@ mod remote;
 mod report;
 mod rows;
 mod scale;
+mod server;
 mod share;
 
 use anyhow::{Context, Result};

@@ -7,7 +7,7 @@ use clap::ValueEnum;
 use transom_bench::figure::{Figure, Pattern, Situation, name};
 use transom_bench::team::Cpus;
 
-use super::echo;
+use super::{echo, server};
 use crate::units::{self, Size};
 
 /// Each side holds several messages, and a figure must not take long.
@@ -68,6 +68,8 @@ pub enum Test {
     OneCore,
     /// An echo on tokio, beside the same over Unix sockets, in millions a second
     Echo,
+    /// 16 clients on one CPU and their server, beside the same over Unix sockets, in millions a second
+    Server,
     /// Half the round trip of a write, a read and a fetching atomic, in ns
     Remote,
     /// Waking a receiver in a blocking call, in epoll and in tokio, beside a Unix socket, in ns
@@ -142,7 +144,8 @@ impl Test {
             Self::Echo => &[echo::SIZE],
             Self::Share if wanted.is_empty() => &[8, 4 * K, K * K],
             Self::ShareStream if wanted.is_empty() => &[64, 512, 4 * K, 16 * K, 64 * K, K * K],
-            Self::Share | Self::ShareStream => wanted,
+            Self::Server if wanted.is_empty() => &[64, 4 * K, 48 * K, 128 * K],
+            Self::Share | Self::ShareStream | Self::Server => wanted,
             _ if self != Self::Choice && !self.is_general() => &[8],
             _ if !wanted.is_empty() => wanted,
             Self::Choice => &[128 * K, K * K, 16 * K * K],
@@ -163,6 +166,7 @@ impl Args {
             for &test in tests {
                 let (apis, situations) = match test.is_general() {
                     true => (apis, situations),
+                    false if test == Server => (&[Api::Tagged][..], &[server::CLIENTS][..]),
                     false => (&[Api::Tagged][..], &[Situation::Plain][..]),
                 };
                 for (&api, &situation) in pairs(apis, situations) {

@@ -19,6 +19,7 @@ use super::plan::{Api, Args, Case, Test, Wait};
 use super::remote::{Access, Sums, Trips, Writes};
 use super::report::Row;
 use super::scale::{self, Together};
+use super::server::Service;
 use super::share::{self, Traffic};
 
 struct Bench<'a> {
@@ -38,7 +39,7 @@ pub fn measure(
     let config = if api == Api::Am { config.active_limit(64 << 20) } else { config };
     let config = match args.wait {
         // A receiver that polls needs no waking, and on one CPU would only use up its time slice.
-        Wait::Poll if !matches!(test, Test::Wake | Test::OneCore | Test::Echo) => {
+        Wait::Poll if !matches!(test, Test::Wake | Test::OneCore | Test::Echo | Test::Server) => {
             config.waiting(Waiting::BusyPoll)
         }
         Wait::Sleep if test != Test::Echo => config.waiting(Waiting::Sleep),
@@ -50,6 +51,7 @@ pub fn measure(
         Test::Crowd => Ok(vec![bench.crowd()?]),
         Test::OneCore => Ok(vec![bench.one_core()?]),
         Test::Echo => Ok([bench.echo(1)?, bench.echo(64)?].concat()),
+        Test::Server => bench.server(),
         Test::Remote => bench.remote(),
         Test::Wake => bench.wake(),
         Test::Choice => bench.choice(),
@@ -196,6 +198,19 @@ impl Bench<'_> {
         let mut socket = Together::new(&self.part, Sleeper::Call.socket(&self.part)?)?;
         let mut ours = Together::new(&self.part, self.part.through(self.link()?))?;
         Ok(row("tagged", "inline", "unix-socket", self.compare([&mut socket, &mut ours])?))
+    }
+
+    fn server(&self) -> Result<Vec<Row>> {
+        let Part { team, figure, .. } = self.part;
+        let sockets = wire(team, figure, || Socket::open(Sleep::InCall))?;
+        let links = wire(team, figure, || Link::open(&self.config))?;
+        let (mut socket, mut ours) =
+            (Service::new(sockets, figure.size), Service::new(links, figure.size));
+        let measure = |(case, replies)| {
+            (socket.replies, ours.replies) = (replies, replies);
+            Ok(row(case, "message", "unix-socket", self.compare([&mut socket, &mut ours])?))
+        };
+        [("one way", false), ("with replies", true)].into_iter().map(measure).collect()
     }
 
     fn echo(&self, in_flight: u64) -> Result<[Row; 2]> {

@@ -126,8 +126,10 @@ impl Local {
             Some(control) if !control.process.is_own_user() => PeerCopy::OtherUser,
             Some(_) => PeerCopy::Unidentified,
         };
-        let (exposes, mut capabilities) =
-            (peer_copy == PeerCopy::Unidentified, SERVICES | Capabilities::MATCHING);
+        let (exposes, mut capabilities) = (
+            peer_copy == PeerCopy::Unidentified,
+            SERVICES | Capabilities::MATCHING | Capabilities::LOW_WATER,
+        );
         capabilities.set(Capabilities::PEER_COPY, exposes);
         let has_futex = !looped && file.is_some() && FutexBell::<Memory>::fits(&geometry);
         capabilities.set(Capabilities::FUTEX, has_futex);

@@ -16,6 +16,7 @@ macro_rules! in_both_profiles {
     };
 }
 
+mod backlog;
 mod credit;
 mod early;
 mod ends;
