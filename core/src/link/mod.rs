@@ -48,6 +48,7 @@ pub use pool::PoolEntry;
 #[doc(hidden)]
 pub use port::out_of_line;
 pub use port::{Polled, Port};
+pub(crate) use receive::STREAM_AHEAD;
 pub use send::Source;
 #[doc(hidden)]
 pub use session::Session;

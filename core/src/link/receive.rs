@@ -16,6 +16,8 @@ use crate::memory::{Barrier, Memory};
 
 /// How many slots ahead a receiver fetches lines, where it reaches them by their offset.
 const PEEK_AHEAD: u32 = 2;
+/// How many frames of a stream a receiver looks for before it takes the first.
+pub(crate) const STREAM_AHEAD: u32 = 16;
 
 impl<P: Port> Link<P> {
     /// Whether a frame waits.
@@ -41,9 +43,9 @@ impl<P: Port> Link<P> {
         Ok(Some(Incoming::parse((peer, &self.peer), slot, slot_size)?))
     }
 
-    /// Whether the next frames behind it, of which it looks at `most`, are the whole of a stream of
-    /// `len` bytes. That is only a hint, since the peer can still change them.
-    pub(crate) fn has_stream(&self, mut len: u64, most: u32) -> bool {
+    /// Whether the frames behind it, of which it looks at [`STREAM_AHEAD`], are the whole of a stream
+    /// of `len` bytes. That is only a hint, since the peer can still change them.
+    pub(crate) fn has_stream(&self, mut len: u64) -> bool {
         let (peer, slot_size) = (&self.regions.peer, self.rx.ring().slot_size as usize);
         let mut left_after = |ahead| {
             let frame =
@@ -52,7 +54,7 @@ impl<P: Port> Link<P> {
             len = len.checked_sub(more.payload().len as u64)?;
             Some(len)
         };
-        (1..=most).map_while(&mut left_after).any(|left| left == 0)
+        (1..=STREAM_AHEAD).map_while(&mut left_after).any(|left| left == 0)
     }
 
     /// The kind of the frame at the front, which has not been checked.

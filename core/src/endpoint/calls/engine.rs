@@ -247,7 +247,13 @@ impl<'s, P: Port + CopyEngine> Endpoint<'s, P> {
 
     /// Does a bounded amount of work for each peer. Returns whether anything moved.
     pub fn progress(&mut self) -> bool {
-        self.peers.poll(&mut self.shared, None)
+        self.peers.poll(&mut self.shared, None, None)
+    }
+
+    /// As `progress`, for a caller that serves others who wait. It stops storing a peer's messages
+    /// after `most` bytes of credit, so that their receiver can take the rest from the link.
+    pub fn progress_storing(&mut self, most: u32) -> bool {
+        self.peers.poll(&mut self.shared, None, Some(most))
     }
 
     /// As `progress`, for a caller that waits for nothing. It stores only a few messages, since that

@@ -11,8 +11,8 @@ use crate::endpoint::peer::one::{Attention, Peer};
 use crate::endpoint::protocols::state::{Op, Tables};
 use crate::endpoint::table::ops::Role;
 use crate::endpoint::table::slab::List;
-use crate::layout::{Flags, KIND_OFFER, KIND_START};
-use crate::link::{Head, Link, Port};
+use crate::layout::{Flags, KIND_MESSAGE, KIND_OFFER, KIND_START, Start};
+use crate::link::{Incoming, Link, Port};
 use crate::transfer::eager::Label;
 use crate::transfer::{CopyEngine, Spans};
 
@@ -99,19 +99,50 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
         Err(step.is_some())
     }
 
+    /// Calls `with` on the next frame of the filter's peer, or of the next peer in turn, if the filter
+    /// takes its label.
+    #[inline]
+    fn with_front<T>(
+        &mut self,
+        filter: Filter,
+        with: impl FnOnce(&Link<P>, Incoming) -> Option<T>,
+    ) -> Option<T> {
+        let look = |peer: &mut Peer<P>| {
+            let link = peer.link.as_ref()?;
+            let frame = link.peek().ok()??;
+            let label = Label::of_frame(frame.head.flags, frame.head.tag, 0);
+            (!label.is_active() && filter.takes_label(label)).then(|| with(link, frame))?
+        };
+        match filter.source() {
+            Some(peer) => self.peers.table.find_mut(peer.0).and_then(look),
+            None => self.peers.next().map(look).inspect(|_| self.peers.undo_turn()).flatten(),
+        }
+    }
+
     /// Whether the next frame for this filter begins a message of several. A receive that is posted
     /// now saves it the way through the store.
     pub fn is_long_next(&mut self, filter: Filter) -> bool {
-        let head = |peer: &mut Peer<P>| Some(peer.link.as_ref()?.peek().ok()??.head);
-        let head = match filter.source() {
-            Some(peer) => self.peers.table.find_mut(peer.0).and_then(head),
-            None => self.peers.next().map(head).inspect(|_| self.peers.undo_turn()).flatten(),
-        };
-        head.is_some_and(|Head { kind, flags, tag }| {
-            let label = Label::of_frame(flags, tag, 0);
-            matches!(kind, KIND_START | KIND_OFFER)
-                && !label.is_active()
-                && filter.takes_label(label)
+        let kind = self.with_front(filter, |_, frame| Some(frame.head.kind));
+        matches!(kind, Some(KIND_START | KIND_OFFER))
+    }
+
+    /// The length of the message that [`recv_front`](Self::recv_front) would give. That can still give
+    /// none, or another length if the peer changes its frames.
+    pub fn front_len(&mut self, filter: Filter) -> Option<usize> {
+        self.find_stored(&filter).is_none().then_some(())?;
+        self.with_front(filter, |link, mut frame| {
+            let peer = &link.regions().peer;
+            if frame.head.flags.contains(Flags::REMOTE_DATA) {
+                frame.record::<u64>(peer).ok()?;
+            }
+            match frame.head.kind {
+                KIND_MESSAGE => Some(frame.payload().len),
+                KIND_START => {
+                    let Start { length } = frame.record(peer).ok()?;
+                    link.has_stream(length).then(|| length.try_into().ok())?
+                }
+                _ => None,
+            }
         })
     }
 
@@ -124,7 +155,7 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
             self.peers.attend(peer.0.index());
         }
         let mut direct = Direct { filter, buffer, received: None };
-        let moved = self.peers.poll(&mut self.shared, Some(&mut direct));
+        let moved = self.peers.poll(&mut self.shared, Some(&mut direct), None);
         if let Some(envelope) = direct.received {
             return Arrival::Done(envelope.result(buffer.len()));
         }

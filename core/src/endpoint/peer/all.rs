@@ -277,10 +277,16 @@ impl<'s, P: Port + CopyEngine> Peers<'s, P> {
         self.polls.spin(looks, expected).is_some()
     }
 
-    /// Visits each peer once, or until `direct` has its message. Returns whether anything moved.
-    /// It is inlined, so that firmware without direct receives has no code for them.
+    /// Visits each peer once, or until `direct` has its message. Each has `room` for so much
+    /// credit in the store. Returns whether anything moved. It is inlined, so that firmware without
+    /// direct receives has no code for them.
     #[inline(always)]
-    pub fn poll(&mut self, shared: &mut Shared<P>, mut direct: Option<&mut Direct>) -> bool {
+    pub fn poll(
+        &mut self,
+        shared: &mut Shared<P>,
+        mut direct: Option<&mut Direct>,
+        room: Option<u32>,
+    ) -> bool {
         if self.polls.has_idle() {
             (self.poll_count, self.vain_polls) =
                 (self.poll_count.wrapping_add(1), self.vain_polls.saturating_add(1));
@@ -297,7 +303,7 @@ impl<'s, P: Port + CopyEngine> Peers<'s, P> {
             let ready =
                 if Self::SCALES { self.polls.ready(place - 1) } else { Some(place as u32 - 1) };
             if let Some(index) = ready {
-                moved |= self.visit(shared, index, direct.as_deref_mut(), None);
+                moved |= self.visit(shared, index, direct.as_deref_mut(), { room }.as_mut());
             }
             if let Some(Direct { received: Some(_), .. }) = direct {
                 self.polls.turn = if Self::SCALES && place == count { 0 } else { place };

@@ -16,13 +16,10 @@ use crate::endpoint::table::slab::List;
 use crate::layout::{
     Flags, KIND_MORE, MESSAGE_COST, Offer, STATUS_WITHDRAWN, SegmentRef, Span, Start,
 };
-use crate::link::{Extent, Faulted, Link, LinkError, Port, Protocol, Violation};
+use crate::link::{Extent, Faulted, Link, LinkError, Port, Protocol, STREAM_AHEAD, Violation};
 use crate::memory::Memory;
 use crate::transfer::pull::{Mapped, Remote, can_pull};
 use crate::transfer::{CopyEngine, Sink, sar};
-
-/// The most frames of a stream that a direct receive takes.
-const MOST_AT_ONCE: u32 = 16;
 
 #[derive(Debug)]
 pub struct Inbox {
@@ -233,11 +230,11 @@ impl Inbox {
     ) -> Option<u64> {
         let Start { length } = start.try_record(link)?;
         let is_paid = length != 0 && !start.class().1.contains(Flags::CONFIRM);
-        (is_paid && link.has_stream(length, MOST_AT_ONCE)).then_some(())?;
+        (is_paid && link.has_stream(length)).then_some(())?;
         self.admit(link, start, length.try_into().unwrap_or(u32::MAX)).ok()?;
         link.consume_or_fail().ok()?;
         let mut sar = sar::Receiver::new(0..length);
-        for _ in 0..MOST_AT_ONCE {
+        for _ in 0..STREAM_AHEAD {
             let taken = match link.peek() {
                 Ok(Some(more)) if more.head.kind == KIND_MORE => {
                     sar.take(&link.regions().peer, more.payload(), buffer)

@@ -198,7 +198,11 @@ impl Endpoint {
         let driver = &mut *self.driver;
         driver.engine.recv_next(filter.copying(), buffer).unwrap_or_else(|| {
             out_of_line(move || {
-                driver.engine.try_recv(filter, buffer).inspect_err(|_| driver.panics.resume())
+                // Progress would first store the messages of other peers.
+                let front = driver.engine.recv_front(filter.copying(), buffer);
+                front.unwrap_or_else(|| {
+                    driver.engine.try_recv(filter, buffer).inspect_err(|_| driver.panics.resume())
+                })
             })
         })
     }

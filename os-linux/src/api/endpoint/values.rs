@@ -24,6 +24,20 @@ pub(super) fn whole<T>(value: T, message: Message) -> Result<(T, Message), Error
 }
 
 impl Driver {
+    /// Receives a message of up to `limit` bytes into a new vector, if it is whole and next in its link.
+    pub(super) fn recv_front_vec(
+        &mut self,
+        filter: Filter,
+        limit: usize,
+    ) -> Option<Result<(Vec<u8>, Message), Error>> {
+        let len = self.engine.front_len(filter).filter(|&len| len <= limit)?;
+        let mut bytes = u8::new_vec_zeroed(len).ok()?;
+        Some(self.engine.recv_front(filter, &mut bytes)?.map(|message| {
+            bytes.truncate(message.len);
+            (bytes, message)
+        }))
+    }
+
     /// A vector for the stored message that `filter` takes next, which is `next`. If that is over
     /// `limit`, or there is no memory for it, it is dropped, so that it holds up no other.
     pub(super) fn room_for(
@@ -107,6 +121,11 @@ impl Timed<'_> {
         limit: usize,
     ) -> Result<(Vec<u8>, Message), Error> {
         let filter = copying(filter)?;
+        self.driver.tick();
+        self.driver.await_frame_for(filter);
+        if let Some(received) = self.driver.recv_front_vec(filter, limit) {
+            return received;
+        }
         loop {
             let (narrowed, next) = self.await_stored(filter)?;
             if let Some(received) = self.copy_stored([filter, narrowed], next, limit)? {

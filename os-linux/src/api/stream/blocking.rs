@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use super::acceptor::Acceptor;
-use super::duplex::Duplex;
+use super::duplex::{Duplex, Target};
 use crate::api::endpoint::shared::{Attempt, State};
 use crate::sys::clock::{self, NEVER};
 use crate::{Config, Credentials, Endpoint, SharedEndpoint};
@@ -155,12 +155,28 @@ impl Stream {
     }
 }
 
+impl Target for &mut [u8] {
+    fn room(&self) -> usize {
+        self.len()
+    }
+
+    fn ready(&mut self) -> &mut [u8] {
+        self
+    }
+
+    fn advance(&mut self, len: usize) {
+        *self = &mut std::mem::take(self)[len..];
+    }
+
+    fn put(&mut self, bytes: &[u8]) {
+        self[..bytes.len()].copy_from_slice(bytes);
+        self.advance(bytes.len());
+    }
+}
+
 impl Read for &Stream {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.run(self.read_timeout.load(Relaxed), |state| {
-            let most = buffer.len();
-            self.duplex.read(state, most, |bytes| buffer[..bytes.len()].copy_from_slice(bytes))
-        })
+    fn read(&mut self, mut buffer: &mut [u8]) -> io::Result<usize> {
+        self.run(self.read_timeout.load(Relaxed), |state| self.duplex.read(state, &mut buffer))
     }
 }
 

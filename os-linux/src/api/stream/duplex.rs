@@ -12,6 +12,20 @@ use crate::{Credentials, End, Error, PeerId};
 /// The longest message of a stream. Each peer is sure of the credit for one.
 const CHUNK: usize = 16 << 10;
 
+/// About the most that one call moves, while it holds the endpoint's lock.
+const BURST: usize = 8 * CHUNK;
+
+/// The buffer of a read.
+pub(super) trait Target {
+    /// How many more bytes it takes.
+    fn room(&self) -> usize;
+    /// As many of those as are initialised.
+    fn ready(&mut self) -> &mut [u8];
+    /// Counts the first of them as read.
+    fn advance(&mut self, len: usize);
+    fn put(&mut self, bytes: &[u8]);
+}
+
 pub(super) struct Duplex {
     pub hub: Arc<Hub>,
     peer: PeerId,
@@ -24,7 +38,7 @@ pub(super) struct Duplex {
 
 #[derive(Default)]
 struct Flow {
-    /// The last message, and the part of it that has not been read.
+    /// The last message that had no room in its read, and the part of it that has not been read.
     chunk: Vec<u8>,
     unread: Range<usize>,
     /// What every read gives once `unread` is empty.
@@ -57,32 +71,50 @@ impl Duplex {
         self.flow.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Gives `put` up to `most` bytes, or none at the end, and returns how many.
-    pub fn read(
-        &self,
-        state: &mut State,
-        most: usize,
-        put: impl FnOnce(&[u8]),
-    ) -> Attempt<io::Result<usize>> {
-        let Flow { chunk, unread, ending: end, .. } = &mut *self.flow();
-        if Range::is_empty(unread) && end.is_none() && most != 0 {
-            chunk.resize(CHUNK, 0);
-            match state.receive(self.peer.into(), &mut Destination::Slice(chunk))? {
-                Ok(message) if message.len == 0 => *end = Some(Ok(())),
-                // Once its last message has been taken, a peer that has gone may be forgotten.
-                Ok(message) => {
-                    (*unread, *end) = (0..message.len, state.ending(self.peer).map(ending))
+    /// Reads some bytes, or none at the end, and returns how many.
+    pub fn read(&self, state: &mut State, target: &mut impl Target) -> Attempt<io::Result<usize>> {
+        let (Flow { chunk, unread, ending: end, .. }, mut done) = (&mut *self.flow(), 0);
+        while Range::is_empty(unread) && end.is_none() && target.room() != 0 && done < BURST {
+            let (buffer, is_direct) = match target.ready().get_mut(..CHUNK) {
+                Some(buffer) => (buffer, true),
+                None if done != 0 => break,
+                None => {
+                    chunk.resize(CHUNK, 0);
+                    (&mut chunk[..], false)
                 }
-                Err(error) => *end = Some(ending(error)),
+            };
+            let received = match done {
+                0 => state.receive(self.peer.into(), &mut Destination::Slice(buffer))?,
+                _ => match state.recv_front(self.peer.into(), buffer) {
+                    Some(received) => received,
+                    None => break,
+                },
+            };
+            let len = received.map_or(0, |message| message.len);
+            *end = match received {
+                Ok(_) if len == 0 => Some(Ok(())),
+                // Once its last message has been taken, a peer that has gone may be forgotten.
+                Ok(_) => state.ending(self.peer).map(ending),
+                Err(error) => Some(ending(error)),
+            };
+            if is_direct {
+                target.advance(len);
+                done += len;
+            } else {
+                *unread = 0..len;
+            }
+            // A look for more would only delay the end of a write.
+            if len < CHUNK {
+                break;
             }
         }
-        let len = unread.len().min(most);
-        if let (0, Some(Err(error))) = (unread.len(), *end) {
+        if let (0, 0, Some(Err(error))) = (done, unread.len(), *end) {
             return Ok(Err(error.into()));
         }
-        put(&chunk[unread.start..][..len]);
+        let len = unread.len().min(target.room());
+        target.put(&chunk[unread.start..][..len]);
         unread.start += len;
-        Ok(Ok(len))
+        Ok(Ok(done + len))
     }
 
     pub fn write(&self, state: &mut State, bytes: &[u8]) -> Attempt<io::Result<usize>> {
@@ -90,19 +122,43 @@ impl Duplex {
         if flow.write_closed || state.deaf.has(self.peer) {
             return Ok(Err(ErrorKind::BrokenPipe.into()));
         }
+        let sent = match bytes.len() {
+            0 => Ok(0),
+            1..=CHUNK => self.send(state, bytes),
+            len => self.send_burst(state, &bytes[..len.min(BURST)]),
+        };
+        flow.unflushed |= matches!(sent, Ok(1..));
+        match sent {
+            Err(Error::WouldBlock) => Err(Want::Room(self.peer)),
+            sent => Ok(sent.map_err(Into::into)),
+        }
+    }
+
+    /// Sends the first of some bytes as one message, and returns how many.
+    #[inline]
+    fn send(&self, state: &mut State, bytes: &[u8]) -> Result<usize, Error> {
         let mut len = bytes.len().min(CHUNK);
-        while len != 0 {
+        loop {
             match state.try_send(self.peer, &bytes[..len]) {
-                Ok(()) => break,
-                Err(Error::WouldBlock) => return Err(Want::Room(self.peer)),
                 // The link's buffers are smaller, or the peer's store is.
-                Err(error @ Error::TooLarge { .. }) if len == 1 => return Ok(Err(error.into())),
-                Err(Error::TooLarge { .. }) => len = len.next_power_of_two() / 2,
-                Err(error) => return Ok(Err(error.into())),
+                Err(Error::TooLarge { .. }) if len > 1 => len = len.next_power_of_two() / 2,
+                sent => return sent.map(|()| len),
             }
         }
-        flow.unflushed |= len != 0;
-        Ok(Ok(len))
+    }
+
+    /// As `send`, in as many messages as there is room for, and with one ring.
+    fn send_burst(&self, state: &mut State, bytes: &[u8]) -> Result<usize, Error> {
+        state.endpoint.cork(self.peer);
+        let mut sent = self.send(state, bytes);
+        while let Ok(done) = &mut sent
+            && *done < bytes.len()
+            && let Ok(len) = self.send(state, &bytes[*done..])
+        {
+            *done += len;
+        }
+        state.endpoint.uncork(self.peer);
+        sent
     }
 
     /// Ends once the far side has all that was written. Fails if that will never be known.

@@ -9,7 +9,7 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::task::coop::{cooperative, poll_proceed};
 
 use super::acceptor::Acceptor;
-use super::duplex::Duplex;
+use super::duplex::{Duplex, Target};
 use crate::api::endpoint::shared::{Attempt, Hub, State, Ticket};
 use crate::{AsyncEndpoint, Config, Credentials};
 
@@ -106,14 +106,33 @@ fn poll<T>(
     Poll::Ready(result)
 }
 
+impl Target for ReadBuf<'_> {
+    fn room(&self) -> usize {
+        self.remaining()
+    }
+
+    fn ready(&mut self) -> &mut [u8] {
+        let filled = self.filled().len();
+        &mut self.initialized_mut()[filled..]
+    }
+
+    fn advance(&mut self, len: usize) {
+        ReadBuf::advance(self, len);
+    }
+
+    fn put(&mut self, bytes: &[u8]) {
+        self.put_slice(bytes);
+    }
+}
+
 impl AsyncRead for AsyncStream {
     fn poll_read(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        let (Self { duplex, reader, .. }, most) = (self.get_mut(), buffer.remaining());
-        let read = |state: &mut State| duplex.read(state, most, |bytes| buffer.put_slice(bytes));
+        let Self { duplex, reader, .. } = self.get_mut();
+        let read = |state: &mut State| duplex.read(state, buffer);
         poll((&duplex.hub, reader), cx, read).map_ok(drop)
     }
 }

@@ -5,7 +5,7 @@ use transom_core::layout::{Capabilities, Geometry, KIND_MORE, KIND_START};
 use transom_core::link::{Head, Sleep};
 use zerocopy::IntoBytes;
 
-use super::stage::{Bytes, Client, EAGER, GEOMETRY, Side, pair, play, room, star};
+use super::stage::{Bytes, Client, EAGER, GEOMETRY, LARGE, Side, pair, play, room, star};
 use crate::payload::pattern;
 use crate::sim::port::rings;
 use crate::sim::setup::Setup;
@@ -159,4 +159,27 @@ fn so_is_one_that_flushes_or_has_no_timer_or_lacks_the_capability() {
     check(blocked(0, |_| {}, true));
     check(blocked(0, |setup| setup.link.sleep = Sleep::UntilRung, false));
     check(blocked(0, |setup| setup.link.capabilities -= Capabilities::LOW_WATER, false));
+}
+
+#[test]
+fn the_length_of_a_whole_message_is_known_before_it_is_taken() {
+    play(|seed| {
+        let (mut server, mut client) = pair::<true>(seed, with_credit);
+        for (len, data) in
+            [0, 8, BUFFER, EAGER].into_iter().flat_map(|it| [(it, false), (it, true)])
+        {
+            let to = client.server.tag(1);
+            client.engine.post_send(if data { to.data(7) } else { to }, room(len)).unwrap();
+            assert_eq!(server.front_len(Filter::tag(2)), None);
+            assert_eq!(server.front_len(Filter::tag(1)), Some(len));
+            let message = server.recv_front(Filter::tag(1), &mut [0; EAGER]).unwrap().unwrap();
+            assert_eq!((message.len, message.data), (len, data.then_some(7)));
+            client.settle(&mut server);
+        }
+        client.post(1, LARGE);
+        assert_eq!(server.front_len(Filter::tag(1)), None, "it is offered");
+        server.run();
+        client.post(1, 8);
+        assert_eq!(server.front_len(Filter::tag(1)), None, "the offer comes first");
+    });
 }

@@ -113,6 +113,10 @@ impl State {
     ) -> Attempt<Result<Message, Error>> {
         let whole = match target {
             Destination::Slice(buffer) => self.receive_whole(filter, buffer),
+            Destination::Vec(vec, limit) if self.fetches.is_empty() => {
+                let received = self.driver().recv_front_vec(filter.copying(), *limit);
+                received.map(|it| Ok(it.map(|(bytes, message)| (**vec = bytes, message).1)))
+            }
             Destination::Vec(..) | Destination::View(..) => None,
         };
         whole.unwrap_or_else(|| self.receive_next(filter, target))
@@ -170,6 +174,17 @@ impl State {
         self.driver().engine.recv_next(filter.copying(), buffer)
     }
 
+    /// As `recv_next`, for any message that is there in whole.
+    #[inline(never)]
+    pub fn recv_front(
+        &mut self,
+        filter: Filter,
+        buffer: &mut [u8],
+    ) -> Option<Result<Message, Error>> {
+        self.fetches.is_empty().then_some(())?;
+        self.driver().engine.recv_front(filter.copying(), buffer)
+    }
+
     /// The endpoint's own receive, which makes progress. `None` if that does not settle it.
     #[inline]
     fn receive_whole(
@@ -177,7 +192,10 @@ impl State {
         filter: Filter,
         buffer: &mut [u8],
     ) -> Option<Attempt<Result<Message, Error>>> {
-        if let Some(result) = self.recv_next(filter, buffer) {
+        // Progress would first store the messages of other peers.
+        if let Some(result) =
+            self.recv_next(filter, buffer).or_else(|| self.recv_front(filter, buffer))
+        {
             return Some(Ok(result));
         }
         if !self.fetches.is_empty() || !self.may_poll() {

@@ -31,6 +31,8 @@ pub(super) struct Fetch {
 
 /// From this many waiting calls on, only the runner polls the links.
 const MOST_WAITERS: usize = 8;
+/// Enough for a burst of short messages from a peer, or one long one. Its receiver runs next.
+const STORED_IN_A_TURN: u32 = 16 << 10;
 
 /// What makes another attempt worthwhile.
 #[derive(Clone, Copy)]
@@ -321,7 +323,7 @@ impl State {
     pub(super) fn turn(&mut self, wait: &mut Wait) -> Next {
         self.runner = Runner::Awake;
         let driver = self.driver();
-        let moved = driver.tick() | driver.engine.progress();
+        let moved = driver.tick() | driver.engine.progress_storing(STORED_IN_A_TURN);
         self.collect();
         let moved = moved || self.has_changed;
         if moved || (self.alarm != NEVER && clock::now() >= self.alarm) {
