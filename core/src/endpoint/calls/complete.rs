@@ -17,6 +17,12 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
         ops.take_success(oldest).or_else(|| ops.take(oldest).ok()?)
     }
 
+    /// Whether that would give one.
+    #[inline]
+    pub fn has_completion(&self) -> bool {
+        self.shared.tables.ops.oldest().is_some()
+    }
+
     /// As `next_completion`, if it is a plain success.
     #[inline]
     pub fn next_success(&mut self) -> Option<Completion> {

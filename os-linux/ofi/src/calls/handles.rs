@@ -74,7 +74,7 @@ pub unsafe fn transfer(
             |domain, index| {
                 let endpoint = &mut domain.endpoints[index];
                 require(endpoint.is_enabled(), FI_EOPBADSTATE)?;
-                call(endpoint, &mut domain.resources)
+                call(endpoint, &mut domain.resources).map(|()| domain.note_work())
             },
         )
     }

@@ -1,6 +1,7 @@
 //! A domain: all that one lock covers.
 
 mod background;
+mod idle;
 mod lock;
 mod objects;
 mod shared;

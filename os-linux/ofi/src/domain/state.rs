@@ -4,14 +4,11 @@ use std::sync::Arc;
 
 use slab::Slab;
 
+use super::idle::Idle;
 use crate::abi::{FI_EAGAIN, FI_EAVAIL};
 use crate::endpoint::Endpoint;
 use crate::error::{Code, Result};
 use crate::resources::{Bell, Resources, Room, Source};
-
-/// How many polls in a row find nothing before one gives up the core: some tens of microseconds.
-/// Without that, ranks that share a core would pass one message in each time slice.
-const IDLE_POLLS: u32 = 256;
 
 pub(super) struct Sleeper {
     pub source: Source,
@@ -27,7 +24,7 @@ pub struct Domain {
     pub(super) sleepers: Vec<Sleeper>,
     /// Each sleeping thread has a bell of its own, so that none silences another's.
     pub(super) spare_bells: Vec<Arc<Bell>>,
-    idle_polls: u32,
+    idle: Idle,
 }
 
 impl Domain {
@@ -36,15 +33,20 @@ impl Domain {
     #[inline(always)]
     pub fn progress(&mut self, source: Source, waits: bool) {
         let count = self.resources.endpoints_of(source).len();
-        let (mut moved, lingers) = (false, waits && count == 1 && self.idle_polls != 0);
+        let (mut moved, lingers) = (false, waits && count == 1 && self.idle.may_linger());
         for at in 0..count {
             let index = self.resources.endpoints_of(source)[at];
             moved |= self.endpoints[index].progress(&mut self.resources, lingers);
         }
-        self.idle_polls = if moved { 0 } else { self.idle_polls + 1 };
-        if self.idle_polls == IDLE_POLLS {
+        if self.idle.note(moved) {
             self.on_idle();
         }
+    }
+
+    /// A program that gets on with its calls is not waiting, even if its polls find nothing.
+    #[inline(always)]
+    pub fn note_work(&mut self) {
+        self.idle.note(true);
     }
 
     /// Fills `room` from a queue, and returns how many entries it has got.
@@ -63,14 +65,16 @@ impl Domain {
         match queue.end_read() {
             0 if queue.is_empty() => Err(Code(FI_EAGAIN)),
             0 if room.count != 0 => Err(Code(FI_EAVAIL)),
-            count => Ok(count),
+            count => {
+                self.note_work();
+                Ok(count)
+            }
         }
     }
 
     #[cold]
     fn on_idle(&mut self) {
-        self.idle_polls = 0;
         self.endpoints.iter().for_each(|(_, endpoint)| endpoint.check_room());
-        std::thread::yield_now();
+        self.idle.give_way();
     }
 }

@@ -270,8 +270,8 @@ impl Endpoint {
         moved
     }
 
-    /// [`progress`](Self::progress), for a loop that waits for posted receives. If nothing has moved, it
-    /// looks up to `looks` times for a frame, and a look takes about a nanosecond.
+    /// [`progress`](Self::progress), for a loop that waits for posted receives. If nothing has moved or
+    /// completed, it looks up to `looks` times for a frame, and a look takes about a nanosecond.
     ///
     /// ```
     /// # use transom_linux::*;
@@ -289,7 +289,8 @@ impl Endpoint {
     pub fn poll(&mut self, looks: u32) -> bool {
         let (moved, engine) = (self.progress(), &mut self.driver.engine);
         // After a wait, a look at the next slot would only delay the answer by a cache miss.
-        moved || looks != 0 && engine.await_frame(looks) && engine.step()
+        moved
+            || looks != 0 && !engine.has_completion() && engine.await_frame(looks) && engine.step()
     }
 
     /// Gives up the name, goes on with accepted sends for up to [`linger`](Config::linger), fails
