@@ -12,7 +12,8 @@ pub struct Config {
     pub mtu: u32,
     /// The far side's credit: how many bytes the carrier holds for this side before it drops some.
     pub window: u32,
-    /// How long an acknowledgement or a report waits for a packet that takes it along.
+    /// How long an acknowledgement or a report waits for a packet that takes it along. On a reliable
+    /// carrier it goes sooner, once nothing has come for a sixteenth of this.
     pub ack_delay: u64,
     /// The timeout until a round trip has been measured.
     pub first_timeout: u64,

@@ -6,6 +6,7 @@
 //! - The last bytes of a frame wait for the next of its message, until the next call. So the stream
 //!   stops between two frames only where its sender has to wait, and the far side reports just then.
 //! - While the rest of a frame is on its way, only a pressing answer gets a packet of its own.
+//! - Other answers wait while packets keep coming. After a short silence the far side may be waiting.
 
 use zerocopy::{FromBytes, IntoBytes};
 
@@ -27,6 +28,9 @@ use crate::memory::{Memory, Regions};
 /// No carrier has longer datagrams, and the sums of the window stay far from overflow.
 const MAX_MTU: u32 = 1 << 16;
 
+/// A short silence is this part of the `ack_delay`.
+const SILENCE: u64 = 16;
+
 pub(super) struct Flow {
     pub far: Terms,
     mtu: usize,
@@ -43,11 +47,22 @@ pub(super) struct Flow {
     pub caught_up: bool,
     /// Whether it left the last bytes of a frame for the next.
     holds_back: bool,
+    /// When there will have been a short silence, in which no packet came and no report went.
+    silent_at: u64,
 }
 
 /// When an answer that is `due` gets a packet of its own. One that is pressing is due at 0.
 fn answer_due(due: u64, expects_more: bool) -> u64 {
     if expects_more && due != 0 { u64::MAX } else { due }
+}
+
+/// Makes an answer that is wanted due no later than `time`.
+fn hasten(due: u64, time: u64) -> u64 {
+    if due == u64::MAX { due } else { due.min(time) }
+}
+
+fn silent_at(config: &Config, now: u64) -> u64 {
+    if config.reliable { now.saturating_add(config.ack_delay / SILENCE) } else { u64::MAX }
 }
 
 impl Flow {
@@ -65,6 +80,7 @@ impl Flow {
             changed: false,
             caught_up: false,
             holds_back: false,
+            silent_at: u64::MAX,
         }
     }
 
@@ -117,7 +133,8 @@ impl Flow {
 
     pub fn deadline(&self) -> u64 {
         let report = self.source.as_ref().map_or(0, |(_, reports)| reports.due);
-        let answer = answer_due(report.min(self.receiver.due), self.expects_more());
+        let due = hasten(report.min(self.receiver.due), self.silent_at);
+        let answer = answer_due(due, self.expects_more());
         if self.holds_back { 0 } else { answer.min(self.timer.due) }
     }
 
@@ -155,6 +172,7 @@ impl Flow {
             return Ok(());
         }
         let newest = self.receiver.is_newest(head);
+        self.silent_at = silent_at(config, now);
         let mut fresh = self.receiver.take(head, stream, now.saturating_add(config.ack_delay));
         let mirror = match &mut self.mirror {
             Some(mirror) => mirror,
@@ -162,7 +180,7 @@ impl Flow {
         };
         if let Some(mut report) = report.filter(|_| newest) {
             if let Some((Source { spool: Some(spool), .. }, _)) = &mut self.source {
-                (spool.consumed, self.caught_up) = (report.consumed, false);
+                spool.consumed = report.consumed;
                 report.consumed = spool.shown();
             }
             mirror.report(&regions.own, &report);
@@ -179,14 +197,16 @@ impl Flow {
         }
     }
 
-    /// An answer is due at the time `later`.
     pub fn receive_continuation(
         &mut self,
         region: &impl Memory,
         Parsed { head, body, .. }: &Parsed,
-        later: u64,
+        config: &Config,
+        now: u64,
     ) -> Result<(), LinkError> {
         let Some(mirror) = &mut self.mirror else { return Ok(()) };
+        let later = now.saturating_add(config.ack_delay);
+        self.silent_at = silent_at(config, now);
         let fresh = self.receiver.take_continuation(head.sequence, body, later);
         self.changed |= mirror.write(region, fresh)?;
         Ok(())
@@ -230,6 +250,10 @@ impl Flow {
             None => Some(0),
         };
         reports.update(report, closed, slack, now.saturating_add(config.ack_delay));
+        if now >= self.silent_at && !expects_more {
+            reports.due = hasten(reports.due, now);
+            self.receiver.due = hasten(self.receiver.due, now);
+        }
 
         let has_news = alarm.is_some() || self.receiver.due != u64::MAX || reports.has_news(now);
         let continues = !has_news && sender.may_continue(self.mtu as u32);
@@ -276,6 +300,7 @@ impl Flow {
         {
             head.flags |= PACKET_REPORT | if closed { PACKET_CLOSED } else { 0 };
             reports.sent(head.number, now.saturating_add(config.ack_delay / 2));
+            self.silent_at = silent_at(config, now);
         }
         if len != 0 || head.flags & (PACKET_REPORT | PACKET_URGENT) != 0 {
             self.timer.sent(head.number, config, now);

@@ -75,18 +75,11 @@ impl<M: Memory> Bridge<M> {
         self.flow.as_ref()?.round_trip()
     }
 
-    /// Answers within this time from now on, if that is sooner than it has promised.
-    #[doc(hidden)]
-    pub fn limit_ack_delay(&mut self, delay: u64) {
-        self.config.ack_delay = self.config.ack_delay.min(delay);
-    }
-
     /// Takes a packet from the carrier.
     pub fn receive(&mut self, packet: &Parsed, now: u64) {
         if packet.continues {
             let Some(flow) = self.flow.as_mut().filter(|_| self.outcome.is_none()) else { return };
-            let later = now.saturating_add(self.config.ack_delay);
-            let result = flow.receive_continuation(&self.regions.own, packet, later);
+            let result = flow.receive_continuation(&self.regions.own, packet, &self.config, now);
             return result.unwrap_or_else(|error| self.end(error.into()));
         }
         let Packet { kind, from, to, .. } = packet.head;

@@ -81,7 +81,8 @@ impl Source {
         let mut header = Header::new_zeroed();
         region.read(0, header.as_mut_bytes());
         let shape = Shape::new(&header, region.size())?;
-        let spool = room.and_then(|room| spool::geometry(&header, room)).map(Spool::new);
+        let spool = room
+            .and_then(|room| Some(Spool::new(header.geometry, spool::geometry(&header, room)?)));
         Ok(Self { shape, spool })
     }
 
@@ -127,7 +128,6 @@ impl Source {
     ) -> Result<usize, LinkError> {
         let room = out.len();
         while !out.is_empty()
-            && self.spool.as_ref().zip(cursor.count).is_none_or(|(it, count)| it.has_slot(count))
             && let Some(pieces) = self.pieces(region, cursor)?
         {
             let (mut skip, before) = (cursor.within, out.len());

@@ -2,7 +2,8 @@
 //!
 //! On a reliable carrier nothing is sent again, and a frame need not stay in its region once it is in
 //! packets. It only needs a place at the far side. So the mirror gets as many slots as it has room for,
-//! each with a buffer, and the near side hears that a frame is consumed as soon as it has left.
+//! each with a buffer, and the near side hears that a frame is consumed as soon as it has left, as long
+//! as all that it could then publish would have a place.
 //!
 //! Only a plain link is served so. It reads more into that report in one case, which is plain to see:
 //! after the last frame of a long message. An endpoint may do so after any frame, for a flush.
@@ -20,9 +21,9 @@ pub(super) fn geometry(header: &Header, room: u32) -> Option<Geometry> {
     let own = header.geometry;
     let buffer_size = own.buffer_size.checked_next_multiple_of(8)?;
     let room = room.checked_sub(2 * PAGE_SIZE)?.min(MOST);
-    let count = 1 << (room / own.slot_size.checked_add(buffer_size)?).checked_ilog2()?;
+    let count = 1 << room.checked_div(own.slot_size.checked_add(buffer_size)?)?.checked_ilog2()?;
     let deep = Geometry { line: 8, slot_count: count, buffer_size, buffer_count: count, ..own };
-    (header.capabilities & CAP_MATCHING == 0 && count >= own.slot_count).then_some(deep)
+    (header.capabilities & CAP_MATCHING == 0 && count > own.slot_count).then_some(deep)
 }
 
 /// Where the bytes go that the frame with this count has at `named`, in buffers of this size.
@@ -33,7 +34,8 @@ pub(super) fn place(shape: &Shape, buffer_size: u32, count: u32, named: BufferRe
 
 /// The sender's counts.
 pub(super) struct Spool {
-    slot_count: u32,
+    /// How many more slots the mirror has than the region.
+    extra: u32,
     /// What the far side has reported.
     pub consumed: u32,
     /// That of the first frame which the near side has to keep.
@@ -41,17 +43,17 @@ pub(super) struct Spool {
 }
 
 impl Spool {
-    pub fn new(mirror: Geometry) -> Self {
-        Self { slot_count: mirror.slot_count, consumed: COUNT_START, kept: COUNT_START }
-    }
-
-    /// Whether the mirror has a slot for the frame with this count.
-    pub fn has_slot(&self, count: u32) -> bool {
-        count.wrapping_sub(self.consumed) < self.slot_count
+    pub fn new(own: Geometry, mirror: Geometry) -> Self {
+        Self { extra: mirror.slot_count - own.slot_count, consumed: COUNT_START, kept: COUNT_START }
     }
 
     /// What the near side is told is consumed.
     pub fn shown(&self) -> u32 {
-        if reached(self.consumed, self.kept) { self.consumed } else { self.kept }
+        let most = self.consumed.wrapping_add(self.extra);
+        match reached(self.consumed, self.kept) {
+            true => self.consumed,
+            false if reached(most, self.kept) => self.kept,
+            false => most,
+        }
     }
 }

@@ -11,7 +11,7 @@ use crate::{Area, Placement};
 
 /// The gateway's clock stands still but for a step of this length before each sleep. So answers wait
 /// for a packet to take them along for just as long as the firmware has other work.
-const ACK_DELAY: u64 = 2;
+const ACK_DELAY: u64 = 16;
 
 /// Why a channel carries a link.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -17,14 +17,22 @@ fn fill(pair: &mut Pair, messages: &[Vec<u8>]) -> usize {
 }
 
 #[test]
-fn a_sender_gets_ahead_by_the_mirror_and_its_own_region_and_no_further() {
+fn a_sender_gets_ahead_by_no_more_than_the_mirror_holds_and_all_that_it_sent_leaves() {
     // The region has 32 slots and 8 buffers.
-    for (len, own) in [(8, 32), (1024, 8)] {
+    for (len, ahead) in [(8, SPOOLED), (1024, SPOOLED - 32 + 8)] {
         let mut pair = Pair::spooling();
         let messages: Vec<_> = (0..300).map(|seed| pattern(seed, len)).collect();
         let mut sent = fill(&mut pair, &messages);
-        assert_eq!(sent, SPOOLED + own);
-        for (index, message) in messages.iter().enumerate() {
+        assert_eq!(sent, ahead);
+        pair.wait(SECOND);
+        // The far side has them all without another word from the sender.
+        pair.tap = Box::new(|from, _| from == 1);
+        messages[..sent].iter().for_each(|message| assert!(pair.recv(1).as_ref() == Ok(message)));
+        pair.tap = Box::new(|_, _| true);
+        let first = sent;
+        pair.wait(SECOND);
+        sent += fill(&mut pair, &messages[sent..]);
+        for (index, message) in messages.iter().enumerate().skip(first) {
             assert!(pair.recv(1).as_ref() == Ok(message), "message {index} of {len} bytes");
             sent += fill(&mut pair, &messages[sent..]);
         }
@@ -83,6 +91,18 @@ fn a_stream_is_answered_twice_for_each_filling_of_the_mirror() {
     });
     assert!(pair.now - start < 100 * MILLISECOND, "it has waited for a delay");
     assert!(pair.log.iter().filter(|sent| sent.from == 1).count() <= 20);
+}
+
+/// The sender may lack credit, or be in a flush. The far side has promised an answer within 100 ms.
+#[test]
+fn a_stream_that_stops_is_soon_answered() {
+    let mut pair = Pair::spooling();
+    for seed in 0..3 {
+        pair.transfer(0, &pattern(seed, 1024));
+    }
+    pair.log.clear();
+    pair.wait(10 * MILLISECOND);
+    assert_eq!(pair.log.iter().filter(|sent| sent.from == 1).count(), 1);
 }
 
 #[test]

@@ -49,6 +49,21 @@ fn a_flush_of_all_waits_for_the_slowest_peer_and_keeps_its_deadline() {
     }
 }
 
+#[test]
+fn a_flush_ends_without_another_call_by_the_receiver() {
+    let (name, mut client) = (name(), Endpoint::new().unwrap());
+    let mut server = Endpoint::bind(&name).unwrap();
+    let (peer, _) = link(&mut client, &mut server, &name);
+    for (len, into_vec) in [(8, true), (300, true), (300, false), (5000, false)].repeat(3) {
+        client.send(peer, &pattern(1, len)).unwrap();
+        let got = match into_vec {
+            true => server.within(PATIENCE).recv_vec(Filter::UNTAGGED, len).unwrap().1,
+            false => server.within(PATIENCE).recv(&mut [0; 5000]).unwrap(),
+        };
+        assert_eq!((got.len, client.within(BRIEFLY).flush(peer)), (len, Ok(())));
+    }
+}
+
 /// The target runs only afterwards, and its answers must not reach the stack frames that asked.
 #[test]
 fn blocking_requests_keep_their_deadline_and_their_buffers() {

@@ -131,6 +131,11 @@ impl Backlog {
     }
 }
 
+/// How many pages to have at hand beside this many cells. A burst that takes more gets them as it goes.
+fn pages_for(cells: usize) -> usize {
+    (cells / (PAGE / CELL)).min(128)
+}
+
 enum Wanted {
     Waiting,
     Offered,
@@ -181,17 +186,16 @@ impl<'s, P: Port> Store<'s, P> {
             && let Some(Pages(pages)) = self.pages.of_mut::<P>()
         {
             self.cells.trim(promised);
-            pages.trim(promised * CELL / PAGE);
-            // Both were reserved for the burst, which may have used only one.
+            pages.trim(pages_for(promised));
+            // They were reserved for the burst, even if that went to pages.
             self.cells.shrink(promised);
-            pages.shrink(promised * CELL / PAGE);
         }
     }
 
-    /// Gets memory for this many cells, and if it can for the pages that may stand in for them.
+    /// Gets memory for this many cells, and if it can for some pages to stand in for them.
     pub fn reserve(&mut self, cells: usize) -> Option<()> {
         self.cells.reserve(cells)?;
-        self.pages.of_mut::<P>().and_then(|it| it.0.reserve(cells * CELL / PAGE));
+        self.pages.of_mut::<P>().and_then(|it| it.0.reserve(pages_for(cells)));
         Some(())
     }
 

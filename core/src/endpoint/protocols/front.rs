@@ -169,10 +169,12 @@ impl Front for &mut Labelled {
         link.consume_or_fail()
     }
 
-    /// Buffers are scarcer than slots, so one that holds no more goes back at once.
+    /// Buffers are scarcer than slots, so one that holds no more goes back at once. So does the last
+    /// one that has come, for which a flush may wait.
     #[inline(always)]
     fn is_worth_a_report<P: Port>(&self, link: &mut Link<P>) -> bool {
-        self.has_buffer() && !link.follow(self.frame.payload(), link.front_count().wrapping_sub(1))
+        let count = link.front_count().wrapping_sub(1);
+        self.has_buffer() && !(link.follow(self.frame.payload(), count) && link.has_frame())
             || link.unreported() > link.peer_slots() / 4
     }
 }
@@ -241,6 +243,6 @@ impl Front for Slot {
 
     #[inline]
     fn is_worth_a_report<P: Port>(&self, link: &mut Link<P>) -> bool {
-        link.is_at_quarter()
+        link.is_at_quarter() || self.is_packed() && !link.has_frame()
     }
 }

@@ -33,6 +33,10 @@ impl Driver {
         let len = self.engine.front_len(filter).filter(|&len| len <= limit)?;
         let mut bytes = u8::new_vec_zeroed(len).ok()?;
         Some(self.engine.recv_front(filter, &mut bytes)?.map(|message| {
+            // The sender may be in a flush, and the user may make no further call.
+            if let Some(link) = self.engine.link(message.peer).ok().filter(|it| !it.has_frame()) {
+                link.report();
+            }
             bytes.truncate(message.len);
             (bytes, message)
         }))

@@ -3,7 +3,6 @@
 #![allow(unsafe_code)]
 
 use transom_core::bridge::{CARRIED, Outcome};
-use transom_core::layout::Capabilities;
 use transom_core::link::{self, PoolEntry, Sleep};
 
 use super::address::Address;
@@ -11,7 +10,7 @@ use super::medium::Bridged;
 use super::mux::SharedMux;
 use super::tunnel::{Action, Stage};
 use super::wire::Remote;
-use crate::sys::clock::{MILLISECOND, NEVER};
+use crate::sys::clock::NEVER;
 use crate::sys::memory::Memory;
 use crate::transport::fit::fit;
 use crate::transport::interface::Context;
@@ -94,10 +93,6 @@ impl Entry {
                 if let Err(error) = link.attach_to(mirror) {
                     cx.core.end(peer, End::Failed(error));
                     return Some(Err(error.into()));
-                }
-                // Only an endpoint may wait for a report that nothing marks as pressing, in a flush.
-                if link.peer_capabilities().contains(Capabilities::MATCHING) {
-                    mux.get().tunnels.get(index)?.bridge.limit_ack_delay(MILLISECOND);
                 }
                 cx.joined(peer, self.address.as_ref().map_or("", |address| &address.text));
                 Some(Ok(peer))
