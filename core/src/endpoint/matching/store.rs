@@ -133,7 +133,7 @@ impl Backlog {
 
 /// How many pages to have at hand beside this many cells. A burst that takes more gets them as it goes.
 fn pages_for(cells: usize) -> usize {
-    (cells / (PAGE / CELL)).min(128)
+    (cells / (PAGE / CELL)).min(2048)
 }
 
 enum Wanted {

@@ -3,7 +3,9 @@
 use zerocopy::{FromBytes, IntoBytes};
 
 use crate::layout::Flags;
-use crate::link::{Extent, Faulted, Head, Incoming, Link, Port, Protocol, Slot, Violation};
+use crate::link::{
+    Extent, Faulted, Head, Incoming, Link, Port, Protocol, Slot, Violation, out_of_line,
+};
 use crate::memory::Memory;
 use crate::transfer::Sink;
 use crate::transfer::eager::Label;
@@ -243,6 +245,6 @@ impl Front for Slot {
 
     #[inline]
     fn is_worth_a_report<P: Port>(&self, link: &mut Link<P>) -> bool {
-        link.is_at_quarter() || self.is_packed() && !link.has_frame()
+        link.is_at_quarter() || self.is_packed() && out_of_line(|| !link.has_frame())
     }
 }
