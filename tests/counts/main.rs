@@ -146,6 +146,12 @@ fn main() -> Result<(), Box<dyn Error>> {
     let segment = (kind == "views").then(|| Segment::new(size)).transpose()?.map(Arc::new);
     let senders = &mut clients.into_iter().map(|(side, _)| side).collect::<Vec<_>>()[..];
     let (rounds, message) = (messages / senders.len(), black_box(&message));
+    // Housekeeping may store a message at any time, and the store grows for the first.
+    if kind == "copies" {
+        path::send(&mut senders[0], message);
+        while receiver.endpoint.progress() {}
+        path::recv::<true>(&mut receiver, &mut buffer);
+    }
     let mut round = |_| match (&segment, any) {
         _ if kind == "remote" => remote(senders, &mut receiver, key),
         (Some(segment), true) => views::<true>(senders, &mut receiver, segment),
