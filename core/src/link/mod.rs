@@ -16,6 +16,7 @@ mod counters;
 mod error;
 mod frame;
 mod futex;
+mod habit;
 pub(crate) mod header;
 mod heartbeat;
 mod packed;

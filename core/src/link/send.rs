@@ -425,6 +425,7 @@ impl<P: Port> Link<P> {
         // copy of the payload has left.
         let named = u64::from(at as u32) | (len as u64) << 32;
         head.flags |= Flags::BUFFER;
+        self.note_wide();
         self.emit(head, records, named.as_bytes(), 0, size_of::<BufferRef>());
     }
 
@@ -455,6 +456,7 @@ impl<P: Port> Link<P> {
             slots.write_ahead(&slot, WRITE_AHEAD, 0);
             if BODY + records.len() + len > LINE {
                 slots.write_ahead(&slot, WRITE_AHEAD, LINE);
+                self.note_wide();
             }
         }
         source.copy_to(offset, len, &slot, BODY + records.len());
@@ -482,6 +484,21 @@ impl<P: Port> Link<P> {
         close_slot((&self.regions.own, at), (*head, records), len, stamp);
         self.tx.advance();
         self.notify(None, Some(stamp));
+    }
+
+    /// The address of the line that a wait which begins now should keep fetching for a write, if any.
+    #[inline]
+    pub(crate) fn answer_line(&mut self) -> Option<usize> {
+        let (count, addresses) = (self.tx.count(), self.port.addresses_mut()?);
+        (addresses.habit.foresees_answer(count) && self.tx.free() != 0).then_some(())?;
+        Some(addresses.own_slot(count, 0, 0)?.0.base().addr().get())
+    }
+
+    /// Notes that the next frame has more than a line.
+    #[inline]
+    fn note_wide(&mut self) {
+        let count = self.tx.count();
+        self.port.addresses_mut().into_iter().for_each(|it| it.habit.wide = count);
     }
 
     /// Says that this side has now revoked `total` offers. A pull that the peer finishes after this

@@ -9,6 +9,7 @@ use core::sync::atomic::AtomicU32;
 use zerocopy::{FromBytes, IntoBytes};
 
 use super::frame::{BODY, CONTROL, TAG};
+use super::habit::Habit;
 use super::packing::Packing;
 use crate::fifo::Ring;
 use crate::layout::{BufferRef, FLAG_BUFFER, Flags, Header, KIND_MESSAGE, Report};
@@ -126,6 +127,7 @@ pub struct Addresses {
     pub(super) own: Slots,
     pub(super) peer: Slots,
     pub(super) packing: Packing,
+    pub(super) habit: Habit,
     /// This side's report if `own` has an address, and the peer's header and report if `peer` has.
     report: NonNull<u8>,
     header: NonNull<u8>,
@@ -142,6 +144,7 @@ impl Addresses {
         own: Slots::NONE,
         peer: Slots::NONE,
         packing: Packing::NONE,
+        habit: Habit::NONE,
         report: NonNull::dangling(),
         header: NonNull::dangling(),
         peer_report: NonNull::dangling(),

@@ -3,7 +3,7 @@
 //! Nothing here checks for a free slot. The traffic never has more than a ring's worth under way.
 
 #![allow(unsafe_code)]
-// A pause in a wait would add to the floor.
+// The floor is the plainest loop, with none of what a link does while it waits.
 #![allow(clippy::missing_spin_loop)]
 
 use std::cell::UnsafeCell;

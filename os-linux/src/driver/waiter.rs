@@ -12,7 +12,7 @@ const HOUSEKEEPING: u64 = 10 * MILLISECOND;
 /// How many idle polls go between two looks at the exact clock.
 const SPIN_STRIDE: u32 = 32;
 /// How often a receive looks at its links before it looks at anything else: about 2 µs.
-const TIGHT_POLLS: u32 = 4096;
+const TIGHT_POLLS: u32 = 2048;
 /// Every so many waits spin in full, to find out whether that pays again. Once as many as the second
 /// number have failed in a row, that is the period: on a shared core, each probe delays the peer.
 const PROBE_EVERY: [u32; 2] = [64, 512];
@@ -122,7 +122,7 @@ impl Spinner {
         self.waker.as_ref().is_some_and(|waker| waker.take())
     }
 
-    /// [`TIGHT_POLLS`], or fewer while spinning does not pay. A poll takes under a nanosecond.
+    /// [`TIGHT_POLLS`], or fewer while spinning does not pay. A poll takes about a nanosecond.
     #[inline(always)]
     pub fn tight_polls(&self) -> u32 {
         self.current.min(self.tight.into()) as u32

@@ -264,17 +264,17 @@ impl<'s, P: Port + CopyEngine> Peers<'s, P> {
         }
         // Among many peers, a wait does not show that the next sender is still at work.
         let lone = self.polls.peer(0).filter(|_| self.polls.active() == 1);
-        let mut expected = None;
+        let (mut expected, mut answer) = (None, None);
         if let Some(index) = lone
             && let Some(Peer { link: Some(link), .. }) = self.table.get_mut(index)
         {
             link.note_wait();
-            expected = link.expected();
+            (expected, answer) = (link.expected(), link.answer_line());
             if link.fault().is_some() {
                 self.wake(index);
             }
         }
-        self.polls.spin(looks, expected).is_some()
+        self.polls.spin(looks, expected, answer).is_some()
     }
 
     /// Visits each peer once, or until `direct` has its message. Each has `room` for so much

@@ -16,7 +16,12 @@ use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use crate::endpoint::table::heap::Vector;
 use crate::link::Port;
-use crate::memory::prefetch_all;
+use crate::memory::{prefetch, prefetch_all};
+
+/// How many looks a pause counts for. A look takes about a nanosecond.
+const PAUSE: usize = 32;
+/// For how many a wait fetches the line for its answer. Two sides that both wait take it from each other.
+const ANSWER_LOOKS: u32 = 512;
 
 static ONE: AtomicU32 = AtomicU32::new(1);
 const ALWAYS: (NonNull<u32>, u32) = (NonNull::from_ref(&ONE).cast(), 0);
@@ -184,23 +189,32 @@ impl<P: Port> PollSet<P> {
         self.turn.checked_sub(1).unwrap_or(self.active.saturating_sub(1))
     }
 
-    /// Looks about `looks` times, as fast as can be, for a watch that fires. That one has the next turn.
-    /// A lone peer's next payload is `expected` at these addresses, or else in its slot.
+    /// Waits for about `looks` looks until a watch fires. That one has the next turn. A lone peer's next
+    /// payload is `expected` at these addresses, or else in its slot, and the `answer` to it goes in this line.
     #[inline]
-    pub fn spin(&mut self, looks: u32, expected: Option<Range<usize>>) -> Option<()> {
-        self.turn = match self.watches.get(..self.active)? {
-            [] => None,
-            [only] => {
-                // The payload then comes together with the stamp, and not after it.
+    pub fn spin(
+        &mut self,
+        looks: u32,
+        expected: Option<Range<usize>>,
+        answer: Option<usize>,
+    ) -> Option<()> {
+        let all = self.watches.get(..self.active)?;
+        // The payload then comes together with the stamp, and not after it.
+        let payload = match all {
+            [] => return None,
+            [only] => expected.unwrap_or_else(|| {
                 let second = only.word.addr().get().wrapping_add(64);
-                let payload = expected.unwrap_or(second..second.wrapping_add(1));
-                (0..looks).step_by(1 + payload.len() / 128).find_map(|_| {
-                    prefetch_all(payload.clone(), false);
-                    only.fires().then_some(0)
-                })
-            }
-            all => (0..looks).step_by(all.len()).find_map(|_| all.iter().position(Watch::fires)),
-        }?;
+                second..second.wrapping_add(1)
+            }),
+            _ => 0..0,
+        };
+        self.turn = (0..looks).step_by(PAUSE + all.len()).find_map(|looked| {
+            // A core that has run far ahead in the loop takes longer to leave it than a pause lasts.
+            core::hint::spin_loop();
+            answer.filter(|_| looked < ANSWER_LOOKS).inspect(|&line| prefetch(line, true));
+            prefetch_all(payload.clone(), false);
+            all.iter().position(Watch::fires)
+        })?;
         Some(())
     }
 
@@ -227,7 +241,7 @@ mod tests {
             // SAFETY: the words outlive every use of the set.
             unsafe { set.watch(peer, Some((NonNull::from_ref(word).cast(), 7))) }.unwrap();
         }
-        assert_eq!((set.next(), set.spin(100, None)), (None, None));
+        assert_eq!((set.next(), set.spin(100, None, None)), (None, None));
         set.idle(1).and(set.remove(2)).unwrap();
         words[..4].iter().for_each(|word| word.store(8, Relaxed));
         let mut turns = [(); 4].map(|()| set.next().unwrap());

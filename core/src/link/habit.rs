@@ -1,0 +1,49 @@
+//! Whether a side that waits should get ready to answer.
+//!
+//! A message takes two trips between the cores: its sender takes the slot's line from the reader, who
+//! polls it, and the reader fetches it back. A side that keeps asking for that line while it waits has
+//! the first trip of its answer overlap the last of the question, if it answers within about 50 ns.
+//!
+//! That pays only for a frame of one line. Several would be taken away in turn, which costs more
+//! than it saves. And a side that does not answer would only make its peer's polls miss.
+
+use crate::layout::COUNT_START;
+
+/// After so many frames of one line, the next is expected to be another.
+const SHORT_RUN: u32 = 32;
+
+/// What this side has sent lately, as counts of its frames.
+#[derive(Clone, Copy)]
+pub(super) struct Habit {
+    /// The next at its last wait.
+    waited: u32,
+    /// The last with more than a line.
+    pub wide: u32,
+}
+
+impl Habit {
+    pub const NONE: Self = Self { waited: COUNT_START, wide: COUNT_START };
+
+    /// Whether a wait that begins before the frame with this count will end in a short answer.
+    #[inline]
+    pub fn foresees_answer(&mut self, count: u32) -> bool {
+        core::mem::replace(&mut self.waited, count) != count
+            && count.wrapping_sub(self.wide) > SHORT_RUN
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_side_that_has_been_answering_in_one_line_expects_to() {
+        let (mut habit, start) = (Habit::NONE, u32::MAX - 5);
+        habit.wide = start;
+        let mut after = |sent| habit.foresees_answer(start.wrapping_add(sent));
+        assert!(!after(1) && !after(SHORT_RUN), "a wide frame is too recent");
+        assert!(after(SHORT_RUN + 1));
+        assert!(!after(SHORT_RUN + 1), "nothing was sent since the last wait");
+        assert!(after(SHORT_RUN + 9));
+    }
+}
