@@ -25,12 +25,19 @@ COUNTED ssize_t count_receive(struct node *node, uint64_t *room)
     return fi_trecv(node->ep, room, sizeof *room, NULL, 0, TAG, IGNORED, room);
 }
 
+COUNTED ssize_t count_receive_stored(struct node *node, uint64_t tag)
+{
+    return fi_trecv(node->ep, got, sizeof *got, NULL, 0, tag, IGNORED, got);
+}
+
 #define READ(name)                                                                                 \
     COUNTED ssize_t name(struct node *node) { return fi_cq_read(node->cq, entries, 100); }
 READ(count_read_nothing)
 READ(count_read_sent)
 READ(count_read_received)
 READ(count_read_window)
+READ(count_read_unexpected)
+READ(count_read_stored)
 
 /* Each message of a window is received before the next is sent, and then all are at once. */
 static void exchange(struct node *a, struct node *b)
@@ -49,6 +56,19 @@ static void exchange(struct node *a, struct node *b)
         EQ(count_read_sent(a), 1);
     }
     EQ(count_read_window(b), WINDOW);
+}
+
+/* A window with as many tags comes unexpected, and is received from its end. */
+static void surprise(struct node *a, struct node *b)
+{
+    for (uint64_t tag = 0; tag < WINDOW; tag++)
+        OK(fi_tinjectdata(a->ep, &tag, sizeof tag, RANK, 0, tag));
+    EQ(count_read_unexpected(b), -FI_EAGAIN);
+    for (uint64_t tag = WINDOW; tag--;) {
+        OK(count_receive_stored(b, tag));
+        EQ(count_read_stored(b), 1);
+        CHECK(got[0] == tag);
+    }
 }
 
 /* Counting starts here. */
@@ -70,6 +90,7 @@ int main(int argc, char **argv)
         if (round == 0)
             steady();
         exchange(a, b);
+        surprise(a, b);
     }
     return 0;
 }

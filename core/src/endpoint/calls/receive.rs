@@ -79,7 +79,7 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
         };
         let (source, capacity) = (filter.source().map(|_| &peer.parts.inbox.source), buffer.len());
         let (mut got, mut step) = (None, None);
-        if self.shared.tables.matcher.lacks(source, &filter) {
+        if self.shared.tables.matcher.look(source, &filter).is_none() {
             step =
                 peer.take_inline(&mut self.shared, Taker::Direct(filter, buffer, &mut got), only);
             let is_start = |link: &Link<P>| link.front_kind() == Some(KIND_START);
@@ -226,10 +226,10 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
         let source =
             filter.source().and_then(|peer| self.peers.table.find_mut(peer.0)).filter(is_usual);
         let source = source.map(|peer| &mut peer.parts.inbox.source);
-        if source.is_some() == filter.source().is_some()
-            && filter.claim().is_none()
-            && matcher.lacks(source.as_deref(), &filter)
-        {
+        if source.is_some() == filter.source().is_some() && filter.claim().is_none() {
+            if let Some(index) = matcher.look(source.as_deref(), &filter) {
+                return posted_apart(move || self.receive_stored(index, role, buffer));
+            }
             let posted =
                 matcher.posted.add(ops, source.map(|it| &mut it.receives), (role, filter, buffer));
             return match posted {

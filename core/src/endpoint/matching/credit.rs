@@ -104,6 +104,12 @@ impl Account {
         self.held == self.settled
     }
 
+    /// Whether it can go on for a while without a grant.
+    #[inline]
+    pub fn is_well_off(&self) -> bool {
+        self.unspent >= self.wanted.max(self.window / 2)
+    }
+
     /// Whether it has borrowed for a whole window already, and can be topped up without the reserve.
     #[inline]
     pub fn is_covered(&self, reserve: &Reserve) -> bool {

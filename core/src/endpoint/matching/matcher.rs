@@ -100,12 +100,13 @@ impl<'s, S: Default, P: Port> Matcher<'s, S, P> {
         self.store.find(source.map(|it| &it.backlog), filter)
     }
 
-    /// Whether there is no such message.
+    /// As `stored`, in the fewest instructions if there is none.
     #[inline]
-    pub fn lacks(&mut self, source: Option<&PeerQueues>, filter: &Filter) -> bool {
+    pub fn look(&mut self, source: Option<&PeerQueues>, filter: &Filter) -> Option<u32> {
         let (filter, none_stored) =
             (*filter, source.map_or(self.store.is_empty(), |it| it.account.held() == 0));
-        none_stored || out_of_line(move || self.store.lacks(source.map(|it| &it.backlog), &filter))
+        (!none_stored).then_some(())?;
+        out_of_line(move || self.store.look(source.map(|it| &it.backlog), &filter))
     }
 
     /// Stores a message whose cost `held` has been charged. Its bytes are offered, or about to come.

@@ -282,12 +282,12 @@ impl<'s, P: Port> Store<'s, P> {
         out_of_line(move || self.search(backlog, &filter, |_| true))
     }
 
-    /// Whether [`find`](Self::find) finds none. Most receives do, and this tells them soonest.
+    /// As `find`. Most receives find none, and this tells them soonest.
     #[inline]
-    pub fn lacks(&mut self, backlog: Option<&Backlog>, filter: &Filter) -> bool {
+    pub fn look(&mut self, backlog: Option<&Backlog>, filter: &Filter) -> Option<u32> {
         let name = filter.exact_tag().flatten().map(|tag| Name::tag(filter.source(), Some(tag)));
-        Self::SCALES && name.is_some_and(|name| !self.holds(name))
-            || self.find(backlog, filter).is_none()
+        (!Self::SCALES || name.is_none_or(|name| self.holds(name))).then_some(())?;
+        self.find(backlog, filter)
     }
 
     /// Whether no message waits, if the endpoint has a heap.
@@ -321,9 +321,9 @@ impl<'s, P: Port> Store<'s, P> {
         filter: &Filter,
         mut wanted: impl FnMut(u32) -> bool,
     ) -> Option<u32> {
-        let mut takes = |index| {
-            let it = self.get(index)?;
-            (!it.claimed && filter.accepts(&it.envelope) && wanted(index)).then_some(index)
+        let mut takes = |(index, cell): (u32, &Cell)| {
+            let Cell(Content::Message(it)) = cell else { return None };
+            (filter.accepts(&it.envelope) && !it.claimed && wanted(index)).then_some(index)
         };
         if let Some(key) = filter.claim() {
             let stored = self.get(self.locate(key)?)?;
@@ -334,15 +334,15 @@ impl<'s, P: Port> Store<'s, P> {
         match (filter.exact_tag(), backlog.and_then(|it| it.0.of::<P>())) {
             (Some(tag), _) if tagged => {
                 let mut id = self.named(Name::tag(filter.source(), tag))?;
-                while takes(id / 2).is_none() {
+                while takes((id / 2, self.cells.get(id / 2)?)).is_none() {
                     id = self.names.of::<P>()?.next(&self.cells, id)?;
                 }
                 Some(id / 2)
             }
             (_, Some(backlog)) => {
-                self.cells.iter(backlog.queues.get(tagged)).find_map(|(index, _)| takes(index))
+                self.cells.iter(backlog.queues.get(tagged)).find_map(takes)
             }
-            _ => self.cells.iter(self.queues.get(tagged)).find_map(|(index, _)| takes(index)),
+            _ => self.cells.iter(self.queues.get(tagged)).find_map(takes),
         }
     }
 
@@ -353,31 +353,33 @@ impl<'s, P: Port> Store<'s, P> {
         count: usize,
         mut fill: impl FnMut(usize, &mut [u8]),
     ) -> Option<()> {
-        let (&Stored { mut pages, mut cells, len, ref envelope, .. }, mut done) =
-            (self.get(index)?, 0);
-        let total = envelope.len;
+        let &Stored { mut pages, mut cells, len, envelope: Envelope { len: total, .. }, .. } =
+            self.get(index)?;
+        let mut done = 0;
         if let (Some(all), Some(own)) = (self.pages.of_mut::<P>(), pages.first_mut())
             && cells.is_empty()
+            && total >= PAGE as u64
         {
             done = all.append(own, (len, total), count, &mut fill);
-            let stored = self.get_mut(index)?;
-            (stored.pages, stored.len) = (pages, len + done);
         }
         while done < count {
             let used = (len + done) % CELL;
-            if used == 0 {
-                self.cells.insert(|_| Cell(Content::Bytes([0; CELL])))?.push(&mut cells);
-            }
-            let Cell(Content::Bytes(bytes)) = self.cells.get_mut(cells.last()?)? else {
-                return None;
+            let cell = match used {
+                0 => self.cells.insert(|_| Cell(Content::Bytes([0; CELL]))),
+                _ => cells.last().and_then(|last| self.cells.entry(last)),
             };
-            let piece = bytes.get_mut(used..CELL.min(used + count - done))?;
+            let Some(mut cell) = cell else { break };
+            if used == 0 {
+                cell.push(&mut cells);
+            }
+            let Cell(Content::Bytes(bytes)) = &mut *cell else { break };
+            let Some(piece) = bytes.get_mut(used..CELL.min(used + count - done)) else { break };
             fill(done, piece);
             done += piece.len();
-            let stored = self.get_mut(index)?;
-            (stored.cells, stored.len) = (cells, len + done);
         }
-        Some(())
+        let stored = self.get_mut(index)?;
+        (stored.pages, stored.cells, stored.len) = (pages, cells, len + done);
+        (done == count).then_some(())
     }
 
     /// Calls `each` with the pieces of a message's payload, and how far in each starts.

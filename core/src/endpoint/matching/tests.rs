@@ -85,7 +85,7 @@ impl<P: Port> Rig<P> {
     fn receive(&mut self, filter: Filter) -> Result<u32, u32> {
         let source = filter.source().map(|peer| &mut self.sources[peer.index()]);
         let found = self.matcher.stored(source.as_deref(), &filter);
-        assert_eq!(self.matcher.lacks(source.as_deref(), &filter), found.is_none());
+        assert_eq!(self.matcher.look(source.as_deref(), &filter), found);
         let Some(index) = found else {
             let receive = (Role::Discard, filter, Spans::default());
             let named = source.map(|it| &mut it.receives);

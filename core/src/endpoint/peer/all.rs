@@ -537,7 +537,10 @@ impl<'s, P: Port + CopyEngine> Peers<'s, P> {
     /// Acts on credit that a peer's messages have just given up.
     pub fn settle(&mut self, shared: &mut Shared<P>, index: u32) {
         let Some(Peer { link, end, parts, .. }) = self.table.get_mut(index) else { return };
-        if let (Some(link), None) = (&mut *link, end) {
+        // A peer that has credit left gets the rest with the report on its next frames.
+        if let (Some(link), None) = (&mut *link, end)
+            && (P::PROFILE.compact || !parts.inbox.source.account.is_well_off())
+        {
             return parts.report(link, &mut shared.tables);
         }
         let account = &mut parts.inbox.source.account;

@@ -437,7 +437,13 @@ impl<'s, S: Default, P: Port> Ops<'s, S, P> {
         self.complete(index, outcome);
         match self.table.entry(index) {
             Some(op) if op.outcome == Outcome::Taken => Self::free(op),
-            Some(mut op) => (op.ended, op.state) = (true, S::default()),
+            Some(mut op) => {
+                (op.ended, op.state) = (true, S::default());
+                let has_succeeded = op.outcome == Outcome::Ready && !op.failed;
+                if !P::PROFILE.compact && has_succeeded && op.is_ordinary() && op.envelope().is_some() {
+                    op.outcome = Outcome::Succeeded;
+                }
+            }
             None => {}
         }
     }
