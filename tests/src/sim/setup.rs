@@ -216,6 +216,7 @@ impl<M: Profiled> Engine<M> {
             2 => self.step(),
             3 => self.await_frame(rng.u32(..3)) && self.step(),
             4 if M::HOST => self.tend(),
+            5 if M::HOST => self.progress_to_result(),
             _ => self.progress(),
         }
     }

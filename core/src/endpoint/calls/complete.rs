@@ -20,7 +20,7 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
     /// Whether that would give one.
     #[inline]
     pub fn has_completion(&self) -> bool {
-        self.shared.tables.ops.oldest().is_some()
+        self.shared.tables.ops.has_result()
     }
 
     /// As `next_completion`, if it is a plain success.

@@ -256,6 +256,13 @@ impl<'s, P: Port + CopyEngine> Endpoint<'s, P> {
         self.peers.poll(&mut self.shared, None, Some(most))
     }
 
+    /// As `progress`, for a caller that takes the completions after each call, and posts receives anew.
+    /// It may leave peers for the next call. It needs a heap.
+    #[inline]
+    pub fn progress_to_result(&mut self) -> bool {
+        self.peers.poll_to_result(&mut self.shared)
+    }
+
     /// As `progress`, for a caller that waits for nothing. It stores only a few messages, since that
     /// would take all the time of a receiver with a backlog. It needs a heap.
     pub fn tend(&mut self) -> bool {

@@ -339,9 +339,7 @@ impl<'s, P: Port> Store<'s, P> {
                 }
                 Some(id / 2)
             }
-            (_, Some(backlog)) => {
-                self.cells.iter(backlog.queues.get(tagged)).find_map(takes)
-            }
+            (_, Some(backlog)) => self.cells.iter(backlog.queues.get(tagged)).find_map(takes),
             _ => self.cells.iter(self.queues.get(tagged)).find_map(takes),
         }
     }

@@ -23,7 +23,7 @@ use crate::endpoint::message::{Envelope, Filter};
 use crate::endpoint::protocols::state::has_active;
 use crate::endpoint::table::heap::Scaled;
 use crate::endpoint::table::slab::{List, Slab};
-use crate::link::{Link, Port};
+use crate::link::{Link, Port, out_of_line};
 use crate::trace::trace;
 use crate::transfer::CopyEngine;
 
@@ -33,6 +33,8 @@ pub const BURST: u32 = 32;
 const BUSY_POLLS: u32 = 64;
 /// How many polls of a busy endpoint share a look at one idle peer, and how many any other poll takes.
 const STRIDE: u32 = 16;
+/// After so many polls that have stopped at a result, one stores a message of each peer.
+const MOST_CUT_SHORT: u32 = 256;
 /// For how much credit [`Peers::tend`] stores messages.
 const TENDED: u32 = 256 << 10;
 
@@ -71,6 +73,7 @@ pub struct Peers<'s, P: Port> {
     idle_are_armed: bool,
     /// The place of the peer whose messages the next `tend` stores first.
     tends_from: Scaled<usize>,
+    cut_short: Scaled<u32>,
 }
 
 impl<'s, P: Port + CopyEngine> Peers<'s, P> {
@@ -91,6 +94,7 @@ impl<'s, P: Port + CopyEngine> Peers<'s, P> {
             vain_polls: 0,
             idle_are_armed: true,
             tends_from: Scaled::new(|| 0),
+            cut_short: Scaled::new(|| 0),
         }
     }
 
@@ -287,15 +291,7 @@ impl<'s, P: Port + CopyEngine> Peers<'s, P> {
         mut direct: Option<&mut Direct>,
         room: Option<u32>,
     ) -> bool {
-        if self.polls.has_idle() {
-            (self.poll_count, self.vain_polls) =
-                (self.poll_count.wrapping_add(1), self.vain_polls.saturating_add(1));
-            if self.vain_polls > BUSY_POLLS {
-                self.poll_idle(STRIDE as usize);
-            } else if self.poll_count.is_multiple_of(STRIDE) {
-                self.poll_idle(1);
-            }
-        }
+        self.poll_some_idle();
         let count = if Self::SCALES { self.polls.active() } else { self.table.indices().len() };
         let (mut place, mut moved) = (if direct.is_some() { self.polls.turn } else { 0 }, false);
         for _ in 0..count {
@@ -314,6 +310,53 @@ impl<'s, P: Port + CopyEngine> Peers<'s, P> {
             self.vain_polls = 0;
         }
         moved
+    }
+
+    /// Visits the peers in turn, and stores nothing once a result waits. It then stops at the first peer
+    /// whose message waits too, probably for the receive that the result will cause.
+    #[inline]
+    pub fn poll_to_result(&mut self, shared: &mut Shared<P>) -> bool {
+        if self.cut_short.of::<P>() == Some(&MOST_CUT_SHORT) {
+            self.cut_short = Scaled::new(|| 0);
+            return out_of_line(|| self.poll(shared, None, Some(1)));
+        }
+        self.poll_some_idle();
+        let (count, mut place, mut moved) = (self.polls.active(), self.polls.turn, false);
+        for _ in 0..count {
+            place = if place < count { place + 1 } else { 1 };
+            let Some(index) = self.polls.ready(place - 1) else { continue };
+            let room = shared.tables.ops.has_result().then_some(0);
+            moved |= self.visit(shared, index, None, { room }.as_mut());
+            if shared.tables.ops.has_result()
+                && self
+                    .table
+                    .get(index)
+                    .and_then(|it| it.link.as_ref())
+                    .is_some_and(Link::has_frame)
+            {
+                self.polls.turn = if place == count { 0 } else { place };
+                self.cut_short.of_mut::<P>().into_iter().for_each(|polls| *polls += 1);
+                break;
+            }
+        }
+        if moved {
+            self.vain_polls = 0;
+        }
+        moved
+    }
+
+    /// Gives the idle peers their part of a poll.
+    #[inline(always)]
+    fn poll_some_idle(&mut self) {
+        if self.polls.has_idle() {
+            (self.poll_count, self.vain_polls) =
+                (self.poll_count.wrapping_add(1), self.vain_polls.saturating_add(1));
+            if self.vain_polls > BUSY_POLLS {
+                self.poll_idle(STRIDE as usize);
+            } else if self.poll_count.is_multiple_of(STRIDE) {
+                self.poll_idle(1);
+            }
+        }
     }
 
     /// Visits each active peer once. The peers take turns at having their messages stored.

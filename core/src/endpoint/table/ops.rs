@@ -440,7 +440,11 @@ impl<'s, S: Default, P: Port> Ops<'s, S, P> {
             Some(mut op) => {
                 (op.ended, op.state) = (true, S::default());
                 let has_succeeded = op.outcome == Outcome::Ready && !op.failed;
-                if !P::PROFILE.compact && has_succeeded && op.is_ordinary() && op.envelope().is_some() {
+                if !P::PROFILE.compact
+                    && has_succeeded
+                    && op.is_ordinary()
+                    && op.envelope().is_some()
+                {
                     op.outcome = Outcome::Succeeded;
                 }
             }
@@ -541,6 +545,11 @@ impl<'s, S: Default, P: Port> Ops<'s, S, P> {
     }
 
     #[inline]
+    pub fn has_result(&self) -> bool {
+        !self.completions.queue.is_empty()
+    }
+
+    #[inline]
     pub fn oldest(&self) -> Option<EntryId> {
         Some(self.table.key(self.completions.queue.first()?))
     }
@@ -622,8 +631,9 @@ mod tests {
             ops.complete(key.index(), Ok(()));
             assert_eq!(ops.table.find(key).map(|op| op.spans.parts().len()), Some(0));
             ops.finish(key.index(), Err(Error::Cancelled));
-            assert_eq!((ops.take_success(key), ops.is_done(key)), (None, true));
-            assert_eq!(ops.take_result(key), Some(message.result(4)));
+            let success = ops.take_success(key).map(|done| done.result);
+            assert_eq!((success.is_some(), ops.is_done(key)), (len <= 4, true));
+            assert_eq!(success.or_else(|| ops.take_result(key)), Some(message.result(4)));
         }
     }
 

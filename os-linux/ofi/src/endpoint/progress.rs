@@ -26,7 +26,7 @@ impl Endpoint {
         if self.is_mixed {
             return self.progress_mixed(resources);
         }
-        let moved = self.transom.poll(if lingers && self.rx.open != 0 { LOOKS } else { 0 });
+        let moved = self.transom.poll_next(if lingers && self.rx.open != 0 { LOOKS } else { 0 });
         let mut completed = false;
         while let Some(done) = self.transom.queued_success() {
             self.on_completion(resources, done);

@@ -287,10 +287,38 @@ impl Endpoint {
     /// ```
     #[inline(always)]
     pub fn poll(&mut self, looks: u32) -> bool {
-        let (moved, engine) = (self.progress(), &mut self.driver.engine);
+        self.progress() || self.linger(looks)
+    }
+
+    /// As `poll`, for a loop that takes the completions after each call and posts receives anew. While
+    /// one waits, a message for which no receive is posted stays on its link, which spares it the way
+    /// through the store. The peers after its sender then have their turn in the next call.
+    ///
+    /// ```
+    /// # use transom_linux::*;
+    /// # let mut endpoint = Endpoint::new()?;
+    /// # let peer = endpoint.loopback()?;
+    /// # endpoint.next_event();
+    /// (0..3).try_for_each(|number| endpoint.send(peer, &[number]))?;
+    /// for number in 0..3 {
+    ///     endpoint.post_recv(peer, vec![0])?;
+    ///     endpoint.poll_next(0);
+    ///     assert_eq!(endpoint.queued_success().unwrap().buffer, [number]);
+    /// }
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    #[inline(always)]
+    pub fn poll_next(&mut self, looks: u32) -> bool {
+        let moved = self.driver.tick_and_reap() | self.driver.engine.progress_to_result();
+        self.driver.panics.resume();
+        moved || self.linger(looks)
+    }
+
+    #[inline(always)]
+    fn linger(&mut self, looks: u32) -> bool {
+        let engine = &mut self.driver.engine;
         // After a wait, a look at the next slot would only delay the answer by a cache miss.
-        moved
-            || looks != 0 && !engine.has_completion() && engine.await_frame(looks) && engine.step()
+        looks != 0 && !engine.has_completion() && engine.await_frame(looks) && engine.step()
     }
 
     /// Gives up the name, goes on with accepted sends for up to [`linger`](Config::linger), fails

@@ -102,6 +102,27 @@ fn tending_stores_a_quarter_of_a_mebibyte_and_the_peers_take_turns() {
 }
 
 #[test]
+fn progress_to_a_result_takes_turns_and_leaves_the_next_messages_for_the_next_receives() {
+    let (mut server, mut clients) = star::<true, 3>(0, with_credit);
+    for client in clients.iter_mut() {
+        (0..2).for_each(|_| client.engine.try_send(client.server.into(), &[][..]).unwrap());
+    }
+    let mut senders = Vec::new();
+    for _ in 0..3 {
+        let receive = server.post_recv(Filter::UNTAGGED, room(0)).unwrap();
+        assert!(server.progress_to_result());
+        senders.push(server.take_result(receive).unwrap().unwrap().peer);
+        assert!(!server.has_stored(&Filter::UNTAGGED));
+    }
+    senders.sort();
+    assert_eq!(senders, clients.each_ref().map(|it| it.id));
+    // A result that is never taken only delays them.
+    server.post_recv(clients[0].id.into(), room(0)).unwrap();
+    (0..300).for_each(|_| _ = server.progress_to_result());
+    assert!(clients.iter().all(|it| !waits_in_its_link(&mut server, it)));
+}
+
+#[test]
 fn a_receiver_that_sleeps_is_rung_only_once_all_of_a_message_is_there() {
     play(|seed| {
         let (mut server, mut client) =
