@@ -1,5 +1,6 @@
 //! Keeps the core running: spinning, sleeping, and serving the descriptors.
 
+mod crowd;
 pub(crate) mod dropped;
 pub(crate) mod engine;
 pub(crate) mod futex_wait;

@@ -74,6 +74,7 @@ impl Driver {
             let moved = self.tick_and_reap() | moved;
             match self.spinner.next(&mut wait, moved) {
                 Next::Poll => self.ticker.check(&wait),
+                Next::Yield => std::thread::yield_now(),
                 Next::Sleep(now) => self.sleep(now, deadline),
                 Next::GiveUp => return None,
             }

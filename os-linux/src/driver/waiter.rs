@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::crowd::Crowd;
 use crate::Waiting;
 use crate::sys::clock::{self, MILLISECOND};
 use crate::sys::ticks::Ticks;
@@ -13,6 +14,9 @@ const HOUSEKEEPING: u64 = 10 * MILLISECOND;
 const SPIN_STRIDE: u32 = 32;
 /// How often a receive looks at its links before it looks at anything else: about 2 µs.
 const TIGHT_POLLS: u32 = 2048;
+/// The same two on a crowded CPU, where they only give a peer on another the time for a quick answer.
+const CROWDED_STRIDE: u32 = 4;
+const CROWDED_POLLS: u32 = 256;
 /// Every so many waits spin in full, to find out whether that pays again. Once as many as the second
 /// number have failed in a row, that is the period: on a shared core, each probe delays the peer.
 const PROBE_EVERY: [u32; 2] = [64, 512];
@@ -72,6 +76,7 @@ pub(crate) struct Spinner {
     current: u64,
     failures: u32,
     tight: u32,
+    crowd: Crowd,
     /// What ends a wait before its deadline.
     pub waker: Option<Arc<Waker>>,
 }
@@ -84,10 +89,14 @@ pub(crate) struct Wait {
     spin_until: u64,
     looked: u64,
     slept: bool,
+    /// Whether it has yielded since it looked.
+    yielded: bool,
 }
 
 pub(crate) enum Next {
     Poll,
+    /// Poll after a yield of the CPU, for which no lock may be held.
+    Yield,
     /// The time is this.
     Sleep(u64),
     GiveUp,
@@ -96,7 +105,7 @@ pub(crate) enum Next {
 impl Wait {
     #[inline]
     pub fn new(deadline: u64) -> Self {
-        Self { deadline, polls: 0, spin_until: 0, looked: 0, slept: false }
+        Self { deadline, polls: 0, spin_until: 0, looked: 0, slept: false, yielded: false }
     }
 
     /// Says that polls are far apart, so that the next one looks at the clock.
@@ -113,7 +122,8 @@ impl Spinner {
             Waiting::BusyPoll => clock::NEVER,
             Waiting::Sleep => 0,
         };
-        Self { full, current: full, failures: 0, tight: TIGHT_POLLS, waker: None }
+        let crowd = Crowd::default();
+        Self { full, current: full, failures: 0, tight: TIGHT_POLLS, crowd, waker: None }
     }
 
     /// Whether the waker has been used since this was last asked.
@@ -125,12 +135,18 @@ impl Spinner {
     /// [`TIGHT_POLLS`], or fewer while spinning does not pay. A poll takes about a nanosecond.
     #[inline(always)]
     pub fn tight_polls(&self) -> u32 {
-        self.current.min(self.tight.into()) as u32
+        let most = if self.crowd.is_there() { CROWDED_POLLS } else { TIGHT_POLLS };
+        self.current.min(self.tight.min(most).into()) as u32
     }
 
     /// A bridged link changes only when its carrier is served, so they would only delay that.
     pub fn allow_tight_polls(&mut self, allowed: bool) {
         self.tight = if allowed { TIGHT_POLLS } else { 0 };
+    }
+
+    /// For an endpoint whose spins serve other threads or tasks, which a yield would hold up.
+    pub fn forbid_yields(&mut self) {
+        self.crowd = Crowd::NEVER;
     }
 
     /// What to do after a poll that did not end the call. `moved` says whether it did any work.
@@ -143,7 +159,8 @@ impl Spinner {
             return if late || self.is_woken() { Next::GiveUp } else { Next::Poll };
         }
         wait.polls += 1;
-        if wait.polls < SPIN_STRIDE && self.full != 0 && !wait.slept {
+        let stride = if self.crowd.is_there() { CROWDED_STRIDE } else { SPIN_STRIDE };
+        if wait.polls < stride && self.full != 0 && !wait.slept && !wait.yielded {
             return Next::Poll;
         }
         self.look(wait)
@@ -152,6 +169,9 @@ impl Spinner {
     #[inline(never)]
     fn look(&mut self, wait: &mut Wait) -> Next {
         let now = clock::now();
+        if std::mem::take(&mut wait.yielded) {
+            self.crowd.note(wait.looked, now);
+        }
         (wait.polls, wait.looked) = (1, now);
         if wait.spin_until == 0 {
             let period = PROBE_EVERY[usize::from(self.failures >= PROBE_EVERY[1])];
@@ -161,8 +181,9 @@ impl Spinner {
         if now >= wait.deadline || self.is_woken() {
             return Next::GiveUp;
         } else if now < wait.spin_until {
+            wait.yielded = self.crowd.wants_yield(now);
             std::hint::spin_loop();
-            return Next::Poll;
+            return if wait.yielded { Next::Yield } else { Next::Poll };
         }
         if !std::mem::replace(&mut wait.slept, true) {
             self.fail();
@@ -171,13 +192,17 @@ impl Spinner {
     }
 
     fn fail(&mut self) {
+        self.crowd.suspect();
         (self.current, self.failures) = (self.current / 2, self.failures.wrapping_add(1));
     }
 
     /// Ends a long spin. If the peer had to take the CPU away to answer, the spin has only delayed it.
     #[inline(never)]
-    fn judge(&mut self, looked: u64) {
-        match self.full == clock::NEVER || clock::now() - looked < PREEMPTED {
+    fn judge(&mut self, &Wait { looked, yielded, .. }: &Wait) {
+        if yielded {
+            self.crowd.note(looked, clock::now());
+        }
+        match self.full == clock::NEVER || yielded || clock::now() - looked < PREEMPTED {
             true => (self.current, self.failures) = (self.full, 0),
             false => self.fail(),
         }
@@ -189,7 +214,7 @@ impl Spinner {
         if wait.polls != 0 && !wait.slept {
             match wait.looked {
                 0 => (self.current, self.failures) = (self.full, 0),
-                looked => self.judge(looked),
+                _ => self.judge(wait),
             }
         }
     }

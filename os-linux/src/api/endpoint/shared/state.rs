@@ -175,11 +175,11 @@ impl State {
     }
 
     /// What a thread does between two attempts at a receive while no other call waits. Returns
-    /// whether to try again, and not to wait as a runner.
+    /// `None` if it is to wait as a runner.
     #[inline]
-    pub(super) fn spin(&mut self, wait: &mut Wait) -> bool {
+    pub(super) fn spin(&mut self, wait: &mut Wait) -> Option<Next> {
         if !matches!(self.runner, Runner::Nobody) || !self.waiters.is_empty() || self.closed {
-            return false;
+            return None;
         }
         // The next runner begins with a dispatch, so nothing is lost with the flag.
         let (moved, driver) = (std::mem::take(&mut self.has_changed), self.driver());
@@ -187,7 +187,7 @@ impl State {
         if moved {
             driver.ticker.hurry();
         }
-        matches!(driver.spinner.next(wait, moved), Next::Poll)
+        Some(driver.spinner.next(wait, moved)).filter(|it| matches!(it, Next::Poll | Next::Yield))
     }
 
     #[inline]

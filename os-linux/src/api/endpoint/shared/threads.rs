@@ -14,7 +14,7 @@ use rustix::event::{PollFd, PollFlags, poll};
 use transom_core::link::out_of_line;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use super::hub::Hub;
+use super::hub::{Guard, Hub};
 use super::receive::{Begun, Destination};
 use super::state::{Attempt, Runner, Sleep, State, Want};
 use crate::api::endpoint::values::{copying, whole};
@@ -64,7 +64,8 @@ impl Drop for Shift<'_> {
         if self.runs {
             state.runner = Runner::Nobody;
         }
-        if let (Runner::Nobody, Some(next)) = (&state.runner, state.followers.first()) {
+        // The one that came last is likely to wait longest.
+        if let (Runner::Nobody, Some(next)) = (&state.runner, state.followers.last()) {
             next.unpark();
         }
     }
@@ -76,7 +77,14 @@ fn left(deadline: u64) -> Duration {
 }
 
 /// Counts a receive as waiting, for those who inspect the endpoint, until it is dropped.
-struct Listening<'a>(&'a mut State, Option<PeerId>);
+struct Listening<'a>(Guard<'a>, Option<PeerId>);
+
+impl<'a> Listening<'a> {
+    fn new(mut state: Guard<'a>, source: Option<PeerId>) -> Self {
+        state.driver().status_file.count_receiver(source, 1);
+        Self(state, source)
+    }
+}
 
 impl Drop for Listening<'_> {
     fn drop(&mut self) {
@@ -116,17 +124,24 @@ impl Hub {
             Err(want) => (want, Wait::new(deadline)),
         };
         if let Want::Message(filter) = want {
-            state.driver().status_file.count_receiver(filter.source(), 1);
-            let Listening(state, _) = &mut Listening(&mut state, filter.source());
-            while !self.is_wanted() && state.spin(&mut wait) {
-                if let Ok(result) = attempt(state) {
-                    state.driver().spinner.succeeded(&wait);
+            let mut listening = Listening::new(state, filter.source());
+            while !self.is_wanted()
+                && let Some(next) = listening.0.spin(&mut wait)
+            {
+                if matches!(next, Next::Yield) {
+                    drop(listening);
+                    thread::yield_now();
+                    listening = Listening::new(self.lock(), filter.source());
+                }
+                if let Ok(result) = attempt(&mut listening.0) {
+                    listening.0.driver().spinner.succeeded(&wait);
                     return Some(result);
                 }
-                state.keep_house();
+                listening.0.keep_house();
             }
+        } else {
+            drop(state);
         }
-        drop(state);
         self.drive(wait, self.until(attempt))
     }
 
@@ -162,6 +177,7 @@ impl Hub {
                 return;
             }
             state.followers.push(signal.thread.clone());
+            state.driver().spinner.forbid_yields();
             drop(state);
             thread::park_timeout(left(deadline));
             state = self.lock();
@@ -179,6 +195,9 @@ impl Hub {
             drop(state);
             if matches!(next, Next::GiveUp) || signal.raised.load(Relaxed) {
                 return;
+            }
+            if matches!(next, Next::Yield) {
+                thread::yield_now();
             }
             let slept = sleep.map(|sleep| match sleep {
                 Sleep::FutexWait(futex_wait) => {
