@@ -5,6 +5,7 @@
 use std::any::Any;
 use std::ptr::NonNull;
 use std::sync::Arc;
+use std::task::Waker;
 
 use transom_core::bridge::Counts;
 use transom_core::endpoint;
@@ -38,6 +39,12 @@ pub(crate) type Core = endpoint::Endpoint<'static, Port>;
 pub(crate) trait Medium: Any + Send {
     /// Wakes the peer, and never blocks.
     fn ring(&mut self);
+
+    /// As `ring`, but it may leave the system call to what it returns.
+    fn ring_later(&mut self) -> Option<Waker> {
+        self.ring();
+        None
+    }
 
     /// What keeps the bytes at `address` mapped when the link has gone.
     fn keep(&self, address: usize) -> Option<Arc<dyn Send + Sync>>;
@@ -196,6 +203,18 @@ impl Port {
         if self.owes_ring.take() == Some(true) {
             self.medium.ring();
         }
+    }
+
+    /// Corks it, unless it is corked or cannot be. Returns whether [`uncork_later`](Self::uncork_later) must follow.
+    pub fn cork_briefly(&mut self) -> bool {
+        let was_open = self.owes_ring.is_none();
+        self.cork();
+        was_open && self.owes_ring.is_some()
+    }
+
+    /// As `uncork`. See [`Medium::ring_later`].
+    pub fn uncork_later(&mut self) -> Option<Waker> {
+        self.owes_ring.take()?.then(|| self.medium.ring_later())?
     }
 
     /// The medium, for the transport that has made it.

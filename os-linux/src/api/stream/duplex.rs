@@ -124,8 +124,8 @@ impl Duplex {
         }
         let sent = match bytes.len() {
             0 => Ok(0),
-            1..=CHUNK => self.send(state, bytes),
-            len => self.send_burst(state, &bytes[..len.min(BURST)]),
+            1..=CHUNK if !state.has_waiters() => self.send(state, bytes),
+            len => state.corked(self.peer, |it| self.send_burst(it, &bytes[..len.min(BURST)])),
         };
         flow.unflushed |= matches!(sent, Ok(1..));
         match sent {
@@ -147,9 +147,8 @@ impl Duplex {
         }
     }
 
-    /// As `send`, in as many messages as there is room for, and with one ring.
+    /// As `send`, in as many messages as there is room for.
     fn send_burst(&self, state: &mut State, bytes: &[u8]) -> Result<usize, Error> {
-        state.endpoint.cork(self.peer);
         let mut sent = self.send(state, bytes);
         while let Ok(done) = &mut sent
             && *done < bytes.len()
@@ -157,7 +156,6 @@ impl Duplex {
         {
             *done += len;
         }
-        state.endpoint.uncork(self.peer);
         sent
     }
 

@@ -6,6 +6,7 @@ use std::mem::offset_of;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::task::Waker;
 
 use transom_core::layout::{Capabilities, Header};
 use transom_core::link::{self, FutexBell, PoolEntry, Sleep};
@@ -344,6 +345,19 @@ impl Medium for Local {
         if !self.futexes.as_mut().is_some_and(|it| it.bell.peer_is_on_futex() && it.ring()) {
             self.ring_socket();
         }
+    }
+
+    fn ring_later(&mut self) -> Option<Waker> {
+        // Until then, what goes on the socket must keep its order.
+        let Some(control) = self.control.as_ref().filter(|_| self.rings_by_name()) else {
+            self.ring();
+            return None;
+        };
+        let word = self.futexes.as_mut().filter(|it| it.bell.peer_is_on_futex()).map(|it| {
+            it.bell.ring();
+            it.own.clone()
+        });
+        Some(Arc::new(doorbell::Ring(word, control.socket.clone())).into())
     }
 
     fn rings_by_name(&self) -> bool {

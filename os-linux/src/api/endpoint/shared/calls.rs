@@ -2,6 +2,8 @@
 
 #![allow(unsafe_code)]
 
+use transom_core::link::out_of_line;
+
 use super::hub::Hub;
 use super::state::{Attempt, State, Want};
 use crate::sys::clock::{self, MILLISECOND, NEVER};
@@ -45,11 +47,27 @@ impl State {
     #[inline(always)]
     pub(super) fn send_at_once(&mut self, to: To, message: &[u8]) -> bool {
         self.keep_house();
-        let engine = &mut self.driver().engine;
-        let sent = engine.send_at_once(to, message);
+        let sent = match self.has_waiters() {
+            true => out_of_line(|| {
+                self.corked(to.peer(), |it| it.driver().engine.send_at_once(to, message))
+            }),
+            false => self.driver().engine.send_at_once(to, message),
+        };
         // No doorbell leads from an endpoint to itself.
         if self.driver().local.is_loopback(to.peer()) {
             self.note_change();
+        }
+        sent
+    }
+
+    /// Rings a peer at most once for all that `send` publishes, and only once the lock is free. The
+    /// peer may take this CPU at once, and every other call would then wait for the lock.
+    #[inline]
+    pub fn corked<T>(&mut self, peer: PeerId, send: impl FnOnce(&mut Self) -> T) -> T {
+        let corks = self.driver().engine.port(peer).is_some_and(|(_, port)| port.cork_briefly());
+        let sent = send(self);
+        if corks && let Some((_, port)) = self.endpoint.driver.engine.port(peer) {
+            self.woken.extend(port.uncork_later());
         }
         sent
     }

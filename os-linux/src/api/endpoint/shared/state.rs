@@ -159,6 +159,11 @@ impl State {
         }
     }
 
+    #[inline]
+    pub fn has_waiters(&self) -> bool {
+        !self.waiters.is_empty()
+    }
+
     /// Has the runner look at all wants by this time.
     pub(super) fn set_alarm(&mut self, time: u64) {
         if time < self.alarm {
@@ -178,7 +183,7 @@ impl State {
     /// `None` if it is to wait as a runner.
     #[inline]
     pub(super) fn spin(&mut self, wait: &mut Wait) -> Option<Next> {
-        if !matches!(self.runner, Runner::Nobody) || !self.waiters.is_empty() || self.closed {
+        if !matches!(self.runner, Runner::Nobody) || self.has_waiters() || self.closed {
             return None;
         }
         // The next runner begins with a dispatch, so nothing is lost with the flag.
