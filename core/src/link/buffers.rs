@@ -1,18 +1,17 @@
 //! Which buffer a link fills next.
 //!
 //! A line that the reader still has in its own cache must be taken from it before a write. So a link
-//! reuses the buffer that it sent longest ago, and a busy one goes round its whole pool. Only a huge
-//! message keeps to a few buffers: it floods the caches, and would push a longer round out of them.
+//! reuses the buffer that it sent longest ago, and a busy one goes round its whole pool. One whose
+//! peer sleeps between messages is one of many, as a rule, and their pools would fill every cache. A huge
+//! message keeps to a few buffers too: it floods the caches, and would push a longer round out of them.
 //! On Zen 5 that gains 20 to 70% under one L3 cache, and loses about 10% across two.
 
 use super::packed::LONGEST;
 use super::pool::Buffer;
 use super::port::Port;
 use super::state::Link;
-use crate::layout::{COUNT_START, Capabilities};
+use crate::layout::Capabilities;
 
-/// After so many frames, a link is worth the memory of all its buffers.
-const BUSY: u32 = 1024;
 /// A message is huge if it is this many times the pool.
 const HUGE: usize = 16;
 
@@ -38,8 +37,7 @@ impl<P: Port> Link<P> {
     #[cfg_attr(not(target_os = "none"), inline(always))]
     #[cfg_attr(target_os = "none", inline)]
     pub(super) fn take_buffer_for(&mut self, len: usize) -> Option<Buffer> {
-        if !P::PROFILE.compact && len > LONGEST && self.tx.count().wrapping_sub(COUNT_START) >= BUSY
-        {
+        if len > LONGEST && self.addresses().is_some_and(|it| it.habit.is_busy(self.tx.count())) {
             self.grow_pool();
         }
         self.take_buffer()
