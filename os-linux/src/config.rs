@@ -64,7 +64,7 @@ pub struct Config {
 impl Default for Config {
     fn default() -> Self {
         Self {
-            waiting: Waiting::SpinThenSleep(Duration::from_micros(100)),
+            waiting: Self::WAITING,
             eager_limit: 64 << 10,
             peer_copy: true,
             #[cfg(feature = "gpu")]
@@ -98,6 +98,8 @@ impl Default for Config {
 }
 
 impl Config {
+    pub(crate) const WAITING: Waiting = Waiting::SpinThenSleep(Duration::from_micros(100));
+
     /// The default [`geometry`](Self::geometry). Its lines count as 128 bytes because x86 fetches
     /// them in pairs.
     pub const GEOMETRY: Geometry = Geometry {

@@ -133,6 +133,13 @@ fn buffers_take_turns_and_only_a_busy_link_with_long_payloads_uses_all() {
 }
 
 #[test]
+fn a_link_whose_peer_sleeps_between_messages_keeps_to_its_first_buffers() {
+    let [mut near, mut far] = pair(Sleep::AlwaysRing);
+    let places = (0..2000).map(|_| pass(&mut near, &mut far, &[7; BUFFER]));
+    assert_eq!(BTreeSet::from_iter(places).len(), 8);
+}
+
+#[test]
 fn sar_goes_on_in_slots_when_the_pool_gets_no_memory() {
     let [mut near, far] = pair(Sleep::Never);
     near.port_mut().has_no_memory = true;

@@ -12,6 +12,8 @@ use super::port::Port;
 use super::state::Link;
 use crate::layout::Capabilities;
 
+/// After so many frames without a ring, a link is worth the memory of all its buffers.
+const BUSY: u32 = 1024;
 /// A message is huge if it is this many times the pool.
 const HUGE: usize = 16;
 
@@ -37,7 +39,8 @@ impl<P: Port> Link<P> {
     #[cfg_attr(not(target_os = "none"), inline(always))]
     #[cfg_attr(target_os = "none", inline)]
     pub(super) fn take_buffer_for(&mut self, len: usize) -> Option<Buffer> {
-        if len > LONGEST && self.addresses().is_some_and(|it| it.habit.is_busy(self.tx.count())) {
+        let is_busy = |&rung: &u32| self.tx.count().wrapping_sub(rung) >= BUSY;
+        if !P::PROFILE.compact && len > LONGEST && self.wake.rung_at.iter().any(is_busy) {
             self.grow_pool();
         }
         self.take_buffer()

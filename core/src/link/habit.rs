@@ -1,4 +1,4 @@
-//! What a link's recent traffic suggests: whether it is busy, and whether a wait will end in an answer.
+//! Whether a side that waits should get ready to answer.
 //!
 //! A message takes two trips between the cores: its sender takes the slot's line from the reader, who
 //! polls it, and the reader fetches it back. A side that keeps asking for that line while it waits has
@@ -12,9 +12,6 @@ use crate::layout::COUNT_START;
 /// After so many frames of one line, the next is expected to be another.
 const SHORT_RUN: u32 = 32;
 
-/// After so many frames for which the peer has not had to be rung, a link is busy.
-const BUSY: u32 = 1024;
-
 /// What this side has sent lately, as counts of its frames.
 #[derive(Clone, Copy)]
 pub(super) struct Habit {
@@ -22,18 +19,10 @@ pub(super) struct Habit {
     waited: u32,
     /// The last with more than a line.
     pub wide: u32,
-    /// The next at its last ring.
-    pub rung: u32,
 }
 
 impl Habit {
-    pub const NONE: Self = Self { waited: COUNT_START, wide: COUNT_START, rung: COUNT_START };
-
-    /// Whether it is busy, before the frame with this count.
-    #[inline]
-    pub fn is_busy(&self, count: u32) -> bool {
-        count.wrapping_sub(self.rung) >= BUSY
-    }
+    pub const NONE: Self = Self { waited: COUNT_START, wide: COUNT_START };
 
     /// Whether a wait that begins before the frame with this count will end in a short answer.
     #[inline]

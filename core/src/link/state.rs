@@ -278,7 +278,7 @@ impl<P: Port> Link<P> {
                 && self.rx.peek_ahead(&self.regions.peer, self.rx.ring().slot_count / 8).is_some()
         };
         if self.wake.must_ring(&self.regions, stamp, is_high) {
-            self.port.addresses_mut().into_iter().for_each(|it| it.habit.rung = self.tx.count());
+            self.wake.rung_at.fill(self.tx.count());
             match self.wake.owes_ring.first_mut() {
                 Some(Some(owed)) => *owed = true,
                 _ => self.port.ring(),

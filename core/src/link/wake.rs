@@ -50,6 +50,8 @@ pub(super) struct Wake<P> {
     polling: bool,
     /// While rings are put off, whether one is owed.
     pub owes_ring: [Option<bool>; ON_HOST],
+    /// The count of the next frame when the peer was last rung.
+    pub rung_at: [u32; ON_HOST],
     /// The count of its next frame when its timer last found it waiting for room.
     stuck_at: [u32; ON_HOST],
     room: u32,
@@ -66,6 +68,7 @@ impl<P: Port> Wake<P> {
             armed_at: 0,
             polling: false,
             owes_ring,
+            rung_at: [COUNT_START; _],
             stuck_at,
             room: 0,
             rung_room: 0,

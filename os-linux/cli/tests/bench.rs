@@ -102,6 +102,7 @@ fn one_core_and_a_server_are_compared_with_a_socket_and_a_crowd_with_none() {
     let Some(_cpus) = two_cpus() else { return };
     let floor = |test| member(&bench(&["--test", test, "--json"])[0], "floor_method").to_owned();
     assert_eq!(floor("one-core"), r#""unix-socket""#);
+    assert_eq!(floor("listener"), r#""unix-socket""#);
     let served = bench(&["--test", "server", "--size", "40k", "--json"]);
     let cases: Vec<_> = served.iter().map(|line| member(line, "case")).collect();
     assert_eq!(cases, [r#""one way""#, r#""with replies""#]);

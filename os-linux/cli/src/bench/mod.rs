@@ -8,6 +8,7 @@
 //! | `report` | the table, and JSON |
 
 mod echo;
+mod listener;
 mod matching;
 mod plan;
 mod remote;

@@ -7,7 +7,7 @@ use clap::ValueEnum;
 use transom_bench::figure::{Figure, Pattern, Situation, name};
 use transom_bench::team::Cpus;
 
-use super::{echo, server};
+use super::{echo, listener, server};
 use crate::units::{self, Size};
 
 /// Each side holds several messages, and a figure must not take long.
@@ -70,6 +70,8 @@ pub enum Test {
     Echo,
     /// 16 clients on one CPU and their server, beside the same over Unix sockets, in millions a second
     Server,
+    /// An echo on a blocking byte stream while its listener waits too, beside Unix sockets, in millions a second
+    Listener,
     /// Half the round trip of a write, a read and a fetching atomic, in ns
     Remote,
     /// Waking a receiver in a blocking call, in epoll and in tokio, beside a Unix socket, in ns
@@ -142,6 +144,7 @@ impl Test {
     fn sizes(self, api: Api, wanted: &[usize]) -> &[usize] {
         match self {
             Self::Echo => &[echo::SIZE],
+            Self::Listener => &[listener::SIZE],
             Self::Share if wanted.is_empty() => &[8, 4 * K, K * K],
             Self::ShareStream if wanted.is_empty() => &[64, 512, 4 * K, 16 * K, 64 * K, K * K],
             Self::Server if wanted.is_empty() => &[64, 4 * K, 48 * K, 128 * K],

@@ -38,9 +38,12 @@ pub fn row(
 ) -> Result<()> {
     let Row { case, protocol, method, outcome, floor } = row;
     let convert = |ns: f64| match test {
-        Test::Rate | Test::Echo | Test::Server | Test::ManyToOne | Test::AllToAll => {
-            (1e3 / ns, "Mmsg/s")
-        }
+        Test::Rate
+        | Test::Echo
+        | Test::Server
+        | Test::Listener
+        | Test::ManyToOne
+        | Test::AllToAll => (1e3 / ns, "Mmsg/s"),
         Test::Stream | Test::Choice | Test::ShareStream => (size as f64 / ns, "GB/s"),
         _ => (ns, "ns"),
     };

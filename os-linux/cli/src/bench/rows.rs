@@ -14,6 +14,7 @@ use transom_bench::wake::Sleeper;
 use transom_linux::{Config, Protocol, Waiting};
 
 use super::echo::{self, Echo};
+use super::listener;
 use super::matching::Matching;
 use super::plan::{Api, Args, Case, Test, Wait};
 use super::remote::{Access, Sums, Trips, Writes};
@@ -39,7 +40,12 @@ pub fn measure(
     let config = if api == Api::Am { config.active_limit(64 << 20) } else { config };
     let config = match args.wait {
         // A receiver that polls needs no waking, and on one CPU would only use up its time slice.
-        Wait::Poll if !matches!(test, Test::Wake | Test::OneCore | Test::Echo | Test::Server) => {
+        Wait::Poll
+            if !matches!(
+                test,
+                Test::Wake | Test::OneCore | Test::Echo | Test::Server | Test::Listener
+            ) =>
+        {
             config.waiting(Waiting::BusyPoll)
         }
         Wait::Sleep if test != Test::Echo => config.waiting(Waiting::Sleep),
@@ -52,6 +58,7 @@ pub fn measure(
         Test::OneCore => Ok(vec![bench.one_core()?]),
         Test::Echo => Ok([bench.echo(1)?, bench.echo(64)?].concat()),
         Test::Server => bench.server(),
+        Test::Listener => Ok(vec![bench.listener()?]),
         Test::Remote => bench.remote(),
         Test::Wake => bench.wake(),
         Test::Choice => bench.choice(),
@@ -198,6 +205,12 @@ impl Bench<'_> {
         let mut socket = Together::new(&self.part, Sleeper::Call.socket(&self.part)?)?;
         let mut ours = Together::new(&self.part, self.part.through(self.link()?))?;
         Ok(row("tagged", "inline", "unix-socket", self.compare([&mut socket, &mut ours])?))
+    }
+
+    fn listener(&self) -> Result<Row> {
+        let mut socket = listener::socket(self.part.team)?;
+        let mut ours = listener::stream(self.part.team, &self.config)?;
+        Ok(row("echo", "stream", "unix-socket", self.compare([&mut socket, &mut ours])?))
     }
 
     fn server(&self) -> Result<Vec<Row>> {

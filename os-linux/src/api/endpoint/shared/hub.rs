@@ -15,6 +15,8 @@ pub(crate) struct Hub {
     state: Mutex<State>,
     /// How many wait for the lock, which a spinning runner would otherwise take again at once.
     queued: AtomicU32,
+    /// How many waits threads have begun.
+    pub(super) waits: AtomicU32,
     descriptor: RawFd,
     /// The endpoint's, outside the lock: in a forked child, a thread that is gone may hold that.
     pub maker: Maker,
@@ -72,7 +74,8 @@ impl Drop for Waiting<'_> {
 impl Hub {
     pub(super) fn new(endpoint: Endpoint, runner: Runner) -> Self {
         let (descriptor, maker) = (endpoint.as_raw_fd(), endpoint.maker);
-        Self { state: State::new(endpoint, runner).into(), queued: 0.into(), descriptor, maker }
+        let (queued, waits) = Default::default();
+        Self { state: State::new(endpoint, runner).into(), queued, waits, descriptor, maker }
     }
 
     /// A panic in a handler leaves the endpoint usable, so the lock is not poisoned by it.

@@ -3,7 +3,7 @@
 //! The endpoint lies behind a lock. A call is an *attempt*, which either ends under the lock or says
 //! what it wants. One *runner* at a time makes progress, spins, sleeps on the descriptor, and wakes
 //! those whose wants are met: a task of its own on tokio, and else one of the waiting threads.
-//! A thread whose receive is the only call needs no runner for as long as it spins.
+//! A thread that finds no runner needs none for as long as its receive spins.
 //!
 //! | Part | Job |
 //! |---|---|
@@ -11,16 +11,19 @@
 //! | `state` | who waits for what, and the runner's turn |
 //! | `marks` | peers that a handler has marked |
 //! | `calls`, `receive` | each call, once for both kinds of handle |
-//! | `threads`, `tasks` | the two runners, and their handles |
+//! | `signal`, `waiting` | how threads wait, and take turns as the runner |
+//! | `threads`, `tasks` | the two handles, and the runner on tokio |
 
 mod calls;
 mod hub;
 mod marks;
 mod receive;
+mod signal;
 mod state;
 #[cfg(feature = "tokio")]
 mod tasks;
 mod threads;
+mod waiting;
 
 pub(crate) use hub::Hub;
 pub(crate) use marks::Marks;

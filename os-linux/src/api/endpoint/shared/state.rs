@@ -6,9 +6,9 @@ use std::os::fd::{AsRawFd, RawFd};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::task::Waker;
-use std::thread::Thread;
 
 use super::marks::Marks;
+use super::signal::Signal;
 use crate::driver::Driver;
 use crate::driver::futex_wait::{FutexWait, Slept};
 use crate::driver::waiter::{Next, Wait};
@@ -51,7 +51,7 @@ pub(crate) enum Want {
 pub(crate) type Attempt<T> = Result<T, Want>;
 
 pub(super) enum Runner {
-    /// No thread waits.
+    /// No thread waits, or one stands by.
     Nobody,
     Awake,
     /// A thread sleeps on the descriptor.
@@ -75,7 +75,9 @@ pub(crate) struct State {
     pub endpoint: Endpoint,
     pub(super) runner: Runner,
     /// The threads that wait while another runs.
-    pub(super) followers: Vec<Thread>,
+    pub(super) followers: Vec<Arc<Signal>>,
+    /// Whether a thread [stands by](super::waiting).
+    pub(super) has_standby: bool,
     /// In the order in which they came.
     waiters: BTreeMap<u64, (Want, Waker)>,
     tickets: u64,
@@ -122,6 +124,7 @@ impl State {
             endpoint,
             runner,
             followers: Vec::new(),
+            has_standby: false,
             waiters: BTreeMap::new(),
             tickets: 0,
             woken: Vec::new(),
@@ -172,22 +175,39 @@ impl State {
         }
     }
 
+    #[inline]
+    fn is_alarmed(&self) -> bool {
+        self.alarm != NEVER && clock::now() >= self.alarm
+    }
+
     /// Whether a receive may make progress itself. That would disarm a runner that sleeps, which
     /// the next message wakes anyway. Where many wait, one turn serves them all for less.
     #[inline]
     pub(super) fn may_poll(&self) -> bool {
-        matches!(self.runner, Runner::Nobody | Runner::Awake) && self.waiters.len() < MOST_WAITERS
+        matches!(self.runner, Runner::Nobody | Runner::Awake)
+            && (self.waiters.len() < MOST_WAITERS || self.has_standby)
     }
 
-    /// What a thread does between two attempts at a receive while no other call waits. Returns
-    /// `None` if it is to wait as a runner.
+    /// Calls a follower if there is no runner: the one that came last, which is likely to wait longest.
+    pub(super) fn call_follower(&self) {
+        if let (Runner::Nobody, Some(next)) = (&self.runner, self.followers.last()) {
+            next.call(!self.has_standby);
+        }
+    }
+
+    /// What a thread does between two attempts at a receive while there is no runner. Returns `None`
+    /// if it is to wait as one.
     #[inline]
     pub(super) fn spin(&mut self, wait: &mut Wait) -> Option<Next> {
-        if !matches!(self.runner, Runner::Nobody) || self.has_waiters() || self.closed {
-            return None;
-        }
+        let is_alone = !self.has_waiters() || self.has_standby;
+        (matches!(self.runner, Runner::Nobody) && is_alone && !self.closed).then_some(())?;
         // The next runner begins with a dispatch, so nothing is lost with the flag.
-        let (moved, driver) = (std::mem::take(&mut self.has_changed), self.driver());
+        let moved = std::mem::take(&mut self.has_changed);
+        if self.has_waiters() && (moved || self.is_alarmed()) {
+            self.dispatch();
+            self.woken.is_empty().then_some(())?;
+        }
+        let driver = self.driver();
         driver.panics.resume();
         if moved {
             driver.ticker.hurry();
@@ -331,7 +351,7 @@ impl State {
         let moved = driver.tick() | driver.engine.progress_storing(STORED_IN_A_TURN);
         self.collect();
         let moved = moved || self.has_changed;
-        if moved || (self.alarm != NEVER && clock::now() >= self.alarm) {
+        if moved || self.is_alarmed() {
             self.dispatch();
         }
         self.driver().panics.resume();

@@ -1,228 +1,23 @@
-//! A handle for threads. One of those that wait runs the endpoint, and the others park.
+//! The handle for threads.
 
 #![allow(unsafe_code)]
 
-use std::os::fd::{AsRawFd, BorrowedFd};
-use std::pin::pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
-use std::task::{Context, Poll, Wake, Waker};
-use std::thread::{self, Thread};
 use std::time::Duration;
 
-use rustix::event::{PollFd, PollFlags, poll};
 use transom_core::link::out_of_line;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use super::hub::{Guard, Hub};
+use super::hub::Hub;
 use super::receive::{Begun, Destination};
-use super::state::{Attempt, Runner, Sleep, State, Want};
+use super::state::{Runner, State};
+use super::waiting::after;
 use crate::api::endpoint::values::{copying, whole};
-use crate::driver::futex_wait::Slept;
-use crate::driver::waiter::{Next, Wait};
-use crate::sys::clock::{self, NEVER};
+use crate::driver::waiter::Wait;
+use crate::sys::clock;
 use crate::{
     Completion, Endpoint, Error, Event, Filter, Message, OpId, PeerId, SetupError, To, Viewed,
 };
-
-struct Signal {
-    thread: Thread,
-    /// Only a hint to look: the lock orders all else.
-    raised: AtomicBool,
-    /// What ends its futex waits.
-    has_changed: Arc<AtomicU32>,
-}
-
-impl Wake for Signal {
-    fn wake(self: Arc<Self>) {
-        self.raised.store(true, Relaxed);
-        self.thread.unpark();
-    }
-}
-
-fn signal() -> Arc<Signal> {
-    Arc::new(Signal {
-        thread: thread::current(),
-        raised: false.into(),
-        has_changed: Arc::default(),
-    })
-}
-
-thread_local! {
-    static SIGNAL: Arc<Signal> = signal();
-}
-
-/// However a thread stops waiting, the endpoint has a runner if any other waits.
-struct Shift<'a> {
-    hub: &'a Hub,
-    runs: bool,
-}
-
-impl Drop for Shift<'_> {
-    fn drop(&mut self) {
-        let mut state = self.hub.lock();
-        if self.runs {
-            state.runner = Runner::Nobody;
-        }
-        // The one that came last is likely to wait longest.
-        if let (Runner::Nobody, Some(next)) = (&state.runner, state.followers.last()) {
-            next.unpark();
-        }
-    }
-}
-
-fn left(deadline: u64) -> Duration {
-    // Older kernels take an `int` of milliseconds.
-    Duration::from_nanos(deadline.saturating_sub(clock::now())).min(Duration::from_secs(86_400))
-}
-
-/// Counts a receive as waiting, for those who inspect the endpoint, until it is dropped.
-struct Listening<'a>(Guard<'a>, Option<PeerId>);
-
-impl<'a> Listening<'a> {
-    fn new(mut state: Guard<'a>, source: Option<PeerId>) -> Self {
-        state.driver().status_file.count_receiver(source, 1);
-        Self(state, source)
-    }
-}
-
-impl Drop for Listening<'_> {
-    fn drop(&mut self) {
-        self.0.driver().status_file.count_receiver(self.1, -1);
-    }
-}
-
-/// The deadline for a timeout in nanoseconds.
-#[inline]
-fn after(timeout: Option<u64>) -> u64 {
-    timeout.filter(|&timeout| timeout != NEVER).map_or(NEVER, |it| clock::now().saturating_add(it))
-}
-
-impl Hub {
-    /// Repeats an attempt until it ends, or for `timeout` nanoseconds.
-    #[inline]
-    pub fn block<T, E: From<Error>>(
-        &self,
-        timeout: Option<u64>,
-        attempt: impl FnMut(&mut State) -> Attempt<Result<T, E>>,
-    ) -> Option<Result<T, E>> {
-        self.block_until(after(timeout), attempt)
-    }
-
-    /// A receive that is the only call keeps the lock while it spins, and so takes its message
-    /// straight from the link. It lets go as soon as another thread wants the lock.
-    #[inline]
-    fn block_until<T, E: From<Error>>(
-        &self,
-        deadline: u64,
-        mut attempt: impl FnMut(&mut State) -> Attempt<Result<T, E>>,
-    ) -> Option<Result<T, E>> {
-        let mut state = self.lock();
-        state.keep_house();
-        let (want, mut wait) = match attempt(&mut state) {
-            Ok(result) => return Some(result),
-            Err(want) => (want, Wait::new(deadline)),
-        };
-        if let Want::Message(filter) = want {
-            let mut listening = Listening::new(state, filter.source());
-            while !self.is_wanted()
-                && let Some(next) = listening.0.spin(&mut wait)
-            {
-                if matches!(next, Next::Yield) {
-                    drop(listening);
-                    thread::yield_now();
-                    listening = Listening::new(self.lock(), filter.source());
-                }
-                if let Ok(result) = attempt(&mut listening.0) {
-                    listening.0.driver().spinner.succeeded(&wait);
-                    return Some(result);
-                }
-                listening.0.keep_house();
-            }
-        } else {
-            drop(state);
-        }
-        self.drive(wait, self.until(attempt))
-    }
-
-    /// Runs one of this hub's futures to its end, or drops it after `timeout` nanoseconds.
-    pub fn block_on<T>(&self, timeout: Option<u64>, future: impl Future<Output = T>) -> Option<T> {
-        self.drive(Wait::new(after(timeout)), future)
-    }
-
-    /// As `block_on`, for a call that may have spun already.
-    #[inline(never)]
-    fn drive<T>(&self, mut wait: Wait, future: impl Future<Output = T>) -> Option<T> {
-        let signal = SIGNAL.try_with(Arc::clone).unwrap_or_else(|_| signal());
-        let (waker, mut future) = (Waker::from(signal.clone()), pin!(future));
-        let (deadline, mut late) = (wait.deadline, false);
-        loop {
-            signal.raised.store(false, Relaxed);
-            match future.as_mut().poll(&mut Context::from_waker(&waker)) {
-                Poll::Ready(value) => return Some(value),
-                Poll::Pending if late => return None,
-                Poll::Pending => {}
-            }
-            self.wait(&signal, std::mem::replace(&mut wait, Wait::new(deadline)));
-            late = deadline != NEVER && clock::now() >= deadline;
-        }
-    }
-
-    /// Returns once the signal is raised or the deadline has passed.
-    fn wait(&self, signal: &Signal, mut wait: Wait) {
-        let (mut shift, deadline) = (Shift { hub: self, runs: false }, wait.deadline);
-        let mut state = self.lock();
-        while !matches!(state.runner, Runner::Nobody) {
-            if signal.raised.load(Relaxed) || clock::now() >= deadline {
-                return;
-            }
-            state.followers.push(signal.thread.clone());
-            state.driver().spinner.forbid_yields();
-            drop(state);
-            thread::park_timeout(left(deadline));
-            state = self.lock();
-            state.followers.retain(|thread| thread.id() != signal.thread.id());
-        }
-        (shift.runs, state.runner) = (true, Runner::Awake);
-        // Calls have made progress meanwhile.
-        state.dispatch();
-        loop {
-            let next = state.turn(&mut wait);
-            let sleep = match next {
-                Next::Sleep(now) => state.arm_thread(now, &signal.has_changed),
-                _ => None,
-            };
-            drop(state);
-            if matches!(next, Next::GiveUp) || signal.raised.load(Relaxed) {
-                return;
-            }
-            if matches!(next, Next::Yield) {
-                thread::yield_now();
-            }
-            let slept = sleep.map(|sleep| match sleep {
-                Sleep::FutexWait(futex_wait) => {
-                    futex_wait.take(deadline, Some(&signal.has_changed))
-                }
-                Sleep::OnDescriptor(start) => {
-                    Slept::on_descriptors(start, self.poll_until(deadline))
-                }
-            });
-            while self.is_wanted() {
-                thread::yield_now();
-            }
-            state = self.lock();
-            slept.into_iter().for_each(|slept| state.wake_up(slept));
-        }
-    }
-
-    /// Sleeps on the endpoint's descriptor, and returns whether that is readable.
-    fn poll_until(&self, deadline: u64) -> bool {
-        // SAFETY: the hub keeps the endpoint, and so its descriptor.
-        let descriptor = unsafe { BorrowedFd::borrow_raw(self.as_raw_fd()) };
-        let timeout = (deadline != NEVER).then(|| left(deadline).try_into().ok()).flatten();
-        poll(&mut [PollFd::new(&descriptor, PollFlags::IN)], timeout.as_ref()) == Ok(1)
-    }
-}
 
 /// An endpoint for many threads: one may send while others sleep in receives. Clones are cheap, and
 /// the endpoint closes with the last.
