@@ -10,8 +10,10 @@ use crate::sys::clock::{MILLISECOND, NEVER};
 /// A yield that is back sooner has found no other thread. One that takes longer has lost a time slice.
 const ALONE: u64 = 1_500;
 const SLICE: u64 = MILLISECOND / 2;
-/// After so many yields in a row that find no other thread, there are no more.
-const NEEDLESS: u32 = 8;
+/// After so many yields in a row that find no other thread, a spin begins as on a CPU of its own, and
+/// after so many it does not yield at all. Those take about as long as a spin that fails.
+const DOUBTFUL: u32 = 8;
+const NEEDLESS: u32 = 256;
 /// So many yields to others that wait make up for one lost slice.
 const AMENDS: u32 = 256;
 /// Without them, there is no yield for so many times as long as was lost, up to a limit.
@@ -34,7 +36,7 @@ impl Crowd {
     /// Whether the last few yields have found other threads.
     #[inline]
     pub fn is_there(&self) -> bool {
-        self.left > 1
+        self.left > NEEDLESS - DOUBTFUL
     }
 
     pub fn wants_yield(&self, now: u64) -> bool {
@@ -89,7 +91,11 @@ mod tests {
         assert_eq!((yields(crowd, now, (100, 300), false), crowd.is_there()), (1, false));
         crowd.suspect();
         assert_eq!((yields(crowd, now, (100, 3000), false), crowd.is_there()), (100, true));
-        assert_eq!((yields(crowd, now, (100, 300), false), crowd.is_there()), (NEEDLESS, false));
+        assert_eq!(
+            (yields(crowd, now, (DOUBTFUL, 300), false), crowd.is_there()),
+            (DOUBTFUL, false)
+        );
+        assert_eq!(yields(crowd, now, (1000, 300), false), NEEDLESS - DOUBTFUL);
     }
 
     #[test]
