@@ -5,7 +5,7 @@
 //! program which computes loses a whole time slice, in which no ring helps. So a spin tries a yield only
 //! after one has failed, and goes by how long it was away.
 
-use crate::sys::clock::{MILLISECOND, NEVER};
+use crate::sys::clock::MILLISECOND;
 
 /// A yield that is back sooner has found no other thread. One that takes longer has lost a time slice.
 const ALONE: u64 = 1_500;
@@ -30,9 +30,6 @@ pub(super) struct Crowd {
 }
 
 impl Crowd {
-    /// One that is never yielded to.
-    pub const NEVER: Self = Self { left: 0, useful: 0, paused_until: NEVER };
-
     /// Whether the last few yields have found other threads.
     #[inline]
     pub fn is_there(&self) -> bool {
@@ -51,7 +48,6 @@ impl Crowd {
     /// Notes a yield that lasted from `start` until `now`.
     pub fn note(&mut self, start: u64, now: u64) {
         match now - start {
-            _ if self.paused_until == NEVER => {}
             ..ALONE => self.left = self.left.saturating_sub(1),
             ALONE..SLICE => (self.left, self.useful) = (NEEDLESS, self.useful.saturating_add(1)),
             away => {

@@ -89,6 +89,7 @@ pub(crate) struct Wait {
     spin_until: u64,
     looked: u64,
     slept: bool,
+    may_yield: bool,
     /// Whether it has yielded since it looked.
     yielded: bool,
 }
@@ -105,13 +106,22 @@ pub(crate) enum Next {
 impl Wait {
     #[inline]
     pub fn new(deadline: u64) -> Self {
-        Self { deadline, polls: 0, spin_until: 0, looked: 0, slept: false, yielded: false }
+        Self {
+            deadline,
+            polls: 0,
+            spin_until: 0,
+            looked: 0,
+            slept: false,
+            may_yield: true,
+            yielded: false,
+        }
     }
 
-    /// Says that polls are far apart, so that the next one looks at the clock.
+    /// Says that polls are far apart, so that the next one looks at the clock. Other tasks run between
+    /// them, which a yield would hold up.
     #[cfg(feature = "tokio")]
     pub fn took_long(&mut self) {
-        self.polls = SPIN_STRIDE;
+        (self.polls, self.may_yield) = (SPIN_STRIDE, false);
     }
 }
 
@@ -142,11 +152,6 @@ impl Spinner {
     /// A bridged link changes only when its carrier is served, so they would only delay that.
     pub fn allow_tight_polls(&mut self, allowed: bool) {
         self.tight = if allowed { TIGHT_POLLS } else { 0 };
-    }
-
-    /// For an endpoint whose spins serve other threads or tasks, which a yield would hold up.
-    pub fn forbid_yields(&mut self) {
-        self.crowd = Crowd::NEVER;
     }
 
     /// What to do after a poll that did not end the call. `moved` says whether it did any work.
@@ -181,7 +186,7 @@ impl Spinner {
         if now >= wait.deadline || self.is_woken() {
             return Next::GiveUp;
         } else if now < wait.spin_until {
-            wait.yielded = self.crowd.wants_yield(now);
+            wait.yielded = wait.may_yield && self.crowd.wants_yield(now);
             std::hint::spin_loop();
             return if wait.yielded { Next::Yield } else { Next::Poll };
         }

@@ -31,7 +31,6 @@ impl Running {
     /// Spinning is a yield to the other tasks, and to tokio's own descriptors, between two turns.
     async fn run(self) {
         let (hub, mut wait) = (self.0.get_ref(), Wait::new(NEVER));
-        hub.lock().driver().spinner.forbid_yields();
         loop {
             wait.took_long();
             let sleeps = match &mut *hub.lock() {
