@@ -67,8 +67,8 @@ pub struct Peers<'s, P: Port> {
     /// [`find_room`](Self::find_room) from the first refusal on, so that firmware without try calls
     /// does not have it.
     room_finder: fn(&mut Self, u32) -> Option<()>,
-    /// The polls in all, and since the last that moved something.
-    poll_count: u32,
+    /// The looks that idle peers are due, times [`STRIDE`], and the polls since the last that moved something.
+    owed_looks: u32,
     vain_polls: u32,
     idle_are_armed: bool,
     /// The place of the peer whose messages the next `tend` stores first.
@@ -90,7 +90,7 @@ impl<'s, P: Port + CopyEngine> Peers<'s, P> {
             rooms,
             room_count: 0,
             room_finder: |_, _| None,
-            poll_count: 0,
+            owed_looks: 0,
             vain_polls: 0,
             idle_are_armed: true,
             tends_from: Scaled::new(|| 0),
@@ -345,16 +345,17 @@ impl<'s, P: Port + CopyEngine> Peers<'s, P> {
         moved
     }
 
-    /// Gives the idle peers their part of a poll.
+    /// Gives the idle peers their part of a poll. Among many active ones, that counts as several.
     #[inline(always)]
     fn poll_some_idle(&mut self) {
         if self.polls.has_idle() {
-            (self.poll_count, self.vain_polls) =
-                (self.poll_count.wrapping_add(1), self.vain_polls.saturating_add(1));
-            if self.vain_polls > BUSY_POLLS {
-                self.poll_idle(STRIDE as usize);
-            } else if self.poll_count.is_multiple_of(STRIDE) {
-                self.poll_idle(1);
+            let polls = 1 + self.polls.active() as u32 / STRIDE;
+            self.vain_polls = self.vain_polls.saturating_add(polls);
+            self.owed_looks +=
+                if self.vain_polls > BUSY_POLLS { polls * STRIDE * STRIDE } else { polls };
+            if self.owed_looks >= STRIDE {
+                self.poll_idle((self.owed_looks / STRIDE) as usize);
+                self.owed_looks %= STRIDE;
             }
         }
     }

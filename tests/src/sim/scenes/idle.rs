@@ -125,3 +125,17 @@ fn only_open_sends_keep_a_side_from_being_flushed() {
     assert_eq!(server.serials(client.id).1, Some(latest));
     assert_eq!(server.stages(client.id, 10), [0, 0, 1, 1]);
 }
+
+#[test]
+fn among_many_active_peers_an_idle_one_is_heard_within_few_polls() {
+    const HALF: usize = 256;
+    let (mut server, mut clients) = star::<true, { 2 * HALF }>(0, |_| {});
+    server.fall_idle();
+    clients[..HALF].iter().for_each(|it| _ = server.link(it.id));
+    for client in clients[HALF..].iter_mut().step_by(37) {
+        let receive = server.post_recv(Filter::tag(1), room(0)).unwrap();
+        client.post(1, 0);
+        (0..6).for_each(|_| _ = server.progress());
+        assert_eq!(server.length(receive), Some(Ok(0)));
+    }
+}
