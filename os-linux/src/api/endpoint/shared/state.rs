@@ -31,8 +31,6 @@ pub(super) struct Fetch {
 
 /// From this many waiting calls on, only the runner polls the links.
 const MOST_WAITERS: usize = 8;
-/// How many tight polls may keep another thread from the lock.
-const HELD_POLLS: u32 = 512;
 /// Enough for a burst of short messages from a peer, or one long one. Its receiver runs next.
 const STORED_IN_A_TURN: u32 = 16 << 10;
 
@@ -194,15 +192,6 @@ impl State {
     pub(super) fn call_follower(&self) {
         if let (Runner::Nobody, Some(next)) = (&self.runner, self.followers.last()) {
             next.call(!self.has_standby);
-        }
-    }
-
-    /// Polls for a frame for as long as a quick answer takes, unless another thread polls.
-    #[inline]
-    pub(super) fn await_frame(&mut self) {
-        if matches!(self.runner, Runner::Nobody) {
-            let driver = self.driver();
-            driver.engine.await_frame(driver.spinner.tight_polls().min(HELD_POLLS));
         }
     }
 

@@ -107,7 +107,6 @@ impl Hub {
             if listening.0.has_standby {
                 self.count_wait();
             }
-            listening.0.await_frame();
             while !self.is_wanted()
                 && let Some(next) = listening.0.spin(&mut wait)
             {
