@@ -133,6 +133,28 @@ fn buffers_take_turns_and_only_a_busy_link_with_long_payloads_uses_all() {
 }
 
 #[test]
+fn a_link_that_stays_busy_goes_round_all_its_banks_if_they_get_memory() {
+    let (pool, size) = (GEOMETRY.pool_offset() as usize, BUFFERS * BUFFER);
+    for has_memory in [true, false] {
+        let wide: Words = Vec::from_iter((0..(pool + 3 * size) / 4).map(|_| 0.into())).leak();
+        let other = words();
+        let (mut near, mut far) =
+            (unopened(wide, other, Sleep::Never), open(other, wide, Sleep::Never));
+        assert_eq!([4, 3].map(|count| near.set_banks(count)), [None, Some(())]);
+        near.open_fresh();
+        near.attach().and(far.attach()).unwrap();
+        let mut places = |near: &mut Link<Witness>, frames| {
+            BTreeSet::from_iter((0..frames).map(|_| pass(near, &mut far, &[7; BUFFER]))).len()
+        };
+        assert_eq!(places(&mut near, 2000), BUFFERS);
+        (near.port_mut().has_no_memory, near.port_mut().commits) = (!has_memory, Vec::new());
+        assert_eq!(places(&mut near, 2000), if has_memory { 3 * BUFFERS } else { BUFFERS });
+        assert_eq!(near.port().commits, std::slice::from_ref(&(pool + size..pool + 3 * size)));
+        assert_eq!(std::iter::from_fn(|| near.take_buffer()).count(), BUFFERS);
+    }
+}
+
+#[test]
 fn a_link_whose_peer_sleeps_between_messages_keeps_to_its_first_buffers() {
     let [mut near, mut far] = pair(Sleep::AlwaysRing);
     let places = (0..2000).map(|_| pass(&mut near, &mut far, &[7; BUFFER]));

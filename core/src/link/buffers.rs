@@ -6,11 +6,13 @@
 //! message keeps to a few buffers too: it floods the caches, and would push a longer round out of them.
 //! On Zen 5 that gains 20 to 70% under one L3 cache, and loses about 10% across two.
 
+use super::banks::Banks;
 use super::packed::LONGEST;
 use super::pool::Buffer;
 use super::port::Port;
 use super::state::Link;
-use crate::layout::Capabilities;
+use crate::layout::{Capabilities, MAX_REGION_SIZE};
+use crate::memory::Memory;
 
 /// After so many frames without a ring, a link is worth the memory of all its buffers.
 const BUSY: u32 = 1024;
@@ -41,7 +43,7 @@ impl<P: Port> Link<P> {
     pub(super) fn take_buffer_for(&mut self, len: usize) -> Option<Buffer> {
         let is_busy = |&rung: &u32| self.tx.count().wrapping_sub(rung) >= BUSY;
         if !P::PROFILE.compact && len > LONGEST && self.wake.rung_at.iter().any(is_busy) {
-            self.grow_pool();
+            self.pool.widen(&self.own, |offset, len| self.port.commit(offset, len));
         }
         self.take_buffer()
     }
@@ -71,6 +73,7 @@ impl<P: Port> Link<P> {
         let end = self.own.pool as usize + (count / 4).max(2) * size;
         // All of that quarter may be on loan.
         for _ in 0..count {
+            self.pool.banks.iter_mut().for_each(Banks::restart);
             let Some(buffer) = self.take_buffer() else { return };
             if buffer.offset() < end {
                 return self.give_back(buffer);
@@ -84,13 +87,19 @@ impl<P: Port> Link<P> {
         self.refresh();
         self.pool.reclaim(&self.tx);
         if !P::PROFILE.compact && self.pool.is_dry() {
-            self.grow_pool();
+            self.pool.grow(&self.own, |offset, len| self.port.commit(offset, len));
         }
     }
 
-    #[inline]
-    fn grow_pool(&mut self) {
-        self.pool.grow(&self.own, |offset, len| self.port.commit(offset, len));
+    /// Gives the pool of a link that is not open yet so many [banks](super::banks), if its region holds them.
+    #[doc(hidden)]
+    pub fn set_banks(&mut self, count: u32) -> Option<()> {
+        let size = self.own.buffer_count * self.own.buffer_size;
+        let end = size.checked_mul(count.max(1))?.checked_add(self.own.pool)?;
+        (end <= MAX_REGION_SIZE && end as usize <= self.regions.own.size()).then_some(())?;
+        *self.pool.banks.first_mut()? = Banks::new(size, count.max(1));
+        self.own.size = end;
+        Some(())
     }
 
     /// Returns a buffer that will not be sent.

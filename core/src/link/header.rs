@@ -33,7 +33,7 @@ pub(super) struct OwnLayout {
     pub buffer_count: u32,
     pub report: u32,
     pub pool: u32,
-    size: u32,
+    pub size: u32,
 }
 
 impl OwnLayout {

@@ -10,6 +10,7 @@
 //! The first value that breaks the format is kept as the link's [`fault`](Link::fault), and whoever
 //! drives the link then ends its session.
 
+mod banks;
 mod buffers;
 mod closing;
 mod counters;

@@ -3,9 +3,11 @@
 //! A buffer is free again once the slot that named it is consumed. Slots are consumed in order, so
 //! the buffers in flight form a queue, linked through the same entries as the free ones.
 
+use super::banks::Banks;
 use super::header::OwnLayout;
 use crate::fifo;
 use crate::freestack::{Entry, FreeStack};
+use crate::profile::ON_HOST;
 
 const NONE: u32 = u32::MAX;
 /// How many buffers get their memory at first. Each later step doubles the number.
@@ -49,6 +51,7 @@ pub(super) struct Pool<S> {
     /// How many buffers have memory behind them, and how many ever can.
     committed: u32,
     limit: u32,
+    pub banks: [Banks; ON_HOST],
 }
 
 impl<S: AsMut<[PoolEntry]>> Pool<S> {
@@ -60,6 +63,7 @@ impl<S: AsMut<[PoolEntry]>> Pool<S> {
             newest: NONE,
             committed: 0,
             limit: 0,
+            banks: [Banks::new(0, 1); _],
         }
     }
 
@@ -82,13 +86,18 @@ impl<S: AsMut<[PoolEntry]>> Pool<S> {
     #[inline]
     pub fn take(&mut self, own: &OwnLayout) -> Option<Buffer> {
         let index = self.free.pop()?;
-        Some(Buffer { index, offset: own.pool + index * own.buffer_size })
+        Some(Buffer { index, offset: self.offset(own, index) })
     }
 
     /// Where the buffer lies that [`take`](Self::take) would give.
     #[inline]
     pub fn next(&self, own: &OwnLayout) -> Option<usize> {
-        Some((own.pool + self.free.top()? * own.buffer_size) as usize)
+        Some(self.offset(own, self.free.top()?) as usize)
+    }
+
+    #[inline]
+    fn offset(&self, own: &OwnLayout, index: u32) -> u32 {
+        own.pool + self.banks.first().map_or(0, |it| it.offset) + index * own.buffer_size
     }
 
     pub fn give_back(&mut self, buffer: Buffer) {
@@ -106,6 +115,9 @@ impl<S: AsMut<[PoolEntry]>> Pool<S> {
             _ => self.oldest = buffer.index,
         }
         self.newest = buffer.index;
+        if let (Some(banks), 0) = (self.banks.first_mut(), buffer.index) {
+            banks.end_lap();
+        }
     }
 
     /// Holds the newest buffer in flight, if there is any, until this later slot is consumed too.
@@ -128,6 +140,15 @@ impl<S: AsMut<[PoolEntry]>> Pool<S> {
         }
     }
 
+    /// As `grow`, and once the whole pool has its memory, for its other banks.
+    #[inline]
+    pub fn widen(&mut self, own: &OwnLayout, commit: impl FnOnce(usize, usize) -> bool) {
+        match self.banks.first_mut().filter(|_| self.committed == own.buffer_count) {
+            Some(banks) => banks.grow(|at, len| commit((own.pool + at) as usize, len as usize)),
+            None => self.grow(own, commit),
+        }
+    }
+
     /// Asks `commit` for memory behind more buffers. A refusal narrows the pool for this session.
     pub fn grow(&mut self, own: &OwnLayout, commit: impl FnOnce(usize, usize) -> bool) {
         let (from, to) = (self.committed, (self.committed * 2).max(FIRST_COMMIT).min(self.limit));
@@ -137,6 +158,7 @@ impl<S: AsMut<[PoolEntry]>> Pool<S> {
         let offset = own.pool + from * own.buffer_size;
         if commit(offset as usize, ((to - from) * own.buffer_size) as usize) {
             self.committed = to;
+            self.banks.iter_mut().for_each(Banks::restart);
             for index in (from..to).rev() {
                 self.free.push(index);
             }

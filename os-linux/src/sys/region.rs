@@ -18,9 +18,11 @@ use crate::sys::memfd;
 
 const SEALS: SealFlags = memfd::FIXED.union(SealFlags::FUTURE_WRITE);
 
-/// A region to pass to a peer. Only the header and the slots get their memory now.
-pub(crate) fn shared(geometry: &Geometry) -> rustix::io::Result<(OwnedFd, Mapping)> {
-    let (file, mapping) = memfd::create("transom", geometry.region_size() as usize, SEALS)?;
+/// A region to pass to a peer. Its pool has room for so many `banks`. Only the header and the slots
+/// get their memory now.
+pub(crate) fn shared(geometry: &Geometry, banks: u32) -> rustix::io::Result<(OwnedFd, Mapping)> {
+    let size = geometry.region_size() + (banks - 1) * geometry.buffer_count * geometry.buffer_size;
+    let (file, mapping) = memfd::create("transom", size as usize, SEALS)?;
     memfd::commit(&file, 0, geometry.pool_offset().into()).map(|()| (file, mapping))
 }
 

@@ -18,6 +18,7 @@ use super::descriptors::Descriptors;
 use super::gpu::state::Handles;
 use super::greeting::{self, Notice, Rings};
 use super::segments::Segments;
+use super::wide::Wide;
 use crate::sys::cancel::NoCancel;
 use crate::sys::futex::Word;
 use crate::sys::mapping::Mapping;
@@ -87,6 +88,7 @@ impl Futexes {
 
 pub(super) struct Local {
     pub own: Arc<Mapping>,
+    _wide: Option<Wide>,
     theirs: Option<Arc<Mapping>>,
     segments: Segments,
     descriptors: Descriptors,
@@ -114,10 +116,14 @@ impl Local {
         shares: bool,
     ) -> Result<(Link, Option<OwnedFd>), SetupError> {
         let (geometry, looped) = (config.geometry, control.is_none());
-        let (file, own) = match shares.then(|| region::shared(&geometry)) {
-            Some(Ok((file, mapping))) => (Some(file), mapping),
-            _ => (None, region::private(&geometry)?),
+        let wide = Wide::claim(&geometry).filter(|_| !looped);
+        let banks = wide.iter().map(|_| Wide::BANKS).chain([1]).filter(|_| shares);
+        let (file, own) = match { banks }.find_map(|banks| region::shared(&geometry, banks).ok()) {
+            Some((file, mapping)) => (Some(file), mapping),
+            None => (None, region::private(&geometry)?),
         };
+        let wide = wide.filter(|_| own.len() > geometry.region_size() as usize);
+        let is_wide = wide.is_some();
         // SAFETY: the link holds both the memory and, in its port, the mapping.
         let memory = unsafe { Memory::of(&own) };
         let regions = Regions { own: memory, peer: if looped { memory } else { Memory::EMPTY } };
@@ -149,6 +155,7 @@ impl Local {
         let (own, theirs, futexes) = (own.into(), None, None);
         let local = Self {
             own,
+            _wide: wide,
             theirs,
             segments,
             descriptors: Descriptors::default(),
@@ -171,6 +178,7 @@ impl Local {
         // In even steps, which the reader's processor can follow from one peer to the next.
         static MADE: AtomicU32 = AtomicU32::new(0);
         link.stagger(MADE.fetch_add(1, Relaxed).wrapping_add(std::process::id()));
+        is_wide.then(|| link.set_banks(Wide::BANKS));
         link.open_fresh();
         if looped {
             link.attach()?;

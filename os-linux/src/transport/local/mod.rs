@@ -23,6 +23,7 @@ mod medium;
 mod name;
 mod passing;
 mod segments;
+mod wide;
 
 pub(crate) use connections::Connections;
 pub use descriptors::MAX_FDS;

@@ -16,6 +16,9 @@ use crate::transfer::eager::Label;
 use crate::transfer::pull::SEGMENT_BURST;
 use crate::transfer::{Sink, Spans};
 
+/// A longer read is pulled where it can be, and so is one of more than an eighth of the peer's pool.
+const PULLED: usize = 128 << 10;
+
 /// An atomic operation on an array of numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
@@ -117,7 +120,7 @@ impl Request {
         match self.kind {
             Kind::Read { may_pull } => {
                 let pulls = link.capabilities().contains(Capabilities::PEER_COPY);
-                let kind = if may_pull && pulls && self.len > link.peer_pool() / 8 {
+                let kind = if may_pull && pulls && self.len > (link.peer_pool() / 8).min(PULLED) {
                     KIND_PULL
                 } else {
                     KIND_READ

@@ -1,0 +1,38 @@
+//! Which links have room for a long round of buffers.
+//!
+//! A link's round should be several times its reader's L2 cache. That takes room of its own only in a
+//! process with few links: among many, the others' traffic has the same effect.
+
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+use transom_core::layout::Geometry;
+
+use crate::Config;
+
+/// The most such links in a process.
+const MOST: u32 = 4;
+
+static LINKS: AtomicU32 = AtomicU32::new(0);
+
+/// One link's place among them.
+pub(super) struct Wide(());
+
+impl Wide {
+    /// How many times its region holds its pool. With one more, it would not fit the mirror of a peer
+    /// that falls back to the socket.
+    pub const BANKS: u32 = 3;
+
+    /// A place for a link with the default geometry, if one is free. Whoever sets another gets just that.
+    pub fn claim(geometry: &Geometry) -> Option<Self> {
+        // A process of 32 bits is short of addresses.
+        (*geometry == Config::GEOMETRY && usize::BITS > 32).then_some(())?;
+        LINKS.fetch_update(Relaxed, Relaxed, |links| (links < MOST).then_some(links + 1)).ok()?;
+        Some(Self(()))
+    }
+}
+
+impl Drop for Wide {
+    fn drop(&mut self) {
+        LINKS.fetch_sub(1, Relaxed);
+    }
+}
