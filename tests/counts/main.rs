@@ -16,8 +16,8 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use path::{HANDLED, Side};
 use transom_linux::{Config, Endpoint, Filter, Key, PeerId, Rights, Segment, Waiting};
 
-/// The rounds before the exchange is steady. A link's pool has all its memory soon after 1,024 frames.
-const WARM_UP: usize = 400;
+/// The messages of each kind before the exchange is steady. By then a link's pool has all its memory.
+const WARM_UP: usize = 6400;
 /// How many clients there are, where there are several.
 const PEERS: usize = 16;
 /// How many receives or messages stand beside the exchange.
@@ -145,7 +145,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     let mut receiver = Side { endpoint: server, peer: *far };
     let segment = (kind == "views").then(|| Segment::new(size)).transpose()?.map(Arc::new);
     let senders = &mut clients.into_iter().map(|(side, _)| side).collect::<Vec<_>>()[..];
-    let (rounds, message) = (messages / senders.len(), black_box(&message));
+    let [warm_up, rounds] = [WARM_UP, messages].map(|it| it / senders.len());
+    let message = black_box(&message);
     // Housekeeping may store a message at any time, and the store grows for the first.
     if kind == "copies" {
         path::send(&mut senders[0], message);
@@ -159,7 +160,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         (None, true) => copies::<true>(senders, &mut receiver, message, &mut buffer),
         (None, false) => copies::<false>(senders, &mut receiver, message, &mut buffer),
     };
-    (0..WARM_UP).for_each(&mut round);
+    (0..warm_up).for_each(&mut round);
     path::steady();
     let before = ALLOCATIONS.load(Relaxed);
     (0..rounds).for_each(round);

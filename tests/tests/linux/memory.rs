@@ -18,15 +18,17 @@ fn an_endpoint_locks_at_most_2_mib() {
     assert!((1..=2 * MIB).contains(&resident), "{resident} bytes");
 }
 
-/// The two regions take 1 MiB each.
+/// The two regions take 1 MiB each, or 3 MiB on a process's first four links.
 #[test]
 fn a_client_stream_takes_at_most_3_mib_of_addresses() {
     let name = name();
     let listener = Listener::bind(&name).unwrap();
-    let mut client = Actor::spawn("streams", &name, &["peers=8"]);
-    let server = std::thread::spawn(move || [(); 8].map(|()| listener.accept().unwrap()));
-    let each = number(&mut client);
-    assert!((2 * MIB..=3 * MIB).contains(&each), "{each} bytes");
+    let mut client = Actor::spawn("streams", &name, &["peers=12"]);
+    let server = std::thread::spawn(move || [(); 12].map(|()| listener.accept().unwrap()));
+    for most in [7 * MIB, 3 * MIB] {
+        let each = number(&mut client);
+        assert!((2 * MIB..=most).contains(&each), "{each} bytes");
+    }
     server.join().unwrap();
 }
 

@@ -22,17 +22,21 @@ pub fn locked(Stage { name, config, .. }: Stage) -> Result {
     Ok(())
 }
 
-/// Prints how much address space each of `peers` client streams takes.
+/// Prints how much address space each of the first four of `peers` client streams takes, and then each other.
 pub fn streams(Stage { name, config, peers, .. }: Stage) -> Result {
     let size = || -> Result<usize> {
         let status = std::fs::read_to_string("/proc/self/status")?;
         let kib = status.lines().find_map(|line| line.strip_prefix("VmSize:")).ok_or("no size")?;
         Ok(kib.trim_end_matches("kB").trim().parse::<usize>()? << 10)
     };
-    let before = size()?;
-    let connect = |_| Stream::connect_with(config.clone(), &name);
-    let _streams = (0..peers).map(connect).collect::<std::io::Result<Vec<_>>>()?;
-    println!("{}", (size()? - before) / peers);
+    let mut streams = Vec::new();
+    for count in [4, peers - 4] {
+        let before = size()?;
+        for _ in 0..count {
+            streams.push(Stream::connect_with(config.clone(), &name)?);
+        }
+        println!("{}", (size()? - before) / count);
+    }
     Ok(())
 }
 
