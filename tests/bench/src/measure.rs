@@ -12,9 +12,10 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use transom_bench::figure::{Figure, Pattern};
 use transom_bench::floor::Method;
-use transom_bench::measure::{self, Samples};
+use transom_bench::measure::{self, Samples, is_close};
 use transom_bench::team::{self, Team};
 use transom_bench::traffic::{Boxed, Part};
+use transom_bench::wake;
 
 use crate::contender::Opener;
 use crate::options::{Args, Stage};
@@ -27,6 +28,8 @@ const HUGE: usize = 64 << 20;
 const MIN_ROUNDS: u32 = 3;
 /// How many round trips give one figure for the tail.
 const TAIL_TRIPS: usize = 10_000;
+/// How long a visit waits for the placement that was asked for.
+const SEEK: Duration = Duration::from_secs(1);
 
 /// The floor's latency at this moment. Its ring has to come back into the caches first.
 fn probe(floor: &mut Option<Boxed>) -> Result<f64> {
@@ -37,6 +40,17 @@ fn probe(floor: &mut Option<Boxed>) -> Result<f64> {
     Ok(samples.quantile(0.5))
 }
 
+/// Tries for the placement in which the floor takes `wanted`. A host moves a virtual CPU when
+/// another wakes it, so two that only poll can stay where they are for minutes.
+fn seek(team: &Team, floor: &mut Option<Boxed>, wanted: f64) -> Result<()> {
+    let mut waking = wake::floor(&Part::new(team, Figure::new(Pattern::Wake, 8))?)?;
+    let start = Instant::now();
+    while team.agree(!is_close(probe(floor)?, wanted) && start.elapsed() < SEEK, || {}) {
+        waking.batch(&mut Samples::default())?;
+    }
+    Ok(())
+}
+
 pub fn run(
     team: &Team,
     args: &Args,
@@ -45,7 +59,8 @@ pub fn run(
     samples: &Path,
 ) -> Result<()> {
     let small = || Method::TwoCopies.open(&Part::new(team, Figure::new(Pattern::PingPong, 8))?);
-    let mut floor = (stage != Stage::Cores).then(small).transpose()?;
+    // More than two cores have no single placement.
+    let mut floor = (team.cpus.len() == 2).then(small).transpose()?;
     let mut file = File::options().append(true).open(samples)?;
     let (mut opener, mut order) =
         (Opener::new(args.spin, stage == Stage::Copies), fastrand::Rng::with_seed(0));
@@ -66,6 +81,9 @@ pub fn run(
                 measure::prove(team, &mut *subject).with_context(|| failed(who))?;
                 contenders.push((who, variant, subject));
             }
+        }
+        if let Some(wanted) = args.floor.filter(|_| floor.is_some()) {
+            seek(team, &mut floor, wanted)?;
         }
         let (start, mut lines) = (Instant::now(), String::new());
         let (time, least) = (Duration::from_millis(args.time), MIN_ROUNDS.div_ceil(visits));

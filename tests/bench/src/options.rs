@@ -36,7 +36,7 @@ pub struct Args {
     /// Only report on the last run's samples
     #[arg(long, conflicts_with = "add")]
     pub report: bool,
-    /// Report on the placement in which the floor takes about this many ns [default: the commonest]
+    /// Seek and report on the placement in which the floor takes about this many ns [default: the commonest]
     #[arg(long, value_name = "NS")]
     pub floor: Option<f64>,
     /// Put the tables and the plots into docs/performance.md, under the current folder

@@ -21,7 +21,7 @@ pub struct Turn<'a> {
     pub variant: &'a str,
     pub round: u64,
     pub time: f64,
-    /// The floor's latency just before and after, or 0 among many cores.
+    /// The floor's latency just before and after, or 0 among more than two cores.
     pub before: f64,
     pub after: f64,
 }
