@@ -6,7 +6,10 @@
 
 /// The runs in a trial: one to warm the caches, and three that count.
 const RUNS: u16 = 4;
-/// How many times longer each period between trials is than the last.
+/// The first period between trials. A new link's pages and caches settle over its first laps, so the
+/// early periods only double.
+const FIRST: u16 = 8;
+/// How many times longer each later period is than the last.
 const BACKOFF: u16 = 8;
 
 /// Takes the cheaper of a usual way and another.
@@ -28,10 +31,10 @@ pub struct Choice {
 }
 
 impl Choice {
-    /// The other way leads only if the usual one costs `margin` sixteenths more. Trials are from
-    /// `shortest` runs apart, which is at least 8, to `longest`.
+    /// The other way leads only if the usual one costs `margin` sixteenths more. After the early ones,
+    /// trials are from `shortest` runs apart, which is at least 8, to `longest`.
     pub const fn new(margin: u8, [shortest, longest]: [u16; 2]) -> Self {
-        let (period, left, costs) = (shortest, 2 + RUNS, [[u32::MAX; 3]; 2]);
+        let (period, left, costs) = (FIRST, 2 + RUNS, [[u32::MAX; 3]; 2]);
         Self { margin, shortest, longest, period, left, other_leads: false, last: true, costs }
     }
 
@@ -40,7 +43,8 @@ impl Choice {
     pub fn pick(&mut self) -> bool {
         if self.left == 0 {
             self.left = self.period;
-            self.period = self.period.saturating_mul(BACKOFF).min(self.longest);
+            let growth = if self.period < self.shortest { 2 } else { BACKOFF };
+            self.period = self.period.saturating_mul(growth).min(self.longest);
         }
         self.left -= 1;
         self.other_leads != (self.left < RUNS)
@@ -70,7 +74,7 @@ impl Choice {
         let [usual, others] = self.costs.map(|[a, b, c]| u64::from(a.min(b).min(c)));
         let other_leads = others * (16 + u64::from(self.margin)) < usual * 16;
         if core::mem::replace(&mut self.other_leads, other_leads) != other_leads {
-            (self.left, self.period) = (0, self.shortest);
+            (self.left, self.period) = (0, self.period.min(self.shortest));
         }
     }
 }
@@ -111,8 +115,20 @@ mod tests {
     #[test]
     fn the_usual_way_keeps_the_lead_within_its_margin() {
         let mut choice = Choice::new(8, [512, 512]);
-        others(&mut choice, [149, 100], 6);
+        others(&mut choice, [149, 100], 510);
         assert_eq!(others(&mut choice, [149, 100], 5120), 40);
+    }
+
+    /// A write to a line costs more once the reader has had it, and so from a pool's second lap on.
+    #[test]
+    fn a_cost_that_rises_after_the_first_lap_is_noticed_within_another() {
+        for lap in [8, 16, 32, 64] {
+            let mut choice = Choice::new(6, [512, 4096]);
+            others(&mut choice, [90, 85], lap);
+            assert!(!choice.other_leads());
+            others(&mut choice, [190, 40], lap);
+            assert!(choice.other_leads(), "a lap of {lap}");
+        }
     }
 
     #[test]
