@@ -11,7 +11,7 @@ use crate::sys::clock;
 /// From this length on, the choice of routine pays for itself.
 pub const LONG: usize = 512;
 /// From this length on, stores that bypass the cache can pay for the fence after them.
-const STREAMED: usize = 4 << 10;
+const STREAMED: usize = 2 << 10;
 /// Above this length, `memcpy` turns to `rep movsb`. That overlaps with nothing before or after it,
 /// so in a stream of short copies each one pays for its cache misses alone.
 const STRING: usize = 2 << 10;
@@ -22,8 +22,8 @@ pub const LOOPED: RangeInclusive<usize> = STRING + 1..=16 << 10;
 /// and trials are rare.
 const CHOICE: Choice = Choice::new(6, [512, 4096]);
 /// Only a trial shows that the two sides have come under one cache, or left it. Whole buffers lose
-/// half their speed until then, so theirs never back off.
-const BULK_CHOICE: Choice = Choice::new(6, [512, 512]);
+/// half their speed until then, and SAR may lose to peer copy, so theirs back off less.
+const BULK_CHOICE: Choice = Choice::new(6, [64, 512]);
 /// The timer sees only a part of what the loop gains.
 const LOOP_CHOICE: Choice = Choice::new(3, [512, 4096]);
 
@@ -66,7 +66,7 @@ pub unsafe fn copy(from: *const u8, to: *mut u8, len: usize, access: Access) {
 /// sending it through main memory, and a loop twice as much as `memcpy`. Where they share one, the
 /// opposite holds.
 pub struct Filler {
-    streams: [Choice; 3],
+    streams: [Choice; 4],
     /// Whether a stream's cached stores go by the loop, up to 8 KiB.
     loops: [Choice; 2],
     /// How many frames had come from the peer at the last copy. In a stream, none come in between.
@@ -75,7 +75,7 @@ pub struct Filler {
 
 impl Default for Filler {
     fn default() -> Self {
-        Self { streams: [CHOICE, CHOICE, BULK_CHOICE], loops: [LOOP_CHOICE; 2], taken: 0 }
+        Self { streams: [CHOICE, CHOICE, CHOICE, BULK_CHOICE], loops: [LOOP_CHOICE; 2], taken: 0 }
     }
 }
 
@@ -85,7 +85,7 @@ impl Filler {
     pub fn fill(&mut self, (len, taken): (usize, u32), copy: impl FnOnce(Access)) {
         let class =
             |unit: usize| (len / unit).checked_ilog2().filter(|_| cfg!(target_arch = "x86_64"));
-        let mut stream = class(STREAMED).map(|class| &mut self.streams[class.min(2) as usize]);
+        let mut stream = class(STREAMED).map(|class| &mut self.streams[class.min(3) as usize]);
         let streams = stream.as_mut().is_some_and(|choice| choice.pick());
         let may_loop = std::mem::replace(&mut self.taken, taken) == taken && !streams;
         let mut by_loop =
@@ -119,13 +119,16 @@ fn after_stores() -> u64 {
 #[cfg(target_arch = "x86_64")]
 mod x86 {
     use std::arch::x86_64::{
-        __m256i, _mm_sfence, _mm256_loadu_si256, _mm256_storeu_si256, _mm256_stream_si256,
+        __m256i, _mm_sfence, _mm_stream_si64, _mm256_loadu_si256, _mm256_storeu_si256,
+        _mm256_stream_si256,
     };
     use std::cell::RefCell;
+    use std::ops::Range;
 
     use super::{CHOICE, Choice, after_stores};
 
     const LINE: usize = 64;
+    const WORD: usize = size_of::<i64>();
     /// Shorter copies take less time than timing them would, and go the way of the longer.
     const TIMED: usize = 4 << 10;
 
@@ -165,11 +168,11 @@ mod x86 {
     #[target_feature(enable = "avx")]
     pub unsafe fn copy<const STREAMING: bool>(from: *const u8, to: *mut u8, len: usize) {
         // SAFETY: each line lies within both ranges, and those that are streamed are aligned.
-        let line = |at: usize, streaming: bool| unsafe {
+        let line = |at: usize| unsafe {
             let (from, to) = (from.add(at).cast::<__m256i>(), to.add(at).cast::<__m256i>());
             let halves = [_mm256_loadu_si256(from), _mm256_loadu_si256(from.add(1))];
             for (index, half) in halves.into_iter().enumerate() {
-                match streaming {
+                match STREAMING {
                     true => _mm256_stream_si256(to.add(index), half),
                     false => _mm256_storeu_si256(to.add(index), half),
                 }
@@ -177,19 +180,25 @@ mod x86 {
             // Or else the optimiser makes the loop a call to `memcpy` again.
             std::arch::asm!("", options(nostack, preserves_flags));
         };
+        // SAFETY: each word lies within both ranges, and `movnti` needs no alignment.
+        let word = |at: usize| unsafe {
+            _mm_stream_si64(to.add(at).cast(), from.add(at).cast::<i64>().read_unaligned());
+        };
+        // A cached store to a partial line would wait for that line, and hold up the frame behind it.
+        let edge = |part: Range<usize>| match STREAMING {
+            true => part.step_by(WORD).for_each(|at| word(at.min(len - WORD))),
+            false if part.is_empty() => {}
+            false => line(part.start.min(len - LINE)),
+        };
         let mut at = to.addr().wrapping_neg() % LINE;
-        if at != 0 {
-            line(0, false);
-        }
+        edge(0..at);
         while at + LINE <= len {
-            line(at, STREAMING);
+            line(at);
             at += LINE;
         }
+        edge(at..len);
         if STREAMING {
             _mm_sfence();
-        }
-        if at != len {
-            line(len - LINE, false);
         }
     }
 }
@@ -220,7 +229,7 @@ mod tests {
         use Access::{Loop, Stream, Write};
         for (len, is_stream, ways) in [
             (2047, true, &[Write][..]),
-            (2048, true, &[Write, Loop]),
+            (2048, true, &[Write, Loop, Stream]),
             (8191, true, &[Write, Loop, Stream]),
             (8191, false, &[Write, Stream]),
             (8192, true, &[Write, Stream]),
