@@ -199,7 +199,13 @@ impl<P: Port> Entries<P> {
         unsafe {
             let mut entry = self.place(shape, index);
             let header = entry.as_mut();
-            (header.index, self.free) = (index, header.links[0].next);
+            self.free = header.links[0].next;
+            if P::PROFILE.compact {
+                header.index = index;
+            } else {
+                // As one word: a load of the key would else wait for every store before this one.
+                entry.cast().write(EntryId::new(index, header.generation));
+            }
             Some((entry, index))
         }
     }
