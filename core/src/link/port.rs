@@ -56,6 +56,19 @@ pub trait Port {
         copy(peer);
     }
 
+    /// As `drain`, for a fragment of `len` bytes of a message that has `whole`.
+    #[inline(always)]
+    #[doc(hidden)]
+    fn drain_fragment<T>(
+        &mut self,
+        peer: &Self::Memory,
+        (len, whole): (usize, u64),
+        copy: impl FnOnce(&Self::Memory) -> T,
+    ) -> T {
+        let _ = (len, whole);
+        copy(peer)
+    }
+
     /// The address under which the peer can pull these bytes, if it can.
     #[doc(hidden)]
     fn expose(&self, bytes: *const [u8]) -> Option<u64> {

@@ -76,6 +76,16 @@ impl<P: Port> Link<P> {
         slots.open(stamp).map(|(slot, tag)| (Stamped(slot), tag))
     }
 
+    /// Has `copy` read a fragment of a message, by [`Port::drain_fragment`].
+    #[inline(always)]
+    pub(crate) fn drain_fragment<T>(
+        &mut self,
+        lengths: (usize, u64),
+        copy: impl FnOnce(&P::Memory) -> T,
+    ) -> T {
+        self.port.drain_fragment(&self.regions.peer, lengths, copy)
+    }
+
     /// Notes that this side has caught up with the sender, and waits. If slots or credit run low, it
     /// reads the peer's report now, which would else delay one send in a hundred. That can fail the link.
     #[inline]

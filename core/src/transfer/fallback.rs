@@ -45,12 +45,12 @@ impl Fallback {
     /// Copies a fragment. Returns whether the message is whole.
     pub fn take<P: Port>(
         &mut self,
-        link: &Link<P>,
+        link: &mut Link<P>,
         fragment: Extent,
         to: &mut Spans,
     ) -> Result<bool, LinkError> {
         link.read_next();
-        self.sar.take(&link.regions().peer, fragment, to)?;
+        self.sar.take_from(link, fragment, to)?;
         Ok(self.front() >= self.end)
     }
 

@@ -154,7 +154,7 @@ impl Receiver {
         to: &mut Spans,
     ) -> Result<bool, LinkError> {
         if !P::PROFILE.copies {
-            return self.sar.take(&link.regions().peer, fragment, to).map(|()| true);
+            return self.sar.take_from(link, fragment, to).map(|()| true);
         }
         let engine = link.port_mut();
         let (copying, fragment) = match self.draining.take().map(Served::into_inner) {
@@ -168,7 +168,7 @@ impl Receiver {
         match copying {
             Copying::Running(ticket) => self.draining = Served::new((ticket, fragment)),
             Copying::Done => _ = self.sar.skip(fragment)?,
-            _ => self.sar.take(&link.regions().peer, fragment, to)?,
+            _ => self.sar.take_from(link, fragment, to)?,
         }
         Ok(self.draining.is_none())
     }

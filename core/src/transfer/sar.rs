@@ -42,7 +42,7 @@
 
 use core::ops::Range;
 
-use super::spans::Sink;
+use super::spans::{Sink, Spans};
 use crate::link::{Extent, Head, Link, LinkError, Port, Source, Violation};
 use crate::memory::Memory;
 
@@ -152,6 +152,17 @@ impl Receiver {
         sink: &mut S,
     ) -> Result<(), LinkError> {
         if self.copy(region, fragment, sink) { Ok(()) } else { Err(misfit(fragment)) }
+    }
+
+    /// As [`take`](Self::take), by the copy that the link's port finds best for so long a message.
+    #[inline(always)]
+    pub(super) fn take_from<P: Port>(
+        &mut self,
+        link: &mut Link<P>,
+        fragment: Extent,
+        to: &mut Spans,
+    ) -> Result<(), LinkError> {
+        link.drain_fragment((fragment.len, self.left.end), |peer| self.take(peer, fragment, to))
     }
 
     // These two say only whether the fragment fits, which takes less code to pass up than an error.

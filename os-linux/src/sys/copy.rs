@@ -3,6 +3,7 @@
 #![allow(unsafe_code)]
 
 use std::ops::RangeInclusive;
+use std::sync::LazyLock;
 
 use transom_core::transfer::Choice;
 
@@ -26,6 +27,14 @@ const CHOICE: Choice = Choice::new(6, [512, 4096]);
 const BULK_CHOICE: Choice = Choice::new(6, [64, 512]);
 /// The timer sees only a part of what the loop gains.
 const LOOP_CHOICE: Choice = Choice::new(3, [512, 4096]);
+/// The timer misses what cached stores cost later, when their lines are written back.
+const HUGE_CHOICE: Choice = Choice::new(1, [64, 512]);
+
+/// The bytes of the last-level cache that a core can use. On AMD, `sysconf` gives the whole socket's.
+static CACHE: LazyLock<Option<u64>> = LazyLock::new(|| {
+    let size = std::fs::read_to_string("/sys/devices/system/cpu/cpu0/cache/index3/size").ok()?;
+    size.trim_end().strip_suffix('K')?.parse::<u64>().ok()?.checked_mul(1024)
+});
 
 /// What a copy does to the region.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,7 +43,7 @@ pub enum Access {
     Write,
     /// A read or a write by a plain loop.
     Loop,
-    /// A write that bypasses the cache.
+    /// A read or a write whose stores bypass the cache.
     Stream,
 }
 
@@ -60,26 +69,35 @@ pub unsafe fn copy(from: *const u8, to: *mut u8, len: usize, access: Access) {
     }
 }
 
-/// Chooses how one link fills its buffers, for each power of two.
+/// Chooses how one link fills its buffers, for each power of two, and how it drains the peer's.
 ///
 /// Between cores that share no cache, taking each line from the reader can cost twice as much as
 /// sending it through main memory, and a loop twice as much as `memcpy`. Where they share one, the
 /// opposite holds.
-pub struct Filler {
+pub struct Copier {
     streams: [Choice; 4],
     /// Whether a stream's cached stores go by the loop, up to 8 KiB.
     loops: [Choice; 2],
     /// How many frames had come from the peer at the last copy. In a stream, none come in between.
     taken: u32,
+    /// From this length on no message stays in the cache, and whether the stores of one bypass it.
+    huge: Option<u64>,
+    bypass: Choice,
 }
 
-impl Default for Filler {
+impl Default for Copier {
     fn default() -> Self {
-        Self { streams: [CHOICE, CHOICE, CHOICE, BULK_CHOICE], loops: [LOOP_CHOICE; 2], taken: 0 }
+        Self {
+            streams: [CHOICE, CHOICE, CHOICE, BULK_CHOICE],
+            loops: [LOOP_CHOICE; 2],
+            taken: 0,
+            huge: cfg!(target_arch = "x86_64").then(|| *CACHE).flatten(),
+            bypass: HUGE_CHOICE,
+        }
     }
 }
 
-impl Filler {
+impl Copier {
     /// Calls `copy`, and tells it how to write.
     #[inline(always)]
     pub fn fill(&mut self, (len, taken): (usize, u32), copy: impl FnOnce(Access)) {
@@ -102,6 +120,18 @@ impl Filler {
             stream.into_iter().for_each(|choice| choice.note(streams, took, len));
             by_loop.into_iter().for_each(|choice| choice.note(loops, took, len));
         }
+    }
+
+    /// Calls `copy` for `len` bytes of a message that has `whole`, and tells it how to read. Cached
+    /// stores would first fetch each line of a huge one's target from main memory.
+    #[inline(always)]
+    pub fn drain<T>(&mut self, (len, whole): (usize, u64), copy: impl FnOnce(Access) -> T) -> T {
+        let is_huge = len >= STREAMED && self.huge.is_some_and(|huge| whole >= huge);
+        let streams = is_huge && self.bypass.pick();
+        let start = (is_huge && self.bypass.is_timed()).then(after_stores);
+        let result = copy(if streams { Access::Stream } else { Access::Read });
+        start.inspect(|start| self.bypass.note(streams, after_stores() - start, len));
+        result
     }
 }
 
@@ -234,12 +264,26 @@ mod tests {
             (8191, false, &[Write, Stream]),
             (8192, true, &[Write, Stream]),
         ] {
-            let (mut filler, mut tried) = (Filler::default(), Vec::new());
+            let (mut copier, mut tried) = (Copier::default(), Vec::new());
             for taken in (1..2000).map(|sent| if is_stream { 0 } else { sent }) {
-                filler.fill((len, taken), |access| tried.push(access));
+                copier.fill((len, taken), |access| tried.push(access));
             }
             let tried = [Write, Loop, Stream].into_iter().filter(|it| tried.contains(it));
             assert_eq!(tried.collect::<Vec<_>>(), ways, "{len} bytes");
+        }
+    }
+
+    #[test]
+    fn only_a_message_that_would_fill_the_cache_may_bypass_it() {
+        for (huge, lengths, tries) in [
+            (Some(1 << 20), (STREAMED, 1 << 20), true),
+            (Some(1 << 20), (STREAMED, (1 << 20) - 1), false),
+            (Some(1 << 20), (STREAMED - 1, 1 << 20), false),
+            (None, (STREAMED, u64::MAX), false),
+        ] {
+            let mut copier = Copier { huge, ..Copier::default() };
+            let tried = (0..100).any(|_| copier.drain(lengths, |access| access == Access::Stream));
+            assert_eq!(tried, tries, "{lengths:?} with a cache of {huge:?}");
         }
     }
 }

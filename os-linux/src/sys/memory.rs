@@ -126,8 +126,11 @@ impl Memory {
             } else if let Some(from) = self.region.range(at, to.len()) {
                 let (buffer, start) = (self.dma_buf(), from.addr().get());
                 let _access = buffer.as_ref().map(|buffer| buffer.read(start..start + to.len()));
-                let loops = self.kind == Kind::Looping && copy::LOOPED.contains(&to.len());
-                let access = if loops { copy::Access::Loop } else { copy::Access::Read };
+                let access = match self.kind {
+                    Kind::Looping if copy::LOOPED.contains(&to.len()) => copy::Access::Loop,
+                    Kind::Streaming => copy::Access::Stream,
+                    _ => copy::Access::Read,
+                };
                 copy::copy(from.cast().as_ptr(), to.cast(), to.len(), access);
             }
         }

@@ -18,7 +18,7 @@ use transom_core::transfer::Ticket;
 use transom_core::transfer::{CopyEngine, Copying, Job, Limits, Routes};
 
 use super::segment::{Backing, Passed};
-use crate::sys::copy::{Access, Filler};
+use crate::sys::copy::{Access, Copier};
 use crate::sys::memory::Memory;
 #[cfg(feature = "dsa")]
 use crate::sys::{dsa, mapping::Mapping};
@@ -156,8 +156,8 @@ pub(crate) struct Port {
     pub tally: Tally,
     /// While the peer is corked, whether a ring has been kept from it.
     owes_ring: Option<bool>,
-    /// Only between processes is there a choice of how to fill a buffer.
-    filler: Option<Box<Filler>>,
+    /// Only between processes is there a choice of how to fill or drain a buffer.
+    copier: Option<Box<Copier>>,
     addresses: Addresses,
     /// If it was asked for, the device that copies for this link, or why there is none.
     #[cfg(feature = "dsa")]
@@ -166,7 +166,7 @@ pub(crate) struct Port {
 
 impl Port {
     pub fn new(path: PeerPath, medium: impl Medium) -> Self {
-        let filler = (path == PeerPath::SharedMemory).then(Box::default);
+        let copier = (path == PeerPath::SharedMemory).then(Box::default);
         // SAFETY: a port stays with its link, and a `Memory` never moves its bytes.
         let addresses = unsafe { Addresses::none() };
         Self {
@@ -174,7 +174,7 @@ impl Port {
             path,
             tally: Tally::new(),
             owes_ring: None,
-            filler,
+            copier,
             addresses,
             #[cfg(feature = "dsa")]
             dsa: None,
@@ -261,8 +261,8 @@ impl link::Port for Port {
 
     #[inline(always)]
     fn fill(&mut self, own: &Memory, (len, taken): (usize, u32), copy: impl FnOnce(&Memory)) {
-        match &mut self.filler {
-            Some(filler) => filler.fill((len, taken), |access| copy(&own.copied_by(access))),
+        match &mut self.copier {
+            Some(copier) => copier.fill((len, taken), |access| copy(&own.copied_by(access))),
             None => copy(own),
         }
     }
@@ -271,7 +271,20 @@ impl link::Port for Port {
     /// one. No timer could see that gain, since it would have to wait for the copy.
     #[inline(always)]
     fn drain(&self, peer: &Memory, copy: impl FnOnce(&Memory)) {
-        copy(&peer.copied_by(if self.filler.is_some() { Access::Loop } else { Access::Read }));
+        copy(&peer.copied_by(if self.copier.is_some() { Access::Loop } else { Access::Read }));
+    }
+
+    #[inline(always)]
+    fn drain_fragment<T>(
+        &mut self,
+        peer: &Memory,
+        lengths: (usize, u64),
+        copy: impl FnOnce(&Memory) -> T,
+    ) -> T {
+        match &mut self.copier {
+            Some(copier) => copier.drain(lengths, |access| copy(&peer.copied_by(access))),
+            None => copy(peer),
+        }
     }
 
     fn expose(&self, bytes: *const [u8]) -> Option<u64> {
