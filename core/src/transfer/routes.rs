@@ -3,9 +3,9 @@
 use super::choice::Choice;
 
 /// Shorter messages are always pulled.
-const SHORTEST: usize = 16 << 10;
+const SHORTEST: usize = 4 << 10;
 /// Each power of two from there to 16 MiB has a choice of its own.
-const CLASSES: usize = 11;
+const CLASSES: usize = 13;
 /// How many nanoseconds the sender may be silent before the receiver starts to pull.
 const PATIENCE: u64 = 10_000;
 
