@@ -26,7 +26,8 @@ pub struct Choice {
     other_leads: bool,
     /// Whether the last cost was the other way's.
     last: bool,
-    /// The last costs of the usual way and the other. The least counts, since noise only adds.
+    /// The last costs of the usual way and the other. The leader's least counts, since noise adds, and
+    /// its rival's median, since one copy can be lucky with the caches.
     costs: [[u32; 3]; 2],
 }
 
@@ -71,7 +72,10 @@ impl Choice {
         let [usual, others] = &mut self.costs;
         let costs = if other { others } else { usual };
         *costs = [cost.try_into().unwrap_or(u32::MAX), costs[0], costs[1]];
-        let [usual, others] = self.costs.map(|[a, b, c]| u64::from(a.min(b).min(c)));
+        let [usual, others] = [false, true].map(|way| {
+            let [a, b, c] = self.costs[usize::from(way)].map(u64::from);
+            if way == self.other_leads { a.min(b).min(c) } else { c.clamp(a.min(b), a.max(b)) }
+        });
         let other_leads = others * (16 + u64::from(self.margin)) < usual * 16;
         if core::mem::replace(&mut self.other_leads, other_leads) != other_leads {
             (self.left, self.period) = (0, self.period.min(self.shortest));
@@ -108,7 +112,7 @@ mod tests {
     fn a_first_trial_that_meets_page_faults_is_soon_put_right() {
         let mut choice = Choice::new(1, [8, 1024]);
         assert_eq!(others(&mut choice, [400, 900], 6), 4);
-        others(&mut choice, [400, 100], 14);
+        others(&mut choice, [400, 100], 15);
         assert_eq!(others(&mut choice, [400, 100], 500), 496);
     }
 
@@ -129,6 +133,18 @@ mod tests {
             others(&mut choice, [190, 40], lap);
             assert!(choice.other_leads(), "a lap of {lap}");
         }
+    }
+
+    #[test]
+    fn one_lucky_run_does_not_take_the_lead() {
+        let mut choice = Choice::new(1, [8, 1024]);
+        others(&mut choice, [100, 200], 100);
+        for cost in [200, 200, 10] {
+            choice.note(true, cost, 4096);
+            assert!(!choice.other_leads());
+        }
+        choice.note(true, 10, 4096);
+        assert!(choice.other_leads());
     }
 
     #[test]

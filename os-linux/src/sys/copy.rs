@@ -80,6 +80,8 @@ pub struct Copier {
     loops: [Choice; 2],
     /// How many frames had come from the peer at the last copy. In a stream, none come in between.
     taken: u32,
+    /// How many more bytes may go to lines that the reader has never had. Those say nothing of later laps.
+    unread: usize,
     /// From this length on no message stays in the cache, and whether the stores of one bypass it.
     huge: Option<u64>,
     bypass: Choice,
@@ -91,6 +93,7 @@ impl Default for Copier {
             streams: [CHOICE, CHOICE, CHOICE, BULK_CHOICE],
             loops: [LOOP_CHOICE; 2],
             taken: 0,
+            unread: 0,
             huge: cfg!(target_arch = "x86_64").then(|| *CACHE).flatten(),
             bypass: HUGE_CHOICE,
         }
@@ -98,18 +101,27 @@ impl Default for Copier {
 }
 
 impl Copier {
+    /// Notes that the region has got more memory, and now has so many bytes.
+    pub fn note_growth(&mut self, size: usize) {
+        self.unread = size;
+    }
+
     /// Calls `copy`, and tells it how to write.
     #[inline(always)]
     pub fn fill(&mut self, (len, taken): (usize, u32), copy: impl FnOnce(Access)) {
         let class =
             |unit: usize| (len / unit).checked_ilog2().filter(|_| cfg!(target_arch = "x86_64"));
         let mut stream = class(STREAMED).map(|class| &mut self.streams[class.min(3) as usize]);
-        let streams = stream.as_mut().is_some_and(|choice| choice.pick());
+        self.unread = self.unread.saturating_sub(len);
+        let is_settled = self.unread == 0;
+        let pick = |it: &mut &mut Choice| if is_settled { it.pick() } else { it.other_leads() };
+        let streams = stream.as_mut().is_some_and(pick);
         let may_loop = std::mem::replace(&mut self.taken, taken) == taken && !streams;
         let mut by_loop =
             class(STRING).and_then(|it| self.loops.get_mut(it as usize)).filter(|_| may_loop);
-        let loops = by_loop.as_mut().is_some_and(|choice| choice.pick());
-        let [stream, by_loop] = [stream, by_loop].map(|it| it.filter(|choice| choice.is_timed()));
+        let loops = by_loop.as_mut().is_some_and(pick);
+        let [stream, by_loop] =
+            [stream, by_loop].map(|it| it.filter(|choice| is_settled && choice.is_timed()));
         let start = (stream.is_some() || by_loop.is_some()).then(after_stores);
         copy(match (streams, loops) {
             (true, _) => Access::Stream,
@@ -271,6 +283,16 @@ mod tests {
             let tried = [Write, Loop, Stream].into_iter().filter(|it| tried.contains(it));
             assert_eq!(tried.collect::<Vec<_>>(), ways, "{len} bytes");
         }
+    }
+
+    #[test]
+    #[cfg(target_arch = "x86_64")]
+    fn no_way_is_tried_in_the_first_lap_through_new_memory() {
+        let (mut copier, mut ways) = (Copier::default(), Vec::new());
+        copier.note_growth(64 << 14);
+        (0..70).for_each(|_| copier.fill((1 << 14, 0), |access| ways.push(access)));
+        assert_eq!(ways[..64], [Access::Write; 64]);
+        assert!(ways.contains(&Access::Stream));
     }
 
     #[test]

@@ -256,6 +256,7 @@ impl link::Port for Port {
     }
 
     fn commit(&mut self, offset: usize, len: usize) -> bool {
+        self.copier.iter_mut().for_each(|copier| copier.note_growth(offset + len));
         self.medium.commit(offset, len)
     }
 
