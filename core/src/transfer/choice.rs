@@ -70,12 +70,12 @@ impl Choice {
         }
         let cost = nanoseconds.saturating_mul(1 << 12).checked_div(len as u64).unwrap_or(u64::MAX);
         let [usual, others] = &mut self.costs;
-        let costs = if other { others } else { usual };
+        let costs = if other { &mut *others } else { &mut *usual };
         *costs = [cost.try_into().unwrap_or(u32::MAX), costs[0], costs[1]];
-        let [usual, others] = [false, true].map(|way| {
-            let [a, b, c] = self.costs[usize::from(way)].map(u64::from);
-            if way == self.other_leads { a.min(b).min(c) } else { c.clamp(a.min(b), a.max(b)) }
-        });
+        let judge = |[a, b, c]: [u32; 3], leads: bool| {
+            u64::from(if leads { a.min(b).min(c) } else { c.max(a.min(b)).min(a.max(b)) })
+        };
+        let (usual, others) = (judge(*usual, !self.other_leads), judge(*others, self.other_leads));
         let other_leads = others * (16 + u64::from(self.margin)) < usual * 16;
         if core::mem::replace(&mut self.other_leads, other_leads) != other_leads {
             (self.left, self.period) = (0, self.period.min(self.shortest));
