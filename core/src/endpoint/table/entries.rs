@@ -13,21 +13,24 @@ use crate::endpoint::ids::EntryId;
 use crate::link::Port;
 
 pub const NIL: u32 = u32::MAX;
+/// A bit that no entry's index has.
+const FREE: u32 = 1 << 31;
 
 /// The start of each entry.
 #[repr(C)]
 pub struct Header {
-    /// While the entry is free, the index is `NIL`, which no key that could find it has.
-    pub index: u32,
-    pub generation: u32,
+    /// That of its value, or of its last one with `FREE` in the index. It is always stored whole: a load
+    /// of it would else wait for every earlier store, and one of those is to a slot that the peer polls.
+    pub key: EntryId,
     /// An entry can be in two lists at once. A free one uses the first pair.
     links: [Links; 2],
 }
 
 impl Header {
+    /// Sets `FREE`, or else clears it and carries into the generation.
     #[inline]
-    pub fn key(&self) -> EntryId {
-        EntryId::new(self.index, self.generation)
+    fn toggle(&mut self) {
+        self.key = EntryId::from_bits(self.key.to_bits().wrapping_add(FREE.into()));
     }
 }
 
@@ -64,8 +67,8 @@ pub struct Entries<P> {
     pub capacity: u32,
     pub limit: u32,
     free: u32,
-    /// The generation of a new entry: beyond that of any which has been trimmed.
-    fresh: u32,
+    /// The last generation of any entry that has been trimmed. A new one starts beyond it.
+    trimmed: u32,
     port: PhantomData<fn() -> P>,
 }
 
@@ -75,7 +78,7 @@ impl<P: Port> Entries<P> {
     /// With a heap, the storage is empty.
     #[inline]
     pub unsafe fn new<E>(storage: &mut [E], limit: usize) -> Self {
-        let count = |count: usize| count.min(NIL as usize / 2) as u32;
+        let count = |count: usize| count.min(FREE as usize - 1) as u32;
         let (capacity, first, size) =
             (count(storage.len()), NonNull::from(storage).cast(), size_of::<E>());
         Self {
@@ -85,7 +88,7 @@ impl<P: Port> Entries<P> {
             capacity,
             limit: count(limit),
             free: NIL,
-            fresh: 1,
+            trimmed: 0,
             port: PhantomData,
         }
     }
@@ -116,21 +119,21 @@ impl<P: Port> Entries<P> {
     #[cfg_attr(not(target_os = "none"), inline)]
     pub fn get(&self, shape: Shape, index: u32) -> Option<NonNull<Header>> {
         // SAFETY: as in `links`.
-        self.header(shape, index).filter(|it| unsafe { it.as_ref() }.index == index)
+        self.header(shape, index).filter(|it| unsafe { it.as_ref() }.key.index() == index)
     }
 
     #[cfg_attr(target_os = "none", inline(never))]
     #[cfg_attr(not(target_os = "none"), inline)]
     pub fn find(&self, shape: Shape, key: EntryId) -> Option<NonNull<Header>> {
         // SAFETY: as in `links`.
-        self.header(shape, key.index()).filter(|it| unsafe { it.as_ref() }.key() == key)
+        self.header(shape, key.index()).filter(|it| unsafe { it.as_ref() }.key == key)
     }
 
-    /// The key of the value at `index`, or of the next one there.
+    /// The key of the value at `index`, or of the last one there.
     #[inline]
     pub fn key(&self, shape: Shape, index: u32) -> EntryId {
         // SAFETY: as in `links`.
-        let generation = |it: NonNull<Header>| unsafe { it.as_ref() }.generation;
+        let generation = |it: NonNull<Header>| unsafe { it.as_ref() }.key.generation();
         EntryId::new(index, self.header(shape, index).map_or(0, generation))
     }
 
@@ -155,7 +158,8 @@ impl<P: Port> Entries<P> {
         let links = const { [Links { previous: NIL, next: NIL }; 2] };
         // SAFETY: it is below the capacity, and starts with room for a header.
         unsafe {
-            self.place(shape, self.used).write(Header { index: NIL, generation: self.fresh, links })
+            self.place(shape, self.used)
+                .write(Header { key: EntryId::new(self.used | FREE, self.trimmed), links })
         };
         (self.free, self.used) = (self.used, self.used + 1);
         Some(())
@@ -199,13 +203,8 @@ impl<P: Port> Entries<P> {
         unsafe {
             let mut entry = self.place(shape, index);
             let header = entry.as_mut();
+            header.toggle();
             self.free = header.links[0].next;
-            if P::PROFILE.compact {
-                header.index = index;
-            } else {
-                // As one word: a load of the key would else wait for every store before this one.
-                entry.cast().write(EntryId::new(index, header.generation));
-            }
             Some((entry, index))
         }
     }
@@ -224,7 +223,7 @@ impl<P: Port> Entries<P> {
     ) {
         // SAFETY: it is borrowed with `self`.
         let (header, next) = (unsafe { entry.as_mut() }, self.free);
-        (header.index, header.generation) = (NIL, header.generation.wrapping_add(1));
+        header.toggle();
         header.links[0].next = next;
         if !for_good {
             self.free = index;
@@ -246,7 +245,7 @@ impl<P: Port> Entries<P> {
             self.links(shape, 0, previous)?.next = next;
             self.links(shape, 0, next).into_iter().for_each(|links| links.previous = previous);
         }
-        (self.fresh, self.used) = (self.fresh.max(self.key(shape, index).generation()), index);
+        (self.trimmed, self.used) = (self.trimmed.max(self.key(shape, index).generation()), index);
         Some(())
     }
 

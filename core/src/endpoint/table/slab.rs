@@ -282,7 +282,7 @@ impl<T, P: Port> Occupied<'_, '_, T, P> {
     #[inline]
     pub fn key(&self) -> EntryId {
         // SAFETY: it is borrowed with the slab.
-        unsafe { self.place.0.as_ref() }.key()
+        unsafe { self.place.0.as_ref() }.key
     }
 
     #[inline(always)]
@@ -365,7 +365,8 @@ mod tests {
         assert_eq!(slab.insert(|_| 3).map(|it| it.key()), None);
         slab.remove(first.index());
         let next = EntryId::new(first.index(), first.generation() + 1);
-        assert_eq!((slab.find(first), slab.find(next)), (None, None));
+        let free = EntryId::new(first.index() | 1 << 31, first.generation());
+        assert_eq!([first, next, free].map(|key| slab.find(key)), [None; 3]);
         assert_eq!(slab.insert(|_| 4).map(|it| it.key()), Some(next));
         assert_eq!([first, second, next].map(|key| slab.find(key)), [None, Some(&2), Some(&4)]);
     }
@@ -375,7 +376,7 @@ mod tests {
         let mut slab = Slab::<u8, Host>::growing(1);
         let mut entry = slab.insert(|_| 1).unwrap();
         // SAFETY: the header is borrowed with the slab.
-        unsafe { entry.place.0.as_mut() }.generation = u32::MAX - 1;
+        unsafe { entry.place.0.as_mut() }.key = EntryId::new(0, u32::MAX - 1);
         slab.remove_for_good(0);
         assert_eq!(slab.insert(|_| 2).map(|it| it.key()), Some(EntryId::new(0, u32::MAX)));
         slab.remove_for_good(0);
