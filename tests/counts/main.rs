@@ -147,8 +147,13 @@ fn main() -> Result<(), Box<dyn Error>> {
     let senders = &mut clients.into_iter().map(|(side, _)| side).collect::<Vec<_>>()[..];
     let [warm_up, rounds] = [WARM_UP, messages].map(|it| it / senders.len());
     let message = black_box(&message);
-    // Housekeeping may store a message at any time, and the store grows for the first.
-    if kind == "copies" {
+    // Housekeeping may store a message or an offer at any time, and the store grows for the first.
+    if let Some(segment) = &segment {
+        let send = path::post_segment(&mut senders[0], segment);
+        while receiver.endpoint.progress() {}
+        path::view::<true>(&mut receiver);
+        path::wait_for_release(&mut senders[0], send);
+    } else if kind == "copies" {
         path::send(&mut senders[0], message);
         while receiver.endpoint.progress() {}
         path::recv::<true>(&mut receiver, &mut buffer);
