@@ -72,6 +72,7 @@
 
 // On `KIND_OFFER`: the receiver may read the bytes in place for as long as it likes.
 #define TRANSOM_FLAG_VIEWABLE 64
+#define TRANSOM_FLAG_TO_GPU 32
 
 // The receiver has all that it asked for.
 #define TRANSOM_STATUS_OK 0

@@ -45,6 +45,8 @@ pub const FLAG_ACTIVE: u8 = 16;
 pub const FLAG_SEGMENT: u8 = 32;
 /// On `KIND_OFFER`: the receiver may read the bytes in place for as long as it likes.
 pub const FLAG_VIEWABLE: u8 = 64;
+/// On `KIND_ACCEPT`, to a side with `CAP_GPU`: the bytes go to GPU memory, so long frames are best.
+pub const FLAG_TO_GPU: u8 = 32;
 
 /// The receiver has all that it asked for.
 pub const STATUS_OK: u32 = 0;

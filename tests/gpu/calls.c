@@ -32,14 +32,16 @@ static void sender(const char *name) {
     GIVES(TRANSOM_UNSUPPORTED, transom_try_recv(endpoint, NULL, back, 8, NULL));
     LAST_ERROR_HAS("GPU memory");
     GIVES(TRANSOM_TIMED_OUT, transom_recv(endpoint, NULL, back, 8, TRANSOM_MILLISECOND, NULL));
-    standin_fail("cuMemcpyAsync", 0);
-    GIVES(TRANSOM_FAILED, transom_send(endpoint, &to, source, 8, PATIENCE));
-    LAST_ERROR_HAS("error 999");
+    if (standin_fail) {
+        standin_fail("cuMemcpyAsync", 0);
+        GIVES(TRANSOM_FAILED, transom_send(endpoint, &to, source, 8, PATIENCE));
+        LAST_ERROR_HAS("error 999");
+    }
 
     at.peer = to.peer;
     OK(transom_write(endpoint, &at, source, LARGE, PATIENCE));
     OK(transom_read(endpoint, &at, back, LARGE, PATIENCE));
-    HOLDS(gpu_has(back, bytes, LARGE) && handles_opened() == 1);
+    HOLDS(gpu_has(back, bytes, LARGE) && has_opened_one_handle());
     char *former = on_gpu(NULL, 8);
     OK(transom_atomic(endpoint, &at, TRANSOM_ATOMIC_XOR, TRANSOM_U64, source, NULL, former, 1,
                       PATIENCE));
@@ -72,7 +74,7 @@ static void receiver(const char *name) {
     OK(transom_recv(endpoint, &view, room, 1, PATIENCE, &message));
     GIVES(TRANSOM_UNSUPPORTED, transom_view_raw(endpoint, message.view, &start));
     OK(transom_view_on_gpu(endpoint, message.view, &start));
-    HOLDS(gpu_has(start, bytes, LARGE) && handles_opened() == 1);
+    HOLDS(gpu_has(start, bytes, LARGE) && has_opened_one_handle());
     OK(transom_release(endpoint, message.view));
 
     OK(transom_recv(endpoint, NULL, room, 8, PATIENCE, &message));

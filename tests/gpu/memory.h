@@ -1,4 +1,4 @@
-/* GPU memory for the C tests, from the stand-in. */
+/* GPU memory for the C tests, from the stand-in or from NVIDIA's driver. */
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
@@ -7,7 +7,11 @@
 
 CUresult cuInit(unsigned), cuDeviceGet(CUdevice *, int), cuCtxSetCurrent(CUcontext);
 CUresult cuDevicePrimaryCtxRetain(CUcontext *, CUdevice), cuMemAlloc_v2(CUdeviceptr *, size_t);
-CUresult cuMemcpy(CUdeviceptr, CUdeviceptr, size_t);
+CUresult cuMemcpy(CUdeviceptr, CUdeviceptr, size_t), cuCtxSynchronize(void);
+
+/* Null with a real driver. */
+#pragma weak standin_fail
+#pragma weak standin_counts
 
 /* A copy of these bytes in GPU memory, or zeros for null. */
 static inline void *on_gpu(const void *bytes, size_t len) {
@@ -17,7 +21,7 @@ static inline void *on_gpu(const void *bytes, size_t len) {
     void *zeros = calloc(1, len);
     if (cuInit(0) || cuDeviceGet(&device, 0) || cuDevicePrimaryCtxRetain(&context, device) ||
         cuCtxSetCurrent(context) || cuMemAlloc_v2(&address, len) ||
-        cuMemcpy(address, (uintptr_t)(bytes ? bytes : zeros), len))
+        cuMemcpy(address, (uintptr_t)(bytes ? bytes : zeros), len) || cuCtxSynchronize())
         abort();
     free(zeros);
     return (void *)(uintptr_t)address;
@@ -30,8 +34,9 @@ static inline int gpu_has(const void *start, const void *bytes, size_t len) {
     return same;
 }
 
-static inline unsigned handles_opened(void) {
-    unsigned counts[4];
-    standin_counts(counts);
-    return counts[0];
+/* Only the stand-in can say no. */
+static inline int has_opened_one_handle(void) {
+    unsigned counts[5] = {1};
+    if (standin_counts) standin_counts(counts);
+    return counts[0] == 1;
 }

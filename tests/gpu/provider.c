@@ -57,6 +57,7 @@ LOCAL_TEST(writes_reads_and_atomics) {
     success(a, NULL);
     CHECK(gpu_has(former, bytes, 16) && gpu_has(memory, (char[16]){0}, 16));
 
+    if (!standin_fail) return;
     standin_fail("cuMemcpyAsync", 0);
     EQ(fi_inject_write(a->ep, from, 8, 0, 0, 7), -FI_EIO);
     standin_fail("cuMemcpyAsync", 0);
@@ -81,7 +82,7 @@ LOCAL_TEST(between_processes_a_large_message_goes_by_handle) {
     EQ(write(ends[1], node->address, ADDRESS_LEN), ADDRESS_LEN);
     POST(fi_recv(node->ep, buffer, LARGE, NULL, FI_ADDR_UNSPEC, NULL));
     success(node, NULL);
-    CHECK(gpu_has(buffer, bytes, LARGE) && handles_opened() == 1);
+    CHECK(gpu_has(buffer, bytes, LARGE) && has_opened_one_handle());
     close_node(node);
     CHECK(waitpid(child, &status, 0) == child && status == 0);
 }

@@ -47,6 +47,7 @@ struct block {
     struct handle handle;
     unsigned long long id;
     int gpu;
+    bool pooled;
     /* For an opened one: how often, its owner's pidfd, and the next that is open. */
     unsigned references;
     int owner;
@@ -81,7 +82,7 @@ static size_t heap_used, overstated;
 static void *blocks;
 static struct block *opened;
 static unsigned long long last_id;
-static unsigned opens, still_open, in_flight, freed_early, copies, failing_skip;
+static unsigned opens, still_open, in_flight, freed_early, copies, begun, failing_skip;
 static char failing[64];
 static bool holding, has_failed;
 
@@ -249,14 +250,27 @@ CUresult cuCtxSynchronize(void) {
     return CUDA_SUCCESS;
 }
 
-CUresult cuMemAlloc_v2(CUdeviceptr *address, size_t size) {
-    ENTER_CONTEXT;
+static CUresult allocate(CUdeviceptr *address, size_t size, bool pooled) {
     REQUIRE(size, INVALID_VALUE);
     REQUIRE(size < HEAP_SIZE && heap_used + size + 2 * PAGE < HEAP_SIZE, OUT_OF_MEMORY);
     struct handle handle = {heap_used, size, getpid(), heap_file};
-    *address = add_block((struct shared *)(void *)(heap + heap_used), handle)->start;
+    struct block *block = add_block((struct shared *)(void *)(heap + heap_used), handle);
+    block->pooled = pooled;
+    *address = block->start;
     heap_used += PAGE + (size + PAGE - 1) / PAGE * PAGE;
     return CUDA_SUCCESS;
+}
+
+CUresult cuMemAlloc_v2(CUdeviceptr *address, size_t size) {
+    ENTER_CONTEXT;
+    return allocate(address, size, false);
+}
+
+/* Only on the default stream. A pool's allocations have no handle. */
+CUresult cuMemAllocAsync(CUdeviceptr *address, size_t size, CUstream stream) {
+    ENTER_CONTEXT;
+    REQUIRE(!stream, INVALID_HANDLE);
+    return allocate(address, size, true);
 }
 
 /* The manual forbids this while another process has the allocation open. Every cache of handles does
@@ -298,6 +312,7 @@ CUresult cuIpcGetMemHandle(CUipcMemHandle *handle, CUdeviceptr address) {
     ENTER_CONTEXT;
     struct block *block = block_at(address);
     REQUIRE(block && block->start == address && !block->references, INVALID_VALUE);
+    REQUIRE(!block->pooled, INVALID_VALUE);
     REQUIRE(block->gpu == stack[depth - 1]->gpu, INVALID_CONTEXT);
     memset(handle, 0, sizeof *handle);
     memcpy(handle, &block->handle, sizeof block->handle);
@@ -379,6 +394,7 @@ CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t len, CUstream st
     REQUIRE(*place = malloc(sizeof copy), OUT_OF_MEMORY);
     **place = copy;
     in_flight++;
+    begun++;
     return CUDA_SUCCESS;
 }
 
@@ -416,7 +432,7 @@ void standin_overstate(size_t bytes) {
     overstated = bytes;
 }
 
-void standin_counts(unsigned counts[4]) {
+void standin_counts(unsigned counts[5]) {
     LOCK;
-    memcpy(counts, (unsigned[]){opens, still_open, in_flight, freed_early}, 4 * sizeof *counts);
+    memcpy(counts, (unsigned[]){opens, still_open, in_flight, freed_early, begun}, 5 * sizeof *counts);
 }

@@ -51,7 +51,8 @@ void standin_hold(int on);
 void standin_overstate(size_t bytes);
 
 /* How many handles have been opened, how many of them are still open, how many copies are in flight,
- * and how many allocations were freed while another process had them open. */
-void standin_counts(unsigned counts[4]);
+ * how many allocations were freed while another process had them open, and how many asynchronous
+ * copies have begun. */
+void standin_counts(unsigned counts[5]);
 
 #endif

@@ -80,8 +80,20 @@ pub unsafe fn read(bytes: *const [u8]) -> Vec<u8> {
     all
 }
 
-/// An allocation in GPU memory.
+/// Where a buffer comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// An ordinary allocation on a GPU.
+    Gpu,
+    /// A GPU's memory pool, whose allocations have no handle.
+    Pool,
+    /// The heap.
+    Host,
+}
+
+/// An allocation.
 pub struct Buffer {
+    kind: Kind,
     gpu: usize,
     bytes: *mut [u8],
 }
@@ -89,18 +101,29 @@ pub struct Buffer {
 impl Buffer {
     /// A copy of `bytes` on the first GPU.
     pub fn new(bytes: &[u8]) -> Self {
-        Self::on_gpu(0, bytes)
+        Self::of(Kind::Gpu, bytes)
+    }
+
+    /// The same in this kind of memory.
+    pub fn of(kind: Kind, bytes: &[u8]) -> Self {
+        Self::on_gpu(kind, 0, bytes)
     }
 
     /// The same on this GPU, or on the only one.
-    pub fn on_gpu(gpu: usize, bytes: &[u8]) -> Self {
-        let mut address = 0;
-        // SAFETY: the result has its place.
+    fn on_gpu(kind: Kind, gpu: usize, bytes: &[u8]) -> Self {
+        if kind == Kind::Host {
+            return Self { kind, gpu, bytes: Box::into_raw(bytes.into()) };
+        }
+        let (mut address, len) = (0, bytes.len());
+        // SAFETY: the result has its place, and 0 is the default stream.
         on(gpu, || unsafe {
-            call!(cuMemAlloc_v2(&mut address => *mut usize, bytes.len() => usize))
+            match kind {
+                Kind::Gpu => call!(cuMemAlloc_v2(&mut address => *mut usize, len => usize)),
+                _ => call!(cuMemAllocAsync(&mut address => *mut usize, len => usize, 0 => usize)),
+            }
         });
         let start = with_exposed_provenance_mut(address);
-        let buffer = Self { gpu, bytes: slice_from_raw_parts_mut(start, bytes.len()) };
+        let buffer = Self { kind, gpu, bytes: slice_from_raw_parts_mut(start, len) };
         buffer.write(bytes);
         buffer
     }
@@ -136,9 +159,15 @@ impl Buffer {
 impl Drop for Buffer {
     fn drop(&mut self) {
         // After a failed assertion, an operation may still have it.
-        if !std::thread::panicking() {
-            // SAFETY: this is its last use.
-            on(self.gpu, || unsafe { call!(cuMemFree_v2(self.bytes.cast() => *mut u8)) });
+        if std::thread::panicking() {
+            return;
+        }
+        // SAFETY: this is its last use, and it goes back to where it came from.
+        unsafe {
+            match self.kind {
+                Kind::Host => drop(Box::from_raw(self.bytes)),
+                _ => on(self.gpu, || call!(cuMemFree_v2(self.bytes.cast() => *mut u8))),
+            }
         }
     }
 }
@@ -196,7 +225,9 @@ pub fn place(bytes: &[u8]) -> Option<Buffer> {
     match PLACEMENT.get()? {
         Placement::None => None,
         Placement::All => Some(Buffer::new(bytes)),
-        Placement::Mixed => fastrand::usize(..5).checked_sub(1).map(|it| Buffer::on_gpu(it, bytes)),
+        Placement::Mixed => {
+            fastrand::usize(..5).checked_sub(1).map(|it| Buffer::on_gpu(Kind::Gpu, it, bytes))
+        }
     }
 }
 
@@ -212,6 +243,8 @@ pub struct Counts {
     pub in_flight: u32,
     /// The allocations that were freed while another process had them open.
     pub freed_early: u32,
+    /// The asynchronous copies that have begun, which are all Transom's.
+    pub copies: u32,
 }
 
 /// The controls of the stand-in. `tests/gpu/standin.h` describes them.
@@ -244,7 +277,7 @@ impl StandIn {
 
     pub fn counts(self) -> Counts {
         let mut counts = Counts::default();
-        // SAFETY: it has room for four counts.
+        // SAFETY: it has room for five counts.
         unsafe { call!(standin_counts(&mut counts => *mut Counts) -> ()) };
         counts
     }

@@ -26,6 +26,8 @@ mod placement;
 mod pool;
 mod port;
 mod receive;
+#[cfg(feature = "gpu")]
+mod runs;
 mod send;
 pub(crate) mod session;
 mod slots;

@@ -40,6 +40,13 @@ pub trait Source {
     fn has_failed(&self) -> bool {
         false
     }
+
+    /// Whether the bytes are known to lie in GPU memory, or to go there.
+    #[cfg(feature = "gpu")]
+    #[doc(hidden)]
+    fn meets_gpu(&self) -> bool {
+        false
+    }
 }
 
 impl Source for [u8] {
@@ -451,15 +458,21 @@ impl<P: Port> Link<P> {
                 }
             };
         };
+        let (start, mut first) = (BODY + records.len(), len);
         // Stores leave in order, so in a run of sends each would wait for its own line.
         if self.tx.free() > WRITE_AHEAD {
             slots.write_ahead(&slot, WRITE_AHEAD, 0);
-            if BODY + records.len() + len > LINE {
+            if start + len > LINE {
                 slots.write_ahead(&slot, WRITE_AHEAD, LINE);
                 self.note_wide();
+                // The reader polls both lines, and would take the first back while the second comes.
+                // So they are asked for together, and the first gets all its stores in a row.
+                [LINE, 0].into_iter().for_each(|at| slots.write_ahead(&slot, 0, at));
+                first = LINE.saturating_sub(start);
+                source.copy_to(offset + first, len - first, &slot, start + first);
             }
         }
-        source.copy_to(offset, len, &slot, BODY + records.len());
+        source.copy_to(offset, first, &slot, start);
         close_slot((&slot, 0), (head, records), len, stamp);
         self.tx.advance();
         self.notify(Some(header), Some(stamp));

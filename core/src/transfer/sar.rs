@@ -81,6 +81,16 @@ impl Sender {
     /// Returns [`is_done`](Self::is_done).
     pub fn pump<P: Port, S: Source + ?Sized>(&mut self, link: &mut Link<P>, source: &S) -> bool {
         for _ in 0..BURST {
+            #[cfg(feature = "gpu")]
+            if source.meets_gpu()
+                && !self.metered
+                && let Some(run) = link.take_run(0, self.left.len())
+            {
+                let sent = link.send_run(run, (self.head, &[]), source, self.left.start);
+                let Some(len) = sent else { break };
+                self.left.start += len;
+                continue;
+            }
             if !P::PROFILE.compact && !self.is_done() {
                 link.narrow_pool(self.left.end);
             }

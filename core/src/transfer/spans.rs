@@ -46,6 +46,9 @@ pub struct Spans {
     len: usize,
     #[cfg(feature = "gpu")]
     pub(super) gpu: Option<super::gpu::OnGpu>,
+    /// Whether their receiver has said that it copies them to GPU memory.
+    #[cfg(feature = "gpu")]
+    pub(crate) goes_to_gpu: bool,
 }
 
 // SAFETY: the constructors' callers promise the memory to this value, whichever thread holds it.
@@ -68,6 +71,8 @@ impl Spans {
             len: buffer.len(),
             #[cfg(feature = "gpu")]
             gpu: None,
+            #[cfg(feature = "gpu")]
+            goes_to_gpu: false,
         };
         let _ = spans.parts.push(buffer.cast_mut());
         spans
@@ -91,7 +96,9 @@ impl Spans {
         self.parts.clear();
         self.len = 0;
         #[cfg(feature = "gpu")]
-        self.gpu.take();
+        {
+            (self.gpu, self.goes_to_gpu) = (None, false);
+        }
     }
 
     /// Forgets the buffers, and keeps a value in their place.
@@ -278,6 +285,12 @@ impl Source for Spans {
     #[inline]
     fn has_failed(&self) -> bool {
         self.gpu_failure().is_some()
+    }
+
+    #[cfg(feature = "gpu")]
+    #[inline]
+    fn meets_gpu(&self) -> bool {
+        self.is_on_gpu() || self.goes_to_gpu
     }
 
     #[inline]

@@ -8,8 +8,10 @@ use super::gpu::OnGpu;
 use super::spans::Spans;
 use crate::memory::Memory;
 
-/// The most that is held on the stack: a multiple of every number's size.
-const BLOCK: usize = 4096;
+/// The most that is held on the stack between the driver and memory that it cannot have.
+const BLOCK: usize = 32 << 10;
+/// The most that is held of an atomic's numbers: a multiple of the size of each.
+const NUMBERS: usize = 4096;
 
 impl Spans {
     /// Whether any of the buffers is in GPU memory.
@@ -56,6 +58,22 @@ impl Spans {
         });
     }
 
+    /// Fills the buffers from their start with the pieces that `read` gives, in one copy for many.
+    #[inline(never)]
+    pub(crate) fn stage_pieces(&mut self, read: impl FnOnce(&mut dyn FnMut(usize, &[u8]))) {
+        let (mut block, mut start) = (heapless::Vec::<u8, BLOCK>::new(), 0);
+        read(&mut |offset, piece| {
+            if block.extend_from_slice(piece).is_err() {
+                self.write(start, &block);
+                block.clear();
+                start = offset;
+                // A piece is a cell or a page of the store.
+                let _ = block.extend_from_slice(piece);
+            }
+        });
+        self.write(start, &block);
+    }
+
     /// Copies to a region. The driver gets its address only if it is ordinary memory.
     #[inline(never)]
     pub(crate) fn stage_out(&self, offset: usize, len: usize, region: &impl Memory, at: usize) {
@@ -93,7 +111,7 @@ pub(crate) struct Numbers<'a> {
     memory: &'a mut Spans,
     /// From the start of the block to the end of the numbers.
     left: Range<usize>,
-    block: heapless::Vec<u8, BLOCK>,
+    block: heapless::Vec<u8, NUMBERS>,
     changed: bool,
 }
 
@@ -111,7 +129,7 @@ impl<'a> Numbers<'a> {
         if at >= self.left.start + self.block.len() {
             self.write_back();
             self.left.start = at;
-            let _ = self.block.resize(self.left.len().min(BLOCK), 0);
+            let _ = self.block.resize(self.left.len().min(NUMBERS), 0);
             self.memory.read(at, &mut self.block);
         }
         self.number(at, to.len()).into_iter().for_each(|number| to.copy_from_slice(number));

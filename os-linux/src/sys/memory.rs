@@ -234,7 +234,7 @@ impl memory::Memory for Memory {
 
     #[inline(always)]
     fn plain(&self) -> Option<Coherent<'_>> {
-        (self.kind == Kind::Local).then_some(self.region)
+        matches!(self.kind, Kind::Local | Kind::Looping | Kind::Streaming).then_some(self.region)
     }
 
     #[inline(always)]

@@ -179,9 +179,8 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
             return (stored.is_offered() || inbox.is_unbounded())
                 .then_some(Arrival::Large(envelope.len));
         }
-        // SAFETY: it is borrowed exclusively, for longer than `room` is used.
-        let mut room = unsafe { Spans::one(&raw mut *buffer) };
-        matcher.store.read(index, |offset, bytes| room.write(offset, bytes));
+        // SAFETY: it is borrowed exclusively, for longer than the list is used.
+        matcher.store.copy_to(index, &mut unsafe { Spans::one(&raw mut *buffer) });
         matcher.discard(&mut inbox.source, index);
         self.peers.settle(&mut self.shared, envelope.peer.0.index());
         Some(Arrival::Done(envelope.result(buffer.len())))

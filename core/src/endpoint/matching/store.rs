@@ -23,6 +23,7 @@ use crate::endpoint::table::index::{Index, Name, Node, Nodes};
 use crate::endpoint::table::slab::{List, Slab};
 use crate::link::{Port, out_of_line};
 use crate::profile::ON_HOST;
+use crate::transfer::Spans;
 use crate::transfer::pull::Remote;
 
 /// The bytes of payload in a cell, and so the credit that a cell stands for.
@@ -392,6 +393,16 @@ impl<'s, P: Port> Store<'s, P> {
             each(at, bytes.get(..len - at).unwrap_or(bytes));
             (at, next) = (at + CELL, self.cells.next(&cells, cell));
         }
+    }
+
+    /// Copies as much of a message's payload as is here, and fits.
+    #[inline]
+    pub fn copy_to(&self, index: u32, to: &mut Spans) {
+        #[cfg(feature = "gpu")]
+        if to.is_on_gpu() {
+            return to.stage_pieces(|each| self.read(index, each));
+        }
+        self.read(index, |offset, bytes| to.write(offset, bytes));
     }
 
     /// Says that the bytes of a message which has none are with its sender.

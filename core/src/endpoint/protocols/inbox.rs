@@ -466,8 +466,7 @@ impl Inbox {
         let Tables { ops, matcher } = &mut *tables;
         let envelope = matcher.store.get(index)?.envelope;
         let op = matcher.pair(ops, &mut self.source, receive, &envelope);
-        let spans = &mut ops.table.get_mut(op)?.spans;
-        matcher.store.read(index, |offset, bytes| spans.write(offset, bytes));
+        matcher.store.copy_to(index, &mut ops.table.get_mut(op)?.spans);
         if let Some(stream) = &mut self.stream
             && matches!(stream.target, Destination::Store(at) if at == index)
         {

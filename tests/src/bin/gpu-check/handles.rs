@@ -21,6 +21,7 @@ pub const SCENARIOS: &[Scenario] = &[
     scenario!(an_aborted_offer_is_not_opened),
     scenario!(an_owners_death_fails_only_its_link,
         ranks: 3, needs_stand_in: true, signal: Some(libc::SIGKILL)),
+    scenario!(a_dead_owners_open_handle_is_not_read, ranks: 3, signal: Some(libc::SIGKILL)),
     scenario!(a_peer_without_gpu_memory_gets_it_staged),
     scenario!(a_window_of_device_memory_gets_it_staged),
 ];
@@ -242,6 +243,45 @@ fn an_aborted_offer_is_not_opened(seat: Seat) {
     rank.meet();
 }
 
+/// What waits for the end of a rank's peer, unknown to its endpoint.
+fn watch(rank: &mut Rank) -> impl FnOnce() + use<> {
+    let pid = rank.endpoint.credentials(rank.peer).unwrap().pid.unwrap();
+    let pid = rustix::process::Pid::from_raw(pid as i32).unwrap();
+    let pidfd = rustix::process::pidfd_open(pid, rustix::process::PidfdFlags::empty()).unwrap();
+    move || {
+        let mut exit = [rustix::event::PollFd::new(&pidfd, rustix::event::PollFlags::IN)];
+        rustix::event::poll(&mut exit, None).unwrap();
+    }
+}
+
+/// Rank 0 offers an allocation that rank 1 has open, and dies. Rank 2 sends before and after.
+fn a_dead_owners_open_handle_is_not_read(seat: Seat) {
+    let mut rank = seat.join_with(Config::new().gpu(true), usize::from(seat.rank != 1));
+    let buffer = zeros(LARGE);
+    rank.transfer(&buffer, 0);
+    if seat.rank == 0 {
+        rank.post(&buffer, 1).unwrap();
+        rank.meet();
+        kill_process(getpid(), Signal::KILL).unwrap();
+    } else if seat.rank == 1 {
+        let (doomed, survivor) = (rank.peer, rank.endpoint.connect(&seat.name(2)).unwrap());
+        let await_death = watch(&mut rank);
+        rank.peer = survivor;
+        rank.settle();
+        rank.transfer(&buffer, 0);
+        rank.peer = doomed;
+        rank.meet();
+        await_death();
+        let lost = rank.post(&buffer, 1).and_then(|op| rank.wait(op));
+        assert!(matches!(lost, Err(Error::PeerGone(peer, _)) if peer == doomed), "{lost:?}");
+        rank.peer = survivor;
+    }
+    rank.transfer(&buffer, 2);
+    assert_eq!(rank.by_handle(), 2);
+    expect(&rank, |it| (it.opened, it.open) == (2, 1));
+    rank.meet();
+}
+
 /// Rank 0 dies while rank 1 copies from it and from rank 2.
 fn an_owners_death_fails_only_its_link(seat: Seat) {
     let mut rank = seat.join_with(Config::new().gpu(true), usize::from(seat.rank != 1));
@@ -258,9 +298,7 @@ fn an_owners_death_fails_only_its_link(seat: Seat) {
     }
     stand_in.hold(true);
     let (doomed, survivor) = (rank.peer, rank.endpoint.connect(&seat.name(2)).unwrap());
-    let pid = rank.endpoint.credentials(doomed).unwrap().pid.unwrap();
-    let pid = rustix::process::Pid::from_raw(pid as i32).unwrap();
-    let pidfd = rustix::process::pidfd_open(pid, rustix::process::PidfdFlags::empty()).unwrap();
+    let await_death = watch(&mut rank);
     let buffers = [zeros(LARGE), zeros(LARGE)];
     let lost = rank.post(&buffers[0], 0).unwrap();
     rank.peer = survivor;
@@ -270,8 +308,7 @@ fn an_owners_death_fails_only_its_link(seat: Seat) {
     rank.peer = doomed;
     rank.say(&[]);
     // The copy ends after the death, and before the endpoint has heard of it.
-    let mut exit = [rustix::event::PollFd::new(&pidfd, rustix::event::PollFlags::IN)];
-    rustix::event::poll(&mut exit, None).unwrap();
+    await_death();
     stand_in.hold(false);
     assert!(matches!(rank.wait(lost), Err(Error::PeerGone(peer, _)) if peer == doomed));
     rank.wait(kept).unwrap();

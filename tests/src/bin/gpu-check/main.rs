@@ -5,6 +5,7 @@
 mod bench;
 mod failures;
 mod handles;
+mod staging;
 mod team;
 
 use std::cell::RefCell;
@@ -20,7 +21,7 @@ const USAGE: &str = "usage: gpu-check [scenarios | suite | sample | bench]...
   Without a word, it runs all but `sample`, which is the suite with one placement for each case.";
 
 fn scenarios() -> impl Iterator<Item = &'static Scenario> {
-    handles::SCENARIOS.iter().chain(failures::SCENARIOS)
+    handles::SCENARIOS.iter().chain(staging::SCENARIOS).chain(failures::SCENARIOS)
 }
 
 /// Runs a conformance case with the placement of buffers that the seed says.

@@ -73,6 +73,13 @@ impl Seat {
         self.folder.join(rank.to_string()).to_str().unwrap().into()
     }
 
+    /// The same rank with other names, for a second meeting.
+    pub fn beside(&self, name: &str) -> Self {
+        let folder = self.folder.join(name);
+        std::fs::create_dir_all(&folder).unwrap();
+        Self { folder, ..*self }
+    }
+
     /// Joins the other of ranks 0 and 1, with GPU memory on.
     pub fn join(&self) -> Rank {
         self.join_with(Config::new().gpu(true), 1 - self.rank)

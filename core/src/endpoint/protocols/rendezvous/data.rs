@@ -39,6 +39,12 @@ impl Rendezvous {
                 && protocol == Protocol::PeerCopy
                 && link.port_mut().routes().is_some_and(|routes| routes.pick(len, first));
         let accept = Accept { receive: op.key().to_bits(), offset: 0, end: len as u64 };
+        // Such a receive takes nothing that was sent ahead, since that comes in short frames.
+        #[cfg(feature = "gpu")]
+        if !can_pull && op.spans.is_on_gpu() {
+            self.enlist(&mut op, Phase::Owing(Reply::Accept { offset: 0 }));
+            return Some(());
+        }
         let accepted = by_sar && self.accept(link, send, accept, accept.end == size);
         if accepted {
             op.state.protocol = Protocol::Sar;

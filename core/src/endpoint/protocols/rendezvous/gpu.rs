@@ -1,15 +1,35 @@
-//! Views of messages in GPU memory.
+//! Messages that go to GPU memory: the wish for long frames, and views.
 
 use super::offers::Rendezvous;
-use crate::endpoint::ids::EntryId;
+use crate::endpoint::ids::{EntryId, PeerId};
 use crate::endpoint::protocols::state::{Ops, Phase, Place};
 use crate::endpoint::table::index::Name;
 use crate::endpoint::table::ops::Role;
+use crate::layout::{Capabilities, FLAG_TO_GPU, Flags};
 use crate::link::{Link, Port, Protocol};
 use crate::served::Served;
+use crate::transfer::Spans;
 use crate::transfer::pull::{Mapped, Remote};
 
+const TO_GPU: Flags = Flags::from_bits_retain(FLAG_TO_GPU);
+
+/// The flags of an ACCEPT for a receive into these buffers.
+#[inline]
+pub(super) fn accept_flags<P: Port>(link: &Link<P>, to: &Spans) -> Flags {
+    if to.is_on_gpu() && link.peer_has(Capabilities::GPU) { TO_GPU } else { Flags::empty() }
+}
+
 impl Rendezvous {
+    /// Notes the flags of an ACCEPT for the send with this name.
+    #[inline]
+    pub fn note_accept<P: Port>(ops: &mut Ops<P>, name: (PeerId, u64), flags: Flags) {
+        if flags.contains(TO_GPU)
+            && let Some(mut op) = Self::open_send(&mut ops.table, name)
+        {
+            op.spans.goes_to_gpu = true;
+        }
+    }
+
     /// Completes a receive that has matched with a view, if it asks for one, and both its buffer and
     /// the message are in GPU memory.
     pub(super) fn view_on_gpu<P: Port>(

@@ -417,10 +417,10 @@ impl Rendezvous {
         match reply {
             Reply::Accept { offset } => {
                 let (offset, end) = (offset as u64, envelope.fitting(op.spans.capacity()) as u64);
-                link.send_records(
-                    Head::new(KIND_ACCEPT, send),
-                    Accept { receive: name, offset, end }.as_bytes(),
-                );
+                let head = Head::new(KIND_ACCEPT, send);
+                #[cfg(feature = "gpu")]
+                let head = Head { flags: super::gpu::accept_flags(link, &op.spans), ..head };
+                link.send_records(head, Accept { receive: name, offset, end }.as_bytes());
                 op.state.protocol = Protocol::Sar;
                 self.enter(
                     ops,

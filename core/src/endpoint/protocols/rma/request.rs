@@ -146,7 +146,14 @@ impl Request {
                 let [_, access @ ..] = &words;
                 let records =
                     if label.data().is_some() { words.as_bytes() } else { access.as_bytes() };
-                let len = (self.len - self.done).min(link.frame_limit(records.len()));
+                let left = self.len - self.done;
+                #[cfg(feature = "gpu")]
+                if let Some(run) = link.take_remote_run((records.len(), spans), left, self.len) {
+                    let frame = (label.head(KIND_WRITE), records);
+                    self.done += link.send_run(run, frame, spans, self.done)?;
+                    return Some(self.done == self.len);
+                }
+                let len = left.min(link.frame_limit(records.len()));
                 if link.send(label.head(KIND_WRITE), records, spans, self.done, len) {
                     self.done += len;
                     return Some(self.done == self.len);

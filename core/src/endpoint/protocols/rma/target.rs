@@ -94,6 +94,22 @@ fn result<P: Port, S: Source + ?Sized>(
     })
 }
 
+/// As `result`, in a run of buffers if that is worth it for a read of `whole` bytes.
+#[cfg(feature = "gpu")]
+fn long_result<P: Port>(
+    link: &mut Link<P>,
+    memory: &crate::transfer::Spans,
+    left: Range<usize>,
+    whole: usize,
+) -> Option<usize> {
+    let Some(run) = link.take_remote_run((size_of::<Done>(), memory), left.len(), whole) else {
+        return result(link, STATUS_OK, memory, left);
+    };
+    let done =
+        Done { status: if run.len < left.len() { STATUS_MORE } else { STATUS_OK }, reserved: 0 };
+    link.send_run(run, (Head::new(KIND_RESULT, 0), done.as_bytes()), memory, left.start)
+}
+
 #[inline(never)]
 fn status<P: Port>(link: &mut Link<P>, status: u32) -> Option<bool> {
     link.send_after(Head::new(KIND_RESULT, 0), &[], Done { status, reserved: 0 }.as_bytes())
@@ -298,7 +314,10 @@ impl Ledger {
                         .then_some(true);
                 }
                 let left = range.start + access.done.min(access.length) as usize..range.end;
+                #[cfg(not(feature = "gpu"))]
                 let sent = result(link, STATUS_OK, &found.memory, left);
+                #[cfg(feature = "gpu")]
+                let sent = long_result(link, &found.memory, left, range.len());
                 #[cfg(feature = "gpu")]
                 if found.memory.gpu_failure().is_some() {
                     return status(link, crate::layout::STATUS_ABORTED);
