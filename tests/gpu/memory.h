@@ -36,7 +36,7 @@ static inline int gpu_has(const void *start, const void *bytes, size_t len) {
 
 /* Only the stand-in can say no. */
 static inline int has_opened_one_handle(void) {
-    unsigned counts[5] = {1};
+    unsigned counts[6] = {1};
     if (standin_counts) standin_counts(counts);
     return counts[0] == 1;
 }

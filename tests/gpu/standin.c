@@ -6,6 +6,7 @@
  *  - A freed address is given out again at once.
  *  - An asynchronous copy moves no byte before it has been asked about a few times, or waited for.
  *  - The memory of a process that has ended reads as rubbish, without an error.
+ *  - Pinned host memory stays the pages that it was, whatever is mapped at its address later.
  *  - Using an allocation that has been freed or closed is undefined, and here aborts the process. */
 #define _GNU_SOURCE
 #include "standin.h"
@@ -54,6 +55,13 @@ struct block {
     struct block *next;
 };
 
+/* Host memory that is pinned, and a second mapping of its pages. */
+struct pin {
+    char *start, *pages;
+    size_t size;
+    struct pin *next;
+};
+
 struct copy {
     CUdeviceptr to, from;
     size_t len;
@@ -81,8 +89,9 @@ static char *heap;
 static size_t heap_used, overstated;
 static void *blocks;
 static struct block *opened;
+static struct pin *pins;
 static unsigned long long last_id;
-static unsigned opens, still_open, in_flight, freed_early, copies, begun, failing_skip;
+static unsigned opens, still_open, in_flight, freed_early, copies, begun, pinned, failing_skip;
 static char failing[64];
 static bool holding, has_failed;
 
@@ -147,11 +156,24 @@ static bool is_orphan(const struct block *block) {
     return block && block->references && poll(&(struct pollfd){block->owner, POLLIN, 0}, 1, 0) == 1;
 }
 
+/* The link in the list to a pin that has any of these bytes, or to its end. */
+static struct pin **pin_at(const char *start, size_t size) {
+    struct pin **it = &pins;
+    while (*it && (start + size <= (*it)->start || (*it)->start + (*it)->size <= start))
+        it = &(*it)->next;
+    return it;
+}
+
+static char *host_bytes(char *start) {
+    struct pin *pin = *pin_at(start, 1);
+    return pin ? pin->pages + (start - pin->start) : start;
+}
+
 /* Where the bytes at one end of a copy really lie. */
 static char *bytes_at(CUdeviceptr address, unsigned long long id) {
     struct block *block = block_at(address);
     if ((block ? block->id : 0) != id) undefined("memory was freed or closed during a copy");
-    if (!block) return (char *)(uintptr_t)address;
+    if (!block) return host_bytes((char *)(uintptr_t)address);
     if (block->shared->freed) undefined("a copy reads an allocation that its owner has freed");
     return (char *)block->shared + PAGE + (address - block->start);
 }
@@ -164,6 +186,9 @@ static CUresult describe(struct copy *copy, CUdeviceptr to, CUdeviceptr from, si
         bool within = !block || len <= block->start + block->size - address;
         if (!within && block->references) undefined("a copy leaves another process's allocation");
         REQUIRE(within, INVALID_VALUE);
+        char *start = (char *)(uintptr_t)address;
+        struct pin *pin = *pin_at(start, len);
+        REQUIRE(!pin || (pin->start <= start && start + len <= pin->start + pin->size), INVALID_VALUE);
         copy->ids[end] = block ? block->id : 0;
     }
     return CUDA_SUCCESS;
@@ -369,6 +394,32 @@ CUresult cuIpcCloseMemHandle(CUdeviceptr address) {
     return CUDA_SUCCESS;
 }
 
+/* Only for shared mappings. */
+CUresult cuMemHostRegister_v2(void *start, size_t size, unsigned flags) {
+    ENTER_CONTEXT;
+    struct pin **place = pin_at(start, size);
+    REQUIRE(!*place, HOST_MEMORY_ALREADY_REGISTERED);
+    char *pages = mremap(start, 0, size, MREMAP_MAYMOVE);
+    REQUIRE(pages != MAP_FAILED, INVALID_VALUE);
+    int advice = flags & CU_MEMHOSTREGISTER_READ_ONLY ? MADV_POPULATE_READ : MADV_POPULATE_WRITE;
+    if (madvise(pages, size, advice)) undefined("memory is pinned with a right that it lacks");
+    REQUIRE(*place = malloc(sizeof **place), OUT_OF_MEMORY);
+    **place = (struct pin){.start = start, .pages = pages, .size = size};
+    pinned++;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemHostUnregister(void *start) {
+    ENTER_CONTEXT;
+    struct pin **place = pin_at(start, 1), *pin = *place;
+    if (!pin || pin->start != start) undefined("unpinned but not pinned");
+    *place = pin->next;
+    munmap(pin->pages, pin->size);
+    free(pin);
+    pinned--;
+    return CUDA_SUCCESS;
+}
+
 CUresult cuMemcpy(CUdeviceptr to, CUdeviceptr from, size_t len) {
     ENTER_CONTEXT;
     struct copy copy;
@@ -432,7 +483,8 @@ void standin_overstate(size_t bytes) {
     overstated = bytes;
 }
 
-void standin_counts(unsigned counts[5]) {
+void standin_counts(unsigned counts[6]) {
     LOCK;
-    memcpy(counts, (unsigned[]){opens, still_open, in_flight, freed_early, begun}, 5 * sizeof *counts);
+    memcpy(counts, (unsigned[]){opens, still_open, in_flight, freed_early, begun, pinned},
+           6 * sizeof *counts);
 }

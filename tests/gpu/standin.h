@@ -29,8 +29,10 @@ NUMBER(CUDA_ERROR_INVALID_CONTEXT, 201);
 NUMBER(CUDA_ERROR_MAP_FAILED, 205);
 NUMBER(CUDA_ERROR_INVALID_HANDLE, 400);
 NUMBER(CUDA_ERROR_NOT_READY, 600);
+NUMBER(CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED, 712);
 NUMBER(CUDA_ERROR_UNKNOWN, 999);
 NUMBER(CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS, 1);
+NUMBER(CU_MEMHOSTREGISTER_READ_ONLY, 8);
 NUMBER(CU_MEMORYTYPE_DEVICE, 2);
 NUMBER(CU_POINTER_ATTRIBUTE_MEMORY_TYPE, 2);
 NUMBER(CU_POINTER_ATTRIBUTE_BUFFER_ID, 7);
@@ -51,8 +53,8 @@ void standin_hold(int on);
 void standin_overstate(size_t bytes);
 
 /* How many handles have been opened, how many of them are still open, how many copies are in flight,
- * how many allocations were freed while another process had them open, and how many asynchronous
- * copies have begun. */
-void standin_counts(unsigned counts[5]);
+ * how many allocations were freed while another process had them open, how many asynchronous
+ * copies have begun, and how many ranges are pinned. */
+void standin_counts(unsigned counts[6]);
 
 #endif

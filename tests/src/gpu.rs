@@ -245,6 +245,8 @@ pub struct Counts {
     pub freed_early: u32,
     /// The asynchronous copies that have begun, which are all Transom's.
     pub copies: u32,
+    /// The ranges of host memory that are pinned.
+    pub pinned: u32,
 }
 
 /// The controls of the stand-in. `tests/gpu/standin.h` describes them.
@@ -277,7 +279,7 @@ impl StandIn {
 
     pub fn counts(self) -> Counts {
         let mut counts = Counts::default();
-        // SAFETY: it has room for five counts.
+        // SAFETY: it has room for six counts.
         unsafe { call!(standin_counts(&mut counts => *mut Counts) -> ()) };
         counts
     }

@@ -1,6 +1,6 @@
 //! Frames of many adjacent buffers, for bytes that come from GPU memory or go there.
 //!
-//! Each frame costs such a side a call of the driver, which takes as long as copying 80 KiB does.
+//! Each frame costs such a side a call of the driver, which takes 7 µs on an H100 however short its copy.
 
 use super::counters::Protocol;
 use super::frame::Head;

@@ -3,7 +3,6 @@
 #![allow(unsafe_code)]
 
 use std::ops::RangeInclusive;
-use std::sync::LazyLock;
 
 use transom_core::transfer::Choice;
 
@@ -19,6 +18,10 @@ const STRING: usize = 2 << 10;
 /// The lengths of a whole message at which a loop is therefore the better way to read it.
 pub const LOOPED: RangeInclusive<usize> = STRING + 1..=16 << 10;
 
+/// From this length on, a message's target may have left the caches. Their size would not say: other
+/// programs and machines share the last one.
+const HUGE: u64 = 8 << 20;
+
 /// A copy's effect on the other side is not timed. So the unusual routine must win by a wide margin,
 /// and trials are rare.
 const CHOICE: Choice = Choice::new(6, [512, 4096]);
@@ -29,12 +32,6 @@ const BULK_CHOICE: Choice = Choice::new(6, [64, 512]);
 const LOOP_CHOICE: Choice = Choice::new(3, [512, 4096]);
 /// The timer misses what cached stores cost later, when their lines are written back.
 const HUGE_CHOICE: Choice = Choice::new(1, [64, 512]);
-
-/// The bytes of the last-level cache that a core can use. On AMD, `sysconf` gives the whole socket's.
-static CACHE: LazyLock<Option<u64>> = LazyLock::new(|| {
-    let size = std::fs::read_to_string("/sys/devices/system/cpu/cpu0/cache/index3/size").ok()?;
-    size.trim_end().strip_suffix('K')?.parse::<u64>().ok()?.checked_mul(1024)
-});
 
 /// What a copy does to the region.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -82,8 +79,7 @@ pub struct Copier {
     taken: u32,
     /// How many more bytes may go to lines that the reader has never had. Those say nothing of later laps.
     unread: usize,
-    /// From this length on no message stays in the cache, and whether the stores of one bypass it.
-    huge: Option<u64>,
+    /// Whether the stores of a huge message bypass the cache.
     bypass: Choice,
 }
 
@@ -94,7 +90,6 @@ impl Default for Copier {
             loops: [LOOP_CHOICE; 2],
             taken: 0,
             unread: 0,
-            huge: cfg!(target_arch = "x86_64").then(|| *CACHE).flatten(),
             bypass: HUGE_CHOICE,
         }
     }
@@ -138,7 +133,7 @@ impl Copier {
     /// stores would first fetch each line of a huge one's target from main memory.
     #[inline(always)]
     pub fn drain<T>(&mut self, (len, whole): (usize, u64), copy: impl FnOnce(Access) -> T) -> T {
-        let is_huge = len >= STREAMED && self.huge.is_some_and(|huge| whole >= huge);
+        let is_huge = cfg!(target_arch = "x86_64") && len >= STREAMED && whole >= HUGE;
         let streams = is_huge && self.bypass.pick();
         let start = (is_huge && self.bypass.is_timed()).then(after_stores);
         let result = copy(if streams { Access::Stream } else { Access::Read });
@@ -296,16 +291,14 @@ mod tests {
     }
 
     #[test]
-    fn only_a_message_that_would_fill_the_cache_may_bypass_it() {
-        for (huge, lengths, tries) in [
-            (Some(1 << 20), (STREAMED, 1 << 20), true),
-            (Some(1 << 20), (STREAMED, (1 << 20) - 1), false),
-            (Some(1 << 20), (STREAMED - 1, 1 << 20), false),
-            (None, (STREAMED, u64::MAX), false),
-        ] {
-            let mut copier = Copier { huge, ..Copier::default() };
+    #[cfg(target_arch = "x86_64")]
+    fn only_a_huge_message_may_bypass_the_cache() {
+        for (lengths, tries) in
+            [((STREAMED, HUGE), true), ((STREAMED, HUGE - 1), false), ((STREAMED - 1, HUGE), false)]
+        {
+            let mut copier = Copier::default();
             let tried = (0..100).any(|_| copier.drain(lengths, |access| access == Access::Stream));
-            assert_eq!(tried, tries, "{lengths:?} with a cache of {huge:?}");
+            assert_eq!(tried, tries, "{lengths:?}");
         }
     }
 }

@@ -5,6 +5,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{c_int, c_uint, c_void};
+use std::ops::Range;
 use std::ptr::{null_mut, with_exposed_provenance_mut};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -147,6 +148,20 @@ impl Driver for Cuda {
             // SAFETY: the caller vouches for the address. After a failure it just stays mapped.
             unsafe { (self.api.cuIpcCloseMemHandle)(address as _) };
         }
+    }
+
+    unsafe fn pin(&self, gpu: u32, range: Range<usize>, is_writable: bool) -> Result<()> {
+        let (_current, start) = (self.enter(gpu)?, with_exposed_provenance_mut(range.start));
+        let rights = if is_writable { 0 } else { CU_MEMHOSTREGISTER_READ_ONLY };
+        let flags = CU_MEMHOSTREGISTER_PORTABLE | rights;
+        // SAFETY: the caller keeps the memory.
+        check(unsafe { (self.api.cuMemHostRegister_v2)(start, range.len(), flags) })
+    }
+
+    unsafe fn unpin(&self, gpu: u32, start: usize) -> Result<()> {
+        let _current = self.enter(gpu)?;
+        // SAFETY: the caller vouches for the address.
+        check(unsafe { (self.api.cuMemHostUnregister)(with_exposed_provenance_mut(start)) })
     }
 
     unsafe fn start(&self, gpu: u32, to: usize, from: usize, len: usize) -> Result<Transfer> {

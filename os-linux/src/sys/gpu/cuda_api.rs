@@ -18,6 +18,8 @@ pub struct CUipcMemHandle(pub [u8; CU_IPC_HANDLE_SIZE]);
 
 pub const CU_IPC_HANDLE_SIZE: usize = 64;
 pub const CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS: c_uint = 1;
+pub const CU_MEMHOSTREGISTER_PORTABLE: c_uint = 1;
+pub const CU_MEMHOSTREGISTER_READ_ONLY: c_uint = 8;
 pub const CU_MEMORYTYPE_DEVICE: c_uint = 2;
 pub const CU_POINTER_ATTRIBUTE_MEMORY_TYPE: CUpointer_attribute = 2;
 pub const CU_POINTER_ATTRIBUTE_BUFFER_ID: CUpointer_attribute = 7;
@@ -59,6 +61,8 @@ functions! {
     fn cuIpcGetMemHandle(*mut CUipcMemHandle, CUdeviceptr);
     fn cuIpcOpenMemHandle_v2(*mut CUdeviceptr, CUipcMemHandle, c_uint);
     fn cuIpcCloseMemHandle(CUdeviceptr);
+    fn cuMemHostRegister_v2(*mut c_void, usize, c_uint);
+    fn cuMemHostUnregister(*mut c_void);
     fn cuStreamCreate(*mut CUstream, c_uint);
     fn cuStreamQuery(CUstream);
     fn cuStreamSynchronize(CUstream);

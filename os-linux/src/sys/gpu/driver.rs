@@ -41,9 +41,21 @@ pub(crate) trait Driver: Debug + Send + Sync + RefUnwindSafe {
     /// Maps another process's allocation for this GPU, and returns its address.
     fn open(&self, gpu: u32, handle: &Handle) -> Result<usize>;
 
+    /// It may wait for all the work that the process has given the GPU, and so may `unpin`.
+    ///
     /// # Safety
     /// [`open`](Self::open) has given the address, and nothing uses it any more.
     unsafe fn close(&self, gpu: u32, address: usize);
+
+    /// Lets every GPU reach this host memory by itself.
+    ///
+    /// # Safety
+    /// It stays mapped until it is unpinned.
+    unsafe fn pin(&self, gpu: u32, range: Range<usize>, is_writable: bool) -> Result<()>;
+
+    /// # Safety
+    /// A pinned range starts there, and no copy uses it.
+    unsafe fn unpin(&self, gpu: u32, start: usize) -> Result<()>;
 
     /// Begins a copy between any two kinds of memory, which waits for no other.
     ///

@@ -5,26 +5,31 @@
 mod cuda;
 mod cuda_api;
 mod driver;
+mod pins;
 
-use std::sync::{LazyLock, OnceLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 
 pub(crate) use driver::{Allocation, Driver, Handle, Result};
+pub(crate) use pins::Pinnable;
 use transom_core::transfer::{Copier, Spans};
 
 use crate::GpuIpc;
+use crate::sys::mapping::Mapping;
 
 #[derive(Debug)]
 pub(crate) struct Gpus {
     pub driver: Box<dyn Driver>,
     /// The GPU of the first buffer that was found on any.
     first: OnceLock<u32>,
+    pins: pins::Pins,
 }
 
 impl Gpus {
     /// Fails with the reason why there is no driver. No buffer can be in GPU memory then.
     pub fn get() -> std::result::Result<&'static Self, GpuIpc> {
         static GPUS: LazyLock<std::result::Result<Gpus, GpuIpc>> = LazyLock::new(|| {
-            Ok(Gpus { driver: Box::new(cuda::Cuda::load()?), first: OnceLock::new() })
+            let (first, pins) = Default::default();
+            Ok(Gpus { driver: Box::new(cuda::Cuda::load()?), first, pins })
         });
         GPUS.as_ref().map_err(|&why| why)
     }
@@ -44,6 +49,11 @@ impl Gpus {
         })
     }
 
+    /// Lets a link's region be pinned once much has been staged through it.
+    pub fn allow_pin(&'static self, region: Arc<Mapping>, is_writable: bool) -> Pinnable {
+        self.pins.allow(&*self.driver, region, is_writable)
+    }
+
     /// A GPU that this process uses already. Starting on another would take much of its memory.
     pub fn in_use(&self) -> Option<u32> {
         self.first.get().copied()
@@ -53,6 +63,7 @@ impl Gpus {
 impl Copier for Gpus {
     unsafe fn copy(&self, gpu: u32, to: *mut u8, from: *const u8, len: usize) -> Result<()> {
         let (to, from) = (to.expose_provenance(), from.expose_provenance());
+        [to, from].into_iter().for_each(|end| _ = self.pins.note((&*self.driver, gpu), end, len));
         // SAFETY: the caller vouches for both ends during this call.
         unsafe { self.driver.finish(self.driver.start(gpu, to, from, len)?) }
     }

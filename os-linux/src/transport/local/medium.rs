@@ -203,6 +203,8 @@ impl Local {
         }
         let (bell, local) = (FutexBell::open(link), Self::of(link));
         let mapping = local.theirs.insert(region.mapping.into());
+        #[cfg(feature = "gpu")]
+        local.gpu.iter_mut().for_each(|it| it.allow_pins(&local.own, mapping));
         local.futexes = bell.map(|bell| {
             let [own, theirs] = bell.offsets();
             let (own, theirs) =

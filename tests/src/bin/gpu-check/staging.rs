@@ -9,6 +9,9 @@ use crate::team::{Rank, Scenario, Seat, scenario};
 pub const SCENARIOS: &[Scenario] = &[
     scenario!(memory_without_a_handle_is_staged_in_long_frames),
     scenario!(long_frames_fit_any_pool),
+    scenario!(a_region_is_pinned_while_its_link_lasts),
+    scenario!(a_region_that_stays_pinned_stays_mapped, needs_stand_in: true),
+    scenario!(a_region_that_cannot_be_pinned_still_serves, needs_stand_in: true),
     scenario!(a_stored_message_is_gathered),
     scenario!(writes_and_reads_are_staged_in_long_frames),
 ];
@@ -60,6 +63,49 @@ fn long_frames_fit_any_pool(seat: Seat) {
         stream(&mut rank, [Kind::Pool, Kind::Gpu], 300_001, 1000);
         rank.meet();
     }
+}
+
+#[track_caller]
+fn expect_pinned(count: u32) {
+    StandIn::get().inspect(|it| assert_eq!(it.counts().pinned, count));
+}
+
+/// Makes a link after the last, whose regions get its addresses, and stages much through it.
+fn busy_link(seat: &Seat, name: &str, config: Config) -> Rank {
+    let mut rank = seat.beside(name).join_with(config.gpu(true), 1 - seat.rank);
+    stream(&mut rank, [Kind::Pool, Kind::Gpu], LONG, 80);
+    rank.meet();
+    rank
+}
+
+fn a_region_is_pinned_while_its_link_lasts(seat: Seat) {
+    let mut quiet = seat.join();
+    stream(&mut quiet, [Kind::Pool, Kind::Gpu], LONG / 16, 80);
+    for name in ["first", "second"] {
+        expect_pinned(0);
+        let _busy = busy_link(&seat, name, Config::new());
+        expect_pinned(1);
+    }
+    let _without_handles = busy_link(&seat, "third", Config::new().peer_copy(false));
+    let huge = Geometry { buffer_count: 4200, ..Config::GEOMETRY };
+    let _too_large = busy_link(&seat, "fourth", Config::new().geometry(huge));
+    expect_pinned(0);
+}
+
+fn a_region_that_stays_pinned_stays_mapped(seat: Seat) {
+    StandIn::get().unwrap().fail(Some(c"cuMemHostUnregister"), 0);
+    for name in ["first", "second"] {
+        busy_link(&seat, name, Config::new());
+        expect_pinned(1);
+    }
+}
+
+fn a_region_that_cannot_be_pinned_still_serves(seat: Seat) {
+    let stand_in = StandIn::get().unwrap();
+    stand_in.fail(Some(c"cuMemHostRegister_v2"), 0);
+    let _busy = busy_link(&seat, "first", Config::new());
+    assert!(stand_in.fail(None, 0));
+    expect_pinned(0);
 }
 
 fn a_stored_message_is_gathered(seat: Seat) {

@@ -12,7 +12,8 @@ use transom_core::transfer::{Copying, Ticket};
 
 use super::exports::Exports;
 use super::imports::{Imports, Mapped};
-use crate::sys::gpu::{self, Gpus};
+use crate::sys::gpu::{self, Gpus, Pinnable};
+use crate::sys::mapping::Mapping;
 use crate::transport::gpu::Viewed;
 use crate::transport::local::greeting::Notice;
 use crate::{Config, GpuIpc};
@@ -25,6 +26,7 @@ pub(crate) struct Handles {
     copies: HashMap<u32, (gpu::Copying, Mapped)>,
     tickets: u32,
     views: HashMap<u64, Mapped>,
+    regions: Option<[Pinnable; 2]>,
     /// The code with which the driver last declined anything.
     declined: Option<i32>,
 }
@@ -41,8 +43,16 @@ impl Handles {
             copies: HashMap::new(),
             tickets: 0,
             views: HashMap::new(),
+            regions: None,
             declined: None,
         }))
+    }
+
+    /// Lets the link's two regions be pinned. That happens only if much is staged through them.
+    pub fn allow_pins(&mut self, own: &Arc<Mapping>, theirs: &Arc<Mapping>) {
+        let regions = [(own, true), (theirs, false)];
+        self.regions
+            .get_or_insert_with(|| regions.map(|(it, own)| self.gpus.allow_pin(it.clone(), own)));
     }
 
     pub fn status(&self, peer: Capabilities) -> GpuIpc {
