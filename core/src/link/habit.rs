@@ -24,6 +24,12 @@ pub(super) struct Habit {
 impl Habit {
     pub const NONE: Self = Self { waited: COUNT_START, wide: COUNT_START };
 
+    /// Whether anything has gone since the last wait, if the next frame has this count.
+    #[inline]
+    pub fn has_sent(&self, count: u32) -> bool {
+        self.waited != count
+    }
+
     /// Whether a wait that begins before the frame with this count will end in a short answer.
     #[inline]
     pub fn foresees_answer(&mut self, count: u32) -> bool {

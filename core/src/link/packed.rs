@@ -8,12 +8,12 @@ use super::packing::{Packing, padded};
 use super::pool::Buffer;
 use super::port::Port;
 use super::send::Source;
-use super::slots::Slot;
+use super::slots::{Addresses, Slot};
 use super::state::Link;
 use crate::layout::{BufferRef, Flags};
-use crate::memory::{Memory, fits, prefetch_all};
+use crate::memory::{Memory, fits, prefetch, prefetch_all};
 
-/// The longest payload that is fetched ahead by its sender, and read as if it lay in its slot.
+/// The longest payload whose lines its sender fetches together, and that is read as if it lay in its slot.
 pub(super) const LONGEST: usize = 2048;
 /// A reader that polled more bytes than these would take them from the sender half-written.
 const POLLED: usize = 512;
@@ -49,13 +49,15 @@ impl<P: Port> Link<P> {
         let room =
             self.regions.own.plain()?.part(at, size as usize).filter(|_| size <= end - at)?;
         self.pool.hold_newest(self.tx.count())?;
+        // Stores leave in order, so each would wait for its own line, and the stamp for its line after
+        // them all. Lines that were fetched any earlier would have gone back to a reader that waits.
+        let start = room.base().addr().get();
+        prefetch_all(start..start + len, true);
+        prefetch(self.addresses()?.own.slot(self.tx.count()).base().addr().get(), true);
         source.copy_to(offset, len, &room, 0);
-        let next = room.base().addr().get() + size as usize;
         self.emit_named(head, records, at as usize, len);
         self.packing()?.rest = [at + size, end];
         self.count_sent_frame(head, Protocol::Inject, len);
-        // Stores leave in order, so each payload would wait for its own lines.
-        prefetch_all(next..next + len, true);
         Some(())
     }
 
@@ -111,10 +113,14 @@ impl<P: Port> Link<P> {
         slot.with_body(self.regions.peer.plain()?.part(at as u32, len)?)
     }
 
-    /// The addresses of the next frame's payload, if the last was short and the next is like it.
+    /// The addresses of the next frame's payload, if the last was short and the next is like it. A side
+    /// that only receives polls none: it would slow down a stream that it already keeps up with.
     #[inline]
     pub(crate) fn expected(&self) -> Option<Range<usize>> {
-        let packing = &self.addresses()?.packing;
+        let Addresses { packing, habit, .. } = self.addresses()?;
+        if !habit.has_sent(self.tx.count()) {
+            return Some(0..0);
+        }
         let (len, is_last) = (packing.last.len, packing.count.wrapping_add(1) == self.rx.count());
         let start = self.regions.peer.plain()?.base().addr().get().wrapping_add(packing.next());
         (is_last && (1..=POLLED).contains(&len)).then(|| start..start.wrapping_add(len))
