@@ -24,8 +24,8 @@ pub struct Choice {
     /// Runs until the end of the next trial.
     left: u16,
     other_leads: bool,
-    /// Whether the last cost was the other way's.
-    last: bool,
+    /// Whether the rival's next cost is the first of its trial, which only warms the caches.
+    is_cold: bool,
     /// The last costs of the usual way and the other. The leader's least counts, since noise adds, and
     /// its rival's median, since one copy can be lucky with the caches.
     costs: [[u32; 3]; 2],
@@ -36,7 +36,7 @@ impl Choice {
     /// trials are from `shortest` runs apart, which is at least 8, to `longest`.
     pub const fn new(margin: u8, [shortest, longest]: [u16; 2]) -> Self {
         let (period, left, costs) = (FIRST, 2 + RUNS, [[u32::MAX; 3]; 2]);
-        Self { margin, shortest, longest, period, left, other_leads: false, last: true, costs }
+        Self { margin, shortest, longest, period, left, other_leads: false, is_cold: true, costs }
     }
 
     /// Whether the next run goes the other way.
@@ -47,6 +47,7 @@ impl Choice {
             let growth = if self.period < self.shortest { 2 } else { BACKOFF };
             self.period = self.period.saturating_mul(growth).min(self.longest);
         }
+        self.is_cold |= self.left == RUNS;
         self.left -= 1;
         self.other_leads != (self.left < RUNS)
     }
@@ -63,9 +64,9 @@ impl Choice {
         self.left < 2 * RUNS
     }
 
-    /// Notes that a run took this long for so many bytes.
+    /// Notes that a run took this long for so many bytes. Runs may end in any order.
     pub fn note(&mut self, other: bool, nanoseconds: u64, len: usize) {
-        if core::mem::replace(&mut self.last, other) != other {
+        if other != self.other_leads && core::mem::take(&mut self.is_cold) {
             return;
         }
         let cost = nanoseconds.saturating_mul(1 << 12).checked_div(len as u64).unwrap_or(u64::MAX);

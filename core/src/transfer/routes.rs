@@ -8,14 +8,20 @@ const SHORTEST: usize = 4 << 10;
 const CLASSES: usize = 13;
 /// How many nanoseconds the sender may be silent before the receiver starts to pull.
 const PATIENCE: u64 = 10_000;
+/// Up to this length, a sender that waits for an answer may still have a message in its own cache.
+const CACHED: usize = 1 << 20;
 
 /// What one link has measured of pulls against SAR.
 #[derive(Debug)]
 pub struct Routes {
     clock: fn() -> u64,
     choices: [Choice; CLASSES],
-    /// When the transfer at the front got there.
+    /// When the SAR at the front got there, but later by the time that pulls have taken since.
     started: u64,
+    /// How long the pull at the front has taken so far.
+    pulled: u64,
+    /// Whether the last message found no other in line.
+    is_alone: bool,
     /// The count of the peer's frames, and since when it has stood still.
     silent: (u32, Option<u64>),
 }
@@ -24,7 +30,8 @@ impl Routes {
     /// Routes that are timed by `clock`, in nanoseconds from any fixed point.
     pub const fn new(clock: fn() -> u64) -> Self {
         // A pull leaves the sender free, so it wins a tie.
-        Self { clock, choices: [Choice::new(1, [8, 1024]); CLASSES], started: 0, silent: (0, None) }
+        let choices = [Choice::new(1, [8, 1024]); CLASSES];
+        Self { clock, choices, started: 0, pulled: 0, is_alone: false, silent: (0, None) }
     }
 
     fn choice(&mut self, len: usize) -> Option<&mut Choice> {
@@ -34,15 +41,39 @@ impl Routes {
 
     /// Whether a message that is `first` in line, or else behind others, should come by SAR.
     pub(crate) fn pick(&mut self, len: usize, first: bool) -> bool {
+        let by_sar = self.choice(len).is_some_and(Choice::pick);
+        self.is_alone = first;
         if first {
-            (self.started, self.silent.1) = ((self.clock)(), None);
+            (self.pulled, self.silent.1) = (0, None);
         }
-        self.choice(len).is_some_and(Choice::pick)
+        if first && by_sar {
+            self.started = self.now();
+        }
+        by_sar
+    }
+
+    pub(crate) fn now(&self) -> u64 {
+        (self.clock)()
+    }
+
+    /// Notes a step of a pull that began at this time. In a stream, the frames of other messages are
+    /// copied between two steps, and neither route may pay for the other.
+    pub(crate) fn note_pull(&mut self, start: u64) {
+        let took = self.now().saturating_sub(start);
+        self.pulled = self.pulled.saturating_add(took);
+        self.started = self.started.saturating_add(took);
     }
 
     pub(crate) fn arrived(&mut self, len: usize, by_sar: bool) {
-        let now = (self.clock)();
-        let took = now.saturating_sub(core::mem::replace(&mut self.started, now));
+        let took = if by_sar {
+            let now = self.now();
+            now.saturating_sub(core::mem::replace(&mut self.started, now))
+        } else {
+            // A sender that writes its buffer again must first take back each line that a pull has
+            // read. No timer here sees that, so where it would delay an exchange, SAR wins a tie.
+            let pulled = core::mem::take(&mut self.pulled);
+            pulled.saturating_add(if self.is_alone && len <= CACHED { pulled / 5 } else { 0 })
+        };
         if let Some(choice) = self.choice(len) {
             choice.note(by_sar, took, len);
         }
@@ -55,5 +86,61 @@ impl Routes {
         }
         let now = (self.clock)();
         now.saturating_sub(*self.silent.1.get_or_insert(now)) >= PATIENCE
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use core::cell::Cell;
+
+    use super::*;
+
+    std::thread_local!(static NOW: Cell<u64> = const { Cell::new(0) });
+
+    fn pass(time: u64) {
+        NOW.set(NOW.get() + time);
+    }
+
+    /// How many of 2,048 messages come by SAR, in windows of which the pulls and the SARs take turns.
+    fn by_sar(routes: &mut Routes, (len, window): (usize, usize), [pull, sar]: [u64; 2]) -> usize {
+        let mut run_window = || {
+            let sars = (0..window).filter(|&index| routes.pick(len, index == 0)).count();
+            for index in 0..window {
+                if index < sars {
+                    pass(sar / 2);
+                }
+                if index < window - sars {
+                    let start = routes.now();
+                    pass(pull);
+                    routes.note_pull(start);
+                    routes.arrived(len, false);
+                }
+                if index < sars {
+                    pass(sar / 2);
+                    routes.arrived(len, true);
+                }
+            }
+            pass(1_000_000);
+            sars
+        };
+        (0..2048 / window).map(|_| run_window()).sum()
+    }
+
+    #[test]
+    fn a_stream_finds_the_faster_route_although_the_two_overlap() {
+        let mut routes = Routes::new(|| NOW.get());
+        for (costs, sars) in [([900, 600], 2040), ([400, 600], 8), ([400, 300], 2040)] {
+            by_sar(&mut routes, (64 << 10, 64), costs);
+            assert_eq!(by_sar(&mut routes, (64 << 10, 64), costs), sars, "{costs:?}");
+        }
+    }
+
+    #[test]
+    fn sar_wins_a_tie_only_for_a_lone_message_that_a_cache_holds() {
+        for (traffic, sars) in [((CACHED, 1), 2040), ((CACHED, 64), 8), ((2 * CACHED, 1), 8)] {
+            let mut routes = Routes::new(|| NOW.get());
+            by_sar(&mut routes, traffic, [100_000; 2]);
+            assert_eq!(by_sar(&mut routes, traffic, [100_000; 2]), sars, "{traffic:?}");
+        }
     }
 }

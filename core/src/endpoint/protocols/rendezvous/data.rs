@@ -185,7 +185,7 @@ impl Rendezvous {
             let Some(index) = next else { break };
             next = ops.table.next(&self.lists[PULLING], index);
             let Some(Op {
-                state: State { phase: state, .. },
+                state: State { phase: state, protocol, .. },
                 spans,
                 subject: Subject::Message(envelope),
                 ..
@@ -194,6 +194,8 @@ impl Rendezvous {
                 break;
             };
             let bad_address = Err(Error::BadAddress(envelope.peer));
+            let is_timed = !P::PROFILE.compact && *protocol == Protocol::PeerCopy;
+            let start = is_timed.then(|| link.port_mut().routes().map(|it| it.now())).flatten();
             // SAFETY: the buffers stay until the receive completes, and `stop_copy` comes before that.
             let pulled = unsafe {
                 match state {
@@ -212,6 +214,9 @@ impl Rendezvous {
                     _ => break,
                 }
             };
+            if let Some(start) = start {
+                link.port_mut().routes().into_iter().for_each(|it| it.note_pull(start));
+            }
             busy = true;
             match (pulled, &*state) {
                 (Pulled::Busy | Pulled::Void, _) => {}
