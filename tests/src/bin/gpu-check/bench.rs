@@ -41,11 +41,10 @@ fn transfers(rank: &mut Rank, buffers: &[&Buffer], key: Option<Key>, count: usiz
         if open.len() == buffers.len() {
             rank.wait(open.pop_front().unwrap()).unwrap();
         }
+        // SAFETY: each operation is waited for before this returns.
+        let spans = || unsafe { buffer.spans() };
         let op = match key {
-            // SAFETY: each is waited for below.
-            Some(key) => {
-                rank.endpoint.post_write_raw(rank.peer.at(key, 0), unsafe { buffer.spans() })
-            }
+            Some(key) => rank.endpoint.post_write_raw(rank.peer.at(key, 0), spans()),
             None => rank.post(buffer, 0),
         };
         open.push_back(op.unwrap());
