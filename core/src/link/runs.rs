@@ -21,6 +21,7 @@ const PARTS: usize = 8;
 #[must_use]
 pub(crate) struct Run {
     buffers: heapless::Vec<Buffer, LONGEST>,
+    wanted: usize,
     pub len: usize,
 }
 
@@ -35,12 +36,12 @@ impl<P: Port> Link<P> {
         let is_local = self.peer_has(Capabilities::SEGMENTS)
             && self.fits_by_address(records, size_of::<BufferRef>());
         (wanted > 1 && is_local && self.has_slot()).then_some(())?;
-        let mut run = Run { buffers: heapless::Vec::new(), len: 0 };
+        let mut run = Run { buffers: heapless::Vec::new(), wanted, len: 0 };
         while run.buffers.len() < wanted {
             let Some(buffer) = self.take_buffer_for(size) else {
                 // Taking each buffer as it comes back would cut a stream into ever shorter frames.
-                // Waiting beside other traffic could be for ever.
-                if self.last_run.is_some_and(|last| self.is_newest_in_flight(last)) {
+                // Waiting beside frames that need fewer could be for ever.
+                if self.newest_run().is_some_and(|newest| newest >= wanted) {
                     self.give_back_run(&mut run);
                 }
                 break;
@@ -89,12 +90,14 @@ impl<P: Port> Link<P> {
         run.buffers.last().inspect(|last| self.pack_after(last, at + len - last.offset()));
         run.buffers.into_iter().for_each(|buffer| self.pool.hold(buffer, count));
         self.count_sent_frame(head, Protocol::Inject, len);
-        self.last_run = Some(count);
+        self.last_run = Some((count, run.wanted));
         Some(len)
     }
 
-    fn is_newest_in_flight(&self, count: u32) -> bool {
-        self.tx.count() == count.wrapping_add(1) && !self.tx.is_consumed(count)
+    /// How many buffers the newest frame wanted, if that is a run and is still in flight.
+    fn newest_run(&self) -> Option<usize> {
+        let (count, wanted) = self.last_run?;
+        (self.tx.count() == count.wrapping_add(1) && !self.tx.is_consumed(count)).then_some(wanted)
     }
 
     /// Last first, so that they are taken in the same order again.

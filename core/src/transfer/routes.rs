@@ -41,15 +41,11 @@ impl Routes {
 
     /// Whether a message that is `first` in line, or else behind others, should come by SAR.
     pub(crate) fn pick(&mut self, len: usize, first: bool) -> bool {
-        let by_sar = self.choice(len).is_some_and(Choice::pick);
         self.is_alone = first;
         if first {
-            (self.pulled, self.silent.1) = (0, None);
+            (self.started, self.pulled, self.silent.1) = (self.now(), 0, None);
         }
-        if first && by_sar {
-            self.started = self.now();
-        }
-        by_sar
+        self.choice(len).is_some_and(Choice::pick)
     }
 
     pub(crate) fn now(&self) -> u64 {
@@ -133,6 +129,24 @@ mod tests {
             by_sar(&mut routes, (64 << 10, 64), costs);
             assert_eq!(by_sar(&mut routes, (64 << 10, 64), costs), sars, "{costs:?}");
         }
+    }
+
+    #[test]
+    fn a_message_behind_a_pull_does_not_pay_for_the_pause_before_both() {
+        let mut routes = Routes::new(|| NOW.get());
+        let mut round = || {
+            let messages = [(32 << 10, [3, 6], true), (256 << 10, [40, 20], false)];
+            let picks = messages.map(|(len, _, first)| routes.pick(len, first));
+            for ((len, costs, _), by_sar) in messages.into_iter().zip(picks) {
+                let start = routes.now();
+                pass(costs[usize::from(by_sar)] * 1000);
+                (!by_sar).then(|| routes.note_pull(start));
+                routes.arrived(len, by_sar);
+            }
+            pass(1_000_000);
+            picks
+        };
+        assert!((0..1000).filter(|_| round() == [false, true]).count() > 950);
     }
 
     #[test]

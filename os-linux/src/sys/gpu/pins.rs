@@ -11,14 +11,16 @@ use crate::sys::mapping::Mapping;
 
 /// Pinning a region takes about as long as staging so many bytes without it.
 const WORTH: usize = 2 << 20;
-/// The most that a process pins. All of a pinned region has memory, and a peer chooses its own's size.
+/// The largest region that is pinned, and the most for a process. All of a pinned region has memory,
+/// and a peer chooses the size of its own.
+const LARGEST: usize = 4 << 20;
 const MOST: usize = 64 << 20;
 
 #[derive(Debug)]
 struct Region {
     len: usize,
     is_writable: bool,
-    /// How many more bytes are staged before the one try to pin it.
+    /// How many more bytes are staged before a try to pin it, if there is to be one.
     left: Option<usize>,
     pinned_by: Option<u32>,
 }
@@ -39,7 +41,8 @@ impl Pins {
         mapping: Arc<Mapping>,
         is_writable: bool,
     ) -> Pinnable {
-        let region = Region { len: mapping.len(), is_writable, left: Some(WORTH), pinned_by: None };
+        let left = (mapping.len() <= LARGEST).then_some(WORTH);
+        let region = Region { len: mapping.len(), is_writable, left, pinned_by: None };
         self.regions().insert(mapping.base().as_ptr().expose_provenance(), region);
         Pinnable { pins: self, driver, mapping }
     }
@@ -57,7 +60,11 @@ impl Pins {
         let (len, is_writable) =
             region.left.is_none().then_some((region.len, region.is_writable))?;
         let pinned = regions.values().filter_map(|it| it.pinned_by.and(Some(it.len)));
-        (len <= MOST - pinned.sum::<usize>()).then_some(())?;
+        if len > MOST - pinned.sum::<usize>() {
+            // Another link may have ended by then.
+            regions.get_mut(&start)?.left = Some(WORTH);
+            return None;
+        }
         // SAFETY: its `Pinnable` keeps the mapping, and unpins it first.
         unsafe { driver.pin(gpu, start..start + len, is_writable) }.ok()?;
         regions.get_mut(&start)?.pinned_by = Some(gpu);

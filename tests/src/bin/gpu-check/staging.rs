@@ -10,6 +10,7 @@ pub const SCENARIOS: &[Scenario] = &[
     scenario!(memory_without_a_handle_is_staged_in_long_frames),
     scenario!(long_frames_fit_any_pool),
     scenario!(a_region_is_pinned_while_its_link_lasts),
+    scenario!(a_process_pins_no_more_than_its_limit, needs_stand_in: true),
     scenario!(a_region_that_stays_pinned_stays_mapped, needs_stand_in: true),
     scenario!(a_region_that_cannot_be_pinned_still_serves, needs_stand_in: true),
     scenario!(a_stored_message_is_gathered),
@@ -87,9 +88,21 @@ fn a_region_is_pinned_while_its_link_lasts(seat: Seat) {
         expect_pinned(1);
     }
     let _without_handles = busy_link(&seat, "third", Config::new().peer_copy(false));
-    let huge = Geometry { buffer_count: 4200, ..Config::GEOMETRY };
+    let huge = Geometry { buffer_count: 260, ..Config::GEOMETRY };
     let _too_large = busy_link(&seat, "fourth", Config::new().geometry(huge));
     expect_pinned(0);
+}
+
+/// 16 of these regions take all but a MiB of it.
+fn a_process_pins_no_more_than_its_limit(seat: Seat) {
+    let config = Config::new().geometry(Geometry { buffer_count: 250, ..Config::GEOMETRY });
+    let link = |index: usize| busy_link(&seat, &index.to_string(), config.clone());
+    let mut links: Vec<_> = (0..17).map(link).collect();
+    expect_pinned(16);
+    links.remove(0);
+    stream(&mut links[15], [Kind::Pool, Kind::Gpu], LONG, 80);
+    expect_pinned(16);
+    links[15].meet();
 }
 
 fn a_region_that_stays_pinned_stays_mapped(seat: Seat) {
