@@ -458,21 +458,25 @@ impl<P: Port> Link<P> {
                 }
             };
         };
-        let (start, mut first) = (BODY + records.len(), len);
         // Stores leave in order, so in a run of sends each would wait for its own line.
-        if self.tx.free() > WRITE_AHEAD {
+        let (start, has_room) = (BODY + records.len(), self.tx.free() > WRITE_AHEAD);
+        if has_room {
             slots.write_ahead(&slot, WRITE_AHEAD, 0);
-            if start + len > LINE {
-                slots.write_ahead(&slot, WRITE_AHEAD, LINE);
-                self.note_wide();
-                // The reader polls both lines, and would take the first back while the second comes.
-                // So they are asked for together, and the first gets all its stores in a row.
-                [LINE, 0].into_iter().for_each(|at| slots.write_ahead(&slot, 0, at));
-                first = LINE.saturating_sub(start);
-                source.copy_to(offset + first, len - first, &slot, start + first);
-            }
         }
-        source.copy_to(offset, first, &slot, start);
+        if start + len <= LINE {
+            source.copy_to(offset, len, &slot, start);
+        } else {
+            if has_room {
+                slots.write_ahead(&slot, WRITE_AHEAD, LINE);
+            }
+            self.note_wide();
+            // The reader polls both lines, and would take the first back while the second comes.
+            // So they are asked for together, and the first gets all its stores in a row.
+            [LINE, 0].into_iter().for_each(|at| slots.write_ahead(&slot, 0, at));
+            let first = LINE.saturating_sub(start);
+            source.copy_to(offset + first, len - first, &slot, start + first);
+            source.copy_to(offset, first, &slot, start);
+        }
         close_slot((&slot, 0), (head, records), len, stamp);
         self.tx.advance();
         self.notify(Some(header), Some(stamp));
