@@ -72,6 +72,8 @@
 
 // On `KIND_OFFER`: the receiver may read the bytes in place for as long as it likes.
 #define TRANSOM_FLAG_VIEWABLE 64
+
+// On `KIND_ACCEPT`, to a side with `CAP_GPU`: the bytes go to GPU memory, so long frames are best.
 #define TRANSOM_FLAG_TO_GPU 32
 
 // The receiver has all that it asked for.

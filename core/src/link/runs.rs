@@ -90,13 +90,16 @@ impl<P: Port> Link<P> {
         run.buffers.last().inspect(|last| self.pack_after(last, at + len - last.offset()));
         run.buffers.into_iter().for_each(|buffer| self.pool.hold(buffer, count));
         self.count_sent_frame(head, Protocol::Inject, len);
-        self.last_run = Some((count, run.wanted));
+        self.port
+            .addresses_mut()
+            .into_iter()
+            .for_each(|it| it.last_run = Some((count, run.wanted)));
         Some(len)
     }
 
     /// How many buffers the newest frame wanted, if that is a run and is still in flight.
     fn newest_run(&self) -> Option<usize> {
-        let (count, wanted) = self.last_run?;
+        let (count, wanted) = self.addresses()?.last_run?;
         (self.tx.count() == count.wrapping_add(1) && !self.tx.is_consumed(count)).then_some(wanted)
     }
 

@@ -128,6 +128,9 @@ pub struct Addresses {
     pub(super) peer: Slots,
     pub(super) packing: Packing,
     pub(super) habit: Habit,
+    /// The count of the last frame that was a run of buffers, and how many it wanted.
+    #[cfg(feature = "gpu")]
+    pub(super) last_run: Option<(u32, usize)>,
     /// This side's report if `own` has an address, and the peer's header and report if `peer` has.
     report: NonNull<u8>,
     header: NonNull<u8>,
@@ -145,6 +148,8 @@ impl Addresses {
         peer: Slots::NONE,
         packing: Packing::NONE,
         habit: Habit::NONE,
+        #[cfg(feature = "gpu")]
+        last_run: None,
         report: NonNull::dangling(),
         header: NonNull::dangling(),
         peer_report: NonNull::dangling(),

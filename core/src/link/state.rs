@@ -55,9 +55,6 @@ pub struct Link<P: Port> {
     pub(super) credit: u32,
     pub(super) wake: Wake<P>,
     pub(super) fault: Option<LinkError>,
-    /// The count of the last frame that was a [run](super::runs), and how many buffers it wanted.
-    #[cfg(feature = "gpu")]
-    pub(super) last_run: Option<(u32, usize)>,
 }
 
 /// A peer that has not answered yet. Only endpoints connect this way, so it has a store.
@@ -115,8 +112,6 @@ impl<P: Port> Link<P> {
             credit: COUNT_START,
             wake: Wake::new(sleep),
             fault: None,
-            #[cfg(feature = "gpu")]
-            last_run: None,
         }
     }
 

@@ -70,6 +70,14 @@ fn offer_private<P: Port>(
     link.send_after(head, first, records.as_bytes())
 }
 
+/// The flags of an ACCEPT for a receive into these buffers.
+#[cfg(feature = "gpu")]
+#[inline]
+pub fn accept_flags<P: Port>(link: &Link<P>, to: &Spans) -> Flags {
+    let goes_to_gpu = to.is_on_gpu() && link.peer_has(Capabilities::GPU);
+    Flags::from_bits_retain(if goes_to_gpu { crate::layout::FLAG_TO_GPU } else { 0 })
+}
+
 #[inline]
 pub fn send_done<P: Port>(link: &mut Link<P>, send: u64, status: u32) -> bool {
     link.send_after(Head::new(KIND_DONE, send), &[], Done { status, reserved: 0 }.as_bytes())

@@ -5,25 +5,16 @@ use crate::endpoint::ids::{EntryId, PeerId};
 use crate::endpoint::protocols::state::{Ops, Phase, Place};
 use crate::endpoint::table::index::Name;
 use crate::endpoint::table::ops::Role;
-use crate::layout::{Capabilities, FLAG_TO_GPU, Flags};
+use crate::layout::{FLAG_TO_GPU, Flags};
 use crate::link::{Link, Port, Protocol};
 use crate::served::Served;
-use crate::transfer::Spans;
 use crate::transfer::pull::{Mapped, Remote};
-
-const TO_GPU: Flags = Flags::from_bits_retain(FLAG_TO_GPU);
-
-/// The flags of an ACCEPT for a receive into these buffers.
-#[inline]
-pub(super) fn accept_flags<P: Port>(link: &Link<P>, to: &Spans) -> Flags {
-    if to.is_on_gpu() && link.peer_has(Capabilities::GPU) { TO_GPU } else { Flags::empty() }
-}
 
 impl Rendezvous {
     /// Notes the flags of an ACCEPT for the send with this name.
     #[inline]
     pub fn note_accept<P: Port>(ops: &mut Ops<P>, name: (PeerId, u64), flags: Flags) {
-        if flags.contains(TO_GPU)
+        if flags.bits() & FLAG_TO_GPU != 0
             && let Some(mut op) = Self::open_send(&mut ops.table, name)
         {
             op.spans.goes_to_gpu = true;

@@ -419,7 +419,7 @@ impl Rendezvous {
                 let (offset, end) = (offset as u64, envelope.fitting(op.spans.capacity()) as u64);
                 let head = Head::new(KIND_ACCEPT, send);
                 #[cfg(feature = "gpu")]
-                let head = Head { flags: super::gpu::accept_flags(link, &op.spans), ..head };
+                let head = Head { flags: super::frames::accept_flags(link, &op.spans), ..head };
                 link.send_records(head, Accept { receive: name, offset, end }.as_bytes());
                 op.state.protocol = Protocol::Sar;
                 self.enter(
