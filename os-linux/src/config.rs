@@ -133,7 +133,7 @@ impl Config {
     }
 
     /// Whether the calls that take [`Spans`](crate::Spans) take GPU memory too. Each then asks the
-    /// driver where its buffers lie. Off by default: it has met only a stand-in for the driver.
+    /// driver where its buffers lie, so it is off by default.
     #[cfg(feature = "gpu")]
     pub fn gpu(self, gpu: bool) -> Self {
         Self { gpu, ..self }
