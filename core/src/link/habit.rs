@@ -33,8 +33,9 @@ impl Habit {
     /// Whether a wait that begins before the frame with this count will end in a short answer.
     #[inline]
     pub fn foresees_answer(&mut self, count: u32) -> bool {
-        core::mem::replace(&mut self.waited, count) != count
-            && count.wrapping_sub(self.wide) > SHORT_RUN
+        let has_sent = self.has_sent(count);
+        self.waited = count;
+        has_sent && count.wrapping_sub(self.wide) > SHORT_RUN
     }
 }
 

@@ -2,7 +2,6 @@
 //!
 //! Each frame costs such a side a call of the driver, which takes 7 µs on an H100 however short its copy.
 
-use super::counters::Protocol;
 use super::frame::Head;
 use super::pool::Buffer;
 use super::port::Port;
@@ -76,7 +75,7 @@ impl<P: Port> Link<P> {
     pub(crate) fn send_run<S: Source + ?Sized>(
         &mut self,
         mut run: Run,
-        (head, records): (Head, &[u8]),
+        frame: (Head, &[u8]),
         source: &S,
         offset: usize,
     ) -> Option<usize> {
@@ -86,10 +85,7 @@ impl<P: Port> Link<P> {
             self.give_back_run(&mut run);
             return None;
         }
-        self.emit_named(head, records, at, len);
-        run.buffers.last().inspect(|last| self.pack_after(last, at + len - last.offset()));
-        run.buffers.into_iter().for_each(|buffer| self.pool.hold(buffer, count));
-        self.count_sent_frame(head, Protocol::Inject, len);
+        self.send_adjacent(frame, run.buffers, len);
         self.port
             .addresses_mut()
             .into_iter()

@@ -365,18 +365,30 @@ impl<P: Port> Link<P> {
             && self.fits_by_address(records.len(), size_of::<BufferRef>())
             && self.has_slot();
         let Some([first, second]) = room.then(|| self.take_pair()).flatten() else { return false };
-        let (count, at) = (self.tx.count(), first.offset());
-        self.fill(at, (source, offset, len));
+        self.fill(first.offset(), (source, offset, len));
         #[cfg(feature = "gpu")]
         if source.has_failed() {
             [second, first].into_iter().for_each(|buffer| self.give_back(buffer));
             return false;
         }
-        self.emit_named(head, records, at, len);
-        self.pack_after(&second, len.saturating_sub(self.buffer_limit()));
-        [first, second].into_iter().for_each(|buffer| self.pool.hold(buffer, count));
-        self.count_sent_frame(head, Protocol::Inject, len);
+        self.send_adjacent((head, records), [first, second], len);
         true
+    }
+
+    /// As [`send_buffer`](Self::send_buffer), for buffers that lie one after the other.
+    #[inline(always)]
+    pub(super) fn send_adjacent(
+        &mut self,
+        (head, records): (Head, &[u8]),
+        buffers: impl AsRef<[Buffer]> + IntoIterator<Item = Buffer>,
+        len: usize,
+    ) {
+        let (count, all) = (self.tx.count(), buffers.as_ref());
+        let Some((first, last)) = all.first().zip(all.last()) else { return };
+        self.emit_named(head, records, first.offset(), len);
+        self.pack_after(last, (first.offset() + len).saturating_sub(last.offset()));
+        buffers.into_iter().for_each(|buffer| self.pool.hold(buffer, count));
+        self.count_sent_frame(head, Protocol::Inject, len);
     }
 
     /// As [`send`](Self::send), with up to `most` bytes that `fill` writes in place. Returns how many.

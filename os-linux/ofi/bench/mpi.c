@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "median.h"
+
 #define LONGEST (4 << 20)
 #define WINDOW 64
 #define TURNS 15
@@ -40,11 +42,6 @@ static void window(int len)
         MPI_Send(out, 0, MPI_BYTE, 0, 1, MPI_COMM_WORLD);
 }
 
-static int by_value(const void *a, const void *b)
-{
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
 /* The median of the turns, after as many for a warm-up. */
 static double measure(void (*round)(int), int len, int messages)
 {
@@ -57,8 +54,7 @@ static double measure(void (*round)(int), int len, int messages)
             round(len);
         times[turn % turns] = (MPI_Wtime() - start) * 1e9 / rounds / messages;
     }
-    qsort(times, (size_t)turns, sizeof *times, by_value);
-    return times[turns / 2];
+    return median(times, (size_t)turns);
 }
 
 /* The arguments are the sizes. */

@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "median.h"
+
 #define LONGEST (1 << 20)
 #define BURST 16
 #define TURNS 7
@@ -62,20 +64,14 @@ static double turn(void (*round)(int), int len, int rounds)
     return took;
 }
 
-static int by_value(const void *a, const void *b)
-{
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
 /* The median of the turns, after as many for a warm-up. */
 static void measure(const char *name, void (*round)(int), int len)
 {
     double times[TURNS], took = TURN;
     for (int i = 0; i < 2 * TURNS; i++)
         times[i % TURNS] = took = turn(round, len, 1 + (int)(TURN / took));
-    qsort(times, TURNS, sizeof *times, by_value);
     if (rank == 0)
-        printf("%s:%d %f\n", name, len, times[TURNS / 2] * 1e9);
+        printf("%s:%d %f\n", name, len, median(times, TURNS) * 1e9);
 }
 
 int main(int argc, char **argv)

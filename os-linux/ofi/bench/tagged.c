@@ -16,6 +16,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "median.h"
+
 #define LONGEST (4 << 20)
 #define INJECTED 4096
 #define WINDOW 64
@@ -152,17 +154,6 @@ static double measure(struct side *side, size_t len, enum test test)
     return time / rounds / messages;
 }
 
-static int by_value(const void *a, const void *b)
-{
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
-static double median(double *values)
-{
-    qsort(values, TURNS, sizeof *values, by_value);
-    return values[TURNS / 2];
-}
-
 static void compare(struct side sides[2], size_t len, enum test test)
 {
     double times[2][TURNS], ratios[TURNS];
@@ -173,8 +164,8 @@ static void compare(struct side sides[2], size_t len, enum test test)
     }
     for (int i = 0; i < 2; i++)
         printf(test == BANDWIDTH ? " %.3f |" : " %.0f |",
-               test == BANDWIDTH ? (double)len / median(times[i]) : median(times[i]));
-    printf(" %.2f |", median(ratios));
+               test == BANDWIDTH ? (double)len / median(times[i], TURNS) : median(times[i], TURNS));
+    printf(" %.2f |", median(ratios, TURNS));
 }
 
 /* To the first or the second of the processors that it may use. */

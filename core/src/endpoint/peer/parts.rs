@@ -158,11 +158,9 @@ impl Parts {
                 .map(|()| self.inbox.stop_stream(tables, Error::Aborted(peer))),
             KIND_WANT => link.consume_or_fail().map(|()| self.inbox.source.account.widen(tag)),
             KIND_ACCEPT => {
-                #[cfg(feature = "gpu")]
-                Rendezvous::note_accept(&mut tables.ops, named, frame.class().1);
                 let accept = frame.record(link)?;
                 link.consume_or_fail()?;
-                self.rendezvous.on_accept(link, &mut tables.ops, named, accept)
+                self.rendezvous.on_accept(link, &mut tables.ops, named, accept, frame.class().1)
             }
             KIND_RESUME if has_ahead::<P>() => {
                 let accept = frame.record(link)?;

@@ -9,7 +9,7 @@ use crate::endpoint::ids::PeerId;
 use crate::endpoint::protocols::state::{Op, Ops, Phase, Reply, State};
 use crate::endpoint::table::heap::Scaled;
 use crate::endpoint::table::ops::Subject;
-use crate::layout::{Accept, STATUS_BAD_ADDRESS};
+use crate::layout::{Accept, Flags, STATUS_BAD_ADDRESS};
 use crate::link::{Extent, Faulted, Link, Port, Protocol, Source, Violation};
 use crate::served::Served;
 use crate::transfer::fallback::Fallback;
@@ -39,12 +39,10 @@ impl Rendezvous {
                 && protocol == Protocol::PeerCopy
                 && link.port_mut().routes().is_some_and(|routes| routes.pick(len, first));
         let accept = Accept { receive: op.key().to_bits(), offset: 0, end: len as u64 };
-        // Such a receive takes nothing that was sent ahead, since that comes in short frames.
+        // A receive into GPU memory owes its answer instead, and so takes nothing that was sent ahead.
+        // That comes in short frames.
         #[cfg(feature = "gpu")]
-        if !can_pull && op.spans.is_on_gpu() {
-            self.enlist(&mut op, Phase::Owing(Reply::Accept { offset: 0 }));
-            return Some(());
-        }
+        let by_sar = by_sar && !op.spans.is_on_gpu();
         let accepted = by_sar && self.accept(link, send, accept, accept.end == size);
         if accepted {
             op.state.protocol = Protocol::Sar;
@@ -80,10 +78,15 @@ impl Rendezvous {
         ops: &mut Ops<P>,
         name: (PeerId, u64),
         Accept { receive, offset, end }: Accept,
+        #[cfg_attr(not(feature = "gpu"), expect(unused_variables))] flags: Flags,
     ) -> Result<(), Faulted> {
         let Some(mut op) = Self::open_send(&mut ops.table, name) else { return Ok(()) };
         if offset >= end || end > op.spans.size() as u64 {
             return Err(link.violated(Violation::Length, end as u32));
+        }
+        #[cfg(feature = "gpu")]
+        {
+            op.spans.goes_to_gpu |= flags.bits() & crate::layout::FLAG_TO_GPU != 0;
         }
         op.state.protocol = Protocol::Sar;
         Self::stop_copy(link, &mut op);
@@ -107,7 +110,7 @@ impl Rendezvous {
         op.state.protocol = Protocol::Sar;
         match self.note_resume::<P>(&op) {
             offset if offset == accept.end => Ok(()),
-            offset => self.on_accept(link, ops, name, Accept { offset, ..accept }),
+            offset => self.on_accept(link, ops, name, Accept { offset, ..accept }, Flags::empty()),
         }
     }
 

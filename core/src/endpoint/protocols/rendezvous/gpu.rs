@@ -1,26 +1,15 @@
-//! Messages that go to GPU memory: the wish for long frames, and views.
+//! Views of messages in GPU memory.
 
 use super::offers::Rendezvous;
-use crate::endpoint::ids::{EntryId, PeerId};
+use crate::endpoint::ids::EntryId;
 use crate::endpoint::protocols::state::{Ops, Phase, Place};
 use crate::endpoint::table::index::Name;
 use crate::endpoint::table::ops::Role;
-use crate::layout::{FLAG_TO_GPU, Flags};
 use crate::link::{Link, Port, Protocol};
 use crate::served::Served;
 use crate::transfer::pull::{Mapped, Remote};
 
 impl Rendezvous {
-    /// Notes the flags of an ACCEPT for the send with this name.
-    #[inline]
-    pub fn note_accept<P: Port>(ops: &mut Ops<P>, name: (PeerId, u64), flags: Flags) {
-        if flags.bits() & FLAG_TO_GPU != 0
-            && let Some(mut op) = Self::open_send(&mut ops.table, name)
-        {
-            op.spans.goes_to_gpu = true;
-        }
-    }
-
     /// Completes a receive that has matched with a view, if it asks for one, and both its buffer and
     /// the message are in GPU memory.
     pub(super) fn view_on_gpu<P: Port>(

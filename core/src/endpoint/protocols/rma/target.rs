@@ -77,37 +77,27 @@ pub(in crate::endpoint) struct Ledger {
     pub granted: bool,
 }
 
-/// Sends a result frame with as much of `range` as fits. Returns how much, if there was room.
+/// Sends a result frame with as much of `range` as fits, which is what is left of so many bytes in all.
+/// Returns how much, if there was room.
 fn result<P: Port, S: Source + ?Sized>(
     link: &mut Link<P>,
-    status: u32,
     source: &S,
     range: Range<usize>,
+    #[cfg_attr(not(feature = "gpu"), expect(unused_variables))] whole: usize,
 ) -> Option<usize> {
+    let head = Head::new(KIND_RESULT, 0);
+    let done =
+        |len| Done { status: if len < range.len() { STATUS_MORE } else { STATUS_OK }, reserved: 0 };
+    #[cfg(feature = "gpu")]
+    if let Some(run) = link.take_remote_run((size_of::<Done>(), source), range.len(), whole) {
+        let done = done(run.len);
+        return link.send_run(run, (head, done.as_bytes()), source, range.start);
+    }
     // The limit shrinks if the pool turns out to have no memory.
     (0..2).find_map(|_| {
         let len = range.len().min(link.frame_limit(size_of::<Done>()));
-        let done =
-            Done { status: if len < range.len() { STATUS_MORE } else { status }, reserved: 0 };
-        link.send(Head::new(KIND_RESULT, 0), done.as_bytes(), source, range.start, len)
-            .then_some(len)
+        link.send(head, done(len).as_bytes(), source, range.start, len).then_some(len)
     })
-}
-
-/// As `result`, in a run of buffers if that is worth it for a read of `whole` bytes.
-#[cfg(feature = "gpu")]
-fn long_result<P: Port>(
-    link: &mut Link<P>,
-    memory: &crate::transfer::Spans,
-    left: Range<usize>,
-    whole: usize,
-) -> Option<usize> {
-    let Some(run) = link.take_remote_run((size_of::<Done>(), memory), left.len(), whole) else {
-        return result(link, STATUS_OK, memory, left);
-    };
-    let done =
-        Done { status: if run.len < left.len() { STATUS_MORE } else { STATUS_OK }, reserved: 0 };
-    link.send_run(run, (Head::new(KIND_RESULT, 0), done.as_bytes()), memory, left.start)
 }
 
 #[inline(never)]
@@ -287,7 +277,7 @@ impl Ledger {
                 status(link, STATUS_OK)
             }
             Answer::Fetched(left) => {
-                left.start += result(link, STATUS_OK, self.fetched.as_slice(), left.clone())?;
+                left.start += result(link, self.fetched.as_slice(), left.clone(), left.end)?;
                 Some(left.start == left.end)
             }
             Answer::Read { access, pull } => {
@@ -314,10 +304,7 @@ impl Ledger {
                         .then_some(true);
                 }
                 let left = range.start + access.done.min(access.length) as usize..range.end;
-                #[cfg(not(feature = "gpu"))]
-                let sent = result(link, STATUS_OK, &found.memory, left);
-                #[cfg(feature = "gpu")]
-                let sent = long_result(link, &found.memory, left, range.len());
+                let sent = result(link, &found.memory, left, range.len());
                 #[cfg(feature = "gpu")]
                 if found.memory.gpu_failure().is_some() {
                     return status(link, crate::layout::STATUS_ABORTED);
