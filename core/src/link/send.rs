@@ -74,9 +74,6 @@ impl Source for InPlace {
     fn copy_to(&self, _: usize, _: usize, _: &impl Memory, _: usize) {}
 }
 
-/// How many slots ahead a sender fetches lines.
-const WRITE_AHEAD: u32 = 4;
-
 /// Puts `records` before the `len` bytes of payload in the slot at `at`, and stamps it.
 ///
 /// The peer polls the slot's first line and takes it away after each write to it. So the payload
@@ -460,7 +457,7 @@ impl<P: Port> Link<P> {
     ) {
         trace!("frame {} out: kind {}, tag {}", self.tx.count(), head.kind, head.tag);
         let (count, stamp) = (self.tx.count(), fifo::stamp(self.tx.count()));
-        let Some((slot, slots, header)) =
+        let Some((slot, header)) =
             self.addresses().and_then(|it| it.own_slot(count, records.len(), len))
         else {
             return match P::PROFILE.compact {
@@ -470,21 +467,17 @@ impl<P: Port> Link<P> {
                 }
             };
         };
-        // Stores leave in order, so in a run of sends each would wait for its own line.
-        let (start, has_room) = (BODY + records.len(), self.tx.free() > WRITE_AHEAD);
-        if has_room {
-            slots.write_ahead(&slot, WRITE_AHEAD, 0);
-        }
+        // Stores leave in order, so in a run of sends each would wait for its own line. A fetch does
+        // not wait for them. Later slots are left alone: a reader that fetches ahead would take them back.
+        slot.prefetch(0, true);
+        let start = BODY + records.len();
         if start + len <= LINE {
             source.copy_to(offset, len, &slot, start);
         } else {
-            if has_room {
-                slots.write_ahead(&slot, WRITE_AHEAD, LINE);
-            }
             self.note_wide();
             // The reader polls both lines, and would take the first back while the second comes.
             // So they are asked for together, and the first gets all its stores in a row.
-            [LINE, 0].into_iter().for_each(|at| slots.write_ahead(&slot, 0, at));
+            slot.prefetch(LINE, true);
             let first = LINE.saturating_sub(start);
             source.copy_to(offset + first, len - first, &slot, start + first);
             source.copy_to(offset, first, &slot, start);

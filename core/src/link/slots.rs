@@ -86,14 +86,6 @@ impl Slots {
         unsafe { Coherent::from_raw(self.slot(count).base(), 4) }
     }
 
-    /// Fetches a line of the slot `ahead` places after `slot`, to write it. Past the ring's end it
-    /// misses, which costs less than going round would.
-    #[inline]
-    pub fn write_ahead(&self, slot: &Coherent, ahead: u32, at: usize) {
-        let distance = ahead as usize * self.size as usize + at;
-        prefetch(slot.base().addr().get().wrapping_add(distance), true);
-    }
-
     /// Fetches a line beyond a stamp, twice as far as for the last frame. A reader that has only just
     /// waited would otherwise take from the sender the lines which that is about to write.
     #[inline]
@@ -178,20 +170,20 @@ impl Addresses {
         Some(Self { own: Slots::new(own, tx)?, report, ..reading })
     }
 
-    /// This side's slot with this count if it holds such a body, its ring, and the peer's header.
+    /// This side's slot with this count if it holds such a body, and the peer's header.
     #[inline]
     pub(super) fn own_slot(
         &self,
         count: u32,
         records: usize,
         len: usize,
-    ) -> Option<(Coherent<'static>, Slots, Coherent<'static>)> {
+    ) -> Option<(Coherent<'static>, Coherent<'static>)> {
         // SAFETY: `new` has checked the header, if it has given `own` an address.
         let header = || unsafe { Coherent::from_raw(self.header, size_of::<Header>()) };
         self.own.hold(records, len).then(|| {
             // SAFETY: it holds a body, and so a head.
             unsafe { core::hint::assert_unchecked(self.own.size as usize >= BODY) };
-            (self.own.slot(count), self.own, header())
+            (self.own.slot(count), header())
         })
     }
 
@@ -206,7 +198,7 @@ impl Addresses {
     /// The count of consumed slots in this side's report, and the peer's header.
     #[inline]
     pub(super) fn words(&self) -> Option<(Coherent<'static>, Coherent<'static>)> {
-        let (.., header) = self.own_slot(0, 0, 0)?;
+        let (_, header) = self.own_slot(0, 0, 0)?;
         // SAFETY: `new` has checked the report, since `own` has an address.
         Some((
             unsafe { Coherent::from_raw(self.report.add(offset_of!(Report, consumed)), 4) },
