@@ -26,6 +26,7 @@ mod placement;
 mod pool;
 mod port;
 mod receive;
+mod ringing;
 #[cfg(feature = "gpu")]
 mod runs;
 mod send;

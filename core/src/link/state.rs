@@ -1,4 +1,4 @@
-//! One side of a link: how it opens, attaches, rings, fails and closes.
+//! One side of a link: how it opens, attaches, arms, fails and closes.
 
 use super::counters::Protocol;
 use super::error::{Faulted, LinkError, Violation};
@@ -8,13 +8,13 @@ use super::packing::Packing;
 use super::pool::Pool;
 use super::port::Port;
 use super::slots::Addresses;
-use super::wake::{self, Room, Wake};
+use super::wake::{Room, Wake};
 use crate::fifo::{self, Ring};
 use crate::layout::{
     CLOSED_SESSION, COUNT_START, Capabilities, FIRST_CREDIT, Geometry, HELLO_ECHO_SHIFT,
     HELLO_READY, KIND_MESSAGE, KIND_REPLY, MESSAGE_COST,
 };
-use crate::memory::{Barrier, Coherent, Memory, Regions};
+use crate::memory::{Barrier, Memory, Regions};
 use crate::profile::Sleep;
 use crate::trace::trace;
 
@@ -253,49 +253,6 @@ impl<P: Port> Link<P> {
         }
         self.wake.arm(&self.regions.own, fifo::stamp(self.rx.count()), Room::LowWater);
         true
-    }
-
-    /// Rings if the peer awaits the slot with this stamp, or a report if there is none. Its
-    /// `header` is given if that has an address.
-    #[inline]
-    pub(super) fn notify(&mut self, header: Option<Coherent>, stamp: Option<u32>) {
-        // Firmware has no cheaper barrier for the first look, and goes straight to the second.
-        let may_sleep = P::PROFILE.compact
-            || match header {
-                Some(header) => wake::may_sleep(&header),
-                None => wake::may_sleep(&self.regions.peer),
-            };
-        if may_sleep {
-            core::hint::cold_path();
-            self.ring_if_awaited(stamp);
-        }
-    }
-
-    #[cfg_attr(not(target_os = "none"), inline(never))]
-    pub(super) fn ring_if_awaited(&mut self, stamp: Option<u32>) {
-        let is_high = || {
-            self.peer.capabilities.contains(Capabilities::LOW_WATER)
-                && self.rx.peek_ahead(&self.regions.peer, self.rx.ring().slot_count / 8).is_some()
-        };
-        if self.wake.must_ring(&self.regions, stamp, is_high) {
-            self.wake.rung_at.fill(self.tx.count());
-            match self.wake.owes_ring.first_mut() {
-                Some(Some(owed)) => *owed = true,
-                _ => self.port.ring(),
-            }
-        }
-    }
-
-    /// Rings at most once for all that `send` publishes, at its end. A peer that is woken on this
-    /// same CPU takes it over, and would else do so for each frame.
-    #[inline]
-    pub(crate) fn in_one_burst<T>(&mut self, send: impl FnOnce(&mut Self) -> T) -> T {
-        self.wake.owes_ring.fill(Some(false));
-        let result = send(self);
-        if self.wake.owes_ring.first_mut().and_then(Option::take) == Some(true) {
-            self.port.ring();
-        }
-        result
     }
 
     /// The first thing that went wrong in this session.

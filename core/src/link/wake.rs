@@ -43,13 +43,20 @@ pub(super) enum Room {
     LowWater,
 }
 
+/// What has been published for a peer that may sleep, while rings are put off.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Corked {
+    /// The stamp of the first such frame.
+    pub first: Option<u32>,
+    pub has_report: bool,
+}
+
 pub(super) struct Wake<P> {
     sleep: Sleep,
     /// The low bits of the stamp that it awaited when it was last armed.
     armed_at: u8,
     polling: bool,
-    /// While rings are put off, whether one is owed.
-    pub owes_ring: [Option<bool>; ON_HOST],
+    pub cork: [Option<Corked>; ON_HOST],
     /// The count of the next frame when the peer was last rung.
     pub rung_at: [u32; ON_HOST],
     /// The count of its next frame when its timer last found it waiting for room.
@@ -62,12 +69,12 @@ pub(super) struct Wake<P> {
 
 impl<P: Port> Wake<P> {
     pub const fn new(sleep: Sleep) -> Self {
-        let (owes_ring, stuck_at, port) = ([None; _], [COUNT_START; _], PhantomData);
+        let (cork, stuck_at, port) = ([None; _], [COUNT_START; _], PhantomData);
         Self {
             sleep,
             armed_at: 0,
             polling: false,
-            owes_ring,
+            cork,
             rung_at: [COUNT_START; _],
             stuck_at,
             room: 0,
@@ -138,27 +145,23 @@ impl<P: Port> Wake<P> {
         }
     }
 
-    /// Whether to ring for the slot with this stamp, or for a report if there is none. `is_high` says
-    /// whether a peer that awaits low water can go on waiting.
+    /// Whether to ring for a slot whose stamp `is_new`, or for a `report`. That says whether a peer
+    /// which awaits low water can go on waiting.
     pub fn must_ring(
         &mut self,
         regions: &Regions<impl Memory>,
-        stamp: Option<u32>,
-        is_high: impl FnOnce() -> bool,
+        is_new: impl FnOnce(u32) -> bool,
+        report: Option<impl FnOnce() -> bool>,
     ) -> bool {
         regions.own.barrier(Barrier::Full);
         let wake = regions.peer.load(WAKE);
-        if wake == WAKE_ALWAYS || self.sleep() == Sleep::AlwaysRing {
+        if wake == WAKE_ALWAYS || self.sleep() == Sleep::AlwaysRing || is_new(wake) {
             return true;
         }
-        match stamp {
-            Some(stamp) => wake == stamp,
-            None => {
-                let room = regions.peer.load(ROOM);
-                let can_wait = !P::PROFILE.compact && room % 2 == 1 && is_high();
-                !can_wait && core::mem::replace(&mut self.rung_room, room) != room
-            }
-        }
+        let Some(is_high) = report else { return false };
+        let room = regions.peer.load(ROOM);
+        let can_wait = !P::PROFILE.compact && room % 2 == 1 && is_high();
+        !can_wait && core::mem::replace(&mut self.rung_room, room) != room
     }
 }
 

@@ -186,8 +186,8 @@ impl Driver {
     pub fn reap(&mut self) {
         while let Some(mut ended) = self.engine.take_ended() {
             let _no_cancel = NoCancel::enter();
-            // Its peer must hear of the end, and a window's link goes on to the next session.
-            ended.link.port_mut().uncork();
+            // A window's link goes on to the next session.
+            ended.link.uncork().into_iter().for_each(|port| port.medium.ring());
             self.status_file.leave(ended.peer);
             let ((local, windows, carriers), mut cx) = self.split();
             let all: [&mut dyn Transport; 3] = [&mut *local, windows, &mut *carriers];

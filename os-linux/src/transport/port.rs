@@ -154,8 +154,6 @@ pub(crate) struct Port {
     pub medium: Box<dyn Medium>,
     pub path: PeerPath,
     pub tally: Tally,
-    /// While the peer is corked, whether a ring has been kept from it.
-    owes_ring: Option<bool>,
     /// Only between processes is there a choice of how to fill or drain a buffer.
     copier: Option<Box<Copier>>,
     addresses: Addresses,
@@ -173,7 +171,6 @@ impl Port {
             medium: Box::new(medium),
             path,
             tally: Tally::new(),
-            owes_ring: None,
             copier,
             addresses,
             #[cfg(feature = "dsa")]
@@ -192,29 +189,9 @@ impl Port {
         self.dsa.as_mut()?.as_mut().ok().filter(|_| dsa::Copier::owns(ticket))
     }
 
-    /// Keeps rings back, except from a bridge, which needs them for more than waking.
-    pub fn cork(&mut self) {
-        if matches!(self.path, PeerPath::SharedMemory | PeerPath::Window) {
-            self.owes_ring.get_or_insert(false);
-        }
-    }
-
-    pub fn uncork(&mut self) {
-        if self.owes_ring.take() == Some(true) {
-            self.medium.ring();
-        }
-    }
-
-    /// Corks it, unless it is corked or cannot be. Returns whether [`uncork_later`](Self::uncork_later) must follow.
-    pub fn cork_briefly(&mut self) -> bool {
-        let was_open = self.owes_ring.is_none();
-        self.cork();
-        was_open && self.owes_ring.is_some()
-    }
-
-    /// As `uncork`. See [`Medium::ring_later`].
-    pub fn uncork_later(&mut self) -> Option<Waker> {
-        self.owes_ring.take()?.then(|| self.medium.ring_later())?
+    /// Whether rings may be put off. A bridge needs them for more than waking.
+    pub fn may_cork(&self) -> bool {
+        matches!(self.path, PeerPath::SharedMemory | PeerPath::Window)
     }
 
     /// The medium, for the transport that has made it.
@@ -233,10 +210,7 @@ impl link::Port for Port {
     const PROFILE: Profile = Profile::host(&std::alloc::System);
 
     fn ring(&mut self) {
-        match &mut self.owes_ring {
-            Some(owes_ring) => *owes_ring = true,
-            None => self.medium.ring(),
-        }
+        self.medium.ring();
     }
 
     #[inline(always)]

@@ -15,7 +15,7 @@ use std::sync::atomic::Ordering::AcqRel;
 
 use memory::{Site, WEAKENED};
 
-const MODELS: [fn(); 16] = [
+const MODELS: [fn(); 17] = [
     publication::a_slot_is_neither_read_nor_reused_early,
     publication::a_links_frame_comes_before_its_stamp,
     publication::a_fresh_header_comes_before_its_hello,
@@ -23,6 +23,7 @@ const MODELS: [fn(); 16] = [
     publication::a_pull_after_revocation_is_void,
     wake::a_sleeper_sees_the_frame_or_is_rung,
     wake::a_sender_sees_the_room_or_is_rung,
+    wake::a_sleeper_sees_a_corked_burst_or_is_rung,
     wake::after_polling_the_timer_finds_what_no_ring_announced,
     futex::a_sleeper_sees_the_frame_or_its_word_changes,
     futex::after_futex_waits_a_sleeper_sees_the_frame_or_its_socket_is_rung,

@@ -31,6 +31,21 @@ pub fn a_sender_sees_the_room_or_is_rung() {
     assert!(receiving.join().unwrap() || seen, "a wake-up was lost");
 }
 
+/// The receiver may fall asleep before any frame of the burst, and only the uncork fences.
+pub fn a_sleeper_sees_a_corked_burst_or_is_rung() {
+    let [mut sender, mut receiver] = links(Sleep::UntilRung);
+    assert!(send(&mut sender, 7));
+    assert_eq!(receive(&mut receiver), Some(7));
+    assert!(sender.has_slot() && rang(&sender));
+    let sending = thread::spawn(move || {
+        assert!(sender.cork() && send(&mut sender, 7) && !rang(&sender));
+        sender.uncork().is_some()
+    });
+    receiver.arm(false);
+    let seen = receiver.has_frame();
+    assert!(sending.join().unwrap() || seen, "a wake-up was lost");
+}
+
 /// The sender does not fence while the receiver says that it polls.
 pub fn after_polling_the_timer_finds_what_no_ring_announced() {
     let [mut sender, mut receiver] = links(Sleep::WithTimer);

@@ -207,6 +207,20 @@ impl<'s, P: Port + CopyEngine> Endpoint<'s, P> {
         Some((link.peer_capabilities(), link.port_mut()))
     }
 
+    /// [`Link::cork`], if the peer's port `may` be corked.
+    #[inline]
+    pub fn cork(&mut self, peer: PeerId, may: impl FnOnce(&P) -> bool) -> bool {
+        let link = self.peers.get(peer).and_then(Peer::live);
+        link.is_ok_and(|(link, _)| may(link.port()) && link.cork())
+    }
+
+    /// See [`Link::uncork`].
+    #[inline]
+    #[must_use]
+    pub fn uncork(&mut self, peer: PeerId) -> Option<&mut P> {
+        self.peers.get(peer).and_then(Peer::live).ok()?.0.uncork()
+    }
+
     /// The peers whose sessions go on, with their links.
     pub fn links(&self) -> impl Iterator<Item = (PeerId, &Link<P>)> {
         let live = self.peers.table.values().filter(|(_, peer)| peer.end.is_none());

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::Endpoint;
 use crate::driver::Driver;
 use crate::sys::clock;
+use crate::transport::port::Port;
 use crate::{PeerId, SetupError, Waiting, Waker};
 
 impl Endpoint {
@@ -45,12 +46,12 @@ impl Endpoint {
     /// and the cork ends with this peer's session.
     #[doc(alias("batch", "coalesce", "MSG_MORE"))]
     pub fn cork(&mut self, peer: PeerId) {
-        self.driver.engine.port(peer).into_iter().for_each(|(_, port)| port.cork());
+        self.driver.engine.cork(peer, Port::may_cork);
     }
 
     /// Ends a [`cork`](Self::cork), and wakes the peer if it would have been woken meanwhile.
     pub fn uncork(&mut self, peer: PeerId) {
-        self.driver.engine.port(peer).into_iter().for_each(|(_, port)| port.uncork());
+        self.driver.engine.uncork(peer).into_iter().for_each(|port| port.medium.ring());
     }
 
     /// What makes a wait end as if its deadline had passed, or [`arm`](Self::arm) return `false`.

@@ -23,6 +23,8 @@ pub(super) struct Bridged {
 impl Bridged {
     /// Takes the place of a link's medium. The link keeps its own region, with whatever it has sent.
     pub fn take_over(self, link: &mut Link) {
+        // From here on a ring is what transmits.
+        link.uncork().into_iter().for_each(|port| port.medium.ring());
         if link.is_attached() {
             // SAFETY: the link gets the store too, below.
             let mirror = unsafe { self.store.regions() }.peer;
@@ -33,8 +35,6 @@ impl Bridged {
             link.move_to_mirror(mirror);
         }
         let port = link.port_mut();
-        // From here on a ring is what transmits.
-        port.uncork();
         (port.medium, port.path) = (Box::new(self), PeerPath::Socket);
     }
 }

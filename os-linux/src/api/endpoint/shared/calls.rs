@@ -7,6 +7,7 @@ use transom_core::link::out_of_line;
 use super::hub::Hub;
 use super::state::{Attempt, State, Want};
 use crate::sys::clock::{self, MILLISECOND, NEVER};
+use crate::transport::port::Port;
 use crate::{
     Completion, End, Endpoint, Error, Event, OpId, PeerId, SetupError, Spans, To, WindowError,
 };
@@ -64,10 +65,10 @@ impl State {
     /// peer may take this CPU at once, and every other call would then wait for the lock.
     #[inline]
     pub fn corked<T>(&mut self, peer: PeerId, send: impl FnOnce(&mut Self) -> T) -> T {
-        let corks = self.driver().engine.port(peer).is_some_and(|(_, port)| port.cork_briefly());
+        let corks = self.driver().engine.cork(peer, Port::may_cork);
         let sent = send(self);
-        if corks && let Some((_, port)) = self.endpoint.driver.engine.port(peer) {
-            self.woken.extend(port.uncork_later());
+        if corks && let Some(port) = self.endpoint.driver.engine.uncork(peer) {
+            self.woken.extend(port.medium.ring_later());
         }
         sent
     }
