@@ -6,8 +6,9 @@ use core::mem::offset_of;
 use core::ptr::NonNull;
 
 use super::error::{Faulted, LinkError};
-use super::frame::{CONTROL, Incoming};
-use super::port::Port;
+use super::frame::{CONTROL, Extent, Incoming};
+use super::packing::LINE;
+use super::port::{Port, out_of_line};
 use super::slots::{Slot, Stamped};
 use super::state::Link;
 use crate::fifo;
@@ -16,6 +17,8 @@ use crate::memory::{Barrier, Memory};
 
 /// How many slots ahead a receiver fetches lines, where it reaches them by their offset.
 const PEEK_AHEAD: u32 = 2;
+/// The most bytes of the next payload that it fetches there.
+const PAYLOAD_AHEAD: usize = 4096;
 /// How many frames of a stream a receiver looks for before it takes the first.
 pub(crate) const STREAM_AHEAD: u32 = 16;
 
@@ -32,6 +35,29 @@ impl<P: Port> Link<P> {
         self.regions.peer.prefetch(self.rx.ring().slot(self.rx.count().wrapping_add(1)), false);
     }
 
+    /// Prefetches the payload behind the front frame, if that has come through a window. The barriers
+    /// of such a link keep the processor from running ahead to it.
+    #[inline]
+    pub(crate) fn read_next_payload(&self) {
+        let peer = &self.regions.peer;
+        if !P::PROFILE.compact && peer.plain().is_none() && peer.coherent().is_some() {
+            out_of_line(|| {
+                let Extent { at, len } = self.peek_behind(1)?.payload();
+                (at..at + len.min(PAYLOAD_AHEAD))
+                    .step_by(LINE)
+                    .for_each(|at| peer.prefetch(at, false));
+                Some(())
+            });
+        }
+    }
+
+    /// The frame so many places behind the front, if it has come and is sound.
+    #[inline]
+    fn peek_behind(&self, places: u32) -> Option<Incoming> {
+        let (peer, slot_size) = (&self.regions.peer, self.rx.ring().slot_size as usize);
+        Incoming::parse((peer, &self.peer), self.rx.peek_ahead(peer, places)?, slot_size).ok()
+    }
+
     /// The frame at the front, which stays there until [`consume`](Self::consume).
     #[inline(always)]
     pub fn peek(&self) -> Result<Option<Incoming>, LinkError> {
@@ -46,11 +72,8 @@ impl<P: Port> Link<P> {
     /// Whether the frames behind it, of which it looks at [`STREAM_AHEAD`], are the whole of a stream
     /// of `len` bytes. That is only a hint, since the peer can still change them.
     pub(crate) fn has_stream(&self, mut len: u64) -> bool {
-        let (peer, slot_size) = (&self.regions.peer, self.rx.ring().slot_size as usize);
-        let mut left_after = |ahead| {
-            let frame =
-                Incoming::parse((peer, &self.peer), self.rx.peek_ahead(peer, ahead)?, slot_size);
-            let more = frame.ok().filter(|it| it.head.kind == KIND_MORE)?;
+        let mut left_after = |places| {
+            let more = self.peek_behind(places).filter(|it| it.head.kind == KIND_MORE)?;
             len = len.checked_sub(more.payload().len as u64)?;
             Some(len)
         };

@@ -53,6 +53,18 @@ pub enum Job {
     },
 }
 
+/// The most pieces that are pulled together.
+#[doc(hidden)]
+pub const BATCH: usize = 8;
+
+/// The two ends of a [`Job::Pull`], with its length.
+#[derive(Clone, Copy, Debug)]
+#[doc(hidden)]
+pub struct Piece {
+    pub from: u64,
+    pub to: *mut [u8],
+}
+
 /// The copies that an engine takes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
@@ -130,6 +142,16 @@ pub unsafe trait CopyEngine {
     unsafe fn start(&mut self, job: Job, len: usize) -> Copying {
         let _ = (job, len);
         Copying::Declined
+    }
+
+    /// Pulls up to [`BATCH`] pieces, if it has [`routes`](Self::routes). Returns whether all have come.
+    ///
+    /// # Safety
+    /// As for [`start`](Self::start), for each.
+    #[doc(hidden)]
+    unsafe fn pull_all(&mut self, pieces: &[Piece]) -> bool {
+        let _ = pieces;
+        false
     }
 
     /// Looks at a copy in flight.

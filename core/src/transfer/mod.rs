@@ -34,6 +34,8 @@ pub(crate) mod staging;
 
 #[doc(hidden)]
 pub use choice::Choice;
+#[doc(hidden)]
+pub use engine::{BATCH, Piece};
 pub use engine::{CopyEngine, Copying, Job, Limits, Ticket};
 #[cfg(feature = "gpu")]
 #[doc(hidden)]

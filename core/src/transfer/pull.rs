@@ -9,7 +9,7 @@
 
 use core::ops::Range;
 
-use super::engine::{CopyEngine, Copying, Job, Ticket};
+use super::engine::{CopyEngine, Copying, Job, Piece, Ticket};
 use super::spans::{Sink, Spans};
 use crate::layout::{Capabilities, Span};
 use crate::link::{Link, Port, Protocol};
@@ -152,6 +152,18 @@ impl Pull {
         self.running.is_some()
     }
 
+    /// How many bytes are left.
+    pub fn left(&self) -> usize {
+        self.left.len()
+    }
+
+    /// All of the message, if that is one job for the engine, which has not begun.
+    pub fn whole(&self, engine: &impl CopyEngine, to: &Spans) -> Option<Piece> {
+        let (Job::Pull { from, to }, len) = self.next_piece(engine, to)? else { return None };
+        (self.left == (0..len) && !self.is_running())
+            .then_some(Piece { from, to: core::ptr::slice_from_raw_parts_mut(to, len) })
+    }
+
     /// Whether its first step would not decline without a try.
     pub fn can_start(&self, engine: &impl CopyEngine, to: &Spans) -> bool {
         matches!(self.from, Remote::Shared { .. }) || self.next_piece(engine, to).is_some()
@@ -175,6 +187,9 @@ impl Pull {
         let (copying, len) = if let Some((ticket, len)) = self.running.take() {
             (link.port_mut().poll(ticket), len)
         } else if let Some((job, len)) = self.next_piece(link.port(), to) {
+            if !P::PROFILE.compact {
+                link.read_revoked_ahead();
+            }
             // SAFETY: the piece is within `to`, for which the caller vouches.
             (unsafe { link.port_mut().start(job, len) }, len)
         // SAFETY: the caller vouches for `to`.

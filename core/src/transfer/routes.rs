@@ -60,6 +60,15 @@ impl Routes {
         self.started = self.started.saturating_add(took);
     }
 
+    /// Notes whole messages of these lengths, which one pull has brought since this time.
+    pub(crate) fn note_batch(&mut self, start: u64, lengths: impl Iterator<Item = usize> + Clone) {
+        let (took, size) = (self.now().saturating_sub(start), lengths.clone().sum());
+        self.started = self.started.saturating_add(took);
+        for len in lengths {
+            self.choice(len).into_iter().for_each(|choice| choice.note(false, took, size));
+        }
+    }
+
     pub(crate) fn arrived(&mut self, len: usize, by_sar: bool) {
         let took = if by_sar {
             let now = self.now();

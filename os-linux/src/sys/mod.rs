@@ -4,7 +4,7 @@
 //! |---|---|
 //! | Mapping | `mapping`, `memfd`, `region`; `memory`, `copy` and `dma_buf` for the accesses |
 //! | Signalling | `doorbell` rings, and `poller` waits; `futex` does both |
-//! | Peer copy | `process`, `ptrace`, `xpmem` |
+//! | Peer copy | `process`, `liveness`, `ptrace`, `xpmem` |
 //! | Copies by a device | `dsa` |
 //! | GPU memory | `gpu` |
 //! | Descriptors | `fd`, `socket`, `device`, `tty`, `rpmsg` |
@@ -24,6 +24,7 @@ pub(crate) mod fork;
 pub(crate) mod futex;
 #[cfg(feature = "gpu")]
 pub(crate) mod gpu;
+pub(crate) mod liveness;
 pub(crate) mod mapping;
 pub(crate) mod memfd;
 pub(crate) mod memory;

@@ -13,7 +13,7 @@ use rustix::io::{Errno, retry_on_intr};
 use rustix::net::{Shutdown, shutdown};
 use rustix::process::{Pid, PidfdFlags, Resource, geteuid, getrlimit, pidfd_open};
 use transom_core::layout::MAGIC;
-use transom_core::transfer::Copying;
+use transom_core::transfer::{BATCH, Copying, Piece};
 
 use super::cancel::NoCancel;
 use super::fd;
@@ -173,20 +173,21 @@ impl Process {
         }
     }
 
-    /// Copies from the peer's memory, and turns `state` off if that is not allowed after all.
+    /// Copies from the peer's memory, and turns `state` off if that is not allowed after all. `is_there`
+    /// answers as [`is_there`](Self::is_there) does.
     ///
     /// # Safety
     /// `len` bytes at `to` are writable, and no Rust reference covers them. A peer may map them too.
     pub unsafe fn pull(
         &self,
-        (socket, state): (&OwnedFd, &mut PeerCopy),
+        (is_there, state): (impl FnOnce() -> bool, &mut PeerCopy),
         from: u64,
         to: *mut u8,
         len: usize,
     ) -> Copying {
         // SAFETY: the caller vouches for `to`.
         match unsafe { read(self.pid, from, to, len) } {
-            _ if !self.is_there(socket) => {
+            _ if !is_there() => {
                 // They may be another process's bytes, which must not stay in the user's buffer.
                 // SAFETY: as above.
                 unsafe { to.write_bytes(0, len) };
@@ -202,6 +203,37 @@ impl Process {
                 Copying::Declined
             }
         }
+    }
+
+    /// As `pull`, for several pieces in one call. Returns whether all have come, and not why not.
+    ///
+    /// # Safety
+    /// As for `pull`, for each.
+    pub unsafe fn pull_all(&self, is_there: impl FnOnce() -> bool, pieces: &[Piece]) -> bool {
+        let mut lists = [[iovec(std::ptr::null_mut(), 0); BATCH]; 2];
+        let ([local, remote], count) = (&mut lists, pieces.len().min(BATCH));
+        for ((local, remote), &Piece { from, to }) in local.iter_mut().zip(&mut *remote).zip(pieces)
+        {
+            let Ok(from) = address(from, to.len()) else { return false };
+            (*local, *remote) = (iovec(to.cast(), to.len()), iovec(from, to.len()));
+        }
+        // SAFETY: the kernel writes only within `local`, for which the caller vouches.
+        let copied = unsafe {
+            libc::process_vm_readv(
+                self.pid,
+                local.as_ptr(),
+                count as _,
+                remote.as_ptr(),
+                count as _,
+                0,
+            )
+        };
+        if !is_there() {
+            // SAFETY: as above.
+            pieces.iter().for_each(|it| unsafe { it.to.cast::<u8>().write_bytes(0, it.to.len()) });
+            return false;
+        }
+        usize::try_from(copied) == Ok(pieces.iter().map(|it| it.to.len()).sum())
     }
 
     /// Whether `/proc` shows that the peer itself can read all of these bytes.
@@ -231,19 +263,22 @@ pub(super) fn probe_self() -> Result<(), i32> {
     unsafe { read(std::process::id() as i32, address, &raw mut to, 1) }
 }
 
+fn iovec(base: *mut u8, iov_len: usize) -> libc::iovec {
+    libc::iovec { iov_base: base.cast(), iov_len }
+}
+
+/// A 32-bit process cannot name all of a 64-bit one's memory.
+fn address(from: u64, len: usize) -> Result<*mut u8, i32> {
+    let from = usize::try_from(from).ok().filter(|from| from.checked_add(len).is_some());
+    from.map(std::ptr::without_provenance_mut).ok_or(libc::EOVERFLOW)
+}
+
 /// # Safety
 /// As for [`pull`](Process::pull).
 unsafe fn read(pid: i32, from: u64, to: *mut u8, len: usize) -> Result<(), i32> {
-    // A 32-bit process cannot name all of a 64-bit one's memory.
-    let from = usize::try_from(from).or(Err(libc::EOVERFLOW))?;
-    from.checked_add(len).ok_or(libc::EOVERFLOW)?;
-    let mut done = 0;
+    let (from, mut done) = (address(from, len)?, 0);
     while done < len {
-        let iovec = |base: *mut u8| libc::iovec {
-            iov_base: base.wrapping_add(done).cast(),
-            iov_len: len - done,
-        };
-        let (local, remote) = (iovec(to), iovec(std::ptr::without_provenance_mut(from)));
+        let [local, remote] = [to, from].map(|base| iovec(base.wrapping_add(done), len - done));
         // SAFETY: the kernel writes only within `local`, for which the caller vouches.
         match unsafe { libc::process_vm_readv(pid, &local, 1, &remote, 1, 0) } {
             // A short copy stopped at a bad page, or at the kernel's limit. The next one tells.

@@ -15,7 +15,7 @@ use transom_core::layout::Span;
 use transom_core::link::{self, Addresses, Counters, PoolEntry, Profile};
 #[cfg(any(feature = "gpu", feature = "dsa"))]
 use transom_core::transfer::Ticket;
-use transom_core::transfer::{CopyEngine, Copying, Job, Limits, Routes};
+use transom_core::transfer::{CopyEngine, Copying, Job, Limits, Piece, Routes};
 
 use super::segment::{Backing, Passed};
 use crate::sys::copy::{Access, Copier};
@@ -82,6 +82,12 @@ pub(crate) trait Medium: Any + Send {
     /// `len` bytes at `to` are writable, and no Rust reference covers them.
     unsafe fn pull(&mut self, _from: u64, _to: *mut u8, _len: usize) -> Copying {
         Copying::Declined
+    }
+
+    /// # Safety
+    /// As for [`pull`](Self::pull), for each.
+    unsafe fn pull_all(&mut self, _pieces: &[Piece]) -> bool {
+        false
     }
 
     /// What passes GPU memory by handle, if anything does.
@@ -322,6 +328,11 @@ unsafe impl CopyEngine for Port {
             #[cfg(not(feature = "dsa"))]
             _ => Copying::Declined,
         }
+    }
+
+    unsafe fn pull_all(&mut self, pieces: &[Piece]) -> bool {
+        // SAFETY: the caller vouches for them.
+        unsafe { self.medium.pull_all(pieces) }
     }
 
     #[cfg(any(feature = "gpu", feature = "dsa"))]

@@ -11,7 +11,7 @@ use fastrand::Rng;
 use transom_core::layout::SegmentRef;
 use transom_core::link::{self, Addresses, PoolEntry, Profile};
 use transom_core::memory::{Memory, Regions};
-use transom_core::transfer::{CopyEngine, Copying, Job, Limits, Routes, Ticket};
+use transom_core::transfer::{BATCH, CopyEngine, Copying, Job, Limits, Piece, Routes, Ticket};
 
 use super::heap::Heap;
 use super::{Tap, Tapped, Words};
@@ -253,6 +253,14 @@ unsafe impl<M: Profiled> CopyEngine for Port<M> {
         self.tickets += 1;
         self.running.insert(self.tickets, (job, len));
         Copying::Running(Ticket(self.tickets))
+    }
+
+    unsafe fn pull_all(&mut self, pieces: &[Piece]) -> bool {
+        assert!(!self.is_dma && (2..=BATCH).contains(&pieces.len()));
+        pieces.iter().all(|&Piece { from, to }| {
+            // SAFETY: the caller vouches for the piece.
+            unsafe { self.start(Job::Pull { from, to: to.cast() }, to.len()) == Copying::Done }
+        })
     }
 
     fn poll(&mut self, ticket: Ticket) -> Copying {

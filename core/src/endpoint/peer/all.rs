@@ -241,6 +241,11 @@ impl<'s, P: Port + CopyEngine> Peers<'s, P> {
         let Some(index) = self.polls.peer(self.polls.last_turn()) else { return false };
         let taken =
             step.map(drop).or_else(|| self.table.get_mut(index)?.take_next(shared, true).map(drop));
+        if Self::SCALES
+            && let Some(peer) = self.table.get_mut(index)
+        {
+            peer.take_offers(shared);
+        }
         self.end_visit(shared, index, taken.is_none()) | taken.is_some()
     }
 

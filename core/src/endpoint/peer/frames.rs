@@ -18,8 +18,8 @@ use crate::layout::{
 };
 use crate::link::{Faulted, Link, Port, Slot, Stamped, out_of_line};
 use crate::trace::trace;
-use crate::transfer::CopyEngine;
 use crate::transfer::eager::Label;
+use crate::transfer::{BATCH, CopyEngine};
 
 /// Who is there for a message that no posted receive takes.
 pub enum Taker<'a> {
@@ -489,6 +489,17 @@ impl<P: Port + CopyEngine> Peer<P> {
     ) -> Option<bool> {
         let step = if P::PROFILE.compact { None } else { self.take_slot::<1>(shared, stores) };
         step.or_else(|| self.take(shared, Taker::posted(stores))).map(|step| step != Step::Left)
+    }
+
+    /// Takes the offers that have come behind a short one, for posted receives, so that they are pulled with it.
+    #[inline]
+    pub(super) fn take_offers(&mut self, shared: &mut Shared<P>) {
+        if self.parts.rendezvous.is_batching(&shared.tables.ops) {
+            (1..BATCH).all(|_| {
+                self.link.as_ref().and_then(Link::front_kind) == Some(KIND_OFFER)
+                    && self.take_next(shared, false) == Some(true)
+            });
+        }
     }
 
     /// Takes what a peer that has gone left in its FIFO, up to any fault.

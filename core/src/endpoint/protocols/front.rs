@@ -162,6 +162,7 @@ impl Front for &mut Labelled {
         (sink, offset): (&mut S, usize),
         (at, len): (usize, usize),
     ) {
+        link.read_next_payload();
         let from = self.frame.payload().at + at;
         link.port().drain(&link.regions().peer, |peer| sink.copy_from(offset, len, peer, from));
     }

@@ -11,7 +11,7 @@ use std::task::Waker;
 use transom_core::layout::{Capabilities, Header};
 use transom_core::link::{self, FutexBell, PoolEntry, Sleep};
 use transom_core::memory::{Barrier, Memory as _, Regions};
-use transom_core::transfer::{Copying, Routes};
+use transom_core::transfer::{Copying, Piece, Routes};
 
 use super::descriptors::Descriptors;
 #[cfg(feature = "gpu")]
@@ -21,6 +21,7 @@ use super::segments::Segments;
 use super::wide::Wide;
 use crate::sys::cancel::NoCancel;
 use crate::sys::futex::Word;
+use crate::sys::liveness::Liveness;
 use crate::sys::mapping::Mapping;
 use crate::sys::memory::Memory;
 use crate::sys::process::Process;
@@ -58,6 +59,7 @@ impl PeerRegion {
 pub(super) struct Control {
     socket: Arc<OwnedFd>,
     process: Arc<Process>,
+    liveness: Liveness,
     /// Once this side has greeted, whether it passed its region. Rings may follow the greeting.
     passed: Option<bool>,
     /// Whether all that comes now is rings and notices.
@@ -66,7 +68,7 @@ pub(super) struct Control {
 
 impl Control {
     pub fn new(socket: Arc<OwnedFd>, process: Arc<Process>) -> Self {
-        Self { socket, process, passed: None, is_settled: false }
+        Self { socket, process, liveness: Liveness::default(), passed: None, is_settled: false }
     }
 }
 
@@ -238,7 +240,9 @@ impl Local {
     }
 
     pub fn move_to(&mut self, socket: &Arc<OwnedFd>) {
-        self.control.iter_mut().for_each(|control| control.socket = socket.clone());
+        self.control
+            .iter_mut()
+            .for_each(|it| (it.socket, it.liveness) = (socket.clone(), Liveness::default()));
     }
 
     pub fn ring_socket(&self) {
@@ -334,11 +338,14 @@ impl Local {
     }
 
     fn can_pull(&self) -> bool {
-        #[cfg(feature = "xpmem")]
-        if self.xpmem.iter().flatten().any(Reader::is_open) {
-            return true;
+        self.peer_copy == PeerCopy::On || self.has_xpmem()
+    }
+
+    fn has_xpmem(&self) -> bool {
+        cfg_select! {
+            feature = "xpmem" => self.xpmem.iter().flatten().any(Reader::is_open),
+            _ => false,
         }
-        self.peer_copy == PeerCopy::On
     }
 
     fn is_settled(&self) -> bool {
@@ -410,13 +417,24 @@ impl Medium for Local {
         if self.xpmem.iter_mut().flatten().any(|it| unsafe { it.pull(from, to, len) }.is_some()) {
             return Copying::Done;
         }
-        match &self.control {
-            Some(Control { socket, process, .. }) if self.peer_copy == PeerCopy::On => {
+        match &mut self.control {
+            Some(Control { socket, process, liveness, .. }) if self.peer_copy == PeerCopy::On => {
+                let is_there = || liveness.is_there(process, socket);
                 // SAFETY: the caller vouches for `to`.
-                unsafe { process.pull((socket, &mut self.peer_copy), from, to, len) }
+                unsafe { process.pull((is_there, &mut self.peer_copy), from, to, len) }
             }
             _ => Copying::Declined,
         }
+    }
+
+    unsafe fn pull_all(&mut self, pieces: &[Piece]) -> bool {
+        let by_kernel = self.peer_copy == PeerCopy::On && !self.has_xpmem();
+        self.control.as_mut().filter(|_| by_kernel).is_some_and(
+            |Control { socket, process, liveness, .. }| {
+                // SAFETY: the caller vouches for the pieces.
+                unsafe { process.pull_all(|| liveness.is_there(process, socket), pieces) }
+            },
+        )
     }
 
     #[cfg(feature = "gpu")]

@@ -184,6 +184,12 @@ impl Rendezvous {
     #[inline]
     pub fn pull<P: Port + CopyEngine>(&mut self, link: &mut Link<P>, ops: &mut Ops<P>) -> bool {
         let (mut busy, mut next) = (false, self.lists[PULLING].first());
+        if P::PROFILE.scales()
+            && next.is_some_and(|first| ops.table.next(&self.lists[PULLING], first).is_some())
+            && self.pull_batch(link, ops).is_some()
+        {
+            return true;
+        }
         for _ in 0..IN_FLIGHT {
             let Some(index) = next else { break };
             next = ops.table.next(&self.lists[PULLING], index);

@@ -18,6 +18,7 @@
 
 mod ahead;
 mod ahead_state;
+mod batch;
 mod data;
 mod frames;
 #[cfg(feature = "gpu")]
