@@ -10,6 +10,8 @@ const CLASSES: usize = 13;
 const PATIENCE: u64 = 10_000;
 /// Up to this length, a sender that waits for an answer may still have a message in its own cache.
 const CACHED: usize = 1 << 20;
+/// Between trials, one in so many lone pulls is timed. The clock would add 5% to a short one.
+const SAMPLED: u8 = 8;
 
 /// What one link has measured of pulls against SAR.
 #[derive(Debug)]
@@ -22,6 +24,8 @@ pub struct Routes {
     pulled: u64,
     /// Whether the last message found no other in line.
     is_alone: bool,
+    /// How many lone pulls in a row have not been timed, with the one at the front.
+    untimed: u8,
     /// The count of the peer's frames, and since when it has stood still.
     silent: (u32, Option<u64>),
 }
@@ -31,7 +35,15 @@ impl Routes {
     pub const fn new(clock: fn() -> u64) -> Self {
         // A pull leaves the sender free, so it wins a tie.
         let choices = [Choice::new(1, [8, 1024]); CLASSES];
-        Self { clock, choices, started: 0, pulled: 0, is_alone: false, silent: (0, None) }
+        Self {
+            clock,
+            choices,
+            started: 0,
+            pulled: 0,
+            is_alone: false,
+            untimed: 0,
+            silent: (0, None),
+        }
     }
 
     fn choice(&mut self, len: usize) -> Option<&mut Choice> {
@@ -41,11 +53,21 @@ impl Routes {
 
     /// Whether a message that is `first` in line, or else behind others, should come by SAR.
     pub(crate) fn pick(&mut self, len: usize, first: bool) -> bool {
-        self.is_alone = first;
-        if first {
+        let picked = self.choice(len).map(|choice| (choice.pick(), choice.is_timed()));
+        let (by_sar, is_in_trial) = picked.unwrap_or_default();
+        let was_timed = self.untimed == 0;
+        self.untimed =
+            if first && !by_sar && !is_in_trial { (self.untimed + 1) % SAMPLED } else { 0 };
+        if self.untimed == 0 && (first || !was_timed) {
             (self.started, self.pulled, self.silent.1) = (self.now(), 0, None);
         }
-        self.choice(len).is_some_and(Choice::pick)
+        self.is_alone = first;
+        by_sar
+    }
+
+    /// The time, unless the pull at the front is not timed.
+    pub(crate) fn begin_pull(&self) -> Option<u64> {
+        (self.untimed == 0).then(self.clock)
     }
 
     pub(crate) fn now(&self) -> u64 {
@@ -70,7 +92,9 @@ impl Routes {
     }
 
     pub(crate) fn arrived(&mut self, len: usize, by_sar: bool) {
-        let took = if by_sar {
+        let took = if self.untimed != 0 {
+            return;
+        } else if by_sar {
             let now = self.now();
             now.saturating_sub(core::mem::replace(&mut self.started, now))
         } else {
@@ -115,9 +139,9 @@ mod tests {
                     pass(sar / 2);
                 }
                 if index < window - sars {
-                    let start = routes.now();
+                    let start = routes.begin_pull();
                     pass(pull);
-                    routes.note_pull(start);
+                    start.inspect(|&start| routes.note_pull(start));
                     routes.arrived(len, false);
                 }
                 if index < sars {
@@ -147,15 +171,28 @@ mod tests {
             let messages = [(32 << 10, [3, 6], true), (256 << 10, [40, 20], false)];
             let picks = messages.map(|(len, _, first)| routes.pick(len, first));
             for ((len, costs, _), by_sar) in messages.into_iter().zip(picks) {
-                let start = routes.now();
+                let start = routes.begin_pull().filter(|_| !by_sar);
                 pass(costs[usize::from(by_sar)] * 1000);
-                (!by_sar).then(|| routes.note_pull(start));
+                start.inspect(|&start| routes.note_pull(start));
                 routes.arrived(len, by_sar);
             }
             pass(1_000_000);
             picks
         };
         assert!((0..1000).filter(|_| round() == [false, true]).count() > 950);
+    }
+
+    #[test]
+    fn few_lone_pulls_read_the_clock_and_their_slowing_still_shows_soon() {
+        std::thread_local!(static READINGS: Cell<u32> = const { Cell::new(0) });
+        let mut routes = Routes::new(|| {
+            READINGS.set(READINGS.get() + 1);
+            NOW.get()
+        });
+        by_sar(&mut routes, (16 << 10, 1), [2000, 4000]);
+        assert!(READINGS.get() < 2048 / 2, "{} readings", READINGS.get());
+        let sars = by_sar(&mut routes, (16 << 10, 1), [9000, 4000]);
+        assert!(sars > 2048 - 3 * usize::from(SAMPLED) - 24, "{sars} by SAR");
     }
 
     #[test]

@@ -204,7 +204,7 @@ impl Rendezvous {
             };
             let bad_address = Err(Error::BadAddress(envelope.peer));
             let is_timed = !P::PROFILE.compact && *protocol == Protocol::PeerCopy;
-            let start = is_timed.then(|| link.port_mut().routes().map(|it| it.now())).flatten();
+            let start = is_timed.then(|| link.port_mut().routes()?.begin_pull()).flatten();
             // SAFETY: the buffers stay until the receive completes, and `stop_copy` comes before that.
             let pulled = unsafe {
                 match state {
