@@ -27,11 +27,13 @@ mod pool;
 mod port;
 mod receive;
 mod ringing;
+mod room;
 #[cfg(feature = "gpu")]
 mod runs;
 mod send;
 pub(crate) mod session;
 mod slots;
+mod source;
 #[cfg(feature = "gpu")]
 mod staged;
 mod state;
@@ -54,12 +56,12 @@ pub use pool::PoolEntry;
 pub use port::out_of_line;
 pub use port::{Polled, Port};
 pub(crate) use receive::STREAM_AHEAD;
-pub use send::Source;
 #[doc(hidden)]
 pub use session::Session;
 #[doc(hidden)]
 pub use slots::Addresses;
 pub(crate) use slots::{Slot, Stamped};
+pub use source::Source;
 #[doc(hidden)]
 pub use state::CARRIED;
 pub use state::{Config, Link};

@@ -5,7 +5,7 @@
 use super::frame::Head;
 use super::pool::Buffer;
 use super::port::Port;
-use super::send::Source;
+use super::source::Source;
 use super::state::Link;
 use crate::layout::{BufferRef, Capabilities};
 

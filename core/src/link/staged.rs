@@ -3,7 +3,7 @@
 use super::counters::Protocol;
 use super::frame::{BODY, Head};
 use super::port::Port;
-use super::send::{InPlace, Source};
+use super::source::{InPlace, Source};
 use super::state::Link;
 use crate::layout::{BufferRef, Capabilities};
 

@@ -5,7 +5,7 @@
 use std::ptr::{null_mut, slice_from_raw_parts};
 use std::time::Duration;
 
-use transom_linux::{Config, Endpoint, Error, Event, PeerCopy, Spans};
+use transom_linux::{Config, Endpoint, Error, Event, OpId, PeerCopy, Spans};
 use transom_tests::payload::{assert_same, pattern};
 use transom_tests::seccomp;
 
@@ -71,6 +71,56 @@ fn an_unmapped_source_is_an_error_on_both_sides() {
     let op = client.post_send_raw(peer, spans).unwrap();
     assert_eq!(server.within(PATIENCE).recv(&mut vec![0; LEN]), Err(Error::BadAddress(sender)));
     assert_eq!(client.wait(op).unwrap().result, Err(Error::BadAddress(peer)));
+}
+
+/// Messages that are offered, and are too short for a trial of SAR, with a receive posted for each.
+fn short_offers(sources: &[*const [u8]]) -> ((Endpoint, Vec<OpId>), (Endpoint, Vec<OpId>)) {
+    let (name, mut client) = (name(), Config::new().eager_limit(1024).open().unwrap());
+    let mut server = Endpoint::bind(&name).unwrap();
+    let (peer, sender) = link(&mut client, &mut server, &name);
+    let receive = |source: &*const [u8]| server.post_recv(sender, vec![0; source.len()]).unwrap();
+    let receives = sources.iter().map(receive).collect();
+    // SAFETY: each source is kept for as long as the endpoint, and only the kernel reads it.
+    let send = |&source| client.post_send_raw(peer, unsafe { Spans::one(source) }).unwrap();
+    let sends = sources.iter().map(send).collect();
+    ((client, sends), (server, receives))
+}
+
+#[test]
+fn eight_short_offers_that_have_come_are_pulled_together() {
+    let messages: Vec<_> = (0..9).map(|number| pattern(number, 2000 + number as usize)).collect();
+    let sources: Vec<_> = messages.iter().map(|it| &raw const it[..]).collect();
+    for waits in [false, true] {
+        let (_client, (mut server, receives)) = short_offers(&sources);
+        let first = match waits {
+            true => server.wait(receives[0]).unwrap(),
+            false => (server.poll(0), server.queued_success().unwrap()).1,
+        };
+        let done = [first].into_iter().chain(std::iter::from_fn(|| server.queued_success()));
+        assert_eq!(done.map(|it| it.buffer).collect::<Vec<_>>(), messages[..8]);
+    }
+}
+
+#[test]
+fn an_offer_that_is_unmapped_or_aborted_fails_no_other_of_its_batch() {
+    let message = pattern(1, 2000);
+    let (good, unmapped) = (&raw const message[..], slice_from_raw_parts(8 as *const u8, 2000));
+    for aborts in [false, true] {
+        let ((mut client, sends), (mut server, receives)) =
+            short_offers(&[good, good, if aborts { good } else { unmapped }, good]);
+        aborts.then(|| client.abort(sends[2]));
+        for (index, &op) in receives.iter().enumerate() {
+            let done = (0..10_000).find_map(|_| {
+                client.progress();
+                server.within(Duration::ZERO).wait(op).ok()
+            });
+            match (index, done.unwrap()) {
+                (2, done) if aborts => assert!(matches!(done.result, Err(Error::Aborted(_)))),
+                (2, done) => assert!(matches!(done.result, Err(Error::BadAddress(_)))),
+                (_, done) => assert!(done.result.is_ok() && done.buffer == message),
+            }
+        }
+    }
 }
 
 /// A secret memfd stands in for a device's memory, such as a camera's frames.

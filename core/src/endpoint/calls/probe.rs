@@ -5,7 +5,7 @@ use crate::endpoint::error::Error;
 use crate::endpoint::ids::PeerId;
 use crate::endpoint::message::{Claim, Filter, Message};
 use crate::endpoint::peer::one::Peer;
-use crate::endpoint::table::ops::Role;
+use crate::endpoint::table::op::Role;
 use crate::link::Port;
 use crate::transfer::{CopyEngine, Spans};
 

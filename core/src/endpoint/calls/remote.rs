@@ -12,7 +12,7 @@ use crate::endpoint::protocols::rma::keys::{At, Key, Readers, Registration, Righ
 use crate::endpoint::protocols::rma::request::{Atomic, Kind, Request};
 use crate::endpoint::protocols::rma::target::{Target, Written};
 use crate::endpoint::protocols::state::has_rma;
-use crate::endpoint::table::ops::{Role, Subject};
+use crate::endpoint::table::op::{Role, Subject};
 use crate::endpoint::table::slab::{Entry, Slab};
 use crate::link::{Port, Protocol, Source};
 use crate::served::Served;

@@ -8,7 +8,7 @@ use crate::endpoint::peer::parts::Parts;
 use crate::endpoint::protocols::outbox::is_offered;
 use crate::endpoint::protocols::rendezvous;
 use crate::endpoint::protocols::state::{Flush, Phase, Place, set_phase};
-use crate::endpoint::table::ops::{Role, Subject};
+use crate::endpoint::table::op::{Role, Subject};
 use crate::layout::{Capabilities, KIND_MESSAGE};
 use crate::link::{Link, Port, Source, out_of_line};
 use crate::memory::Packer;

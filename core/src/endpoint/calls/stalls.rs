@@ -7,7 +7,7 @@ use crate::endpoint::matching::store::Stored;
 use crate::endpoint::message::Filter;
 use crate::endpoint::peer::one::Peer;
 use crate::endpoint::protocols::state::{Phase, Tables};
-use crate::endpoint::table::ops::Role;
+use crate::endpoint::table::op::Role;
 use crate::link::Port;
 use crate::transfer::CopyEngine;
 

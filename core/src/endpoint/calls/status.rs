@@ -5,7 +5,7 @@ use crate::endpoint::ids::PeerId;
 use crate::endpoint::matching::posted::Receives;
 use crate::endpoint::peer::one::Peer;
 use crate::endpoint::protocols::state::{Op, Phase, Tables};
-use crate::endpoint::table::ops::Role;
+use crate::endpoint::table::op::Role;
 use crate::layout::{Capabilities, MAX_CREDIT};
 use crate::link::{Link, Port};
 use crate::transfer::CopyEngine;

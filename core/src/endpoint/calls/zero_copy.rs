@@ -9,7 +9,7 @@ use crate::endpoint::ids::{OpId, PeerId, View};
 use crate::endpoint::message::To;
 use crate::endpoint::peer::one::Peer;
 use crate::endpoint::protocols::state::{Op, Ops, Phase, Place, State};
-use crate::endpoint::table::ops::Subject;
+use crate::endpoint::table::op::Subject;
 use crate::layout::{Capabilities, STATUS_ABORTED, STATUS_OK, SegmentRef};
 use crate::link::{Buffer, Link, Port, Source, out_of_line};
 use crate::memory::{Bytes, Packer};

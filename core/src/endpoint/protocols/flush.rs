@@ -1,7 +1,7 @@
 //! Waiting until a peer has all that was sent to it.
 
 use super::state::{Flush, Op, Ops, Phase, State, set_phase};
-use crate::endpoint::table::ops::Role;
+use crate::endpoint::table::op::Role;
 use crate::endpoint::table::slab::List;
 use crate::link::{Link, Port};
 

@@ -11,7 +11,7 @@ use crate::endpoint::ids::PeerId;
 use crate::endpoint::matching::matcher::PeerQueues;
 use crate::endpoint::matching::store::Offered;
 use crate::endpoint::message::Envelope;
-use crate::endpoint::table::ops::Role;
+use crate::endpoint::table::op::Role;
 use crate::endpoint::table::slab::List;
 use crate::layout::{
     Flags, KIND_MORE, MESSAGE_COST, Offer, STATUS_WITHDRAWN, SegmentRef, Span, Start,

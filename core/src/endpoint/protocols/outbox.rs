@@ -10,7 +10,7 @@ use super::rendezvous::{self, Rendezvous};
 use super::state::{Op, Ops, Phase, Place, State, has_active};
 use crate::endpoint::error::Error;
 use crate::endpoint::message::Options;
-use crate::endpoint::table::ops::{Role, Subject};
+use crate::endpoint::table::op::{Role, Subject};
 use crate::endpoint::table::slab::{List, Occupied};
 use crate::layout::{Capabilities, Flags, KIND_MESSAGE, KIND_WANT};
 use crate::link::{Head, Link, Port, Protocol, Source};

@@ -4,7 +4,7 @@ use super::rma::request::Request;
 use crate::endpoint::ids::EntryId;
 use crate::endpoint::matching::matcher::Matcher;
 use crate::endpoint::table::heap::Scaled;
-use crate::endpoint::table::ops;
+use crate::endpoint::table::{op, ops};
 use crate::layout::{Capabilities, SegmentRef, Span};
 use crate::link::{Buffer, Port, Protocol};
 use crate::served::Served;
@@ -23,7 +23,7 @@ pub const fn has_rma<P: Port>() -> bool {
     P::PROFILE.has(Capabilities::RMA)
 }
 
-pub type Op = ops::Op<State>;
+pub type Op = op::Op<State>;
 pub type Ops<'s, P> = ops::Ops<'s, State, P>;
 
 #[cfg_attr(target_os = "none", repr(C))] // The most used field first, where it needs no offset.

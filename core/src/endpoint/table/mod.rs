@@ -4,5 +4,8 @@ pub mod bits;
 mod entries;
 pub mod heap;
 pub mod index;
+mod multi;
+pub mod op;
 pub mod ops;
+mod results;
 pub mod slab;

@@ -5,203 +5,26 @@
 //! with a full FIFO holds up no completion. The entry is freed after both.
 
 use super::heap::Scaled;
-use super::index::{Index, Name, Node, Nodes};
+use super::index::{Index, Name, Nodes};
+use super::op::{Op, Outcome, Role, Subject};
 use super::slab::{List, Occupied, Slab};
 use crate::endpoint::error::Error;
-use crate::endpoint::ids::{EntryId, OpId, PeerId, View};
-use crate::endpoint::message::{Completion, Envelope, Filter, Message, Options};
+use crate::endpoint::ids::EntryId;
+use crate::endpoint::message::{Envelope, Options};
 use crate::link::Port;
-use crate::profile::ON_HOST;
 use crate::trace::trace;
 use crate::transfer::{Sink, Spans};
 
-/// What an operation is for, and so who gets its result.
-#[derive(Clone, Copy, Debug)]
-#[repr(u32)]
-pub enum Role {
-    /// A receive. A `tentative` one leaves an offer in the store while it moves.
-    Receive { view: bool, tentative: bool },
-    /// A send, a write, a read, an atomic or a flush.
-    Send(Options),
-    /// A receive that has got a view.
-    View,
-    /// A tentative receive of the stored offer with this key.
-    Tentative(EntryId),
-    /// A buffer for many messages: where its free room starts, and its open parts.
-    Multi { parts: List<1>, min_free: usize, offset: usize },
-    /// The receive of one message for that buffer.
-    Part { parent: EntryId, offset: usize },
-    /// A receive for a message that nobody wants.
-    Discard,
-    /// A receive for an active message.
-    Fetch,
-    /// Not an operation, but the event of a peer's write.
-    Event { offset: usize },
-}
-
-/// What an operation is about.
-#[derive(Clone, Copy, Debug)]
-#[repr(u64)]
-pub enum Subject {
-    /// A receive has not matched.
-    Wanted(Filter, Queue),
-    Message(Envelope),
-}
-
-/// Where the matcher keeps a receive.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Queue {
-    Front,
-    Hashed,
-    Masked,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[repr(u8)]
-enum Outcome {
-    Open,
-    /// Known, but parts of its buffer are still being filled.
-    Held,
-    /// In the completion queue.
-    Ready,
-    /// As `Ready` for a send or a receive that has ended with success, and so needs no closer look.
-    Succeeded,
-    Taken,
-}
-
-/// One operation, with the state `S` of its protocol. A message of one frame touches only the start.
-///
-/// A free entry keeps its last one, which has not failed, and has no node and the default state.
-#[repr(C)]
-pub struct Op<S> {
-    outcome: Outcome,
-    /// Whether the link is done with it.
-    ended: bool,
-    /// Whether its result is an error. That lies where its buffers did.
-    failed: bool,
-    pub role: Role,
-    pub subject: Subject,
-    /// Its place in the order of posting.
-    pub serial: u64,
-    node: [Option<Node>; ON_HOST],
-    pub spans: Spans,
-    pub state: S,
-}
-
-impl<S> Op<S> {
-    #[inline(always)]
-    fn blank() -> Self
-    where
-        S: Default,
-    {
-        Self {
-            outcome: Outcome::Open,
-            ended: false,
-            role: Role::Discard,
-            subject: Subject::Wanted(Filter::UNTAGGED, Queue::Front),
-            serial: 0,
-            failed: false,
-            node: [None; _],
-            spans: Spans::default(),
-            state: S::default(),
-        }
-    }
-
-    #[inline]
-    pub fn is_open(&self) -> bool {
-        self.outcome == Outcome::Open
-    }
-
-    /// Whether the index holds it.
-    #[inline]
-    pub fn is_exposed(&self) -> bool {
-        self.node.iter().any(Option::is_some)
-    }
-
-    /// Whether its success takes no more than a place in the completion queue.
-    #[inline]
-    pub fn is_ordinary(&self) -> bool {
-        #[cfg(feature = "gpu")]
-        if self.spans.gpu_failure().is_some() {
-            return false;
-        }
-        let heard = |options: Options| !options.contains(Options::SILENT);
-        (matches!(self.role, Role::Receive { .. })
-            || matches!(self.role, Role::Send(it) if heard(it)))
-            && !self.is_exposed()
-    }
-
-    #[inline]
-    pub fn is_posted(&self) -> bool {
-        self.is_open() && matches!(self.subject, Subject::Wanted(..))
-    }
-
-    #[inline]
-    pub fn envelope(&self) -> Option<Envelope> {
-        if let Subject::Message(envelope) = self.subject { Some(envelope) } else { None }
-    }
-
-    /// Whether it has a message to or from this peer.
-    #[inline]
-    pub fn is_with(&self, peer: PeerId) -> bool {
-        self.envelope().is_some_and(|it| it.peer == peer)
-    }
-
-    /// Whether it cannot end without this peer.
-    #[inline]
-    pub fn needs(&self, peer: PeerId) -> bool {
-        !self.ended && self.peer() == Some(peer)
-    }
-
-    /// The peer without which it cannot complete.
-    #[inline]
-    pub fn peer(&self) -> Option<PeerId> {
-        match self.subject {
-            Subject::Wanted(filter, _) => filter.source(),
-            Subject::Message(envelope) => Some(envelope.peer),
-        }
-    }
-
-    fn fail(&mut self, error: &Error) {
-        self.spans.park(error);
-        self.failed = true;
-    }
-
-    #[inline]
-    #[allow(unsafe_code)]
-    fn result(&self, key: EntryId) -> Result<Message, Error> {
-        if self.failed {
-            // SAFETY: `fail` has parked it, and only an open operation is given other buffers.
-            return Err(unsafe { self.spans.parked() });
-        }
-        let message = self.envelope().ok_or(Error::Cancelled)?.message();
-        let view = matches!(self.role, Role::View).then_some(View { op: key, peer: message.peer });
-        Ok(Message { view, ..message })
-    }
-}
-
-impl<S, P: Port> Nodes for Slab<'_, Op<S>, P> {
-    #[inline]
-    fn node(&self, id: u32) -> Option<&Node> {
-        self.get(id)?.node.first()?.as_ref()
-    }
-
-    #[inline]
-    fn place(&mut self, id: u32) -> Option<&mut Option<Node>> {
-        self.get_mut(id)?.node.first_mut()
-    }
-}
-
 /// The operations whose results wait for the user.
 pub struct Completions {
-    queue: List<1>,
+    pub(super) queue: List<1>,
     /// Counts results, so that a caller can tell whether a step has produced one.
     pub count: u32,
 }
 
 impl Completions {
     #[inline(always)]
-    fn push<S, P: Port>(&mut self, op: &mut Occupied<Op<S>, P>, outcome: Outcome) {
+    pub(super) fn push<S, P: Port>(&mut self, op: &mut Occupied<Op<S>, P>, outcome: Outcome) {
         op.outcome = outcome;
         op.push(&mut self.queue);
         self.count = self.count.wrapping_add(1);
@@ -227,7 +50,7 @@ pub struct Ops<'s, S, P: Port> {
     /// Counts the ends that protocols have brought about, wanted or not.
     pub finished: u32,
     /// A pointer, so that firmware without buffers for many messages does not have the code.
-    complete_part: fn(&mut Self, EntryId, u32) -> Option<()>,
+    pub(super) complete_part: fn(&mut Self, EntryId, u32) -> Option<()>,
 }
 
 impl<'s, S: Default, P: Port> Ops<'s, S, P> {
@@ -262,7 +85,7 @@ impl<'s, S: Default, P: Port> Ops<'s, S, P> {
 
     /// Frees an operation that has ended for both sides.
     #[cfg_attr(not(target_os = "none"), inline(always))]
-    fn free(mut op: Occupied<Op<S>, P>) {
+    pub(super) fn free(mut op: Occupied<Op<S>, P>) {
         if !P::PROFILE.compact {
             (op.failed, op.state) = (false, S::default());
         }
@@ -284,7 +107,7 @@ impl<'s, S: Default, P: Port> Ops<'s, S, P> {
     }
 
     #[cfg_attr(not(target_os = "none"), inline(always))]
-    fn try_open(
+    pub(super) fn try_open(
         &mut self,
         role: Role,
         spans: Spans,
@@ -380,55 +203,6 @@ impl<'s, S: Default, P: Port> Ops<'s, S, P> {
         }
     }
 
-    /// Lets operations be parts of a buffer for many from now on.
-    pub fn allow_parts(&mut self) {
-        self.complete_part = Self::close_part;
-    }
-
-    /// The open parts of a buffer for many.
-    pub fn parts(&self, parent: EntryId) -> Option<List<1>> {
-        if let Role::Multi { parts, .. } = self.table.find(parent)?.role {
-            Some(parts)
-        } else {
-            None
-        }
-    }
-
-    /// Adds one, which starts at `offset` in that buffer.
-    pub fn add_part(
-        &mut self,
-        parent: EntryId,
-        offset: usize,
-        room: Spans,
-        envelope: &Envelope,
-    ) -> Option<u32> {
-        let mut parts = self.parts(parent)?;
-        let mut part =
-            self.try_open(Role::Part { parent, offset }, room, Subject::Message(*envelope))?;
-        part.push(&mut parts);
-        let index = part.index();
-        self.set_parts(parent, parts).and(Some(index))
-    }
-
-    /// Moves one to the completion queue. After the last, their buffer follows if it has its result.
-    fn close_part(&mut self, parent: EntryId, index: u32) -> Option<()> {
-        let (mut parts, mut part) = (self.parts(parent)?, self.table.entry(index)?);
-        part.unlink(&mut parts);
-        self.completions.push(&mut part, Outcome::Ready);
-        self.set_parts(parent, parts)
-    }
-
-    fn set_parts(&mut self, parent: EntryId, open: List<1>) -> Option<()> {
-        let mut op = self.table.find_entry(parent)?;
-        if let Role::Multi { parts, .. } = &mut op.role {
-            *parts = open;
-        }
-        if open.is_empty() && op.outcome == Outcome::Held {
-            self.completions.push(&mut op, Outcome::Ready);
-        }
-        Some(())
-    }
-
     /// Ends an operation for the link too. No list may hold it.
     #[inline(never)]
     pub fn finish(&mut self, index: u32, outcome: Result<(), Error>) {
@@ -486,90 +260,6 @@ impl<'s, S: Default, P: Port> Ops<'s, S, P> {
         self.table.unlink(&mut self.events, index);
         self.table.remove(index);
         Some((envelope, offset))
-    }
-
-    /// Hands a plain success to its user. Any other result stays, for [`take`](Self::take).
-    #[cfg_attr(not(target_os = "none"), inline(always))]
-    #[allow(unsafe_code)]
-    pub fn take_success(&mut self, key: EntryId) -> Option<Completion> {
-        (!P::PROFILE.compact).then_some(())?;
-        let mut op = self.table.find_entry(key).filter(|op| op.outcome == Outcome::Succeeded)?;
-        // SAFETY: only an operation that has its message succeeds.
-        let message = unsafe { op.envelope().unwrap_unchecked() }.message();
-        op.unlink(&mut self.completions.queue);
-        op.remove();
-        let (op, data) = (OpId(key), message.data);
-        Some(Completion { op, result: Ok(message), offset: 0, more: false, data })
-    }
-
-    /// Hands an operation's result to its user, if it has one, in the form that `make` gives it.
-    #[inline]
-    fn take_as<T>(
-        &mut self,
-        key: EntryId,
-        make: impl Fn(&Op<S>) -> Result<T, Error>,
-    ) -> Option<Result<T, Error>> {
-        let Some(mut op) = self.table.find_entry(key) else {
-            return Some(Err(Error::UnknownOperation));
-        };
-        match op.outcome {
-            Outcome::Open | Outcome::Held => return None,
-            Outcome::Taken => return Some(Err(Error::UnknownOperation)),
-            Outcome::Ready | Outcome::Succeeded => op.unlink(&mut self.completions.queue),
-        }
-        let made = make(&op);
-        match op.ended {
-            true => Self::free(op),
-            false => op.outcome = Outcome::Taken,
-        }
-        Some(made)
-    }
-
-    #[inline]
-    pub fn take(&mut self, key: EntryId) -> Result<Option<Completion>, Error> {
-        let completion = |op: &Op<S>| {
-            let (id, offset, more) = match op.role {
-                Role::Part { parent, offset } => (parent, offset, true),
-                Role::Multi { offset, .. } => (key, offset, false),
-                _ => (key, 0, false),
-            };
-            let data = op.envelope().and_then(|it| it.label.data());
-            Ok(Completion { op: OpId(id), result: op.result(key), offset, more, data })
-        };
-        self.take_as(key, completion).transpose()
-    }
-
-    #[inline]
-    pub fn take_result(&mut self, key: EntryId) -> Option<Result<Message, Error>> {
-        self.take_as(key, |op| op.result(key))
-    }
-
-    #[inline]
-    pub fn has_result(&self) -> bool {
-        !self.completions.queue.is_empty()
-    }
-
-    #[inline]
-    pub fn oldest(&self) -> Option<EntryId> {
-        Some(self.table.key(self.completions.queue.first()?))
-    }
-
-    /// The results in the completion queue.
-    pub fn results(&self) -> impl Iterator<Item = (EntryId, Result<Message, Error>)> {
-        let keyed =
-            self.table.iter(self.completions.queue).map(|(it, op)| (self.table.key(it), op));
-        keyed.map(|(key, op)| (key, op.result(key)))
-    }
-
-    /// Whether it has a result for its user, or will never have one again.
-    #[inline]
-    pub fn is_done(&self, key: EntryId) -> bool {
-        self.table.find(key).is_none_or(|op| !matches!(op.outcome, Outcome::Open | Outcome::Held))
-    }
-
-    #[inline]
-    pub fn is_taken(&self, key: EntryId) -> bool {
-        self.table.find(key).is_none_or(|op| op.outcome == Outcome::Taken)
     }
 }
 

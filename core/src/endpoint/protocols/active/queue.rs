@@ -16,7 +16,7 @@ use crate::endpoint::protocols::inbox::{Inbox, read_offer, stored};
 use crate::endpoint::protocols::outbox::ActiveLimit;
 use crate::endpoint::protocols::rendezvous::Rendezvous;
 use crate::endpoint::protocols::state::{Phase, Tables};
-use crate::endpoint::table::ops::{Role, Subject};
+use crate::endpoint::table::op::{Role, Subject};
 use crate::endpoint::table::slab::List;
 use crate::layout::{KIND_REPLY, STATUS_OK};
 use crate::link::{Faulted, Link, Port};

@@ -17,7 +17,7 @@ use super::frames::send_done;
 use super::offers::Rendezvous;
 use crate::endpoint::message::Options;
 use crate::endpoint::protocols::state::{Op, Place};
-use crate::endpoint::table::ops::Role;
+use crate::endpoint::table::op::Role;
 use crate::layout::{Accept, Capabilities, KIND_ACCEPT, KIND_AHEAD, KIND_RESUME, STATUS_OK};
 use crate::link::{Head, Link, Port, Source};
 use crate::transfer::sar;

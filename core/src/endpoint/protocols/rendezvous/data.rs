@@ -8,7 +8,7 @@ use crate::endpoint::error::Error;
 use crate::endpoint::ids::PeerId;
 use crate::endpoint::protocols::state::{Op, Ops, Phase, Reply, State};
 use crate::endpoint::table::heap::Scaled;
-use crate::endpoint::table::ops::Subject;
+use crate::endpoint::table::op::Subject;
 use crate::layout::{Accept, Flags, STATUS_BAD_ADDRESS};
 use crate::link::{Extent, Faulted, Link, Port, Protocol, Source, Violation};
 use crate::served::Served;

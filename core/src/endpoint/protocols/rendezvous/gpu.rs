@@ -4,7 +4,7 @@ use super::offers::Rendezvous;
 use crate::endpoint::ids::EntryId;
 use crate::endpoint::protocols::state::{Ops, Phase, Place};
 use crate::endpoint::table::index::Name;
-use crate::endpoint::table::ops::Role;
+use crate::endpoint::table::op::Role;
 use crate::link::{Link, Port, Protocol};
 use crate::served::Served;
 use crate::transfer::pull::{Mapped, Remote};

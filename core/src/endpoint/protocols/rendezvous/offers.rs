@@ -10,7 +10,7 @@ use crate::endpoint::matching::store::Offered;
 use crate::endpoint::message::Envelope;
 use crate::endpoint::protocols::state::{Op, Ops, Phase, Place, Reply, State, has_active};
 use crate::endpoint::table::index::Name;
-use crate::endpoint::table::ops::{Role, Subject};
+use crate::endpoint::table::op::{Role, Subject};
 use crate::endpoint::table::slab::{List, Occupied, Slab};
 use crate::layout::{
     Accept, Capabilities, Done, KIND_ACCEPT, KIND_REVOKE, KIND_WITHDRAW, Offer, STATUS_ABORTED,

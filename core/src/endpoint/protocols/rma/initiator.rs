@@ -17,7 +17,7 @@ use crate::endpoint::error::Error;
 use crate::endpoint::ids::PeerId;
 use crate::endpoint::protocols::front::Front;
 use crate::endpoint::protocols::state::{Op, Ops, Phase, State, set_phase};
-use crate::endpoint::table::ops::Subject;
+use crate::endpoint::table::op::Subject;
 use crate::endpoint::table::slab::{List, Occupied};
 use crate::layout::{
     self, Done, KIND_GRANT, MAX_REQUESTS, STATUS_BAD_KEY, STATUS_MORE, STATUS_NOT_PERMITTED,
