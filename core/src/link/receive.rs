@@ -29,6 +29,12 @@ impl<P: Port> Link<P> {
         self.rx.peek(&self.regions.peer).is_some()
     }
 
+    /// Prefetches the front slot, if that has an address.
+    #[inline]
+    pub(crate) fn read_front(&self) {
+        self.addresses().inspect(|it| it.peer.stamp(self.rx.count()).prefetch(0, false));
+    }
+
     /// Prefetches the slot after the front one, while that one's buffer is being copied.
     #[inline]
     pub(crate) fn read_next(&self) {

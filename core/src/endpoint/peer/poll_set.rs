@@ -31,8 +31,6 @@ struct Watch {
     word: NonNull<u32>,
     seen: u32,
     peer: u32,
-    /// The place of the next active one. Those form a ring.
-    following: u32,
 }
 
 // SAFETY: the word is shared by design, and its mapping moves with the endpoint.
@@ -98,7 +96,7 @@ impl<P: Port> PollSet<P> {
     /// Adds an active peer, for which there is memory.
     pub fn add(&mut self, peer: u32) -> Option<()> {
         *self.places.get_mut(peer as usize)? = self.watches.len() as u32;
-        self.watches.push(Watch { word: ALWAYS.0, seen: ALWAYS.1, peer, following: 0 })?;
+        self.watches.push(Watch { word: ALWAYS.0, seen: ALWAYS.1, peer })?;
         self.wake(peer)
     }
 
@@ -119,33 +117,21 @@ impl<P: Port> PollSet<P> {
         Some(())
     }
 
-    /// Mends the ring at these places.
-    fn relink(&mut self, places: [usize; 2]) {
-        for place in places {
-            if let Some(watch) = self.watches.get_mut(place) {
-                watch.following = if place + 1 < self.active { place as u32 + 1 } else { 0 };
-            }
-        }
-    }
-
     /// Has the next poll visit a peer, which is active from now on.
     #[inline]
     pub fn wake(&mut self, peer: u32) -> Option<()> {
         if *self.places.get(peer as usize)? as usize >= self.active {
             self.swap(peer, self.active)?;
             self.active += 1;
-            self.relink([self.active - 1, self.active.wrapping_sub(2)]);
         }
         // SAFETY: that word is a static.
         unsafe { self.watch(peer, None) }
     }
 
     pub fn idle(&mut self, peer: u32) -> Option<()> {
-        let place = *self.places.get(peer as usize)? as usize;
-        if place < self.active {
+        if (*self.places.get(peer as usize)? as usize) < self.active {
             self.active -= 1;
             self.swap(peer, self.active)?;
-            self.relink([place, self.active.wrapping_sub(1)]);
         }
         Some(())
     }
@@ -161,32 +147,50 @@ impl<P: Port> PollSet<P> {
         Some(())
     }
 
-    /// The next active peer in turn that is worth a visit. Its turn has then passed.
     #[inline]
-    pub fn next(&mut self) -> Option<u32> {
+    fn actives(&self) -> &[Watch] {
         // SAFETY: the active ones are among them.
-        let first =
-            (self.turn < self.active).then(|| unsafe { self.watches.get_unchecked(self.turn) });
-        let &Watch { peer, following, .. } = match first {
-            Some(first) if first.fires() => first,
-            _ => self.search()?,
-        };
-        self.turn = following as usize;
-        Some(peer)
+        unsafe { self.watches.get_unchecked(..self.active) }
     }
 
-    #[cold]
-    #[inline(never)]
-    fn search(&self) -> Option<&Watch> {
-        let (before, from) =
-            self.watches.get(..self.active)?.split_at_checked(self.turn.min(self.active))?;
-        from.iter().find(|it| it.fires()).or_else(|| before.iter().find(|it| it.fires()))
+    /// If one peer is active, whether that is worth a visit. It needs no turns.
+    #[inline]
+    pub fn lone(&self) -> Option<Option<u32>> {
+        let [only] = self.actives() else { return None };
+        Some(only.fires().then_some(only.peer))
+    }
+
+    /// The place of the next active peer in turn that is worth a visit, and that peer. Its turn has then passed.
+    #[inline]
+    pub fn next(&mut self) -> Option<(usize, u32)> {
+        let (place, watch) = match self.actives().get(self.turn) {
+            Some(first) if first.fires() => (self.turn, first),
+            _ => self.search()?,
+        };
+        let peer = watch.peer;
+        self.turn = place + 1;
+        Some((place, peer))
+    }
+
+    #[inline]
+    fn search(&self) -> Option<(usize, &Watch)> {
+        core::hint::cold_path();
+        let (all, fires) = (self.actives().iter().enumerate(), |it: &(_, &Watch)| it.1.fires());
+        all.clone().skip(self.turn).find(fires).or_else(|| all.take(self.turn).find(fires))
     }
 
     /// The place of the peer whose turn has just passed.
     #[inline]
     pub fn last_turn(&self) -> usize {
-        self.turn.checked_sub(1).unwrap_or(self.active.saturating_sub(1))
+        self.turn.min(self.active).saturating_sub(1)
+    }
+
+    /// The active peer whose turn comes so many places after this one, if that is another.
+    #[inline]
+    pub fn after(&self, place: usize, places: usize) -> Option<u32> {
+        let (all, ahead) = (self.actives(), place + places);
+        let round = || all.get(ahead - all.len()).filter(|_| places < all.len());
+        Some(all.get(ahead).or_else(round)?.peer)
     }
 
     /// Waits for about `looks` looks until a watch fires. That one has the next turn. A lone peer's next
@@ -198,7 +202,7 @@ impl<P: Port> PollSet<P> {
         expected: Option<Range<usize>>,
         answer: Option<usize>,
     ) -> Option<()> {
-        let all = self.watches.get(..self.active)?;
+        let all = self.actives();
         // The payload then comes together with the stamp, and not after it.
         let payload = match all {
             [] => return None,
@@ -244,7 +248,7 @@ mod tests {
         assert_eq!((set.next(), set.spin(100, None, None)), (None, None));
         set.idle(1).and(set.remove(2)).unwrap();
         words[..4].iter().for_each(|word| word.store(8, Relaxed));
-        let mut turns = [(); 4].map(|()| set.next().unwrap());
+        let mut turns = [(); 4].map(|()| set.next().unwrap().1);
         assert_eq!(turns[..2], turns[2..]);
         turns.sort();
         assert_eq!(turns, [0, 0, 3, 3]);
@@ -271,8 +275,11 @@ mod tests {
             };
             let mut turns = [0; PEERS];
             for _ in 0..set.active() {
-                let peer = set.next().unwrap();
-                assert_eq!(set.peer(set.last_turn()), Some(peer));
+                let (place, peer) = set.next().unwrap();
+                assert_eq!((set.last_turn(), set.peer(place)), (place, Some(peer)));
+                assert_eq!(set.lone(), (set.active() == 1).then_some(Some(peer)));
+                let ahead = set.after(place, 2).map(|it| model[it as usize].filter(|_| it != peer));
+                assert_eq!(ahead, (set.active() > 2).then_some(Some(true)));
                 turns[peer as usize] += 1;
             }
             for _ in set.active()..set.len() {

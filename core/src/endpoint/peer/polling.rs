@@ -14,6 +14,8 @@ use crate::transfer::CopyEngine;
 
 /// The most frames that one poll takes from a peer.
 pub const BURST: u32 = 32;
+/// How many turns ahead a poll fetches a peer's slot.
+const PEERS_AHEAD: usize = 4;
 /// After so many polls that have stopped at a result, one stores a message of each peer.
 const MOST_CUT_SHORT: u32 = 256;
 /// For how much credit [`Peers::tend`] stores messages.
@@ -30,8 +32,29 @@ impl<P: Port + CopyEngine> Peers<'_, P> {
     /// The next peer in turn that may have a frame.
     #[inline]
     pub fn next(&mut self) -> Option<&mut Peer<P>> {
+        match self.polls.lone() {
+            Some(lone) => lone.map(|index| self.watched(index)),
+            None => out_of_line(|| {
+                let (place, index) = self.polls.next()?;
+                self.read_ahead(place);
+                Some(self.watched(index))
+            }),
+        }
+    }
+
+    #[inline]
+    fn watched(&mut self, index: u32) -> &mut Peer<P> {
         // SAFETY: a peer's watch is removed when it ends, and its entry only later.
-        self.polls.next().map(|index| unsafe { self.table.get_unchecked_mut(index) })
+        unsafe { self.table.get_unchecked_mut(index) }
+    }
+
+    /// Prefetches the next slot of a peer whose turn comes soon after this place's. Peers that have a
+    /// frame each would else cost one cache miss after the other.
+    #[inline]
+    fn read_ahead(&mut self, place: usize) {
+        if let Some(index) = self.polls.after(place, PEERS_AHEAD) {
+            self.watched(index).link.iter().for_each(Link::read_front);
+        }
     }
 
     /// Gives that peer its turn back, so that busy ones cannot keep a poll from its frame.
@@ -69,7 +92,7 @@ impl<P: Port + CopyEngine> Peers<'_, P> {
     #[inline]
     pub fn await_frame(&mut self, shared: &mut Shared<P>, mut looks: u32) -> bool {
         for _ in 0..self.polls.active() {
-            let Some(index) = self.polls.next() else { break };
+            let Some((_, index)) = self.polls.next() else { break };
             match self.table.get(index) {
                 Some(Peer { link: Some(link), attention, .. })
                     if !attention.contains(Attention::WORK) && !link.has_frame() =>
@@ -120,10 +143,13 @@ impl<P: Port + CopyEngine> Peers<'_, P> {
             let ready =
                 if Self::SCALES { self.polls.ready(place - 1) } else { Some(place as u32 - 1) };
             if let Some(index) = ready {
+                if Self::SCALES {
+                    self.read_ahead(place - 1);
+                }
                 moved |= self.visit(shared, index, direct.as_deref_mut(), { room }.as_mut());
             }
             if let Some(Direct { received: Some(_), .. }) = direct {
-                self.polls.turn = if Self::SCALES && place == count { 0 } else { place };
+                self.polls.turn = place;
                 break;
             }
         }
@@ -146,6 +172,7 @@ impl<P: Port + CopyEngine> Peers<'_, P> {
         for _ in 0..count {
             place = if place < count { place + 1 } else { 1 };
             let Some(index) = self.polls.ready(place - 1) else { continue };
+            self.read_ahead(place - 1);
             let room = shared.tables.ops.has_result().then_some(0);
             moved |= self.visit(shared, index, None, { room }.as_mut());
             if shared.tables.ops.has_result()
@@ -155,7 +182,7 @@ impl<P: Port + CopyEngine> Peers<'_, P> {
                     .and_then(|it| it.link.as_ref())
                     .is_some_and(Link::has_frame)
             {
-                self.polls.turn = if place == count { 0 } else { place };
+                self.polls.turn = place;
                 self.cut_short.of_mut::<P>().into_iter().for_each(|polls| *polls += 1);
                 break;
             }
