@@ -121,7 +121,7 @@ impl Memory for Coherent<'_> {
     fn read(&self, at: usize, to: &mut [u8]) {
         if fits(at, to.len(), self.size) {
             // SAFETY: the source is within the region, and no `&mut` covers bytes that are read.
-            unsafe { copy_as::<true>(self.base.add(at).as_ptr(), to.as_mut_ptr(), to.len()) }
+            unsafe { copy_as::<true, false>(self.base.add(at).as_ptr(), to.as_mut_ptr(), to.len()) }
         }
     }
 
@@ -130,7 +130,7 @@ impl Memory for Coherent<'_> {
     fn write(&self, at: usize, from: &[u8]) {
         if fits(at, from.len(), self.size) {
             // SAFETY: the target is within the region, and no slice covers bytes that are written.
-            unsafe { copy_as::<false>(from.as_ptr(), self.base.add(at).as_ptr(), from.len()) }
+            unsafe { copy_as::<false, true>(from.as_ptr(), self.base.add(at).as_ptr(), from.len()) }
         }
     }
 
@@ -139,7 +139,7 @@ impl Memory for Coherent<'_> {
     unsafe fn read_raw(&self, at: usize, to: *mut [u8]) {
         if fits(at, to.len(), self.size) {
             // SAFETY: the source is within the region, and the caller vouches for the target.
-            unsafe { copy_as::<true>(self.base.add(at).as_ptr(), to.cast(), to.len()) }
+            unsafe { copy_as::<true, false>(self.base.add(at).as_ptr(), to.cast(), to.len()) }
         }
     }
 
@@ -148,7 +148,7 @@ impl Memory for Coherent<'_> {
     unsafe fn write_raw(&self, at: usize, from: *const [u8]) {
         if fits(at, from.len(), self.size) {
             // SAFETY: the target is within the region, and the caller vouches for the source.
-            unsafe { copy_as::<true>(from.cast(), self.base.add(at).as_ptr(), from.len()) }
+            unsafe { copy_as::<true, true>(from.cast(), self.base.add(at).as_ptr(), from.len()) }
         }
     }
 
@@ -208,15 +208,17 @@ pub fn prefetch_all(core::ops::Range { mut start, end }: core::ops::Range<usize>
 #[inline]
 pub unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
     // SAFETY: the caller makes the same promise.
-    unsafe { copy_as::<true>(from, to, len) }
+    unsafe { copy_as::<true, false>(from, to, len) }
 }
 
-/// As `copy`. A source that is not `SHARED` can stay in a register.
+/// As `copy`. A source that is not `SHARED` can stay in a register. One that is being `SENT` has
+/// as a rule just been written. A load that is wider than such a store waits until the last frame has
+/// left the core, so up to a line moves in words.
 ///
 /// # Safety
 /// As for [`copy`]. Unless it is `SHARED`, nothing writes the source meanwhile.
 #[cfg_attr(not(target_os = "none"), inline(always))]
-unsafe fn copy_as<const SHARED: bool>(from: *const u8, to: *mut u8, len: usize) {
+unsafe fn copy_as<const SHARED: bool, const SENT: bool>(from: *const u8, to: *mut u8, len: usize) {
     /// Moves one `T` at each offset.
     #[inline]
     unsafe fn each<T: Copy, const SHARED: bool, const N: usize>(
@@ -247,6 +249,10 @@ unsafe fn copy_as<const SHARED: bool>(from: *const u8, to: *mut u8, len: usize) 
             4..=7 if WIDE => each::<u32, SHARED, 2>((from, to), [0, len - 4]),
             9..=16 if WIDE => each::<u64, SHARED, 2>((from, to), [0, len - 8]),
             17..=32 if WIDE => each::<u64, SHARED, 4>((from, to), [0, 8, len - 16, len - 8]),
+            33..=64 if WIDE && SENT => {
+                each::<u64, SHARED, 4>((from, to), [0, 8, 16, 24]);
+                each::<u64, SHARED, 4>((from, to), [len - 32, len - 24, len - 16, len - 8]);
+            }
             0 => {}
             _ => {
                 let mut routine = core::ptr::copy_nonoverlapping as unsafe fn(*const u8, _, _);
