@@ -419,7 +419,7 @@ impl Medium for Local {
         }
         match &mut self.control {
             Some(Control { socket, process, liveness, .. }) if self.peer_copy == PeerCopy::On => {
-                let is_there = || liveness.is_there(process, socket);
+                let is_there = || liveness.is_there(process, socket, len);
                 // SAFETY: the caller vouches for `to`.
                 unsafe { process.pull((is_there, &mut self.peer_copy), from, to, len) }
             }
@@ -431,8 +431,9 @@ impl Medium for Local {
         let by_kernel = self.peer_copy == PeerCopy::On && !self.has_xpmem();
         self.control.as_mut().filter(|_| by_kernel).is_some_and(
             |Control { socket, process, liveness, .. }| {
+                let len = pieces.iter().map(|it| it.to.len()).sum();
                 // SAFETY: the caller vouches for the pieces.
-                unsafe { process.pull_all(|| liveness.is_there(process, socket), pieces) }
+                unsafe { process.pull_all(|| liveness.is_there(process, socket, len), pieces) }
             },
         )
     }
