@@ -20,8 +20,8 @@ pub struct Routes {
     choices: [Choice; CLASSES],
     /// When the SAR at the front got there, but later by the time that pulls have taken since.
     started: u64,
-    /// How long the pull at the front has taken so far.
-    pulled: u64,
+    /// How long the pull at the front has taken so far, unless it has begun without the clock.
+    pulled: Option<u64>,
     /// Whether the last message found no other in line.
     is_alone: bool,
     /// How many lone pulls in a row have not been timed, with the one at the front.
@@ -39,7 +39,7 @@ impl Routes {
             clock,
             choices,
             started: 0,
-            pulled: 0,
+            pulled: None,
             is_alone: false,
             untimed: 0,
             silent: (0, None),
@@ -58,8 +58,11 @@ impl Routes {
         let was_timed = self.untimed == 0;
         self.untimed =
             if first && !by_sar && !is_in_trial { (self.untimed + 1) % SAMPLED } else { 0 };
+        if first {
+            self.pulled = (self.untimed == 0).then_some(0);
+        }
         if self.untimed == 0 && (first || !was_timed) {
-            (self.started, self.pulled, self.silent.1) = (self.now(), 0, None);
+            (self.started, self.silent.1) = (self.now(), None);
         }
         self.is_alone = first;
         by_sar
@@ -70,7 +73,7 @@ impl Routes {
         (self.untimed == 0).then(self.clock)
     }
 
-    pub(crate) fn now(&self) -> u64 {
+    fn now(&self) -> u64 {
         (self.clock)()
     }
 
@@ -78,29 +81,30 @@ impl Routes {
     /// copied between two steps, and neither route may pay for the other.
     pub(crate) fn note_pull(&mut self, start: u64) {
         let took = self.now().saturating_sub(start);
-        self.pulled = self.pulled.saturating_add(took);
+        self.pulled = self.pulled.map(|pulled| pulled.saturating_add(took));
         self.started = self.started.saturating_add(took);
     }
 
-    /// Notes whole messages of these lengths, which one pull has brought since this time.
-    pub(crate) fn note_batch(&mut self, start: u64, lengths: impl Iterator<Item = usize> + Clone) {
-        let (took, size) = (self.now().saturating_sub(start), lengths.clone().sum());
+    /// The time, if a batch may begin with a message of this length. A trial needs each pull's own time.
+    pub(crate) fn begin_batch(&mut self, len: usize) -> Option<u64> {
+        (!self.choice(len).is_some_and(|it| it.other_leads())).then(self.clock)
+    }
+
+    /// Notes that batch, of `size` bytes in all, as one run.
+    pub(crate) fn note_batch(&mut self, start: u64, len: usize, size: usize) {
+        let took = self.now().saturating_sub(start);
         self.started = self.started.saturating_add(took);
-        for len in lengths {
-            self.choice(len).into_iter().for_each(|choice| choice.note(false, took, size));
-        }
+        self.choice(len).into_iter().for_each(|choice| choice.note(false, took, size));
     }
 
     pub(crate) fn arrived(&mut self, len: usize, by_sar: bool) {
-        let took = if self.untimed != 0 {
-            return;
-        } else if by_sar {
+        let took = if by_sar {
             let now = self.now();
             now.saturating_sub(core::mem::replace(&mut self.started, now))
         } else {
             // A sender that writes its buffer again must first take back each line that a pull has
             // read. No timer here sees that, so where it would delay an exchange, SAR wins a tie.
-            let pulled = core::mem::take(&mut self.pulled);
+            let Some(pulled) = self.pulled.replace(0) else { return };
             pulled.saturating_add(if self.is_alone && len <= CACHED { pulled / 5 } else { 0 })
         };
         if let Some(choice) = self.choice(len) {
@@ -193,6 +197,31 @@ mod tests {
         assert!(READINGS.get() < 2048 / 2, "{} readings", READINGS.get());
         let sars = by_sar(&mut routes, (16 << 10, 1), [9000, 4000]);
         assert!(sars > 2048 - 3 * usize::from(SAMPLED) - 24, "{sars} by SAR");
+    }
+
+    #[test]
+    fn one_slow_batch_keeps_the_lead_and_a_trial_of_pulls_has_none() {
+        let (mut routes, len) = (Routes::new(|| NOW.get()), 16 << 10);
+        by_sar(&mut routes, (len, 64), [2000, 4000]);
+        for slow in 1..=3 {
+            let start = routes.begin_batch(len).unwrap();
+            pass(1_000_000);
+            routes.note_batch(start, len, 8 * len);
+            assert_eq!(routes.begin_batch(len).is_none(), slow == 3);
+        }
+    }
+
+    #[test]
+    fn a_pull_whose_first_step_was_not_timed_does_not_count() {
+        let (mut routes, len) = (Routes::new(|| NOW.get()), 16 << 20);
+        by_sar(&mut routes, (len, 1), [2_000_000, 4_000_000]);
+        while routes.pick(len, true) || routes.begin_pull().is_some() {}
+        routes.pick(len, false);
+        let (before, start) = (std::format!("{:?}", routes.choices), routes.begin_pull().unwrap());
+        pass(500_000);
+        routes.note_pull(start);
+        routes.arrived(len, false);
+        assert_eq!(std::format!("{:?}", routes.choices), before);
     }
 
     #[test]

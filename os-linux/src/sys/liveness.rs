@@ -10,6 +10,7 @@ use rustix::event::Timespec;
 use rustix::event::epoll::{self, CreateFlags, EventData, EventFlags};
 use rustix::process::{Resource, getrlimit};
 
+use super::cancel::NoCancel;
 use super::fd;
 use super::process::Process;
 
@@ -39,6 +40,7 @@ impl Liveness {
 /// It leaves three quarters of the descriptors to those who need them.
 #[cold]
 fn watch(process: &Process, socket: &OwnedFd) -> Option<OwnedFd> {
+    let _no_cancel = NoCancel::enter();
     let set = epoll::create(CreateFlags::CLOEXEC).and_then(fd::raise).ok()?;
     let limit = getrlimit(Resource::Nofile).current;
     limit.is_none_or(|limit| (set.as_raw_fd() as u64) < limit / 4).then_some(())?;

@@ -1,5 +1,5 @@
 //! Links to processes on this host: two memfds, passed over a Unix socket that then serves as the
-//! doorbell. A link keeps two descriptors: the socket, and the peer's pidfd.
+//! doorbell. A link needs two descriptors: the socket, and the peer's pidfd.
 //!
 //! | Part | Job |
 //! |---|---|

@@ -38,13 +38,13 @@ impl Rendezvous {
             size += piece.to.len();
             pieces.push(piece).ok()?;
         }
-        let start = link.port_mut().routes().filter(|_| pieces.len() > 1)?.now();
+        let len = pieces.first().filter(|_| pieces.len() > 1)?.to.len();
+        let start = link.port_mut().routes()?.begin_batch(len)?;
         link.read_revoked_ahead();
         // SAFETY: each piece lies in the buffers of a receive that has not completed.
         let is_done = unsafe { link.port_mut().pull_all(&pieces) };
         (is_done && link.offers_stand(self.revocations())).then_some(())?;
-        let lengths = pieces.iter().map(|piece| piece.to.len());
-        link.port_mut().routes().into_iter().for_each(|it| it.note_batch(start, lengths.clone()));
+        link.port_mut().routes().into_iter().for_each(|it| it.note_batch(start, len, size));
         for _ in &pieces {
             self.arrived(link, ops, self.lists[PULLING].first()?);
         }
