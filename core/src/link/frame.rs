@@ -32,12 +32,10 @@ impl Head {
         Self { kind, flags: Flags::empty(), tag }
     }
 
+    /// The control word of a frame whose body has this size.
     #[inline(always)]
-    pub(super) fn write(self, own: &impl Memory, slot: usize, size: usize) {
-        let control =
-            u32::from(self.kind) | u32::from(self.flags.bits()) << 8 | (size as u32) << 16;
-        own.write(slot + TAG, self.tag.as_bytes());
-        own.store(slot + CONTROL, control);
+    pub(super) fn control(self, size: usize) -> u32 {
+        u32::from(self.kind) | u32::from(self.flags.bits()) << 8 | (size as u32) << 16
     }
 }
 

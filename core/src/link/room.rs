@@ -131,6 +131,12 @@ impl<P: Port> Link<P> {
         self.unspent = self.unspent.wrapping_sub(cost as u32);
     }
 
+    /// The count of the credit that has been paid.
+    #[inline]
+    pub(crate) fn spent(&self) -> u32 {
+        self.credit.wrapping_sub(self.unspent)
+    }
+
     /// Whether a frame with this many bytes of records and of payload could be sent now.
     #[doc(hidden)]
     pub fn has_room(&mut self, records: usize, len: usize) -> bool {

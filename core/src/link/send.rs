@@ -5,7 +5,7 @@ use core::mem::offset_of;
 use zerocopy::IntoBytes;
 
 use super::counters::Protocol;
-use super::frame::{BODY, Head};
+use super::frame::{BODY, CONTROL, Head, TAG};
 use super::packing::LINE;
 use super::pool::Buffer;
 use super::port::{Port, out_of_line};
@@ -13,24 +13,31 @@ use super::source::{InPlace, Source};
 use super::state::Link;
 use crate::fifo;
 use crate::layout::{BufferRef, Flags, Report};
-use crate::memory::{Barrier, Memory, Packer};
+use crate::memory::{Barrier, Coherent, Memory, Packer};
 use crate::trace::trace;
 
 /// Puts `records` before the `len` bytes of payload in the slot at `at`, and stamps it.
 ///
 /// The peer polls the slot's first line and takes it away after each write to it. So the payload
-/// goes first, and the small writes follow each other closely.
+/// goes first, and the small writes follow each other closely. A run of sends is as fast as the core
+/// can queue their stores, so a slot that has an `address` gets its first two words in one.
 #[inline(always)]
 fn close_slot(
     (memory, at): (&impl Memory, usize),
     (head, records): (Head, &[u8]),
-    len: usize,
-    stamp: u32,
+    (len, stamp): (usize, u32),
+    #[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))] address: Option<Coherent>,
 ) {
     if !records.is_empty() {
         memory.write(at + BODY, records);
     }
-    head.write(memory, at, records.len() + len);
+    memory.write(at + TAG, head.tag.as_bytes());
+    let control = head.control(records.len() + len);
+    #[cfg(target_arch = "x86_64")]
+    if let Some(slot) = address {
+        return slot.release_pair([stamp, control]);
+    }
+    memory.store(at + CONTROL, control);
     memory.barrier(Barrier::Release);
     memory.store(at, stamp);
 }
@@ -278,7 +285,7 @@ impl<P: Port> Link<P> {
             source.copy_to(offset + first, len - first, &slot, start + first);
             source.copy_to(offset, first, &slot, start);
         }
-        close_slot((&slot, 0), (head, records), len, stamp);
+        close_slot((&slot, 0), (head, records), (len, stamp), Some(slot));
         self.tx.advance();
         self.notify(Some(header), Some(stamp));
     }
@@ -299,7 +306,7 @@ impl<P: Port> Link<P> {
     #[inline]
     fn publish(&mut self, head: &Head, records: &[u8], at: usize, len: usize) {
         let stamp = fifo::stamp(self.tx.count());
-        close_slot((&self.regions.own, at), (*head, records), len, stamp);
+        close_slot((&self.regions.own, at), (*head, records), (len, stamp), None);
         self.tx.advance();
         self.notify(None, Some(stamp));
     }

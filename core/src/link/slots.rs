@@ -167,7 +167,10 @@ impl Addresses {
         let reading = Self { peer: Slots::new(peer, rx)?, header, peer_report, ..Self::NONE };
         let Some(own) = regions.own.plain() else { return Some(reading) };
         let report = own.part(report, size_of::<Report>())?.base();
-        Some(Self { own: Slots::new(own, tx)?, report, ..reading })
+        // A slot's first two words may be stored as one.
+        let is_aligned = |it: &Slots| (it.first.addr().get() | it.size as usize).is_multiple_of(8);
+        let Some(own) = Slots::new(own, tx).filter(is_aligned) else { return Some(reading) };
+        Some(Self { own, report, ..reading })
     }
 
     /// This side's slot with this count if it holds such a body, and the peer's header.

@@ -73,6 +73,20 @@ impl<'a> Coherent<'a> {
         (at.checked_add(len)? <= self.size).then(part)
     }
 
+    /// Stores the first two words after all earlier stores. If the region is aligned to 8, whoever has
+    /// read either finds both.
+    #[cfg(target_arch = "x86_64")]
+    #[inline(always)]
+    pub(crate) fn release_pair(&self, [first, second]: [u32; 2]) {
+        let (to, both) = (self.base.as_ptr(), u64::from(second) << 32 | u64::from(first));
+        if self.size >= size_of::<u64>() {
+            // SAFETY: they are within the region. An atomic could not differ in size from the reader's.
+            unsafe {
+                asm!("mov [{}], {}", in(reg) to, in(reg) both, options(nostack, preserves_flags))
+            }
+        }
+    }
+
     #[inline]
     fn with_word<T: Default>(&self, at: usize, access: impl FnOnce(&AtomicU32) -> T) -> T {
         if at | 3 < self.size {

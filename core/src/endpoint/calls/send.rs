@@ -25,9 +25,7 @@ fn send_frame<P: Port, T>(
 ) -> Option<T> {
     (options & !Options::SILENT.bits() == 0 && len <= eager_limit).then_some(())?;
     matches!(parts.outbox.check(link, label, len), Ok(true)).then_some(())?;
-    let sent = send(link)?;
-    parts.outbox.forget_request();
-    Some(sent)
+    send(link)
 }
 
 /// [`out_of_line`], for a post. The id returns as a number, so that the caller's inlined path can keep
@@ -217,7 +215,6 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
             && rendezvous::offer(link, &envelope, (&op.spans, &place), key.to_bits());
         op.state.place = place;
         if offered {
-            parts.outbox.forget_request();
             parts.rendezvous.send_ahead(link, &mut op);
             parts.rendezvous.await_reply(&mut op, Phase::Offered);
         } else {

@@ -163,20 +163,14 @@ impl<P: Port> PollSet<P> {
     /// The place of the next active peer in turn that is worth a visit, and that peer. Its turn has then passed.
     #[inline]
     pub fn next(&mut self) -> Option<(usize, u32)> {
-        let (place, watch) = match self.actives().get(self.turn) {
-            Some(first) if first.fires() => (self.turn, first),
-            _ => self.search()?,
-        };
-        let peer = watch.peer;
-        self.turn = place + 1;
-        Some((place, peer))
-    }
-
-    #[inline]
-    fn search(&self) -> Option<(usize, &Watch)> {
-        core::hint::cold_path();
-        let (all, fires) = (self.actives().iter().enumerate(), |it: &(_, &Watch)| it.1.fires());
-        all.clone().skip(self.turn).find(fires).or_else(|| all.take(self.turn).find(fires))
+        let (all, mut turn) = (self.actives(), self.turn);
+        let found = all.iter().find_map(|_| {
+            let place = if turn < all.len() { turn } else { 0 };
+            turn = place + 1;
+            all.get(place).filter(|it| it.fires()).map(|it| (place, it.peer))
+        })?;
+        self.turn = turn;
+        Some(found)
     }
 
     /// The place of the peer whose turn has just passed.

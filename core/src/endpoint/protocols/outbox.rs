@@ -4,6 +4,7 @@
 //! sender asks for more, once. When the answer leaves it short of more than it is sure to get, the
 //! message is offered like a large one, which costs the least credit that any message does.
 
+use core::num::NonZeroUsize;
 use core::task::{Poll, ready};
 
 use super::rendezvous::{self, Rendezvous};
@@ -22,11 +23,19 @@ const BURST: usize = 64;
 #[derive(Debug)]
 pub struct Outbox {
     pub queue: List,
-    /// The cost in the last request for credit, and that frame's count.
-    asked: Option<(usize, u32)>,
+    asked: Option<Asked>,
     /// The try call that was refused last, until there is room for it.
     refused: Option<Refused>,
     active: ActiveLimit,
+}
+
+/// The last request for credit. It counts until the next message has gone.
+#[derive(Clone, Copy, Debug)]
+struct Asked {
+    cost: NonZeroUsize,
+    /// The count of its frame, and of the credit that had been spent by then.
+    count: u32,
+    spent: u32,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -106,12 +115,6 @@ impl Outbox {
     #[inline]
     pub fn takes_active(&self, len: usize) -> bool {
         len < self.active.0
-    }
-
-    /// A message has gone, so the last request for credit no longer counts.
-    #[inline]
-    pub fn forget_request(&mut self) {
-        self.asked = None;
     }
 
     /// Why a message could not go at once, having asked for credit if that was the cause.
@@ -273,14 +276,14 @@ impl Outbox {
             _ if rendezvous::offer(link, envelope, (spans, place), name) => None,
             _ => return Poll::Pending,
         };
-        self.forget_request();
         Poll::Ready(outcome)
     }
 
     fn credit<P: Port>(&mut self, link: &mut Link<P>, cost: usize) -> Credit {
         // The peer grants before it reports the request consumed, so look in the opposite order.
-        let asked = self.asked.filter(|&(amount, _)| amount >= cost);
-        let answered = asked.is_some_and(|(_, count)| link.is_consumed(count));
+        let spent = link.spent();
+        let asked = self.asked.filter(|it| it.cost.get() >= cost && it.spent == spent);
+        let answered = asked.is_some_and(|it| link.is_consumed(it.count));
         if link.credit(cost) == cost {
             return Credit::Enough;
         }
@@ -289,7 +292,7 @@ impl Outbox {
         }
         let count = link.next_count();
         if asked.is_none() && link.send_records(Head::new(KIND_WANT, cost as u64), &[]) {
-            self.asked = Some((cost, count));
+            self.asked = NonZeroUsize::new(cost).map(|cost| Asked { cost, count, spent });
         }
         Credit::Awaited
     }
