@@ -102,7 +102,9 @@ impl<P: Port> Link<P> {
         let stamp = slots.stamp(self.rx.count());
         self.rx.is_stamped(&stamp, 0).then_some(())?;
         slots.read_ahead(&stamp);
-        slots.open(stamp).map(|(slot, tag)| (Stamped(slot), tag))
+        let (slot, tag) = slots.open(stamp)?;
+        slots.read_wide_ahead(&stamp, &slot);
+        Some((Stamped(slot), tag))
     }
 
     /// Has `copy` read a fragment of a message, by [`Port::drain_fragment`].

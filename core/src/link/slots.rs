@@ -10,7 +10,7 @@ use zerocopy::{FromBytes, IntoBytes};
 
 use super::frame::{BODY, CONTROL, TAG};
 use super::habit::Habit;
-use super::packing::Packing;
+use super::packing::{LINE, Packing};
 use crate::fifo::Ring;
 use crate::layout::{BufferRef, FLAG_BUFFER, Flags, Header, KIND_MESSAGE, Report};
 use crate::memory::{Coherent, Memory, Regions, fits, prefetch};
@@ -92,6 +92,16 @@ impl Slots {
     pub fn read_ahead(&mut self, stamp: &Coherent) {
         self.reach = (self.reach << 1 | 1) & self.farthest;
         prefetch(stamp.base().addr().get().wrapping_add(self.reach as usize + 1), false);
+    }
+
+    /// As far ahead, fetches the second line of a slot, if this one has needed its own.
+    #[inline]
+    pub fn read_wide_ahead(&self, stamp: &Coherent, slot: &Slot) {
+        if slot.control >= ((LINE - BODY + 1) as u32) << 16 {
+            core::hint::cold_path();
+            let ahead = (self.reach as usize + 1) & !(2 * LINE - 1);
+            prefetch(stamp.base().addr().get().wrapping_add(ahead + LINE), false);
+        }
     }
 
     /// Whether a quarter of the ring ends before this count.
