@@ -3,9 +3,11 @@
 //! The look at a peer that may sleep needs a fence, which waits until that peer has given up every
 //! line just written. So a *cork* puts off the look too, and not only the ring.
 
+use core::num::NonZeroU32;
+
 use super::port::Port;
 use super::state::Link;
-use super::wake::{self, Corked};
+use super::wake;
 use crate::layout::{Capabilities, STAMP_BIT};
 use crate::memory::Coherent;
 
@@ -28,9 +30,11 @@ impl<P: Port> Link<P> {
 
     #[cfg_attr(not(target_os = "none"), inline(never))]
     fn ring_if_awaited(&mut self, stamp: Option<u32>) {
-        if let Some(Some(corked)) = self.wake.cork.first_mut() {
-            corked.first = corked.first.or(stamp);
-            corked.has_report |= stamp.is_none();
+        if let ([Some(has_report)], [first]) =
+            (&mut self.wake.cork[..], &mut self.wake.first_corked[..])
+        {
+            *first = first.or(stamp.and_then(NonZeroU32::new));
+            *has_report |= stamp.is_none();
         } else if self.is_awaited(|wake| Some(wake) == stamp, stamp.is_none()) {
             self.port.ring();
         }
@@ -55,7 +59,7 @@ impl<P: Port> Link<P> {
     #[doc(hidden)]
     pub fn cork(&mut self) -> bool {
         let open = self.wake.cork.first_mut().filter(|it| it.is_none());
-        open.map(|it| *it = Some(Corked::default())).is_some()
+        open.map(|it| *it = Some(false)).is_some()
     }
 
     /// Ends any cork. Returns the port, if the caller must ring it for what has been published meanwhile.
@@ -63,7 +67,8 @@ impl<P: Port> Link<P> {
     #[doc(hidden)]
     #[must_use]
     pub fn uncork(&mut self) -> Option<&mut P> {
-        let Corked { first, has_report } = self.wake.cork.first_mut()?.take()?;
+        let has_report = self.wake.cork.first_mut()?.take()?;
+        let first = self.wake.first_corked.first_mut()?.take().map(NonZeroU32::get);
         let end = self.tx.count();
         let from = |first: u32, count: u32| count.wrapping_sub(first) & !STAMP_BIT;
         let is_new =

@@ -17,6 +17,7 @@
 
 use core::marker::PhantomData;
 use core::mem::offset_of;
+use core::num::NonZeroU32;
 
 use super::port::Port;
 use crate::layout::{COUNT_START, Header, WAKE_ALWAYS, WAKE_POLLING};
@@ -43,20 +44,15 @@ pub(super) enum Room {
     LowWater,
 }
 
-/// What has been published for a peer that may sleep, while rings are put off.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Corked {
-    /// The stamp of the first such frame.
-    pub first: Option<u32>,
-    pub has_report: bool,
-}
-
 pub(super) struct Wake<P> {
     sleep: Sleep,
     /// The low bits of the stamp that it awaited when it was last armed.
     armed_at: u8,
     polling: bool,
-    pub cork: [Option<Corked>; ON_HOST],
+    /// While rings are put off, whether a report has gone to a peer that may sleep, and the stamp of
+    /// the first frame that has.
+    pub cork: [Option<bool>; ON_HOST],
+    pub first_corked: [Option<NonZeroU32>; ON_HOST],
     /// The count of the next frame when the peer was last rung.
     pub rung_at: [u32; ON_HOST],
     /// The count of its next frame when its timer last found it waiting for room.
@@ -75,6 +71,7 @@ impl<P: Port> Wake<P> {
             armed_at: 0,
             polling: false,
             cork,
+            first_corked: [None; _],
             rung_at: [COUNT_START; _],
             stuck_at,
             room: 0,
