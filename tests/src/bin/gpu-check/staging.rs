@@ -84,8 +84,10 @@ fn a_region_is_pinned_while_its_link_lasts(seat: Seat) {
     stream(&mut quiet, [Kind::Pool, Kind::Gpu], LONG / 16, 80);
     for name in ["first", "second"] {
         expect_pinned(0);
-        let _busy = busy_link(&seat, name, Config::new());
+        let mut busy = busy_link(&seat, name, Config::new());
         expect_pinned(1);
+        // The other rank would else end the link, perhaps before this one has looked.
+        busy.meet();
     }
     let _without_handles = busy_link(&seat, "third", Config::new().peer_copy(false));
     let huge = Geometry { buffer_count: 260, ..Config::GEOMETRY };
