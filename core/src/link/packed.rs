@@ -13,8 +13,10 @@ use super::state::Link;
 use crate::layout::{BufferRef, Flags};
 use crate::memory::{Memory, fits, prefetch, prefetch_all};
 
-/// The longest payload whose lines its sender fetches together, and that is read as if it lay in its slot.
+/// The longest payload that is read as if it lay in its slot.
 pub(super) const LONGEST: usize = 2048;
+/// From this length on, the port [chooses](Port::fill) how a payload is written.
+const CHOSEN: usize = 1024;
 /// A reader that polled more bytes than these would take them from the sender half-written.
 const POLLED: usize = 512;
 /// How much of a longer payload a reader fetches while it sorts the frame.
@@ -42,7 +44,7 @@ impl<P: Port> Link<P> {
         (head, records): (Head, &[u8]),
         (source, offset, len): (&S, usize, usize),
     ) -> Option<()> {
-        let size = (len <= LONGEST && self.fits_by_address(records.len(), size_of::<BufferRef>()))
+        let size = (len < CHOSEN && self.fits_by_address(records.len(), size_of::<BufferRef>()))
             .then(|| padded(len) as u32)?;
         let [at, end] = self.packing()?.rest;
         // With its padding, since a source may end with a whole word.

@@ -11,10 +11,10 @@ use crate::sys::clock;
 /// From this length on, the choice of routine pays for itself.
 pub const LONG: usize = 512;
 /// From this length on, stores that bypass the cache can pay for the fence after them.
-const STREAMED: usize = 2 << 10;
+const STREAMED: usize = 1 << 10;
 /// Above this length, `memcpy` turns to `rep movsb`. That overlaps with nothing before or after it,
 /// so in a stream of short copies each one pays for its cache misses alone.
-const STRING: usize = 2 << 10;
+pub const STRING: usize = 2 << 10;
 /// The lengths of a whole message at which a loop is therefore the better way to read it.
 pub const LOOPED: RangeInclusive<usize> = STRING + 1..=16 << 10;
 
@@ -72,7 +72,7 @@ pub unsafe fn copy(from: *const u8, to: *mut u8, len: usize, access: Access) {
 /// sending it through main memory, and a loop twice as much as `memcpy`. Where they share one, the
 /// opposite holds.
 pub struct Copier {
-    streams: [Choice; 4],
+    streams: [Choice; 5],
     /// Whether a stream's cached stores go by the loop, up to 8 KiB.
     loops: [Choice; 2],
     /// How many frames had come from the peer at the last copy. In a stream, none come in between.
@@ -86,7 +86,7 @@ pub struct Copier {
 impl Default for Copier {
     fn default() -> Self {
         Self {
-            streams: [CHOICE, CHOICE, CHOICE, BULK_CHOICE],
+            streams: [CHOICE, CHOICE, CHOICE, CHOICE, BULK_CHOICE],
             loops: [LOOP_CHOICE; 2],
             taken: 0,
             unread: 0,
@@ -106,7 +106,7 @@ impl Copier {
     pub fn fill(&mut self, (len, taken): (usize, u32), copy: impl FnOnce(Access)) {
         let class =
             |unit: usize| (len / unit).checked_ilog2().filter(|_| cfg!(target_arch = "x86_64"));
-        let mut stream = class(STREAMED).map(|class| &mut self.streams[class.min(3) as usize]);
+        let mut stream = class(STREAMED).map(|class| &mut self.streams[class.min(4) as usize]);
         self.unread = self.unread.saturating_sub(len);
         let is_settled = self.unread == 0;
         let pick = |it: &mut &mut Choice| if is_settled { it.pick() } else { it.other_leads() };
@@ -265,7 +265,8 @@ mod tests {
     fn each_length_tries_the_ways_that_can_pay_for_it() {
         use Access::{Loop, Stream, Write};
         for (len, is_stream, ways) in [
-            (2047, true, &[Write][..]),
+            (1023, true, &[Write][..]),
+            (1024, true, &[Write, Stream]),
             (2048, true, &[Write, Loop, Stream]),
             (8191, true, &[Write, Loop, Stream]),
             (8191, false, &[Write, Stream]),

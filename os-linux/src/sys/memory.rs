@@ -150,6 +150,11 @@ impl Memory {
                     Kind::Streaming => copy::Access::Stream,
                     _ => copy::Access::Write,
                 };
+                // Single stores leave in order, so each would wait for its own line.
+                if access != copy::Access::Stream && from.len() <= copy::STRING {
+                    let lines = (at..at + from.len()).step_by(64);
+                    lines.for_each(|at| memory::Memory::prefetch(self, at, true));
+                }
                 copy::copy(from.cast(), to.cast().as_ptr(), from.len(), access);
             }
         }
