@@ -311,21 +311,6 @@ impl<P: Port> Link<P> {
         self.notify(None, Some(stamp));
     }
 
-    /// The address of the line that a wait which begins now should keep fetching for a write, if any.
-    #[inline]
-    pub(crate) fn answer_line(&mut self) -> Option<usize> {
-        let (count, addresses) = (self.tx.count(), self.port.addresses_mut()?);
-        (addresses.habit.foresees_answer(count) && self.tx.free() != 0).then_some(())?;
-        Some(addresses.own_slot(count, 0, 0)?.0.base().addr().get())
-    }
-
-    /// Notes that the next frame has more than a line.
-    #[inline]
-    fn note_wide(&mut self) {
-        let count = self.tx.count();
-        self.port.addresses_mut().into_iter().for_each(|it| it.habit.wide = count);
-    }
-
     /// Says that this side has now revoked `total` offers. A pull that the peer finishes after this
     /// call is thrown away, so the offered memory may be reused.
     #[doc(hidden)]

@@ -23,17 +23,20 @@ pub struct NoCancel(c_int, PhantomData<*const ()>);
 
 impl NoCancel {
     /// Holds cancels off from now on.
+    #[inline]
     pub fn enter() -> Self {
         Self(set(PTHREAD_CANCEL_DISABLE), PhantomData)
     }
 }
 
 impl Drop for NoCancel {
+    #[inline]
     fn drop(&mut self) {
         set(self.0);
     }
 }
 
+#[inline]
 fn set(state: c_int) -> c_int {
     let mut former = 0;
     // SAFETY: it writes one `int`, and is itself no cancellation point.

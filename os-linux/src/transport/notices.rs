@@ -42,6 +42,11 @@ impl Notices {
     }
 
     #[inline]
+    pub fn is_empty(&self) -> bool {
+        !self.has_arrival() && self.departures.is_empty()
+    }
+
+    #[inline]
     pub fn arrival(&mut self) -> Option<Event> {
         match std::mem::take(&mut self.missed) {
             0 => self.arrivals.pop_front(),

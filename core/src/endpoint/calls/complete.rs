@@ -13,8 +13,7 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
     #[inline]
     pub fn next_completion(&mut self) -> Option<Completion> {
         let ops = &mut self.shared.tables.ops;
-        let oldest = ops.oldest()?;
-        ops.take_success(oldest).or_else(|| ops.take(oldest).ok()?)
+        ops.take_success(None).or_else(|| ops.take(ops.oldest()?).ok()?)
     }
 
     /// Whether that would give one.
@@ -23,11 +22,19 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
         self.shared.tables.ops.has_result()
     }
 
+    /// Whether there is any completion, write, unknown id or peer with room to be taken.
+    #[inline]
+    pub fn has_event(&self) -> bool {
+        self.has_completion()
+            || self.has_written()
+            || self.peers.has_room()
+            || self.shared.handlers.unknown.is_some()
+    }
+
     /// As `next_completion`, if it is a plain success.
     #[inline]
     pub fn next_success(&mut self) -> Option<Completion> {
-        let ops = &mut self.shared.tables.ops;
-        ops.take_success(ops.oldest()?)
+        self.shared.tables.ops.take_success(None)
     }
 
     /// The results that have not been taken, oldest first. With each comes the id for which
@@ -45,7 +52,7 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
     /// As `take_completion`, if it is a plain success. That is short enough to have at every call.
     #[inline]
     pub fn take_success(&mut self, op: OpId) -> Option<Completion> {
-        self.shared.tables.ops.take_success(op.0)
+        self.shared.tables.ops.take_success(Some(op.0))
     }
 
     /// As `take_completion`, for its result alone.

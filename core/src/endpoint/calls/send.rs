@@ -4,6 +4,7 @@ use super::engine::Endpoint;
 use crate::endpoint::error::Error;
 use crate::endpoint::ids::{OpId, PeerId};
 use crate::endpoint::message::{Envelope, Options, To};
+use crate::endpoint::peer::one::Peer;
 use crate::endpoint::peer::parts::Parts;
 use crate::endpoint::protocols::outbox::is_offered;
 use crate::endpoint::protocols::rendezvous;
@@ -43,6 +44,12 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
     #[inline]
     pub fn send_at_once<S: Source + ?Sized>(&mut self, to: To, message: &S) -> bool {
         self.send_now::<false, S>(to, message)
+    }
+
+    /// Follows `send_at_once` in a caller that is about to fence, as a lock does.
+    #[inline]
+    pub fn claim_slots(&mut self, peer: PeerId) {
+        self.peers.get(peer).and_then(Peer::live).into_iter().for_each(|it| it.0.claim_slots());
     }
 
     /// As `send_at_once`. One that is `POSTED` serves no other work first, which could take the

@@ -267,6 +267,11 @@ impl<'s, P: Port + CopyEngine> Peers<'s, P> {
     }
 
     #[inline]
+    pub fn has_room(&self) -> bool {
+        !self.rooms.is_empty()
+    }
+
+    #[inline]
     pub fn take_room(&mut self) -> Option<PeerId> {
         let index = self.rooms.first()?;
         self.table.unlink(&mut self.rooms, index);

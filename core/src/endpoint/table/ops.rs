@@ -321,7 +321,7 @@ mod tests {
             ops.complete(key.index(), Ok(()));
             assert_eq!(ops.table.find(key).map(|op| op.spans.parts().len()), Some(0));
             ops.finish(key.index(), Err(Error::Cancelled));
-            let success = ops.take_success(key).map(|done| done.result);
+            let success = ops.take_success(Some(key)).map(|done| done.result);
             assert_eq!((success.is_some(), ops.is_done(key)), (len <= 4, true));
             assert_eq!(success.or_else(|| ops.take_result(key)), Some(message.result(4)));
         }
@@ -346,8 +346,8 @@ mod tests {
         let [first, second, third] =
             [(); 3].map(|()| ops.add_sent(Options::empty(), sent).unwrap());
         ops.retract(third.index(), Error::Cancelled);
-        assert_eq!(ops.take_success(second).map(|it| it.result), Some(Ok(sent.message())));
-        assert_eq!([second, third].map(|key| ops.take_success(key)), [None, None]);
+        assert_eq!(ops.take_success(Some(second)).map(|it| it.result), Some(Ok(sent.message())));
+        assert_eq!([second, third].map(|key| ops.take_success(Some(key))), [None, None]);
         assert_eq!((ops.oldest(), ops.take_result(first)), (Some(first), Some(Ok(sent.message()))));
         assert_eq!(
             (ops.oldest(), ops.take_result(third)),

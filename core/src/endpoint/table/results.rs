@@ -8,18 +8,23 @@ use crate::endpoint::message::{Completion, Message};
 use crate::link::Port;
 
 impl<S: Default, P: Port> Ops<'_, S, P> {
-    /// Hands a plain success to its user. Any other result stays, for [`take`](Self::take).
+    /// Hands a plain success to its user: this one, or else the oldest. Any other result stays, for
+    /// [`take`](Self::take).
     #[cfg_attr(not(target_os = "none"), inline(always))]
     #[allow(unsafe_code)]
-    pub fn take_success(&mut self, key: EntryId) -> Option<Completion> {
+    pub fn take_success(&mut self, key: Option<EntryId>) -> Option<Completion> {
         (!P::PROFILE.compact).then_some(())?;
-        let mut op = self.table.find_entry(key).filter(|op| op.outcome == Outcome::Succeeded)?;
+        let op = match key {
+            Some(key) => self.table.find_entry(key),
+            None => self.table.entry(self.completions.queue.first()?),
+        };
+        let mut op = op.filter(|op| op.outcome == Outcome::Succeeded)?;
         // SAFETY: only an operation that has its message succeeds.
         let message = unsafe { op.envelope().unwrap_unchecked() }.message();
+        let (id, data) = (OpId(key.unwrap_or(op.key())), message.data);
         op.unlink(&mut self.completions.queue);
         op.remove();
-        let (op, data) = (OpId(key), message.data);
-        Some(Completion { op, result: Ok(message), offset: 0, more: false, data })
+        Some(Completion { op: id, result: Ok(message), offset: 0, more: false, data })
     }
 
     /// Hands an operation's result to its user, if it has one, in the form that `make` gives it.

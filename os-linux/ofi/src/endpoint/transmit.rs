@@ -122,6 +122,8 @@ impl Endpoint {
             && let Some(bytes) = buffers.as_slice(INJECT_SIZE)
             && self.transom.try_send(to, bytes).is_ok()
         {
+            // MPI counts references atomically, around each request.
+            self.transom.prefetch_slots(peer);
             self.on_sent(resources, ticket, peer);
             return Ok(());
         }

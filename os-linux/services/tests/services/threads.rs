@@ -128,3 +128,16 @@ fn a_receive_that_polls_for_ever_lets_other_threads_in() {
         assert_eq!(polling.join().unwrap(), 7);
     });
 }
+
+/// Such a run writes to the slots ahead of it, which must be free.
+#[test]
+fn a_run_of_sends_that_fills_the_link_spoils_no_message_in_it() {
+    let [(near, far_id), (far, near_id)] = shared_pair(&Config::new());
+    let tags = 1..=u64::from(Config::GEOMETRY.slot_count);
+    for _ in 0..3 {
+        tags.clone().for_each(|tag| near.send(far_id.tag(tag), &[]).unwrap());
+        for tag in tags.clone() {
+            assert_eq!(far.recv_from(Filter::ANY_TAG.peer(near_id), &mut []).unwrap().tag, tag);
+        }
+    }
+}

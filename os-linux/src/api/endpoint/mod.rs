@@ -175,6 +175,14 @@ impl Endpoint {
         self.tried(result)
     }
 
+    /// A hint to give after each short send, in a program that then takes a lock or runs any other atomic
+    /// instruction. That waits until the peer has given up the message's cache line. With the hint, one
+    /// wait serves several messages. A [`SharedEndpoint`](crate::SharedEndpoint) gives it by itself.
+    #[inline]
+    pub fn prefetch_slots(&mut self, peer: PeerId) {
+        self.driver.engine.claim_slots(peer);
+    }
+
     /// Ends a try call. One that has failed makes progress, so that it can succeed in a loop.
     #[inline(always)]
     fn tried<T>(&mut self, result: Result<T, Error>) -> Result<T, Error> {
@@ -226,7 +234,16 @@ impl Endpoint {
     /// [`progress`](Self::progress) has brought can then post receives before more messages are read.
     #[inline]
     pub fn queued_event(&mut self) -> Option<Event> {
-        self.driver.queued_event()
+        let expected = cfg!(debug_assertions) && self.has_event();
+        let event = self.driver.queued_event();
+        debug_assert_eq!(event.is_some(), expected);
+        event
+    }
+
+    /// Whether [`queued_event`](Self::queued_event) would give one. It is short enough for each poll.
+    #[inline]
+    pub fn has_event(&self) -> bool {
+        !self.driver.notices.is_empty() || self.driver.engine.has_event()
     }
 
     /// [`queued_event`](Self::queued_event), if that is a completion. It takes half the instructions.

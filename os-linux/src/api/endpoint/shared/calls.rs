@@ -54,6 +54,7 @@ impl State {
             }),
             false => self.driver().engine.send_at_once(to, message),
         };
+        self.endpoint.prefetch_slots(to.peer());
         // No doorbell leads from an endpoint to itself.
         if self.driver().local.is_loopback(to.peer()) {
             self.note_change();
@@ -77,6 +78,7 @@ impl State {
     #[inline]
     pub fn try_send(&mut self, peer: PeerId, message: &[u8]) -> Result<(), Error> {
         if self.driver().engine.send_at_once(peer.into(), message) {
+            self.endpoint.prefetch_slots(peer);
             return Ok(());
         }
         self.driver().engine.try_send(peer.into(), message).inspect_err(|_| self.note_change())
