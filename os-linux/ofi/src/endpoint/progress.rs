@@ -2,7 +2,7 @@
 
 use std::ffi::c_void;
 
-use transom_linux::{Completion, End, Error, Event, Written};
+use transom_linux::{Completion, End, Error, Event, NoCancel, Written};
 
 use super::open::Extra;
 use super::state::Endpoint;
@@ -33,7 +33,7 @@ impl Endpoint {
             completed = true;
         }
         // Whatever waits behind those can have the next call.
-        if !completed {
+        if !completed && self.transom.has_event() {
             self.take_events(resources);
         }
         moved | completed
@@ -49,6 +49,7 @@ impl Endpoint {
     }
 
     /// Progress that calls no owner, and so is safe in any thread.
+    #[inline(always)]
     pub fn advance(&mut self, resources: &mut Resources, with_network: bool) -> bool {
         let mut moved = false;
         if let Some(network) = self.network.as_mut().filter(|_| with_network) {
@@ -56,9 +57,15 @@ impl Endpoint {
                 .poll(&mut Local { transom: &mut self.transom, regions: &resources.regions });
         }
         moved |= self.transom.poll(0);
-        self.take_events(resources);
-        self.count_accesses(resources);
-        self.flush_network(resources);
+        if self.transom.has_event() {
+            self.take_events(resources);
+        }
+        if self.accesses.is_some() {
+            self.count_accesses(resources);
+        }
+        if self.network.as_ref().is_some_and(|it| it.is_busy() || !it.outcomes.is_empty()) {
+            self.flush_network(resources);
+        }
         moved
     }
 
@@ -66,8 +73,8 @@ impl Endpoint {
     pub(super) fn flush_network(&mut self, resources: &mut Resources) {
         let Some(network) = &mut self.network else { return };
         if network.is_busy() {
-            network
-                .visit_busy(&mut Local { transom: &mut self.transom, regions: &resources.regions });
+            let mut local = Local { transom: &mut self.transom, regions: &resources.regions };
+            network.visit_busy(&mut local, &NoCancel::enter());
             if network.is_busy() {
                 resources.attend();
             }

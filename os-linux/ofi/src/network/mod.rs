@@ -15,6 +15,8 @@
 //! Long writes and reads are pulled in the same way. Atomics run through the proxy. So the network
 //! provider needs no more than untagged messages, and no memory is registered with it.
 //!
+//! After a system call, the processor mispredicts each return. So the way to one is inlined.
+//!
 //! | File | Job |
 //! |---|---|
 //! | `port` | The other provider's objects and calls |

@@ -111,7 +111,7 @@ pub struct Packet {
 impl Packet {
     /// Copies a short payload, and takes the buffer of a long one.
     pub fn take(buffer: &mut Vec<u8>) -> Option<Self> {
-        const COPIED_UP_TO: usize = 4 << 10;
+        const COPIED_UP_TO: usize = 1 << 10;
         let (header, payload) = Header::read_from_prefix(buffer).ok()?;
         Some(if payload.len() <= COPIED_UP_TO {
             Self { header, bytes: payload.into(), start: 0 }

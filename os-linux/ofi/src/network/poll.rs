@@ -2,6 +2,8 @@
 
 use std::time::{Duration, Instant};
 
+use transom_linux::NoCancel;
+
 use super::packet::*;
 use super::port::Transfer;
 use super::serve::Local;
@@ -40,11 +42,19 @@ impl Network {
     }
 
     /// Returns whether anything moved.
+    #[inline(always)]
     pub fn poll(&mut self, local: &mut Local) -> bool {
-        let _no_cancel = transom_linux::NoCancel::enter();
-        self.post_buffers();
+        let no_cancel = NoCancel::enter();
+        if self.receiving < BUFFERS {
+            self.post_buffers();
+        }
+        self.port.poll(&mut self.done);
+        (!self.done.is_empty() || self.is_busy()) && self.take_done(local, &no_cancel)
+    }
+
+    #[inline(never)]
+    fn take_done(&mut self, local: &mut Local, no_cancel: &NoCancel) -> bool {
         let mut done = std::mem::take(&mut self.done);
-        self.port.poll(&mut done);
         let completed = !done.is_empty();
         for (purpose, result) in done.drain(..) {
             match purpose {
@@ -54,7 +64,7 @@ impl Network {
             }
         }
         self.done = done;
-        self.visit_busy(local) | completed
+        self.visit_busy(local, no_cancel) | completed
     }
 
     fn post_buffers(&mut self) {
@@ -74,8 +84,7 @@ impl Network {
     }
 
     /// Lets each session that has work take requests and send. Returns whether anything moved.
-    pub fn visit_busy(&mut self, local: &mut Local) -> bool {
-        let _no_cancel = transom_linux::NoCancel::enter();
+    pub fn visit_busy(&mut self, local: &mut Local, _: &NoCancel) -> bool {
         let (mut at, mut moved) = (0, false);
         while let Some(&index) = self.busy.get(at) {
             moved |= self.serve(local, index);
@@ -115,9 +124,7 @@ impl Network {
         if bytes.is_empty() && result.is_ok() {
             self.sessions[index].silence = 0;
         }
-        if bytes.capacity() > self.scratch.capacity() {
-            self.scratch = bytes;
-        }
+        self.recycle(bytes);
         let session = self.wake(index);
         session.sending -= 1;
         if let Some(id) = id
@@ -236,7 +243,7 @@ impl Network {
     /// Whether a sleep on the descriptor misses nothing. Work that waits for the network provider to
     /// take it has no descriptor, and is left to the background thread.
     pub fn arm(&mut self) -> bool {
-        let _no_cancel = transom_linux::NoCancel::enter();
+        let _no_cancel = NoCancel::enter();
         self.post_buffers();
         self.outcomes.is_empty() && self.port.arm()
     }

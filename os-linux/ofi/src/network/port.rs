@@ -5,14 +5,14 @@
 //! when a peer stops in the middle of one.
 
 use std::ffi::{CStr, c_int, c_void};
-use std::mem::zeroed;
+use std::mem::{MaybeUninit, zeroed};
 use std::os::fd::BorrowedFd;
 use std::ptr::{NonNull, null, null_mut};
 
 use libc::iovec;
 use slab::Slab;
 
-use super::packet::MAX_PACKET;
+use super::packet::{MAX_PACKET, WINDOW};
 use crate::abi::*;
 use crate::error::{Code, Result, require};
 use crate::library::{NAME, describe, library, log, new_info};
@@ -135,6 +135,9 @@ pub struct Port<T> {
     /// The queue's descriptor, if anybody may sleep on it.
     wait: Option<c_int>,
     posts: Slab<NonNull<Post<T>>>,
+    /// The boxes of some that have ended.
+    #[allow(clippy::vec_box)] // Their memory is what is kept.
+    spare: Vec<Box<MaybeUninit<Post<T>>>>,
     pub inject_size: usize,
     /// The longest tagged transfer: 0 if there are none.
     pub bulk_limit: usize,
@@ -169,6 +172,7 @@ impl<T> Port<T> {
             bulk: Vec::new(),
             wait: None,
             posts: Slab::new(),
+            spare: Vec::new(),
             inject_size: tx.inject_size,
             bulk_limit: if caps & FI_TAGGED == 0 {
                 0
@@ -268,6 +272,7 @@ impl<T> Port<T> {
         if count == 1 { Ok(addr) } else { Err(Code(FI_EHOSTUNREACH)) }
     }
 
+    #[inline(always)]
     pub fn inject(&mut self, to: fi_addr_t, bytes: &[u8]) -> Result {
         // SAFETY: the endpoint is open, and has done with the bytes when this returns.
         status(unsafe {
@@ -285,7 +290,10 @@ impl<T> Port<T> {
             _ => self.endpoint,
         };
         let post = Post { room: [0; _], index: self.posts.vacant_key(), endpoint: ep, purpose };
-        let post = NonNull::from(Box::leak(Box::new(post)));
+        let post = NonNull::from(Box::leak(Box::write(
+            self.spare.pop().unwrap_or_else(Box::new_uninit),
+            post,
+        )));
         let (context, any) = (post.as_ptr().cast::<c_void>(), FI_ADDR_UNSPEC);
         // SAFETY: the endpoint is open, and the caller vouches for the buffers.
         let code = unsafe {
@@ -375,30 +383,40 @@ impl<T> Port<T> {
 
     /// Makes progress, and adds the operations that have ended to `done`, each with its length.
     /// Returns whether the queue has had any entry.
+    #[inline(always)]
     pub fn poll(&mut self, done: &mut Vec<(T, Result<usize>)>) -> bool {
         const BATCH: usize = 16;
-        // SAFETY: the queue is open, and zeros make its entries. Each context is a post of ours, which
-        // the provider returns once. Only an inject has none.
+        let mut entries = [const { MaybeUninit::<fi_cq_msg_entry>::uninit() }; BATCH];
+        // SAFETY: the queue is open, and writes as many entries as it says. Zeros make an error's.
         unsafe {
-            let mut end = |context: *mut c_void, result| {
-                if !context.is_null() {
-                    let post = Box::from_raw(context.cast::<Post<T>>());
-                    self.posts.remove(post.index);
-                    done.push((post.purpose, result));
-                }
-            };
-            let mut entries: [fi_cq_msg_entry; BATCH] = zeroed();
             let count = call!(self.queue, ops => read(entries.as_mut_ptr().cast(), BATCH));
-            entries[..count.max(0) as usize].iter().for_each(|it| end(it.op_context, Ok(it.len)));
+            for entry in entries[..count.max(0) as usize].iter().map(|it| it.assume_init_ref()) {
+                done.extend(self.take_back(entry.op_context).zip(Some(Ok(entry.len))));
+            }
             if count == -FI_EAVAIL as isize {
-                let mut error: fi_cq_err_entry_2 = zeroed();
-                if call!(self.queue, ops => readerr(&mut error.entry, 0)) == 1 {
-                    end(error.entry.op_context, Err(Code(error.entry.err.abs())));
+                let fi_cq_err_entry_2 { entry, .. } = &mut zeroed();
+                if call!(self.queue, ops => readerr(entry, 0)) == 1 {
+                    let result = Err(Code(entry.err.abs()));
+                    done.extend(self.take_back(entry.op_context).zip(Some(result)));
                     return true;
                 }
             }
             count > 0
         }
+    }
+
+    /// # Safety
+    /// The provider has just returned this context. Only an inject has none.
+    unsafe fn take_back(&mut self, context: *mut c_void) -> Option<T> {
+        // SAFETY: each is a post of ours, which came from a box and returns once.
+        let (post, room) = unsafe {
+            let room =
+                Box::<MaybeUninit<Post<T>>>::from_raw(NonNull::new(context)?.cast().as_ptr());
+            (room.assume_init_read(), room)
+        };
+        self.posts.remove(post.index);
+        self.spare.extend((self.spare.len() < WINDOW as usize).then_some(room));
+        Some(post.purpose)
     }
 
     pub fn descriptor(&self) -> Option<BorrowedFd<'_>> {

@@ -36,6 +36,7 @@ fn flag_if(holds: bool, flag: u8) -> u8 {
 }
 
 /// The request for an operation.
+#[inline]
 fn describe_request(id: u32, operation: Operation, ticket: Ticket, buffers: Buffers) -> Queued {
     let (mut header, awaits, mut payload) = match operation {
         Operation::Send(tag) => {
@@ -74,6 +75,7 @@ fn describe_request(id: u32, operation: Operation, ticket: Ticket, buffers: Buff
 
 impl Network {
     /// Accepts an operation. Returns whether it has had to wait.
+    #[inline(always)]
     pub fn transmit(
         &mut self,
         index: usize,
@@ -168,6 +170,7 @@ impl Network {
     }
 
     /// Sends a request, or gives it back.
+    #[inline(always)]
     fn request(&mut self, index: usize, mut request: Queued) -> Option<Queued> {
         let session = &self.sessions[index];
         if session.sent.wrapping_sub(session.acked) >= WINDOW {
@@ -195,6 +198,7 @@ impl Network {
 
     /// `None` unless the packet has gone. Otherwise whether the operation `lender` must wait for its
     /// completion. Only the payload of such a one, and no inject's, is used after this call.
+    #[inline(always)]
     fn send_packet(
         &mut self,
         index: usize,
@@ -209,18 +213,19 @@ impl Network {
         let apart = payload
             .as_slice(usize::MAX)
             .filter(|it| it.len() > INJECT_SIZE && lender.is_some() && self.port.gathers);
-        self.scratch.clear();
-        self.scratch.extend(header.as_bytes());
+        let mut bytes = self.scratch.pop().unwrap_or_default();
+        bytes.extend(header.as_bytes());
         if apart.is_none() {
-            payload.append_to(&mut self.scratch);
+            payload.append_to(&mut bytes);
         }
         // The failure of an inject does not say whose it was, and a ping is there to find that out.
-        let is_short = apart.is_none() && self.scratch.len() <= self.port.inject_size;
+        let is_short = apart.is_none() && bytes.len() <= self.port.inject_size;
         let injects = is_short && header.kind() != Some(Kind::Ping);
         let result = if injects {
-            self.port.inject(to, &self.scratch)
+            let result = self.port.inject(to, &bytes);
+            self.recycle(bytes);
+            result
         } else {
-            let bytes = std::mem::take(&mut self.scratch);
             let transfer = Transfer::Send(to, [&raw const *bytes, apart.unwrap_or_default()]);
             // SAFETY: the purpose keeps the vector, and the lender its buffers.
             let result =
@@ -233,6 +238,15 @@ impl Network {
             (session.told, session.is_reached) = (header.taken, true);
             !injects && lender.is_some()
         })
+    }
+
+    /// Keeps the room of a packet that has gone: that of a whole window of injects, or of one long packet.
+    pub(super) fn recycle(&mut self, mut bytes: Vec<u8>) {
+        let most = if bytes.capacity() <= 2 * INJECT_SIZE { WINDOW as usize } else { 1 };
+        if bytes.capacity() != 0 && self.scratch.len() < most {
+            bytes.clear();
+            self.scratch.push(bytes);
+        }
     }
 
     /// Whether the network provider has taken a send. Any refusal but "try again" breaks the session.

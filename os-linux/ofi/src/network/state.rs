@@ -69,8 +69,8 @@ pub struct Network {
     /// How many buffers for packets the network provider has, and emptied ones.
     pub(super) receiving: usize,
     pub(super) spare: Vec<Vec<u8>>,
-    /// Room for one outgoing packet, and for one poll's completions.
-    pub(super) scratch: Vec<u8>,
+    /// Room for outgoing packets, and for one poll's completions.
+    pub(super) scratch: Vec<Vec<u8>>,
     pub(super) done: Vec<(Purpose, Result<usize>)>,
     /// The polls since the network was last used.
     pub(super) idle_polls: u32,
@@ -195,6 +195,7 @@ impl Network {
     }
 
     /// Keeps an operation for as long as it waits for anything, and then reports it.
+    #[inline]
     pub(super) fn settle(&mut self, index: usize, id: u32, op: Op) {
         if op.awaits != Awaits::Nothing || op.lent != 0 {
             self.sessions[index].ops.insert(id, op);
