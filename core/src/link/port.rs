@@ -69,6 +69,14 @@ pub trait Port {
         copy(peer)
     }
 
+    /// Whether a message of this length is known to push all else out of the caches.
+    #[inline(always)]
+    #[doc(hidden)]
+    fn floods_caches(&self, len: usize) -> bool {
+        let _ = len;
+        false
+    }
+
     /// The address under which the peer can pull these bytes, if it can.
     #[doc(hidden)]
     fn expose(&self, bytes: *const [u8]) -> Option<u64> {

@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 
 use transom_core::transfer::Choice;
 
-use crate::sys::clock;
+use crate::sys::{cache, clock};
 
 /// From this length on, the choice of routine pays for itself.
 pub const LONG: usize = 512;
@@ -18,8 +18,7 @@ pub const STRING: usize = 2 << 10;
 /// The lengths of a whole message at which a loop is therefore the better way to read it.
 pub const LOOPED: RangeInclusive<usize> = STRING + 1..=16 << 10;
 
-/// From this length on, a message's target may have left the caches. Their size would not say: other
-/// programs and machines share the last one.
+/// From this length on, a message's target may have left the caches, however large the last one is.
 const HUGE: u64 = 8 << 20;
 
 /// A copy's effect on the other side is not timed. So the unusual routine must win by a wide margin,
@@ -81,6 +80,8 @@ pub struct Copier {
     unread: usize,
     /// Whether the stores of a huge message bypass the cache.
     bypass: Choice,
+    /// See [`cache::flood`].
+    pub flood: u64,
 }
 
 impl Default for Copier {
@@ -91,6 +92,7 @@ impl Default for Copier {
             taken: 0,
             unread: 0,
             bypass: HUGE_CHOICE,
+            flood: cache::flood(),
         }
     }
 }
@@ -133,7 +135,8 @@ impl Copier {
     /// stores would first fetch each line of a huge one's target from main memory.
     #[inline(always)]
     pub fn drain<T>(&mut self, (len, whole): (usize, u64), copy: impl FnOnce(Access) -> T) -> T {
-        let is_huge = cfg!(target_arch = "x86_64") && len >= STREAMED && whole >= HUGE;
+        let is_huge =
+            cfg!(target_arch = "x86_64") && len >= STREAMED && whole >= HUGE.min(self.flood);
         let streams = is_huge && self.bypass.pick();
         let start = (is_huge && self.bypass.is_timed()).then(after_stores);
         let result = copy(if streams { Access::Stream } else { Access::Read });
@@ -294,12 +297,16 @@ mod tests {
     #[test]
     #[cfg(target_arch = "x86_64")]
     fn only_a_huge_message_may_bypass_the_cache() {
-        for (lengths, tries) in
-            [((STREAMED, HUGE), true), ((STREAMED, HUGE - 1), false), ((STREAMED - 1, HUGE), false)]
-        {
-            let mut copier = Copier::default();
+        for (lengths, flood, tries) in [
+            ((STREAMED, HUGE), u64::MAX, true),
+            ((STREAMED, HUGE - 1), u64::MAX, false),
+            ((STREAMED - 1, HUGE), u64::MAX, false),
+            ((STREAMED, 1 << 20), 1 << 20, true),
+            ((STREAMED, (1 << 20) - 1), 1 << 20, false),
+        ] {
+            let mut copier = Copier { flood, ..Copier::default() };
             let tried = (0..100).any(|_| copier.drain(lengths, |access| access == Access::Stream));
-            assert_eq!(tried, tries, "{lengths:?}");
+            assert_eq!(tried, tries, "{lengths:?}, {flood}");
         }
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! | Job | Parts |
 //! |---|---|
-//! | Mapping | `mapping`, `memfd`, `region`; `memory`, `copy` and `dma_buf` for the accesses |
+//! | Mapping | `mapping`, `memfd`, `region`; `memory`, `copy`, `cache` and `dma_buf` for the accesses |
 //! | Signalling | `doorbell` rings, and `poller` waits; `futex` does both |
 //! | Peer copy | `process`, `liveness`, `ptrace`, `xpmem` |
 //! | Copies by a device | `dsa` |
@@ -11,6 +11,7 @@
 //! | The rest | `cancel`, `clock`, `fork`, `panics`, `signals`, `ticks` |
 
 pub(crate) mod activation;
+pub(crate) mod cache;
 pub(crate) mod cancel;
 pub(crate) mod clock;
 pub(crate) mod copy;

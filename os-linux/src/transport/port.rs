@@ -268,6 +268,11 @@ impl link::Port for Port {
         }
     }
 
+    #[inline]
+    fn floods_caches(&self, len: usize) -> bool {
+        self.copier.as_ref().is_some_and(|copier| len as u64 >= copier.flood)
+    }
+
     fn expose(&self, bytes: *const [u8]) -> Option<u64> {
         self.medium.expose(bytes)
     }

@@ -1,13 +1,15 @@
 //! Which links have room for a long round of buffers.
 //!
 //! A link's round should be several times its reader's L2 cache. That takes room of its own only in a
-//! process with few links: among many, the others' traffic has the same effect.
+//! process with few links: among many, the others' traffic has the same effect. And beside a
+//! small L3 cache, a long round takes too much of that from the messages themselves.
 
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use transom_core::layout::Geometry;
 
 use crate::Config;
+use crate::sys::cache;
 
 /// The most such links in a process.
 const MOST: u32 = 4;
@@ -26,6 +28,8 @@ impl Wide {
     pub fn claim(geometry: &Geometry) -> Option<Self> {
         // A process of 32 bits is short of addresses.
         (*geometry == Config::GEOMETRY && usize::BITS > 32).then_some(())?;
+        let round = Self::BANKS * geometry.buffer_count * geometry.buffer_size;
+        (u64::from(2 * round) <= cache::flood()).then_some(())?;
         LINKS.fetch_update(Relaxed, Relaxed, |links| (links < MOST).then_some(links + 1)).ok()?;
         Some(Self(()))
     }
