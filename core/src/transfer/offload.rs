@@ -38,8 +38,14 @@ impl Sender {
     }
 
     #[inline]
-    fn pump_by_cpu<P: Port>(&mut self, link: &mut Link<P>, from: &Spans) -> bool {
-        let mut sar = sar::Sender::new(self.head(), self.left.clone());
+    fn pump_by_cpu<P: Port>(
+        &mut self,
+        link: &mut Link<P>,
+        from: &Spans,
+        is_in_stream: bool,
+    ) -> bool {
+        let mut sar =
+            sar::Sender { is_in_stream, ..sar::Sender::new(self.head(), self.left.clone()) };
         let is_done = sar.pump(link, from);
         self.left.start = sar.position();
         is_done
@@ -54,13 +60,18 @@ impl Sender {
         matches!(self.filling.as_deref(), Some(Filling { copying: Copying::Running(_), .. }))
     }
 
-    /// Sends what it can, and returns whether every byte has gone.
+    /// Sends what it can, and returns whether every byte has gone. It `is_in_stream` if another follows.
     ///
     /// # Safety
     /// `from` stays valid until this sender is done or is stopped.
-    pub unsafe fn pump<P: Port + CopyEngine>(&mut self, link: &mut Link<P>, from: &Spans) -> bool {
+    pub unsafe fn pump<P: Port + CopyEngine>(
+        &mut self,
+        link: &mut Link<P>,
+        from: &Spans,
+        is_in_stream: bool,
+    ) -> bool {
         if !P::PROFILE.copies {
-            return self.pump_by_cpu(link, from);
+            return self.pump_by_cpu(link, from, is_in_stream);
         }
         let offset = self.left.start;
         let mut filling = match self.filling.take().map(Served::into_inner) {
@@ -68,7 +79,7 @@ impl Sender {
             // SAFETY: the caller vouches for `from`.
             None => match unsafe { self.start(link, from) } {
                 Some(filling) => filling,
-                None => return self.pump_by_cpu(link, from),
+                None => return self.pump_by_cpu(link, from, is_in_stream),
             },
         };
         if let Copying::Running(ticket) = filling.copying {

@@ -56,13 +56,15 @@ pub struct Sender {
     pub(super) left: Range<usize>,
     /// Whether each byte costs credit.
     pub(super) metered: bool,
+    /// Whether it is one of several in a row, so that the receiver has work while it fills its first frame.
+    pub(super) is_in_stream: bool,
 }
 
 impl Sender {
     /// A sender of these bytes of a payload, in frames with this head.
     #[inline]
     pub const fn new(head: Head, range: Range<usize>) -> Self {
-        Self { head, left: range, metered: false }
+        Self { head, left: range, metered: false, is_in_stream: false }
     }
 
     /// Whether every byte has been sent.
@@ -98,7 +100,7 @@ impl Sender {
             let pair = 2 * link.buffer_limit();
             if !P::PROFILE.compact
                 && !self.metered
-                && self.left.start != 0
+                && (self.left.start != 0 || self.is_in_stream)
                 && (1..=self.left.len()).contains(&pair)
                 && link.send_pair((self.head, &[]), source, self.left.start, pair)
             {

@@ -269,7 +269,8 @@ impl Rendezvous {
                 continue;
             }
             // SAFETY: the buffers stay until the send completes, and `stop_copy` comes before that.
-            let is_done = unsafe { sender.pump(link, spans) };
+            let is_done =
+                unsafe { sender.pump(link, spans, !P::PROFILE.compact && next.is_some()) };
             #[cfg(feature = "gpu")]
             if let Some(code) = spans.gpu_failure() {
                 self.abort(link, ops, index, Error::Gpu(code));
