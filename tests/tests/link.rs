@@ -28,6 +28,7 @@ struct Witness {
     rings: usize,
     commits: Vec<Range<usize>>,
     has_no_memory: bool,
+    has_small_caches: bool,
 }
 
 impl Port for Witness {
@@ -41,6 +42,10 @@ impl Port for Witness {
     fn commit(&mut self, offset: usize, len: usize) -> bool {
         self.commits.push(offset..offset + len);
         !self.has_no_memory
+    }
+
+    fn floods_caches(&self, _: usize) -> bool {
+        self.has_small_caches
     }
 }
 
@@ -159,6 +164,26 @@ fn a_link_whose_peer_sleeps_between_messages_keeps_to_its_first_buffers() {
     let [mut near, mut far] = pair(Sleep::AlwaysRing);
     let places = (0..2000).map(|_| pass(&mut near, &mut far, &[7; BUFFER]));
     assert_eq!(BTreeSet::from_iter(places).len(), 8);
+}
+
+#[test]
+fn a_message_that_floods_the_caches_keeps_to_a_quarter_of_the_pool() {
+    let (capabilities, message) = (Capabilities::SEGMENTS, [7; 2 * BUFFERS * BUFFER]);
+    let config = Config { geometry: GEOMETRY, capabilities, sleep: Sleep::Never };
+    for (has_small_caches, buffers) in [(false, BUFFERS), (true, BUFFERS / 4)] {
+        let (a, b) = (words(), words());
+        let [mut near, mut far] = [(a, b), (b, a)].map(|(own, peer)| {
+            let port = Witness { has_small_caches, ..Witness::default() };
+            let mut link = Link::new(Regions { own, peer }, port, [PoolEntry::UNUSED; _], config);
+            link.iter_mut().for_each(Link::open_fresh);
+            link.unwrap()
+        });
+        near.attach().and(far.attach()).unwrap();
+        let mut sender = sar::Sender::new(HEAD, 0..message.len());
+        (0..BUFFERS).for_each(|_| _ = sender.pump(&mut near, &message[..]));
+        let frames = std::iter::from_fn(|| far.peek().unwrap().inspect(|_| far.consume().unwrap()));
+        assert_eq!(frames.map(|it| it.payload().len).sum::<usize>(), buffers * BUFFER);
+    }
 }
 
 #[test]

@@ -5,7 +5,7 @@
 use std::ptr::{null_mut, slice_from_raw_parts};
 use std::time::Duration;
 
-use transom_linux::{Config, Endpoint, Error, Event, OpId, PeerCopy, Spans};
+use transom_linux::{Config, Endpoint, Error, Event, Geometry, OpId, PeerCopy, Spans};
 use transom_tests::payload::{assert_same, pattern};
 use transom_tests::seccomp;
 
@@ -220,4 +220,25 @@ fn a_huge_message_keeps_to_a_quarter_of_the_pool_unless_that_is_on_loan() {
     server.abort(receive);
     let buffers = buffer.iter().filter(|&&byte| byte == 7).count() / (16 << 10);
     assert!((16..=17).contains(&buffers), "{buffers} buffers were in flight");
+}
+
+#[test]
+fn only_a_lone_send_begins_with_a_short_frame() {
+    let geometry = Geometry { slot_count: 4, ..Config::GEOMETRY };
+    let (name, config) = (name(), Config::new().peer_copy(false).geometry(geometry));
+    let mut server = config.clone().bind(&name).unwrap();
+    for (sends, buffers) in [(1, 7), (2, 8)] {
+        let (mut client, mut buffer) = (config.clone().open().unwrap(), vec![0u8; 1 << 20]);
+        let (peer, sender) = link(&mut client, &mut server, &name);
+        // SAFETY: the buffer is read only after the receive has been aborted.
+        let first = server.post_recv_raw(sender, unsafe { Spans::one(&raw mut *buffer) }).unwrap();
+        server.post_recv(sender, vec![0; 1 << 20]).unwrap();
+        (0..sends).for_each(|_| _ = client.post_send(peer, vec![7; 1 << 20]).unwrap());
+        while server.progress() {}
+        while client.progress() {}
+        while server.progress() {}
+        server.abort(first);
+        assert_eq!(buffer.iter().filter(|&&byte| byte == 7).count(), buffers * (16 << 10));
+        client.reset(peer);
+    }
 }

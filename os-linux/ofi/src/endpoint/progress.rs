@@ -27,16 +27,23 @@ impl Endpoint {
             return self.progress_mixed(resources);
         }
         let moved = self.transom.poll_next(if lingers && self.rx.open != 0 { LOOKS } else { 0 });
-        let mut completed = false;
-        while let Some(done) = self.transom.queued_success() {
-            self.on_completion(resources, done);
-            completed = true;
-        }
+        let completed = self.take_successes(resources);
         // Whatever waits behind those can have the next call.
         if !completed && self.transom.has_event() {
             self.take_events(resources);
         }
         moved | completed
+    }
+
+    /// Returns whether there were any.
+    #[inline(always)]
+    fn take_successes(&mut self, resources: &mut Resources) -> bool {
+        let mut any = false;
+        while let Some(done) = self.transom.queued_success() {
+            self.on_completion(resources, done);
+            any = true;
+        }
+        any
     }
 
     #[inline(never)]
@@ -57,6 +64,7 @@ impl Endpoint {
                 .poll(&mut Local { transom: &mut self.transom, regions: &resources.regions });
         }
         moved |= self.transom.poll(0);
+        self.take_successes(resources);
         if self.transom.has_event() {
             self.take_events(resources);
         }

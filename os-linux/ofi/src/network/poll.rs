@@ -92,7 +92,9 @@ impl Network {
             if session.taken.wrapping_sub(session.told) >= WINDOW / 2 && session.urgent.is_empty() {
                 session.tell(Header::new(Kind::Ack, 0), Vec::new());
             }
-            moved |= self.flush(index);
+            if !session.urgent.is_empty() || !session.queue.is_empty() {
+                moved |= self.flush(index);
+            }
             let session = &mut self.sessions[index];
             let can_take = session.hold.is_none() && matches!(session.inbox.front(), Some(Some(_)));
             if let Life::Ending(error) = session.life

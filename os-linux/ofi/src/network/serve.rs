@@ -16,7 +16,8 @@ use crate::settings::{Cap, settings};
 /// The memory that each peer's unexpected messages are sure of.
 const SHARE: usize = 2 * MAX_PACKET;
 
-/// Up to this much, they keep the buffers in which they came, however little of those they fill.
+/// Up to this much, or half of their limit, they keep the buffers in which they came, however little of
+/// those they fill.
 const ROOMY: usize = 16 * MAX_PACKET;
 
 /// What requests work on.
@@ -67,7 +68,7 @@ impl Network {
 
     /// Returns whether the message has gone to the matcher. If not, it keeps its place in the inbox.
     fn on_message(&mut self, local: &mut Local, index: usize, mut packet: Packet) -> Result<bool> {
-        if self.stored >= ROOMY {
+        if self.stored + MAX_PACKET > ROOMY.min(settings().unexpected / 2) {
             self.spare.extend(packet.shrink());
         }
         let (header, cost, session) = (packet.header, packet.cost(), &mut self.sessions[index]);
@@ -206,7 +207,9 @@ impl Network {
         let key = found.data.expect("a proxy's messages have data") as usize;
         let Envelope { session: index, packet, has_passed, cost } = self.envelopes.remove(key);
         self.stored -= cost;
-        let (header, session) = (packet.header, self.wake(index));
+        // A session that waits for room is busy already. One that has ended may wait for this message.
+        let (header, has_work) = (packet.header, has_passed || packet.header.has(MATCH));
+        let session = if has_work { self.wake(index) } else { &mut self.sessions[index] };
         (session.stored, session.passing) =
             (session.stored - cost, session.passing - usize::from(has_passed));
         if header.has(OFFERED) {

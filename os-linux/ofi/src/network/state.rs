@@ -1,6 +1,6 @@
 //! An endpoint's side of the network, and the beginning and the end of each session.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::ffi::c_int;
 use std::os::fd::BorrowedFd;
 
@@ -53,7 +53,7 @@ pub struct Network {
     pub(super) digest: u64,
     /// One that has ended stays, so that a late packet cannot begin it again.
     pub(super) sessions: Vec<Session>,
-    pub(super) by_digest: HashMap<u64, usize>,
+    pub(super) by_digest: BTreeMap<u64, usize>,
     /// By the index of a proxy, all that have had it.
     by_proxy: Vec<Vec<(PeerId, usize)>>,
     /// The sessions that have something to send or to take.
@@ -98,7 +98,7 @@ impl Network {
             digest: address.digest(),
             address,
             sessions: Vec::new(),
-            by_digest: HashMap::new(),
+            by_digest: BTreeMap::new(),
             by_proxy: Vec::new(),
             busy: Vec::new(),
             envelopes: Slab::new(),

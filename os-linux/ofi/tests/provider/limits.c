@@ -110,6 +110,20 @@ TEST(a_cap_says_its_name_once)
     EQ(notices("FI_TRANSOM_UNEXPECTED"), 1);
 }
 
+NETWORK_TEST(under_a_low_cap_a_message_counts_for_its_own_length_and_not_for_its_buffer)
+{
+    setenv("FI_TRANSOM_UNEXPECTED", "1000000", 1);
+    open_pair(&a, &b, (struct options){0});
+    capture_notices();
+    struct iovec part = {pattern(5000, 0), 5000};
+    struct fi_msg message = {.msg_iov = &part, .iov_count = 1};
+    for (int i = 0; i < 100; i++) {
+        POST(fi_sendmsg(a->ep, &message, FI_DELIVERY_COMPLETE));
+        success(a, NULL);
+    }
+    EQ(notices("FI_TRANSOM_UNEXPECTED"), 0);
+}
+
 static int descriptors(void)
 {
     int count = 0;
