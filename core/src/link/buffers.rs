@@ -16,7 +16,7 @@ use crate::memory::Memory;
 
 /// After so many frames without a ring, a link is worth the memory of all its buffers.
 const BUSY: u32 = 1024;
-/// A message is huge if it is this many times the pool, or if the port says so.
+/// A message is huge if it is this many times the pool, or exceeds the pool and floods the caches.
 const HUGE: usize = 16;
 
 impl<P: Port> Link<P> {
@@ -66,7 +66,8 @@ impl<P: Port> Link<P> {
     /// of the pool. They go round as if the last frame had named them.
     pub(crate) fn narrow_pool(&mut self, len: usize) {
         let (count, size) = (self.own.buffer_count as usize, self.buffer_limit());
-        let is_huge = len / HUGE >= count * size || self.port.floods_caches(len);
+        let pool = count * size;
+        let is_huge = len / HUGE >= pool || len > pool && self.port.floods_caches(len);
         // Across a bridge, which carries no segments, a round trip is worth the whole pool.
         if !is_huge || !self.peer_has(Capabilities::SEGMENTS) {
             return;

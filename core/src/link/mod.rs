@@ -12,6 +12,7 @@
 
 mod banks;
 mod buffers;
+mod claim;
 mod closing;
 mod counters;
 mod error;

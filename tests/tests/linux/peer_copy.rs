@@ -225,9 +225,9 @@ fn a_huge_message_keeps_to_a_quarter_of_the_pool_unless_that_is_on_loan() {
 #[test]
 fn only_a_lone_send_begins_with_a_short_frame() {
     let geometry = Geometry { slot_count: 4, ..Config::GEOMETRY };
-    let (name, config) = (name(), Config::new().peer_copy(false).geometry(geometry));
-    let mut server = config.clone().bind(&name).unwrap();
-    for (sends, buffers) in [(1, 7), (2, 8)] {
+    let config = Config::new().peer_copy(false).geometry(geometry);
+    for (sends, buffers, name) in [(1, 7, name()), (2, 8, name())] {
+        let mut server = config.clone().bind(&name).unwrap();
         let (mut client, mut buffer) = (config.clone().open().unwrap(), vec![0u8; 1 << 20]);
         let (peer, sender) = link(&mut client, &mut server, &name);
         // SAFETY: the buffer is read only after the receive has been aborted.

@@ -3,7 +3,9 @@ use std::thread;
 use std::time::Duration;
 
 use rustix::process::{Resource, Rlimit, Signal, setrlimit};
-use transom_linux::{Config, End, Endpoint, Error, Filter, PeerId, SharedEndpoint, To, Waiting};
+use transom_linux::{
+    Config, End, Endpoint, Error, Filter, Geometry, PeerId, SharedEndpoint, To, Waiting,
+};
 
 use crate::support::{PATIENCE, SIZES, Twin, configs, noise, pair};
 
@@ -132,9 +134,10 @@ fn a_receive_that_polls_for_ever_lets_other_threads_in() {
 /// Such a run writes to the slots ahead of it, which must be free.
 #[test]
 fn a_run_of_sends_that_fills_the_link_spoils_no_message_in_it() {
-    let [(near, far_id), (far, near_id)] = shared_pair(&Config::new());
-    let tags = 1..=u64::from(Config::GEOMETRY.slot_count);
-    for _ in 0..3 {
+    let geometry = Geometry { slot_count: 16, ..Config::GEOMETRY };
+    let [(near, far_id), (far, near_id)] = shared_pair(&Config::new().geometry(geometry));
+    let tags = 1..=u64::from(geometry.slot_count);
+    for _ in 0..10 {
         tags.clone().for_each(|tag| near.send(far_id.tag(tag), &[]).unwrap());
         for tag in tags.clone() {
             assert_eq!(far.recv_from(Filter::ANY_TAG.peer(near_id), &mut []).unwrap().tag, tag);
