@@ -4,7 +4,7 @@
 //! And peers on the network must be able to tell a rank that computes from one that has died. The
 //! thread starts with the first such need, and without a network it sleeps while there is no backlog.
 
-use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, PoisonError, RwLock};
 use std::time::{Duration, Instant};
 
@@ -23,12 +23,14 @@ const ROUNDS: usize = 64;
 /// Each thread holds this while it works. It is `false` once libfabric has begun to shut down.
 static RUNNING: RwLock<bool> = RwLock::new(true);
 
-/// How many domains' threads are visiting, and the process that has them.
+/// How many domains' threads an exit waits for, whether one has begun, and the process that has them.
 static ATTENDED: AtomicUsize = AtomicUsize::new(0);
+static IS_EXITING: AtomicBool = AtomicBool::new(false);
 static PROCESS: AtomicU32 = AtomicU32::new(0);
 
 /// Gives the threads time for their backlogs, when the program exits with endpoints open.
 extern "C" fn drain_all() {
+    IS_EXITING.store(true, SeqCst);
     let start = Instant::now();
     let is_running = || RUNNING.try_read().is_ok_and(|running| *running);
     while PROCESS.load(SeqCst) == std::process::id() && ATTENDED.load(SeqCst) != 0 && is_running() {
@@ -52,9 +54,25 @@ pub extern "C" fn stop_all() {
     }
 }
 
+/// While it lives, an exit waits.
+struct Awaited;
+
+impl Awaited {
+    fn new() -> Self {
+        ATTENDED.fetch_add(1, SeqCst);
+        Self
+    }
+}
+
+impl Drop for Awaited {
+    fn drop(&mut self) {
+        ATTENDED.fetch_sub(1, SeqCst);
+    }
+}
+
 impl Domain {
     /// Returns whether anything moved, and whether there is a network.
-    fn work_in_background(&mut self, ticks: bool) -> (bool, bool) {
+    fn work_in_background(&mut self, ticks: bool, is_exiting: bool) -> (bool, bool) {
         let (mut moved, mut has_backlog, mut has_network) = (false, false, false);
         for (_, endpoint) in self.endpoints.iter_mut().filter(|(_, it)| it.is_enabled()) {
             // A program that polls needs no help, and its buffers are better left to its own thread.
@@ -62,6 +80,7 @@ impl Domain {
             if ticks {
                 endpoint.tick(&self.resources);
             }
+            has_backlog |= is_exiting && endpoint.network.as_mut().is_some_and(|it| it.settle_up());
             let is_due = if endpoint.network.is_some() {
                 ticks || is_left_alone
             } else {
@@ -119,6 +138,7 @@ impl Shared {
 
     fn run_background(&self) {
         let (mut pause, mut next_tick) = (Some(SHORTEST), Instant::now() + TICK);
+        let mut _awaited = None;
         loop {
             match pause {
                 Some(pause) => std::thread::park_timeout(pause),
@@ -131,7 +151,12 @@ impl Shared {
             let running = RUNNING.read().unwrap_or_else(PoisonError::into_inner);
             let work = |domain: &mut Domain| {
                 domain.resources.background.as_ref()?;
-                Some((domain.work_in_background(ticks), domain.resources.is_attended))
+                let is_exiting = IS_EXITING.load(SeqCst);
+                let count = Awaited::new();
+                let (moved, has_network) = domain.work_in_background(ticks, is_exiting);
+                // No call says that the network provider has yet to send a packet, so an exit waits for a look.
+                _awaited = (has_network && !is_exiting).then_some(count);
+                Some(((moved, has_network), domain.resources.is_attended))
             };
             // SAFETY: `work` stays in the domain.
             let found = running.then(|| unsafe { self.control(work) }).flatten();

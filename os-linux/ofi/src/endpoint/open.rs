@@ -22,8 +22,8 @@ pub enum Extra {
     None,
     /// It holds a copy for this peer. An atomic's results go to the buffers.
     Copy(PeerId, Buffers),
-    /// A receive's buffers, for a message from the network.
-    Room(Buffers),
+    /// A receive's buffers, for a message from the network, and any peer that it names.
+    Room(Buffers, Option<PeerId>),
     Imported(RxEntry),
 }
 

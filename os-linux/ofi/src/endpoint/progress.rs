@@ -102,6 +102,16 @@ impl Endpoint {
                 Outcome::Received(ticket, message, error) => {
                     self.end_receive(resources, &ticket, Some(message), error)
                 }
+                // A receive that has matched goes on.
+                Outcome::Drained(proxy) => {
+                    for &(op, ticket) in self.open.tickets.iter().flatten() {
+                        if ticket.flags & NETWORKED != 0
+                            && matches!(self.open.extra(op), Extra::Room(_, source) if source == Some(proxy))
+                        {
+                            self.transom.cancel(op);
+                        }
+                    }
+                }
                 Outcome::Accessed { peer, key, kind, len, data } => {
                     self.count(resources, kind, false);
                     let counter =
@@ -235,11 +245,14 @@ impl Endpoint {
             Err(error) => (None, Code::from(error).0),
         };
         match (extra, message, &mut self.network) {
-            (Extra::Room(buffers), Some(found), Some(network))
+            (Extra::Room(buffers, _), Some(found), Some(network))
                 if network.session_of(found.peer).is_some() =>
             {
                 network.deliver(found, ticket, &buffers);
                 return self.take_outcomes(resources);
+            }
+            (Extra::Room(_, Some(source)), None, Some(network)) if network.is_drained(source) => {
+                return self.end_receive(resources, &ticket, None, FI_ECONNRESET);
             }
             (Extra::Imported(entry), ..) => {
                 self.import.iter_mut().for_each(|it| it.used.push(entry))

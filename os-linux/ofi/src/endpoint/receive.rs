@@ -40,15 +40,23 @@ impl Endpoint {
                 copied((filter.source(), error)),
             )?,
         };
-        self.keep_receive(op, ticket, buffers);
+        self.keep_receive((op, filter.source()), ticket, buffers);
         Ok(())
     }
 
     #[inline(always)]
-    fn keep_receive(&mut self, op: OpId, mut ticket: Ticket, buffers: Buffers) {
-        if self.network.is_some() {
-            self.open.set_extra(op, Extra::Room(copied(buffers)));
+    fn keep_receive(
+        &mut self,
+        (op, source): (OpId, Option<PeerId>),
+        mut ticket: Ticket,
+        buffers: Buffers,
+    ) {
+        if let Some(network) = &self.network {
+            self.open.set_extra(op, Extra::Room(copied(buffers), source));
             ticket.flags |= NETWORKED;
+            if source.is_some_and(|peer| network.is_drained(peer)) {
+                self.transom.cancel(op);
+            }
         }
         self.keep(op, ticket);
     }
@@ -105,7 +113,7 @@ impl Endpoint {
                     self.transom.post_recv_raw(claimed.ok_or(Code(FI_EINVAL))?, buffers.spans());
                 return self
                     .end_claim(how.context, op)
-                    .map(|op| self.keep_receive(op, ticket, *buffers));
+                    .map(|op| self.keep_receive((op, None), ticket, *buffers));
             }
             (false, flags) if flags & FI_CLAIM != 0 => {
                 let message = self.transom.discard(claimed.ok_or(Code(FI_EINVAL))?);

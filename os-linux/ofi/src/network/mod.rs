@@ -20,13 +20,14 @@
 //! | File | Job |
 //! |---|---|
 //! | `port` | The other provider's objects and calls |
-//! | `packet` | The bytes |
+//! | `packet`, `inlet` | The bytes, and the buffers into which they come |
 //! | `session`, `state` | What is known of one peer, and of all |
 //! | `send` | Operations that begin here, and all that goes out |
 //! | `pull` | Long transfers, on both sides |
 //! | `serve` | Requests that come in, in their order |
 //! | `poll` | Completions, silence and closing |
 
+mod inlet;
 mod packet;
 mod poll;
 mod port;

@@ -128,28 +128,32 @@ impl Packet {
         &self.bytes[self.start..]
     }
 
-    /// The memory that it ties up.
+    /// The memory that it needs.
     pub fn cost(&self) -> usize {
-        size_of::<Self>() + self.bytes.capacity()
+        size_of::<Self>() + self.payload().len()
+    }
+
+    pub fn has_buffer(&self) -> bool {
+        self.start != 0
     }
 
     /// Moves the payload to memory of its own length, and returns any buffer that it had taken.
     pub fn shrink(&mut self) -> Option<Vec<u8>> {
-        (self.start != 0).then(|| {
+        self.has_buffer().then(|| {
             let payload = self.payload().into();
             self.start = 0;
             std::mem::replace(&mut self.bytes, payload)
         })
     }
 
-    /// Leaves only the header.
-    pub fn take_payload(&mut self) -> Vec<u8> {
-        self.bytes.drain(..std::mem::take(&mut self.start));
+    /// Leaves only the header, and adds any buffer that it had taken to the `spare` ones.
+    pub fn take_payload(&mut self, spare: &mut Vec<Vec<u8>>) -> Vec<u8> {
+        spare.extend(self.shrink());
         std::mem::take(&mut self.bytes)
     }
 
     /// The buffer that it has taken, if it has.
     pub fn into_buffer(self) -> Option<Vec<u8>> {
-        (self.start != 0).then_some(self.bytes)
+        self.has_buffer().then_some(self.bytes)
     }
 }

@@ -2,26 +2,26 @@
 
 use std::time::{Duration, Instant};
 
-use transom_linux::NoCancel;
+use transom_linux::{Event, NoCancel};
 
+use super::inlet::BUFFERS;
 use super::packet::*;
 use super::port::Transfer;
 use super::serve::Local;
-use super::session::{Awaits, Goal, Life, Op, Payload, Queued, Session};
-use super::state::{Network, Purpose};
+use super::session::{Awaits, Goal, Hold, Life, Op, Payload, Queued, Session};
+use super::state::{Network, Outcome, Purpose};
 use crate::abi::*;
 use crate::address::Address;
 use crate::buffers::Buffers;
 use crate::error::Result;
+use crate::limits::MAX_PEERS;
 use crate::settings::{announce, settings};
 
 /// How often [`Network::tick`] is called. Silence is counted in ticks, so a process that has been
 /// stopped does not blame its peers.
 pub const TICK: Duration = Duration::from_millis(100);
-/// How long a broken session's last packets may take.
+/// How long a broken session's last packets may take, or the answer to a ping.
 const LAST_TICKS: u32 = 2;
-/// How many buffers for packets are posted, and kept in reserve.
-const BUFFERS: usize = 8;
 /// A poll of the network costs a system call, which would slow the peers on this host. So after this
 /// many polls without traffic, only one in [`SPARSE`] goes to the network.
 const IDLE: u32 = 1 << 12;
@@ -45,7 +45,7 @@ impl Network {
     #[inline(always)]
     pub fn poll(&mut self, local: &mut Local) -> bool {
         let no_cancel = NoCancel::enter();
-        if self.receiving < BUFFERS {
+        if self.inlet.is_short(self.sessions.len()) {
             self.post_buffers();
         }
         self.port.poll(&mut self.done);
@@ -58,7 +58,10 @@ impl Network {
         let completed = !done.is_empty();
         for (purpose, result) in done.drain(..) {
             match purpose {
-                Purpose::Incoming(buffer) => self.on_incoming(local, buffer, result),
+                Purpose::Incoming(number, buffer) => {
+                    self.inlet.note_return(number);
+                    self.on_incoming(local, buffer, result);
+                }
                 Purpose::Outgoing(index, id, bytes) => self.on_outgoing(index, (id, bytes), result),
                 Purpose::Piece(index, id) => self.on_bulk(index, id, result),
             }
@@ -68,19 +71,17 @@ impl Network {
     }
 
     fn post_buffers(&mut self) {
-        while self.receiving < BUFFERS {
-            let mut buffer = self.spare.pop().unwrap_or_else(|| Vec::with_capacity(MAX_PACKET));
-            buffer.clear();
+        let mut post = |number, mut buffer: Vec<u8>| {
             let room = std::ptr::slice_from_raw_parts_mut(buffer.as_mut_ptr(), MAX_PACKET);
-            // SAFETY: each spare has this capacity, and the purpose keeps it.
-            if unsafe { self.port.post(Transfer::Receive(room), Purpose::Incoming(buffer)) }
-                .is_err()
-            {
-                break;
+            // SAFETY: each buffer has this capacity, and the purpose keeps it.
+            match unsafe {
+                self.port.post(Transfer::Receive(room), Purpose::Incoming(number, buffer))
+            } {
+                Err((_, Purpose::Incoming(_, buffer))) => Err(buffer),
+                _ => Ok(()),
             }
-            self.receiving += 1;
-        }
-        self.spare.truncate(2 * BUFFERS);
+        };
+        while self.inlet.is_short(self.sessions.len()) && self.inlet.post(&mut post) {}
     }
 
     /// Lets each session that has work take requests and send. Returns whether anything moved.
@@ -95,25 +96,41 @@ impl Network {
             if !session.urgent.is_empty() || !session.queue.is_empty() {
                 moved |= self.flush(index);
             }
-            let session = &mut self.sessions[index];
-            let can_take = session.hold.is_none() && matches!(session.inbox.front(), Some(Some(_)));
-            if let Life::Ending(error) = session.life
-                && !can_take
-                && session.passing == 0
-            {
-                // The matcher must have all of its messages before it fails the receives that are left.
-                let _ = local.transom.within(TICK).flush(session.proxy);
-                (session.life, moved) = (Life::Over(error), true);
-                self.drop_proxy(local.transom, index);
+            let can_take = self.sessions[index].can_take();
+            if !can_take && self.sessions[index].end().is_some() {
+                moved |= self.wind_up(local, index);
             }
             let session = &mut self.sessions[index];
             let is_open = session.sent.wrapping_sub(session.acked) < WINDOW;
             let can_send = !session.urgent.is_empty() || (!session.queue.is_empty() && is_open);
-            session.is_busy = (can_take && !matches!(session.life, Life::Over(_)))
+            session.is_busy = (can_take
+                && !matches!(session.life, Life::Drained(_) | Life::Over(_)))
                 || (can_send && session.life == Life::Alive);
             if session.is_busy { at += 1 } else { _ = self.busy.swap_remove(at) }
         }
         moved
+    }
+
+    /// Takes a session that has ended, and has no request to take, towards the end of its proxy. The matcher
+    /// must have all of its messages before the receives that are left fail. Returns whether it has moved.
+    fn wind_up(&mut self, local: &mut Local, index: usize) -> bool {
+        let session = &mut self.sessions[index];
+        match session.life {
+            _ if session.hold == Some(Hold::Atomic) => return false,
+            Life::Ending(error) | Life::Drained(error) if session.passing == 0 => {
+                let _ = local.transom.within(TICK).flush(session.proxy);
+                session.life = Life::Over(error);
+                self.drop_proxy(local.transom, index);
+            }
+            Life::Ending(error) => {
+                // A flush would wait for long messages to be received.
+                (0..WINDOW).all(|_| local.transom.progress());
+                session.life = Life::Drained(error);
+                self.outcomes.push_back(Outcome::Drained(session.proxy));
+            }
+            _ => return false,
+        }
+        true
     }
 
     fn on_outgoing(
@@ -140,12 +157,11 @@ impl Network {
     }
 
     fn on_incoming(&mut self, local: &mut Local, mut buffer: Vec<u8>, result: Result<usize>) {
-        self.receiving -= 1;
         // SAFETY: the provider has written this many bytes, within the capacity.
         unsafe { buffer.set_len(result.unwrap_or(0).min(MAX_PACKET)) };
         let packet = Packet::take(&mut buffer);
         if buffer.capacity() != 0 {
-            self.spare.push(buffer);
+            self.inlet.spare.push(buffer);
         }
         let Some(packet) = packet else { return };
         let index = self.by_digest.get(&packet.header.sender).copied();
@@ -162,11 +178,14 @@ impl Network {
         (packet.header.kind()? == Kind::Hello).then_some(())?;
         let address = Address::from_binary(packet.payload())
             .filter(|it| it.digest() == packet.header.sender)?;
-        self.begin(local.transom, &address).ok()
+        let sender = packet.header.sender;
+        let begun = self.begin(local.transom, &address).ok();
+        self.refused.extend((begun.is_none() && self.refused.len() < MAX_PEERS).then_some(sender));
+        begun
     }
 
     /// `None` if the packet breaks the protocol.
-    fn on_packet(&mut self, index: usize, packet: Packet) -> Option<()> {
+    fn on_packet(&mut self, index: usize, mut packet: Packet) -> Option<()> {
         let (header, session) = (packet.header, self.wake(index));
         session.silence = 0;
         if header.taken.wrapping_sub(session.acked) <= session.sent.wrapping_sub(session.acked) {
@@ -176,8 +195,13 @@ impl Network {
             Kind::Message | Kind::Write | Kind::Read | Kind::Atomic | Kind::Bye => {
                 let at = Some(header.serial.wrapping_sub(session.taken))
                     .filter(|&at| at < WINDOW)? as usize;
-                session.inbox.resize_with(session.inbox.len().max(at + 1), || None);
-                return session.inbox[at].replace(packet).is_none().then_some(());
+                // So far back, it is one of a backlog.
+                self.inlet
+                    .spare
+                    .extend((at as u64 >= 2 * BUFFERS).then(|| packet.shrink()).flatten());
+                let inbox = &mut self.sessions[index].inbox;
+                inbox.resize_with(inbox.len().max(at + 1), || None);
+                return inbox[at].replace(packet).is_none().then_some(());
             }
             Kind::Ping if session.urgent.is_empty() => {
                 session.tell(Header::new(Kind::Ack, 0), Vec::new())
@@ -192,7 +216,7 @@ impl Network {
             Kind::Pull => self.on_pull(index, &packet)?,
             Kind::Piece => self.on_piece(index, &packet)?,
         }
-        self.spare.extend(packet.into_buffer());
+        self.inlet.spare.extend(packet.into_buffer());
         Some(())
     }
 
@@ -220,6 +244,9 @@ impl Network {
         // With some providers a ping to a peer that has died fails, long before the timeout.
         let ping_every =
             (timeout / 4).min(Duration::from_secs(5)).div_duration_f32(TICK).max(1.0) as u32;
+        let is_overdue =
+            |it: &&Session| it.life == Life::Alive && it.silence > ping_every + LAST_TICKS;
+        self.inlet.tick(self.sessions.len(), self.sessions.iter().filter(is_overdue).count());
         for index in 0..self.sessions.len() {
             let session = &mut self.sessions[index];
             session.silence = session.silence.saturating_add(1);
@@ -248,6 +275,24 @@ impl Network {
         let _no_cancel = NoCancel::enter();
         self.post_buffers();
         self.outcomes.is_empty() && self.port.arm()
+    }
+
+    /// Asks the peers to confirm what they have taken, and does so itself, since the end of a process may
+    /// discard what they have not read. Returns whether any has yet to.
+    pub fn settle_up(&mut self) -> bool {
+        let mut is_owed = false;
+        for index in 0..self.sessions.len() {
+            let session = &self.sessions[index];
+            let awaits = session.life == Life::Alive && session.acked != session.sent;
+            if (awaits || session.told != session.taken)
+                && session.urgent.len() + session.sending == 0
+            {
+                let kind = if awaits { Kind::Ping } else { Kind::Ack };
+                self.wake(index).tell(Header::new(kind, 0), Vec::new());
+            }
+            is_owed |= awaits;
+        }
+        is_owed
     }
 
     /// Sends what the program counts as sent, and a goodbye. Returns whether that took less than `linger`.
@@ -279,6 +324,12 @@ impl Network {
         while !self.sessions.iter().all(is_done) && start.elapsed() < linger {
             if !(self.poll(local) | local.transom.progress()) {
                 std::thread::sleep(Duration::from_micros(100));
+            }
+            // A peer's goodbye may wait behind its atomic.
+            while let Some(event) = local.transom.queued_event() {
+                if let Event::Completed(done) = event {
+                    self.on_completion(done);
+                }
             }
         }
         (0..self.sessions.len()).for_each(|index| self.drop_proxy(local.transom, index));

@@ -88,6 +88,7 @@ impl Network {
                 session.hold = None;
                 self.written(index, &header, FI_REMOTE_WRITE, Vec::new());
             }
+            Goal::Stage(..) if session.end().is_some() => {}
             Goal::Stage(mut header, bytes) => {
                 // It is now as if it had come in one packet.
                 header.flags &= !OFFERED;

@@ -16,9 +16,8 @@ use crate::settings::{Cap, settings};
 /// The memory that each peer's unexpected messages are sure of.
 const SHARE: usize = 2 * MAX_PACKET;
 
-/// Up to this much, or half of their limit, they keep the buffers in which they came, however little of
-/// those they fill.
-const ROOMY: usize = 16 * MAX_PACKET;
+/// So many of them keep the buffers in which they came, which spares them a copy.
+const ROOMY: usize = 16;
 
 /// What requests work on.
 pub struct Local<'a> {
@@ -31,7 +30,7 @@ impl Network {
     pub(super) fn serve(&mut self, local: &mut Local, index: usize) -> bool {
         let before = self.sessions[index].taken;
         while let session = &mut self.sessions[index]
-            && session.hold.is_none()
+            && session.can_take()
             // A peer that takes no answers gets no more of them.
             && session.urgent.len() < WINDOW as usize
             && let Some(packet) = session.inbox.front_mut().and_then(Option::take)
@@ -52,8 +51,7 @@ impl Network {
                 Ok(false) => break,
                 Err(Code(error)) => session.answer(header.id, error, Vec::new()),
             }
-            session.inbox.pop_front();
-            session.taken = session.taken.wrapping_add(1);
+            session.pass();
             if header.kind() == Some(Kind::Bye) {
                 // The peer waits for this before it closes.
                 session.tell(Header::new(Kind::Ack, 0), Vec::new());
@@ -68,13 +66,17 @@ impl Network {
 
     /// Returns whether the message has gone to the matcher. If not, it keeps its place in the inbox.
     fn on_message(&mut self, local: &mut Local, index: usize, mut packet: Packet) -> Result<bool> {
-        if self.stored + MAX_PACKET > ROOMY.min(settings().unexpected / 2) {
-            self.spare.extend(packet.shrink());
+        if self.roomy == ROOMY {
+            self.inlet.spare.extend(packet.shrink());
         }
         let (header, cost, session) = (packet.header, packet.cost(), &mut self.sessions[index]);
         require(header.has(OFFERED) || packet.payload().len() == header.len(), FI_EIO)?;
         let passes = self.stages && !header.has(TAGGED);
-        if session.stored >= SHARE && self.stored >= settings().unexpected {
+        // The last messages of a peer that has gone are here already, and its end waits for them.
+        if session.stored >= SHARE
+            && self.stored >= settings().unexpected
+            && session.end().is_none()
+        {
             Cap::Unexpected.hit();
             session.inbox[0] = Some(packet);
             return Ok(false);
@@ -85,8 +87,9 @@ impl Network {
             if header.has(TAGGED) { session.proxy.tag(header.tag) } else { To::new(session.proxy) };
         let to = to.data(self.envelopes.vacant_key() as u64);
         let result = if passes {
-            let posted =
-                local.transom.post_send(to.options(Options::SILENT), packet.take_payload());
+            let posted = local
+                .transom
+                .post_send(to.options(Options::SILENT), packet.take_payload(&mut self.inlet.spare));
             posted.map(drop).map_err(|refusal| {
                 packet = Packet::new(header, refusal.buffer);
                 refusal.error
@@ -104,6 +107,7 @@ impl Network {
         }
         (session.stored, self.stored) = (session.stored + cost, self.stored + cost);
         session.passing += usize::from(passes);
+        self.roomy += usize::from(packet.has_buffer());
         self.envelopes.insert(Envelope { session: index, packet, has_passed: passes, cost });
         Ok(true)
     }
@@ -131,7 +135,7 @@ impl Network {
             require(packet.payload().len() == header.len(), FI_EIO)?;
             memory.fill(packet.payload());
             self.written(index, &header, FI_REMOTE_WRITE, Vec::new());
-            self.spare.extend(packet.into_buffer());
+            self.inlet.spare.extend(packet.into_buffer());
         }
         Ok(())
     }
@@ -161,8 +165,10 @@ impl Network {
         let operation = Operation::try_read_from_bytes(&[header.operation]).ok();
         let number = NumberType::try_read_from_bytes(&[header.number]).ok();
         let (operation, number) = operation.zip(number).ok_or(Code(FI_EOPNOTSUPP))?;
-        let (atomic, mut numbers) =
-            (Atomic { operation, number, fetch: header.has(FETCH) }, packet.take_payload());
+        let (atomic, mut numbers) = (
+            Atomic { operation, number, fetch: header.has(FETCH) },
+            packet.take_payload(&mut self.inlet.spare),
+        );
         require(
             header.len() <= MAX_PAYLOAD && numbers.len() == header.len() * operation.inputs(),
             FI_EIO,
@@ -206,7 +212,8 @@ impl Network {
         let arrival = self.identify(found);
         let key = found.data.expect("a proxy's messages have data") as usize;
         let Envelope { session: index, packet, has_passed, cost } = self.envelopes.remove(key);
-        self.stored -= cost;
+        (self.stored, self.roomy) =
+            (self.stored - cost, self.roomy - usize::from(packet.has_buffer()));
         // A session that waits for room is busy already. One that has ended may wait for this message.
         let (header, has_work) = (packet.header, has_passed || packet.header.has(MATCH));
         let session = if has_work { self.wake(index) } else { &mut self.sessions[index] };
@@ -220,7 +227,7 @@ impl Network {
             session.answer(header.id, 0, Vec::new());
         }
         buffers.fill(packet.payload());
-        self.spare.extend(packet.into_buffer());
+        self.inlet.spare.extend(packet.into_buffer());
         self.outcomes.push_back(Outcome::Received(ticket, arrival, 0));
     }
 }

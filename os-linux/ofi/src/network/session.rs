@@ -97,6 +97,8 @@ pub enum Life {
     Broken,
     /// Its operations have failed with this code, but its last messages have yet to pass the proxy.
     Ending(c_int),
+    /// They have, but some that are stored still need the proxy for their bytes.
+    Drained(c_int),
     Over(c_int),
 }
 
@@ -170,8 +172,23 @@ impl Session {
     pub fn end(&self) -> Option<c_int> {
         match self.life {
             Life::Alive | Life::Broken => None,
-            Life::Ending(code) | Life::Over(code) => Some(code),
+            Life::Ending(code) | Life::Drained(code) | Life::Over(code) => Some(code),
         }
+    }
+
+    /// Whether its next request has come, and need not wait for an earlier one.
+    pub fn can_take(&self) -> bool {
+        let Some(Some(next)) = self.inbox.front().filter(|_| self.hold.is_none()) else {
+            return false;
+        };
+        // The last piece of a send that has completed may be slower than the goodbye after it.
+        next.header.kind() != Some(Kind::Bye) || self.pulls.is_empty() || self.end().is_some()
+    }
+
+    /// Moves on to its next request.
+    pub fn pass(&mut self) {
+        self.inbox.pop_front();
+        self.taken = self.taken.wrapping_add(1);
     }
 
     pub fn new_id(&mut self) -> u32 {

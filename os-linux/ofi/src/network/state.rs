@@ -1,24 +1,27 @@
 //! An endpoint's side of the network, and the beginning and the end of each session.
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::ffi::c_int;
 use std::os::fd::BorrowedFd;
 
 use slab::Slab;
 use transom_linux::{Count, Counters, OpId, PeerId};
 
+use super::inlet::Inlet;
 use super::packet::{Header, Kind, Packet};
 use super::port::Port;
 use super::session::{Awaits, Goal, Hold, Life, Op, Session, Urgent};
 use crate::abi::*;
 use crate::address::Address;
-use crate::error::{Code, Result};
+use crate::error::{Code, Result, require};
 use crate::request::{Arrival, Ticket};
 
 /// What the endpoint is to report. Each code is 0 for a success.
 pub enum Outcome {
     Transmitted(Ticket, c_int),
     Received(Ticket, Arrival, c_int),
+    /// No more messages will come through this proxy, which stays for those that are stored.
+    Drained(PeerId),
     /// A peer has accessed the region with this key. `kind` says what to count, and may be 0.
     Accessed {
         peer: PeerId,
@@ -31,7 +34,8 @@ pub enum Outcome {
 
 /// Why the network provider has an operation. The numbers are a session's index and an id in it.
 pub(super) enum Purpose {
-    Incoming(Vec<u8>),
+    /// With its number among the buffers that have been posted.
+    Incoming(u64, Vec<u8>),
     /// With the bytes that it must keep, and any operation that waits for it.
     Outgoing(usize, Option<u32>, Vec<u8>),
     Piece(usize, u32),
@@ -54,21 +58,23 @@ pub struct Network {
     /// One that has ended stays, so that a late packet cannot begin it again.
     pub(super) sessions: Vec<Session>,
     pub(super) by_digest: BTreeMap<u64, usize>,
+    /// The callers that were turned away. Their first requests are lost, so no later session could begin.
+    pub(super) refused: BTreeSet<u64>,
     /// By the index of a proxy, all that have had it.
     by_proxy: Vec<Vec<(PeerId, usize)>>,
     /// The sessions that have something to send or to take.
     pub(super) busy: Vec<usize>,
     /// By the data of the message that stands for each.
     pub(super) envelopes: Slab<Envelope>,
+    /// What they cost, and how many have kept their buffers.
     pub(super) stored: usize,
+    pub(super) roomy: usize,
     /// The peers' atomics that are running through their proxies.
     pub(super) atomics: HashMap<OpId, (usize, Header)>,
     /// Whether a buffer for many may take untagged messages. The matcher then needs their bytes.
     pub(super) stages: bool,
     pub(super) last_tag: u64,
-    /// How many buffers for packets the network provider has, and emptied ones.
-    pub(super) receiving: usize,
-    pub(super) spare: Vec<Vec<u8>>,
+    pub(super) inlet: Inlet,
     /// Room for outgoing packets, and for one poll's completions.
     pub(super) scratch: Vec<Vec<u8>>,
     pub(super) done: Vec<(Purpose, Result<usize>)>,
@@ -99,15 +105,16 @@ impl Network {
             address,
             sessions: Vec::new(),
             by_digest: BTreeMap::new(),
+            refused: BTreeSet::new(),
             by_proxy: Vec::new(),
             busy: Vec::new(),
             envelopes: Slab::new(),
             stored: 0,
+            roomy: 0,
             atomics: HashMap::new(),
             stages,
             last_tag: 0,
-            receiving: 0,
-            spare: Vec::new(),
+            inlet: Inlet::default(),
             scratch: Vec::new(),
             done: Vec::new(),
             idle_polls: 0,
@@ -135,6 +142,13 @@ impl Network {
         transom.disconnect(proxy);
     }
 
+    /// Whether this peer is a proxy that has been [drained](Outcome::Drained).
+    #[inline]
+    pub fn is_drained(&self, peer: PeerId) -> bool {
+        let life = self.session_of(peer).map(|index| self.sessions[index].life);
+        matches!(life, Some(Life::Drained(_) | Life::Over(_)))
+    }
+
     #[inline]
     pub fn is_busy(&self) -> bool {
         !self.busy.is_empty()
@@ -159,6 +173,7 @@ impl Network {
                 Ok(known.proxy)
             };
         }
+        require(!self.refused.contains(&address.digest()), FI_EHOSTUNREACH)?;
         let (index, own) = (self.begin(transom, address)?, self.address.to_bytes());
         self.wake(index).tell(Header::new(Kind::Hello, 0), own.into());
         Ok(self.sessions[index].proxy)
@@ -222,7 +237,12 @@ impl Network {
                 self.outcomes.push_back(Outcome::Received(ticket, arrival, error))
             }
             Goal::Read(ticket) => self.outcomes.push_back(Outcome::Transmitted(ticket, error)),
-            Goal::Write(_) | Goal::Stage(..) => self.wake(index).hold = None,
+            // A later message could tell the program that the bytes are there.
+            Goal::Write(_) => {
+                let session = self.wake(index);
+                (session.hold, session.inbox) = (None, VecDeque::new());
+            }
+            Goal::Stage(..) => {}
         }
     }
 
@@ -245,6 +265,10 @@ impl Network {
             return;
         }
         (session.life, session.copies) = (Life::Ending(error), 0);
+        // The sends behind one that is lost may have completed.
+        if session.hold.take_if(|hold| *hold == Hold::Stage).is_some() {
+            session.pass();
+        }
         let (queue, mut ops) =
             (std::mem::take(&mut session.queue), std::mem::take(&mut session.ops));
         for unsent in std::mem::take(&mut session.urgent) {

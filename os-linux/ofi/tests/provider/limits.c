@@ -73,6 +73,39 @@ TEST(injects_that_wait_outlast_an_exit_without_a_close)
     }
 }
 
+NETWORK_TEST(injects_that_the_network_provider_holds_outlast_an_exit)
+{
+    enum { COUNT = 120 };
+    int there[2], back[2], message[2048];
+    char address[ADDRESS_LEN];
+    isolate();
+    OK(system("echo 4096 4096 4096 >/proc/sys/net/ipv4/tcp_wmem"));
+    OK(pipe(there) | pipe(back));
+    if (fork() == 0) {
+        a = open_node((struct options){0});
+        EQ(read(there[0], address, ADDRESS_LEN), ADDRESS_LEN);
+        insert(a, address);
+        POST(fi_tsendmsg(a->ep, &(struct fi_msg_tagged){0}, FI_MATCH_COMPLETE));
+        success(a, NULL);
+        /* Its background thread then has no backlog to see to. */
+        usleep(250000);
+        for (message[0] = 0; message[0] < COUNT; message[0]++)
+            OK(fi_inject(a->ep, message, sizeof message, 0));
+        EQ(write(back[1], "", 1), 1);
+        exit(0);
+    }
+    b = open_node((struct options){0});
+    EQ(write(there[1], b->address, ADDRESS_LEN), ADDRESS_LEN);
+    POST(fi_trecv(b->ep, NULL, 0, NULL, FI_ADDR_UNSPEC, 0, 0, NULL));
+    success(b, NULL);
+    EQ(read(back[0], address, 1), 1);
+    for (int i = 0; i < COUNT; i++) {
+        POST(fi_recv(b->ep, message, sizeof message, NULL, FI_ADDR_UNSPEC, NULL));
+        success(b, NULL);
+        EQ(message[0], i);
+    }
+}
+
 TEST(open_operations_grow_with_memory)
 {
     enum { COUNT = 70000 };
@@ -110,14 +143,14 @@ TEST(a_cap_says_its_name_once)
     EQ(notices("FI_TRANSOM_UNEXPECTED"), 1);
 }
 
-NETWORK_TEST(under_a_low_cap_a_message_counts_for_its_own_length_and_not_for_its_buffer)
+NETWORK_TEST(an_unexpected_message_counts_for_its_own_length_and_not_for_its_buffer)
 {
-    setenv("FI_TRANSOM_UNEXPECTED", "1000000", 1);
+    setenv("FI_TRANSOM_UNEXPECTED", "2000000", 1);
     open_pair(&a, &b, (struct options){0});
     capture_notices();
     struct iovec part = {pattern(5000, 0), 5000};
     struct fi_msg message = {.msg_iov = &part, .iov_count = 1};
-    for (int i = 0; i < 100; i++) {
+    for (int i = 0; i < 350; i++) {
         POST(fi_sendmsg(a->ep, &message, FI_DELIVERY_COMPLETE));
         success(a, NULL);
     }

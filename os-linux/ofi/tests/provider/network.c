@@ -1,4 +1,5 @@
 /* What is particular to peers on the network. Most other tests run over it too. */
+#include <pthread.h>
 #include <signal.h>
 #include <sys/wait.h>
 
@@ -374,4 +375,123 @@ NETWORK_TEST(long_messages_need_no_tagged_transfer)
     capture_notices();
     close_node(b);
     EQ(notices("network-received 5 messages of 4000001 bytes, bulk 0"), 1);
+}
+
+NETWORK_TEST(a_goodbye_waits_for_the_last_piece)
+{
+    static char room[8];
+    b = open_node((struct options){0});
+    POST(fi_trecv(b->ep, room, sizeof room, NULL, FI_ADDR_UNSPEC, 0, 0, NULL));
+    struct header header = {.kind = MESSAGE, .flags = 1 | 4, .id = 1, .len = 6};
+    struct node *raw = request(&header, PULL);
+    fi_addr_t bulk = insert(raw, packet.payload);
+    send_raw(raw, (struct header){.sender = header.sender, .kind = BYE, .serial = 1}, NULL, 0);
+    silence(b);
+    POST(fi_tinject(raw->ep, "piece", 6, bulk, header.tag));
+    EQ(success(b, NULL).len, 6);
+    OK(strcmp(room, "piece"));
+    await(raw, ACK);
+    EQ(packet.header.taken, 2);
+}
+
+NETWORK_TEST(an_end_loses_the_long_message_that_it_cuts_and_not_the_next)
+{
+    char in[8];
+    b = open_node((struct options){0});
+    struct header header = {.kind = MESSAGE, .flags = 4, .id = 1, .len = 1 << 20};
+    struct node *raw = request(&header, PULL);
+    struct header next = {.sender = header.sender, .kind = MESSAGE, .serial = 1, .id = 2, .len = 5};
+    send_raw(raw, next, "next", 5);
+    send_raw(raw, (struct header){.sender = header.sender}, NULL, 0);
+    POST(fi_recv(b->ep, in, sizeof in, NULL, FI_ADDR_UNSPEC, NULL));
+    EQ(success(b, NULL).len, 5);
+    OK(strcmp(in, "next"));
+}
+
+NETWORK_TEST(messages_that_a_peer_has_left_keep_no_other_receive_from_failing)
+{
+    size_t len = 100000;
+    char *out = pattern(len, 1), *in = malloc(len);
+    open_pair(&a, &b, (struct options){0});
+    POST(fi_trecv(b->ep, NULL, 0, NULL, 0, 1, 0, CONTEXT(1)));
+    POST(fi_inject(a->ep, out, 8, 0));
+    POST(fi_send(a->ep, out, len, NULL, 0, NULL));
+    success(a, NULL);
+    close_node(a);
+    EQ(failure(b).err, FI_ECONNRESET);
+    POST(fi_trecv(b->ep, NULL, 0, NULL, 0, 2, 0, CONTEXT(2)));
+    EQ(failure(b).err, FI_ECONNRESET);
+    for (size_t size = 8; size <= len; size += len - 8) {
+        POST(fi_recv(b->ep, in, len, NULL, 0, NULL));
+        EQ(success(b, NULL).len, size);
+        OK(memcmp(in, out, size));
+    }
+}
+
+NETWORK_TEST(peers_that_stall_within_a_packet_hold_up_no_other)
+{
+    enum { STALLED = 12, LEN = 512 << 10 };
+    open_pair(&a, &b, (struct options){0});
+    for (int i = 0; i < STALLED; i++) {
+        unsigned char address[ADDRESS_LEN];
+        struct node *raw = open_node((struct options){.provider = getenv("FI_TRANSOM_NETWORK")});
+        insert(raw, b->address + NAME);
+        struct header *long_one = calloc(1, LEN);
+        *long_one = (struct header){.sender = pose(raw, (unsigned char)i, address), .kind = ACK};
+        send_raw(raw, (struct header){.sender = long_one->sender, .kind = HELLO}, address, ADDRESS_LEN);
+        /* More than its socket takes, and nothing sends the rest. */
+        for (int sent = 0; sent < 32; sent++)
+            OK(fi_send(raw->ep, long_one, LEN, NULL, 0, NULL));
+        raw->cq = NULL;
+        silence(b);
+    }
+    POST(fi_inject(a->ep, "", 0, 0));
+    POST(fi_recv(b->ep, NULL, 0, NULL, 0, NULL));
+    success(b, NULL);
+}
+
+NETWORK_TEST(a_caller_that_was_turned_away_stays_out_of_reach)
+{
+    setenv("FI_TRANSOM_MAX_PEERS", "1", 1);
+    open_pair(&a, &b, (struct options){0});
+    struct node *late = open_node((struct options){0});
+    insert(late, b->address);
+    capture_notices();
+    POST(fi_sendmsg(a->ep, &(struct fi_msg){0}, FI_DELIVERY_COMPLETE));
+    success(a, NULL);
+    POST(fi_inject(late->ep, "", 0, 0));
+    while (notices("FI_TRANSOM_MAX_PEERS") == 0)
+        progress();
+    POST(fi_recv(b->ep, NULL, 0, NULL, 0, NULL));
+    success(b, NULL);
+    close_node(a);
+    silence(b);
+    EQ(fi_inject(b->ep, "", 0, insert(b, late->address)), -FI_EHOSTUNREACH);
+}
+
+static void *close_in_a_thread(void *endpoint)
+{
+    OK(fi_close(endpoint));
+    return NULL;
+}
+
+NETWORK_TEST(two_that_close_behind_each_others_atomics_need_not_wait)
+{
+    static long sums[2], one = 1;
+    struct fid_mr *regions[2];
+    pthread_t other;
+    open_pair(&a, &b, (struct options){0});
+    struct node *both[] = {a, b};
+    for (int i = 0; i < 2; i++) {
+        OK(fi_mr_reg(both[i]->domain, &sums[i], 8, FI_REMOTE_WRITE, 0, 1, 0, &regions[i], NULL));
+        POST(fi_sendmsg(both[i]->ep, &(struct fi_msg){0}, FI_DELIVERY_COMPLETE));
+        success(both[i], NULL);
+    }
+    capture_notices();
+    for (int i = 0; i < 200; i++)
+        OK(fi_inject_atomic(both[i % 2]->ep, &one, 1, 0, 0, 1, FI_INT64, FI_SUM));
+    OK(pthread_create(&other, NULL, close_in_a_thread, a->ep));
+    OK(fi_close(&b->ep->fid));
+    OK(pthread_join(other, NULL));
+    EQ(notices("had not taken all"), 0);
 }
