@@ -331,19 +331,12 @@ unsafe extern "C" fn transom_channel_recv(
 
 #[unsafe(no_mangle)]
 extern "C" fn transom_channel_abort(handle: Handle, client: u64) -> Status {
-    run(handle, 0, &mut |it| it.end_calls(it.link.abort(to_client(client))))
+    run(handle, 0, &mut |it| it.link.abort(to_client(client)))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn transom_channel_close_client(handle: Handle, client: u64) -> Status {
-    run(handle, 0, &mut |it| it.end_calls(it.link.close(to_client(client))))
-}
-
-impl Channels {
-    /// Wakes the other tasks, since one may sleep in a call on the client that has just ended.
-    fn end_calls(&self, result: Result<(), Error>) -> Result<(), Error> {
-        result.map(|()| self.news.set(self.news.get().wrapping_add(1)))
-    }
+    run(handle, 0, &mut |it| it.link.close(to_client(client)))
 }
 
 #[unsafe(no_mangle)]

@@ -10,6 +10,19 @@ use crate::Doorbell;
 use crate::lock::Lock;
 use crate::port::AnyPort;
 
+/// After so many steps, an async call lets the other tasks run although it could go on.
+const STEPS: u8 = 16;
+
+/// Takes steps until one has the result.
+#[inline(always)]
+fn finish<T>(mut step: impl FnMut() -> Result<Option<T>, Error>) -> Result<T, Error> {
+    loop {
+        if let Some(result) = step()? {
+            return Ok(result);
+        }
+    }
+}
+
 /// A message on its way out, piece by piece. One that is left half-way is taken back.
 struct Sending<'a, 's, P: AnyPort, L: Lock> {
     channels: &'a Channels<'s, P, L>,
@@ -19,16 +32,12 @@ struct Sending<'a, 's, P: AnyPort, L: Lock> {
 }
 
 impl<P: AnyPort, L: Lock> Sending<'_, '_, P, L> {
-    fn go_on(&mut self, message: &[u8]) -> Result<(), Error> {
-        loop {
-            let rest = message.get(self.done..).unwrap_or_default();
-            let len = self.channels.try_write(self.client, rest, true)?;
-            if len == rest.len() {
-                self.done = 0;
-                return Ok(());
-            }
-            self.done += len;
-        }
+    /// Sends one frame, and says if that was the last.
+    fn step(&mut self, message: &[u8]) -> Result<Option<()>, Error> {
+        let rest = message.get(self.done..).unwrap_or_default();
+        let len = self.channels.try_write(self.client, rest, true)?;
+        self.done = if len == rest.len() { 0 } else { self.done + len };
+        Ok((len == rest.len()).then_some(()))
     }
 }
 
@@ -57,19 +66,16 @@ impl<'a, 's, P: AnyPort, L: Lock> Receiving<'a, 's, P, L> {
         Self { channels, client, buffer, start, done: start.len }
     }
 
-    fn go_on(&mut self) -> Result<usize, Error> {
-        let mut excess = [0; 32];
-        loop {
-            let room = self.buffer.get_mut(self.done..).filter(|it| !it.is_empty());
-            let piece = self.channels.try_read(self.client, room.unwrap_or(&mut excess))?;
-            self.done = self.done.saturating_add(piece.len);
-            if piece.is_last {
-                return match core::mem::take(&mut self.done) {
-                    _ if !self.start.is_in(self.buffer) => Err(Error::BufferChanged),
-                    len if len > self.buffer.len() => Err(Error::Truncated { len }),
-                    len => Ok(len),
-                };
-            }
+    /// Reads one piece, and gives the message's length if that was the last.
+    fn step(&mut self) -> Result<Option<usize>, Error> {
+        let (mut excess, room) =
+            ([0; 32], self.buffer.get_mut(self.done..).filter(|it| !it.is_empty()));
+        let piece = self.channels.try_read(self.client, room.unwrap_or(&mut excess))?;
+        self.done = self.done.saturating_add(piece.len);
+        match piece.is_last.then(|| core::mem::take(&mut self.done)) {
+            Some(_) if !self.start.is_in(self.buffer) => Err(Error::BufferChanged),
+            Some(len) if len > self.buffer.len() => Err(Error::Truncated { len }),
+            len => Ok(len),
         }
     }
 }
@@ -110,9 +116,25 @@ impl<P: AnyPort, L: Lock> Channels<'_, P, L> {
         &self,
         mut attempt: impl FnMut() -> Result<T, Error>,
     ) -> impl Future<Output = Result<T, Error>> {
+        self.step_async(move || attempt().map(Some))
+    }
+
+    /// The steps are counted across calls, since a loop of short ones would else never yield either.
+    fn step_async<T>(
+        &self,
+        mut step: impl FnMut() -> Result<Option<T>, Error>,
+    ) -> impl Future<Output = Result<T, Error>> {
         poll_fn(move |context| {
             self.doorbell.listen(context.waker());
-            match attempt() {
+            let result = finish(|| {
+                if self.with(|it| it.steps) == Some(STEPS) {
+                    self.with(|it| it.steps = 0);
+                    context.waker().wake_by_ref();
+                    return Err(Error::WouldBlock);
+                }
+                step().inspect(|_| _ = self.with(|it| it.steps = STEPS.min(it.steps + 1)))
+            });
+            match result {
                 Err(Error::WouldBlock) => Poll::Pending,
                 result => Poll::Ready(result),
             }
@@ -144,7 +166,7 @@ impl<P: AnyPort, L: Lock> Channels<'_, P, L> {
         expired: impl FnMut() -> bool,
     ) -> Result<(), Error> {
         let mut sending = Sending { channels: self, client, done: 0 };
-        self.wait_until(|| sending.go_on(message), expired)
+        self.wait_until(|| finish(|| sending.step(message)), expired)
     }
 
     /// [`recv`](Self::recv), which gives up once `expired` says so, and loses nothing.
@@ -159,7 +181,7 @@ impl<P: AnyPort, L: Lock> Channels<'_, P, L> {
         expired: impl FnMut() -> bool,
     ) -> Result<usize, Error> {
         let mut receiving = Receiving::new(self, client, buffer);
-        self.wait_until(|| receiving.go_on(), expired)
+        self.wait_until(|| finish(|| receiving.step()), expired)
     }
 
     /// [`accept`](Self::accept) for a task.
@@ -174,12 +196,12 @@ impl<P: AnyPort, L: Lock> Channels<'_, P, L> {
         message: &[u8],
     ) -> impl Future<Output = Result<(), Error>> {
         let mut sending = Sending { channels: self, client, done: 0 };
-        self.wait_async(move || sending.go_on(message))
+        self.step_async(move || sending.step(message))
     }
 
     /// [`recv`](Self::recv) for a task. Dropping the future acts as [a deadline](Self::recv_until) does.
     pub async fn recv_async(&self, client: Client, buffer: &mut [u8]) -> Result<usize, Error> {
         let mut receiving = Receiving::new(self, client, buffer);
-        self.wait_async(|| receiving.go_on()).await
+        self.step_async(|| receiving.step()).await
     }
 }

@@ -64,6 +64,8 @@ struct State<'s, P: AnyPort> {
     wire: Packets<P>,
     session: Session,
     server: Server<'s>,
+    /// Counts the steps of async calls.
+    steps: u8,
 }
 
 // SAFETY: the state is reached only under the lock, which keeps contexts apart if it is `Sync`.
@@ -86,7 +88,7 @@ impl<const BUFFERS: usize, K: Kind, D: Doorbell> Builder<BUFFERS, K, D> {
         let doorbell = self.doorbell;
         // SAFETY: it has been checked.
         let wire = Packets::new(unsafe { self.link(Capabilities::empty()) }?);
-        let state = State { wire, session: Session::new(), server: Server::new(table) };
+        let state = State { wire, session: Session::new(), server: Server::new(table), steps: 0 };
         Ok(Channels { lock: L::default(), state: RefCell::new(state), doorbell })
     }
 }
@@ -95,7 +97,7 @@ impl<P: AnyPort> State<'_, P> {
     /// Moves the link's session on.
     #[inline(never)]
     fn join(&mut self) {
-        let Self { wire: Packets { link, is_up, .. }, session, server } = self;
+        let Self { wire: Packets { link, is_up, .. }, session, server, .. } = self;
         let farewell = session.farewell(link).filter(|_| !link.has_frame());
         farewell.inspect(|&farewell| session.follow(link, farewell));
         let state = session.poll(link).inspect_err(|error| log!(warn, "ended: {}", error));
@@ -198,7 +200,7 @@ impl<'s, P: AnyPort, L: Lock> Channels<'s, P, L> {
         });
     }
 
-    /// The next new client of a channel, or [`Error::WouldBlock`].
+    /// The new client of a channel that has waited longest, or [`Error::WouldBlock`].
     pub fn try_accept(&self, channel: usize) -> Result<Client, Error> {
         self.attempt(|server, wire| server.accept(wire, channel))
     }
@@ -226,7 +228,7 @@ impl<'s, P: AnyPort, L: Lock> Channels<'s, P, L> {
     /// Ends every conversation, and closes the window. Call it when the host rings and at the deadline,
     /// and make no other call, until it is ready. After `Ok`, neither side touches the memory.
     pub fn close_window(&self, now: u64, deadline: u64) -> Poll<Result<(), Unanswered>> {
-        let close = |State { wire, session, server }: &mut State<P>| {
+        let close = |State { wire, session, server, .. }: &mut State<P>| {
             server.reset();
             session.close(&mut wire.link, now, deadline)
         };

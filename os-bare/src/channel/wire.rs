@@ -42,6 +42,13 @@ impl<P: Port> Wire for Packets<P> {
         self.link.frame_limit(0)
     }
 
+    fn has_room(&mut self, len: usize) -> bool {
+        let cost = eager::cost(len);
+        let has_room = self.is_up && self.link.credit(cost) == cost && self.link.has_room(0, len);
+        self.is_full |= !has_room;
+        has_room
+    }
+
     #[inline(never)]
     fn send(&mut self, header: [u8; 4], payload: &[u8]) -> bool {
         let packet = Packet(header, payload);

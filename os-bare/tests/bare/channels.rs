@@ -1,4 +1,4 @@
-//! A deadline in the middle of a channel's message, opposite a host on a plain link.
+//! The calls on channels that wait, opposite a host on a plain link.
 
 use std::pin::pin;
 use std::task::{Context, Waker};
@@ -15,6 +15,7 @@ const LONG: usize = 3000;
 
 struct Rig {
     channels: Channels<'static, Port<4, Device, Bell>>,
+    bell: Bell,
     link: Plain,
     host: Host,
     events: Vec<Event<'static>>,
@@ -23,18 +24,22 @@ struct Rig {
 impl Rig {
     fn new() -> (Self, Client) {
         let window = Window::new(0);
-        let table = leak([Channel::new(leak([Conversation::UNUSED]), leak([0; 300]))]);
+        let table = leak([Channel::new(leak([Conversation::UNUSED; 3]), leak([0; 900]))]);
         let channels = window.builder(0, SMALL).channels(table).unwrap();
         channels.offer(0, "only").unwrap();
         let (link, host) = (window.plain(1, SMALL), Host::new(LONG));
-        let mut rig = Self { channels, link, host, events: Vec::new() };
-        let client = until(|| {
-            rig.run_host();
-            rig.host.open(0);
-            rig.channels.try_accept(0).ok()
-        });
+        let mut rig = Self { channels, bell: window.bell(0), link, host, events: Vec::new() };
+        let client = rig.open();
+        assert_eq!(rig.channels.try_accept(0), Ok(client));
         rig.events.clear();
         (rig, client)
+    }
+
+    /// Brings a client to the firmware.
+    fn open(&mut self) -> Client {
+        let client = until(|| (self.channels.progress(), self.run_host(), self.host.open(0)).2);
+        (0..4).for_each(|_| (self.run_host(), self.channels.progress()).1);
+        client
     }
 
     fn run_host(&mut self) {
@@ -124,4 +129,59 @@ fn a_send_that_meets_its_deadline_leaves_no_trace() {
     });
     let next = Event::Message(client, b"next"[..].into());
     assert_eq!(rig.events, [next, Event::Ended(client, End::Closed)]);
+}
+
+#[test]
+fn clients_are_accepted_in_the_order_in_which_they_came() {
+    let (mut rig, mut served) = Rig::new();
+    let mut waiting = std::collections::VecDeque::from([rig.open()]);
+    for _ in 0..300 {
+        waiting.push_back(rig.open());
+        rig.channels.close(served).unwrap();
+        served = rig.channels.try_accept(0).unwrap();
+        assert_eq!(Some(served), waiting.pop_front());
+    }
+}
+
+#[test]
+fn an_abort_or_a_close_wakes_whoever_sleeps_on_that_client() {
+    let (rig, client) = Rig::new();
+    for end in [Channels::abort, Channels::close] {
+        rig.bell.take();
+        rig.channels.progress();
+        assert!(!rig.bell.take());
+        end(&rig.channels, client).unwrap();
+        assert!(rig.bell.take());
+    }
+}
+
+#[test]
+fn writers_on_a_full_link_take_turns_and_one_that_has_given_up_loses_its_own() {
+    let (mut rig, first) = Rig::new();
+    let clients = [first, rig.open(), rig.open()];
+    clients[1..].iter().for_each(|&it| assert_eq!(rig.channels.try_accept(0), Ok(it)));
+    for writers in [3, 2, 1] {
+        rig.events.clear();
+        for _ in 0..90 {
+            for &client in &clients[..writers] {
+                while rig.channels.try_write(client, b"x", true).is_ok() {}
+            }
+            rig.run_host();
+        }
+        for &client in &clients[..writers] {
+            let is_its =
+                |event: &&Event| matches!(event, Event::Message(from, _) if *from == client);
+            let share = rig.events.iter().filter(is_its).count();
+            assert!(share >= 80 / writers, "{share} messages among {writers} writers");
+        }
+    }
+}
+
+#[test]
+fn a_task_whose_calls_never_wait_still_lets_the_others_run() {
+    let (rig, _) = Rig::new();
+    let call =
+        || pin!(rig.channels.wait_async(|| Ok(()))).poll(&mut Context::from_waker(Waker::noop()));
+    let pending = (1..=40).filter(|_| call().is_pending());
+    assert_eq!(pending.collect::<Vec<_>>(), [17, 34]);
 }

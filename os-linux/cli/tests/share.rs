@@ -401,6 +401,46 @@ fn a_name_from_firmware_stays_one_plain_file_name() {
 }
 
 #[test]
+fn a_name_that_is_taken_comes_once_it_is_free() {
+    let (folder, address) = (tempfile::tempdir().unwrap(), name());
+    let (mut firmware, path) = (Endpoint::bind(&address).unwrap(), folder.path().join("ok"));
+    let mut share = start(&["share", &address, folder.path().to_str().unwrap()]);
+    let mut lines = BufReader::new(share.0.stderr.take().unwrap()).lines();
+    let mut expect = |end| assert!(lines.any(|line| line.unwrap().contains(end)), "{end}");
+    let host = firmware.within(PATIENCE).recv(&mut [0; 4]).unwrap().peer;
+    let other = Endpoint::bind(path.to_str().unwrap()).unwrap();
+    [&b"\x02ch\x01"[..], b"\x03\x02\0\x01ok"]
+        .iter()
+        .for_each(|it| firmware.send(host, it).unwrap());
+    expect("is taken");
+    drop(other);
+    expect("is offered");
+    // The name moves to a lower channel, whose offer then comes before the other's withdrawal.
+    [&b"\x03\x01\0\x01ok"[..], b"\x04\x02\0\0"]
+        .iter()
+        .for_each(|it| firmware.send(host, it).unwrap());
+    ["is taken", "is withdrawn", "is offered"].into_iter().for_each(expect);
+    assert!(path.exists());
+}
+
+#[test]
+fn stalled_clients_that_the_firmware_has_closed_leave_their_places_and_only_a_few_linger() {
+    let (rig, mut stalled) = (Rig::new(&[]), Vec::new());
+    for _ in 0..9 {
+        let (mut endpoint, path) = (Endpoint::new().unwrap(), rig.path("control"));
+        let peer = until("a place", || endpoint.connect(&path).ok());
+        ["long", "close"].iter().for_each(|it| endpoint.send(peer, it.as_bytes()).unwrap());
+        stalled.push((endpoint, peer));
+    }
+    let has_left = |(endpoint, _): &mut (Endpoint, PeerId)| {
+        matches!(endpoint.try_event(), Some(Event::Left(_, RESET)))
+    };
+    let reset = until("one to be reset", || stalled.iter_mut().position(has_left));
+    stalled.remove(reset);
+    stalled.iter_mut().for_each(|it| assert_eq!(ending(it), (vec![300_000], End::Closed)));
+}
+
+#[test]
 fn a_bad_argument_is_refused_at_once() {
     let folder = tempfile::tempdir().unwrap();
     let (path, address) = (folder.path().to_str().unwrap(), Board::address(folder.path()));

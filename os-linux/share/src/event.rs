@@ -24,7 +24,7 @@ pub enum Event {
     Withdrawn(PathBuf),
     /// The firmware has offered a channel under this name, which is not a plain file name.
     BadName(Vec<u8>),
-    /// A channel's socket could not be bound.
+    /// A channel's socket could not be bound. It is tried again every second.
     Unbound(PathBuf, SetupError),
     /// A client was turned away at a socket.
     Rejected(PathBuf, SetupError),

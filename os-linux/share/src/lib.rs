@@ -23,7 +23,7 @@ mod firmware;
 mod socket;
 mod spin;
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -41,6 +41,8 @@ use spin::Spin;
 
 /// The most packets that one turn takes from the firmware, so that clients get theirs.
 const BURST: usize = 16;
+/// How often a socket that could not be bound is tried again.
+const RETRY: Duration = Duration::from_secs(1);
 
 /// The channels of one firmware, as sockets in a folder. It has no thread: [`run`](Self::run) does all.
 ///
@@ -49,6 +51,9 @@ const BURST: usize = 16;
 pub struct Share {
     firmware: Firmware,
     sockets: Vec<Socket>,
+    /// The path and the number of clients of each channel that has no socket yet, and when to try again.
+    unbound: BTreeMap<usize, (PathBuf, usize)>,
+    retry: Option<Instant>,
     folder: PathBuf,
     config: Config,
     max_size: usize,
@@ -75,10 +80,12 @@ impl Share {
         socket::check_folder(&folder)?;
         let firmware = Firmware::new(address, config.clone())?;
         let config = config.label(label(address));
-        let (sockets, events) = Default::default();
+        let (sockets, unbound, events) = Default::default();
         Ok(Self {
             firmware,
             sockets,
+            unbound,
+            retry: None,
             folder,
             config,
             max_size: 64 << 20,
@@ -137,6 +144,7 @@ impl Share {
                 }
                 Some(Received::End(end)) => {
                     self.sockets.iter_mut().for_each(|it| it.end_all(now));
+                    self.unbound.clear();
                     self.events.push_back(Event::Left(end));
                 }
             }
@@ -144,6 +152,9 @@ impl Share {
         }
         self.firmware.set_corked(false);
         self.packet = packet;
+        if self.retry.take_if(|retry| *retry <= now).is_some() {
+            self.bind_again(now);
+        }
         for socket in &mut self.sockets {
             has_served |= socket.turn(self.firmware.host(), now, &mut self.events);
         }
@@ -164,11 +175,11 @@ impl Share {
         match news {
             News::Welcomed => self.events.push_back(Event::Joined),
             News::Offered { channel, name, clients } => {
-                self.withdraw(channel);
-                let event = self.offer(channel, &name, clients);
+                self.withdraw(channel, now);
+                let event = self.offer(channel, &name, clients, now);
                 self.events.push_back(event);
             }
-            News::Withdrawn(channel) => self.withdraw(channel),
+            News::Withdrawn(channel) => self.withdraw(channel, now),
             News::Message(client, message) => {
                 let found = self.sockets.iter_mut().find_map(|it| Some((it.peer_of(client)?, it)));
                 if let (Some((id, socket)), Some(host)) = (found, self.firmware.host()) {
@@ -192,24 +203,44 @@ impl Share {
         }
     }
 
-    fn offer(&mut self, channel: usize, name: &[u8], clients: usize) -> Event {
-        let Some(name) = str::from_utf8(name).ok().filter(|_| channel::is_name(name)) else {
-            return Event::BadName(name.into());
-        };
-        let (path, config) = (self.folder.join(name), self.config.clone().max_clients(clients));
-        match Socket::bind(&path, channel, config, self.max_size) {
+    fn offer(&mut self, channel: usize, name: &[u8], clients: usize, now: Instant) -> Event {
+        match str::from_utf8(name).ok().filter(|_| channel::is_name(name)) {
+            Some(name) => self.bind(channel, (self.folder.join(name), clients), now),
+            None => Event::BadName(name.into()),
+        }
+    }
+
+    fn bind(&mut self, channel: usize, (path, clients): (PathBuf, usize), now: Instant) -> Event {
+        match Socket::bind(&path, channel, self.config.clone().max_clients(clients), self.max_size)
+        {
             Ok(socket) => {
                 self.sockets.push(socket);
                 Event::Offered(path)
             }
-            Err(error) => Event::Unbound(path, error),
+            Err(error) => {
+                self.unbound.insert(channel, (path.clone(), clients));
+                self.retry.get_or_insert(now + RETRY);
+                Event::Unbound(path, error)
+            }
         }
     }
 
-    fn withdraw(&mut self, channel: usize) {
+    /// Only a success is told, since each failure has been once.
+    fn bind_again(&mut self, now: Instant) {
+        for (channel, offer) in mem::take(&mut self.unbound) {
+            if let offered @ Event::Offered(_) = self.bind(channel, offer, now) {
+                self.events.push_back(offered);
+            }
+        }
+    }
+
+    fn withdraw(&mut self, channel: usize, now: Instant) {
+        self.unbound.remove(&channel);
         if let Some(socket) = self.sockets.iter_mut().find(|it| it.channel() == Some(channel)) {
             socket.withdraw();
             self.events.push_back(Event::Withdrawn(socket.path.clone()));
+            // The offer of a name that has moved to another channel may have come first.
+            self.bind_again(now);
         }
     }
 
@@ -218,7 +249,11 @@ impl Share {
         if !(self.sockets.iter_mut().all(Socket::arm) && self.firmware.endpoint.arm()) {
             return;
         }
-        let dues = self.sockets.iter().map(|it| it.due(now)).chain([self.firmware.due(), deadline]);
+        let dues = self.sockets.iter().map(|it| it.due(now)).chain([
+            self.firmware.due(),
+            self.retry,
+            deadline,
+        ]);
         // Older kernels take an `int` of milliseconds.
         let left = dues.flatten().min().map(|due| (due - now).min(Duration::from_secs(86_400)));
         let endpoints = self.sockets.iter().map(|it| &it.endpoint).chain([&self.firmware.endpoint]);

@@ -20,6 +20,8 @@ const AHEAD: usize = 256 << 10;
 const GEOMETRY: Geometry = Geometry { slot_count: 1024, ..Config::GEOMETRY };
 /// How long a client has to take its last messages, where waiting for ever could deadlock it.
 const GRACE: Duration = Duration::from_secs(1);
+/// The most clients of a socket that get longer than that after a close.
+const LINGERING: usize = 8;
 
 pub(crate) struct Socket {
     pub endpoint: Endpoint,
@@ -170,9 +172,12 @@ impl Socket {
         peer.send(id, &mut self.endpoint, &mut self.ops, Some(host));
     }
 
-    /// Notes that the host has forgotten a conversation.
+    /// Notes that the host has forgotten a conversation, whose place is then the next client's.
     pub fn end(&mut self, client: Client, is_clean: bool, now: Instant) {
-        if let Some(peer) = self.clients.remove(&client).and_then(|id| self.peers.get_mut(&id)) {
+        if let Some(id) = self.clients.remove(&client)
+            && let Some(peer) = self.peers.get_mut(&id)
+        {
+            self.endpoint.uncount_client(id);
             peer.stage = Stage::Ending { is_clean, by: now + GRACE };
         }
     }
@@ -209,7 +214,7 @@ impl Socket {
                 peer.has_left.inspect(|has_closed| host.leave(client, !has_closed));
             }
         }
-        let mut peers = std::mem::take(&mut self.peers);
+        let (mut peers, mut lingering) = (std::mem::take(&mut self.peers), 0);
         peers.retain(|&id, peer| {
             moved |= peer.send(id, &mut self.endpoint, &mut self.ops, host.as_deref_mut());
             if let (Stage::Talking(client), Some(host)) = (peer.stage, host.as_deref_mut()) {
@@ -220,11 +225,12 @@ impl Socket {
                         events.extend(cause.map(|cause| Event::Ended(self.path.clone(), cause)));
                         host.close(client, cause.is_some() || peer.has_left != Some(true));
                         self.clients.remove(&client);
+                        self.endpoint.uncount_client(id);
                         peer.stage = Stage::Ending { is_clean: false, by: now + GRACE };
                     }
                 }
             }
-            let is_over = self.finish(id, peer, now);
+            let is_over = self.finish(id, peer, now, &mut lingering);
             moved |= is_over;
             !is_over
         });
@@ -353,16 +359,19 @@ impl Socket {
     }
 
     /// Ends the link to a peer whose conversation is over, once it has its last messages. After a
-    /// close it may take any time, unless it is sending and so may never come to receive.
-    fn finish(&mut self, id: PeerId, peer: &Peer, now: Instant) -> bool {
+    /// close it may take any time, unless it is sending and so may never come to receive, or too many
+    /// are `lingering` already.
+    fn finish(&mut self, id: PeerId, peer: &Peer, now: Instant, lingering: &mut usize) -> bool {
         let Stage::Ending { is_clean, by } = peer.stage else { return false };
         self.endpoint.uncork(id);
+        let may_linger = is_clean && *lingering < LINGERING;
         let is_sent = peer.sending.is_none() && peer.queue.is_empty();
         if is_sent && is_clean {
             self.endpoint.disconnect(id);
-        } else if is_sent || now >= by && (!is_clean || self.endpoint.peek(id).is_some()) {
+        } else if is_sent || now >= by && (!may_linger || self.endpoint.peek(id).is_some()) {
             self.endpoint.reset(id);
         } else {
+            *lingering += usize::from(now >= by);
             return false;
         }
         self.discard(id);

@@ -27,6 +27,8 @@ pub struct Conversation {
     pub(super) gone: Option<End>,
     /// Whether the host has yet to be told to drop the start of a message.
     pub(super) owes_cancel: bool,
+    /// Its place in the order in which the channel's clients have come.
+    pub(super) arrival: u8,
     pub(super) bookmark: Bookmark,
     /// Counts its uses, so that neither a stale `Client` nor a stale `OPEN` reaches a later one.
     pub(super) ticket: u32,
@@ -87,6 +89,7 @@ impl Conversation {
         end: None,
         gone: None,
         owes_cancel: false,
+        arrival: 0,
         bookmark: Bookmark::NONE,
         ticket: 0,
         credit: 0,

@@ -25,6 +25,7 @@ mod packet;
 #[cfg(any(test, feature = "alloc"))]
 mod queues;
 mod server;
+mod turns;
 
 pub use conversation::{Bookmark, Conversation, Piece};
 pub use error::{End, Error};

@@ -40,6 +40,10 @@ impl Wire for Queues {
         self.limit
     }
 
+    fn has_room(&mut self, _: usize) -> bool {
+        self.outgoing.len() < self.slots
+    }
+
     fn send(&mut self, header: [u8; 4], payload: &[u8]) -> bool {
         push(&mut self.outgoing, self.slots, self.limit, [&header, payload].concat())
     }

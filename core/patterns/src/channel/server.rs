@@ -3,11 +3,15 @@
 use super::conversation::{Bookmark, Conversation, Phase, Piece};
 use super::error::{End, Error};
 use super::packet::{self, Client, HEADER, Header, MAX_CHANNELS, MAX_CLIENTS, MAX_PACKET};
+use super::turns::Turns;
 
 /// The link under a [`Server`]: it carries packets whole and in order, and never waits.
 pub trait Wire {
     /// The longest packet that it sends, which is at least 36 bytes.
     fn limit(&self) -> usize;
+
+    /// Whether it would send a packet of this length now.
+    fn has_room(&mut self, len: usize) -> bool;
 
     /// Sends one packet made of both parts, if there is room now.
     fn send(&mut self, header: [u8; 4], payload: &[u8]) -> bool;
@@ -34,6 +38,8 @@ pub struct Channel<'s> {
     /// Whether the host has an offer for this channel, and whether that has been withdrawn since.
     is_told: bool,
     is_outdated: bool,
+    /// Counts the clients that have come.
+    arrivals: u8,
 }
 
 impl<'s> Channel<'s> {
@@ -44,13 +50,27 @@ impl<'s> Channel<'s> {
     /// fastest if a part is as large as the link's pool.
     pub const fn new(conversations: &'s mut [Conversation], buffer: &'s mut [u8]) -> Self {
         let window = if conversations.is_empty() { 0 } else { buffer.len() / conversations.len() };
-        Self { conversations, buffer, window, name: &[], is_told: false, is_outdated: false }
+        Self {
+            conversations,
+            buffer,
+            window,
+            name: &[],
+            is_told: false,
+            is_outdated: false,
+            arrivals: 0,
+        }
     }
 
     /// A conversation and its ring buffer.
     fn get(&mut self, index: usize) -> Option<(&mut Conversation, &mut [u8])> {
         let conversation = self.conversations.get_mut(index)?;
         Some((conversation, self.buffer.get_mut(index * self.window..)?.get_mut(..self.window)?))
+    }
+
+    fn note_arrival(&mut self, index: u8) {
+        if let Some(it) = self.conversations.get_mut(usize::from(index)) {
+            (it.arrival, self.arrivals) = (self.arrivals, self.arrivals.wrapping_add(1));
+        }
     }
 
     /// Takes back the free places, and with `end` ends the conversations too. The `CLOSE` for a free
@@ -116,6 +136,7 @@ pub struct Server<'s> {
     /// Whether the host may have something to be told.
     has_news: bool,
     has_moved: bool,
+    writers: Turns,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -128,7 +149,13 @@ enum Greeting {
 impl<'s> Server<'s> {
     /// A server that offers nothing yet.
     pub const fn new(channels: &'s mut [Channel<'s>]) -> Self {
-        Self { channels, host: Greeting::Awaited, has_news: false, has_moved: false }
+        Self {
+            channels,
+            host: Greeting::Awaited,
+            has_news: false,
+            has_moved: false,
+            writers: Turns::NONE,
+        }
     }
 
     /// Offers a channel under a name, to this host and to every later one.
@@ -166,12 +193,13 @@ impl<'s> Server<'s> {
         (self.host, self.has_moved) = (Greeting::Awaited, true);
     }
 
-    /// The next new client of a channel. It keeps its place until it is [closed](Self::close).
+    /// The new client of a channel that has waited longest. It keeps its place until it is [closed](Self::close).
     pub fn accept(&mut self, wire: &mut impl Wire, channel: usize) -> Result<Client, Error> {
         self.poll(wire);
-        let all = self.channel(channel)?.conversations.iter_mut().enumerate();
-        let (index, found) =
-            { all }.find(|(_, it)| it.phase == Phase::Arrived).ok_or(Error::WouldBlock)?;
+        let Channel { conversations, arrivals, .. } = self.channel(channel)?;
+        let new = conversations.iter_mut().enumerate().filter(|(_, it)| it.phase == Phase::Arrived);
+        let oldest = new.min_by_key(|(_, it)| it.arrival.wrapping_sub(*arrivals));
+        let (index, found) = oldest.ok_or(Error::WouldBlock)?;
         found.phase = Phase::Accepted;
         Ok(Client { channel: channel as u8, index: index as u8, ticket: found.ticket })
     }
@@ -216,7 +244,7 @@ impl<'s> Server<'s> {
     }
 
     /// Sends the first of these bytes to a client, and returns how many. If that is all of them and
-    /// `is_last` is set, they end the message.
+    /// `is_last` is set, they end the message. Conversations that wait for the wire take turns.
     pub fn write(
         &mut self,
         wire: &mut impl Wire,
@@ -233,8 +261,16 @@ impl<'s> Server<'s> {
         let kind = if is_last && part.len() == bytes.len() { packet::LAST } else { packet::MORE };
         let credit =
             it.credit.checked_sub((HEADER + part.len()) as u32).filter(|_| !it.owes_cancel);
-        it.credit =
-            credit.filter(|_| wire.send(client.header(kind, 0), part)).ok_or(Error::WouldBlock)?;
+        let credit = credit.ok_or(Error::WouldBlock)?;
+        if !wire.has_room(HEADER + part.len()) {
+            self.writers.wait(client);
+            return Err(Error::WouldBlock);
+        }
+        let is_sent = self.writers.take(client) && wire.send(client.header(kind, 0), part);
+        // The one whose turn it is must try again, and then this one.
+        self.has_moved |= !is_sent;
+        is_sent.then_some(()).ok_or(Error::WouldBlock)?;
+        self.accepted(client)?.0.credit = credit;
         Ok(part.len())
     }
 
@@ -252,14 +288,16 @@ impl<'s> Server<'s> {
 
     /// Gives a conversation up: later calls fail, and once it is closed the client sees a failure.
     pub fn abort(&mut self, client: Client) -> Result<(), Error> {
-        self.accepted(client).map(|(it, _)| it.abort())
+        self.accepted(client)?.0.abort();
+        self.has_moved = true;
+        Ok(())
     }
 
     /// Ends a conversation, and frees its place. The client gets all whole messages that were written.
     /// In the middle of a message, it then sees a failure and not a close.
     pub fn close(&mut self, client: Client) -> Result<(), Error> {
         self.accepted(client)?.0.phase = Phase::Closing;
-        self.has_news = true;
+        (self.has_news, self.has_moved) = (true, true);
         Ok(())
     }
 
@@ -272,7 +310,7 @@ impl<'s> Server<'s> {
         self.tell(wire);
     }
 
-    /// Whether a packet has come or a session has ended since this was last asked. A call that would
+    /// Whether a packet has come, or a turn, a conversation or a session has ended, since this was last asked. A call that would
     /// have had to wait is then worth repeating.
     pub fn take_moved(&mut self) -> bool {
         core::mem::take(&mut self.has_moved)
@@ -330,6 +368,7 @@ impl<'s> Server<'s> {
         match kind {
             packet::OPEN if it.phase == Phase::Listening && it.ticket == ticket => {
                 (it.phase, it.credit) = (Phase::Arrived, amount);
+                self.channels.get_mut(usize::from(channel))?.note_arrival(index);
             }
             _ if !it.is_open() => {}
             _ if is_data && it.admits(ring, cost) => it.keep(cost),

@@ -91,6 +91,12 @@ impl Endpoint {
         self.driver.reap();
     }
 
+    /// Stops counting a peer against [`max_clients`](crate::Config::max_clients), such as one that is
+    /// only taking its last messages.
+    pub fn uncount_client(&mut self, peer: PeerId) {
+        self.driver.registry.clients.retain(|&client| client != peer);
+    }
+
     /// Gives up the name, so that no new client comes. The links that are up go on.
     pub fn unbind(&mut self) {
         self.driver.unbind();
