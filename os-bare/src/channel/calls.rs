@@ -5,13 +5,11 @@ use core::task::Poll;
 
 use transom_patterns::channel::Bookmark;
 
+use super::budget::Call;
 use super::{Channels, Client, Error};
 use crate::Doorbell;
 use crate::lock::Lock;
 use crate::port::AnyPort;
-
-/// After so many steps, an async call lets the other tasks run although it could go on.
-const STEPS: u8 = 16;
 
 /// Takes steps until one has the result.
 #[inline(always)]
@@ -116,23 +114,22 @@ impl<P: AnyPort, L: Lock> Channels<'_, P, L> {
         &self,
         mut attempt: impl FnMut() -> Result<T, Error>,
     ) -> impl Future<Output = Result<T, Error>> {
-        self.step_async(move || attempt().map(Some))
+        self.step_async(Call::Wait, move || attempt().map(Some))
     }
 
-    /// The steps are counted across calls, since a loop of short ones would else never yield either.
     fn step_async<T>(
         &self,
+        call: Call,
         mut step: impl FnMut() -> Result<Option<T>, Error>,
     ) -> impl Future<Output = Result<T, Error>> {
         poll_fn(move |context| {
             self.doorbell.listen(context.waker());
             let result = finish(|| {
-                if self.with(|it| it.steps) == Some(STEPS) {
-                    self.with(|it| it.steps = 0);
+                if self.with(|it| it.budget.must_yield(call)) == Some(true) {
                     context.waker().wake_by_ref();
                     return Err(Error::WouldBlock);
                 }
-                step().inspect(|_| _ = self.with(|it| it.steps = STEPS.min(it.steps + 1)))
+                step().inspect(|_| _ = self.with(|it| it.budget.spend(call)))
             });
             match result {
                 Err(Error::WouldBlock) => Poll::Pending,
@@ -186,7 +183,7 @@ impl<P: AnyPort, L: Lock> Channels<'_, P, L> {
 
     /// [`accept`](Self::accept) for a task.
     pub fn accept_async(&self, channel: usize) -> impl Future<Output = Result<Client, Error>> {
-        self.wait_async(move || self.try_accept(channel))
+        self.step_async(Call::Accept, move || self.try_accept(channel).map(Some))
     }
 
     /// [`send`](Self::send) for a task. Dropping the future acts as [a deadline](Self::send_until) does.
@@ -196,12 +193,12 @@ impl<P: AnyPort, L: Lock> Channels<'_, P, L> {
         message: &[u8],
     ) -> impl Future<Output = Result<(), Error>> {
         let mut sending = Sending { channels: self, client, done: 0 };
-        self.step_async(move || sending.step(message))
+        self.step_async(Call::on(client, Call::Send), move || sending.step(message))
     }
 
     /// [`recv`](Self::recv) for a task. Dropping the future acts as [a deadline](Self::recv_until) does.
     pub async fn recv_async(&self, client: Client, buffer: &mut [u8]) -> Result<usize, Error> {
         let mut receiving = Receiving::new(self, client, buffer);
-        self.step_async(|| receiving.step()).await
+        self.step_async(Call::on(client, Call::Receive), || receiving.step()).await
     }
 }

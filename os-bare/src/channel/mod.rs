@@ -24,6 +24,7 @@
 //! ```
 #![allow(unsafe_code)]
 
+mod budget;
 mod calls;
 mod wire;
 
@@ -43,6 +44,7 @@ use crate::lock::{Local, Lock};
 use crate::memory::Kind;
 use crate::port::AnyPort;
 use crate::{Builder, Doorbell, Heartbeat, Port, SetupError, Unanswered};
+use budget::Budget;
 use wire::Packets;
 
 /// The channels on one plain link. A channel's number is its place in the table.
@@ -64,8 +66,7 @@ struct State<'s, P: AnyPort> {
     wire: Packets<P>,
     session: Session,
     server: Server<'s>,
-    /// Counts the steps of async calls.
-    steps: u8,
+    budget: Budget,
 }
 
 // SAFETY: the state is reached only under the lock, which keeps contexts apart if it is `Sync`.
@@ -88,7 +89,12 @@ impl<const BUFFERS: usize, K: Kind, D: Doorbell> Builder<BUFFERS, K, D> {
         let doorbell = self.doorbell;
         // SAFETY: it has been checked.
         let wire = Packets::new(unsafe { self.link(Capabilities::empty()) }?);
-        let state = State { wire, session: Session::new(), server: Server::new(table), steps: 0 };
+        let state = State {
+            wire,
+            session: Session::new(),
+            server: Server::new(table),
+            budget: Budget::FULL,
+        };
         Ok(Channels { lock: L::default(), state: RefCell::new(state), doorbell })
     }
 }

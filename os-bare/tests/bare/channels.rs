@@ -182,6 +182,8 @@ fn a_task_whose_calls_never_wait_still_lets_the_others_run() {
     let (rig, _) = Rig::new();
     let call =
         || pin!(rig.channels.wait_async(|| Ok(()))).poll(&mut Context::from_waker(Waker::noop()));
-    let pending = (1..=40).filter(|_| call().is_pending());
+    // As in a `select`, an idle call is polled before each.
+    let pending = (1..=40)
+        .filter(|_| (drop_after_a_poll(rig.channels.accept_async(0)), call()).1.is_pending());
     assert_eq!(pending.collect::<Vec<_>>(), [17, 34]);
 }

@@ -128,3 +128,8 @@ impl Cap {
         });
     }
 }
+
+/// Whether an endpoint's unexpected messages leave no room for another.
+pub fn lacks_room(transom: &transom_linux::Endpoint) -> bool {
+    transom.reserve_left() < settings().eager_limit.min(settings().unexpected / 2) + 256
+}

@@ -19,13 +19,18 @@ const SHORTEST: Duration = Duration::from_micros(500);
 const LONGEST: Duration = Duration::from_millis(16);
 /// The most rounds of progress on one endpoint while the lock is held.
 const ROUNDS: usize = 64;
+/// How long an exit waits for a look at the network. One from a signal handler may itself hold the
+/// domain's lock.
+const LOOK: Duration = Duration::from_secs(1);
 
 /// Each thread holds this while it works. It is `false` once libfabric has begun to shut down.
 static RUNNING: RwLock<bool> = RwLock::new(true);
 
-/// How many domains' threads an exit waits for, whether one has begun, and the process that has them.
+/// How many domains' threads are visiting, and how many have a network that an exit has them look at.
 static ATTENDED: AtomicUsize = AtomicUsize::new(0);
+static UNSEEN: AtomicUsize = AtomicUsize::new(0);
 static IS_EXITING: AtomicBool = AtomicBool::new(false);
+/// The process that has them.
 static PROCESS: AtomicU32 = AtomicU32::new(0);
 
 /// Gives the threads time for their backlogs, when the program exits with endpoints open.
@@ -33,7 +38,9 @@ extern "C" fn drain_all() {
     IS_EXITING.store(true, SeqCst);
     let start = Instant::now();
     let is_running = || RUNNING.try_read().is_ok_and(|running| *running);
-    while PROCESS.load(SeqCst) == std::process::id() && ATTENDED.load(SeqCst) != 0 && is_running() {
+    let is_busy =
+        || UNSEEN.load(SeqCst) != 0 && start.elapsed() < LOOK || ATTENDED.load(SeqCst) != 0;
+    while PROCESS.load(SeqCst) == std::process::id() && is_busy() && is_running() {
         if start.elapsed() > LINGER {
             return announce(format_args!(
                 "at exit, after {LINGER:?} a peer had not taken all that was sent"
@@ -54,19 +61,19 @@ pub extern "C" fn stop_all() {
     }
 }
 
-/// While it lives, an exit waits.
-struct Awaited;
+/// Counts in [`UNSEEN`] while it lives.
+struct Unseen;
 
-impl Awaited {
+impl Unseen {
     fn new() -> Self {
-        ATTENDED.fetch_add(1, SeqCst);
+        UNSEEN.fetch_add(1, SeqCst);
         Self
     }
 }
 
-impl Drop for Awaited {
+impl Drop for Unseen {
     fn drop(&mut self) {
-        ATTENDED.fetch_sub(1, SeqCst);
+        UNSEEN.fetch_sub(1, SeqCst);
     }
 }
 
@@ -123,9 +130,13 @@ impl Shared {
         ATTENDED.fetch_add(1, SeqCst);
         if let Some((_, running)) = &*thread {
             return running.thread().unpark();
-        } else if PROCESS.swap(std::process::id(), SeqCst) == 0 {
+        }
+        match PROCESS.swap(std::process::id(), SeqCst) {
             // SAFETY: the provider is never unmapped.
-            unsafe { libc::atexit(drain_all) };
+            0 => _ = unsafe { libc::atexit(drain_all) },
+            // A forked child has its parent's count, but not its threads.
+            parent if parent != std::process::id() => UNSEEN.store(0, SeqCst),
+            _ => {}
         }
         let (shared, builder) =
             (self.clone(), std::thread::Builder::new().name("transom-ofi".into()));
@@ -138,7 +149,7 @@ impl Shared {
 
     fn run_background(&self) {
         let (mut pause, mut next_tick) = (Some(SHORTEST), Instant::now() + TICK);
-        let mut _awaited = None;
+        let mut _unseen = None;
         loop {
             match pause {
                 Some(pause) => std::thread::park_timeout(pause),
@@ -152,10 +163,9 @@ impl Shared {
             let work = |domain: &mut Domain| {
                 domain.resources.background.as_ref()?;
                 let is_exiting = IS_EXITING.load(SeqCst);
-                let count = Awaited::new();
                 let (moved, has_network) = domain.work_in_background(ticks, is_exiting);
                 // No call says that the network provider has yet to send a packet, so an exit waits for a look.
-                _awaited = (has_network && !is_exiting).then_some(count);
+                _unseen = (has_network && !is_exiting).then(Unseen::new);
                 Some(((moved, has_network), domain.resources.is_attended))
             };
             // SAFETY: `work` stays in the domain.

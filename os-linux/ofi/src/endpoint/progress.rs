@@ -13,7 +13,7 @@ use crate::library::log;
 use crate::network::{Local, Outcome};
 use crate::request::{Arrival, IMPORTED, NETWORKED, PART, SENT, Ticket};
 use crate::resources::Resources;
-use crate::settings::{Cap, settings};
+use crate::settings::{Cap, lacks_room};
 
 /// How often a poll that lingers looks for a message: about a quarter of a microsecond.
 const LOOKS: u32 = 256;
@@ -139,8 +139,7 @@ impl Endpoint {
     /// Looks for the reason why nothing moves.
     #[cold]
     pub fn check_room(&self) {
-        if self.transom.reserve_left() < settings().eager_limit.min(settings().unexpected / 2) + 256
-        {
+        if lacks_room(&self.transom) {
             Cap::Unexpected.hit();
         }
     }

@@ -15,7 +15,7 @@ use crate::address::Address;
 use crate::buffers::Buffers;
 use crate::error::Result;
 use crate::limits::MAX_PEERS;
-use crate::settings::{announce, settings};
+use crate::settings::{announce, lacks_room, settings};
 
 /// How often [`Network::tick`] is called. Silence is counted in ticks, so a process that has been
 /// stopped does not blame its peers.
@@ -103,8 +103,8 @@ impl Network {
             let session = &mut self.sessions[index];
             let is_open = session.sent.wrapping_sub(session.acked) < WINDOW;
             let can_send = !session.urgent.is_empty() || (!session.queue.is_empty() && is_open);
-            session.is_busy = (can_take
-                && !matches!(session.life, Life::Drained(_) | Life::Over(_)))
+            session.is_busy = matches!(session.life, Life::Ending(_))
+                || (can_take && session.end().is_none())
                 || (can_send && session.life == Life::Alive);
             if session.is_busy { at += 1 } else { _ = self.busy.swap_remove(at) }
         }
@@ -123,8 +123,10 @@ impl Network {
                 self.drop_proxy(local.transom, index);
             }
             Life::Ending(error) => {
-                // A flush would wait for long messages to be received.
-                (0..WINDOW).all(|_| local.transom.progress());
+                // A flush would wait for long messages to be received. Without room, some may not be stored yet.
+                if (0..WINDOW).all(|_| local.transom.progress()) || lacks_room(local.transom) {
+                    return false;
+                }
                 session.life = Life::Drained(error);
                 self.outcomes.push_back(Outcome::Drained(session.proxy));
             }
