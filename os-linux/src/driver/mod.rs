@@ -32,7 +32,7 @@ use crate::transport::notices::Notices;
 use crate::transport::registry::Registry;
 use crate::transport::segment::Snapshot;
 use crate::transport::window::Windows;
-use crate::{Config, Error, LinkError, SetupError, View};
+use crate::{Config, Error, LinkError, PeerId, SetupError, View};
 
 /// With up to this many peers none is left idle, and so each poll finds all that has come.
 const FEW: usize = 8;
@@ -57,6 +57,8 @@ pub(crate) struct Driver {
     pub ticker: Ticker,
     pub spinner: Spinner,
     pub panics: Panics,
+    /// The senders whose messages a receive has put back, since the last that has ended.
+    pub put_back: Vec<PeerId>,
     futex_waits: FutexWaits,
     /// What the poller has found, until that has been served.
     ready: Vec<Token>,
@@ -93,6 +95,7 @@ impl Driver {
             ticker: Ticker::default(),
             spinner: Spinner::new(config.waiting),
             panics: Panics::default(),
+            put_back: Vec::new(),
             futex_waits: FutexWaits::default(),
             ready: Vec::new(),
             config,

@@ -2,8 +2,11 @@
 
 use std::io::IoSliceMut;
 use std::sync::mpsc::channel;
+use std::time::Duration;
 
-use transom_linux::{Config, End, Endpoint, Error, Event, Filter, Geometry, OpId, PeerId, Rights};
+use transom_linux::{
+    Config, End, Endpoint, Error, Event, Filter, Geometry, OpId, Options, PeerId, Rights,
+};
 use transom_tests::payload::{SIZES, assert_same, pattern};
 
 use crate::support::{Actor, BRIEFLY, PATIENCE, connected, event, link, name};
@@ -35,6 +38,72 @@ fn idle_peers_do_not_keep_the_reserve_from_a_new_one() {
             assert_same(&buffer[..got.len], &pattern(tag, 32 << 10));
         }
     });
+}
+
+/// A server, and its clients in the same thread.
+fn crowd<const N: usize>(config: Config) -> (Endpoint, [(Endpoint, PeerId, PeerId); N]) {
+    let name = name();
+    let mut server = config.bind(&name).unwrap();
+    let clients = [(); N].map(|()| {
+        let mut client = Config::new().linger(Duration::ZERO).open().unwrap();
+        let (to, id) = link(&mut client, &mut server, &name);
+        (client, to, id)
+    });
+    (server, clients)
+}
+
+fn settle(server: &mut Endpoint, client: &mut Endpoint) {
+    while server.progress() | client.progress() {}
+}
+
+#[test]
+fn credit_that_lies_with_idle_peers_holds_up_no_offer() {
+    let (mut server, [(mut idle, to, id), (mut client, peer, _)]) =
+        crowd(Config::new().reserve(40_000));
+    idle.post_send(to, vec![0; 56_000]).unwrap();
+    settle(&mut server, &mut idle);
+    server.try_recv(id, &mut vec![0; 56_000]).unwrap();
+    for tag in 0..100 {
+        client.post_send(peer.tag(tag).options(Options::DELIVERED), Vec::new()).unwrap();
+    }
+    settle(&mut server, &mut client);
+    assert!(server.peek(Filter::tag(99)).is_some());
+}
+
+#[test]
+fn a_peer_that_a_flood_has_held_up_goes_on_once_that_is_received() {
+    let (mut server, mut clients) = crowd(Config::new().reserve(40_000));
+    for (client, to, _) in &mut clients {
+        (0..300).for_each(|tag| _ = client.post_send(to.tag(tag), Vec::new()).unwrap());
+        settle(&mut server, client);
+    }
+    let [(mut flooder, to, id), (mut client, _, waiting)] = clients;
+    let next = Filter::tag(100).peer(waiting);
+    assert_eq!(server.peek(next), None);
+    flooder.purge(to);
+    // No call names the other peer, and none is long enough after the last to look at all.
+    let before = client.peer_info(client.peers().next().unwrap()).unwrap().counters.sent.total();
+    while server.try_recv(Filter::ANY_TAG.peer(id), &mut []).is_ok() {}
+    client.progress();
+    let after = client.peer_info(client.peers().next().unwrap()).unwrap().counters.sent.total();
+    assert!(after.messages > before.messages);
+    settle(&mut server, &mut client);
+    assert!(server.peek(next).is_some());
+}
+
+#[test]
+fn answers_that_a_sender_does_not_read_take_no_operations() {
+    const SENDS: usize = 400;
+    let (mut server, [(mut client, to, id)]) = crowd(Config::new().max_operations(8));
+    for _ in 0..SENDS {
+        client.post_send(to.options(Options::DELIVERED), Vec::new()).unwrap();
+    }
+    settle(&mut server, &mut client);
+    (0..SENDS).for_each(|_| _ = server.within(PATIENCE).recv_from(id, &mut []).unwrap());
+    settle(&mut server, &mut client);
+    let events = std::iter::from_fn(|| client.try_event());
+    let sent = events.filter(|it| matches!(it, Event::Completed(done) if done.result.is_ok()));
+    assert_eq!(sent.count(), SENDS);
 }
 
 #[test]

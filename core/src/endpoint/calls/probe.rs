@@ -39,6 +39,11 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
         }
     }
 
+    /// The place in the order of arrival of the message that [`stored`](Self::stored) would give.
+    pub fn stored_serial(&self, filter: &Filter) -> Option<u64> {
+        Some(self.shared.tables.matcher.store.get(self.find_stored(filter)?)?.serial)
+    }
+
     /// Whether a receive with this filter would find its message in the store.
     #[inline]
     pub fn has_stored(&self, filter: &Filter) -> bool {

@@ -8,17 +8,22 @@ use crate::endpoint::message::Filter;
 use crate::endpoint::peer::one::Peer;
 use crate::endpoint::protocols::state::{Phase, Tables};
 use crate::endpoint::table::op::Role;
-use crate::link::Port;
+use crate::link::{Link, Port};
 use crate::transfer::CopyEngine;
 
 /// How many messages a search passes over in the order of arrival, before it asks each peer
 /// that has any instead.
 const MOST_PASSED: usize = 16;
 
+/// Changes with each sign of life: a frame from the peer, or one that it has taken.
+fn pulse<P: Port>(link: &Link<P>) -> u32 {
+    let [consumed, _] = link.peer_counts();
+    link.front_count().wrapping_add(consumed)
+}
+
 /// Whether a receive for this message would not wait, as far as is known.
 fn can_move<P: Port>(peer: &Peer<P>, stored: &Stored) -> bool {
-    let stalled =
-        peer.link.as_ref().is_some_and(|link| peer.stalled_at == Some(link.front_count()));
+    let stalled = peer.link.as_ref().is_some_and(|link| peer.stalled_at == Some(pulse(link)));
     stored.is_whole() || stored.is_offered() && !stalled
 }
 
@@ -64,14 +69,14 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
         self.sender_of(found).map_or(filter, |peer| filter.peer(peer))
     }
 
-    /// If a receive has matched, and `filter` takes another peer's message that can move: how many
-    /// frames have come from its own sender.
+    /// If a receive has matched, and `filter` takes another peer's message that can move: its own
+    /// sender, and how many frames have come from that.
     #[inline]
-    pub fn frames_if_blocking(&self, op: OpId, filter: Filter) -> Option<u32> {
+    pub fn frames_if_blocking(&self, op: OpId, filter: Filter) -> Option<(PeerId, u32)> {
         filter.source().is_none().then(|| self.find_stored(&filter))??;
         let sender = self.shared.tables.ops.table.find(op.0)?.envelope()?.peer;
         self.oldest_stored(&filter, |peer, stored| peer.id != sender && can_move(peer, stored))?;
-        Some(self.peers.table.find(sender.0)?.link.as_ref()?.front_count())
+        Some((sender, self.peers.table.find(sender.0)?.link.as_ref()?.front_count()))
     }
 
     /// Ends a tentative receive without a completion, and leaves its message in the store. It cannot
@@ -80,7 +85,7 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
         let Tables { ops, matcher } = &mut self.shared.tables;
         let found = ops.table.find(op.0).filter(|it| it.is_open())?;
         let peer = self.peers.get(found.envelope()?.peer).ok()?;
-        let (id, count) = (peer.id, peer.link.as_ref()?.front_count());
+        let (id, count) = (peer.id, pulse(peer.link.as_ref()?));
         match (found.role, &found.state.phase) {
             (Role::Tentative(key), Phase::Receiving(_) | Phase::Owing(_)) => {
                 let (index, (link, parts)) = (matcher.store.locate(key)?, peer.live().ok()?);

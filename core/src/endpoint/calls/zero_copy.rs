@@ -46,6 +46,9 @@ fn identity<P: Port>(number: usize, peer: &Peer<P>) -> usize {
     if P::PROFILE.scales() || number != 0 { number } else { core::ptr::from_ref(peer).addr() }
 }
 
+/// How many rounds of progress a release makes, to learn what has been revoked.
+const MOST_BURSTS: usize = 32;
+
 impl<P: Port + CopyEngine> Endpoint<'_, P> {
     /// Lends a buffer for a message of `len` bytes to `peer`. At most half of a pool is lent at a
     /// time, so that loans never stop other messages.
@@ -158,6 +161,18 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
             .ok_or(Error::Aborted(view.peer))
     }
 
+    /// Takes a peer's frames up to its last revocation, as far as they have come.
+    fn read_revocations(&mut self, peer: PeerId) -> Option<()> {
+        for _ in 0..MOST_BURSTS {
+            self.peers.wake(peer.0.index());
+            self.progress();
+            let (link, parts) = self.peers.get(peer).ok()?.live().ok()?;
+            (link.has_frame() && !link.offers_stand(parts.rendezvous.revocations()))
+                .then_some(())?;
+        }
+        Some(())
+    }
+
     /// Ends a view. It fails, and the send with it, if the bytes may have changed while they were
     /// being read: the sender has gone, or has aborted this send, or has revoked something and not
     /// yet said what.
@@ -167,7 +182,7 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
         let mut stood = link.offers_stand(parts.rendezvous.revocations());
         if !stood {
             // A revocation that is on its way may be of another offer.
-            out_of_line(|| (self.peers.wake(view.peer.0.index()), self.progress()));
+            out_of_line(|| self.read_revocations(view.peer));
             (link, parts) = self.peers.get(view.peer)?.live()?;
             stood = link.offers_stand(parts.rendezvous.revocations());
         }

@@ -5,10 +5,12 @@
 //! drained.
 //!
 //! Credit cannot be taken back from a peer that falls idle. So where the store can grow, the reserve
-//! is overdrawn for one eager message of each peer, for as long as stored messages do not fill it.
+//! is overdrawn for one eager message of each peer, or else for an offer, for as long as stored
+//! messages do not fill it. A peer that it has failed is served once they no longer do.
 
-use crate::layout::{COUNT_START, MAX_CREDIT};
+use crate::layout::{COUNT_START, MAX_CREDIT, MESSAGE_COST};
 use crate::link::Port;
+use crate::profile::ON_HOST;
 
 /// A peer's window stops doubling here: enough to keep a pipeline of eager messages full.
 const AMPLE_WINDOW: u32 = 1 << 20;
@@ -23,16 +25,36 @@ pub struct Reserve {
     /// What the peers have borrowed, and how much of that their stored messages take.
     pub lent: usize,
     filled: usize,
+    /// The least room that any peer waits for.
+    awaited: [u32; ON_HOST],
 }
 
 impl Reserve {
     pub fn new(share: u32, size: u32, most: u32, overdraft: u32) -> Self {
-        Self { share, size, most: most.min(size), overdraft, lent: 0, filled: 0 }
+        Self {
+            share,
+            size,
+            most: most.min(size),
+            overdraft,
+            lent: 0,
+            filled: 0,
+            awaited: [u32::MAX; _],
+        }
     }
 
     /// What stored messages have left of it.
     pub fn room(&self) -> usize {
         (self.size as usize).saturating_sub(self.filled)
+    }
+
+    /// Says once that a peer which it has failed can now be served.
+    #[inline]
+    pub fn take_relief(&mut self) -> bool {
+        let is_there = self.awaited.iter().any(|&awaited| self.room() >= awaited as usize);
+        if is_there {
+            self.awaited.fill(u32::MAX);
+        }
+        is_there
     }
 
     /// What one peer may have in all, if the others have taken so much of the reserve.
@@ -125,13 +147,31 @@ impl Account {
         let fair =
             (reserve.left_by(others).saturating_sub(self.held) / 8).max(share).max(self.wanted);
         let mut due = self.window.min(fair).min(room(others));
-        if overdraws
-            && self.wanted <= reserve.overdraft
-            && self.wanted <= room(self.filled_by_others(reserve))
-        {
-            due = due.max(self.wanted);
+        if overdraws {
+            let (room, needs) = (room(self.filled_by_others(reserve)), self.needs(reserve));
+            due = needs.filter(|&cost| cost <= room).fold(due, u32::max);
         }
         (due, others + (due + self.held).saturating_sub(share) as usize)
+    }
+
+    /// The costs for which the reserve is overdrawn. The sender of an offer does not ask.
+    fn needs(&self, reserve: &Reserve) -> impl Iterator<Item = u32> + use<> {
+        let overdraft = reserve.overdraft;
+        [MESSAGE_COST, self.wanted].into_iter().filter(move |&cost| cost <= overdraft)
+    }
+
+    /// The least of those that it cannot pay, although its own limit would allow that.
+    pub fn lack(&self, reserve: &Reserve) -> Option<u32> {
+        let most = (reserve.share + reserve.most).saturating_sub(self.held);
+        self.needs(reserve).filter(|&cost| self.unspent < cost && cost <= most).min()
+    }
+
+    /// Has the reserve note when it could make up for any [`lack`](Self::lack).
+    pub fn await_relief(&self, reserve: &mut Reserve) {
+        if let Some(cost) = self.lack(reserve) {
+            let room = cost.saturating_sub(reserve.share.saturating_sub(self.held));
+            reserve.awaited.iter_mut().for_each(|awaited| *awaited = room.min(*awaited));
+        }
     }
 
     /// Raises its unspent credit to `due`, or to its window. Returns the count to tell it, if new.

@@ -79,6 +79,9 @@ impl<'s, S: Default, P: Port> Matcher<'s, S, P> {
         }
         let granted = account.top_up(Some(due));
         account.settle::<P>(&mut self.reserve);
+        if P::PROFILE.scales() {
+            account.await_relief(&mut self.reserve);
+        }
         granted
     }
 

@@ -19,7 +19,7 @@ use crate::endpoint::ids::PeerId;
 use crate::endpoint::protocols::state::has_active;
 use crate::endpoint::table::heap::Scaled;
 use crate::endpoint::table::slab::{List, Slab};
-use crate::link::{Link, Port};
+use crate::link::{Link, Port, out_of_line};
 use crate::trace::trace;
 use crate::transfer::CopyEngine;
 
@@ -251,7 +251,29 @@ impl<'s, P: Port + CopyEngine> Peers<'s, P> {
     }
 
     /// Acts on credit that a peer's messages have just given up.
+    #[inline]
     pub fn settle(&mut self, shared: &mut Shared<P>, index: u32) {
+        self.settle_own(shared, index);
+        self.relieve(shared);
+    }
+
+    /// Grants credit to the peers that a full reserve has failed, once it has room. They ask only once.
+    #[inline]
+    pub(super) fn relieve(&mut self, shared: &mut Shared<P>) {
+        if Self::SCALES && shared.tables.matcher.reserve.take_relief() {
+            out_of_line(|| {
+                for index in self.table.indices() {
+                    if let Some(Ok((link, parts))) = self.table.get_mut(index).map(Peer::live)
+                        && parts.inbox.source.account.lack(&shared.tables.matcher.reserve).is_some()
+                    {
+                        parts.report(link, &mut shared.tables);
+                    }
+                }
+            });
+        }
+    }
+
+    fn settle_own(&mut self, shared: &mut Shared<P>, index: u32) {
         let Some(Peer { link, end, parts, .. }) = self.table.get_mut(index) else { return };
         // A peer that has credit left gets the rest with the report on its next frames.
         if let (Some(link), None) = (&mut *link, end)

@@ -81,6 +81,7 @@ impl<P: Port + CopyEngine> Peers<'_, P> {
         few: usize,
         may_idle: impl Fn(&P) -> bool,
     ) -> bool {
+        self.relieve(shared);
         let (few, mut woken) = (self.polls.len() <= few, false);
         for index in self.table.indices().filter(|_| Self::SCALES) {
             let Some(peer) = self.table.get_mut(index) else { continue };

@@ -42,7 +42,7 @@ pub struct Peer<P: Port> {
     pub(super) frames: u16,
     /// Its counts of consumed slots and of credit when it last fell idle.
     pub(super) counts: Scaled<[u32; 2]>,
-    /// The count of its next frame, when a receive last gave up waiting for that.
+    /// The sum of its counts of frames, when a receive last gave up waiting for it.
     pub(in crate::endpoint) stalled_at: Option<u32>,
 }
 

@@ -253,6 +253,10 @@ impl Parts {
             );
         }
         self.rendezvous.reply(link, &mut tables.ops);
+        if P::PROFILE.scales() && self.rendezvous.owes() && !link.has_slot() {
+            self.rendezvous
+                .shed(link, tables, |tables, send| self.inbox.owe_done(tables, peer, send));
+        }
         let barrier = match self.holds_back::<P>() {
             true if !self.outbox.queue.is_empty() => Some(self.initiator.barrier(&tables.ops)),
             _ => None,

@@ -14,10 +14,11 @@ use crate::endpoint::message::Envelope;
 use crate::endpoint::table::op::Role;
 use crate::endpoint::table::slab::List;
 use crate::layout::{
-    Flags, KIND_MORE, MESSAGE_COST, Offer, STATUS_WITHDRAWN, SegmentRef, Span, Start,
+    Flags, KIND_MORE, MESSAGE_COST, Offer, STATUS_OK, STATUS_WITHDRAWN, SegmentRef, Span, Start,
 };
 use crate::link::{Extent, Faulted, Link, LinkError, Port, Protocol, STREAM_AHEAD, Violation};
 use crate::memory::Memory;
+use crate::transfer::eager::Label;
 use crate::transfer::pull::{Mapped, Remote, can_pull};
 use crate::transfer::{CopyEngine, Sink, sar};
 
@@ -25,8 +26,9 @@ use crate::transfer::{CopyEngine, Sink, sar};
 pub struct Inbox {
     pub source: PeerQueues,
     stream: Option<Stream>,
-    /// Offers that were withdrawn, and whose answer waits for a slot.
-    withdrawn: List,
+    /// Offers that are over, and whose answer waits for a slot. One that is `claimed` has been
+    /// received, and any other withdrawn.
+    unanswered: List,
 }
 
 #[derive(Debug)]
@@ -123,12 +125,12 @@ fn reserve<P: Port>(tables: &mut Tables<P>, index: u32, receive: u32) -> Option<
 
 impl Inbox {
     pub fn new(source: PeerQueues) -> Self {
-        Self { source, stream: None, withdrawn: List::EMPTY }
+        Self { source, stream: None, unanswered: List::EMPTY }
     }
 
     #[inline]
     pub fn is_idle(&self) -> bool {
-        self.withdrawn.is_empty()
+        self.unanswered.is_empty()
     }
 
     /// Whether a message is arriving that may need more credit than there is, and so cannot be
@@ -441,16 +443,40 @@ impl Inbox {
     /// Hides a stored offer whose sender wants it back, until it can be told.
     pub fn withdraw<P: Port>(&mut self, tables: &mut Tables<P>, index: u32) {
         tables.matcher.store.hide(&mut self.source.backlog, index);
-        tables.matcher.store.cells.push(&mut self.withdrawn, index);
+        tables.matcher.store.cells.push(&mut self.unanswered, index);
     }
 
-    /// Answers the withdrawn offers, as far as there are slots.
+    /// Keeps the answer to the offer `send`, which has been received, against its sender's credit.
+    pub fn owe_done<P: Port>(
+        &mut self,
+        tables: &mut Tables<P>,
+        peer: PeerId,
+        send: u64,
+    ) -> Option<()> {
+        let Tables { matcher, .. } = tables;
+        matcher.overdraw(&mut self.source.account, MESSAGE_COST)?;
+        self.source.account.release(MESSAGE_COST);
+        let envelope = Envelope { peer, label: Label::NONE, len: 0 };
+        let offer = Offered { send, remote: Remote::Private(heapless::Vec::new()) };
+        let aside = Some(&mut self.unanswered);
+        let index =
+            matcher.keep(&mut self.source, (&envelope, MESSAGE_COST), Some(offer), aside)?;
+        matcher.store.get_mut(index).map(|stored| stored.claimed = true)
+    }
+
+    /// Answers the offers that are over, as far as there are slots.
     pub fn reply<P: Port>(&mut self, link: &mut Link<P>, tables: &mut Tables<P>) {
-        while let Some(index) = self.withdrawn.first()
+        while let Some(index) = self.unanswered.first()
             && let Some(offer) = tables.matcher.store.offer(index)
-            && rendezvous::send_done(link, offer.send, STATUS_WITHDRAWN)
+            && let is_received = P::PROFILE.scales()
+            && tables.matcher.store.get(index).is_some_and(|it| it.claimed)
+            && rendezvous::send_done(
+                link,
+                offer.send,
+                if is_received { STATUS_OK } else { STATUS_WITHDRAWN },
+            )
         {
-            tables.matcher.store.cells.unlink(&mut self.withdrawn, index);
+            tables.matcher.store.cells.unlink(&mut self.unanswered, index);
             tables.matcher.discard(&mut self.source, index);
         }
     }
@@ -490,7 +516,7 @@ impl Inbox {
 
     /// Drops all that can no longer be completed. Whole messages stay, to be received.
     pub fn close<P: Port>(&mut self, tables: &mut Tables<P>, peer: PeerId) {
-        self.withdrawn = List::EMPTY;
+        self.unanswered = List::EMPTY;
         while let Some(index) = tables.matcher.store.one_offer(&self.source.backlog, peer) {
             tables.matcher.discard(&mut self.source, index);
         }

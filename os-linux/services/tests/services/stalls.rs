@@ -1,7 +1,9 @@
 //! On every handle, senders that stop half-way hold up no other peer.
 
 use std::io::{Read, Write};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;
+use std::time::Duration;
 
 use tokio::io::AsyncReadExt;
 use transom_linux::{
@@ -18,7 +20,7 @@ const LENGTHS: [usize; 2] = [10_000, 70_000];
 
 fn narrow() -> Config {
     let geometry = Geometry { buffer_size: 1024, buffer_count: 4, ..Config::GEOMETRY };
-    Config::new().peer_copy(false).geometry(geometry).linger(std::time::Duration::ZERO)
+    Config::new().peer_copy(false).geometry(geometry).linger(Duration::ZERO)
 }
 
 /// A server that has seen the start of a message from each of many senders, which then do nothing.
@@ -158,4 +160,24 @@ async fn an_async_stream_is_read_past_those_of_stalled_clients() {
     let (mut stream, mut text) = (in_time(listener.accept()).await.unwrap().0, String::new());
     in_time(stream.read_to_string(&mut text)).await.unwrap();
     assert_eq!(text, "past");
+}
+
+#[test]
+fn a_receive_that_two_slow_senders_keep_waiting_still_ends() {
+    let name = name();
+    let (mut server, mut buffer) = (narrow().bind(&name).unwrap(), vec![0; 70_000]);
+    let mut clients = [(); 2].map(|()| join(&mut server, &name, &narrow()));
+    let is_over = AtomicBool::new(false);
+    thread::scope(|scope| {
+        scope.spawn(|| {
+            clients.iter_mut().for_each(|(it, to, _)| _ = it.post_send(*to, noise(0, 70_000)));
+            for turn in (0..2).cycle().take_while(|_| !is_over.load(Relaxed)) {
+                clients[turn].0.progress();
+                thread::sleep(Duration::from_millis(5));
+            }
+        });
+        let lengths = [(); 2].map(|()| server.within(PATIENCE).recv(&mut buffer).map(|it| it.len));
+        is_over.store(true, Relaxed);
+        assert_eq!(lengths, [Ok(70_000); 2]);
+    });
 }

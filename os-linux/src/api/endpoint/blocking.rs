@@ -222,8 +222,12 @@ impl Timed<'_> {
                 true => Some(None),
                 false => it.engine.frames_if_blocking(op, filter).map(Some),
             };
-            let Some(Some(frames)) = borrowed.driver.watch(deadline, look) else { break };
-            let until = deadline.min(clock::now() + PATIENCE);
+            let Some(Some(frames @ (sender, _))) = borrowed.driver.watch(deadline, look) else {
+                break;
+            };
+            // What has moved is lost each time, so two slow senders would else never get to their ends.
+            let times = borrowed.driver.put_back.iter().filter(|&&peer| peer == sender).count();
+            let until = deadline.min(clock::now() + (PATIENCE << times.min(30)));
             // Only the waker ends that wait early.
             if borrowed.wait(until) || clock::now() < until {
                 break;
@@ -232,11 +236,13 @@ impl Timed<'_> {
             if engine.frames_if_blocking(op, filter) == Some(frames)
                 && engine.put_back(op).is_some()
             {
+                borrowed.driver.put_back.push(sender);
                 return None;
             } else if clock::now() >= deadline {
                 break;
             }
         }
+        borrowed.driver.put_back.clear();
         Some(borrowed.result())
     }
 

@@ -22,6 +22,7 @@ impl Endpoint {
     }
 
     /// [`peek`](Self::peek), and only a receive with the claim as its filter can then get the message.
+    /// If that receive times out with a part of the message, the message goes back unclaimed.
     ///
     /// ```
     /// # use transom_linux::*;

@@ -8,7 +8,7 @@ use crate::endpoint::error::Error;
 use crate::endpoint::ids::{EntryId, PeerId};
 use crate::endpoint::matching::store::Offered;
 use crate::endpoint::message::Envelope;
-use crate::endpoint::protocols::state::{Op, Ops, Phase, Place, Reply, State, has_active};
+use crate::endpoint::protocols::state::{Op, Ops, Phase, Place, Reply, State, Tables, has_active};
 use crate::endpoint::table::index::Name;
 use crate::endpoint::table::op::{Role, Subject};
 use crate::endpoint::table::slab::{List, Occupied, Slab};
@@ -399,6 +399,31 @@ impl Rendezvous {
         (0..BURST).all(|_| {
             self.lists[OWING].first().and_then(|index| self.send_reply(link, ops, index)).is_some()
         });
+    }
+
+    /// Ends the newest receives that only owe their DONE, as far as `keep` takes that over. A sender that
+    /// reads no frames would else fill the table of operations.
+    #[inline(never)]
+    pub fn shed<P: Port + CopyEngine>(
+        &mut self,
+        link: &mut Link<P>,
+        tables: &mut Tables<P>,
+        mut keep: impl FnMut(&mut Tables<P>, u64) -> Option<()>,
+    ) -> Option<()> {
+        for _ in 0..BURST {
+            let index = self.lists[OWING].last()?;
+            let State {
+                phase: Phase::Owing(Reply::Done { status: STATUS_OK }),
+                place: Place::Offer(send),
+                ..
+            } = tables.ops.table.get(index)?.state
+            else {
+                break;
+            };
+            keep(tables, send.to_bits())?;
+            self.finish(link, &mut tables.ops, index, Ok(()));
+        }
+        Some(())
     }
 
     #[inline(never)]
