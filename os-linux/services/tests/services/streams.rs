@@ -211,3 +211,17 @@ fn a_peer_that_does_not_know_the_end_of_reading_gets_only_the_bytes() {
     assert_eq!(plain.peek(Filter::ANY_TAG), None);
     client.join().unwrap();
 }
+
+#[test]
+fn an_end_that_finds_the_link_full_needs_no_later_call() {
+    let (name, config) = (name(), Config::new().linger(PATIENCE));
+    let [server, mut client] = accept(&Listener::bind(&name).unwrap(), &name, config);
+    // This takes all the credit of a fresh link.
+    client.write_all(&noise(0, 16 << 10)).unwrap();
+    let reader = thread::spawn(move || {
+        thread::sleep(Duration::from_millis(50));
+        read_all(&server)
+    });
+    client.shutdown(Shutdown::Write).unwrap();
+    assert!(reader.join().unwrap() == noise(0, 16 << 10));
+}

@@ -1,6 +1,6 @@
 use std::os::unix::process::ExitStatusExt;
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rustix::process::{Resource, Rlimit, Signal, setrlimit};
 use transom_linux::{
@@ -143,4 +143,54 @@ fn a_run_of_sends_that_fills_the_link_spoils_no_message_in_it() {
             assert_eq!(far.recv_from(Filter::ANY_TAG.peer(near_id), &mut []).unwrap().tag, tag);
         }
     }
+}
+
+/// Longer than the timers that would wake a runner anyway.
+const ASLEEP: Duration = Duration::from_millis(300);
+
+#[test]
+fn a_receive_from_the_endpoint_itself_wakes_its_sender() {
+    let endpoint = SharedEndpoint::new(Config::new().reserve_per_peer(4096).open().unwrap());
+    let (peer, endpoint) = (endpoint.with(Endpoint::loopback).unwrap(), endpoint.within(PATIENCE));
+    thread::scope(|scope| {
+        scope.spawn(|| (0..300u32).for_each(|number| endpoint.send_value(peer, &number).unwrap()));
+        thread::sleep(ASLEEP);
+        (0..300u32).for_each(|number| assert_eq!(endpoint.recv_value(peer).unwrap().0, number));
+    });
+}
+
+#[test]
+fn a_burst_that_is_taken_before_its_ring_leaves_the_runner_within_reach() {
+    let [(mut server, sender), (mut client, peer)] = pair(&Config::new());
+    while server.try_event().is_some() {}
+    let server = SharedEndpoint::new(server).within(PATIENCE);
+    thread::scope(|scope| {
+        let last = scope.spawn(|| server.recv_from(Filter::tag(1), &mut []).map(drop));
+        thread::sleep(ASLEEP);
+        client.cork(peer);
+        (0..40).for_each(|_| client.send(peer, &[]).unwrap());
+        (0..40).for_each(|_| _ = server.recv_from(sender, &mut []).unwrap());
+        client.uncork(peer);
+        client.send(peer.tag(1), &[]).unwrap();
+        let start = Instant::now();
+        assert!(last.join().unwrap().is_ok() && start.elapsed() < PATIENCE / 2);
+    });
+}
+
+#[test]
+fn a_message_that_is_being_fetched_does_not_pass_an_earlier_one() {
+    let [(server, _), (mut client, peer)] = pair(&Config::new().peer_copy(false));
+    let server = SharedEndpoint::new(server);
+    for (tag, len) in [(1, 8), (2, 100_000), (3, 100_000)] {
+        client.post_send(peer.tag(tag), noise(0, len)).unwrap();
+    }
+    for tag in [3, 2] {
+        let early = server.within(Duration::from_millis(20)).recv_vec(Filter::tag(tag), 1 << 20);
+        assert_eq!(early.unwrap_err(), Error::TimedOut);
+    }
+    thread::scope(|scope| {
+        scope.spawn(|| client.within(PATIENCE).flush(peer).unwrap());
+        let next = || server.within(PATIENCE).recv_vec(Filter::ANY_TAG, 1 << 20).unwrap().1.tag;
+        assert_eq!([next(), next(), next()], [1, 2, 3]);
+    });
 }

@@ -113,14 +113,21 @@ impl Stream {
     /// Once the peer has heard that reading has ended, its writes fail with `BrokenPipe`.
     ///
     /// Ending writing flushes. `Both` gives that up after [`linger`](Config::linger), and
-    /// disconnects the peer either way.
+    /// disconnects the peer either way. If the link is full, `Write` waits that long for room for the
+    /// end, which else goes with a later call or with the drop.
     pub fn shutdown(&self, how: Shutdown) -> io::Result<()> {
-        let ended = self.duplex.shutdown(how);
+        let (ended, linger) = (self.duplex.shutdown(how), self.duplex.hub.lock().linger());
         match how {
-            Shutdown::Read => ended,
-            Shutdown::Write => ended.and_then(|()| (&*self).flush()),
+            Shutdown::Read => ended.map(drop),
+            Shutdown::Write => {
+                // No other call may come that would send it.
+                if let Some(end) = ended? {
+                    let patience = linger.min(self.write_timeout.load(Relaxed));
+                    let _ = self.run(patience, |state| state.await_sent(end).map(Ok));
+                }
+                (&*self).flush()
+            }
             Shutdown::Both => {
-                let linger = self.duplex.hub.lock().linger();
                 let flushed = self.run(linger, |state| self.duplex.flush(state));
                 self.duplex.disconnect();
                 ended.and(flushed)

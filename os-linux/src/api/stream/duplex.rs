@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::setup::DEAF;
 use crate::api::endpoint::shared::{Attempt, Destination, Hub, State, Want};
-use crate::{Credentials, End, Error, PeerId};
+use crate::{Credentials, End, Error, OpId, PeerId};
 
 /// The longest message of a stream. Each peer is sure of the credit for one.
 const CHUNK: usize = 16 << 10;
@@ -175,23 +175,23 @@ impl Duplex {
         Ok(result.map_err(Into::into))
     }
 
-    /// Ends one direction or both, and tells the peer.
-    pub fn shutdown(&self, how: Shutdown) -> io::Result<()> {
-        let (mut state, mut told) = (self.hub.lock(), Ok(()));
+    /// Ends one direction or both. Returns the send that tells the peer, if there is one.
+    pub fn shutdown(&self, how: Shutdown) -> io::Result<Option<OpId>> {
+        let (mut state, mut told) = (self.hub.lock(), Ok(None));
         let mut flow = self.flow();
         if how != Shutdown::Write && !std::mem::replace(&mut flow.read_closed, true) {
             (flow.unread, flow.ending) = (0..0, Some(Ok(())));
             if how == Shutdown::Read {
-                told = state.send_empty(self.peer.active(DEAF.0, DEAF.1));
+                told = state.send_empty(self.peer.active(DEAF.0, DEAF.1)).map(Some);
             }
         }
         if how != Shutdown::Read && !std::mem::replace(&mut flow.write_closed, true) {
-            told = state.send_empty(self.peer);
+            told = state.send_empty(self.peer).map(Some);
         }
         drop(flow);
         state.wake_peer(self.peer);
         match told {
-            Err(Error::PeerGone(..) | Error::UnknownPeer | Error::Unsupported) => Ok(()),
+            Err(Error::PeerGone(..) | Error::UnknownPeer | Error::Unsupported) => Ok(None),
             told => Ok(told?),
         }
     }

@@ -85,10 +85,16 @@ impl State {
     }
 
     /// Queues an empty message, and drops its completion.
-    pub fn send_empty(&mut self, to: impl Into<To>) -> Result<(), Error> {
+    pub fn send_empty(&mut self, to: impl Into<To>) -> Result<OpId, Error> {
         let op = self.lend(|endpoint| endpoint.post_send(to, Vec::new()))?;
         self.abandoned.insert(op);
-        Ok(())
+        Ok(op)
+    }
+
+    /// Ends once such a message has left, or never will.
+    pub fn await_sent(&mut self, op: OpId) -> Attempt<()> {
+        self.collect();
+        self.driver().engine.is_over(op).then_some(()).ok_or(Want::Completion(op))
     }
 
     /// The next `Joined`, `Rejected` or `Missed`. All departures are dropped.
@@ -193,17 +199,14 @@ impl Hub {
     }
 
     /// Sends a message that could not go at once.
-    ///
-    /// # Safety
-    /// The future is not leaked.
-    pub async unsafe fn send_in_place(&self, to: To, message: &[u8]) -> Result<(), Error> {
+    pub(super) fn send_in_place(&self, to: To, message: &[u8], deadline: u64) -> Result<(), Error> {
         let mut passed = None;
         let op = self.lock().post(|endpoint| {
-            // SAFETY: `finish` aborts the send if it is dropped, and the caller drops it.
+            // SAFETY: `finish_by` ends the send, also in a panic.
             let posted = endpoint.driver.post_send(to, unsafe { Spans::one(message) }, false);
             posted.map(|(op, segment)| (passed = segment, op).1)
         })?;
-        sent(self.finish(op, true).await)
+        sent(self.finish_by(op, deadline))
     }
 
     pub async fn flush(&self, peer: PeerId) -> Result<(), Error> {

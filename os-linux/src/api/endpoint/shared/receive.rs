@@ -65,8 +65,14 @@ enum Next {
 impl State {
     fn next(&mut self, filter: &Filter) -> Result<Option<Next>, Error> {
         let (engine, mut busy) = (&mut self.endpoint.driver.engine, Vec::new());
-        for (index, Fetch { op, message, taker, .. }) in self.fetches.iter().enumerate() {
-            if filter.takes(message, taker) && !busy.contains(&message.peer) {
+        for (index, Fetch { op, message, taker, serial, .. }) in self.fetches.iter().enumerate() {
+            // A narrower filter may have passed over an earlier message of that sender.
+            if filter.takes(message, taker)
+                && !busy.contains(&message.peer)
+                && engine
+                    .stored_serial(&filter.peer(message.peer))
+                    .is_none_or(|next| next > *serial)
+            {
                 if engine.is_over(*op) {
                     return Ok(Some(Next::Fetched(index)));
                 }
@@ -114,7 +120,10 @@ impl State {
         let whole = match target {
             Destination::Slice(buffer) => self.receive_whole(filter, buffer),
             Destination::Vec(vec, limit) if self.fetches.is_empty() => {
-                let received = self.driver().recv_front_vec(filter.copying(), *limit);
+                let received = self
+                    .driver()
+                    .recv_front_vec(filter.copying(), *limit)
+                    .inspect(|_| self.note_frame());
                 received.map(|it| Ok(it.map(|(bytes, message)| (**vec = bytes, message).1)))
             }
             Destination::Vec(..) | Destination::View(..) => None,
@@ -171,7 +180,7 @@ impl State {
         buffer: &mut [u8],
     ) -> Option<Result<Message, Error>> {
         self.fetches.is_empty().then_some(())?;
-        self.driver().engine.recv_next(filter.copying(), buffer)
+        self.driver().engine.recv_next(filter.copying(), buffer).inspect(|_| self.note_frame())
     }
 
     /// As `recv_next`, for any message that is there in whole.
@@ -182,7 +191,7 @@ impl State {
         buffer: &mut [u8],
     ) -> Option<Result<Message, Error>> {
         self.fetches.is_empty().then_some(())?;
-        self.driver().engine.recv_front(filter.copying(), buffer)
+        self.driver().engine.recv_front(filter.copying(), buffer).inspect(|_| self.note_frame())
     }
 
     /// The endpoint's own receive, which makes progress. `None` if that does not settle it.
@@ -227,7 +236,13 @@ impl State {
                 Ok(None)
             }
             Ok(None) => Ok(None),
-            Ok(Some(Next::Stored(next))) => self.take_stored(filter, next, target),
+            Ok(Some(Next::Stored(next))) => {
+                // No doorbell tells a sender on this endpoint of the credit that this frees.
+                if self.driver().local.is_loopback(next.peer) {
+                    self.note_change();
+                }
+                self.take_stored(filter, next, target)
+            }
             Ok(Some(Next::Fetched(index))) => {
                 let done = self.take_completion(self.fetches[index].op)?;
                 self.fetches.remove(index);
@@ -264,8 +279,10 @@ impl State {
         if let Arrival::Done(result) = self.driver().engine.recv_at_once(filter, &mut room) {
             return target.accept(result?, room).map(Some);
         }
+        let serial = self.driver().engine.stored_serial(&filter).unwrap_or(u64::MAX);
         let op = self.post(|endpoint| endpoint.post_recv(filter, room))?;
-        self.fetches.push(Fetch { op, message: next, taker, heard: None });
+        let place = self.fetches.partition_point(|fetch| fetch.serial <= serial);
+        self.fetches.insert(place, Fetch { op, message: next, taker, serial, heard: None });
         Ok(None)
     }
 

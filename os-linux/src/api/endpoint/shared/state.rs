@@ -7,6 +7,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::task::Waker;
 
+use transom_core::link::out_of_line;
+
 use super::marks::Marks;
 use super::signal::Signal;
 use crate::driver::Driver;
@@ -25,6 +27,8 @@ pub(super) struct Fetch {
     /// The message, and the filter that matched it.
     pub message: Message,
     pub taker: Filter,
+    /// Its place in the order of arrival, by which the fetches are sorted.
+    pub serial: u64,
     /// How many frames had come from its sender, and when that was first seen.
     pub heard: Option<(u32, u64)>,
 }
@@ -223,14 +227,15 @@ impl State {
         }
     }
 
-    /// Call it after anything but a whole message has been sent or received: a runner that sleeps
+    /// Call it after anything but a whole message has been sent, or taken from the store: a runner that sleeps
     /// must arm again, and a call that serves the descriptors may have taken its wake-up.
     #[inline]
     pub(super) fn note_change(&mut self) {
         self.has_changed = true;
         match &mut self.runner {
             Runner::Nobody | Runner::Awake => return,
-            Runner::Blocked => self.driver().poller.wake_by(0),
+            // It stays so, since another call may take this wake-up too.
+            Runner::Blocked => return self.driver().poller.wake_by(0),
             Runner::OnFutex(word) => {
                 word.store(1, Relaxed);
                 futex::wake_private(word);
@@ -239,6 +244,19 @@ impl State {
             Runner::Parked(waker) => self.woken.extend(waker.take()),
         }
         self.runner = Runner::Awake;
+    }
+
+    /// Follows a receive from a link. After a run of those the link says that it polls, and rings no more.
+    #[inline(always)]
+    pub(super) fn note_frame(&mut self) {
+        if !matches!(self.runner, Runner::Nobody | Runner::Awake) {
+            out_of_line(|| self.note_change());
+        }
+    }
+
+    /// Whether a call waits with this signal, or else has been woken.
+    pub(super) fn is_waiting(&self, signal: &Signal) -> bool {
+        self.waiters.values().any(|(_, waker)| std::ptr::addr_eq(waker.data(), signal))
     }
 
     /// Lets calls that never wait serve the other links now and then, as a runner would.

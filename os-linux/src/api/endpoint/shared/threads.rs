@@ -13,7 +13,6 @@ use super::receive::{Begun, Destination};
 use super::state::{Runner, State};
 use super::waiting::after;
 use crate::api::endpoint::values::{copying, whole};
-use crate::driver::waiter::Wait;
 use crate::sys::clock;
 use crate::{
     Completion, Endpoint, Error, Event, Filter, Message, OpId, PeerId, SetupError, To, Viewed,
@@ -79,8 +78,7 @@ impl SharedEndpoint {
         if self.hub.lock().send_at_once(to, message) {
             return Ok(());
         }
-        // SAFETY: `run` drops the future.
-        out_of_line(move || self.run(unsafe { self.hub.send_in_place(to, message) }))
+        out_of_line(move || self.hub.send_in_place(to, message, after(self.timeout)))
     }
 
     /// See [`Endpoint::recv`].
@@ -112,14 +110,11 @@ impl SharedEndpoint {
 
     fn recv_waiting(&self, filter: Filter, buffer: &mut [u8]) -> Result<Message, Error> {
         let deadline = after(self.timeout);
-        // SAFETY: `finish` aborts the receive if it is dropped, and `drive` drops it.
+        // SAFETY: `finish_by` ends the receive, also in a panic.
         let begin = |state: &mut State| unsafe { state.receive_in_place(filter, buffer) };
         match self.hub.block_until(deadline, begin).ok_or(Error::TimedOut)?? {
             Begun::Done(message) => Ok(message),
-            Begun::Posted(op) => {
-                let done = self.hub.drive(Wait::new(deadline), self.hub.finish(op, true));
-                done.ok_or(Error::TimedOut)??.result
-            }
+            Begun::Posted(op) => self.hub.finish_by(op, deadline)?.result,
         }
     }
 

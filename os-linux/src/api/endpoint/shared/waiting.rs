@@ -25,11 +25,13 @@ use super::state::{Attempt, Runner, Sleep, State, Want};
 use crate::driver::futex_wait::Slept;
 use crate::driver::waiter::{Next, Wait};
 use crate::sys::clock::{self, NEVER};
-use crate::{Error, PeerId};
+use crate::{Completion, Error, OpId, PeerId};
 
 /// How long a thread stands by at a time, in nanoseconds, and how many waits must begin meanwhile.
 const STANDBY: u64 = 250_000;
 const BRISK: u32 = 16;
+/// How often the runner lets others have the lock, before it queues for that too.
+const MOST_YIELDS: usize = 64;
 
 enum Duty {
     None,
@@ -132,6 +134,16 @@ impl Hub {
         self.drive(Wait::new(after(timeout)), future)
     }
 
+    /// Waits for an operation that borrows its buffers. At the deadline it is aborted, but any success
+    /// that another thread has brought about meanwhile counts.
+    pub(super) fn finish_by(&self, op: OpId, deadline: u64) -> Result<Completion, Error> {
+        let mut finish = pin!(self.finish(op, true));
+        self.drive(Wait::new(deadline), finish.as_mut()).unwrap_or_else(|| {
+            self.with(|endpoint| endpoint.abort(op));
+            self.drive(Wait::new(0), finish).unwrap_or(Err(Error::TimedOut))
+        })
+    }
+
     /// As `block_on`, for a call that may have spun already.
     #[inline(never)]
     pub(super) fn drive<T>(&self, mut wait: Wait, future: impl Future<Output = T>) -> Option<T> {
@@ -200,6 +212,8 @@ impl Hub {
             }
             let next = state.turn(wait);
             let sleep = match next {
+                // Whoever has woken it raises the signal only after unlocking, which would end no sleep.
+                Next::Sleep(_) if !state.is_waiting(signal) => return None,
                 Next::Sleep(now) => state.arm_thread(now, &signal.has_changed),
                 _ => None,
             };
@@ -217,9 +231,7 @@ impl Hub {
                     Slept::on_descriptors(start, self.poll_until(wait.deadline))
                 }
             });
-            while self.is_wanted() {
-                thread::yield_now();
-            }
+            (0..MOST_YIELDS).take_while(|_| self.is_wanted()).for_each(|_| thread::yield_now());
             state = self.lock();
             slept.into_iter().for_each(|slept| state.wake_up(slept));
         }
@@ -285,6 +297,32 @@ mod tests {
             });
             assert!(!endpoint.hub.lock().has_standby);
         }
+    }
+
+    /// Starts a receive, and returns once its thread sleeps on the descriptor.
+    fn sleeper(endpoint: &SharedEndpoint) -> thread::JoinHandle<Result<crate::Message, Error>> {
+        let timed = endpoint.within(LONG);
+        let waiting = thread::spawn(move || timed.recv(&mut []));
+        while !matches!(endpoint.hub.lock().runner, Runner::Blocked) {
+            thread::yield_now();
+        }
+        waiting
+    }
+
+    #[test]
+    fn a_runner_does_not_sleep_on_for_a_wake_up_that_is_late_or_that_another_call_has_taken() {
+        let endpoint = SharedEndpoint::new(Endpoint::new().unwrap());
+        let (start, waiting) = (std::time::Instant::now(), sleeper(&endpoint));
+        let mut state = endpoint.hub.lock();
+        state.closed = true;
+        state.wake_all();
+        let late = std::mem::take(&mut state.woken);
+        state.driver().serve();
+        assert!(matches!(state.runner, Runner::Blocked));
+        state.note_change();
+        drop(state);
+        assert_eq!(waiting.join().unwrap(), Err(Error::Cancelled));
+        assert!(late.len() == 1 && start.elapsed() < LONG);
     }
 
     #[test]
