@@ -3,7 +3,7 @@
 //! Steps are counted across calls, since a loop of short ones would else never yield either. A call that
 //! has its result cannot yield, so the next of its kind does. Any other might only be polled beside it.
 
-use super::Client;
+use transom_patterns::channel::Client;
 
 /// The steps between two yields.
 const STEPS: u8 = 16;

@@ -77,15 +77,15 @@ fn a_peer_that_a_flood_has_held_up_goes_on_once_that_is_received() {
         (0..300).for_each(|tag| _ = client.post_send(to.tag(tag), Vec::new()).unwrap());
         settle(&mut server, client);
     }
-    let [(mut flooder, to, id), (mut client, _, waiting)] = clients;
+    let [(mut flooder, to, id), (mut client, peer, waiting)] = clients;
     let next = Filter::tag(100).peer(waiting);
     assert_eq!(server.peek(next), None);
     flooder.purge(to);
     // No call names the other peer, and none is long enough after the last to look at all.
-    let before = client.peer_info(client.peers().next().unwrap()).unwrap().counters.sent.total();
+    let before = client.peer_info(peer).unwrap().counters.sent.total();
     while server.try_recv(Filter::ANY_TAG.peer(id), &mut []).is_ok() {}
     client.progress();
-    let after = client.peer_info(client.peers().next().unwrap()).unwrap().counters.sent.total();
+    let after = client.peer_info(peer).unwrap().counters.sent.total();
     assert!(after.messages > before.messages);
     settle(&mut server, &mut client);
     assert!(server.peek(next).is_some());
@@ -96,14 +96,19 @@ fn answers_that_a_sender_does_not_read_take_no_operations() {
     const SENDS: usize = 400;
     let (mut server, [(mut client, to, id)]) = crowd(Config::new().max_operations(8));
     for _ in 0..SENDS {
-        client.post_send(to.options(Options::DELIVERED), Vec::new()).unwrap();
+        client.post_send(to.tag(0).options(Options::DELIVERED), Vec::new()).unwrap();
     }
     settle(&mut server, &mut client);
-    (0..SENDS).for_each(|_| _ = server.within(PATIENCE).recv_from(id, &mut []).unwrap());
-    settle(&mut server, &mut client);
-    let events = std::iter::from_fn(|| client.try_event());
-    let sent = events.filter(|it| matches!(it, Event::Completed(done) if done.result.is_ok()));
-    assert_eq!(sent.count(), SENDS);
+    (0..SENDS).for_each(|_| {
+        _ = server.within(PATIENCE).recv_from(Filter::tag(0).peer(id), &mut []).unwrap()
+    });
+    std::thread::scope(|scope| {
+        scope.spawn(|| server.within(PATIENCE).close().unwrap());
+        for _ in 0..SENDS {
+            let Event::Completed(done) = event(&mut client) else { panic!("an answer is lost") };
+            done.result.unwrap();
+        }
+    });
 }
 
 #[test]

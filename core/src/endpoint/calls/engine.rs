@@ -381,7 +381,7 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
         parts.inbox.claim(link.as_mut(), (tables, &mut parts.rendezvous), index, receive);
         if let (Some(link), None) = (link, end) {
             // The sender can start while this side does something else.
-            parts.rendezvous.reply(link, &mut tables.ops);
+            parts.reply(link, tables, id);
         }
         self.peers.attend(id.0.index());
         self.peers.settle(&mut self.shared, id.0.index());

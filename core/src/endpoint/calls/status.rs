@@ -99,8 +99,11 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
             matches!(op.state.phase, Phase::Owing(_))
                 || (op.is_open() && matches!(op.role, Role::Send(_)))
         };
-        let mut lists = self.peers.table.values().flat_map(|(_, peer)| peer.parts.lists());
-        !lists.any(|list| ops.iter(list).any(|(_, op)| sending(op)))
+        self.peers.table.values().all(|(_, peer)| {
+            let mut lists = peer.parts.lists().into_iter();
+            peer.parts.inbox.is_idle()
+                && !lists.any(|list| ops.iter(list).any(|(_, op)| sending(op)))
+        })
     }
 
     /// Whether the endpoint holds no peer, operation, message or credit, as when it was made.

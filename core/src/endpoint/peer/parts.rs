@@ -225,6 +225,21 @@ impl Parts {
         Some(())
     }
 
+    /// Answers offers, as far as there are slots.
+    #[inline(always)]
+    pub fn reply<P: Port + CopyEngine>(
+        &mut self,
+        link: &mut Link<P>,
+        tables: &mut Tables<P>,
+        peer: PeerId,
+    ) {
+        self.rendezvous.reply(link, &mut tables.ops);
+        if P::PROFILE.scales() && self.rendezvous.owes() && !link.has_slot() {
+            self.rendezvous
+                .shed(link, tables, |tables, send| self.inbox.owe_done(tables, peer, send));
+        }
+    }
+
     /// Sends what is waiting, replies first. Returns whether anything moved.
     pub fn pump<P: Port + CopyEngine>(
         &mut self,
@@ -252,11 +267,7 @@ impl Parts {
                 (&mut self.inbox.source, &mut self.rendezvous),
             );
         }
-        self.rendezvous.reply(link, &mut tables.ops);
-        if P::PROFILE.scales() && self.rendezvous.owes() && !link.has_slot() {
-            self.rendezvous
-                .shed(link, tables, |tables, send| self.inbox.owe_done(tables, peer, send));
-        }
+        self.reply(link, tables, peer);
         let barrier = match self.holds_back::<P>() {
             true if !self.outbox.queue.is_empty() => Some(self.initiator.barrier(&tables.ops)),
             _ => None,

@@ -466,15 +466,14 @@ impl Inbox {
 
     /// Answers the offers that are over, as far as there are slots.
     pub fn reply<P: Port>(&mut self, link: &mut Link<P>, tables: &mut Tables<P>) {
+        let status = |received| match P::PROFILE.scales() && received {
+            true => STATUS_OK,
+            false => STATUS_WITHDRAWN,
+        };
         while let Some(index) = self.unanswered.first()
             && let Some(offer) = tables.matcher.store.offer(index)
-            && let is_received = P::PROFILE.scales()
-            && tables.matcher.store.get(index).is_some_and(|it| it.claimed)
-            && rendezvous::send_done(
-                link,
-                offer.send,
-                if is_received { STATUS_OK } else { STATUS_WITHDRAWN },
-            )
+            && let Some(stored) = tables.matcher.store.get(index)
+            && rendezvous::send_done(link, offer.send, status(stored.claimed))
         {
             tables.matcher.store.cells.unlink(&mut self.unanswered, index);
             tables.matcher.discard(&mut self.source, index);

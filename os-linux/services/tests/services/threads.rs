@@ -155,7 +155,8 @@ fn a_receive_from_the_endpoint_itself_wakes_its_sender() {
     thread::scope(|scope| {
         scope.spawn(|| (0..300u32).for_each(|number| endpoint.send_value(peer, &number).unwrap()));
         thread::sleep(ASLEEP);
-        (0..300u32).for_each(|number| assert_eq!(endpoint.recv_value(peer).unwrap().0, number));
+        (0..300u32)
+            .for_each(|number| assert_eq!(endpoint.recv_value::<u32>(peer).unwrap().0, number));
     });
 }
 
