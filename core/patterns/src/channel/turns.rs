@@ -9,7 +9,11 @@ use super::packet::Client;
 const PATIENCE: u8 = 4;
 
 /// A channel's number, and a conversation's place in it.
-type Place = [u8; 2];
+type Place = u16;
+
+fn place(client: Client) -> Place {
+    u16::from_le_bytes([client.channel, client.index])
+}
 
 #[derive(Debug)]
 pub(super) struct Turns {
@@ -22,7 +26,7 @@ pub(super) struct Turns {
 }
 
 impl Turns {
-    pub const NONE: Self = Self::after([u8::MAX; 2]);
+    pub const NONE: Self = Self::after(Place::MAX);
 
     const fn after(last: Place) -> Self {
         Self { last, next: None, refusals: 0, first: last, repeats: 0 }
@@ -30,7 +34,7 @@ impl Turns {
 
     /// Notes that a writer has found no room.
     pub fn wait(&mut self, client: Client) {
-        let place = [client.channel, client.index];
+        let place = place(client);
         match self.next {
             None if place != self.last => self.next = Some(place),
             // The room that was kept is too little for it, and would do for another.
@@ -41,7 +45,7 @@ impl Turns {
 
     /// Whether a writer that has found room may take it.
     pub fn take(&mut self, client: Client) -> bool {
-        let place = [client.channel, client.index];
+        let place = place(client);
         if self.next.is_some_and(|next| next != place) {
             self.first = if self.refusals == 0 { place } else { self.first };
             self.refusals += 1;
