@@ -227,8 +227,8 @@ impl State {
         }
     }
 
-    /// Call it after anything but a whole message has been sent, or taken from the store: a runner that sleeps
-    /// must arm again, and a call that serves the descriptors may have taken its wake-up.
+    /// Call it after anything but a whole message has been sent, or taken from the store: a runner
+    /// that sleeps must arm again, and a call that serves the descriptors may have taken its wake-up.
     #[inline]
     pub(super) fn note_change(&mut self) {
         self.has_changed = true;
