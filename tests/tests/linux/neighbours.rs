@@ -1,11 +1,12 @@
 //! A peer that is idle, stalled or dead costs the others nothing.
 
 use std::io::IoSliceMut;
+use std::sync::Arc;
 use std::sync::mpsc::channel;
 use std::time::Duration;
 
 use transom_linux::{
-    Config, End, Endpoint, Error, Event, Filter, Geometry, OpId, Options, PeerId, Rights,
+    Config, End, Endpoint, Error, Event, Filter, Geometry, OpId, Options, PeerId, Rights, Segment,
 };
 use transom_tests::payload::{SIZES, assert_same, pattern};
 
@@ -279,4 +280,19 @@ fn a_long_active_message_passes_seven_stalled_ones_and_none_is_lost() {
         assert_eq!(peer, sender.id);
         assert_same(&payload, &pattern(*seed, LEN));
     }
+}
+
+#[test]
+fn a_view_outlasts_the_abort_of_another_send_behind_many_frames() {
+    let (mut server, [(mut client, to, id)]) = crowd(Config::new());
+    let segment = Arc::new(Segment::new(LARGE).unwrap());
+    let [viewed, aborted] =
+        [1, 2].map(|tag| client.post_segment(to.tag(tag), &segment, ..).unwrap());
+    settle(&mut server, &mut client);
+    let view = server.recv_from(Filter::tag(1).peer(id).view(), &mut []).unwrap().view.unwrap();
+    // More than one round of progress takes.
+    (0..48).for_each(|_| client.try_send(to, &[]).unwrap());
+    client.abort(aborted);
+    assert_eq!(server.release(view), Ok(()));
+    assert!(client.wait(viewed).unwrap().result.is_ok());
 }
