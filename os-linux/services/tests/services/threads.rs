@@ -152,12 +152,14 @@ const ASLEEP: Duration = Duration::from_millis(300);
 fn a_receive_from_the_endpoint_itself_wakes_its_sender() {
     let endpoint = SharedEndpoint::new(Config::new().reserve_per_peer(4096).open().unwrap());
     let (peer, endpoint) = (endpoint.with(Endpoint::loopback).unwrap(), endpoint.within(PATIENCE));
+    let start = Instant::now();
     thread::scope(|scope| {
         scope.spawn(|| (0..300u32).for_each(|number| endpoint.send_value(peer, &number).unwrap()));
         thread::sleep(ASLEEP);
         (0..300u32)
             .for_each(|number| assert_eq!(endpoint.recv_value::<u32>(peer).unwrap().0, number));
     });
+    assert!(start.elapsed() < PATIENCE / 2, "only its timeout has woken the sender");
 }
 
 #[test]
