@@ -48,62 +48,53 @@ TEST(a_busy_receiver_holds_up_neither_1024_injects_nor_another_peer)
     }
 }
 
-TEST(injects_that_wait_outlast_an_exit_without_a_close)
+/* A child injects and exits, and only then does this process receive. With `greets`, the two have met before. */
+static void inject_and_exit(int count, int *message, size_t len, bool greets)
 {
-    enum { COUNT = 1000 };
-    int there[2], back[2], message[256];
+    int there[2], back[2];
     char address[ADDRESS_LEN];
     OK(pipe(there) | pipe(back));
     if (fork() == 0) {
         a = open_node((struct options){0});
         EQ(read(there[0], address, ADDRESS_LEN), ADDRESS_LEN);
         insert(a, address);
-        for (message[0] = 0; message[0] < COUNT; message[0]++)
-            OK(fi_inject(a->ep, message, sizeof message, 0));
+        if (greets) {
+            POST(fi_tsendmsg(a->ep, &(struct fi_msg_tagged){0}, FI_MATCH_COMPLETE));
+            success(a, NULL);
+            /* Its background thread then has no backlog to see to. */
+            usleep(250000);
+        }
+        for (message[0] = 0; message[0] < count; message[0]++)
+            OK(fi_inject(a->ep, message, len, 0));
         EQ(write(back[1], "", 1), 1);
         exit(0);
     }
     b = open_node((struct options){0});
     EQ(write(there[1], b->address, ADDRESS_LEN), ADDRESS_LEN);
+    if (greets) {
+        POST(fi_trecv(b->ep, NULL, 0, NULL, FI_ADDR_UNSPEC, 0, 0, NULL));
+        success(b, NULL);
+    }
     EQ(read(back[0], address, 1), 1);
-    for (int i = 0; i < COUNT; i++) {
-        POST(fi_recv(b->ep, message, sizeof message, NULL, FI_ADDR_UNSPEC, NULL));
+    for (int i = 0; i < count; i++) {
+        POST(fi_recv(b->ep, message, len, NULL, FI_ADDR_UNSPEC, NULL));
         success(b, NULL);
         EQ(message[0], i);
     }
 }
 
+TEST(injects_that_wait_outlast_an_exit_without_a_close)
+{
+    int message[256];
+    inject_and_exit(1000, message, sizeof message, false);
+}
+
 NETWORK_TEST(injects_that_the_network_provider_holds_outlast_an_exit)
 {
-    enum { COUNT = 120 };
-    int there[2], back[2], message[2048];
-    char address[ADDRESS_LEN];
+    int message[2048];
     isolate();
     OK(system("echo 4096 4096 4096 >/proc/sys/net/ipv4/tcp_wmem"));
-    OK(pipe(there) | pipe(back));
-    if (fork() == 0) {
-        a = open_node((struct options){0});
-        EQ(read(there[0], address, ADDRESS_LEN), ADDRESS_LEN);
-        insert(a, address);
-        POST(fi_tsendmsg(a->ep, &(struct fi_msg_tagged){0}, FI_MATCH_COMPLETE));
-        success(a, NULL);
-        /* Its background thread then has no backlog to see to. */
-        usleep(250000);
-        for (message[0] = 0; message[0] < COUNT; message[0]++)
-            OK(fi_inject(a->ep, message, sizeof message, 0));
-        EQ(write(back[1], "", 1), 1);
-        exit(0);
-    }
-    b = open_node((struct options){0});
-    EQ(write(there[1], b->address, ADDRESS_LEN), ADDRESS_LEN);
-    POST(fi_trecv(b->ep, NULL, 0, NULL, FI_ADDR_UNSPEC, 0, 0, NULL));
-    success(b, NULL);
-    EQ(read(back[0], address, 1), 1);
-    for (int i = 0; i < COUNT; i++) {
-        POST(fi_recv(b->ep, message, sizeof message, NULL, FI_ADDR_UNSPEC, NULL));
-        success(b, NULL);
-        EQ(message[0], i);
-    }
+    inject_and_exit(120, message, sizeof message, true);
 }
 
 TEST(open_operations_grow_with_memory)
