@@ -11,8 +11,7 @@
  * - Each call also moves the other conversations on, and nothing moves between calls.
  * - When the link's session ends, so does each conversation. The channels are offered again by
  *   themselves.
- * - TRANSOM_BAD_ARGUMENT also means a channel's number beyond the table, or room in a
- *   transom_channel that is outside its limits.
+ * - TRANSOM_BAD_ARGUMENT also means a channel's number beyond the table.
  */
 
 #ifndef TRANSOM_CHANNELS_H
@@ -43,7 +42,8 @@ typedef struct transom_channel {
   (16 + 8 * sizeof(void *) + (size_t)(clients) * (24 + 4 * sizeof(void *) + (size_t)(unread)))
 
 /* Makes a link with `count` channels in `storage`, which may have any alignment and contents. None is
- * offered yet. TRANSOM_OVER_LIMIT if the storage is too small. A task must not be deleted in a call. */
+ * offered yet. TRANSOM_BAD_SETTING if the table is outside its limits, and TRANSOM_OVER_LIMIT if the
+ * storage is too small. A task must not be deleted in a call. */
 transom_status transom_channels_init(const transom_window *window, const transom_channel *table,
                                      size_t count, void *storage, size_t size,
                                      transom_channels **channels);
@@ -71,9 +71,9 @@ size_t transom_channel_client_index(transom_channel_client client);
  *
  * The timeout is for each frame, so a long message does not run out of time while it moves. */
 
-/* Whole messages. After TRANSOM_TIMED_OUT, nothing has moved. One that stands still half-way aborts
- * the conversation, so poll with the two calls below. `received` may be NULL, and gets the true length
- * also after TRANSOM_TRUNCATED. */
+/* Whole messages. After TRANSOM_TIMED_OUT, nothing has moved. One that stands still half-way for two
+ * timeouts aborts the conversation, so poll with the two calls below. `received` may be NULL, and gets
+ * the true length also after TRANSOM_TRUNCATED. */
 transom_status transom_channel_send(transom_channels *channels, transom_channel_client client,
                                     const void *bytes, size_t len, uint64_t timeout);
 transom_status transom_channel_recv(transom_channels *channels, transom_channel_client client,

@@ -233,23 +233,27 @@ unsafe extern "C" fn transom_channel_write(
 ) -> Status {
     let Ok(bytes) = arguments::bytes(bytes, len) else { return status::BAD_ARGUMENT };
     // SAFETY: the caller lends them for the call.
-    let (status, done) = write(handle, client, unsafe { &*bytes }, last, timeout);
-    written.put(done);
-    status
-}
-
-/// Takes the lock for each frame, and gives each the whole timeout. Returns how many bytes went.
-fn write(handle: Handle, client: u64, bytes: &[u8], last: bool, timeout: u64) -> (Status, usize) {
-    let mut done = 0;
+    let (bytes, mut done) = (unsafe { &*bytes }, 0);
     loop {
-        let rest = bytes.get(done..).unwrap_or_default();
-        let status = run(handle, timeout, &mut |it| {
-            it.link.try_write(to_client(client), rest, last).map(|len| done += len)
-        });
-        if status != status::OK || done == bytes.len() {
-            return (status, done);
+        let (status, more, is_all) = write(handle, client, (bytes, done), last, timeout);
+        done += more;
+        if status != status::OK || is_all {
+            written.put(done);
+            return status;
         }
     }
+}
+
+/// How many bytes one frame has moved, and whether they are the last.
+type Step = (Status, usize, bool);
+
+/// Sends one frame of the bytes, from an offset on.
+fn write(handle: Handle, client: u64, from: (&[u8], usize), last: bool, timeout: u64) -> Step {
+    let (rest, mut len) = (from.0.get(from.1..).unwrap_or_default(), 0);
+    let status = run(handle, timeout, &mut |it| {
+        it.link.try_write(to_client(client), rest, last).map(|sent| len = sent)
+    });
+    (status, len, len == rest.len())
 }
 
 #[unsafe(no_mangle)]
@@ -272,8 +276,7 @@ unsafe extern "C" fn transom_channel_read(
     status
 }
 
-/// Returns how many bytes came, and whether they end a message.
-fn read(handle: Handle, client: u64, buffer: &mut [u8], timeout: u64) -> (Status, usize, bool) {
+fn read(handle: Handle, client: u64, buffer: &mut [u8], timeout: u64) -> Step {
     let mut found = (0, false);
     let status = run(handle, timeout, &mut |it| {
         it.link.try_read(to_client(client), buffer).map(|piece| found = (piece.len, piece.is_last))
@@ -281,13 +284,24 @@ fn read(handle: Handle, client: u64, buffer: &mut [u8], timeout: u64) -> (Status
     (status, found.0, found.1)
 }
 
-/// The next message would be taken for the rest of one that has been left half-way.
-fn give_up(handle: Handle, client: u64, status: Status, has_begun: bool) -> Status {
-    if status != status::TIMED_OUT || !has_begun {
-        return status;
+/// Moves a whole message by steps, each from an offset on. Returns how many bytes have moved.
+fn whole(handle: Handle, client: u64, step: &mut dyn FnMut(usize) -> Step) -> (Status, usize) {
+    let (mut done, mut is_late) = (0usize, false);
+    loop {
+        let (status, more, is_last) = step(done);
+        done = done.saturating_add(more);
+        match status {
+            status::OK if !is_last => is_late = false,
+            // On a clock that ticks, a timeout may be over as it begins. The next starts with a tick.
+            status::TIMED_OUT if done != 0 && !is_late => is_late = true,
+            // The next message would be taken for the rest of this one.
+            status::TIMED_OUT if done != 0 => {
+                transom_channel_abort(handle, client);
+                return (status::ABORTED, done);
+            }
+            _ => return (status, done),
+        }
     }
-    transom_channel_abort(handle, client);
-    status::ABORTED
 }
 
 #[unsafe(no_mangle)]
@@ -300,8 +314,8 @@ unsafe extern "C" fn transom_channel_send(
 ) -> Status {
     let Ok(bytes) = arguments::bytes(bytes, len) else { return status::BAD_ARGUMENT };
     // SAFETY: the caller lends them for the call.
-    let (status, done) = write(handle, client, unsafe { &*bytes }, true, timeout);
-    give_up(handle, client, status, done != 0)
+    let bytes = unsafe { &*bytes };
+    whole(handle, client, &mut |done| write(handle, client, (bytes, done), true, timeout)).0
 }
 
 #[unsafe(no_mangle)]
@@ -315,18 +329,13 @@ unsafe extern "C" fn transom_channel_recv(
 ) -> Status {
     let Ok(buffer) = arguments::bytes(buffer, len) else { return status::BAD_ARGUMENT };
     // SAFETY: the caller lends it for the call.
-    let (buffer, mut excess, mut done) = (unsafe { &mut *buffer }, [0; 32], 0usize);
-    loop {
+    let (buffer, mut excess) = (unsafe { &mut *buffer }, [0; 32]);
+    let (status, done) = whole(handle, client, &mut |done| {
         let room = buffer.get_mut(done..).filter(|it| !it.is_empty()).unwrap_or(&mut excess);
-        let (status, more, is_last) = read(handle, client, room, timeout);
-        done = done.saturating_add(more);
-        received.put(done);
-        if status != status::OK {
-            return give_up(handle, client, status, done != 0);
-        } else if is_last {
-            return if done <= len { status::OK } else { status::TRUNCATED };
-        }
-    }
+        read(handle, client, room, timeout)
+    });
+    received.put(done);
+    if status == status::OK && done > len { status::TRUNCATED } else { status }
 }
 
 #[unsafe(no_mangle)]

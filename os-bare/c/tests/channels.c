@@ -12,6 +12,7 @@ static uint8_t storage[TRANSOM_CHANNELS_STORAGE + TRANSOM_CHANNEL_STORAGE(1, 100
 static transom_channels *channels;
 static transom_plain host;
 static uint8_t packet[512];
+static const uint8_t long_message[2000];
 
 /* Lets the firmware's side take what has come. */
 static void progress(void) {
@@ -81,6 +82,42 @@ static void messages_cross_whole_or_in_pieces(transom_channel_client client) {
   CHECK(len == 2 && hear(MORE) == 6 && hear(LAST) == 4);
 }
 
+/* A clock that ticks as each wait begins. The host acts only during the wait after that. */
+static uint64_t ticks;
+static void (*host_acts)(void);
+static uint64_t tick_count(void *context) { return (void)context, ticks * 10 * TRANSOM_MILLISECOND; }
+
+static void wait_for_tick(void *context, uint64_t timeout) {
+  (void)context, (void)timeout;
+  if (ticks++ % 2 == 1) host_acts();
+}
+
+static void host_ends_its_message(void) { OK(transom_plain_send(&host, "\10\0\0\0de", 6, 0)); }
+
+static void host_reads(void) {
+  while (transom_plain_recv(&host, packet, sizeof packet, 0, NULL) == TRANSOM_OK) {}
+}
+
+static void a_tick_between_two_frames_is_no_timeout(transom_channel_client client) {
+  const transom_hooks usual = sides[0].window.hooks;
+  char text[8];
+  size_t len;
+
+  sides[0].window.hooks.now = tick_count, sides[0].window.hooks.wait = wait_for_tick;
+  tell("\7\0\0\0abc", 7);
+  host_acts = host_ends_its_message;
+  OK(transom_channel_recv(channels, client, text, sizeof text, TRANSOM_MILLISECOND, &len));
+  CHECK(len == 5 && ticks == 2);
+
+  /* These leave room for one frame. */
+  host_reads();
+  for (int count = 0; count < 3; count++) OK(transom_channel_send(channels, client, NULL, 0, 0));
+  host_acts = host_reads;
+  OK(transom_channel_send(channels, client, long_message, 600, TRANSOM_MILLISECOND));
+  CHECK(hear(LAST) == 600 - 508 + 4 && ticks == 4);
+  sides[0].window.hooks = usual;
+}
+
 static void *read_for_ever(void *client) {
   GIVES(TRANSOM_ABORTED, transom_channel_recv(channels, *(transom_channel_client *)client, NULL, 0, TRANSOM_FOREVER, NULL));
   return NULL;
@@ -92,7 +129,6 @@ static void *follow(void *link) {
 }
 
 void test_channels(void) {
-  static const uint8_t long_message[2000];
   pthread_t task;
 
   power_on(DEVICE);
@@ -101,6 +137,7 @@ void test_channels(void) {
   tell((uint8_t[]){HELLO, 'c', 'h', 1}, 4);
   transom_channel_client first = arrive();
   messages_cross_whole_or_in_pieces(first);
+  a_tick_between_two_frames_is_no_timeout(first);
   tell((uint8_t[]){CLOSE, 0, 0, 0}, 4);
   GIVES(TRANSOM_PEER_GONE, transom_channel_recv(channels, first, NULL, 0, 0, NULL));
   OK(transom_channel_close_client(channels, first));
