@@ -61,9 +61,11 @@ void transom_freertos_wake(void *context) {
     xSemaphoreGiveFromISR(port->sleepers->semaphore, &preempts);
   exit_critical(state);
 
+  /* The kernel says so also under a cooperative scheduler. */
+  if (!preempts || !configUSE_PREEMPTION) return;
   if (TRANSOM_FREERTOS_IN_INTERRUPT()) {
     portYIELD_FROM_ISR(preempts);
-  } else if (preempts && configUSE_PREEMPTION) {
+  } else {
     taskYIELD();
   }
 }

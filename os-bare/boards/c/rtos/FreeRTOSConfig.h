@@ -20,7 +20,9 @@
 #define configTICK_TYPE_WIDTH_IN_BITS TICK_TYPE_WIDTH_32_BITS
 /* The count wraps after a second. */
 #define configINITIAL_TICK_COUNT (0xFFFFFFFFu - configTICK_RATE_HZ)
+#ifndef configUSE_PREEMPTION
 #define configUSE_PREEMPTION 1
+#endif
 #define configMAX_PRIORITIES 4
 #define configMINIMAL_STACK_SIZE 128
 #define configMAX_SYSCALL_INTERRUPT_PRIORITY 0x40
@@ -32,6 +34,9 @@
 
 _Noreturn void fail(const char *what, int line);
 #define configASSERT(holds) ((holds) ? (void)0 : fail(__FILE__, __LINE__))
+
+extern volatile unsigned switches;
+#define traceTASK_SWITCHED_IN() (switches++)
 
 #define vPortSVCHandler on_service_call
 #define xPortPendSVHandler on_pended_call

@@ -113,7 +113,13 @@ void vApplicationTickHook(void) {
 #endif
 }
 
-void vApplicationIdleHook(void) { __asm__ volatile("wfi"); }
+volatile unsigned switches;
+
+void vApplicationIdleHook(void) {
+  unsigned before = switches;
+  __asm__ volatile("wfi");
+  if (!configUSE_PREEMPTION && switches != before) fail("an interrupt has switched tasks", __LINE__);
+}
 
 void vApplicationStackOverflowHook(TaskHandle_t task, char *name) {
   (void)task;
