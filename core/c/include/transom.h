@@ -732,8 +732,8 @@ typedef struct transom_aperture {
   size_t size;
 } transom_aperture;
 
-/* A DMA controller. It copies between this core's addresses, and leaves the cache to the library.
- * Its functions run under the lock. Whatever it declines or fails, the CPU copies. */
+/* A DMA controller. It copies between this core's addresses, and leaves the cache to `clean` and
+ * `invalidate` below. Its functions run under the lock. Whatever it declines or fails, the CPU copies. */
 typedef struct transom_dma {
   void *context;
   size_t align; /* Both ends and the length are multiples of this power of two. */
@@ -755,6 +755,10 @@ typedef struct transom_copies {
   const transom_aperture *borrowed; /* The peer's: whole words and cache lines, never written here. */
   size_t borrowed_count;
   const transom_dma *dma; /* It may be NULL. With a cache, it fills only buffers of whole lines. */
+  /* If your buffers or an aperture are in a cache and the window is not: as the hooks of these names,
+   * with their context and the window's `line`. Where they are NULL, the hooks serve. */
+  void (*clean)(void *context, const void *start, size_t len);
+  void (*invalidate)(void *context, const void *start, size_t len);
 } transom_copies;
 
 /* The window takes accesses of any size. Without this flag, it gets aligned words only. */

@@ -57,7 +57,10 @@ static const transom_dma dma[2] = {DMA(&channels[0]), DMA(&channels[1])};
 /* The boards see the memory at different addresses, so offers count from the first window. */
 static const transom_aperture own = {board_window + 2 * MEGABYTE, 2 * MEGABYTE, MEGABYTE};
 static const transom_aperture peer = {board_window + MEGABYTE, MEGABYTE, MEGABYTE};
-static const transom_copies copies[2] = {{&own, 1, &peer, 1, &dma[0]}, {.dma = &dma[1]}};
+static const transom_copies copies[2] = {
+    {.lent = &own, .lent_count = 1, .borrowed = &peer, .borrowed_count = 1, .dma = &dma[0]},
+    {.dma = &dma[1]},
+};
 
 #define WINDOW(index)                                                                         \
   {.own = board_window + 65536 * (index) + 32768, .own_size = 32768,                          \

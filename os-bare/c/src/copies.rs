@@ -7,9 +7,9 @@ use transom_bare::copy::{self, Aperture, Copying, Engine, Limits, Ticket};
 use transom_bare::memory::Cache;
 use transom_c_core::{Status, arguments, status};
 
-use crate::hooks::Hooks;
+use crate::hooks::{Hooks, Upkeep};
 
-pub type Copier = copy::Copier<Controller, &'static Hooks>;
+pub type Copier = copy::Copier<Controller, Lines>;
 
 /// Only C makes one, and promises what the header asks of each function.
 #[repr(C)]
@@ -31,6 +31,8 @@ pub struct Copies {
     borrowed: *const Aperture,
     borrowed_count: usize,
     dma: Option<&'static Dma>,
+    clean: Upkeep,
+    invalidate: Upkeep,
 }
 
 /// What is wrong, the value that was found, and the one that is wanted.
@@ -43,7 +45,13 @@ impl Copies {
         borrowed: core::ptr::null(),
         borrowed_count: 0,
         dma: None,
+        clean: None,
+        invalidate: None,
     };
+
+    pub fn keep_a_cache(&self) -> bool {
+        self.clean.is_some()
+    }
 
     fn apertures(&self) -> Option<[&'static [Aperture]; 2]> {
         // SAFETY: see `Copies`.
@@ -51,7 +59,7 @@ impl Copies {
         Some([list(self.lent, self.lent_count)?, list(self.borrowed, self.borrowed_count)?])
     }
 
-    /// `unit` is the cache line if the window has a cache, and else a word.
+    /// `unit` is the cache line if there is a cache, and else a word.
     #[inline(always)]
     pub fn check(&self, unit: usize) -> Result<(), Flaw> {
         let [_, borrowed] = self.apertures().ok_or((c"a list of apertures is NULL", 0, 0))?;
@@ -64,6 +72,9 @@ impl Copies {
             }
         }
         match self.dma {
+            _ if self.clean.is_some() != self.invalidate.is_some() => {
+                Err((c"the copies' clean and invalidate come in pairs", 1, 2))
+            }
             Some(dma) if dma.start.is_none() || dma.poll.is_none() || dma.stop.is_none() => {
                 Err((c"dma needs start, poll and stop", 0, 0))
             }
@@ -81,9 +92,14 @@ impl Copies {
     ///
     /// # Safety
     /// [`check`](Self::check) has passed, and the borrowed memory is what the header asks.
-    pub unsafe fn copier(&self, hooks: &'static Hooks, line: usize, at: [usize; 2]) -> Copier {
+    pub unsafe fn copier(
+        &'static self,
+        hooks: &'static Hooks,
+        line: usize,
+        at: [usize; 2],
+    ) -> Copier {
         let [lent, borrowed] = self.apertures().unwrap_or_default();
-        let copier = Copier::new(Controller { dma: self.dma, line }, hooks).lend(lent);
+        let copier = Copier::new(Controller { dma: self.dma, line }, Lines(self, hooks)).lend(lent);
         // SAFETY: the caller makes the same promise.
         let mut copier = unsafe { Copier::borrow(copier, borrowed) };
         copier.set_regions(at[0], at[1]);
@@ -130,15 +146,23 @@ unsafe impl copy::Dma for Controller {
     }
 }
 
-impl Cache for &'static Hooks {
+/// The upkeep of buffers and apertures: that of the copies, or else the window's.
+#[derive(Clone, Copy)]
+pub struct Lines(&'static Copies, &'static Hooks);
+
+impl Cache for Lines {
     /// It is known only at run time, so the controller's limits have it.
     const LINE: usize = 1;
 
     fn clean(&self, address: usize, len: usize) {
-        Hooks::clean(self, with_exposed_provenance(address), len);
+        let (Self(copies, hooks), start) = (self, with_exposed_provenance(address));
+        hooks.keep_up(copies.clean, start, len).unwrap_or_else(|| hooks.clean(start, len));
     }
 
     unsafe fn invalidate(&self, address: usize, len: usize) {
-        Hooks::invalidate(self, with_exposed_provenance(address), len);
+        let (Self(copies, hooks), start) = (self, with_exposed_provenance(address));
+        hooks
+            .keep_up(copies.invalidate, start, len)
+            .unwrap_or_else(|| hooks.invalidate(start, len));
     }
 }

@@ -4,7 +4,7 @@ use core::ffi::c_void;
 
 use transom_c_core::records::FOREVER;
 
-type Upkeep = Option<unsafe extern "C" fn(*mut c_void, *const c_void, usize)>;
+pub type Upkeep = Option<unsafe extern "C" fn(*mut c_void, *const c_void, usize)>;
 
 /// Only C makes one, and promises that each function takes the context, and returns.
 #[repr(C)]
@@ -76,6 +76,12 @@ impl Hooks {
 
     pub fn invalidate(&self, start: *const c_void, len: usize) {
         call!(self.invalidate(start, len));
+    }
+
+    /// Calls a function of the copies, for which C promises what it does for a hook.
+    pub fn keep_up(&self, own: Upkeep, start: *const c_void, len: usize) -> Option<()> {
+        // SAFETY: see `Hooks`.
+        own.map(|upkeep| unsafe { upkeep(self.context, start, len) })
     }
 
     /// When a timeout that begins now is over. Without a clock, any that ends is over at once.

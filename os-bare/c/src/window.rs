@@ -80,7 +80,9 @@ impl Window {
 
     /// The unit in which memory is cleaned and invalidated.
     fn cache_line(&self) -> usize {
-        if self.hooks.keep_a_cache() { self.geometry.line as usize } else { 1 }
+        let has_cache =
+            self.hooks.keep_a_cache() || self.copies().is_some_and(Copies::keep_a_cache);
+        if has_cache { self.geometry.line as usize } else { 1 }
     }
 
     /// # Safety

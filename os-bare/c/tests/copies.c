@@ -2,7 +2,7 @@
 
 #include "rig.h"
 
-enum { LEN = 20000, CHANNELS = 2 };
+enum { LEN = 20480, CHANNELS = 2 };
 enum temper { WORKS, DECLINES, FAILS, HANGS };
 
 static _Alignas(LINE) uint8_t out[LEN], in[LEN], elsewhere[LEN];
@@ -15,8 +15,10 @@ static struct job {
   int polls;
 } jobs[CHANNELS];
 
+static transom_dma dma;
+
 static int32_t start(void *context, void *to, const void *from, size_t len) {
-  CHECK(context == jobs && ((size_t)to | (size_t)from | len) % 8 == 0 && len >= 64 && len <= 4096);
+  CHECK(context == jobs && ((size_t)to | (size_t)from | len) % 8 == 0 && len >= 64 && len <= dma.max);
   for (int32_t ticket = 0; ticket < CHANNELS && temper != DECLINES; ticket++) {
     if (jobs[ticket].to != NULL) continue;
     jobs[ticket] = (struct job){to, from, len, 0};
@@ -40,10 +42,9 @@ static void stop(void *context, int32_t ticket) {
   stopped++;
 }
 
-static const transom_dma dma = {jobs, 8, 64, 4096, start, poll, stop};
 static const transom_aperture aperture = {out, 0x80000000, LEN};
-static const transom_copies lending = {.lent = &aperture, .lent_count = 1};
-static const transom_copies borrowing = {.borrowed = &aperture, .borrowed_count = 1, .dma = &dma};
+static transom_copies lending = {.lent = &aperture, .lent_count = 1};
+static transom_copies borrowing = {.borrowed = &aperture, .borrowed_count = 1, .dma = &dma};
 static transom_op_id sent, received;
 
 static void begin(enum temper new_temper, uint8_t *message) {
@@ -74,6 +75,27 @@ static void crosses(enum temper new_temper, uint8_t *message, uint32_t protocol)
   CHECK((started == 0) == (temper == DECLINES));
 }
 
+/* Which bytes of each buffer have been cleaned, and which invalidated. */
+static uint8_t upkeep_of_out[LEN], upkeep_of_in[LEN];
+
+static void mark(void *context, const uint8_t *start, size_t len, uint8_t bit) {
+  CHECK(context == &sides[0] || context == &sides[1]);
+  bool is_out = start >= out && start < out + LEN;
+  uint8_t *marks = is_out ? upkeep_of_out + (start - out) : upkeep_of_in + (start - in);
+  while (len-- != 0) marks[len] |= bit;
+}
+
+static void clean(void *context, const void *start, size_t len) { mark(context, start, len, 1); }
+static void invalidate(void *context, const void *start, size_t len) { mark(context, start, len, 2); }
+
+static void cached_buffers_are_kept_up_beside_an_uncached_window(void) {
+  lending.clean = borrowing.clean = clean, lending.invalidate = borrowing.invalidate = invalidate;
+  crosses(WORKS, out, TRANSOM_BY_PEER_COPY);
+  /* The controller fills whole lines. The CPU takes the rest, which it must not find in its cache. */
+  for (size_t at = 0; at < LEN - 3; at++)
+    CHECK(at < LEN - LINE ? upkeep_of_out[at] == 1 && upkeep_of_in[at] == 3 : upkeep_of_out[at] == 3 && upkeep_of_in[at] == 0);
+}
+
 static void refused(const transom_copies *copies, const char *word) {
   transom_window window = sides[0].window;
   transom_endpoint *endpoint;
@@ -85,6 +107,7 @@ static void refused(const transom_copies *copies, const char *word) {
 }
 
 void test_copies(void) {
+  dma = (transom_dma){jobs, 8, 64, 4096, start, poll, stop};
   for (enum temper each = WORKS; each <= FAILS; each++) {
     crosses(each, out, TRANSOM_BY_PEER_COPY);
     crosses(each, elsewhere, TRANSOM_BY_SAR);
@@ -95,6 +118,15 @@ void test_copies(void) {
   GIVES(TRANSOM_TIMED_OUT, transom_wait(sides[1].endpoint, received, 0, NULL));
   CHECK(started > 0 && stopped == started);
 
+  cached_buffers_are_kept_up_beside_an_uncached_window();
+
+  /* So long a piece is not left to the CPU, which would copy it under the lock. */
+  lending = (transom_copies){.lent = &aperture, .lent_count = 1};
+  borrowing.clean = borrowing.invalidate = NULL, dma.max = 8192;
+  crosses(DECLINES, out, TRANSOM_BY_SAR);
+  crosses(FAILS, out, TRANSOM_BY_SAR);
+
+  refused(&(transom_copies){.clean = clean}, "pairs");
   refused(NULL, "copies is NULL");
   refused(&(transom_copies){.lent_count = 1}, "list");
   refused(&(transom_copies){.borrowed = &(transom_aperture){out + 1, 0, 8}, .borrowed_count = 1}, "whole");

@@ -14,7 +14,8 @@ use crate::memory::{Cache, NoCache};
 
 /// The most copies in flight.
 const FLIGHTS: usize = 8;
-/// The most that the CPU pulls in one step, which may run with interrupts masked.
+/// The most that the CPU pulls in one step, which may run with interrupts masked. If the controller
+/// leaves it more, the message goes on by SAR.
 const CPU_STEP: usize = 4096;
 
 /// A copy that the controller is making.
@@ -168,8 +169,10 @@ unsafe impl<X: Dma, C: Cache> CopyEngine for Copier<X, C> {
                 _ => self.launch(kind, from, to, head),
             };
             match (kind, started) {
-                (Direction::Pull, Copying::Declined) => self.pull_by_cpu(from, to, len),
-                (Direction::Pull, _) if head != len => {
+                (Direction::Pull, Copying::Declined) if len <= CPU_STEP => {
+                    self.pull_by_cpu(from, to, len)
+                }
+                (Direction::Pull, Copying::Running(_)) if head != len => {
                     self.pull_by_cpu(from + head, to + head, len - head);
                     started
                 }
@@ -185,7 +188,7 @@ unsafe impl<X: Dma, C: Cache> CopyEngine for Copier<X, C> {
         }
         match self.land(ticket) {
             Some(_) if copying == Copying::Done => Copying::Done,
-            Some(Flight { kind: Direction::Pull, from, to, len, .. }) => {
+            Some(Flight { kind: Direction::Pull, from, to, len, .. }) if len <= CPU_STEP => {
                 // SAFETY: these are the ends that `start` checked, and the job has not ended.
                 unsafe { self.pull_by_cpu(from, to, len) }
             }
