@@ -14,8 +14,8 @@ type Cntr = *mut fid_cntr;
 pub static BASE: fi_ops = fi_ops { control: Some(control), ..closing(close) };
 static OPS: fi_ops_cntr = fi_ops_cntr {
     size: size_of::<fi_ops_cntr>(),
-    read: Some(read::<0>),
-    readerr: Some(read::<1>),
+    read: Some(read),
+    readerr: Some(readerr),
     add: Some(add),
     set: Some(set),
     wait: Some(wait),
@@ -28,9 +28,18 @@ fn counts(domain: &mut domain::Domain, index: usize) -> [u64; 2] {
     domain.resources.counters[index].counts
 }
 
-unsafe extern "C" fn read<const WHICH: usize>(counter: Cntr) -> u64 {
+unsafe extern "C" fn read(counter: Cntr) -> u64 {
     // SAFETY: the counter is open.
-    unsafe { Counter::own(counter).place.with(counts)[WHICH] }
+    unsafe { Counter::own(counter).place.with(counts)[0] }
+}
+
+unsafe extern "C" fn readerr(counter: Cntr) -> u64 {
+    let read = |domain: &mut domain::Domain, index: usize| {
+        domain.resources.counters[index].untold = 0;
+        counts(domain, index)[1]
+    };
+    // SAFETY: the counter is open.
+    unsafe { Counter::own(counter).place.with(read) }
 }
 
 /// # Safety
@@ -79,14 +88,17 @@ entries! {
     }
 
     fn seterr(counter: Cntr, value: u64) -> c_int {
-        change(counter, |it| it.counts[1] = value)
+        change(counter, |it| (it.counts[1], it.untold) = (value, 0))
     }
 
     fn wait(counter: Cntr, threshold: u64, timeout: c_int) -> c_int {
         let Own { place: Place { domain, index }, waiter } = Counter::own(counter);
         let mut known = None;
         let ended = domain.block((Source::Counter(*index), waiter), timeout, |domain| {
-            let known = *known.get_or_insert(domain.resources.counters[*index].counts[1]);
+            // Without the background thread, this call would have been the one to find its errors.
+            let counter = &mut domain.resources.counters[*index];
+            let untold = std::mem::take(&mut counter.untold);
+            let known = *known.get_or_insert(counter.counts[1].wrapping_sub(untold));
             let [done, failed] = counts(domain, *index);
             (done >= threshold || failed != known).then_some(done >= threshold)
         });

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::handles::{Counter, Domain, Endpoint, Ep, Import, Queue, Vector, transfer};
 use super::object::{closing, has_table, head, table};
-use super::support::{In, Out, give, unsupported};
+use super::support::{In, Out, give, refusing, unsupported};
 use super::{atomic, counter, import, message, queue, rma, vector};
 use crate::abi::*;
 use crate::address::Address;
@@ -35,20 +35,8 @@ static CM: fi_ops_cm = fi_ops_cm {
     shutdown: unsupported(),
     join: unsupported(),
 };
-static COLLECTIVE: fi_ops_collective = fi_ops_collective {
-    size: size_of::<fi_ops_collective>(),
-    barrier: unsupported(),
-    broadcast: unsupported(),
-    alltoall: unsupported(),
-    allreduce: unsupported(),
-    allgather: unsupported(),
-    reduce_scatter: unsupported(),
-    reduce: unsupported(),
-    scatter: unsupported(),
-    gather: unsupported(),
-    msg: unsupported(),
-    barrier2: unsupported(),
-};
+static COLLECTIVE: fi_ops_collective = refusing!(fi_ops_collective: barrier broadcast alltoall
+    allreduce allgather reduce_scatter reduce scatter gather msg barrier2);
 
 fn is_min_multi_recv(level: c_int, name: c_int) -> Result {
     require((level, name) == (FI_OPT_ENDPOINT, FI_OPT_MIN_MULTI_RECV), FI_ENOPROTOOPT)

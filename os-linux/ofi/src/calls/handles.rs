@@ -67,6 +67,20 @@ pub unsafe fn transfer(
     ep: Ep,
     call: impl FnOnce(&mut crate::endpoint::Endpoint, &mut Resources) -> Result,
 ) -> Result {
+    // SAFETY: the caller makes the same promise.
+    unsafe { transfer_or_look(ep, false, call) }
+}
+
+/// As [`transfer`]. A program that only `looks` for a message is waiting, as one that polls is.
+///
+/// # Safety
+/// As for [`transfer`].
+#[inline(always)]
+pub unsafe fn transfer_or_look(
+    ep: Ep,
+    looks: bool,
+    call: impl FnOnce(&mut crate::endpoint::Endpoint, &mut Resources) -> Result,
+) -> Result {
     // SAFETY: the caller vouches for both.
     unsafe {
         Endpoint::own(ep).with(
@@ -74,7 +88,7 @@ pub unsafe fn transfer(
             |domain, index| {
                 let endpoint = &mut domain.endpoints[index];
                 require(endpoint.is_enabled(), FI_EOPBADSTATE)?;
-                call(endpoint, &mut domain.resources).map(|()| domain.note_work())
+                call(endpoint, &mut domain.resources).map(|()| domain.note(!looks))
             },
         )
     }

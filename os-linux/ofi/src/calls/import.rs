@@ -4,8 +4,8 @@ use std::ffi::c_int;
 use std::ptr::null_mut;
 
 use super::handles::{Domain, Endpoint, Ep, Import, transfer};
-use super::object::{closing, head};
-use super::support::Out;
+use super::object::{closing, head, table};
+use super::support::{Out, refusing};
 use crate::abi::*;
 use crate::endpoint::Unexpected;
 use crate::error::{Code, Result, require};
@@ -19,6 +19,14 @@ static OPS: fi_ops_srx_peer = fi_ops_srx_peer {
     discard_msg: discard,
     discard_tag: discard,
 };
+
+// It is only for binding: the owner takes the receives.
+static ENDPOINT: fi_ops_ep =
+    refusing!(fi_ops_ep: cancel getopt setopt tx_ctx rx_ctx rx_size_left tx_size_left);
+static UNTAGGED: fi_ops_msg =
+    refusing!(fi_ops_msg: recv recvv recvmsg send sendv sendmsg inject senddata injectdata);
+static TAGGED: fi_ops_tagged =
+    refusing!(fi_ops_tagged: recv recvv recvmsg send sendv sendmsg inject senddata injectdata);
 
 /// The owner's object in the context of a call with `FI_PEER`.
 ///
@@ -74,8 +82,9 @@ entries! {
         require(attr.as_ref().is_some_and(|attr| attr.op_flags & FI_PEER != 0), FI_ENOSYS)?;
         let theirs = owners::<fid_peer_srx>(context)?;
         (*theirs).peer_ops = &OPS;
-        // It is only for binding: the owner takes the receives.
-        let record = fid_ep { fid: head(FI_CLASS_SRX_CTX, null_mut(), &BASE), ..std::mem::zeroed() };
+        let (ops, msg, tagged) = (table(&ENDPOINT), table(&UNTAGGED), table(&TAGGED));
+        let fid = head(FI_CLASS_SRX_CTX, null_mut(), &BASE);
+        let record = fid_ep { fid, ops, msg, tagged, ..std::mem::zeroed() };
         Import::give(record, (Domain::own(domain).shared.clone(), theirs), to);
         Ok(())
     }

@@ -2,7 +2,7 @@
 
 use libc::iovec;
 
-use super::handles::{Ep, list, transfer};
+use super::handles::{Ep, list, transfer, transfer_or_look};
 use super::support::{Descriptors, In, Out};
 use crate::abi::*;
 use crate::buffers::Buffers;
@@ -49,8 +49,9 @@ unsafe fn receive(
     let defaults = if tag.is_some() { !FI_MULTI_RECV } else { !0 };
     // SAFETY: the caller vouches for it.
     unsafe {
-        transfer(
+        transfer_or_look(
             ep,
+            flags.is_some_and(|flags| flags & FI_PEEK != 0),
             #[inline(always)]
             |endpoint, resources| {
                 let flags = flags.unwrap_or(endpoint.rx.flags & defaults);

@@ -43,6 +43,14 @@ pub const fn unsupported<F: Entry>() -> Option<F> {
     F::UNSUPPORTED
 }
 
+/// A table of this type, in which each of these entries is [`unsupported`].
+macro_rules! refusing {
+    ($table:ident: $($entry:ident)*) => {
+        $table { size: size_of::<$table>(), $($entry: $crate::calls::support::unsupported()),* }
+    };
+}
+pub(super) use refusing;
+
 macro_rules! impl_entry {
     () => {};
     ($first:ident $($rest:ident)*) => {

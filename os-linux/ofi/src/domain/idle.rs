@@ -50,7 +50,7 @@ impl Idle {
     #[inline(always)]
     pub fn note(&mut self, moved: bool) -> bool {
         self.polls = if moved { 0 } else { self.polls + 1 };
-        self.polls == self.patience
+        !moved && self.polls == self.patience
     }
 
     pub fn give_way(&mut self) {

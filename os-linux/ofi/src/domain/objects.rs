@@ -1,11 +1,17 @@
 //! The changes that concern several of a domain's objects.
 
+use std::time::{Duration, Instant};
+
 use super::state::Domain;
 use crate::abi::*;
+use crate::endpoint::Endpoint;
 use crate::error::{Code, Result, require};
-use crate::limits::MAX_REGIONS;
+use crate::limits::{LINGER, MAX_REGIONS};
 use crate::resources::{Region, Source};
 use crate::settings::Cap;
+
+/// Within this time an endpoint that makes progress notices a new link.
+const NOTICE: Duration = Duration::from_millis(100);
 
 impl Domain {
     /// Has a read of `source` make progress on an endpoint, and a sleep on it wake for that one.
@@ -27,7 +33,24 @@ impl Domain {
         sources.into_iter().try_for_each(|source| self.attach(source, index))
     }
 
+    /// Moves an endpoint's backlog for as long as anything moves. It may be for another of this domain,
+    /// which no other thread can serve meanwhile.
+    fn drain(&mut self, index: usize) {
+        let start = Instant::now();
+        let mut moved_at = start;
+        while self.endpoints.len() > 1
+            && self.endpoints[index].has_backlog()
+            && moved_at.elapsed() < NOTICE
+            && start.elapsed() < LINGER
+        {
+            if Endpoint::advance_all(&mut self.endpoints, &mut self.resources) {
+                moved_at = Instant::now();
+            }
+        }
+    }
+
     pub fn close_endpoint(&mut self, index: usize) {
+        self.drain(index);
         let (endpoint, resources) = (self.endpoints.remove(index), &mut self.resources);
         let mut sources = endpoint.sources();
         sources.extend(resources.counters.iter().map(|(index, _)| Source::Counter(index)));
@@ -38,7 +61,7 @@ impl Domain {
         if let Some(vector) = endpoint.vector() {
             resources.vectors[vector].endpoints.retain(|&other| other != index);
         }
-        endpoint.close(resources);
+        endpoint.close(resources, &mut self.endpoints);
     }
 
     pub fn close_vector(&mut self, index: usize) -> Result {

@@ -38,15 +38,15 @@ impl Domain {
             let index = self.resources.endpoints_of(source)[at];
             moved |= self.endpoints[index].progress(&mut self.resources, lingers);
         }
+        self.note(moved);
+    }
+
+    /// Counts a call. A program that gets on with others is not waiting, even if its polls find nothing.
+    #[inline(always)]
+    pub fn note(&mut self, moved: bool) {
         if self.idle.note(moved) {
             self.on_idle();
         }
-    }
-
-    /// A program that gets on with its calls is not waiting, even if its polls find nothing.
-    #[inline(always)]
-    pub fn note_work(&mut self) {
-        self.idle.note(true);
     }
 
     /// Fills `room` from a queue, and returns how many entries it has got.
@@ -66,7 +66,7 @@ impl Domain {
             0 if queue.is_empty() => Err(Code(FI_EAGAIN)),
             0 if room.count != 0 => Err(Code(FI_EAVAIL)),
             count => {
-                self.note_work();
+                self.note(true);
                 Ok(count)
             }
         }

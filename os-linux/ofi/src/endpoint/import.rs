@@ -5,7 +5,8 @@
 
 use std::ptr::null_mut;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicPtr, Ordering::Acquire};
+use std::sync::atomic::AtomicPtr;
+use std::sync::atomic::Ordering::{Acquire, Release};
 
 use transom_linux::{Claim, Filter};
 
@@ -21,6 +22,7 @@ use crate::settings::{announce, settings};
 
 /// The most messages that one poll shows to the owner.
 const BURST: usize = 64;
+const KINDS: [(Filter, u64); 2] = [(Filter::ANY_TAG, FI_TAGGED), (Filter::UNTAGGED, FI_MSG)];
 
 /// A message that waits in the owner's queue. Its entry there owns this.
 pub struct Unexpected {
@@ -54,10 +56,16 @@ impl Unexpected {
 }
 
 impl Endpoint {
+    /// Whether the next poll has a message to show an owner.
+    pub(super) fn has_offers(&mut self) -> bool {
+        let is_there = |(filter, cap)| self.caps & cap != 0 && self.transom.peek(filter).is_some();
+        self.import.is_some() && KINDS.into_iter().any(is_there)
+    }
+
     /// Shows the owner the messages that have come, and returns whether there were any.
     pub(super) fn offer_all(&mut self, resources: &mut Resources) -> bool {
         let mut count = 0;
-        for (filter, cap) in [(Filter::ANY_TAG, FI_TAGGED), (Filter::UNTAGGED, FI_MSG)] {
+        for (filter, cap) in KINDS {
             let end = if self.caps & cap != 0 { count + BURST } else { 0 };
             while count < end
                 && let Some(claim) = self.transom.claim(filter)
@@ -190,6 +198,14 @@ impl Endpoint {
             },
             None if copy.is_none() => self.discard(claim),
             None => {}
+        }
+    }
+
+    /// Gives the owner all its entries back, of an endpoint whose receives have been aborted.
+    pub(super) fn end_import(&mut self, resources: &mut Resources) {
+        if let Some(import) = &self.import {
+            import.handle.store(null_mut(), Release);
+            self.finish_resuming(resources);
         }
     }
 

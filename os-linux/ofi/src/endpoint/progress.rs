@@ -2,6 +2,7 @@
 
 use std::ffi::c_void;
 
+use slab::Slab;
 use transom_linux::{Completion, End, Error, Event, NoCancel, Written};
 
 use super::open::Extra;
@@ -77,6 +78,12 @@ impl Endpoint {
         moved
     }
 
+    /// [`advance`](Self::advance), on each of these that is enabled.
+    pub fn advance_all(all: &mut Slab<Self>, resources: &mut Resources) -> bool {
+        let enabled = all.iter_mut().filter(|(_, it)| it.is_enabled());
+        enabled.fold(false, |moved, (_, it)| it.advance(resources, true) | moved)
+    }
+
     /// Sends what the last events have caused, and reports what has ended.
     pub(super) fn flush_network(&mut self, resources: &mut Resources) {
         let Some(network) = &mut self.network else { return };
@@ -133,7 +140,8 @@ impl Endpoint {
     /// Whether a sleep on its descriptors misses nothing.
     pub fn arm(&mut self, resources: &mut Resources) -> bool {
         self.advance(resources, true);
-        self.network.as_mut().is_none_or(|it| it.arm()) && self.transom.arm()
+        self.check_room();
+        !self.has_offers() && self.network.as_mut().is_none_or(|it| it.arm()) && self.transom.arm()
     }
 
     /// Looks for the reason why nothing moves.

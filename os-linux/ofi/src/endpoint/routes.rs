@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use transom_linux::{Filter, PeerId, SetupError};
+use transom_linux::{Config, Filter, PeerId, SetupError};
 
 use super::state::{Endpoint, Routes};
 use crate::abi::*;
@@ -132,7 +132,10 @@ impl Endpoint {
         let name = self.addresses(resources).address(addr)?.peer_name();
         // In this order, so that one who sends and exits meanwhile is not missed.
         let connected = self.connect(resources, addr);
-        let mut named = self.transom.peers_named(&name).into_iter();
+        let named = self.transom.peers_named(&name);
+        // A look takes at least one frame, and the message may be the last on a full link.
+        let looks = if connected.is_ok() { 1 } else { Config::GEOMETRY.slot_count };
+        let mut named = (0..looks).flat_map(|_| named.iter().copied());
         named.find(|&peer| self.transom.peek(filter.peer(peer)).is_some()).map_or(connected, Ok)
     }
 

@@ -2,10 +2,13 @@
 
 use std::collections::HashMap;
 use std::os::fd::{AsFd, BorrowedFd};
-use std::sync::atomic::{AtomicPtr, Ordering::Release};
+use std::sync::atomic::AtomicPtr;
 use std::sync::{Arc, Once};
 
 use rustix::process::{Resource, getrlimit};
+use std::time::{Duration, Instant};
+
+use slab::Slab;
 use transom_linux::{Config, Count, Counters, Geometry, Protocol, SetupError};
 
 use super::state::{COUNTED, Endpoint, Import, Side};
@@ -214,8 +217,9 @@ impl Endpoint {
         }
     }
 
-    pub fn close(mut self, resources: &Resources) {
-        self.import.iter().for_each(|it| it.handle.store(std::ptr::null_mut(), Release));
+    /// While it waits for the network, it makes progress on the `others` of its domain. Their peers may be
+    /// waiting likewise.
+    pub fn close(mut self, resources: &mut Resources, others: &mut Slab<Self>) {
         // All that the program could still be told of ends, so that closing does not wait for a match.
         // What was injected it counts as sent, and that goes on.
         for &(op, ticket) in self.open.tickets.iter().flatten() {
@@ -223,8 +227,22 @@ impl Endpoint {
                 self.transom.abort(op);
             }
         }
-        let local = &mut Local { transom: &mut self.transom, regions: &resources.regions };
-        let mut is_clean = self.network.as_mut().is_none_or(|it| it.close(local, LINGER));
+        self.end_import(resources);
+        let (start, mut is_clean) = (Instant::now(), true);
+        if let Some(network) = &mut self.network {
+            network.say_goodbye();
+            let mut moved_at = start;
+            while !network.is_settled(moved_at.elapsed()) && start.elapsed() < LINGER {
+                let local = &mut Local { transom: &mut self.transom, regions: &resources.regions };
+                if network.linger(local) {
+                    moved_at = Instant::now();
+                } else if !Self::advance_all(others, resources) {
+                    std::thread::sleep(Duration::from_micros(100));
+                }
+            }
+            network.drop_proxies(&mut self.transom);
+            is_clean = network.is_settled(Duration::MAX);
+        }
         if settings().report {
             self.report_traffic();
         }

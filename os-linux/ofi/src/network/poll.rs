@@ -1,8 +1,8 @@
 //! The network's progress: completions, silence and closing.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use transom_linux::{Event, NoCancel};
+use transom_linux::{Endpoint, Event, NoCancel};
 
 use super::inlet::BUFFERS;
 use super::packet::*;
@@ -168,7 +168,11 @@ impl Network {
         let Some(packet) = packet else { return };
         let index = self.by_digest.get(&packet.header.sender).copied();
         let Some(index) = index.or_else(|| self.greet(local, &packet)) else { return };
-        if self.sessions[index].end().is_none() && self.on_packet(index, packet).is_none() {
+        let (session, taken) = (&mut self.sessions[index], packet.header.taken);
+        if taken.wrapping_sub(session.acked) <= session.sent.wrapping_sub(session.acked) {
+            session.acked = taken;
+        }
+        if session.end().is_none() && self.on_packet(index, packet).is_none() {
             let name = local.transom.peer_name(self.sessions[index].proxy).unwrap_or_default();
             announce(format_args!("{name:?} has sent a packet that makes no sense"));
             self.end(index, FI_EIO);
@@ -190,9 +194,6 @@ impl Network {
     fn on_packet(&mut self, index: usize, mut packet: Packet) -> Option<()> {
         let (header, session) = (packet.header, self.wake(index));
         session.silence = 0;
-        if header.taken.wrapping_sub(session.acked) <= session.sent.wrapping_sub(session.acked) {
-            session.acked = header.taken;
-        }
         match header.kind()? {
             Kind::Message | Kind::Write | Kind::Read | Kind::Atomic | Kind::Bye => {
                 let at = Some(header.serial.wrapping_sub(session.taken))
@@ -297,8 +298,8 @@ impl Network {
         is_owed
     }
 
-    /// Sends what the program counts as sent, and a goodbye. Returns whether that took less than `linger`.
-    pub fn close(&mut self, local: &mut Local, linger: Duration) -> bool {
+    /// Sends what the program counts as sent, and a goodbye.
+    pub fn say_goodbye(&mut self) {
         for index in 0..self.sessions.len() {
             let session = self.wake(index);
             session.queue.retain(|it| it.op.ticket.is_some_and(|it| it.flags & FI_INJECT != 0));
@@ -319,22 +320,32 @@ impl Network {
                 self.end(index, FI_ECANCELED);
             }
         }
-        // Closing a connection may discard what the peer has not read, so this waits for its word.
-        let is_done =
-            |it: &Session| it.life != Life::Alive || (it.queue.is_empty() && it.acked == it.sent);
-        let start = Instant::now();
-        while !self.sessions.iter().all(is_done) && start.elapsed() < linger {
-            if !(self.poll(local) | local.transom.progress()) {
-                std::thread::sleep(Duration::from_micros(100));
-            }
-            // A peer's goodbye may wait behind its atomic.
-            while let Some(event) = local.transom.queued_event() {
-                if let Event::Completed(done) = event {
-                    self.on_completion(done);
-                }
+    }
+
+    /// Whether every peer has confirmed all of that. Closing a connection may discard what it has not read.
+    ///
+    /// One that has just closed too may not have read the answer to its own goodbye. It has a moment for
+    /// that, which is over once the network has been `quiet` for so long.
+    pub fn is_settled(&self, quiet: Duration) -> bool {
+        self.sessions.iter().all(|it| match it.life {
+            Life::Alive => it.queue.is_empty() && it.acked == it.sent,
+            _ => it.acked == it.sent || it.silence > LAST_TICKS || quiet > TICK * LAST_TICKS,
+        })
+    }
+
+    /// Progress after the goodbye, which tells the program of nothing. Returns whether anything moved.
+    pub fn linger(&mut self, local: &mut Local) -> bool {
+        let moved = self.poll(local) | local.transom.progress();
+        // A peer's goodbye may wait behind its atomic.
+        while let Some(event) = local.transom.queued_event() {
+            if let Event::Completed(done) = event {
+                self.on_completion(done);
             }
         }
-        (0..self.sessions.len()).for_each(|index| self.drop_proxy(local.transom, index));
-        self.sessions.iter().all(is_done)
+        moved
+    }
+
+    pub fn drop_proxies(&mut self, transom: &mut Endpoint) {
+        (0..self.sessions.len()).for_each(|index| self.drop_proxy(transom, index));
     }
 }

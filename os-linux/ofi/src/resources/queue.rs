@@ -220,13 +220,15 @@ pub struct Counter {
     pub counts: [u64; 2],
     /// What they were at the last `fi_trywait`.
     pub seen: [u64; 2],
+    /// The errors that the background thread has counted since the program last asked.
+    pub untold: u64,
     pub endpoints: Vec<usize>,
     pub waiter: Arc<Waiter>,
 }
 
 impl Counter {
     pub fn new(waiter: Arc<Waiter>) -> Self {
-        Self { counts: [0; 2], seen: [0; 2], endpoints: Vec::new(), waiter }
+        Self { counts: [0; 2], seen: [0; 2], untold: 0, endpoints: Vec::new(), waiter }
     }
 
     #[inline]

@@ -1,6 +1,8 @@
 /* Backlogs, caps and the notices that name them. */
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/resource.h>
+#include <sys/wait.h>
 
 #include "support.h"
 
@@ -54,6 +56,7 @@ static void inject_and_exit(int count, int *message, size_t len, bool greets)
     int there[2], back[2];
     char address[ADDRESS_LEN];
     OK(pipe(there) | pipe(back));
+    capture_notices();
     if (fork() == 0) {
         a = open_node((struct options){0});
         EQ(read(there[0], address, ADDRESS_LEN), ADDRESS_LEN);
@@ -81,6 +84,10 @@ static void inject_and_exit(int count, int *message, size_t len, bool greets)
         success(b, NULL);
         EQ(message[0], i);
     }
+    /* The exit waits for this side's word that it has them all. */
+    while (waitpid(-1, NULL, WNOHANG) == 0)
+        progress();
+    EQ(notices("had not taken"), 0);
 }
 
 TEST(injects_that_wait_outlast_an_exit_without_a_close)
@@ -132,6 +139,66 @@ TEST(a_cap_says_its_name_once)
     for (int i = 0; i < 2000; i++)
         progress();
     EQ(notices("FI_TRANSOM_UNEXPECTED"), 1);
+}
+
+/* Fills b's store, and waits for the notice of that with no other call on b than this. */
+static void await_full_store(void (*wait)(void))
+{
+    setenv("FI_TRANSOM_UNEXPECTED", "100000", 1);
+    open_pair(&a, &b, (struct options){.wait = FI_WAIT_FD});
+    capture_notices();
+    char *message = pattern(8192, 0);
+    for (int i = 0; i < 100; i++)
+        OK(fi_inject(a->ep, message, 8192, 0));
+    while (notices("FI_TRANSOM_UNEXPECTED is 100000,") == 0)
+        wait();
+}
+
+static void probe_in_vain(void)
+{
+    OK(fi_trecvmsg(b->ep, &(struct fi_msg_tagged){.addr = FI_ADDR_UNSPEC}, FI_PEEK));
+    EQ(fi_cq_read(b->cq, &(struct fi_cq_tagged_entry){0}, 1), -FI_EAVAIL);
+    EQ(fi_cq_readerr(b->cq, &(struct fi_cq_err_entry){0}, 0), 1);
+}
+
+LOCAL_TEST(a_program_that_only_probes_is_waiting_too)
+{
+    await_full_store(probe_in_vain);
+}
+
+static void sleep_until_news(void)
+{
+    struct pollfd news = {.events = POLLIN};
+    OK(fi_control(&b->cq->fid, FI_GETWAIT, &news.fd));
+    if (fi_trywait(b->fabric, &(struct fid *){&b->cq->fid}, 1) == 0)
+        poll(&news, 1, 1000);
+}
+
+LOCAL_TEST(a_program_that_sleeps_hears_of_a_full_store)
+{
+    await_full_store(sleep_until_news);
+}
+
+TEST(a_close_delivers_its_injects_to_another_endpoint_of_its_domain)
+{
+    b = open_node((struct options){0});
+    struct fid_ep *sibling;
+    int message[1024];
+    OK(fi_endpoint(b->domain, b->info, &sibling, NULL));
+    OK(fi_ep_bind(sibling, &b->av->fid, 0));
+    OK(fi_ep_bind(sibling, &b->cq->fid, FI_TRANSMIT | FI_RECV));
+    OK(fi_enable(sibling));
+    insert(b, b->address);
+    capture_notices();
+    for (message[0] = 0; message[0] < 500; message[0]++)
+        OK(fi_inject(sibling, message, sizeof message, 0));
+    OK(fi_close(&sibling->fid));
+    EQ(notices("had not taken"), 0);
+    for (int i = 0; i < 500; i++) {
+        POST(fi_recv(b->ep, message, sizeof message, NULL, FI_ADDR_UNSPEC, NULL));
+        success(b, NULL);
+        EQ(message[0], i);
+    }
 }
 
 NETWORK_TEST(an_unexpected_message_counts_for_its_own_length_and_not_for_its_buffer)

@@ -1,4 +1,6 @@
 /* The provider as the local half of another: a small owner that matches by itself, and lnx. */
+#include <poll.h>
+
 #include "support.h"
 
 /* fi_peer(3) as it is from libfabric 2.3 on. Debian's headers have only an earlier draft. */
@@ -140,8 +142,8 @@ LOCAL_TEST(an_owner_matches_and_gets_the_completions)
     } cq = {.ops = &queue_ops};
     struct fid_ep *ep, *import;
     char address[ADDRESS_LEN];
-    OK(fi_cq_open(b->domain, &(struct fi_cq_attr){.flags = FI_PEER}, &owned_queue,
-                  &(struct imported){sizeof(struct imported), &cq}));
+    OK(fi_cq_open(b->domain, &(struct fi_cq_attr){.flags = FI_PEER, .wait_obj = FI_WAIT_FD},
+                  &owned_queue, &(struct imported){sizeof(struct imported), &cq}));
     OK(fi_srx_context(b->domain, &(struct fi_rx_attr){.op_flags = FI_PEER}, &import,
                       &(struct imported){sizeof(struct imported), &shared}));
     OK(fi_endpoint(b->domain, info, &ep, NULL));
@@ -151,6 +153,7 @@ LOCAL_TEST(an_owner_matches_and_gets_the_completions)
     OK(fi_enable(ep));
     OK(fi_getname(&ep->fid, address, &(size_t){ADDRESS_LEN}));
     EQ(fi_recv(ep, NULL, 0, NULL, FI_ADDR_UNSPEC, NULL), -FI_EOPNOTSUPP);
+    EQ(fi_trecv(import, NULL, 0, NULL, FI_ADDR_UNSPEC, 0, 0, NULL), -FI_ENOSYS);
     insert(a, address);
 
     /* Unexpected, and from a sender that the owner learns of later. */
@@ -190,10 +193,22 @@ LOCAL_TEST(an_owner_matches_and_gets_the_completions)
     await_count(&written, 4);
     CHECK(last.op_context == CONTEXT(4) && last.flags == (FI_SEND | FI_MSG));
 
-    /* An owner may drop what is left after the endpoint has closed. */
+    /* An owner that sleeps is woken, even if another call has taken the message from its link. */
+    struct pollfd news = {.events = POLLIN};
+    OK(fi_control(&owned_queue->fid, FI_GETWAIT, &news.fd));
+    while (fi_trywait(b->fabric, &(struct fid *){&owned_queue->fid}, 1) != 0 || poll(&news, 1, 50))
+        continue;
     POST(fi_tinject(a->ep, "", 0, 0, 1));
+    fi_cq_read(b->cq, NULL, 0);
+    EQ(poll(&news, 1, 0), 1);
     await_count(&waiting_count, 1);
+
+    /* A close gives back the entry of an open receive, and the owner may then drop what is left. */
+    POST(fi_tsend(a->ep, out, len, NULL, 0, 2, NULL));
+    await_count(&waiting_count, 2);
+    OK(shared.peer->start[1](give_room(waiting[1], &(struct iovec){in, len}, 5)));
     OK(fi_close(&ep->fid));
+    EQ(freed, 4);
     OK(shared.peer->discard[1](waiting[0]));
     OK(fi_close(&import->fid));
     OK(fi_close(&owned_queue->fid));

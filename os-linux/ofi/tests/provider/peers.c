@@ -46,6 +46,21 @@ TEST(a_message_outlasts_its_sender)
     EQ(fi_recv(b->ep, in, 4, NULL, 0, NULL), -FI_EHOSTUNREACH);
 }
 
+LOCAL_TEST(so_does_the_last_of_many_that_are_still_on_their_link)
+{
+    open_pair(&a, &b, (struct options){0});
+    for (int round = 0; round < 2; round++) {
+        POST(fi_tinject(a->ep, "", 0, 0, 0));
+        POST(fi_trecv(b->ep, NULL, 0, NULL, FI_ADDR_UNSPEC, 0, 0, NULL));
+        success(b, NULL);
+    }
+    for (int tag = 1; tag <= 50; tag++)
+        OK(fi_tinject(a->ep, "", 0, 0, tag));
+    close_node(a);
+    OK(fi_trecv(b->ep, NULL, 0, NULL, 0, 50, 0, NULL));
+    EQ(success(b, NULL).tag, 50);
+}
+
 LOCAL_TEST(a_service_may_start_late_and_start_again)
 {
     char service[16], in;

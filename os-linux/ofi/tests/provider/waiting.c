@@ -75,6 +75,19 @@ LOCAL_TEST(another_thread_can_end_a_sleep)
     OK(join(high));
 }
 
+TEST(a_wait_on_a_counter_ends_for_an_error_that_came_in_the_background)
+{
+    open_pair(&a, &b, (struct options){.counted = FI_WRITE});
+    OK(fi_inject_atomic(a->ep, &(long){1}, 1, 0, 0, 404, FI_INT64, FI_SUM));
+    for (int i = 0; i < 300; i++, usleep(1000))
+        fi_cq_read(b->cq, NULL, 0);
+    int code;
+    while ((code = fi_cntr_wait(a->counter, 1, 10)) == -FI_ETIMEDOUT)
+        fi_cq_read(b->cq, NULL, 0);
+    EQ(code, -FI_EAVAIL);
+    EQ(fi_cntr_wait(a->counter, 1, 10), -FI_ETIMEDOUT);
+}
+
 static void ignore(int number)
 {
     (void)number;
