@@ -6,13 +6,15 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use transom_core::layout::{
-    Capabilities, Geometry, Header, KIND_DATA, MAX_SLOT_COUNT, MAX_SLOT_SIZE, WAKE_POLLING,
+    BufferRef, Capabilities, Flags, Geometry, Header, KIND_DATA, MAX_SLOT_COUNT, MAX_SLOT_SIZE,
+    WAKE_POLLING,
 };
 use transom_core::link::{
-    Config, Extent, Head, Link, LinkError, PoolEntry, Port, Sleep, Violation,
+    Config, Extent, Head, Link, LinkError, PoolEntry, Port, Sleep, Survey, Violation,
 };
 use transom_core::memory::Regions;
 use transom_core::transfer::sar;
+use zerocopy::IntoBytes;
 
 const BUFFER: usize = 4096;
 const BUFFERS: usize = 20;
@@ -113,6 +115,26 @@ fn the_pool_gets_its_memory_in_steps_before_it_is_used() {
     assert!(near.take_buffer().is_none());
     let at = |buffer: usize| GEOMETRY.pool_offset() as usize + BUFFER * buffer;
     assert_eq!(near.port().commits, [at(0)..at(8), at(8)..at(16), at(16)..at(20)]);
+}
+
+#[test]
+fn a_survey_counts_buffers_and_not_the_frames_that_name_them() {
+    let (pool, size) = (GEOMETRY.pool_offset(), GEOMETRY.buffer_size);
+    let packed =
+        [(pool + 256, 100), (pool + 384, 100), (pool + size, 100), (pool + size + 128, 100)];
+    for (payloads, buffers) in
+        [(&packed[..], 2), (&[(pool, 2 * size), (pool + 2 * size, size + 1)], 4)]
+    {
+        let [mut near, _] = pair(Sleep::Never);
+        for &(offset, size) in payloads {
+            let head = Head { flags: Flags::BUFFER, ..HEAD };
+            assert!(near.send_records(head, BufferRef { offset, size }.as_bytes()));
+        }
+        let Regions { own, peer } = near.regions();
+        let mut survey = Survey::of(own).unwrap();
+        survey.count_frames(own, &Survey::of(peer).unwrap());
+        assert_eq!((survey.slots as usize, survey.buffers), (payloads.len(), buffers));
+    }
 }
 
 /// Sends a payload that `far` takes at once. Returns where it lay.

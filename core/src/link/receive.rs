@@ -141,8 +141,8 @@ impl<P: Port> Link<P> {
     /// Where the rest of a slot's body lies in the peer's region.
     #[inline]
     pub(crate) fn offset_of(&self, slot: &Slot) -> usize {
-        let start = self.addresses().map_or(0, |it| it.peer.slot(0).base().addr().get());
-        slot.body().base().addr().get() - start + self.rx.ring().offset as usize
+        let start = self.regions.peer.plain().map_or(0, |it| it.base().addr().get());
+        slot.body().base().addr().get() - start
     }
 
     /// Whether the frame consumed last has ended a quarter of the ring, if that is reached by address.

@@ -3,7 +3,7 @@
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
 
 use super::error::LinkError;
-use super::frame::Incoming;
+use super::frame::{Extent, Incoming};
 use super::header;
 use crate::fifo;
 use crate::layout::{Flags, Header, KIND_WANT, Report};
@@ -46,10 +46,17 @@ impl Survey {
                 break;
             }
             self.slots += 1;
-            if let Ok(Incoming { head, .. }) =
+            if let Ok(frame @ Incoming { head, .. }) =
                 Incoming::parse((region, &layout), slot, ring.slot_size as usize)
             {
-                self.buffers += u32::from(head.flags.contains(Flags::BUFFER));
+                if head.flags.contains(Flags::BUFFER) {
+                    // Several payloads may share a buffer, and a long one takes several.
+                    let (Extent { at, len }, size) =
+                        (frame.payload(), self.header.geometry.buffer_size.max(1));
+                    let begins_one = (at as u32 - layout.pool).is_multiple_of(size);
+                    let taken = if begins_one { (len as u32).div_ceil(size).max(1) } else { 0 };
+                    self.buffers = self.buffers.saturating_add(taken).max(1);
+                }
                 if head.kind == KIND_WANT {
                     self.wanted = head.tag.min(u32::MAX.into()) as u32;
                 }

@@ -1,6 +1,8 @@
 //! Frames that break the format. The fuzzers show that none does harm, and these that each is
 //! refused for the right reason.
 
+use std::mem::offset_of;
+
 use transom_core::endpoint::{Atomic, End, Error, Filter, Key, OpId, Rights};
 use transom_core::layout::*;
 use transom_core::link::{Head, LinkError, Violation};
@@ -8,7 +10,9 @@ use transom_core::memory::Memory;
 use transom_core::transfer::atomic::{NumberType, Operation};
 use zerocopy::IntoBytes;
 
-use super::stage::{Bytes, Client, GEOMETRY, LARGE, SHARE, Side, pair, room, star, with_peer_copy};
+use super::stage::{
+    Bytes, Client, GEOMETRY, LARGE, SHARE, Side, pair, play, room, star, unanswered, with_peer_copy,
+};
 use crate::payload::pattern;
 
 fn head(kind: u8, flags: Flags) -> Head {
@@ -74,6 +78,25 @@ fn a_frame_reaches_beyond_neither_its_slot_nor_the_pool<const HOST: bool>(seed: 
             }
         });
     }
+}
+
+#[test]
+fn a_pool_may_lie_before_the_slots() {
+    play(|seed| {
+        let (mut server, mut liar) = unanswered::<true>(seed, Capabilities::all());
+        liar.link().regions().own.store(offset_of!(Header, pool_offset), 0);
+        server.link(liar.id).unwrap().attach().unwrap();
+        liar.settle(&mut server);
+        liar.forge(
+            head(KIND_MESSAGE, Flags::BUFFER),
+            BufferRef { offset: 0, size: 4 }.as_bytes(),
+            0,
+        );
+        server.run();
+        let mut found = [0; 4];
+        server.try_recv(liar.id.into(), &mut found).unwrap();
+        assert_eq!(found, liar.link().regions().own.load(0).to_le_bytes());
+    });
 }
 
 fn a_message_keeps_to_its_length_and_its_credit<const HOST: bool>(seed: u64) {

@@ -169,6 +169,24 @@ fn aliases_stand_for_keys_and_count_their_writes() {
     });
 }
 
+#[test]
+fn a_write_fails_whose_alias_comes_after_its_first_frames() {
+    play(|seed| {
+        let ((mut server, mut client), memory) = (pair::<true>(seed, |_| {}), Bytes::zeroed(LARGE));
+        let key = server.register(memory.spans(), Rights::all(), None).unwrap();
+        server.add_alias(1, key, 0).unwrap();
+        for result in [Err(Error::BadKey), Ok(LARGE)] {
+            let at = client.server.at(Key::from_alias(7), 0);
+            let op = client.engine.post_write(at, Bytes::of(1, LARGE).spans()).unwrap();
+            server.run();
+            assert_eq!(server.add_alias(7, key, 0).is_ok(), result.is_err());
+            client.settle(&mut server);
+            assert_eq!(client.engine.length(op), Some(result));
+        }
+        assert_eq!(memory.to_vec(), pattern(1, LARGE));
+    });
+}
+
 in_both_profiles! {
     a_peer_gets_no_request_that_it_cannot_serve,
     a_try_send_keeps_to_the_limits_of_both_sides,

@@ -73,6 +73,8 @@ pub(in crate::endpoint) struct Ledger {
     fetched: [u8; MAX_FETCH as usize],
     /// How many of its events the user has not taken.
     pub events: u32,
+    /// Why the last frame of a write has failed. An alias may be good again for its next.
+    failure: Option<u32>,
     /// Whether it has ever been told an address.
     pub granted: bool,
 }
@@ -108,7 +110,7 @@ fn status<P: Port>(link: &mut Link<P>, status: u32) -> Option<bool> {
 
 impl Target {
     pub(in crate::endpoint) fn new() -> Self {
-        let state = Ledger { fetched: [0; _], events: 0, granted: false };
+        let state = Ledger { fetched: [0; _], events: 0, failure: None, granted: false };
         Self { answers: Deque::new(), state, revocations: 0 }
     }
 
@@ -140,8 +142,14 @@ impl Target {
                 let (access, payload) = (frame.record::<Access, P>(link)?, frame.len());
                 let left = access.length.checked_sub(access.done.saturating_add(payload as u64));
                 let left = left.ok_or_else(|| link.violated(Violation::Length, payload as u32))?;
-                let checked =
-                    keys.check((peer, access.key), (access.offset, access.length), Rights::WRITE);
+                let checked = match self.state.failure {
+                    Some(status) if access.done != 0 => Err(status),
+                    _ => keys.check(
+                        (peer, access.key),
+                        (access.offset, access.length),
+                        Rights::WRITE,
+                    ),
+                };
                 let written = checked.map(|(found, range)| {
                     let at = range.start + access.done as usize;
                     frame.copy_to(link, (&mut found.memory, at), (0, payload));
@@ -153,7 +161,7 @@ impl Target {
                 if left == 0 && written.is_ok() {
                     keys.count(access.key, false);
                 }
-                // A key that has failed stays bad, so the last frame speaks for all.
+                self.state.failure = written.err();
                 let answer = (left == 0).then_some(match (written, label.data()) {
                     (Ok(()), Some(data)) => Answer::Event { access, data },
                     (written, _) => Answer::Status(written.err().unwrap_or(STATUS_OK)),
