@@ -44,6 +44,11 @@ impl FutexWaits {
         (self.left != 0 && now >= self.calm_at).then_some((most, now + self.left))
     }
 
+    /// Has the next sleep be on the descriptors, for a call that awaits news from one of them.
+    pub fn forgo(&mut self) {
+        self.left = 0;
+    }
+
     /// Notes the end of a sleep. Returns whether it was a futex wait that nobody rang.
     pub(super) fn note(&mut self, Slept { start, rung, words }: Slept) -> bool {
         if rung.is_err() {

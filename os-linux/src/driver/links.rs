@@ -1,9 +1,12 @@
 //! Beginning and ending links, where that takes more than one transport or a wait.
 
+use std::os::fd::BorrowedFd;
+
 use super::Driver;
 use crate::sys::clock;
 use crate::transport::address::Address;
 use crate::transport::carrier::{self, Role};
+use crate::transport::local::Passing;
 use crate::transport::window::{self, Extras};
 use crate::{End, Error, LinkError, PeerId, SetupError, WindowError};
 
@@ -54,6 +57,22 @@ impl Driver {
             self.serve();
         }
         begun
+    }
+
+    /// Ends a link whose call has had no answer in time, unless another call has been given it too.
+    pub fn give_up(&mut self, peer: PeerId) {
+        if self.local.withdraw_call(peer) {
+            self.engine.end(peer, End::Disconnected);
+        }
+    }
+
+    /// Passes descriptors if the peer has room for them. It tells of that on its socket.
+    pub fn pass_fds(&mut self, peer: PeerId, fds: &[BorrowedFd]) -> Result<u64, Error> {
+        Passing::pass(&mut self.engine, peer, fds).or_else(|_| {
+            self.serve();
+            self.futex_waits.forgo();
+            Passing::pass(&mut self.engine, peer, fds)
+        })
     }
 
     /// What has become of an awaited link, once the other side has answered.

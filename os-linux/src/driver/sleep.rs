@@ -1,5 +1,7 @@
 //! Sleeping: on the peers' futexes where a [futex wait](super::futex_wait) is due, and else on the descriptors.
 
+use std::sync::Arc;
+
 use transom_core::endpoint;
 
 use super::Driver;
@@ -33,7 +35,8 @@ impl Driver {
     /// [`prepare_to_sleep`](Self::prepare_to_sleep) must follow.
     pub fn begin_futex_wait(&mut self, now: u64, shared: bool) -> Option<FutexWait> {
         let (most, until) = self.futex_waits.allow(now, self.notices.count(), shared)?;
-        (self.windows.is_empty() && self.carriers.is_empty()).then_some(())?;
+        let has_guards = self.dropped.as_ref().is_some_and(|it| Arc::strong_count(it) > 1);
+        (self.windows.is_empty() && self.carriers.is_empty() && !has_guards).then_some(())?;
         let words = self.local.begin_futex_wait(&mut self.engine, most)?;
         Some(FutexWait { words, start: now, until })
     }

@@ -8,8 +8,10 @@ use super::waiter::{Next, Wait};
 use crate::Filter;
 use crate::{Completion, Event};
 
-/// How many steps a wait takes, before it looks at its deadline and makes full progress.
+/// How many steps a wait takes, before it looks at its deadline and makes full progress. A step may
+/// copy megabytes, so after the first few it also stops when the clock has ticked.
 const STEPS: usize = 64;
+const SURE_STEPS: usize = 4;
 
 /// What one try at a blocking call gave.
 pub(crate) enum Attempt<T> {
@@ -120,7 +122,7 @@ impl Driver {
     ) -> Option<T> {
         let found = self.block(deadline, |driver| {
             let mut steps = 0;
-            while moved && steps < STEPS {
+            while moved && (steps < SURE_STEPS || steps < STEPS && !driver.ticker.may_be_due()) {
                 if let Some(found) = look(driver) {
                     return Attempt::Done(found);
                 }

@@ -38,6 +38,23 @@ fn a_send_before_the_accept_survives_its_sender() {
     assert_eq!(next_message(&mut server), b"goodbye");
 }
 
+#[test]
+fn a_connect_that_times_out_ends_only_a_link_that_no_other_call_has() {
+    for is_shared in [false, true] {
+        let (name, mut client) = (name(), Endpoint::new().unwrap());
+        let mut server = Endpoint::bind(&name).unwrap();
+        let peer = is_shared.then(|| client.start_connect(&name).unwrap());
+        assert!(matches!(client.within(BRIEFLY).connect(&name), Err(SetupError::Busy(_))));
+        let sender = joined(&mut server);
+        if let Some(peer) = peer {
+            client.send(peer, b"still here").unwrap();
+            assert_eq!(next_message(&mut server), b"still here");
+        } else {
+            assert!(matches!(event(&mut server), Event::Left(left, _) if left == sender));
+        }
+    }
+}
+
 /// With either side the first to notice, and with either identity the lower.
 #[test]
 fn two_sides_that_connect_at_once_get_one_link() {

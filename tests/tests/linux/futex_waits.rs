@@ -6,6 +6,7 @@ use std::io::{ErrorKind, IoSlice, IoSliceMut, Read, Write};
 use std::mem::{MaybeUninit, offset_of};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::thread::{scope, sleep};
@@ -21,7 +22,7 @@ use rustix::thread::futex;
 use transom_core::layout::{Capabilities, Futex, Geometry, KIND_MESSAGE, MAGIC, Report, VERSION};
 use transom_core::link::{self, Head, Link, Polled, Sleep};
 use transom_core::memory::{Coherent, Regions};
-use transom_linux::{Config, End, Endpoint, Error, Event, Waiting};
+use transom_linux::{Config, End, Endpoint, Error, Event, Segment, Waiting};
 use zerocopy::IntoBytes;
 
 use crate::support::{Actor, BRIEFLY, Echo, PATIENCE, connected, echo, eventually, joined};
@@ -186,6 +187,30 @@ fn nobody_waits_on_a_futex_beside_a_peer_that_rings_only_its_socket() {
     assert!(!puppet.brings_futex_waits());
     echo(&mut caller, peer, 8);
     eventually(|| puppet.echo());
+}
+
+#[test]
+fn nobody_waits_on_a_futex_while_another_thread_may_drop_its_view() {
+    let (_folder, path) = path();
+    let mut server = Endpoint::bind(&path).unwrap();
+    let (itself, segment) = (server.loopback().unwrap(), Arc::new(Segment::new(1 << 20).unwrap()));
+    server.post_segment(itself, &segment, ..).unwrap();
+    let viewed = server.recv_view(itself, 0).unwrap();
+    scope(|scope| {
+        scope.spawn(move || {
+            while let Ok(message) = server.recv(&mut []) {
+                server.send(message.peer, &[]).unwrap();
+            }
+        });
+        let mut puppet = Puppet::call(&path, Capabilities::FUTEX, || {});
+        sleep(Duration::from_millis(150));
+        let held = puppet.brings_futex_waits();
+        drop(viewed);
+        eventually(|| puppet.echo());
+        let (mut last, peer) = connected(&path);
+        last.send(peer, b"too long for the server").unwrap();
+        assert!(!held);
+    });
 }
 
 #[test]

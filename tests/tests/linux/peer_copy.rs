@@ -73,6 +73,22 @@ fn an_unmapped_source_is_an_error_on_both_sides() {
     assert_eq!(client.wait(op).unwrap().result, Err(Error::BadAddress(peer)));
 }
 
+#[test]
+fn a_wait_whose_deadline_has_passed_does_not_go_on_with_a_long_pull() {
+    const LEN: usize = 400 << 20;
+    let (name, mut client) = (name(), Config::new().linger(Duration::ZERO).open().unwrap());
+    let mut server = Endpoint::bind(&name).unwrap();
+    let ((peer, sender), mut room) = (link(&mut client, &mut server, &name), vec![0u8; LEN]);
+    // SAFETY: the room outlasts the receive, and is read only once that has been aborted.
+    let op = server.post_recv_raw(sender, unsafe { Spans::one(&raw mut room[..]) }).unwrap();
+    client.post_send(peer, vec![1; LEN]).unwrap();
+    assert_eq!(server.within(Duration::from_millis(1)).wait(op).unwrap_err(), Error::TimedOut);
+    server.abort(op);
+    // No processor fills so many new pages between two ticks of the clock.
+    let pages = room.iter().step_by(4096).filter(|&&byte| byte != 0).count();
+    assert!((1..(200 << 20) / 4096).contains(&pages), "{pages} pages");
+}
+
 /// Messages that are offered, and are too short for a trial of SAR, with a receive posted for each.
 fn short_offers(sources: &[*const [u8]]) -> ((Endpoint, Vec<OpId>), (Endpoint, Vec<OpId>)) {
     let (name, mut client) = (name(), Config::new().eager_limit(1024).open().unwrap());

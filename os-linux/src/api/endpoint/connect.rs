@@ -43,7 +43,7 @@ impl Timed<'_> {
         let answer = self.driver.watch(self.deadline, |driver| driver.answer(peer));
         self.driver.local.awaited.remove(&peer);
         answer.unwrap_or_else(|| {
-            self.driver.engine.end(peer, End::Disconnected);
+            self.driver.give_up(peer);
             self.driver.reap();
             Err(SetupError::Busy(name.into()))
         })

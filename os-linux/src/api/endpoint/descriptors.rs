@@ -46,7 +46,7 @@ impl Endpoint {
     /// descriptors now or fails with [`Error::WouldBlock`], and returns the [`data`](To::data) for their message.
     pub fn pass_fds(&mut self, peer: PeerId, fds: &[BorrowedFd]) -> Result<u64, Error> {
         let _no_cancel = NoCancel::enter();
-        Passing::pass(&mut self.driver.engine, peer, fds).inspect_err(|_| _ = self.driver.serve())
+        self.driver.pass_fds(peer, fds)
     }
 
     /// The descriptors that came with a message, which are close-on-exec. A message without any has none.
@@ -78,8 +78,7 @@ impl Timed<'_> {
         let ticket = loop {
             let until = self.deadline.min(clock::now() + RETRY);
             let passed = self.driver.watch(until, |driver| {
-                Some(Passing::pass(&mut driver.engine, to.peer(), fds))
-                    .filter(|it| *it != Err(Error::WouldBlock))
+                Some(driver.pass_fds(to.peer(), fds)).filter(|it| *it != Err(Error::WouldBlock))
             });
             match passed {
                 Some(ticket) => break ticket?,

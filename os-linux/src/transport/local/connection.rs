@@ -26,6 +26,8 @@ pub(super) struct Connection {
     pub process: Arc<Process>,
     /// Until its link has been handed back.
     pub peer: Option<PeerId>,
+    /// How many calls have been given its link, beside the first.
+    pub other_calls: u64,
     /// This side's region, and until that has been passed its descriptor.
     own: Option<Arc<Mapping>>,
     file: Option<OwnedFd>,
@@ -59,6 +61,7 @@ impl Connection {
             socket: socket.into(),
             process: process.into(),
             peer: None,
+            other_calls: 0,
             own: None,
             file: None,
             stamp,

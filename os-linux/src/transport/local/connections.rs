@@ -138,7 +138,10 @@ impl Connections {
         for id in self.handshakes.links_to(remote).collect::<Vec<_>>() {
             let known = self.get(id);
             match known.peer.filter(|&peer| cx.core.link(peer).is_ok()) {
-                Some(peer) if !known.is_over(cx.core) => return Ok(peer),
+                Some(peer) if !known.is_over(cx.core) => {
+                    known.other_calls += 1;
+                    return Ok(peer);
+                }
                 _ => self.handshakes.readable(id),
             }
         }
@@ -158,6 +161,12 @@ impl Connections {
         self.enter(cx, id, text);
         self.run(cx);
         Ok(peer)
+    }
+
+    /// Gives back a link that `connect` has returned. Returns whether no other call has it.
+    pub fn withdraw_call(&mut self, peer: PeerId) -> bool {
+        let found = self.all.iter_mut().flatten().find(|it| it.peer == Some(peer));
+        found.filter(|it| it.other_calls != 0).map(|it| it.other_calls -= 1).is_none()
     }
 
     /// Greets, and returns whether the region went. A user may have only so many descriptors in

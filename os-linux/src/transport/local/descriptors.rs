@@ -42,13 +42,16 @@ impl Descriptors {
             return Err(Error::WouldBlock);
         }
         let ticket = MARK << 56 | (self.passed << 16) >> 8 | fds.len() as u64;
-        for &fd in fds {
+        for (gone, &fd) in fds.iter().enumerate() {
             let sent = match socket {
                 Some(socket) => greeting::notify(socket, Notice::DESCRIPTOR, ticket, Some(fd)),
                 None => fd::duplicate(fd).map(|copy| self.waiting.push((ticket, Some(copy)))),
             };
             if let Err(errno) = sent {
-                self.withdraw(socket, ticket);
+                // A sender tries again and again, and must not fill the socket with this.
+                if gone != 0 {
+                    self.withdraw(socket, ticket);
+                }
                 return Err(if errno == Errno::BADF {
                     Error::bad_argument("a descriptor is not open")
                 } else {

@@ -141,6 +141,10 @@ impl Segments {
     }
 
     pub fn on_notice(&mut self, notice: Notice, file: Option<OwnedFd>) {
+        if notice.kind == Notice::FREED {
+            // Another thread says so, and may come after the place's next tenant.
+            return self.attached.retain(|it| it.name != notice.name);
+        }
         self.forget(notice.name);
         if let (Some(file), Notice::READ_ONLY | Notice::WRITABLE) = (file, notice.kind) {
             self.attach(notice.name, &file, notice.kind == Notice::WRITABLE);
@@ -197,5 +201,27 @@ impl Segments {
 
     pub fn mappings(&self) -> impl Iterator<Item = &Arc<Mapping>> {
         self.attached.iter().map(|it| &it.mapping)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rustix::fs::SealFlags;
+    use zerocopy::FromZeros;
+
+    use super::*;
+
+    #[test]
+    fn the_late_news_that_a_segment_is_freed_spares_the_next_in_its_place() {
+        let mut segments = Segments::default();
+        let mut hear = |kind, name| {
+            let (mut notice, seals) = (Notice::new_zeroed(), SealFlags::SHRINK | SealFlags::GROW);
+            (notice.kind, notice.name) = (kind, name);
+            segments.on_notice(notice, Some(memfd::create("test", 4096, seals).unwrap().0));
+            segments.attached.iter().map(|it| it.name).collect::<Vec<_>>()
+        };
+        let [former, next] = [PLACES, 2 * PLACES];
+        assert_eq!([former, next].map(|name| hear(Notice::READ_ONLY, name)), [[former], [next]]);
+        assert_eq!([former, next].map(|name| hear(Notice::FREED, name)), [vec![next], vec![]]);
     }
 }

@@ -8,9 +8,7 @@ use super::hub::Hub;
 use super::state::{Attempt, State, Want};
 use crate::sys::clock::{self, MILLISECOND, NEVER};
 use crate::transport::port::Port;
-use crate::{
-    Completion, End, Endpoint, Error, Event, OpId, PeerId, SetupError, Spans, To, WindowError,
-};
+use crate::{Completion, Endpoint, Error, Event, OpId, PeerId, SetupError, Spans, To, WindowError};
 
 /// How often a call looks for what no notice tells of.
 const RETRY: u64 = 10 * MILLISECOND;
@@ -240,7 +238,7 @@ impl Hub {
                 Some(answer) => Ok(answer),
                 None if !late => Err(state.soon(deadline)),
                 None => {
-                    state.driver().engine.end(peer, End::Disconnected);
+                    state.driver().give_up(peer);
                     state.note_change();
                     Ok(Err(SetupError::Busy(name.into())))
                 }
