@@ -53,7 +53,7 @@ pub fn run(args: Args) -> Result<()> {
         let (ports, calls) = Default::default();
         Session { link, access: &access, ports, calls, next_call: 0, held: None }.run(buffer);
         endpoint.disconnect(peer);
-        while endpoint.discard(peer).is_ok() {}
+        crate::discard_all(&mut endpoint, peer);
         while endpoint.try_event().is_some() {}
     }
 }

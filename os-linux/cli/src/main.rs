@@ -23,6 +23,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::Parser;
+use transom_linux::{Endpoint, Filter, PeerId};
 
 /// Messages over shared memory.
 #[derive(Parser)]
@@ -84,6 +85,13 @@ fn main() -> ExitCode {
 /// Prints a line on standard error. Unlike `eprintln!`, it survives a closed one.
 fn warn(text: impl Display) {
     let _ = io::stderr().write_all(format!("transom: {text}\n").as_bytes());
+}
+
+/// Drops the messages of a peer that has gone, which would keep its place and its part of the reserve.
+fn discard_all(endpoint: &mut Endpoint, peer: PeerId) {
+    for filter in [Filter::UNTAGGED, Filter::ANY_TAG] {
+        while endpoint.discard(filter.peer(peer)).is_ok() {}
+    }
 }
 
 /// A reader that stops early, as `head` does, changes no result.

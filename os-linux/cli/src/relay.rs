@@ -7,17 +7,22 @@
 #![allow(unsafe_code)]
 
 use std::collections::HashMap;
+use std::fmt::Display;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use transom_linux::bridge::Outcome;
 use transom_linux::{
-    Completion, Endpoint, Error, Event, Filter, OpId, PeerId, Relay, RelayEvent, To, check_address,
+    Completion, End, Endpoint, Error, Event, Filter, OpId, PeerId, Relay, RelayEvent, To,
+    check_address,
 };
 
 use crate::access::Access;
 use crate::units::Size;
-use crate::{address, buffer, echo, warn};
+use crate::{address, buffer, discard_all, echo, warn};
+
+/// How long the next client waits for the server to take the last one's messages.
+const GRACE: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -46,7 +51,7 @@ fn mirror(Args { a, b, .. }: &Args) -> Result<()> {
                 warn("the far side refused")
             }
             Some(RelayEvent::WindowClosed) => return Ok(()),
-            Some(RelayEvent::LineGone) => bail!("the serial line has gone"),
+            Some(RelayEvent::LineGone) => bail!("the serial line or RPMsg channel has gone"),
             _ => {}
         }
     }
@@ -64,18 +69,33 @@ fn forward(args: &Args) -> Result<()> {
     loop {
         let client = match waiting.pop().map_or_else(|| endpoint.next_event(), Event::Joined) {
             Event::Joined(peer) if Some(peer) != server => peer,
+            Event::Left(peer, _) => {
+                discard_all(&mut endpoint, peer);
+                continue;
+            }
             _ => continue,
         };
-        match endpoint.connect(&args.a) {
-            Ok(peer) => {
-                server = Some(peer);
-                let session = Session { endpoint: &mut endpoint, lanes: HashMap::new() };
-                session.run([client, peer], args.max_size, &mut waiting)?;
-                endpoint.disconnect(peer);
+        let connected = endpoint.connect(&args.a);
+        server = connected.map_err(|why| warn(format_args!("disconnected a client: {why}"))).ok();
+        let is_clean = match server {
+            // A window stays attached, and so joins each next session by itself.
+            Some(peer) if peer == client => continue,
+            Some(peer) => {
+                let session =
+                    Session { endpoint: &mut endpoint, lanes: HashMap::new(), is_clean: true };
+                session.run([client, peer], args.max_size, &mut waiting)?
             }
-            Err(why) => warn(format_args!("disconnected a client: {why}")),
+            None => false,
+        };
+        for peer in server.into_iter().chain([client]) {
+            // A byte stream's reader would take a close for its end.
+            if is_clean {
+                endpoint.disconnect(peer)
+            } else {
+                endpoint.reset(peer)
+            }
+            discard_all(&mut endpoint, peer);
         }
-        endpoint.disconnect(client);
         // A client that closes the window unmaps it.
         if args.b.starts_with("window:") {
             let attached = endpoint.attach(args.b.as_str());
@@ -97,33 +117,46 @@ struct Lane {
 struct Session<'a> {
     endpoint: &'a mut Endpoint,
     lanes: HashMap<OpId, Lane>,
+    /// Whether no side has gone without closing, and the relay has dropped no message.
+    is_clean: bool,
 }
 
 impl Session<'_> {
-    /// Returns once a side has gone, and all that it sent has been passed on.
-    fn run(mut self, sides: [PeerId; 2], limit: Size, waiting: &mut Vec<PeerId>) -> Result<()> {
+    /// Returns once a side has gone, and all that it sent has been passed on, whether the end is clean.
+    fn run(mut self, sides: [PeerId; 2], limit: Size, waiting: &mut Vec<PeerId>) -> Result<bool> {
         for [from, to] in [sides, [sides[1], sides[0]]] {
             for tagged in [false, true] {
                 self.listen(Lane { from, to, tagged, sending: false }, buffer::zeroed(limit.0)?);
             }
         }
         while sides.iter().all(|&side| self.lanes.values().any(|lane| lane.from == side)) {
-            match self.endpoint.next_event() {
-                Event::Completed(done) => self.advance(done, limit),
-                Event::Joined(peer) if !sides.contains(&peer) => waiting.insert(0, peer),
-                Event::Rejected(why) => warn(format_args!("turned a client away: {why}")),
-                _ => {}
+            // Another client gets in only once this one has gone.
+            let patience = if waiting.is_empty() { Duration::MAX } else { GRACE };
+            match self.endpoint.within(patience).next_event() {
+                Ok(Event::Completed(done)) => self.advance(done, limit),
+                Ok(Event::Joined(peer)) if !sides.contains(&peer) => waiting.insert(0, peer),
+                Ok(Event::Rejected(why)) => warn(format_args!("turned a client away: {why}")),
+                Ok(_) => {}
+                // This spares a message that has begun to move.
+                Err(_) => {
+                    let sends = self.lanes.iter().filter(|(_, lane)| lane.sending);
+                    sends.for_each(|(&op, _)| self.endpoint.cancel(op));
+                }
             }
         }
-        Ok(())
+        Ok(self.is_clean)
     }
 
     fn listen(&mut self, lane: Lane, mut buffer: Vec<u8>) {
         // SAFETY: `buffer::zeroed` initialised the whole capacity. `resize` would do that again.
         unsafe { buffer.set_len(buffer.capacity()) };
         let filter = if lane.tagged { Filter::ANY_TAG } else { Filter::UNTAGGED };
-        let posted = self.endpoint.post_recv(filter.peer(lane.from), buffer);
-        self.lanes.extend(posted.map(|op| (op, Lane { sending: false, ..lane })));
+        match self.endpoint.post_recv(filter.peer(lane.from), buffer) {
+            Ok(op) => _ = self.lanes.insert(op, Lane { sending: false, ..lane }),
+            Err(refused) => {
+                self.is_clean &= matches!(refused.error, Error::PeerGone(_, End::Closed))
+            }
+        }
     }
 
     fn advance(&mut self, Completion { op, result, mut buffer, .. }: Completion, limit: Size) {
@@ -139,8 +172,7 @@ impl Session<'_> {
                 }
             }
             Err(Error::Truncated { len, .. }) => {
-                warn(format_args!("ended a session: {len} bytes exceed the limit of {limit}"));
-                self.lanes.clear();
+                self.fail(format_args!("{len} bytes exceed the limit of {limit}"));
             }
             Err(error) if lane.sending => self.give_up(lane, error, buffer),
             _ => self.listen(lane, buffer),
@@ -153,7 +185,17 @@ impl Session<'_> {
             // That side's own lanes end it, after its last messages.
             return self.listen(lane, buffer);
         }
-        warn(format_args!("ended a session: {error}"));
+        match error {
+            Error::Cancelled => {
+                self.fail("the next client waits behind a message that nobody takes")
+            }
+            _ => self.fail(error),
+        }
+    }
+
+    fn fail(&mut self, why: impl Display) {
+        warn(format_args!("ended a session: {why}"));
         self.lanes.clear();
+        self.is_clean = false;
     }
 }

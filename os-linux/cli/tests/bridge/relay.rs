@@ -1,6 +1,8 @@
 //! `transom relay`, with an endpoint on the window in the place of firmware.
 
 use std::fs::File;
+use std::process::Stdio;
+use std::time::Duration;
 
 use tempfile::TempDir;
 use transom_linux::{End, LinkError, SetupError};
@@ -76,7 +78,54 @@ fn any_other_two_addresses_are_joined_message_by_message() {
     let peer = client.connect(&udp).unwrap();
     check_echo(&mut client, peer);
     drop(server);
-    assert_eq!(end_of(&mut client, peer), End::Closed);
+    assert_eq!(end_of(&mut client, peer), End::Failed(LinkError::Reset), "a death is no close");
+}
+
+#[test]
+fn a_window_echoes_to_one_local_client_after_another() {
+    let (folder, [host, board]) = window();
+    let local = format!("{}/relay", folder.path().display());
+    let (_firmware, _relay) = (start(&["echo", &board]), start(&["relay", &host, &local]));
+    for _ in 0..3 {
+        ping(&local, "8");
+        // Meanwhile the window joins its next session.
+        std::thread::sleep(Duration::from_millis(300));
+    }
+}
+
+#[test]
+fn what_a_session_leaves_unreceived_holds_up_no_later_one() {
+    let folder = tempfile::tempdir().unwrap();
+    let [name, local] = ["server", "relay"].map(|it| format!("{}/{it}", folder.path().display()));
+    let (mut server, _relay) = (config().bind(&name).unwrap(), start(&["relay", &name, &local]));
+    let mut visit = |len| {
+        let mut client = config().open().unwrap();
+        let peer = client.within(LONG).connect(&local).unwrap();
+        let relay = joined(&mut server);
+        client.within(LONG).send(peer.tag(1), &pattern(1, len)).unwrap();
+        relay
+    };
+    // The long message waits at the relay, for a receive that never comes.
+    let [stuck, next] = [1 << 20, 8].map(&mut visit);
+    assert_eq!(end_of(&mut server, stuck), End::Failed(LinkError::Reset));
+    assert_eq!(end_of(&mut server, next), End::Closed);
+}
+
+#[test]
+fn more_sessions_than_an_endpoint_has_places_may_leave_messages_behind() {
+    let folder = tempfile::tempdir().unwrap();
+    let [name, local] = ["echo", "relay"].map(|it| format!("{}/{it}", folder.path().display()));
+    let relay = transom(&["relay", &name, &local, "--max-size", "8"]).stderr(Stdio::null()).spawn();
+    let (_server, _relay) = (start(&["echo", &name]), Running(relay.unwrap()));
+    let mut client = config().open().unwrap();
+    for _ in 0..1100 {
+        let peer = client.within(LONG).connect(&local).unwrap();
+        // The relay sees them together, and the first ends the session.
+        client.cork(peer);
+        (0..3).for_each(|_| _ = client.send(peer.tag(0), b"too long!"));
+        client.uncork(peer);
+        assert_eq!(end_of(&mut client, peer), End::Failed(LinkError::Reset));
+    }
 }
 
 #[test]
