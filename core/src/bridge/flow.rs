@@ -40,7 +40,7 @@ pub(super) struct Flow {
     mirror: Option<Mirror>,
     sender: Sender,
     receiver: Receiver,
-    timer: Timer,
+    pub timer: Timer,
     /// Whether the mirror has changed since the near side was last told.
     pub changed: bool,
     /// Whether the last look at the region sent all that it had, and its stream goes on.

@@ -136,6 +136,14 @@ impl<M: Memory> Gateway<M> {
         self.bridge.owed.and_then(|_| self.bridge.transmit(out, now))
     }
 
+    /// See [`Bridge::expire`].
+    pub fn expire(&mut self, now: u64) {
+        if self.is_open() {
+            self.bridge.expire(now);
+        }
+        self.follow(now);
+    }
+
     /// See [`Bridge::deadline`].
     pub fn deadline(&self) -> u64 {
         match self.phase {

@@ -104,6 +104,9 @@ impl<T: Read + ReadReady + Write + WriteReady, const N: usize> Serial<T, N> {
         {
             self.unsent.start += len;
         }
+        if self.is_sending() {
+            gateway.expire(now);
+        }
         Ok(read != 0 || self.unsent.start != before)
     }
 

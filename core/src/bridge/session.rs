@@ -140,6 +140,13 @@ impl<M: Memory> Bridge<M> {
         len
     }
 
+    /// Takes the place of [`transmit`](Self::transmit) while the carrier has no room, which may be for good.
+    pub fn expire(&mut self, now: u64) {
+        if self.flow.as_ref().is_some_and(|flow| flow.timer.has_expired(&self.config, now)) {
+            self.end(LinkError::Lost.into());
+        }
+    }
+
     /// When [`transmit`](Self::transmit) must next be called, or `u64::MAX`.
     pub fn deadline(&self) -> u64 {
         match &self.flow {

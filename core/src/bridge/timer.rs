@@ -107,6 +107,11 @@ impl Timer {
         self.restart(config, now);
     }
 
+    /// Whether patience has run out, on a carrier that has not even had room for a probe.
+    pub fn has_expired(&self, config: &Config, now: u64) -> bool {
+        now.saturating_sub(self.waiting.map_or(self.due, |(_, since)| since)) >= config.patience
+    }
+
     /// `number` is that of the next packet, which must want an answer if there is an alarm.
     pub fn poll(&mut self, number: u32, config: &Config, now: u64) -> Option<Alarm> {
         if now < self.due {

@@ -129,6 +129,9 @@ impl Relay {
             gateway.restart();
         }
         let more = wire.send(*far, |out| gateway.transmit(out, now));
+        if wire.is_blocked() {
+            gateway.expire(now);
+        }
         if gateway.take_ring() {
             self.window.ring();
         }

@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::{Read, Write};
 use std::os::fd::OwnedFd;
+use std::os::unix::fs::OpenOptionsExt;
 
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fs::{Mode, OFlags};
@@ -12,7 +13,7 @@ use rustix::termios::{
 };
 use transom_bare::channel::{Channel, Channels, Conversation};
 use transom_bench::board::Board;
-use transom_linux::{End, Endpoint, PeerPath, SetupError};
+use transom_linux::{End, Endpoint, LinkError, PeerPath, SetupError};
 
 use crate::support::*;
 
@@ -54,6 +55,18 @@ fn cable_that(hears_itself: bool) -> ([String; 2], Background) {
         }
     };
     (addresses, Background::new(carry))
+}
+
+#[test]
+fn a_peer_is_lost_behind_a_line_that_takes_no_more_bytes() {
+    let ([near, far], _cable) = cable();
+    let (_echo, mut client) = (start(&["echo", &far]), config().linger(MOMENT).open().unwrap());
+    let tty = File::options().write(true).custom_flags(OFlags::NOCTTY.bits() as i32).clone();
+    let tty = tty.open(&near["serial:".len()..]).unwrap();
+    let peer = client.connect(&format!("{near},patience=1s")).unwrap();
+    tcflow(&tty, Action::OOff).unwrap();
+    client.send(peer, b"stuck").unwrap();
+    assert_eq!(end_of(&mut client, peer), End::Failed(LinkError::Lost));
 }
 
 #[test]

@@ -116,6 +116,9 @@ impl Tunnel {
                 spent = bridge.is_spent(now);
                 len
             });
+            if wire.is_blocked() {
+                bridge.expire(now);
+            }
         }
     }
 

@@ -104,16 +104,22 @@ impl Wire {
         }
     }
 
+    /// Whether it takes no packet for now.
+    pub fn is_blocked(&self) -> bool {
+        match self {
+            #[cfg(feature = "udp")]
+            Self::Udp(_) => false,
+            Self::Stream(stream) => stream.is_blocked(),
+            Self::Rpmsg(pump) => pump.is_full(),
+        }
+    }
+
     /// Precedes each sleep. Returns when to run next, for bridges that want to at `due`.
     pub fn deadline(&self, due: u64, now: u64) -> u64 {
-        match self {
-            Self::Stream(stream) if stream.is_blocked() => now + RETRY,
-            Self::Rpmsg(pump) => {
-                pump.arm();
-                if pump.is_full() { now + RETRY } else { due }
-            }
-            _ => due,
+        if let Self::Rpmsg(pump) = self {
+            pump.arm();
         }
+        if self.is_blocked() { now + RETRY } else { due }
     }
 }
 
