@@ -364,7 +364,8 @@ transom_status transom_lend(transom_endpoint *endpoint, transom_peer_id peer, si
 /* Where a loan lies, until it is posted or given back. TRANSOM_UNSUPPORTED in Device memory. */
 transom_status transom_loan_raw(transom_endpoint *endpoint, transom_loan loan, void **start);
 
-/* Copies bytes to the start of a loan, in any kind of memory. */
+/* Copies bytes to the start of a loan, in any kind of memory. Where transom_loan_raw is unsupported,
+ * those up to the next multiple of 4 become 0. */
 transom_status transom_fill(transom_endpoint *endpoint, transom_loan loan, const void *bytes,
                             size_t len);
 
@@ -390,7 +391,8 @@ transom_status transom_release(transom_endpoint *endpoint, transom_view view);
 /* ---- Events and waiting ---- */
 
 /* Kinds of events, with the fields that each sets. Ignore a kind that you do not know. A peer's
- * arrival comes before its completions, and its end after them. */
+ * arrival comes before its completions, and its end after them. A failed completion has a peer only
+ * with TRUNCATED, ABORTED or BAD_ADDRESS, or if the peer has gone. */
 #define TRANSOM_EVENT_COMPLETED 1  /* op, status, peer, message: a posted operation has ended. */
 #define TRANSOM_EVENT_JOINED 2     /* peer: a link is up, whichever side began it. */
 #define TRANSOM_EVENT_LEFT 3       /* peer, end. Its whole messages can still be received. */

@@ -109,6 +109,10 @@ impl<'a, M: Memory> Packer<'a, M> {
             unsafe {
                 if at.is_multiple_of(4) && step != 0 {
                     self.memory.write_raw(at, slice_from_raw_parts(from, step));
+                } else if let Some(byte) = self.memory.coherent().and_then(|it| it.range(at, 1)) {
+                    // The rest of a loan's word may have been written already.
+                    byte.cast::<u8>().write_volatile(from.read_volatile());
+                    step = 1;
                 } else {
                     let before = if at.is_multiple_of(4) { 0 } else { self.word };
                     (self.word, step) =

@@ -25,7 +25,8 @@ impl<P: AnyPort, L: Lock, const LINKS: usize> Endpoint<'_, P, L, LINKS> {
         self.act(|state| state.core.lend(peer, len))
     }
 
-    /// Writes to a loan from its start, under the lock.
+    /// Writes to a loan from its start, under the lock. Unless the memory is coherent, the rest of the
+    /// last word that it begins becomes 0.
     pub fn fill<T>(
         &self,
         loan: &Loan,

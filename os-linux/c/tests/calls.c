@@ -234,7 +234,8 @@ static void loans(void) {
   char part[4];
   OK(transom_lend(endpoint, itself, 5, &loan));
   GIVES(TRANSOM_OUT_OF_BOUNDS, transom_fill(endpoint, loan, "loaned", 6));
-  OK(transom_fill(endpoint, loan, "lent", 5));
+  OK(transom_fill(endpoint, loan, "bent", 5));
+  OK(transom_fill(endpoint, loan, "l", 1));
   OK(transom_loan_raw(endpoint, loan, &start));
   ((char *)start)[3] = 'd';
   OK(transom_post_loan(endpoint, &to, loan, &op));

@@ -1,6 +1,7 @@
 //! Segments between processes: what is mapped where and for how long, and who must run.
 
 use std::fs::File;
+use std::io::IoSlice;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
@@ -37,6 +38,15 @@ fn show<A: 'static>(endpoint: &mut Endpoint, peer: PeerId, segment: &Arc<Segment
 
 fn sent_by(endpoint: &Endpoint, protocol: Protocol) -> usize {
     endpoint.counters().sent.by(protocol).messages as usize
+}
+
+#[test]
+fn a_short_blocking_send_from_a_segment_is_copied_even_if_it_cannot_go_at_once() {
+    let (mut endpoint, segment) = (Endpoint::new().unwrap(), filled(1));
+    let itself = endpoint.loopback().unwrap();
+    endpoint.within(PATIENCE).send_vectored(itself, &[IoSlice::new(&segment[..8])]).unwrap();
+    (1..1000).for_each(|_| endpoint.within(PATIENCE).send(itself, &segment[..8]).unwrap());
+    assert_eq!(sent_by(&endpoint, Protocol::Inline), 1000);
 }
 
 /// A viewer in a process of its own, and an endpoint with a link to it.

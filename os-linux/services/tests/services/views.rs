@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
-use transom_linux::{AsyncEndpoint, Config, Error, Segment, SharedEndpoint, Viewed};
+use transom_linux::{AsyncEndpoint, Config, Endpoint, Error, Segment, SharedEndpoint, Viewed};
 
 use crate::support::*;
 
@@ -48,6 +48,17 @@ fn two_views_are_held_at_once_and_each_completes_its_send_when_it_is_dropped() {
     });
     assert_eq!(first.release(&mut viewer), Ok(()));
     sender.within(PATIENCE).wait(sends[0]).unwrap().result.unwrap();
+}
+
+#[test]
+fn a_view_that_is_dropped_just_before_the_end_of_its_link_completes_its_send() {
+    for end in [|_, _| (), |mut it: Endpoint, peer| it.disconnect(peer)] {
+        let ([(mut viewer, from), (mut sender, to)], frames) = (pair(&Config::new()), frames());
+        let send = sender.post_segment(to, &frames, ..).unwrap();
+        drop(viewer.recv_view(from, 0).unwrap());
+        end(viewer, from);
+        sender.within(PATIENCE).wait(send).unwrap().result.unwrap();
+    }
 }
 
 #[test]

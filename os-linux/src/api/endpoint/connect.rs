@@ -56,6 +56,7 @@ impl Timed<'_> {
         let panics = std::mem::take(&mut driver.panics);
         driver.spinner.waker = None;
         driver.unbind();
+        driver.release_dropped();
         // A link that cannot pass its region needs time for its fallback too.
         driver.local.hurry = Some(clock::now().midpoint(self.deadline));
         let flushed = driver.watch(self.deadline, |driver| driver.is_flushed().then_some(()));

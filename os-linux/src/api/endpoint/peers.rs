@@ -62,6 +62,7 @@ impl Endpoint {
     /// Ends the link to a peer now, and fails the operations that need it. Sends that have
     /// completed are still delivered: without shared memory, during later calls or the close. A window stays attached, for its next session.
     pub fn disconnect(&mut self, peer: PeerId) {
+        self.driver.release_dropped();
         self.driver.engine.hang_up(peer, End::Disconnected);
         self.driver.reap();
         self.driver.local.passing.forget(peer, false);
@@ -87,6 +88,7 @@ impl Endpoint {
     /// # Ok::<(), std::io::Error>(())
     /// ```
     pub fn reset(&mut self, peer: PeerId) {
+        self.driver.release_dropped();
         self.driver.engine.hang_up(peer, End::Failed(LinkError::Reset));
         self.driver.reap();
     }

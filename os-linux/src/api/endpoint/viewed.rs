@@ -134,8 +134,11 @@ impl fmt::Debug for Viewed {
 impl Driver {
     /// Receives the next stored message for `filter` as a view, if it can be read in place.
     pub(super) fn take_view(&mut self, filter: Filter) -> Option<Result<Viewed, Error>> {
-        self.release_dropped();
         self.engine.is_viewable(&filter).then_some(())?;
+        if self.dropped.is_none() {
+            // Without a descriptor for that, the message is copied within its caller's limit.
+            self.dropped = Some(Dropped::new(&self.poller).ok()?.into());
+        }
         let op = match self.engine.post_recv(filter.view(), Spans::default()) {
             Ok(op) => op,
             Err(error) => return Some(Err(error)),
@@ -147,9 +150,6 @@ impl Driver {
     fn guard(&mut self, message: Message) -> Result<Viewed, Error> {
         let view = message.view.ok_or(Error::Aborted(message.peer))?;
         self.bracket(view);
-        if self.dropped.is_none() {
-            self.dropped = Dropped::new(&self.poller).ok().map(Arc::new);
-        }
         let bytes = self.engine.view(view).ok().and_then(|bytes| bytes.as_ptr());
         let address = bytes.map_or(0, |bytes| bytes.addr().get());
         let memory = self.engine.port(view.peer()).and_then(|(_, port)| port.medium.keep(address));
@@ -206,7 +206,10 @@ impl Endpoint {
         let filter = filter.into().copying();
         self.peek(filter);
         let (filter, driver) = (self.driver.engine.pass_stalled(filter), &mut *self.driver);
-        let next = driver.engine.stored(&filter)?.ok_or(Error::WouldBlock)?;
+        let Some(next) = driver.engine.stored(&filter)? else {
+            driver.panics.resume();
+            return Err(Error::WouldBlock);
+        };
         if let Some(viewed) = driver.take_view(filter) {
             return viewed;
         }

@@ -7,6 +7,7 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 
 use transom_core::layout::{Capabilities, SegmentRef};
+use transom_core::link::Source;
 
 use super::Endpoint;
 use crate::driver::Driver;
@@ -57,9 +58,17 @@ impl Driver {
     #[inline]
     pub fn post_send(&mut self, to: To, message: Spans, viewable: bool) -> Accepted {
         match self.segments.around(&message) {
-            Some(segment) => self.post_from(&segment, to, message, viewable),
-            None => Ok((self.engine.post_send(to, message)?, None)),
+            Some(segment) if viewable || !self.fits_a_frame(to.peer(), &message) => {
+                self.post_from(&segment, to, message, viewable)
+            }
+            _ => Ok((self.engine.post_send(to, message)?, None)),
         }
+    }
+
+    /// Such a blocking send is copied as if it had gone at once: it grants nothing, and awaits no receive.
+    fn fits_a_frame(&mut self, peer: PeerId, message: &Spans) -> bool {
+        let limit = self.engine.link(peer).map_or(0, |link| link.frame_limit(0));
+        message.size() <= limit.min(self.config.eager_limit)
     }
 
     #[inline(always)]
@@ -104,7 +113,7 @@ impl Endpoint {
         self.tried(result)
     }
 
-    /// Writes to a loan from its start.
+    /// Writes to a loan from its start. In Device memory, the rest of the last word that it begins becomes 0.
     #[inline]
     pub fn fill<T>(
         &mut self,

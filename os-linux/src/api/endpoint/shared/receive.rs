@@ -227,6 +227,9 @@ impl State {
         filter: Filter,
         target: &mut Destination,
     ) -> Attempt<Result<Message, Error>> {
+        if matches!(target, Destination::View(..)) && self.driver().release_dropped() {
+            self.note_change();
+        }
         let received = match self.next(&filter) {
             Ok(None) if self.may_poll() => {
                 if self.driver().engine.progress() {
