@@ -148,6 +148,25 @@ static void calls(void) {
   GIVES(TRANSOM_ABORTED, transom_client_wait_any(client, 0, &reply));
   HOLDS(reply.call == declined && reply.id == 0);
 
+  /* A child that closes the client releases no reply that waits in it. */
+  for (int round = 0; round < 3000; round++) {
+    OK(transom_client_start(client, "", 0, PATIENCE, round ? &open : &lent));
+    OK(transom_server_recv(server, PATIENCE, &request));
+    OK(transom_request_loan(request.id, 9000, &loan));
+    memset(loan.payload, !round, loan.len);
+    OK(transom_request_send_loan(request.id, 9000));
+    if (round == 0) continue;
+    OK(transom_client_wait(client, open, &reply));
+    OK(transom_sample_release(reply.id));
+    if (round != 1) continue;
+    if (fork() == 0) _exit(transom_member_close(client) != TRANSOM_OK);
+    int status;
+    HOLDS(wait(&status) > 0 && status == 0);
+  }
+  OK(transom_client_wait(client, lent, &reply));
+  HOLDS(*(const char *)reply.payload == 1);
+  OK(transom_sample_release(reply.id));
+
   OK(transom_client_start(client, "", 0, PATIENCE, &open));
   OK(transom_client_cancel(client, open));
   GIVES(TRANSOM_UNKNOWN_OPERATION, transom_client_wait(client, open, &reply));

@@ -4,6 +4,7 @@
 //! session, so to Linux programs a reset looks like a process that dies and starts again.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::hash::{BuildHasher, RandomState};
 use std::os::fd::AsFd;
 use std::time::Duration;
 
@@ -51,7 +52,9 @@ pub fn run(args: Args) -> Result<()> {
         };
         let link = Link { endpoint: &mut endpoint, peer, sends: 0 };
         let (ports, calls) = Default::default();
-        Session { link, access: &access, ports, calls, next_call: 0, held: None }.run(buffer);
+        // Firmware may still answer a call of an earlier session's.
+        let next_call = RandomState::new().hash_one(()) as u32;
+        Session { link, access: &access, ports, calls, next_call, held: None }.run(buffer);
         endpoint.disconnect(peer);
         crate::discard_all(&mut endpoint, peer);
         while endpoint.try_event().is_some() {}

@@ -204,13 +204,19 @@ impl<M: Memory, S: AsRef<[Record]> + AsMut<[Record]>> Writer<M, S> {
     pub fn publish_inline(&mut self, bytes: &[u8], label: u64) {
         let bytes = bytes.get(..INLINE).unwrap_or(bytes);
         self.ring.write(entry_at(self.head, self.mask) + entry::BODY, bytes);
-        self.stamp(bytes.len(), None, label);
+        self.stamp([bytes.len(); 2], None, label);
     }
 
-    /// Publishes the first `len` bytes of a chunk. There must be room. `forecast` is the chunk
-    /// that is likely to follow, if that is known.
+    /// Publishes the first `len` bytes of a chunk. There must be room. It counts for `size` bytes of
+    /// a backlog. `forecast` is the chunk that is likely to follow, if that is known.
     #[inline(always)]
-    pub fn publish(&mut self, chunk: Chunk, len: usize, label: u64, forecast: Option<Chunk>) {
+    pub fn publish(
+        &mut self,
+        chunk: Chunk,
+        [len, size]: [usize; 2],
+        label: u64,
+        forecast: Option<Chunk>,
+    ) {
         let at = entry_at(self.head, self.mask);
         let forecast = forecast.map_or((u32::MAX, 0), |it| (it.block, it.offset));
         for (field, (block, offset)) in
@@ -219,11 +225,11 @@ impl<M: Memory, S: AsRef<[Record]> + AsMut<[Record]>> Writer<M, S> {
             self.ring.store(at + field, block);
             self.ring.store(at + field + 4, offset);
         }
-        self.stamp(len, Some(chunk.id), label);
+        self.stamp([len, size], Some(chunk.id), label);
     }
 
     #[inline(always)]
-    fn stamp(&mut self, len: usize, chunk: Option<u32>, label: u64) {
+    fn stamp(&mut self, [len, size]: [usize; 2], chunk: Option<u32>, label: u64) {
         let (ring, at, stamp) = (&self.ring, entry_at(self.head, self.mask), self.head + 1);
         ring.store(at + entry::STAMP_HIGH, (stamp >> 32) as u32);
         ring.store(at + entry::LEN, len as u32);
@@ -237,8 +243,11 @@ impl<M: Memory, S: AsRef<[Record]> + AsMut<[Record]>> Writer<M, S> {
         if let Some(record) = self.records.as_mut().get_mut(self.head as usize & self.mask) {
             *record = Record { before: self.total, chunk };
         }
-        (self.head, self.total) = (stamp, self.total + len as u64);
-        self.sleeper.step(ring, ring::WAKE);
+        // A server's other threads reply beyond the room, while it sleeps for the lack of that.
+        if self.has_room() {
+            self.sleeper.step(ring, ring::WAKE);
+        }
+        (self.head, self.total) = (stamp, self.total + size as u64);
     }
 
     /// Asks the lossless readers to ring when they take a sample. Then measure again, and sleep.

@@ -98,7 +98,7 @@ impl Publisher {
             if self.world.publisher.is_alive() {
                 self.world.pool[id as usize].set(sequence);
             }
-            self.writer.publish(Chunk { id, block: 0, offset: id }, 1000, sequence, None);
+            self.writer.publish(Chunk { id, block: 0, offset: id }, [1000; 2], sequence, None);
         }
         if self.world.publisher.is_alive() {
             self.world.published.set(sequence + 1);

@@ -87,6 +87,8 @@ pub(crate) struct Draft {
     header: usize,
     offset: usize,
     len: usize,
+    /// The bytes of its chunk that were lent, which stay in use however it is cut.
+    size: usize,
     pub is_lent: bool,
 }
 
@@ -122,6 +124,7 @@ impl Draft {
             header: 0,
             offset: 0,
             len: 0,
+            size: 0,
             is_lent: false,
         }
     }
@@ -298,7 +301,7 @@ impl Outlet {
             draft.chunk = self.pool.take(class).map(|(chunk, start)| (chunk, start, class));
         }
         (draft.header, draft.offset, draft.len) = (self.shape.header, offset, len);
-        draft.is_lent = true;
+        (draft.size, draft.is_lent) = (offset + len, true);
         if offset != 0 {
             draft.parts().0.fill(0);
         }
@@ -336,7 +339,7 @@ impl Outlet {
         // A pool that is refilled hands out first what was retired last.
         let former = self.last_chunk.replace(chunk);
         let forecast = self.pool.next(class).map(|(next, _)| next).or(former);
-        self.writer.publish(chunk, end, label, forecast);
+        self.writer.publish(chunk, [end, draft.size], label, forecast);
         self.ring();
         // The next loan is made ready while this sample travels. If that fails, it will tell.
         if self.pool.next(class).is_none() {

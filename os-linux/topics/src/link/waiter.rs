@@ -164,8 +164,10 @@ impl Waiter {
             return false;
         }
         self.looks = self.looks.saturating_add(1);
-        self.spared = (self.looks / STRIDE).min(STRIDE - 1);
-        self.is_due()
+        let is_due = self.is_due();
+        // The caller's slow path asks again, and must get the same answer.
+        self.spared = if is_due { 0 } else { (self.looks / STRIDE).min(STRIDE - 1) };
+        is_due
     }
 
     /// Whether `time` may have come, by the clock of the last [`is_due`](Self::is_due).

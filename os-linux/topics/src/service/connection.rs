@@ -8,7 +8,7 @@ use transom_patterns::call::{CallId, Calls, Slot};
 use super::terms::{self, MAX_CALLS, MAX_CLIENTS, UNANSWERED};
 use crate::error::{Error, Result};
 use crate::flow::{Draft, Incoming, Inlet, Outlet, Raw, Shape};
-use crate::link::{Kind, Link, Party, Settings, Waiter, after, block, now};
+use crate::link::{Kind, Link, Maker, Party, Settings, Waiter, after, block, now};
 
 type Outcome = Result<Raw>;
 
@@ -59,6 +59,16 @@ pub(super) struct Caller {
     wants_room: bool,
     pub waiter: Waiter,
     pub settings: Settings,
+    maker: Maker,
+}
+
+impl Drop for Caller {
+    /// A forked child must not release the replies that wait for its parent.
+    fn drop(&mut self) {
+        if !self.maker.is_here() {
+            std::mem::forget(std::mem::replace(&mut self.calls, Calls::new(Box::default())));
+        }
+    }
 }
 
 impl Caller {
@@ -71,6 +81,7 @@ impl Caller {
             wants_room: false,
             waiter: Waiter::new(settings.waiting)?,
             settings,
+            maker: Maker::new(),
         })
     }
 

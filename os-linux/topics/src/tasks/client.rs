@@ -161,10 +161,16 @@ impl<Q: Payload + ?Sized, R: Payload + ?Sized> AsyncClient<Q, R> {
         };
         match tokio::time::timeout(timeout, attempts).await {
             Ok(result) => result,
-            Err(_) => match lock(&self.0.state).client.ready(Duration::ZERO) {
-                Err(absent @ Error::Absent(_)) => Err(absent),
-                _ => Err(Error::TimedOut),
-            },
+            Err(_) => {
+                let mut state = lock(&self.0.state);
+                let ready = state.client.ready(Duration::ZERO);
+                // That may have taken the news for which the task waits.
+                state.wake_task();
+                Err(ready
+                    .err()
+                    .filter(|it| matches!(it, Error::Absent(_)))
+                    .unwrap_or(Error::TimedOut))
+            }
         }
     }
 

@@ -3,6 +3,7 @@
 use std::thread;
 use std::time::{Duration, Instant};
 
+use rustix::event::{PollFd, PollFlags, poll};
 use transom_topics::{Error, Server, Service, Waiting};
 
 use crate::support::*;
@@ -133,6 +134,22 @@ fn a_client_that_reads_no_reply_holds_up_only_itself() {
     deaf.wait(ids[0]).unwrap();
     await_readable(&server);
     assert_eq!(server.try_recv().unwrap().to_vec(), b"much");
+}
+
+#[test]
+fn a_server_that_sleeps_for_a_clients_room_is_rung_however_many_replies_its_workers_add() {
+    let service = Service::new(&name()).max_backlog(1 << 20);
+    let (mut server, mut client) = (service.server().unwrap(), service.client().unwrap());
+    let ids: Vec<_> = (0..101).map(|_| client.start(b"", PATIENCE).unwrap()).collect();
+    let mut requests: Vec<_> = (0..100).map(|_| server.recv_timeout(PATIENCE).unwrap()).collect();
+    requests.remove(0).reply(&numbered(0, 1 << 20)).unwrap();
+    // The looks that follow a time of polling are seconds apart by now.
+    assert!(matches!(server.recv_timeout(Duration::from_millis(800)), Err(Error::TimedOut)));
+    while !server.arm() {}
+    requests.into_iter().for_each(|request| request.reply(b"").unwrap());
+    ids[..100].iter().for_each(|&id| _ = client.wait(id).unwrap());
+    let mut file = [PollFd::new(&server, PollFlags::IN)];
+    assert_eq!(poll(&mut file, Some(&Default::default())), Ok(1));
 }
 
 #[test]

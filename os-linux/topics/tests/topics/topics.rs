@@ -196,18 +196,20 @@ fn publishers_take_turns_and_those_that_have_gone_come_first() {
 
 #[test]
 fn a_subscriber_that_always_finds_a_sample_still_notices_a_further_publisher() {
-    let topic = Topic::new(&name());
-    let (mut busy, mut subscriber) = (topic.publisher().unwrap(), topic.subscriber().unwrap());
-    let mut next = || {
-        busy.publish(&numbered(0, 8)).unwrap();
-        number_of(&subscriber.try_recv().unwrap())
-    };
-    (0..50_000).for_each(|_| assert_eq!(next(), 0));
-    let mut further = topic.publisher().unwrap();
-    further.publish(&numbered(1, 8)).unwrap();
-    std::thread::sleep(Duration::from_millis(30));
-    // The turn may be the busy one's first.
-    assert!((0..33).any(|_| next() == 1));
+    for waits in [false, true] {
+        let topic = Topic::new(&name());
+        let (mut busy, mut subscriber) = (topic.publisher().unwrap(), topic.subscriber().unwrap());
+        let mut next = || {
+            busy.publish(&numbered(0, 8)).unwrap();
+            number_of(&if waits { subscriber.recv() } else { subscriber.try_recv() }.unwrap())
+        };
+        (0..50_000).for_each(|_| assert_eq!(next(), 0));
+        let mut further = topic.publisher().unwrap();
+        further.publish(&numbered(1, 8)).unwrap();
+        std::thread::sleep(Duration::from_millis(30));
+        // The turn may be the busy one's first.
+        assert!((0..33).any(|_| next() == 1));
+    }
 }
 
 #[test]
@@ -273,6 +275,20 @@ fn memory_is_reused_and_a_backlog_is_bounded() {
     let _lossless = topic.depth(1000).lossless(true).subscriber().unwrap();
     publish(&mut publisher, 0..4, 1 << 20);
     assert!(matches!(publisher.ready(Duration::ZERO), Err(Error::WouldBlock)));
+}
+
+#[test]
+fn a_loan_that_is_cut_counts_in_the_backlog_for_all_that_it_keeps() {
+    let name = name();
+    let topic = Topic::new(&name).max_backlog(4 << 20);
+    let (mut publisher, _idle) =
+        (topic.publisher().unwrap(), topic.depth(1000).subscriber().unwrap());
+    for _ in 0..100 {
+        let mut loan = publisher.loan(1 << 20).unwrap();
+        loan.truncate(8);
+        loan.publish();
+    }
+    assert!(status(&name).memory < 10 << 20);
 }
 
 #[test]
