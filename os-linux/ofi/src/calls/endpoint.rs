@@ -66,7 +66,7 @@ entries! {
     }
 
     fn close(ep: *mut fid) -> c_int {
-        Endpoint::own(ep).control(|domain, index| domain.close_endpoint(index));
+        Endpoint::own(ep).control(|domain, index| domain.unasked(|it| it.close_endpoint(index)));
         Endpoint::free(ep);
         Ok(())
     }

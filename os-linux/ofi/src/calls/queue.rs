@@ -114,7 +114,7 @@ entries! {
     }
 
     fn readerr(cq: Cq, to: *mut fi_cq_err_entry, _: u64) {
-        let entry = Queue::own(cq).place.with(|it, index| it.resources.queues[index].pop_error());
+        let entry = Queue::own(cq).place.with(|it, index| it.read_error(index));
         let Entry { fields, error, overflow, .. } = entry.ok_or(Code(FI_EAGAIN))?;
         to.cast::<fi_cq_tagged_entry>().write(fields);
         ((*to).olen, (*to).err, (*to).prov_errno) = (overflow, error, error);

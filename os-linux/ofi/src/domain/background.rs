@@ -81,7 +81,6 @@ impl Domain {
     /// Returns whether anything moved, and whether there is a network.
     fn work_in_background(&mut self, ticks: bool, is_exiting: bool) -> (bool, bool) {
         let (mut moved, mut has_backlog, mut has_network) = (false, false, false);
-        self.count_errors(u64::wrapping_sub);
         for (_, endpoint) in self.endpoints.iter_mut().filter(|(_, it)| it.is_enabled()) {
             // A program that polls needs no help, and its buffers are better left to its own thread.
             let is_left_alone = !std::mem::take(&mut endpoint.was_polled);
@@ -102,19 +101,10 @@ impl Domain {
             has_backlog |= endpoint.has_backlog();
             has_network |= endpoint.network.is_some();
         }
-        self.count_errors(u64::wrapping_add);
         // Waking costs more than a visit, so it stays for a program that keeps asking.
         let was_asked = std::mem::take(&mut self.resources.was_asked);
         self.set_attended(has_backlog || moved || was_asked);
         (moved, has_network)
-    }
-
-    /// Subtracting before a visit and adding after it leaves each counter with the errors of that visit.
-    fn count_errors(&mut self, with: fn(u64, u64) -> u64) {
-        self.resources
-            .counters
-            .iter_mut()
-            .for_each(|(_, it)| it.untold = with(it.untold, it.counts[1]));
     }
 
     fn set_attended(&mut self, now: bool) {
@@ -173,7 +163,8 @@ impl Shared {
             let work = |domain: &mut Domain| {
                 domain.resources.background.as_ref()?;
                 let is_exiting = IS_EXITING.load(SeqCst);
-                let (moved, has_network) = domain.work_in_background(ticks, is_exiting);
+                let (moved, has_network) =
+                    domain.unasked(|it| it.work_in_background(ticks, is_exiting));
                 // No call says that the network provider has yet to send a packet, so an exit waits for a look.
                 _unseen = (has_network && !is_exiting).then(Unseen::new);
                 Some(((moved, has_network), domain.resources.is_attended))

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use slab::Slab;
 
 use super::idle::Idle;
-use crate::abi::{FI_EAGAIN, FI_EAVAIL};
+use crate::abi::{FI_EAGAIN, FI_EAVAIL, FI_ENOMSG};
 use crate::endpoint::Endpoint;
 use crate::error::{Code, Result};
-use crate::resources::{Bell, Resources, Room, Source};
+use crate::resources::{Bell, Entry, Resources, Room, Source};
 
 pub(super) struct Sleeper {
     pub source: Source,
@@ -70,6 +70,32 @@ impl Domain {
                 Ok(count)
             }
         }
+    }
+
+    /// Runs progress that the program has not asked for. A counter's next wait tells of its errors.
+    pub fn unasked<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
+        let before: Vec<_> = self.resources.counters.iter().map(|(_, it)| it.counts[1]).collect();
+        let result = work(self);
+        for ((_, counter), before) in self.resources.counters.iter_mut().zip(before) {
+            counter.untold += counter.counts[1].wrapping_sub(before);
+        }
+        result
+    }
+
+    /// Takes the error at a queue's front. The counters of its endpoints then need not tell of theirs.
+    pub fn read_error(&mut self, index: usize) -> Option<Entry> {
+        let Resources { queues, counters, .. } = &mut self.resources;
+        let entry = queues[index].pop_error()?;
+        if entry.error != FI_ENOMSG {
+            for source in
+                queues[index].endpoints.iter().flat_map(|&it| self.endpoints[it].sources())
+            {
+                if let Source::Counter(counter) = source {
+                    counters[counter].untold = 0;
+                }
+            }
+        }
+        Some(entry)
     }
 
     #[cold]

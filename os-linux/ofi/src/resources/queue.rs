@@ -220,7 +220,7 @@ pub struct Counter {
     pub counts: [u64; 2],
     /// What they were at the last `fi_trywait`.
     pub seen: [u64; 2],
-    /// The errors that the background thread has counted since the program last asked.
+    /// The errors that no poll of the program's has found, and that it has not been told of.
     pub untold: u64,
     pub endpoints: Vec<usize>,
     pub waiter: Arc<Waiter>,

@@ -86,6 +86,14 @@ TEST(a_wait_on_a_counter_ends_for_an_error_that_came_in_the_background)
         fi_cq_read(b->cq, NULL, 0);
     EQ(code, -FI_EAVAIL);
     EQ(fi_cntr_wait(a->counter, 1, 10), -FI_ETIMEDOUT);
+
+    /* One that the queue has told of ends no later wait. */
+    OK(fi_atomic(a->ep, &(long){1}, 1, NULL, 0, 0, 404, FI_INT64, FI_SUM, CONTEXT(1)));
+    for (int i = 0; i < 300; i++, usleep(1000))
+        fi_cq_read(b->cq, NULL, 0);
+    while (failure(a).op_context != CONTEXT(1))
+        continue;
+    EQ(fi_cntr_wait(a->counter, 1, 10), -FI_ETIMEDOUT);
 }
 
 static void ignore(int number)
