@@ -23,6 +23,8 @@ use crate::{address, buffer, discard_all, echo, warn};
 
 /// How long the next client waits for the server to take the last one's messages.
 const GRACE: Duration = Duration::from_secs(1);
+/// How long a side has to take its last messages before a reset.
+const DELIVERY: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -90,9 +92,12 @@ fn forward(args: &Args) -> Result<()> {
         for peer in server.into_iter().chain([client]) {
             // A byte stream's reader would take a close for its end.
             if is_clean {
-                endpoint.disconnect(peer)
+                endpoint.disconnect(peer);
             } else {
-                endpoint.reset(peer)
+                // A reset drops what is still on its way over a carrier.
+                let _ =
+                    endpoint.post_receipt(peer).and_then(|op| endpoint.within(DELIVERY).wait(op));
+                endpoint.reset(peer);
             }
             discard_all(&mut endpoint, peer);
         }
@@ -130,8 +135,9 @@ impl Session<'_> {
             }
         }
         while sides.iter().all(|&side| self.lanes.values().any(|lane| lane.from == side)) {
-            // Another client gets in only once this one has gone.
-            let patience = if waiting.is_empty() { Duration::MAX } else { GRACE };
+            let is_awaited =
+                !waiting.is_empty() && self.endpoint.peers().all(|peer| peer != sides[0]);
+            let patience = if is_awaited { GRACE } else { Duration::MAX };
             match self.endpoint.within(patience).next_event() {
                 Ok(Event::Completed(done)) => self.advance(done, limit),
                 Ok(Event::Joined(peer)) if !sides.contains(&peer) => waiting.insert(0, peer),

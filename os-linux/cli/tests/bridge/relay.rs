@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::process::Stdio;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use tempfile::TempDir;
@@ -53,7 +54,6 @@ fn floods_in_both_directions_both_get_through() {
     let _relay = start(&["relay", &host, &udp]);
     let done = std::sync::atomic::AtomicUsize::new(0);
     let side = |address: &str| {
-        use std::sync::atomic::Ordering::Relaxed;
         let (mut endpoint, mut received) = (config().open().unwrap(), 0);
         let peer = endpoint.connect(address).unwrap();
         // Neither stops sending before both have received their share.
@@ -109,6 +109,26 @@ fn what_a_session_leaves_unreceived_holds_up_no_later_one() {
     let [stuck, next] = [1 << 20, 8].map(&mut visit);
     assert_eq!(end_of(&mut server, stuck), End::Failed(LinkError::Reset));
     assert_eq!(end_of(&mut server, next), End::Closed);
+}
+
+#[test]
+fn the_last_messages_of_a_client_that_fails_outlast_an_outage_of_the_network() {
+    let (folder, address) = (tempfile::tempdir().unwrap(), free_port());
+    let local = format!("{}/relay", folder.path().display());
+    let (mut server, proxy) =
+        (config().bind(&format!("udp://{address}")).unwrap(), Proxy::new(address, 0));
+    let (_relay, mut client) =
+        (start(&["relay", &proxy.address, &local]), config().open().unwrap());
+    let peer = client.within(LONG).connect(&local).unwrap();
+    client.send(peer, b"").unwrap();
+    let relay = server.within(LONG).recv(&mut []).unwrap().peer;
+    proxy.loss.store(100, Relaxed);
+    send_numbers(&mut client, peer);
+    client.reset(peer);
+    std::thread::sleep(Duration::from_millis(300));
+    proxy.loss.store(0, Relaxed);
+    expect_numbers(&mut server);
+    assert_eq!(end_of(&mut server, relay), End::Failed(LinkError::Reset));
 }
 
 #[test]

@@ -236,7 +236,11 @@ impl Hub {
             };
             match state.driver().answer(peer) {
                 Some(answer) => Ok(answer),
-                None if !late => Err(state.soon(deadline)),
+                None if !late => {
+                    // Another call for the same link may have given up, and taken this away.
+                    state.driver().local.awaited.entry(peer).or_default();
+                    Err(state.soon(deadline))
+                }
                 None => {
                     state.driver().give_up(peer);
                     state.note_change();
@@ -254,6 +258,7 @@ impl Hub {
         let deadline = {
             let mut state = self.lock();
             state.unbind();
+            state.driver().release_dropped();
             clock::after(state.driver().config.linger)
         };
         let flushed = |state: &mut State| match state.driver().is_flushed() {

@@ -100,6 +100,7 @@ impl Drop for Owner {
         }
         let mut state = self.hub.lock();
         state.unbind();
+        state.driver().release_dropped();
         if state.driver().can_close_at_once() {
             let _ = state.close(0);
         } else {
