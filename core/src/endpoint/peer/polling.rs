@@ -173,14 +173,12 @@ impl<P: Port + CopyEngine> Peers<'_, P> {
             place = if place < count { place + 1 } else { 1 };
             let Some(index) = self.polls.ready(place - 1) else { continue };
             self.read_ahead(place - 1);
+            let is_spent = count > 1 && self.fill_last_wildcard(shared, index, &mut moved);
             let room = shared.tables.ops.has_result().then_some(0);
-            moved |= self.visit(shared, index, None, { room }.as_mut());
-            if shared.tables.ops.has_result()
-                && self
-                    .table
-                    .get(index)
-                    .and_then(|it| it.link.as_ref())
-                    .is_some_and(Link::has_frame)
+            moved |= !is_spent && self.visit(shared, index, None, { room }.as_mut());
+            let has_frame = |peer: &Peer<P>| peer.link.as_ref().is_some_and(Link::has_frame);
+            if is_spent
+                || shared.tables.ops.has_result() && self.table.get(index).is_some_and(has_frame)
             {
                 self.polls.turn = place;
                 self.cut_short.of_mut::<P>().into_iter().for_each(|polls| *polls += 1);
@@ -191,6 +189,20 @@ impl<P: Port + CopyEngine> Peers<'_, P> {
             self.vain_polls = 0;
         }
         moved
+    }
+
+    /// Takes a peer's frame if just one receive from any peer is posted, and returns whether that has
+    /// got it. A look at the next frame would then cost as much again, and find it no receive.
+    #[inline]
+    fn fill_last_wildcard(&mut self, shared: &mut Shared<P>, index: u32, moved: &mut bool) -> bool {
+        let (peer, wildcards) =
+            (self.watched(index), |it: &Shared<P>| it.tables.matcher.posted.any.count());
+        let step = (wildcards(shared) == 1).then(|| peer.take_slot::<1>(shared, false)).flatten();
+        *moved |= step.is_some();
+        let is_spent = step == Some(Step::Taken) && wildcards(shared) == 0;
+        // Its sender may await the report, for a flush.
+        peer.link.iter_mut().filter(|_| is_spent).for_each(Link::report);
+        is_spent
     }
 
     /// Visits each active peer once. The peers take turns at having their messages stored.
