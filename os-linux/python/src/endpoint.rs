@@ -10,7 +10,7 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 use transom_linux::{
-    self as linux, End, Error, OpId, PeerId, SetupError, Spans, To, View, WindowError,
+    self as linux, End, Error, LinkError, OpId, PeerId, SetupError, Spans, To, View, WindowError,
 };
 
 use crate::buffer::{Buffer, Input};
@@ -76,7 +76,7 @@ struct Sending {
     shared: Arc<Shared<Mailbox>>,
     peer: PeerId,
     op: Option<OpId>,
-    _data: Input,
+    data: Option<Input>,
 }
 
 impl Sending {
@@ -91,12 +91,14 @@ impl Sending {
 impl Drop for Sending {
     fn drop(&mut self) {
         let Some(op) = self.op else { return };
-        // This fails only if the endpoint is closed or the parent's, and so reads no more.
-        let _ = self.shared.call(|mailbox| {
+        let aborted = self.shared.call(|mailbox| {
             mailbox.endpoint.abort(op);
             mailbox.progress();
             Ok(mailbox.completion(op))
         });
+        if aborted.is_err() {
+            self.shared.keep(self.data.take());
+        }
     }
 }
 
@@ -116,7 +118,11 @@ fn dial(
     mailbox.progress();
     match mailbox.session(peer) {
         // Only a blocking connect tells why, and this peer has just shown that it answers.
-        Some(Some(End::Refused)) => mailbox.endpoint.within(SLICE).connect(address).map(Some),
+        Some(Some(end @ (End::Refused | End::Failed(_))))
+            if end != End::Failed(LinkError::Reset) =>
+        {
+            mailbox.endpoint.within(SLICE).connect(address).map(Some)
+        }
         Some(_) => Ok(Some(peer)),
         None if late => {
             mailbox.endpoint.disconnect(peer);
@@ -154,7 +160,13 @@ impl Endpoint {
         let to = tag.map_or(To::new(peer), |tag| peer.tag(tag));
         let op = self.shared.call(|mailbox| {
             let op = match mailbox.endpoint.try_send(to, data.bytes()) {
-                Err(Error::WouldBlock | Error::TooLarge { .. }) => {
+                // From a segment, it would else wait for its receive only because the link is full now.
+                Err(Error::WouldBlock) => mailbox
+                    .endpoint
+                    .post_send(to, data.bytes().to_vec())
+                    .map(Some)
+                    .map_err(|it| it.error),
+                Err(Error::TooLarge { .. }) => {
                     // SAFETY: `Sending` keeps the bytes until the operation has completed.
                     let bytes = unsafe { Spans::one(NonNull::from(data.bytes()).as_ptr()) };
                     mailbox.endpoint.post_send_raw(to, bytes).map(Some)
@@ -163,7 +175,7 @@ impl Endpoint {
             };
             op.map_err(|error| mailbox.raise(peer, error))
         })?;
-        Ok(op.map(|_| Sending { shared: self.shared.clone(), peer, op, _data: data }))
+        Ok(op.map(|_| Sending { shared: self.shared.clone(), peer, op, data: Some(data) }))
     }
 
     fn view(&self, view: View) -> PyResult<Buffer> {

@@ -55,6 +55,8 @@ struct State<T> {
     /// The bells of those who sleep, until they are rung.
     sleepers: Vec<Arc<Bell>>,
     spare: Vec<Arc<Bell>>,
+    /// While it is being closed, what its operations still point to.
+    kept: Option<Vec<Box<dyn Send>>>,
 }
 
 impl<T: Pollable> State<T> {
@@ -104,7 +106,13 @@ pub struct Shared<T> {
 impl<T: Pollable> Shared<T> {
     pub fn new(inner: T, spin: f64) -> PyResult<Arc<Self>> {
         Ok(Arc::new(Self {
-            state: State { inner: Some(inner), sleepers: Vec::new(), spare: Vec::new() }.into(),
+            state: State {
+                inner: Some(inner),
+                sleepers: Vec::new(),
+                spare: Vec::new(),
+                kept: None,
+            }
+            .into(),
             maker: Maker::new(),
             spin: seconds("spin", Some(spin))?,
             vain_spins: 0.into(),
@@ -208,13 +216,35 @@ impl<T: Pollable> Shared<T> {
         py: Python<'_>,
         close: impl FnOnce(T) -> PyResult<()> + Send,
     ) -> PyResult<()> {
-        py.detach(|| {
-            // A forked child leaves it to the destructor, which knows what is the parent's.
-            let Ok(mut state) = self.lock() else { return Ok(()) };
-            state.wake_all();
-            state.spare.clear();
-            state.inner.take().map_or(Ok(()), close)
-        })
+        let Ok(mut state) = self.lock() else {
+            self.in_child(|inner| *inner = None);
+            return Ok(());
+        };
+        let Some(inner) = state.inner.take() else { return Ok(()) };
+        state.wake_all();
+        (state.spare, state.kept) = (Vec::new(), Some(Vec::new()));
+        // Those who have been woken need the lock, and may hold the GIL.
+        drop(state);
+        let result = py.detach(|| close(inner));
+        let _kept = self.lock()?.kept.take();
+        result
+    }
+
+    /// Drops `memory` once no close that has begun can read it.
+    pub fn keep(&self, memory: impl Send + 'static) {
+        if let Ok(mut state) = self.lock()
+            && let Some(kept) = &mut state.kept
+        {
+            kept.push(Box::new(memory));
+        }
+    }
+
+    /// Lets a forked child drop things, whose destructors know what is the parent's. The lock may be
+    /// held by a thread that the child does not have.
+    pub fn in_child(&self, drop: impl FnOnce(&mut Option<T>)) {
+        if let (Err(_), Ok(mut state)) = (self.maker.check(T::NAME), self.state.try_lock()) {
+            drop(&mut state.inner);
+        }
     }
 
     pub fn watch(self: &Arc<Self>) -> PyResult<Watch> {

@@ -177,15 +177,16 @@ impl Socket {
     }
 
     fn close(&self, py: Python<'_>) {
-        let _ = py.detach(|| {
-            self.shared.call(|family| {
-                match self.key {
-                    LISTENER => family.listener = None,
-                    key => drop(family.streams.remove(&key)),
-                }
-                Ok(())
-            })
-        });
+        let close = |family: &mut Family| {
+            match self.key {
+                LISTENER => family.listener = None,
+                key => drop(family.streams.remove(&key)),
+            }
+            Ok(())
+        };
+        if py.detach(|| self.shared.call(close)).is_err() {
+            self.shared.in_child(|family| _ = family.as_mut().map(close));
+        }
         self.shared.wake_all();
     }
 

@@ -119,3 +119,54 @@ async def test_a_dead_server_resets_its_stream(command, name):
         await reader.read()
     with pytest.raises(ConnectionResetError):
         await writer.wait_closed()
+
+
+@on_asyncio
+async def test_a_close_lingers_without_holding_up_the_loop(name):
+    async with aio.Endpoint(name) as server:
+        client = aio.Endpoint(linger=20)
+        peer, _ = await asyncio.gather(client.connect(name, 60), server.next_event())
+        message = random.randbytes(1 << 20)
+        sending = asyncio.create_task(client.send(peer, bytearray(message)))
+        await asyncio.sleep(0.01)
+        closing = asyncio.create_task(client.close())
+        with pytest.raises(ValueError, match="closed"):
+            await sending
+        assert bytes(await server.recv()) == message
+        await closing
+
+
+@on_asyncio
+async def test_sends_that_never_wait_still_let_other_tasks_run():
+    async with aio.Endpoint() as endpoint:
+        itself, other = endpoint.loopback(), asyncio.create_task(asyncio.sleep(0))
+        for _ in range(200):
+            await endpoint.send(itself, b"")
+            endpoint._inner.recv()
+        assert other.done()
+
+
+def test_what_is_drained_arrives_although_the_loop_ends(name, thread):
+    async def main():
+        _, writer = await aio.open_connection(name)
+        for _ in range(5000):
+            writer.write(b"line\n")
+            await writer.drain()
+        writer.close()
+
+    with transom.Listener(name) as listener:
+        received = thread(lambda: listener.accept().read())
+        asyncio.run(main())
+        assert received.result(60) == b"line\n" * 5000
+
+
+@on_asyncio
+async def test_a_handler_that_raises_ends_only_its_own_stream(name):
+    errors = []
+    asyncio.get_running_loop().set_exception_handler(lambda _, it: errors.append(it["exception"]))
+    async with await aio.start_server(lambda _reader, _writer: 1 / 0, name):
+        for _ in range(2):
+            reader, writer = await aio.open_connection(name)
+            assert await reader.read() == b""
+            writer.close()
+    assert [type(error) for error in errors] == [ZeroDivisionError] * 2

@@ -230,6 +230,23 @@ def test_a_forked_child_leaves_the_parents_endpoint_alone(python):
     assert child.stdout.read() == b"the endpoint belongs to the parent process\n0 b'kept'\n"
 
 
+@pytest.mark.parametrize("kind", ["Endpoint", "Listener"])
+def test_a_forked_child_that_closes_lets_go_of_the_name(python, name, kind):
+    child = python(f"""
+        import os
+        bound, (there, back) = transom.{kind}({name!r}), (os.pipe(), os.pipe())
+        if os.fork() == 0:
+            bound.close()
+            os.write(there[1], b"x")
+            os.close(back[1])
+            os._exit(len(os.read(back[0], 1)))
+        os.read(there[0], 1)
+        bound.close()
+        transom.{kind}({name!r})
+        print("bound again")""")
+    assert child.stdout.read() == b"bound again\n"
+
+
 def test_the_interpreter_exits_while_a_thread_waits(python):
     child = python("""
         import threading, time

@@ -76,3 +76,11 @@ def test_no_buffer_can_be_made_without_its_memory():
             kind()
         with pytest.raises(TypeError):
             object.__new__(kind)
+
+
+def test_a_short_send_from_a_segment_waits_for_no_receive_on_a_full_link(loop):
+    endpoint, itself = loop
+    segment = transom.Segment(8)
+    for _ in range(1000):
+        endpoint.send(itself, segment, timeout=10)
+    assert not endpoint.recv(view=True).is_in_place

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 from typing import TYPE_CHECKING, Unpack
 
 from .. import _native
@@ -31,6 +32,8 @@ class Endpoint(Handle[_native.Endpoint]):
 
     async def send(self, peer: Peer, data: ReadableBuffer, *, tag: int | None = None) -> None:
         """Sends any buffer. If it is cancelled, the message arrives whole or not at all."""
+        if self._waiters.must_yield():
+            await asyncio.sleep(0)
         if sending := self._inner._start_send(peer, data, tag):
             await self._waiters.finish(sending)
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import asyncio
-from collections import deque
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any, Self, Unpack
 
@@ -16,6 +16,8 @@ from ._waiting import Waiters, connected
 CHUNK = 16 << 10
 HIGH_WATER = 64 << 10
 """From so many unsent bytes on, `drain` waits."""
+LAST_WAIT = 1.0
+"""How long the end of the event loop waits for each piece of what is unsent."""
 
 Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 Handler = Callable[[asyncio.StreamReader, asyncio.StreamWriter], Awaitable[None] | None]
@@ -30,15 +32,19 @@ class Transport(asyncio.Transport):
     def __init__(self, socket: Socket, waiters: Waiters, protocol: asyncio.Protocol) -> None:
         super().__init__({"credentials": socket.credentials()})
         self._socket, self._waiters, self._protocol = socket, waiters, protocol
-        self._unsent: deque[memoryview] = deque()
-        self._unsent_size = 0
+        self._unsent = bytearray()
         self._paused = self._ending = self._closing = False
         self._may_read, self._has_work = asyncio.Event(), asyncio.Event()
         self._may_read.set()
         self._task = asyncio.create_task(self._run())
         _tasks.add(self._task)
         self._task.add_done_callback(self._finish)
-        protocol.connection_made(self)
+        try:
+            protocol.connection_made(self)
+        except Exception as error:
+            context = {"message": "a stream's handler has failed", "exception": error}
+            asyncio.get_running_loop().call_exception_handler(context)
+            self.abort()
 
     async def _run(self) -> None:
         async with asyncio.TaskGroup() as group:
@@ -49,6 +55,10 @@ class Transport(asyncio.Transport):
     def _finish(self, task: asyncio.Task[None]) -> None:
         _tasks.remove(task)
         self._closing = True
+        # The kernel would deliver these for a socket, also after the loop has ended.
+        with suppress(OSError):
+            while self._unsent and task.cancelled():
+                self._send(LAST_WAIT)
         self._socket.close()
         errors = None if task.cancelled() else task.exception()
         first = errors.exceptions[0] if isinstance(errors, ExceptionGroup) else None
@@ -60,15 +70,15 @@ class Transport(asyncio.Transport):
             self._protocol.data_received(chunk)
         self._protocol.eof_received()
 
+    def _send(self, timeout: float) -> None:
+        written = self._socket.write(self._unsent[:HIGH_WATER], timeout)
+        del self._unsent[:written]
+
     async def _write(self) -> None:
         while True:
             await self._has_work.wait()
             while self._unsent:
-                rest = self._unsent.popleft()
-                while rest:
-                    written = await self._waiters.call(partial(self._socket.write, rest))
-                    rest = rest[written:]
-                    self._unsent_size -= written
+                await self._waiters.call(self._send)
             self._has_work.clear()
             if self._paused:
                 self._paused = False
@@ -84,15 +94,14 @@ class Transport(asyncio.Transport):
             return
         if self._ending:
             raise RuntimeError("cannot write after write_eof")
-        self._unsent.append(memoryview(bytes(as_bytes(data))))
-        self._unsent_size += len(self._unsent[-1])
+        self._unsent += as_bytes(data)
         self._has_work.set()
-        if self._unsent_size >= HIGH_WATER and not self._paused:
+        if len(self._unsent) >= HIGH_WATER and not self._paused:
             self._paused = True
             self._protocol.pause_writing()
 
     def get_write_buffer_size(self) -> int:
-        return self._unsent_size
+        return len(self._unsent)
 
     def can_write_eof(self) -> bool:
         return True
@@ -107,6 +116,7 @@ class Transport(asyncio.Transport):
 
     def abort(self) -> None:
         self._closing = True
+        self._unsent.clear()
         self._task.cancel()
 
     def is_closing(self) -> bool:

@@ -22,11 +22,14 @@ class Waiters:
         self._futures: set[asyncio.Future[None]] = set()
         self._attempts = 0
 
+    def must_yield(self) -> bool:
+        """An object that is always ready must not starve other tasks, nor be deaf to a cancel."""
+        self._attempts += 1
+        return self._attempts % 64 == 0
+
     async def until(self, attempt: Callable[[], T | None]) -> T:
         """Repeats `attempt` until it gives something. A cancel never falls between the two."""
-        # An object that is always ready must not starve other tasks, nor be deaf to a cancel.
-        self._attempts += 1
-        if self._attempts % 64 == 0:
+        if self.must_yield():
             await asyncio.sleep(0)
         if (result := attempt()) is not None:
             return result
