@@ -22,6 +22,11 @@ pub trait Doorbell: Copy {
     /// Sleeps unless this side has been rung or woken since the last call. It may return early.
     fn wait(&self);
 
+    /// Stands for [`wait`](Self::wait) in a blocking call that polls: does its work, if it has any.
+    fn spin_once(&self) {
+        core::hint::spin_loop();
+    }
+
     /// Wakes a task when this side is next rung or woken. It may do so early.
     fn listen(&self, waker: &Waker) {
         waker.wake_by_ref();

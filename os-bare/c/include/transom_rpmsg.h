@@ -76,6 +76,10 @@ void transom_rpmsg_ring(transom_rpmsg *rpmsg);
  * once it is in the link's region, and its packets may be waiting for buffers. */
 bool transom_rpmsg_poll(transom_rpmsg *rpmsg);
 
+/* Ends the carried link's session, which both sides see as a reset. A link that has been closed
+ * needs this before it is set up again. */
+void transom_rpmsg_restart(transom_rpmsg *rpmsg);
+
 /* ---- With no other stack ---- */
 
 /* A resource table with one RPMsg device, as remoteproc reads it. Put it in the section

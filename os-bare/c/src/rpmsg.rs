@@ -291,6 +291,15 @@ unsafe extern "C" fn transom_rpmsg_poll(rpmsg: *const Rpmsg) -> bool {
 }
 
 #[unsafe(no_mangle)]
+unsafe extern "C" fn transom_rpmsg_restart(rpmsg: *const Rpmsg) {
+    // SAFETY: the caller's promise.
+    if let Some(open) = unsafe { opened(rpmsg) } {
+        open.channel.restart();
+        open.hooks.wake();
+    }
+}
+
+#[unsafe(no_mangle)]
 unsafe extern "C" fn transom_rpmsg_fault(rpmsg: *const Rpmsg, value: Out<u32>) -> *const c_char {
     // SAFETY: the caller's promise, which is also that no other call has the device.
     let fault = unsafe { opened(rpmsg).and_then(|open| open.fault?(rpmsg.cast())) };

@@ -103,7 +103,7 @@ impl<P: AnyPort, L: Lock> Channels<'_, P, L> {
             match attempt() {
                 Err(Error::WouldBlock) if is_last => return Err(Error::TimedOut),
                 Err(Error::WouldBlock) if L::SLEEPS => self.doorbell.wait(),
-                Err(Error::WouldBlock) => core::hint::spin_loop(),
+                Err(Error::WouldBlock) => self.doorbell.spin_once(),
                 result => return result,
             }
         }

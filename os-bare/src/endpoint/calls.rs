@@ -278,7 +278,8 @@ impl<'s, P: AnyPort, L: Lock, const LINKS: usize> Endpoint<'s, P, L, LINKS> {
                 Turn::Done => return found,
                 _ if expired() => return None,
                 Turn::Idle if L::SLEEPS => self.doorbell.wait(),
-                _ => core::hint::spin_loop(),
+                Turn::Idle => self.doorbell.spin_once(),
+                Turn::Moved => core::hint::spin_loop(),
             }
         }
     }

@@ -141,6 +141,7 @@ impl<S: Stack, L: Exclusion> Channel<S, L> {
     }
 
     /// Ends the carried link's session, which both sides see as a reset. It reopens a closed link.
+    /// Wake the link afterwards.
     pub fn restart(&self) {
         self.state(|state| state.sessions.as_mut().map(|sessions| sessions.restart()));
     }

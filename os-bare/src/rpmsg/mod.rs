@@ -60,6 +60,10 @@ impl<S: Stack, D: Doorbell> Doorbell for Bell<'_, S, D> {
         if self.channel.poll() { self.waiter.wait() } else { self.waiter.wake() }
     }
 
+    fn spin_once(&self) {
+        self.channel.poll();
+    }
+
     fn listen(&self, waker: &Waker) {
         self.waiter.listen(waker);
         if !self.channel.poll() {

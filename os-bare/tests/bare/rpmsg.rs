@@ -4,9 +4,10 @@ use std::cell::RefCell;
 use std::collections::VecDeque;
 
 use fastrand::Rng;
+use transom_bare::lock::Cores;
 use transom_bare::memory::Coherent;
 use transom_bare::rpmsg::{Channel, Role, Space, Stack};
-use transom_bare::{Geometry, Polling, Step};
+use transom_bare::{Filter, Geometry, Polling, Step};
 use transom_core::bridge::rpmsg::STANDING_BY;
 
 use crate::support::*;
@@ -130,4 +131,46 @@ fn the_frames_of_a_long_message_share_interrupts_and_its_last_packet_has_one_at_
     deliver(1);
     assert_eq!(until(|| done(links[1].steps().recv(&mut buffer))), Ok(message.len()));
     assert!(buffer == message);
+}
+
+/// A stack that only moves when it is polled.
+struct Polled {
+    out: &'static Ring,
+    incoming: &'static Ring,
+}
+
+impl Stack for Polled {
+    fn send(&mut self, _: u32, message: &[u8]) -> bool {
+        self.out.borrow_mut().push_back(message.to_vec());
+        true
+    }
+
+    fn receive(&mut self, deliver: &mut dyn FnMut(u32, &[u8])) -> bool {
+        self.incoming.borrow_mut().pop_front().map(|it| deliver(1, &it)).is_some()
+    }
+}
+
+#[test]
+fn a_call_that_never_sleeps_drives_the_channel_too() {
+    let rings: &[Ring; 2] = leak(Default::default());
+    let channels: &[_; 2] =
+        leak([0, 1].map(|it| Channel::new(Polled { out: &rings[it], incoming: &rings[1 - it] })));
+    let [near, far] = [0, 1].map(|side| {
+        let (space, role) = (leak(Space::<16384>::UNUSED), [Role::Alone, Role::Fallback][side]);
+        channels[side].carry::<4, _, _, _>(space, LARGE, Coherent, Polling, role)
+    });
+    let (near, mut far) = (endpoint::<_, _, _, Cores>(near), far.plain().unwrap());
+    for _ in 0..4 {
+        far.steps().join().unwrap();
+        channels[1].poll();
+    }
+    rings[1].borrow_mut().push_back(STANDING_BY.into());
+    let (mut turns, mut sent) = (0, None);
+    let far_side = || {
+        sent = sent.or_else(|| done(far.steps().send(b"hello")));
+        channels[1].poll();
+        turns += 1;
+        turns > 1000
+    };
+    assert_eq!(near.recv_until(Filter::UNTAGGED, &mut [0; 8], far_side).map(|it| it.len), Ok(5));
 }

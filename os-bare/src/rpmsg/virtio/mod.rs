@@ -142,6 +142,7 @@ impl<K: FnMut(u32)> Device<K> {
         let count = field(offset_of!(FwRscVdevVring, num));
         let align = field(offset_of!(FwRscVdevVring, align));
         Queue::new(at, count, align, (start as u32 as usize, size as usize))
+            .map(|queue| queue.resumed(&self.rings()))
             .or_else(|| self.fail(Fault::Ring(at as u32)))
     }
 

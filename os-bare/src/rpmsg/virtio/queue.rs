@@ -81,9 +81,18 @@ impl Queue {
         usize::from(self.position) & (self.count - 1)
     }
 
+    fn returned(&self, rings: &Device) -> u16 {
+        (rings.load(self.used) >> 16) as u16
+    }
+
+    /// Goes on where the ring stands: a watchdog resets this core, but not Linux's driver.
+    pub fn resumed(self, rings: &Device) -> Self {
+        Self { position: self.returned(rings), ..self }
+    }
+
     /// Whether Linux has cleared the ring since this side last wrote it.
     pub fn is_reset(&self, rings: &Device) -> bool {
-        (rings.load(self.used) >> 16) as u16 != self.position
+        self.returned(rings) != self.position
     }
 
     /// The next buffer, which stays the next until it is [returned](Self::put).

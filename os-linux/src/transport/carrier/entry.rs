@@ -154,6 +154,10 @@ impl Entry {
         }
         if mux.tunnels.is_empty() && !mux.listens() {
             mux.tunnels.call(Remote::default(), now)?;
+            // The firmware has no clock to repeat its hello, which the last tunnel may have taken.
+            if self.role == Role::Standby && std::mem::take(&mut mux.was_reset) {
+                mux.wire.stand_by();
+            }
         }
         Ok(true)
     }

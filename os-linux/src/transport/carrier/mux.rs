@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use transom_core::bridge::Config;
+use transom_core::bridge::{Config, Outcome};
 
 #[cfg(feature = "udp")]
 pub(crate) use super::cookie_check::CookieCheck;
@@ -11,11 +11,11 @@ pub(crate) use super::cookie_check::CookieCheck;
 pub(crate) use super::no_udp::CookieCheck;
 use super::tunnel::{Action, Stage, Store, Tunnel};
 use super::wire::{Remote, Wire};
-use crate::SetupError;
 use crate::error::Doing;
 use crate::sys::clock::NEVER;
 use crate::sys::mapping::Mapping;
 use crate::sys::poller::{Poller, Token};
+use crate::{LinkError, SetupError};
 
 /// A wire that has been polled with success this often leaves the poller, whose wake-up would cost
 /// each packet's sender about a fifth more.
@@ -99,6 +99,8 @@ pub(super) struct Mux {
     backoff_until: u64,
     /// Whether a call has found nobody at the other end of the wire.
     pub refused: bool,
+    /// Whether the far side has reset the last session.
+    pub was_reset: bool,
     /// How often the endpoint has found packets here since it last slept.
     run: u32,
 }
@@ -109,7 +111,15 @@ impl Mux {
         let (region_size, limit) = (endpoint.geometry.region_size() as usize, endpoint.max_peers);
         let (slots, by_remote) = Default::default();
         let tunnels = Tunnels { slots, by_remote, recent: 0, config, region_size, limit };
-        Self { wire, cookie_check, tunnels, backoff_until: 0, refused: false, run: 0 }
+        Self {
+            wire,
+            cookie_check,
+            tunnels,
+            backoff_until: 0,
+            refused: false,
+            was_reset: false,
+            run: 0,
+        }
     }
 
     pub fn listens(&self) -> bool {
@@ -185,6 +195,7 @@ impl Mux {
     /// Forgets a tunnel, after a last word to its far side.
     pub fn drop_tunnel(&mut self, index: usize, full: bool) {
         if let Some(tunnel) = self.tunnels.get(index) {
+            self.was_reset = tunnel.bridge.outcome() == Some(Outcome::Failed(LinkError::Reset));
             if full {
                 tunnel.bridge.turn_away()
             } else {

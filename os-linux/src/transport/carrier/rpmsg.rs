@@ -27,8 +27,13 @@ impl Place {
             _ => SetupError::Os { doing: "open the RPMsg channel", error },
         })?;
         if listens {
-            pump.signal(&STANDING_BY);
+            stand_by(&pump);
         }
         Ok(pump)
     }
+}
+
+pub(super) fn stand_by(pump: &Pump) {
+    let mut left = Some(STANDING_BY.len());
+    pump.send(|out| left.take().inspect(|&len| out[..len].copy_from_slice(&STANDING_BY)));
 }

@@ -9,6 +9,7 @@ use super::address::{Address, Place};
 use super::host::Host;
 #[cfg(not(feature = "udp"))]
 pub(crate) use super::no_udp::Remote;
+use super::rpmsg;
 #[cfg(feature = "serial")]
 use super::serial;
 use super::stream::Stream;
@@ -75,6 +76,13 @@ impl Wire {
             Self::Udp(udp) => udp.send(to, next),
             Self::Stream(stream) => stream.send(next),
             Self::Rpmsg(pump) => pump.send(next),
+        }
+    }
+
+    /// Asks the firmware to call.
+    pub fn stand_by(&self) {
+        if let Self::Rpmsg(pump) = self {
+            rpmsg::stand_by(pump);
         }
     }
 

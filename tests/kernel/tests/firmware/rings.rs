@@ -157,6 +157,23 @@ fn messages_pass_both_ways_beyond_the_wrap_of_the_indexes() {
 }
 
 #[test]
+fn a_core_that_is_reset_under_a_running_driver_goes_on_where_the_rings_stand() {
+    let host = Host::new();
+    host.start();
+    for count in 0..20_u32 {
+        let mut device = host.device();
+        host.send(1024, count);
+        assert_eq!(
+            (take(&mut device), device.fault()),
+            (Some((77, count.to_le_bytes().into())), None)
+        );
+        assert!(device.send(77, b"x"));
+        (0..2).for_each(|_| host.offer(0, 512));
+    }
+    assert_eq!((host.used(0), host.used(1)), (40, 20));
+}
+
+#[test]
 fn a_send_waits_for_a_buffer_and_a_kick_is_left_out_on_request() {
     let host = Host::new();
     let mut device = host.device();

@@ -59,6 +59,7 @@ impl Doorbell for &'static Board {
 /// An echo, which stops when it is dropped.
 struct Firmware {
     board: &'static Board,
+    channel: &'static Channel<&'static Board>,
     listener: Arc<OwnedFd>,
     threads: Vec<JoinHandle<()>>,
 }
@@ -102,7 +103,7 @@ impl Firmware {
                 }
             }
         });
-        Self { board, listener, threads: vec![echo, callback] }
+        Self { board, channel, listener, threads: vec![echo, callback] }
     }
 }
 
@@ -204,6 +205,24 @@ fn firmware_without_a_window_calls_a_host_that_has_one() {
         round_trip(&mut endpoint, peer, 5000);
         // The first time, the host has none either.
         std::fs::write(&window, [0; 4096]).unwrap();
+    }
+}
+
+#[test]
+fn firmware_without_a_window_calls_again_after_it_has_restarted_the_session() {
+    let folder = TempDir::new().unwrap();
+    let (firmware, window) = (Firmware::start(&folder), folder.path().join("window"));
+    std::fs::write(&window, [0; 4096]).unwrap();
+    let either = format!("window:{},fallback={}", window.display(), address(&folder));
+    let mut endpoint = Config::new().bind(&either).unwrap();
+    for _ in 0..20 {
+        let joined = endpoint.within(PATIENCE).next_event();
+        let Ok(Event::Joined(peer)) = joined else { panic!("{joined:?}") };
+        round_trip(&mut endpoint, peer, 5000);
+        firmware.channel.restart();
+        firmware.board.wake();
+        let left = endpoint.within(PATIENCE).next_event();
+        assert!(matches!(left, Ok(Event::Left(who, _)) if who == peer), "{left:?}");
     }
 }
 
