@@ -110,6 +110,13 @@ fn a_handlers_panic_ends_a_wait_once_and_the_endpoint_goes_on() {
 }
 
 #[test]
+fn a_handlers_panic_comes_out_of_a_try_for_a_view() {
+    let [(mut server, from), (mut client, server_id)] = pair();
+    client.send(server_id.active(1, 0), &[]).unwrap();
+    panics(|| (0..100).for_each(|_| _ = server.try_recv_view(from, 0)));
+}
+
+#[test]
 fn a_handler_that_panics_in_the_drop_lets_the_endpoint_close() {
     let [(mut server, client_id), (mut client, server_id)] = pair();
     let name = client.peer_name(server_id).unwrap().to_owned();

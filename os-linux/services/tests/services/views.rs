@@ -61,6 +61,21 @@ fn a_view_that_is_dropped_just_before_the_end_of_its_link_completes_its_send() {
     }
 }
 
+#[tokio::test]
+async fn a_view_that_a_task_drops_just_before_its_endpoint_completes_its_send() {
+    for closes in [true, false] {
+        let ([(viewer, from), (mut sender, to)], frames) = (pair(&Config::new()), frames());
+        let (viewer, send) =
+            (AsyncEndpoint::new(viewer).unwrap(), sender.post_segment(to, &frames, ..).unwrap());
+        drop(in_time(viewer.recv_view(from, 0)).await.unwrap());
+        if closes {
+            viewer.close().await.unwrap();
+        }
+        drop(viewer);
+        sender.within(PATIENCE).wait(send).unwrap().result.unwrap();
+    }
+}
+
 #[test]
 fn a_guard_outlasts_its_sender_and_its_endpoint() {
     let ([(mut viewer, from), (mut sender, to)], frames) =
