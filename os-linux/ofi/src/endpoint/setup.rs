@@ -4,10 +4,9 @@ use std::collections::HashMap;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::atomic::AtomicPtr;
 use std::sync::{Arc, Once};
-
-use rustix::process::{Resource, getrlimit};
 use std::time::{Duration, Instant};
 
+use rustix::process::{Resource, getrlimit};
 use slab::Slab;
 use transom_linux::{Config, Count, Counters, Geometry, Protocol, SetupError};
 

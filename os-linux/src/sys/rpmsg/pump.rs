@@ -172,10 +172,20 @@ impl Pump {
         is_full
     }
 
+    /// Queues one message, if there is room.
+    pub fn send_one(&self, message: &[u8]) {
+        let mut left = Some(message.len());
+        self.send(|out| left.take().inspect(|&len| out[..len].copy_from_slice(message)));
+    }
+
     /// Queues one message, unless another has yet to go: that one will do.
     pub fn signal(&self, message: &[u8]) {
-        let mut left = self.shared.state().outbound.is_empty().then_some(message.len());
-        self.send(|out| left.take().inspect(|&len| out[..len].copy_from_slice(message)));
+        if self.shared.state().outbound.is_empty() {
+            self.send_one(message);
+        } else {
+            // This cuts short the pause after a write that found no buffer.
+            self.send(|_| None);
+        }
     }
 
     pub fn is_full(&self) -> bool {

@@ -27,13 +27,8 @@ impl Place {
             _ => SetupError::Os { doing: "open the RPMsg channel", error },
         })?;
         if listens {
-            stand_by(&pump);
+            pump.send_one(&STANDING_BY);
         }
         Ok(pump)
     }
-}
-
-pub(super) fn stand_by(pump: &Pump) {
-    let mut left = Some(STANDING_BY.len());
-    pump.send(|out| left.take().inspect(|&len| out[..len].copy_from_slice(&STANDING_BY)));
 }

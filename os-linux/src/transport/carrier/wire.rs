@@ -2,6 +2,7 @@
 
 use std::os::fd::{AsFd, BorrowedFd};
 
+use transom_core::bridge::rpmsg::STANDING_BY;
 use transom_core::bridge::{Config, Parsed};
 
 use super::address::{Address, Place};
@@ -9,7 +10,6 @@ use super::address::{Address, Place};
 use super::host::Host;
 #[cfg(not(feature = "udp"))]
 pub(crate) use super::no_udp::Remote;
-use super::rpmsg;
 #[cfg(feature = "serial")]
 use super::serial;
 use super::stream::Stream;
@@ -82,7 +82,7 @@ impl Wire {
     /// Asks the firmware to call.
     pub fn stand_by(&self) {
         if let Self::Rpmsg(pump) = self {
-            rpmsg::stand_by(pump);
+            pump.send_one(&STANDING_BY);
         }
     }
 

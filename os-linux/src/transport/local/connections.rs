@@ -165,8 +165,13 @@ impl Connections {
 
     /// Gives back a link that `connect` has returned. Returns whether no other call has it.
     pub fn withdraw_call(&mut self, peer: PeerId) -> bool {
-        let found = self.all.iter_mut().flatten().find(|it| it.peer == Some(peer));
-        found.filter(|it| it.other_calls != 0).map(|it| it.other_calls -= 1).is_none()
+        match self.all.iter_mut().flatten().find(|it| it.peer == Some(peer)) {
+            Some(shared) if shared.other_calls != 0 => {
+                shared.other_calls -= 1;
+                false
+            }
+            _ => true,
+        }
     }
 
     /// Greets, and returns whether the region went. A user may have only so many descriptors in
