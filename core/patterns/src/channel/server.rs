@@ -212,8 +212,8 @@ impl<'s> Server<'s> {
         client: Client,
         buffer: &mut [u8],
     ) -> Result<Piece, Error> {
-        let (it, ring) = self.accepted(client)?;
-        it.bookmark = Bookmark::NONE;
+        accepted(self.channels, client)?.bookmark = Bookmark::NONE;
+        let (it, ring) = self.find(client.channel, client.index).ok_or(Error::UnknownClient)?;
         let piece = if it.is_empty()
             && it.end.is_none()
             && let Some((header, len)) = peek(wire)
@@ -231,7 +231,7 @@ impl<'s> Server<'s> {
             if it.is_empty() {
                 self.poll(wire);
             }
-            match self.accepted(client)? {
+            match self.find(client.channel, client.index).ok_or(Error::UnknownClient)? {
                 (it, _) if it.is_empty() => {
                     return Err(it.end.map_or(Error::WouldBlock, Error::Ended));
                 }
@@ -253,7 +253,7 @@ impl<'s> Server<'s> {
         is_last: bool,
     ) -> Result<usize, Error> {
         self.poll(wire);
-        let (it, _) = self.accepted(client)?;
+        let it = accepted(self.channels, client)?;
         if let Some(end) = it.end.or(it.gone) {
             return Err(Error::Ended(end));
         }
@@ -270,25 +270,25 @@ impl<'s> Server<'s> {
         // The one whose turn it is must try again, and then this one.
         self.has_moved |= !is_sent;
         is_sent.then_some(()).ok_or(Error::WouldBlock)?;
-        self.accepted(client)?.0.credit = credit;
+        it.credit = credit;
         Ok(part.len())
     }
 
     /// Takes back the message that is being written. The client sees none of it.
     pub fn cancel(&mut self, client: Client) -> Result<(), Error> {
-        self.accepted(client)?.0.owes_cancel = true;
+        accepted(self.channels, client)?.owes_cancel = true;
         self.has_news = true;
         Ok(())
     }
 
     /// Where an interrupted receive keeps its place, until the next [`read`](Self::read).
     pub fn bookmark(&mut self, client: Client) -> Result<&mut Bookmark, Error> {
-        Ok(&mut self.accepted(client)?.0.bookmark)
+        Ok(&mut accepted(self.channels, client)?.bookmark)
     }
 
     /// Gives a conversation up: later calls fail, and once it is closed the client sees a failure.
     pub fn abort(&mut self, client: Client) -> Result<(), Error> {
-        self.accepted(client)?.0.abort();
+        accepted(self.channels, client)?.abort();
         self.has_moved = true;
         Ok(())
     }
@@ -296,7 +296,7 @@ impl<'s> Server<'s> {
     /// Ends a conversation, and frees its place. The client gets all whole messages that were written.
     /// In the middle of a message, it then sees a failure and not a close.
     pub fn close(&mut self, client: Client) -> Result<(), Error> {
-        self.accepted(client)?.0.phase = Phase::Closing;
+        accepted(self.channels, client)?.phase = Phase::Closing;
         (self.has_news, self.has_moved) = (true, true);
         Ok(())
     }
@@ -328,13 +328,6 @@ impl<'s> Server<'s> {
     #[inline(never)]
     fn find(&mut self, channel: u8, index: u8) -> Option<(&mut Conversation, &mut [u8])> {
         self.channels.get_mut(usize::from(channel))?.get(index.into())
-    }
-
-    fn accepted(&mut self, client: Client) -> Result<(&mut Conversation, &mut [u8]), Error> {
-        let found = self.find(client.channel, client.index);
-        let found =
-            found.filter(|(it, _)| it.phase == Phase::Accepted && it.ticket == client.ticket);
-        found.ok_or(Error::UnknownClient)
     }
 
     /// Consumes a packet. One that is unknown, or for a conversation that has ended, is dropped.
@@ -395,6 +388,17 @@ impl<'s> Server<'s> {
         self.has_news = false;
         Some(())
     }
+}
+
+#[inline(never)]
+fn accepted<'c>(
+    channels: &'c mut [Channel],
+    client: Client,
+) -> Result<&'c mut Conversation, Error> {
+    let channel = channels.get_mut(client.channel());
+    let found = channel.and_then(|it| it.conversations.get_mut(client.index()));
+    let found = found.filter(|it| it.phase == Phase::Accepted && it.ticket == client.ticket);
+    found.ok_or(Error::UnknownClient)
 }
 
 /// The next packet's header, and the length of its payload. One of an impossible size has no kind.
