@@ -238,6 +238,20 @@ impl Filter {
     pub(super) fn exact_tag(&self) -> Option<Option<u64>> {
         if self.is_tagged() { (self.ignore == 0).then_some(Some(self.tag)) } else { Some(None) }
     }
+
+    /// How many bits of a tag it ignores.
+    #[inline]
+    pub(super) fn ignored_bits(&self) -> u32 {
+        if self.is_tagged() { self.ignore.count_ones() } else { 0 }
+    }
+
+    /// Each tag that it takes, if it is for tagged messages.
+    pub(super) fn tags(self) -> impl Iterator<Item = u64> {
+        let subsets = core::iter::successors(Some(self.ignore), move |bits| {
+            Some(bits.checked_sub(1)? & self.ignore)
+        });
+        subsets.map(move |bits| self.tag & !self.ignore | bits)
+    }
 }
 
 /// A message that only a receive with this as its filter can get.

@@ -355,6 +355,13 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
         self.shared.tables.matcher.stored(source, filter)
     }
 
+    /// As `find_stored`, and it remembers what it has passed over. A call's first search is this.
+    #[inline(always)]
+    pub(super) fn seek_stored(&mut self, filter: &Filter) -> Option<u32> {
+        self.shared.tables.matcher.store.pass_refused(filter);
+        self.find_stored(filter)
+    }
+
     /// Fails if a receive takes only the messages of a peer that will send no more, or a claimed
     /// one that is not in the store.
     #[cfg_attr(target_os = "none", inline(always))]

@@ -11,7 +11,7 @@ use crate::transfer::{CopyEngine, Spans};
 
 impl<P: Port + CopyEngine> Endpoint<'_, P> {
     fn look(&mut self, filter: &Filter) -> Option<(u32, Message)> {
-        let index = self.find_stored(filter).or_else(|| {
+        let index = self.seek_stored(filter).or_else(|| {
             filter.source().inspect(|peer| self.peers.attend(peer.0.index()));
             self.progress();
             self.find_stored(filter)
@@ -33,7 +33,7 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
     /// [`peek`](Self::peek), without making progress. It fails as a receive with this filter would.
     #[inline]
     pub fn stored(&mut self, filter: &Filter) -> Result<Option<Message>, Error> {
-        match self.find_stored(filter).and_then(|index| self.describe(index)) {
+        match self.seek_stored(filter).and_then(|index| self.describe(index)) {
             None => self.check_source(filter).map(|()| None),
             found => Ok(found),
         }

@@ -148,7 +148,7 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
 
     /// Makes progress, and receives a message if one is here in whole. Posted receives match first.
     pub fn recv_at_once(&mut self, filter: Filter, buffer: &mut [u8]) -> Arrival {
-        if let Some(index) = self.find_stored(&filter) {
+        if let Some(index) = self.seek_stored(&filter) {
             return self.recv_stored(index, buffer).unwrap_or(Arrival::Begun);
         }
         if let Some(peer) = filter.source().filter(|_| P::PROFILE.scales()) {
@@ -290,7 +290,7 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
     ) -> Result<OpId, Error> {
         if filter.takes_views() || filter.claim().is_some() {
             return Err(Error::bad_argument(Error::MANY_ARE_COPIED));
-        } else if self.find_stored(&filter).is_none() {
+        } else if self.seek_stored(&filter).is_none() {
             self.check_source(&filter)?;
         }
         self.shared.tables.matcher.allow_multi(&mut self.shared.tables.ops);

@@ -7,6 +7,7 @@ pub mod credit;
 pub mod matcher;
 pub mod pages;
 pub mod posted;
+mod search;
 pub mod store;
 #[cfg(test)]
 mod tests;

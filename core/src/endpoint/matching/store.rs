@@ -3,25 +3,17 @@
 //! Each takes one cell for its envelope, and a chain of cells for the payload or the offer that came
 //! with it. Cells are all of one size, so the store never fragments, and a message's cost in credit
 //! bounds how many it takes. With a heap, [pages](super::pages) hold the front of a long one.
-//!
-//! A message waits in every queue in which a filter could look for it, so a receive passes over no
-//! message from another peer or with another exact tag:
-//!
-//! | The filter's tag is | From one peer | From any |
-//! |---|---|---|
-//! | exact | the index | the index |
-//! | masked, or absent | the peer's queue of tagged or of untagged ones | the store's |
-//!
-//! Without a heap, all messages share one queue.
+//! A message waits in every queue in which a [search](super::search) could look for it.
 
 use super::pages::{PAGE, Pages};
+use super::search::Cursor;
 use crate::endpoint::ids::{EntryId, PeerId};
-use crate::endpoint::message::{Envelope, Filter};
+use crate::endpoint::message::Envelope;
 use crate::endpoint::table::bits::Bits;
 use crate::endpoint::table::heap::Scaled;
 use crate::endpoint::table::index::{Index, Name, Node, Nodes};
 use crate::endpoint::table::slab::{List, Slab};
-use crate::link::{Port, out_of_line};
+use crate::link::Port;
 use crate::profile::ON_HOST;
 use crate::transfer::Spans;
 use crate::transfer::pull::Remote;
@@ -31,6 +23,13 @@ pub const CELL: usize = 128;
 
 /// One piece of the store.
 pub struct Cell(Content);
+
+impl Cell {
+    #[inline]
+    pub(super) fn message(&self) -> Option<&Stored> {
+        if let Content::Message(stored) = &self.0 { Some(stored) } else { None }
+    }
+}
 
 #[repr(u32)] // Whole words make the shortest code.
 enum Content {
@@ -99,7 +98,7 @@ impl<P: Port> Nodes for Slab<'_, Cell, P> {
 
 /// A queue of untagged messages, and one of tagged ones.
 #[derive(Debug)]
-struct Queues<const LANE: usize>([List<LANE>; 2]);
+pub(super) struct Queues<const LANE: usize>([List<LANE>; 2]);
 
 impl<const LANE: usize> Queues<LANE> {
     #[inline]
@@ -109,7 +108,7 @@ impl<const LANE: usize> Queues<LANE> {
     }
 
     #[inline]
-    fn get(&self, tagged: bool) -> List<LANE> {
+    pub fn get(&self, tagged: bool) -> List<LANE> {
         if tagged { self.0[1] } else { self.0[0] }
     }
 }
@@ -130,6 +129,11 @@ impl Backlog {
     pub fn new() -> Self {
         Self(Scaled::new(|| Lists { queues: Queues([List::EMPTY; 2]), offers: List::EMPTY }))
     }
+
+    #[inline]
+    pub(super) fn queue<P: Port>(&self, tagged: bool) -> Option<List> {
+        Some(self.0.of::<P>()?.queues.get(tagged))
+    }
 }
 
 /// How many pages to have at hand beside this many cells. A burst that takes more gets them as it goes.
@@ -148,7 +152,7 @@ enum Wanted {
 pub struct Store<'s, P: Port> {
     pub cells: Slab<'s, Cell, P>,
     pub pages: Scaled<Pages<P>>,
-    queues: Queues<1>,
+    pub(super) queues: Queues<1>,
     /// With a heap, how many messages are in them, and how many have ever been.
     waiting: u32,
     pub arrivals: u64,
@@ -156,11 +160,12 @@ pub struct Store<'s, P: Port> {
     pub senders: Bits<P>,
     pub names: Scaled<Index<P>>,
     /// The name that was last looked for in vain, if no message has come since.
-    absent: Scaled<Option<Name>>,
+    pub(super) absent: Scaled<Option<Name>>,
+    pub(super) cursor: Scaled<Cursor>,
 }
 
 impl<'s, P: Port> Store<'s, P> {
-    const SCALES: bool = P::PROFILE.scales();
+    pub(super) const SCALES: bool = P::PROFILE.scales();
 
     #[inline]
     pub fn new(cells: Slab<'s, Cell, P>) -> Self {
@@ -173,6 +178,7 @@ impl<'s, P: Port> Store<'s, P> {
             arrivals: 0,
             senders: Bits::new(),
             absent: Scaled::new(|| None),
+            cursor: Scaled::new(|| Cursor::UNUSED),
         }
     }
 
@@ -243,6 +249,7 @@ impl<'s, P: Port> Store<'s, P> {
         }
         if let Some(names) = self.names.of_mut::<P>().filter(|_| tag.is_some()) {
             self.absent = Scaled::new(|| None);
+            self.cursor.of_mut::<P>().map(|it| it.next.get_or_insert(index));
             names.insert(&mut self.cells, index * 2, Name::tag(None, tag));
             names.insert(&mut self.cells, index * 2 + 1, Name::tag(Some(envelope.peer), tag));
         }
@@ -251,11 +258,7 @@ impl<'s, P: Port> Store<'s, P> {
 
     #[inline]
     pub fn get(&self, index: u32) -> Option<&Stored> {
-        if let Cell(Content::Message(stored)) = self.cells.get(index)? {
-            Some(stored)
-        } else {
-            None
-        }
+        self.cells.get(index)?.message()
     }
 
     #[inline]
@@ -272,77 +275,10 @@ impl<'s, P: Port> Store<'s, P> {
         matches!(self.cells.find(key)?, Cell(Content::Message(_))).then_some(key.index())
     }
 
-    /// The oldest message that `filter` takes. `backlog` is that of the peer which it names, if any.
-    #[inline]
-    pub fn find(&self, backlog: Option<&Backlog>, filter: &Filter) -> Option<u32> {
-        if P::PROFILE.compact {
-            return self.search(backlog, filter, |_| true);
-        }
-        let filter = *filter;
-        (!self.is_empty()).then_some(())?;
-        out_of_line(move || self.search(backlog, &filter, |_| true))
-    }
-
-    /// As `find`. Most receives find none, and this tells them soonest.
-    #[inline]
-    pub fn look(&mut self, backlog: Option<&Backlog>, filter: &Filter) -> Option<u32> {
-        let name = filter.exact_tag().flatten().map(|tag| Name::tag(filter.source(), Some(tag)));
-        (!Self::SCALES || name.is_none_or(|name| self.holds(name))).then_some(())?;
-        self.find(backlog, filter)
-    }
-
     /// Whether no message waits, if the endpoint has a heap.
     #[inline]
     pub fn is_empty(&self) -> bool {
         Self::SCALES && self.waiting == 0
-    }
-
-    #[inline]
-    fn named(&self, name: Name) -> Option<u32> {
-        self.names.of::<P>()?.first(&self.cells, name)
-    }
-
-    #[inline]
-    fn holds(&mut self, name: Name) -> bool {
-        if self.absent.of::<P>() == Some(&Some(name)) {
-            return false;
-        }
-        let holds = self.named(name).is_some();
-        if !holds {
-            self.absent = Scaled::new(|| Some(name));
-        }
-        holds
-    }
-
-    /// [`find`](Self::find), among the messages that are `wanted`. It asks in the order of arrival.
-    #[inline]
-    pub fn search(
-        &self,
-        backlog: Option<&Backlog>,
-        filter: &Filter,
-        mut wanted: impl FnMut(u32) -> bool,
-    ) -> Option<u32> {
-        let mut takes = |(index, cell): (u32, &Cell)| {
-            let Cell(Content::Message(it)) = cell else { return None };
-            (filter.accepts(&it.envelope) && !it.claimed && wanted(index)).then_some(index)
-        };
-        if let Some(key) = filter.claim() {
-            let stored = self.get(self.locate(key)?)?;
-            return (stored.claimed && Some(stored.envelope.peer) == filter.source())
-                .then_some(key.index());
-        }
-        let tagged = Self::SCALES && filter.is_tagged();
-        match (filter.exact_tag(), backlog.and_then(|it| it.0.of::<P>())) {
-            (Some(tag), _) if tagged => {
-                let mut id = self.named(Name::tag(filter.source(), tag))?;
-                while takes((id / 2, self.cells.get(id / 2)?)).is_none() {
-                    id = self.names.of::<P>()?.next(&self.cells, id)?;
-                }
-                Some(id / 2)
-            }
-            (_, Some(backlog)) => self.cells.iter(backlog.queues.get(tagged)).find_map(takes),
-            _ => self.cells.iter(self.queues.get(tagged)).find_map(takes),
-        }
     }
 
     /// Adds `count` bytes to a message. `fill` gets each piece, and how far in it starts.
@@ -479,6 +415,9 @@ impl<'s, P: Port> Store<'s, P> {
         let tagged = Self::SCALES && stored.envelope.label.tag().is_some();
         let sender = stored.envelope.peer.0.index();
         stored.waiting = false;
+        if let Some(cursor) = self.cursor.of_mut::<P>().filter(|it| it.next == Some(index)) {
+            cursor.next = self.cells.next(self.queues.of(tagged), index);
+        }
         self.cells.unlink(self.queues.of(tagged), index);
         if let Some(backlog) = backlog.0.of_mut::<P>() {
             self.waiting -= 1;

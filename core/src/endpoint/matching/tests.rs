@@ -118,7 +118,7 @@ fn follows_the_model<P: Port>(mut rig: Rig<P>, rng: &mut Rng) {
             _ => {
                 let filter = tag
                     .map_or(Filter::UNTAGGED, Filter::tag)
-                    .ignore([0, 0, 0, 3, !0][rng.usize(..5)]);
+                    .ignore([0, 0, 0, 3, 0x55, !1, !1, !0x30, !0][rng.usize(..9)]);
                 let filter = if rng.bool() { filter.peer(peer(from)) } else { filter };
                 let expected = stored.iter().position(|(it, _)| filter.matches(it.peer, it.label));
                 let found = rig.receive(filter).map_err(|index| posted.push((filter, index)));
@@ -188,9 +188,12 @@ fn one_peers_messages_and_receives_cost_another_no_visits() {
         }
     }
     let own = [Filter::UNTAGGED, Filter::ANY_TAG, Filter::tag(1)].map(|it| it.peer(peer(2)));
-    for (filter, tag) in
-        own.into_iter().chain([Filter::tag(2)]).zip([None, Some(1), Some(1), Some(2)])
-    {
+    let any = [Filter::tag(2), Filter::tag(2).ignore(3 << 60), Filter::tag(1 << 20).ignore(0xFFFF)];
+    let tags = [None, Some(1), Some(1), Some(2), Some(2 | 1 << 61), Some(7 | 1 << 20)];
+    // A wide mask passes over each message once.
+    let first = rig.receive(any[2]).unwrap_err();
+    rig.cancel(any[2], first);
+    for (filter, tag) in own.into_iter().chain(any).zip(tags) {
         let ((), count) = visits(|| {
             assert!(rig.arrive(envelope(2, tag, 0)).is_err() && rig.receive(filter).is_ok());
             assert!(rig.receive(filter).is_err() && rig.arrive(envelope(2, tag, 0)).is_ok());

@@ -55,6 +55,12 @@ impl<const LANE: usize> List<LANE> {
     pub fn last(&self) -> Option<u32> {
         (self.0.head != NIL).then_some(self.0.tail)
     }
+
+    /// Its tail from this entry on, which is only good for reading.
+    #[inline]
+    pub fn starting_at(self, first: Option<u32>) -> Self {
+        Self(Ends { head: first.unwrap_or(NIL), ..self.0 })
+    }
 }
 
 pub struct Slab<'s, T, P: Port> {

@@ -20,9 +20,18 @@ const SLACK: usize = 100;
 fn measure(server: &mut Side, client: &mut Client, hog: &mut Client) -> Vec<(&'static str, usize)> {
     let (peer, mut counts) = (client.id, Vec::new());
     let mut count = |name, call: &mut dyn FnMut()| counts.push((name, visits(call).1));
-    for (filter, tag) in
-        [(peer.into(), None), (Filter::ANY_TAG.peer(peer), Some(1)), (Filter::tag(2), Some(2))]
-    {
+    for (filter, tag) in [
+        (peer.into(), None),
+        (Filter::ANY_TAG.peer(peer), Some(1)),
+        (Filter::tag(2), Some(2)),
+        // As MPI receives from any rank: with one tag, and with any tag of one communicator.
+        (Filter::tag(2).ignore(3 << 60), Some(2 | 1 << 60)),
+        (Filter::tag(1 << 20).ignore(0xFFFF), Some(1 << 20 | 5)),
+    ] {
+        // The first search with a wide mask passes over each message once.
+        if filter == Filter::tag(1 << 20).ignore(0xFFFF) {
+            assert_eq!(server.peek(filter), None);
+        }
         count("a receive that finds nothing", &mut || {
             assert_eq!(server.try_recv(filter, &mut []), Err(Error::WouldBlock))
         });
@@ -94,4 +103,32 @@ fn no_call_does_more_work_for_what_another_peer_has_left() {
             "{name} takes {beside} visits beside the hog, and {alone} without"
         );
     }
+}
+
+/// The most visits of any call, while each of so many clients dies and leaves 60 messages behind.
+fn bury<const CLIENTS: usize>() -> usize {
+    let (mut server, mut clients) = star::<true, CLIENTS>(1, |it| it.reserve = 1 << 26);
+    for client in &mut *clients {
+        (0..60)
+            .for_each(|tag| _ = client.engine.post_send(client.server.tag(tag), Spans::default()));
+        client.settle(&mut server);
+        assert!(server.peek(Filter::tag(59).peer(client.id)).is_some());
+    }
+    let mut counts: Vec<_> =
+        clients.iter().map(|it| visits(|| server.hang_up(it.id, End::Died)).1).collect();
+    while let (Some((peer, _)), count) = visits(|| server.next_end()) {
+        counts.extend([
+            count,
+            visits(|| server.discard_all(peer)).1,
+            visits(|| server.progress()).1,
+        ]);
+    }
+    assert_eq!((counts.len(), server.peek(Filter::ANY_TAG)), (4 * CLIENTS, None));
+    counts.into_iter().max().unwrap()
+}
+
+#[test]
+fn no_call_does_more_work_when_hundreds_of_peers_die_at_once() {
+    let (few, many) = (bury::<4>(), bury::<400>());
+    assert!(many <= 2 * few, "a call takes {many} visits among 400 peers, and {few} among 4");
 }
