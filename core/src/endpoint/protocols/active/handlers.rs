@@ -248,3 +248,55 @@ impl<P: Port> Drop for Handlers<'_, P> {
         unsafe { reallocate::<P>(self.scratch, 0) };
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::vec::Vec;
+
+    use super::*;
+    use crate::endpoint::testing::{Firmware, Host, peer};
+    use crate::transfer::eager::Label;
+
+    #[test]
+    fn firmware_lends_each_buffer_of_its_storage_once_but_never_the_one_for_short_messages() {
+        let mut storage = [0; 35];
+        let start = storage.as_ptr().addr();
+        let mut handlers = Handlers::<Firmware>::new(&mut [], &mut storage, 10).unwrap();
+        let place = |bytes: *mut [u8]| (bytes.addr() - start, bytes.len());
+        let mut leases: Vec<_> = core::iter::from_fn(|| handlers.lease(10)).collect();
+        assert!(leases.iter().map(|it| place(it.bytes())).eq([(20, 10), (10, 10)]));
+        assert_eq!(handlers.scratch(10).map(place), Ok((0, 10)));
+        assert_eq!(handlers.scratch(11), Err(LinkError::Protocol(Violation::Length, 11)));
+        // SAFETY: it is from there, and was never used.
+        unsafe { handlers.give_back(leases.remove(0)) };
+        assert_eq!(handlers.lease(3).map(|it| place(it.bytes())), Some((20, 3)));
+        assert!(Handlers::<Firmware>::new(&mut [], &mut [0; 19], 10).is_none());
+    }
+
+    #[test]
+    fn a_handler_is_called_again_only_if_it_asks_after_a_reply_that_would_block() {
+        let mut handler = |message: &mut Active| {
+            let _ = message.reply(0, 0, &[]);
+            (message.header == 1).then(|| message.retry());
+        };
+        let mut table: [Option<Handler>; 2] = [Some(&mut handler), None];
+        let mut handlers = Handlers::<Host>::new(&mut table, &mut [], 10).unwrap();
+        let mut is_done = |id, header, reply| {
+            let envelope = Envelope { peer: peer(3), label: Label::active(id, header), len: 0 };
+            // SAFETY: there are no bytes.
+            unsafe { handlers.call(&envelope, NO_BYTES.as_ptr(), &mut |_, _, _| reply) }
+        };
+        let blocked = Err(Error::WouldBlock);
+        assert!(!is_done(0, 1, blocked));
+        assert!(
+            is_done(0, 0, blocked)
+                && is_done(0, 1, Ok(()))
+                && is_done(0, 1, Err(Error::Unsupported))
+        );
+        assert!(is_done(1, 1, blocked) && is_done(2, 1, blocked));
+        assert_eq!(
+            handlers.unknown.as_deref(),
+            Some(&UnknownId { peer: peer(3), id: 2, total: 2 })
+        );
+    }
+}

@@ -198,3 +198,78 @@ impl<P: Port> Keys<'_, P> {
         Ok((found, offset as usize..end.ok_or(STATUS_OUT_OF_BOUNDS)? as usize))
     }
 }
+
+#[cfg(test)]
+#[allow(unsafe_code)]
+mod tests {
+    use super::*;
+    use crate::endpoint::testing::{Host, peer};
+
+    /// Registers 16 bytes, and gives their key.
+    fn register(keys: &mut Keys<Host>, rights: Rights, peer: Option<PeerId>) -> u64 {
+        // SAFETY: they are never freed.
+        let memory = unsafe { Spans::one(&raw mut *std::vec![0; 16].leak()) };
+        let registration = |_| Registration { memory, rights, peer, readers: Readers::NONE };
+        keys.table.insert(registration).unwrap().key().to_bits()
+    }
+
+    fn read(keys: &mut Keys<Host>, key: u64, range: (u64, u64)) -> Result<Range<usize>, u32> {
+        keys.check((peer(0), key), range, Rights::READ).map(|(_, range)| range)
+    }
+
+    #[test]
+    fn a_range_ends_within_its_memory_and_does_not_wrap() {
+        let keys = &mut Keys::new(1);
+        let key = register(keys, Rights::READ, None);
+        assert_eq!([(0, 16), (16, 0)].map(|it| read(keys, key, it)), [Ok(0..16), Ok(16..16)]);
+        for range in [(1, 16), (17, 0), (u64::MAX, 2), (2, u64::MAX), (1 << 32, 1)] {
+            assert_eq!(read(keys, key, range), Err(STATUS_OUT_OF_BOUNDS), "{range:?}");
+        }
+    }
+
+    #[test]
+    fn a_key_serves_only_its_peer_its_rights_and_its_own_registration() {
+        let keys = &mut Keys::new(2);
+        let (foreign, former) =
+            (register(keys, Rights::all(), Some(peer(1))), register(keys, Rights::READ, None));
+        keys.table.remove(EntryId::from_bits(former).index());
+        let unreadable = register(keys, Rights::WRITE, None);
+        let refusals =
+            [foreign, former, unreadable].map(|key| read(keys, key, (0, 1)).unwrap_err());
+        assert_eq!(refusals, [STATUS_BAD_KEY, STATUS_BAD_KEY, STATUS_NOT_PERMITTED]);
+        assert!(keys.check((peer(1), foreign), (0, 1), Rights::all()).is_ok());
+    }
+
+    #[test]
+    fn an_alias_counts_from_its_base_and_hides_the_keys_for_good() {
+        let keys = &mut Keys::new(1);
+        let key = register(keys, Rights::READ, None);
+        for alias in [9, 3, 7] {
+            let at = keys.aliases.search(alias).unwrap_err();
+            keys.aliases.insert(at, alias, key, 100 * alias).unwrap();
+        }
+        assert_eq!(keys.aliases.remove(7), Some(key));
+        let found = [(3, 304), (9, 904), (9, 899), (7, 704), (key, 4)]
+            .map(|(key, at)| read(keys, key, (at, 1)));
+        assert_eq!(
+            found,
+            [
+                Ok(4..5),
+                Ok(4..5),
+                Err(STATUS_OUT_OF_BOUNDS),
+                Err(STATUS_BAD_KEY),
+                Err(STATUS_BAD_KEY)
+            ]
+        );
+        [3, 9].iter().for_each(|&alias| _ = keys.aliases.remove(alias));
+        assert_eq!(read(keys, key, (4, 1)), Err(STATUS_BAD_KEY));
+    }
+
+    #[test]
+    fn a_second_reader_makes_every_peer_a_possible_one() {
+        let mut readers = Readers::NONE;
+        assert!(readers.among(0..9).is_empty());
+        let after = [4, 4, 5].map(|index| (readers.add(peer(index)), readers.among(0..9)).1);
+        assert_eq!(after, [4..5, 4..5, 0..9]);
+    }
+}

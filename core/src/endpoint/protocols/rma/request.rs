@@ -188,3 +188,36 @@ impl Request {
         Ok(self.done == self.len)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use core::sync::atomic::AtomicU32;
+
+    use super::*;
+
+    fn request(kind: Kind, offset: u64, len: usize) -> Request {
+        Request { kind, key: Key::from_alias(0), offset, len, done: 0 }
+    }
+
+    #[test]
+    fn a_copy_through_a_segment_stays_within_it() {
+        let (segment, mut bytes) = ([const { AtomicU32::new(0x0403_0201) }; 2], [0; 4]);
+        // SAFETY: they outlive the list.
+        let mut spans = unsafe { Spans::one(&raw mut bytes[..]) };
+        let mut read =
+            |at| request(Kind::Read { may_pull: false }, at, 4).copy(&&segment[..], &mut spans);
+        assert_eq!([5, u64::MAX, 1 << 32].map(&mut read), [Err(Error::OutOfBounds); 3]);
+        assert_eq!(read(3), Ok(true));
+        assert_eq!(bytes, [4, 1, 2, 3]);
+    }
+
+    #[test]
+    fn fetched_numbers_follow_the_operands() {
+        let result = |operation| {
+            let atomic = Atomic { operation, number: NumberType::U32, fetch: true };
+            request(Kind::Atomic(atomic), 0, 12).result()
+        };
+        let operations = [Operation::Read, Operation::Sum, Operation::SwapEq];
+        assert_eq!(operations.map(result), [(0, 12), (12, 12), (24, 12)]);
+    }
+}
