@@ -12,14 +12,14 @@ use zerocopy::IntoBytes;
 
 use crate::memory::{Region, geometry};
 use crate::script::Script;
-use crate::side::{OPEN, Port, Side, spans};
+use crate::side::{FULL, HOST, LEAST, OPEN, Port, Side, spans};
 
 const ACTIVE_LIMIT: usize = 600;
 
 /// Calls `then` with an endpoint for two peers.
-fn with_endpoint<const HOST: bool>(
+fn with_endpoint<const KIND: u8>(
     config: endpoint::Config,
-    then: impl FnOnce(Endpoint<Port<HOST>>),
+    then: impl FnOnce(Endpoint<Port<KIND>>),
 ) {
     let (mut peers, mut targets) = (Box::new_uninit_slice(2), Box::new_uninit_slice(2));
     let (mut ops, mut keys) = (Box::new_uninit_slice(8 * OPEN), [const { MaybeUninit::uninit() }]);
@@ -34,26 +34,30 @@ fn with_endpoint<const HOST: bool>(
         }
     };
     let mut handlers = [Some(&mut echo as endpoint::Handler), Some(&mut dither)];
-    let mut endpoint = if HOST {
+    let mut endpoint = if KIND == HOST {
         let limits =
             Limits { peers: 2, ops: ops.len(), keys: 1, reserve: 1500, reserve_per_peer: 1500 };
         Endpoint::on_heap(limits, config, 0).unwrap()
     } else {
         let storage = Storage { peers: &mut peers, ops: &mut ops, store: &mut store };
         let mut endpoint = Endpoint::new(storage, config).unwrap();
-        endpoint.serve_memory(&mut keys, &mut targets).unwrap();
+        if KIND == FULL {
+            endpoint.serve_memory(&mut keys, &mut targets).unwrap();
+        }
         endpoint
     };
-    endpoint.serve_active(&mut handlers, &mut buffers, ACTIVE_LIMIT).unwrap();
+    if KIND != LEAST {
+        endpoint.serve_active(&mut handlers, &mut buffers, ACTIVE_LIMIT).unwrap();
+    }
     then(endpoint);
 }
 
-fn open<const HOST: bool>(
+fn open<const KIND: u8>(
     geometry: Geometry,
     own: &Region,
     peer: &Region,
     pulls: bool,
-) -> Link<Port<HOST>> {
+) -> Link<Port<KIND>> {
     let mut capabilities = Capabilities::all();
     capabilities.set(Capabilities::PEER_COPY, pulls);
     let config = link::Config { geometry, capabilities, sleep: Sleep::WithTimer };
@@ -64,7 +68,7 @@ fn open<const HOST: bool>(
 }
 
 /// Sends a frame that the liar's endpoint knows nothing of.
-fn forge<const HOST: bool>(link: &mut Link<Port<HOST>>, script: &mut Script) {
+fn forge<const KIND: u8>(link: &mut Link<Port<KIND>>, script: &mut Script) {
     let (kind, flags) = (script.below(20) as u8, Flags::from_bits_truncate(script.byte()));
     let head = Head { kind, flags, tag: script.number() };
     let room = (64 - size_of::<Frame>()) / 8;
@@ -73,7 +77,7 @@ fn forge<const HOST: bool>(link: &mut Link<Port<HOST>>, script: &mut Script) {
 }
 
 /// Passes a message that needs credit, SAR and an operation on each side.
-fn check_link<const HOST: bool>(side: &mut Side<HOST>, itself: PeerId) {
+fn check_link<const KIND: u8>(side: &mut Side<KIND>, itself: PeerId) {
     let (mut message, mut copy) = ([9; 400], [0; 400]);
     // SAFETY: both operations have completed before their buffers are used again.
     let ops = unsafe {
@@ -88,10 +92,10 @@ fn check_link<const HOST: bool>(side: &mut Side<HOST>, itself: PeerId) {
     assert_eq!(copy, message);
 }
 
-fn play<const HOST: bool>(
+fn play<const KIND: u8, const LIAR: u8>(
     script: &mut Script,
-    victim: &mut Side<HOST>,
-    liar: &mut Side<HOST>,
+    victim: &mut Side<KIND>,
+    liar: &mut Side<LIAR>,
     region: &Region,
 ) {
     while script.goes_on() {
@@ -110,26 +114,27 @@ fn play<const HOST: bool>(
 }
 
 pub fn run(mut script: Script) {
-    if script.flag() { run_as::<true>(script) } else { run_as::<false>(script) }
+    match script.below(4) {
+        0 | 1 => run_as::<HOST, HOST>(script),
+        2 => run_as::<FULL, FULL>(script),
+        _ => run_as::<LEAST, HOST>(script),
+    }
 }
 
-fn run_as<const HOST: bool>(mut script: Script) {
+fn run_as<const KIND: u8, const LIAR: u8>(mut script: Script) {
     let geometries = [(); 2].map(|()| geometry(&mut script));
     let [mut own, mut lying] = geometries.map(|geometry| Region::new(geometry.region_size()));
     (own.is_plain, lying.is_plain) = (script.flag(), script.flag());
     let looped = Region::new(geometries[0].region_size());
-    let mut links = [
-        open::<HOST>(geometries[0], &own, &lying, script.flag()),
-        open(geometries[1], &lying, &own, script.flag()),
-        open(geometries[0], &looped, &looped, false),
-    ];
+    let mut to_liar = open::<KIND>(geometries[0], &own, &lying, script.flag());
+    let mut to_victim = open::<LIAR>(geometries[1], &lying, &own, script.flag());
+    let mut to_itself = open(geometries[0], &looped, &looped, false);
     if script.below(16) == 15 {
         lying.plan_lie(&mut script);
     }
-    if links.iter_mut().any(|link| link.attach().is_err()) {
+    if to_liar.attach().and(to_victim.attach()).and(to_itself.attach()).is_err() {
         return;
     }
-    let [to_liar, to_victim, to_itself] = links;
     let (eager_limit, share) = (script.pick(&[256, 700]), script.pick(&[1024, 256]));
     let config = endpoint::Config::new().eager_limit(eager_limit).share(share);
     with_endpoint(config, |mut victim| {

@@ -20,32 +20,38 @@ use crate::script::Script;
 pub const OPEN: usize = 12;
 const SEGMENT: u64 = 1;
 
-/// A platform with every service. The peer has one segment, and its private memory is all sevens.
-pub struct Port<const HOST: bool>(Region, Addresses);
+/// The kinds of platform: Linux, firmware with every service, and firmware with none.
+pub const HOST: u8 = 0;
+pub const FULL: u8 = 1;
+pub const LEAST: u8 = 2;
 
-impl<const HOST: bool> Port<HOST> {
+/// The peer has one segment, and its private memory is all sevens.
+pub struct Port<const KIND: u8>(Region, Addresses);
+
+impl<const KIND: u8> Port<KIND> {
     pub fn new() -> Self {
         // SAFETY: a port stays with its link.
         Self(Region::new(512), unsafe { Addresses::none() })
     }
 }
 
-impl<const HOST: bool> link::Port for Port<HOST> {
+impl<const KIND: u8> link::Port for Port<KIND> {
     type Memory = Region;
     type Pool = [PoolEntry; 4];
     const PROFILE: link::Profile = match link::Profile::host(&std::alloc::System) {
-        host if HOST => host,
-        host => link::Profile { compact: true, heap: None, ..host },
+        host if KIND == HOST => host,
+        host if KIND == FULL => link::Profile { compact: true, heap: None, ..host },
+        _ => link::Profile::FIRMWARE,
     };
 
     fn ring(&mut self) {}
 
     fn addresses(&self) -> Option<&Addresses> {
-        HOST.then_some(&self.1)
+        (KIND == HOST).then_some(&self.1)
     }
 
     fn addresses_mut(&mut self) -> Option<&mut Addresses> {
-        HOST.then_some(&mut self.1)
+        (KIND == HOST).then_some(&mut self.1)
     }
 
     /// Not the address, so that a script always takes the same course.
@@ -59,7 +65,7 @@ impl<const HOST: bool> link::Port for Port<HOST> {
 }
 
 // SAFETY: it writes only within its job, and has ended when `start` returns.
-unsafe impl<const HOST: bool> CopyEngine for Port<HOST> {
+unsafe impl<const KIND: u8> CopyEngine for Port<KIND> {
     fn limits(&self, job: &Job) -> Option<Limits> {
         matches!(job, Job::Pull { .. }).then_some(Limits { align: 1, min: 1, max: 300 })
     }
@@ -77,9 +83,9 @@ unsafe impl<const HOST: bool> CopyEngine for Port<HOST> {
 }
 
 /// Each buffer is freed as soon as it may be, so that AddressSanitizer sees any later use.
-pub struct Side<'s, const HOST: bool> {
+pub struct Side<'s, const KIND: u8> {
     // Dropped before the buffers.
-    pub endpoint: Endpoint<'s, Port<HOST>>,
+    pub endpoint: Endpoint<'s, Port<KIND>>,
     pub peer: PeerId,
     open: BTreeMap<usize, (OpId, Vec<u8>)>,
     views: Vec<View>,
@@ -93,8 +99,8 @@ pub unsafe fn spans(buffer: &mut [u8]) -> Spans {
     unsafe { Spans::one(&raw mut *buffer) }
 }
 
-impl<'s, const HOST: bool> Side<'s, HOST> {
-    pub fn new(endpoint: Endpoint<'s, Port<HOST>>, peer: PeerId) -> Self {
+impl<'s, const KIND: u8> Side<'s, KIND> {
+    pub fn new(endpoint: Endpoint<'s, Port<KIND>>, peer: PeerId) -> Self {
         let (open, views) = Default::default();
         let mut side = Self { endpoint, peer, open, views, registered: None };
         side.register(Rights::all());
@@ -102,10 +108,13 @@ impl<'s, const HOST: bool> Side<'s, HOST> {
     }
 
     pub fn key(&self) -> Key {
-        self.registered.as_ref().unwrap().0
+        self.registered.as_ref().map_or(Key::from_alias(0), |it| it.0)
     }
 
     fn register(&mut self, rights: Rights) {
+        if KIND == LEAST {
+            return;
+        }
         self.registered.take().inspect(|(key, _)| self.endpoint.withdraw(*key).unwrap());
         let mut memory = vec![0; 700];
         // SAFETY: it is kept until its key has been withdrawn.
@@ -134,7 +143,7 @@ impl<'s, const HOST: bool> Side<'s, HOST> {
     fn post(
         &mut self,
         len: usize,
-        post: impl FnOnce(&mut Endpoint<'s, Port<HOST>>, Spans) -> Result<OpId, Error>,
+        post: impl FnOnce(&mut Endpoint<'s, Port<KIND>>, Spans) -> Result<OpId, Error>,
     ) {
         let mut buffer = vec![1; len];
         if self.open.len() + self.views.len() < OPEN
