@@ -22,21 +22,26 @@ impl Log for Book {
 }
 
 #[test]
-fn arrivals_refusals_and_departures_are_logged() {
+fn arrivals_refusals_frames_and_departures_are_logged() {
     static BOOK: Book = Book(Mutex::new(Vec::new()));
     log::set_logger(&BOOK).unwrap();
-    log::set_max_level(LevelFilter::Debug);
+    log::set_max_level(LevelFilter::Trace);
     let name = name();
     let mut server = Config::new().max_peers(1).peer_copy(false).bind(&name).unwrap();
     let clients = thread::spawn(move || {
         let mut clients = [(); 2].map(|()| Config::new().open().unwrap());
         assert_eq!(clients.each_mut().map(|it| it.connect(&name).is_ok()), [true, false]);
+        let server = clients[0].peers().next().unwrap();
+        clients[0].send(server.tag(7), b"not shown").unwrap();
     });
     while !matches!(server.within(PATIENCE).next_event().unwrap(), Event::Left(..)) {}
     clients.join().unwrap();
 
     let mut book = BOOK.0.lock().unwrap().clone();
     book.retain(|(thread, ..)| *thread == thread::current().id());
+    let traced: Vec<_> = book.extract_if(.., |it| it.1 == Level::Trace).map(|it| it.2).collect();
+    let traced: Vec<_> = traced.iter().map(|line| line.split_once(": ").unwrap().1).collect();
+    assert_eq!(traced, ["peer 0 joins", "peer 0 sends kind 1, tag 7", "peer 0 ends: Closed"]);
     let expected = [
         (Level::Debug, format!("transom: peer 0 (process {}, ", std::process::id())),
         (Level::Warn, "transom: a client was turned away: the limit of 1 peers".into()),
