@@ -4,7 +4,7 @@
 
 #include "rig.h"
 
-enum { HELLO = 1, LISTEN = 5, OPEN, MORE, LAST, CLOSE = 11 };
+enum { HELLO = 1, OFFER = 3, WITHDRAW, LISTEN, OPEN, MORE, LAST, CLOSE = 11 };
 
 static const transom_channel table[] = {{1, 1000}, {2, 17}};
 static uint8_t storage[TRANSOM_CHANNELS_STORAGE + TRANSOM_CHANNEL_STORAGE(1, 1000) +
@@ -118,6 +118,15 @@ static void a_tick_between_two_frames_is_no_timeout(transom_channel_client clien
   sides[0].window.hooks = usual;
 }
 
+static void a_name_is_withdrawn_and_offered_again(transom_channel_client client) {
+  OK(transom_channel_withdraw(channels, 0));
+  CHECK(hear(WITHDRAW) == 4 && packet[1] == 0);
+  OK(transom_channel_send(channels, client, "on", 2, 0));
+  CHECK(hear(LAST) == 6);
+  OK(transom_channel_offer(channels, 0, "a"));
+  CHECK(hear(OFFER) == 5 && packet[1] == 0 && packet[4] == 'a');
+}
+
 static void *read_for_ever(void *client) {
   GIVES(TRANSOM_ABORTED, transom_channel_recv(channels, *(transom_channel_client *)client, NULL, 0, TRANSOM_FOREVER, NULL));
   return NULL;
@@ -137,6 +146,7 @@ void test_channels(void) {
   tell((uint8_t[]){HELLO, 'c', 'h', 1}, 4);
   transom_channel_client first = arrive();
   messages_cross_whole_or_in_pieces(first);
+  a_name_is_withdrawn_and_offered_again(first);
   a_tick_between_two_frames_is_no_timeout(first);
   tell((uint8_t[]){CLOSE, 0, 0, 0}, 4);
   GIVES(TRANSOM_PEER_GONE, transom_channel_recv(channels, first, NULL, 0, 0, NULL));
