@@ -4,13 +4,16 @@
 //! session, so to Linux programs a reset looks like a process that dies and starts again.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::fmt::Display;
 use std::hash::{BuildHasher, RandomState};
+use std::mem;
 use std::os::fd::AsFd;
 use std::time::Duration;
 
 use anyhow::Result;
 use rustix::event::{PollFd, PollFlags, poll};
-use transom_linux::{Config, Endpoint, Event, PeerId, SetupError, WindowError};
+use transom_linux::Error::{PeerGone, Truncated};
+use transom_linux::{Config, End, Endpoint, Event, PeerId, PostError, SetupError, WindowError};
 use transom_patterns::node::{self, HELLO, Kind, MAX_PORTS, PREFIX, Prefix};
 use transom_topics::{Error, Publisher, Request, Server, Service, Subscriber, Topic, Type};
 
@@ -23,6 +26,8 @@ use crate::{buffer, warn};
 const MAX_SENDS: usize = 16;
 /// The most calls that await its answer. Beyond that, the oldest fails.
 const MAX_CALLS: usize = 1024;
+/// The pause before each further try to connect, also after a session: that may have ended at once.
+const RETRY: Duration = Duration::from_millis(250);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -37,27 +42,61 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<()> {
     let access = args.access.config();
-    let mut endpoint = access.clone().open()?;
+    let (mut endpoint, mut log) = (access.clone().fail_fast(true).open()?, Log::default());
     loop {
         // A declaration must fit, whatever the limit.
         let buffer = buffer::zeroed(args.max_size.0.saturating_add(PREFIX).max(512))?;
-        let peer = match endpoint.connect(&args.address) {
-            Ok(peer) => peer,
-            Err(SetupError::Absent(_) | SetupError::Busy(_) | SetupError::Refused)
-            | Err(SetupError::Window(WindowError::NoAnswer(_))) => {
-                std::thread::sleep(Duration::from_millis(100));
-                continue;
+        match endpoint.connect(&args.address) {
+            Ok(peer) => {
+                let link = Link { endpoint: &mut endpoint, peer, sends: 0 };
+                let (ports, calls, held) = Default::default();
+                // Firmware may still answer a call of an earlier session's.
+                let next_call = RandomState::new().hash_one(()) as u32;
+                let session =
+                    Session { link, access: &access, log: &mut log, ports, calls, next_call, held };
+                let end = session.run(buffer);
+                log.down(format_args!("the firmware has left: {end}"));
+                endpoint.disconnect(peer);
+                crate::discard_all(&mut endpoint, peer);
+                while endpoint.try_event().is_some() {}
             }
+            Err(
+                error @ (SetupError::Absent(_)
+                | SetupError::Busy(_)
+                | SetupError::Refused
+                | SetupError::Window(WindowError::NoAnswer(_))),
+            ) => log.down(format_args!("waiting for the firmware: {error}")),
             Err(error) => return Err(cannot("connect", "to", &args.address, error)),
-        };
-        let link = Link { endpoint: &mut endpoint, peer, sends: 0 };
-        let (ports, calls) = Default::default();
-        // Firmware may still answer a call of an earlier session's.
-        let next_call = RandomState::new().hash_one(()) as u32;
-        Session { link, access: &access, ports, calls, next_call, held: None }.run(buffer);
-        endpoint.disconnect(peer);
-        crate::discard_all(&mut endpoint, peer);
-        while endpoint.try_event().is_some() {}
+        }
+        std::thread::sleep(RETRY);
+    }
+}
+
+/// What the user has been told since firmware last declared a port, so that no retry repeats it.
+#[derive(Default)]
+struct Log {
+    /// Why the link was last down.
+    cause: String,
+    has_ignored: bool,
+}
+
+impl Log {
+    fn down(&mut self, cause: impl Display) {
+        if mem::replace(&mut self.cause, cause.to_string()) != self.cause {
+            warn(&self.cause);
+        }
+    }
+
+    fn ignored(&mut self) {
+        if !mem::replace(&mut self.has_ignored, true) {
+            warn("ignoring messages that are not of topics or calls");
+        }
+    }
+
+    fn declared(&mut self) {
+        if !mem::take(self).cause.is_empty() {
+            warn("the firmware has joined");
+        }
     }
 }
 
@@ -145,7 +184,7 @@ impl Port {
                     *dropped = dropped.saturating_add(1);
                     return Ok(None);
                 }
-                let value = std::mem::take(dropped).try_into().unwrap_or(u32::MAX);
+                let value = mem::take(dropped).try_into().unwrap_or(u32::MAX);
                 let prefix = Prefix { kind: Kind::SAMPLE, port, value }.to_bytes();
                 link.send(&[&prefix, &sample.header_to_vec(), &sample.to_vec()]);
                 *may_send = false;
@@ -164,6 +203,7 @@ impl Port {
 struct Session<'a> {
     link: Link<'a>,
     access: &'a Config,
+    log: &'a mut Log,
     ports: BTreeMap<u8, Port>,
     /// Oldest first.
     calls: VecDeque<(u32, Request)>,
@@ -173,18 +213,19 @@ struct Session<'a> {
 }
 
 impl Session<'_> {
-    fn run(mut self, buffer: Vec<u8>) {
+    fn run(mut self, buffer: Vec<u8>) -> End {
         self.link.send(&[&HELLO]);
         self.held = Some((buffer, 0));
-        let (mut receive, mut has_left) = (None, false);
+        let (mut receive, mut left) = (None, None);
         loop {
             let mut has_moved = false;
             if let Some((buffer, len)) = self.held.take() {
                 if self.take(&buffer[..len]) {
-                    let Ok(op) = self.link.endpoint.post_recv(self.link.peer, buffer) else {
-                        return;
-                    };
-                    receive = Some(op);
+                    match self.link.endpoint.post_recv(self.link.peer, buffer) {
+                        Ok(op) => receive = Some(op),
+                        Err(PostError { error: PeerGone(_, end), .. }) => return end,
+                        Err(_) => return left.unwrap_or(End::Disconnected),
+                    }
                 } else {
                     self.held = Some((buffer, len));
                 }
@@ -194,23 +235,19 @@ impl Session<'_> {
                 match event {
                     Event::Completed(done) if Some(done.op) == receive => {
                         match done.result {
-                            Err(transom_linux::Error::Truncated { len, .. }) => {
-                                warn(format_args!(
-                                    "dropped a message of {len} bytes: see --max-size"
-                                ));
-                            }
-                            Err(transom_linux::Error::PeerGone(..)) => return,
+                            Err(Truncated { len, .. }) => self.drop_too_long(&done.buffer, len),
+                            Err(PeerGone(_, end)) => return end,
                             _ => {}
                         }
                         self.held = Some((done.buffer, done.result.map_or(0, |it| it.len)));
                     }
                     Event::Completed(_) => self.link.sends = self.link.sends.saturating_sub(1),
-                    Event::Left(peer, _) => has_left |= peer == self.link.peer,
+                    Event::Left(peer, end) if peer == self.link.peer => left = Some(end),
                     _ => {}
                 }
             }
             // The firmware's last samples may wait for long, which its callers must not.
-            if has_left && !has_moved {
+            if left.is_some() && !has_moved {
                 self.ports.retain(|_, port| matches!(port.role, Role::Publisher { .. }));
             }
             if !(has_moved | self.forward()) {
@@ -219,18 +256,27 @@ impl Session<'_> {
         }
     }
 
+    /// Drops a message of which only the `start` has fitted. If it is a reply, its call fails.
+    fn drop_too_long(&mut self, start: &[u8], len: u64) {
+        warn(format_args!("dropped a message of {len} bytes: see --max-size"));
+        if let Some((Prefix { kind: Kind::REPLY, value, .. }, _)) = Prefix::parse(start) {
+            self.calls.retain(|&(call, _)| call != value);
+        }
+    }
+
     /// Acts on a message of the firmware's. Returns `false` if that has to wait.
     fn take(&mut self, message: &[u8]) -> bool {
         let Some((prefix @ Prefix { kind, port: index, value }, body)) = Prefix::parse(message)
         else {
             if !message.is_empty() {
-                warn("ignored a message that is not of topics or calls");
+                self.log.ignored();
             }
             return true;
         };
         if let Some(port) =
             node::Port::parse(prefix, body).filter(|_| usize::from(index) < MAX_PORTS)
         {
+            self.log.declared();
             self.ports.remove(&index);
             let (name, limit) = (String::from(port.name), port.limit as usize);
             match Role::open(port, self.access) {

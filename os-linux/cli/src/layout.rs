@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use transom_check::print::{self, Geometry, Window};
 use transom_check::{Check, Names, Report};
 
-use crate::units::{self, Size};
+use crate::units::{self, Size, count_or_zero};
 use crate::write;
 
 const DIFFERENT: u8 = 1;
@@ -47,13 +47,15 @@ enum Format {
 #[group(requires = "slot_count")]
 struct WindowArgs {
     /// Slots in each region: a power of two
-    #[arg(long, value_name = "COUNT", value_parser = count, required_if_eq("format", "linker"))]
+    #[arg(long, value_name = "COUNT", value_parser = count_or_zero::<u32>)]
+    #[arg(required_if_eq("format", "linker"))]
     slot_count: Option<u32>,
     /// Bytes in a slot [default: 64, or one line if that is more]
     #[arg(long, value_name = "SIZE", value_parser = size)]
     slot_size: Option<u32>,
     /// Buffers in each region [default: none]
-    #[arg(long, value_name = "COUNT", value_parser = count, requires = "buffer_size")]
+    #[arg(long, value_name = "COUNT", value_parser = count_or_zero::<u32>)]
+    #[arg(requires = "buffer_size")]
     buffer_count: Option<u32>,
     /// Bytes in a buffer
     #[arg(long, value_name = "SIZE", value_parser = size, requires = "buffer_count")]
@@ -95,10 +97,6 @@ struct CheckArgs {
     /// Print the result as JSON
     #[arg(long)]
     json: bool,
-}
-
-fn count(text: &str) -> Result<u32, &'static str> {
-    if text == "0" { Ok(0) } else { transom_linux::units::count(text) }
 }
 
 fn size(text: &str) -> Result<u32, &'static str> {

@@ -3,6 +3,7 @@
 mod access;
 mod address;
 mod bench;
+mod blocking;
 mod buffer;
 mod echo;
 mod gateway;
@@ -23,7 +24,10 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::Parser;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use transom_linux::{Endpoint, Filter, PeerId};
+
+use crate::blocking::Blocking;
 
 /// Messages over shared memory.
 #[derive(Parser)]
@@ -58,6 +62,9 @@ enum Command {
 }
 
 fn main() -> ExitCode {
+    // Each peer takes descriptors, and the usual soft limit is only for programs that call `select`.
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
     let result = match Command::parse() {
         Command::Send(args) => send::run(args),
         Command::Recv(args) => recv::run(args),
@@ -84,7 +91,7 @@ fn main() -> ExitCode {
 
 /// Prints a line on standard error. Unlike `eprintln!`, it survives a closed one.
 fn warn(text: impl Display) {
-    let _ = io::stderr().write_all(format!("transom: {text}\n").as_bytes());
+    let _ = Blocking(io::stderr()).write_all(format!("transom: {text}\n").as_bytes());
 }
 
 /// Drops the messages of a peer that has gone, which would keep its place and its part of the reserve.
@@ -96,7 +103,7 @@ fn discard_all(endpoint: &mut Endpoint, peer: PeerId) {
 
 /// A reader that stops early, as `head` does, changes no result.
 fn write(text: &str) -> Result<()> {
-    match io::stdout().write_all(text.as_bytes()) {
+    match Blocking(io::stdout()).write_all(text.as_bytes()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         result => result.context("cannot write to standard output"),
     }

@@ -7,6 +7,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use transom_linux::{End, Endpoint, Error, PeerId};
 
 use crate::address::Address;
+use crate::blocking::Blocking;
 use crate::units::{self, Size};
 use crate::{buffer, echo};
 
@@ -48,13 +49,12 @@ pub fn run(args: Args) -> Result<()> {
     samples.sort_unstable();
     let [median, p99] = [50, 99].map(|percent| samples[samples.len() * percent / 100]);
     let replies = if count == 1 { "reply" } else { "replies" };
-    writeln!(
-        io::stdout(),
+    let report = format!(
         "{count} {replies} of {size} from {:?} over {path}, all correct\n\
-         round trip: min {min:.1?}, median {median:.1?}, p99 {p99:.1?}, max {max:.1?}",
+         round trip: min {min:.1?}, median {median:.1?}, p99 {p99:.1?}, max {max:.1?}\n",
         address.name
-    )
-    .context("cannot write to standard output")
+    );
+    Blocking(io::stdout()).write_all(report.as_bytes()).context("cannot write to standard output")
 }
 
 /// Makes each word differ from its neighbours, and from the same word of the message before.

@@ -1,18 +1,16 @@
 //! `transom recv`: one thread receives while the other writes.
 
-use std::fs::File;
-use std::io::{self, ErrorKind, Write};
-use std::os::fd::AsFd;
+use std::io::{self, Write};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use rustix::event::PollFlags;
-use transom_linux::{Endpoint, Error, Event, OpId, PeerId};
+use transom_linux::{Endpoint, Event, Filter, OpId, PeerId};
 
 use crate::address::Address;
+use crate::blocking::Blocking;
 use crate::stream::{self, CHUNK, DEPTH, MAX_NOTE, Note, POLL_INTERVAL};
-use crate::{units, warn};
+use crate::{discard_all, units, warn};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -40,7 +38,7 @@ pub fn run(args: Args) -> Result<()> {
     result
 }
 
-/// Waits for the first client that says `Hello`. Each has a receive of its own, so that one which
+/// Waits for the first client that says `Hello`. Each has receives of its own, so that one which
 /// stalls holds up no other.
 fn await_sender(endpoint: &mut Endpoint, args: &Args) -> Result<PeerId> {
     let (start, timeout) = (Instant::now(), args.timeout.unwrap_or(Duration::MAX));
@@ -52,7 +50,11 @@ fn await_sender(endpoint: &mut Endpoint, args: &Args) -> Result<PeerId> {
         };
         match event {
             Event::Joined(peer) => {
-                greetings.extend(endpoint.post_recv(peer, vec![0; MAX_NOTE]).map(|op| (op, peer)));
+                // A tagged message is never a `Hello`, and so gets no room.
+                for (filter, room) in [(Filter::UNTAGGED, MAX_NOTE), (Filter::ANY_TAG, 0)] {
+                    let posted = endpoint.post_recv(filter.peer(peer), vec![0; room]);
+                    greetings.extend(posted.map(|op| (op, peer)));
+                }
             }
             Event::Completed(done) => {
                 let Some((_, peer)) = greetings.extract_if(.., |(op, _)| *op == done.op).next()
@@ -61,7 +63,8 @@ fn await_sender(endpoint: &mut Endpoint, args: &Args) -> Result<PeerId> {
                 };
                 let note = done.result.map(|message| Note::decode(&done.buffer[..message.len]));
                 if note == Ok(Note::Hello) && endpoint.send(peer, &Note::Ready.encode()).is_ok() {
-                    greetings.into_iter().for_each(|(_, other)| turn_away(endpoint, other, BUSY));
+                    let others = greetings.into_iter().filter(|&(_, other)| other != peer);
+                    others.for_each(|(_, other)| turn_away(endpoint, other, BUSY));
                     return Ok(peer);
                 }
                 turn_away(endpoint, peer, "it is not a `transom send`");
@@ -79,8 +82,7 @@ fn turn_away(endpoint: &mut Endpoint, peer: PeerId, why: &str) {
         warn(format_args!("turned a client away: {why}"));
     }
     endpoint.disconnect(peer);
-    // A peer keeps its place for as long as any of its messages are stored.
-    while let Ok(_) | Err(Error::Truncated { .. }) = endpoint.try_recv(peer, &mut []) {}
+    discard_all(endpoint, peer);
 }
 
 struct Stream {
@@ -147,14 +149,12 @@ struct Output {
 
 impl Output {
     fn start() -> Result<Self> {
-        // `Stdout` would look for line ends, and hold back what follows the last.
-        let mut file = File::from(io::stdout().as_fd().try_clone_to_owned().context(Self::FAILED)?);
-        stream::widen_pipe(&file);
+        stream::widen_pipe(io::stdout());
         let (to_write, chunks) = mpsc::channel::<(Vec<u8>, usize)>();
         let (done, written) = mpsc::channel();
         let writer = move || {
             for (chunk, len) in chunks {
-                let result = write_all(&mut file, &chunk[..len]);
+                let result = Blocking(io::stdout()).write_all(&chunk[..len]);
                 let failed = result.is_err();
                 if done.send(result.map(|()| chunk)).is_err() || failed {
                     return;
@@ -205,15 +205,4 @@ impl Output {
         }
         Ok(())
     }
-}
-
-fn write_all(file: &mut File, mut bytes: &[u8]) -> io::Result<()> {
-    while !bytes.is_empty() {
-        match file.write(bytes) {
-            Ok(0) => return Err(ErrorKind::WriteZero.into()),
-            Ok(len) => bytes = &bytes[len..],
-            Err(error) => stream::wait_to_retry(&*file, PollFlags::OUT, error)?,
-        }
-    }
-    Ok(())
 }

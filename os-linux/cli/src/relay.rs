@@ -16,6 +16,7 @@ use transom_linux::{
     Completion, End, Endpoint, Error, Event, Filter, OpId, PeerId, Relay, RelayEvent, To,
     check_address,
 };
+use transom_share::{is_welcome, packet_limit};
 
 use crate::access::Access;
 use crate::units::Size;
@@ -83,8 +84,8 @@ fn forward(args: &Args) -> Result<()> {
             // A window stays attached, and so joins each next session by itself.
             Some(peer) if peer == client => continue,
             Some(peer) => {
-                let session =
-                    Session { endpoint: &mut endpoint, lanes: HashMap::new(), is_clean: true };
+                let (endpoint, lanes) = (&mut endpoint, HashMap::new());
+                let session = Session { endpoint, lanes, is_clean: true, unheard: Some(peer) };
                 session.run([client, peer], args.max_size, &mut waiting)?
             }
             None => false,
@@ -124,6 +125,8 @@ struct Session<'a> {
     lanes: HashMap<OpId, Lane>,
     /// Whether no side has gone without closing, and the relay has dropped no message.
     is_clean: bool,
+    /// The server, until its first message.
+    unheard: Option<PeerId>,
 }
 
 impl Session<'_> {
@@ -168,8 +171,13 @@ impl Session<'_> {
     fn advance(&mut self, Completion { op, result, mut buffer, .. }: Completion, limit: Size) {
         let Some(lane) = self.lanes.remove(&op) else { return };
         match result {
-            Ok(message) if !lane.sending => {
+            Ok(mut message) if !lane.sending => {
                 buffer.truncate(message.len);
+                let is_first = self.unheard.take_if(|server| *server == lane.from).is_some();
+                // `transom share` cannot see the link to firmware, whose frames its packets must fit.
+                if is_first && !lane.tagged && is_welcome(&buffer) {
+                    message.data = Some(packet_limit(self.endpoint, &message) as u64);
+                }
                 let to = if lane.tagged { lane.to.tag(message.tag) } else { To::new(lane.to) };
                 let to = message.data.map_or(to, |data| to.data(data));
                 match self.endpoint.post_send(to, buffer) {

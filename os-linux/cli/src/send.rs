@@ -9,10 +9,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use rustix::event::PollFlags;
 use transom_linux::{Endpoint, Error, PeerId};
 
 use crate::address::Address;
+use crate::blocking::Blocking;
 use crate::stream::{self, CHUNK, DEPTH, Note, POLL_INTERVAL};
 use crate::units;
 
@@ -85,12 +85,13 @@ fn progress_bar(mut file: &File) -> Result<ProgressBar> {
 type Filled = io::Result<(Vec<u8>, usize)>;
 
 /// Starts a thread that fills the chunks it is given. It is never joined: it may be deep in a read.
-fn read_ahead(mut file: File) -> Result<(Sender<Vec<u8>>, Receiver<Filled>)> {
+fn read_ahead(file: File) -> Result<(Sender<Vec<u8>>, Receiver<Filled>)> {
     stream::widen_pipe(&file);
     let ((empty, to_fill), (done, filled)) = (mpsc::channel(), mpsc::channel());
     let reader = move || {
         for mut chunk in (0..DEPTH).map(|_| vec![0; CHUNK]).chain(to_fill) {
-            let result = read_some(&mut file, &mut chunk);
+            // One read, so that a slow input's bytes are never held back to fill a chunk.
+            let result = Blocking(&file).read(&mut chunk);
             let last = !matches!(result, Ok(1..));
             if done.send(result.map(|len| (chunk, len))).is_err() || last {
                 return;
@@ -99,16 +100,6 @@ fn read_ahead(mut file: File) -> Result<(Sender<Vec<u8>>, Receiver<Filled>)> {
     };
     std::thread::Builder::new().spawn(reader).context("cannot start a thread")?;
     Ok((empty, filled))
-}
-
-/// One read, so that a slow input's bytes are never held back to fill a chunk.
-fn read_some(file: &mut File, chunk: &mut [u8]) -> io::Result<usize> {
-    loop {
-        match file.read(chunk) {
-            Err(error) => stream::wait_to_retry(&*file, PollFlags::IN, error)?,
-            result => return result,
-        }
-    }
 }
 
 /// The link to a receiver that has agreed to take this stream.

@@ -12,11 +12,9 @@
 //!
 //! A receiver that cannot write says `Failed` at once, and closes.
 
-use std::io::{self, ErrorKind};
 use std::os::fd::AsFd;
 use std::time::Duration;
 
-use rustix::event::{PollFd, PollFlags, poll};
 use rustix::pipe::{fcntl_getpipe_size, fcntl_setpipe_size};
 use transom_linux::{Endpoint, Error, PeerId};
 
@@ -87,18 +85,5 @@ pub fn plain(text: &str) -> String {
 pub fn widen_pipe(file: impl AsFd) {
     if fcntl_getpipe_size(&file).is_ok_and(|size| size < CHUNK) {
         let _ = fcntl_setpipe_size(&file, CHUNK);
-    }
-}
-
-/// Returns once a read or write that failed is worth repeating, or else returns its error. An
-/// inherited descriptor may be non-blocking.
-pub fn wait_to_retry(file: impl AsFd, ready: PollFlags, error: io::Error) -> io::Result<()> {
-    match error.kind() {
-        ErrorKind::Interrupted => Ok(()),
-        ErrorKind::WouldBlock => {
-            rustix::io::retry_on_intr(|| poll(&mut [PollFd::new(&file, ready)], None))?;
-            Ok(())
-        }
-        _ => Err(error),
     }
 }

@@ -1,7 +1,6 @@
 //! `transom pub` and `transom sub`.
 
-use std::io::{self, BufRead, BufWriter, ErrorKind, Read, Write};
-use std::os::fd::AsFd;
+use std::io::{self, BufRead, BufReader, BufWriter, ErrorKind, Read, Write};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
@@ -9,7 +8,9 @@ use rustix::event::{PollFd, PollFlags, poll};
 use transom_topics::{Error, MAX_LEN, Subscriber, Topic};
 
 use crate::access::Access;
-use crate::{units, warn};
+use crate::blocking::Blocking;
+use crate::units::{self, count_or_zero};
+use crate::warn;
 
 #[derive(clap::Args)]
 struct Common {
@@ -30,11 +31,11 @@ pub struct PubArgs {
     #[command(flatten)]
     common: Common,
     /// Keep the last N lines for subscribers that join later
-    #[arg(long, value_name = "N", default_value_t = 0)]
+    #[arg(long, value_name = "N", default_value_t = 0, value_parser = count_or_zero::<usize>)]
     history: usize,
     /// Read no input before there are N subscribers
-    #[arg(long, value_name = "N", default_value_t = 0, value_parser = clap::value_parser!(u16).range(..=512))]
-    subscribers: u16,
+    #[arg(long, value_name = "N", default_value_t = 0, value_parser = subscribers)]
+    subscribers: usize,
     /// Drop lines for lossless subscribers too, and never wait for them
     #[arg(long)]
     never_wait: bool,
@@ -51,14 +52,18 @@ pub struct SubArgs {
     #[arg(long)]
     lossless: bool,
     /// How many samples of each publisher can wait
-    #[arg(long, value_name = "N", default_value_t = 1024)]
+    #[arg(long, value_name = "N", default_value_t = 1024, value_parser = count_or_zero::<usize>)]
     depth: usize,
     /// Begin with up to N samples that publishers have kept
-    #[arg(long, value_name = "N", default_value_t = 0)]
+    #[arg(long, value_name = "N", default_value_t = 0, value_parser = count_or_zero::<usize>)]
     history: usize,
     /// Exit after N samples [default: never]
     #[arg(long, value_name = "N", value_parser = units::count)]
     count: Option<u64>,
+}
+
+fn subscribers(text: &str) -> Result<usize, &'static str> {
+    Some(count_or_zero(text)?).filter(|&count| count <= 512).ok_or("a topic has at most 512")
 }
 
 pub fn publish(args: PubArgs) -> Result<()> {
@@ -66,10 +71,10 @@ pub fn publish(args: PubArgs) -> Result<()> {
     let topic = topic.max_depth(args.history.clamp(1024, 1 << 16));
     let cannot = || format!("cannot publish on {:?}", args.common.topic);
     let mut publisher = topic.publisher().with_context(cannot)?;
-    while publisher.arm() && publisher.subscribers() < args.subscribers.into() {
+    while publisher.arm() && publisher.subscribers() < args.subscribers {
         let _ = poll(&mut [PollFd::new(&publisher, PollFlags::IN)], None);
     }
-    let (mut input, mut line) = (io::stdin().lock(), Vec::new());
+    let (mut input, mut line) = (BufReader::new(Blocking(io::stdin())), Vec::new());
     loop {
         line.clear();
         let read = (&mut input).take(MAX_LEN as u64 + 1).read_until(b'\n', &mut line);
@@ -90,7 +95,11 @@ pub fn subscribe(args: SubArgs) -> Result<()> {
     let subscriber = topic.lossless(args.lossless).any_type().subscriber();
     let subscriber =
         subscriber.with_context(|| format!("cannot subscribe to {:?}", args.common.topic))?;
-    let mut copier = Copier { subscriber, told: 0, may_tell_at: Instant::now() };
+    let advice = match args.lossless {
+        true => "their publisher never waits",
+        false => "--lossless would have them wait",
+    };
+    let mut copier = Copier { subscriber, advice, told: 0, may_tell_at: Instant::now() };
     let result = copier.copy(args.count.unwrap_or(u64::MAX));
     copier.may_tell_at = Instant::now();
     copier.tell_of_drops();
@@ -102,6 +111,8 @@ pub fn subscribe(args: SubArgs) -> Result<()> {
 
 struct Copier {
     subscriber: Subscriber,
+    /// What the user is told about each drop.
+    advice: &'static str,
     /// How many drops the user has been told of.
     told: u64,
     may_tell_at: Instant,
@@ -110,8 +121,8 @@ struct Copier {
 impl Copier {
     fn copy(&mut self, mut count: u64) -> io::Result<()> {
         // Samples are gathered only while more are waiting.
-        let file = std::fs::File::from(io::stdout().as_fd().try_clone_to_owned()?);
-        let (mut output, mut bytes) = (BufWriter::with_capacity(64 << 10, file), Vec::new());
+        let mut output = BufWriter::with_capacity(64 << 10, Blocking(io::stdout()));
+        let mut bytes = Vec::new();
         while count != 0 {
             match self.subscriber.try_recv() {
                 Ok(sample) => {
@@ -126,7 +137,7 @@ impl Copier {
                 }
                 Err(Error::WouldBlock) => {
                     output.flush()?;
-                    self.sleep(output.get_ref())?;
+                    self.sleep()?;
                 }
                 Err(error) => warn(format_args!("a publisher was not joined: {error}")),
             }
@@ -135,12 +146,13 @@ impl Copier {
     }
 
     /// Fails if the output's reader goes meanwhile.
-    fn sleep(&mut self, output: &impl AsFd) -> io::Result<()> {
+    fn sleep(&mut self) -> io::Result<()> {
         let timeout = self.tell_of_drops().and_then(|wait| wait.try_into().ok());
         if self.subscriber.arm() {
+            let output = io::stdout();
             let mut files = [
                 PollFd::new(&self.subscriber, PollFlags::IN),
-                PollFd::new(output, PollFlags::empty()),
+                PollFd::new(&output, PollFlags::empty()),
             ];
             if poll(&mut files, timeout.as_ref()).is_ok() && !files[1].revents().is_empty() {
                 return Err(ErrorKind::BrokenPipe.into());
@@ -156,7 +168,7 @@ impl Copier {
         let wait =
             self.may_tell_at.checked_duration_since(Instant::now()).filter(|it| !it.is_zero());
         if wait.is_none() {
-            warn(format_args!("dropped {count} of the samples; --lossless would have them wait"));
+            warn(format_args!("dropped {count} of the samples; {}", self.advice));
             (self.told, self.may_tell_at) =
                 (self.told + count, Instant::now() + Duration::from_secs(1));
         }

@@ -40,6 +40,11 @@ pub fn count(text: &str) -> Result<u64, &'static str> {
     units::count(text)
 }
 
+/// Reads a count that may also be 0.
+pub fn count_or_zero<T: TryFrom<u128> + Default>(text: &str) -> Result<T, &'static str> {
+    if text == "0" { Ok(T::default()) } else { units::count(text) }
+}
+
 /// Reads a time that can be added to any `Instant`.
 pub fn time(text: &str) -> Result<Duration, &'static str> {
     let time = Some(units::time(text)?).filter(|&time| time <= Duration::from_secs(1_000_000_000));

@@ -2,8 +2,10 @@
 
 mod support;
 
+use std::process::Command;
+
 use rustix::process::Signal;
-use support::{PATIENCE, connect, name, noise, start};
+use support::{PATIENCE, Running, connect, name, noise, start};
 use transom_linux::{Endpoint, Filter};
 
 #[test]
@@ -22,6 +24,18 @@ fn many_clients_ping_at_once_in_every_protocol() {
     for (ping, size) in pings {
         let output = String::from_utf8(ping.succeeds_quietly()).unwrap();
         assert!(output.starts_with(&format!("20 replies of {size} from")), "{output}");
+    }
+}
+
+#[test]
+fn the_soft_limit_on_descriptors_turns_no_client_away() {
+    let name = name();
+    let script = r#"ulimit -Sn 64 && exec "$0" echo "$1" --max-size 1k"#;
+    let _echo =
+        Running::new(Command::new("sh").args(["-c", script, env!("CARGO_BIN_EXE_transom"), &name]));
+    for (client, peer) in &mut Vec::from_iter((0..64).map(|_| connect(&name))) {
+        client.send(*peer, b"").unwrap();
+        client.within(PATIENCE).recv_from(*peer, &mut []).unwrap();
     }
 }
 

@@ -5,6 +5,7 @@
 mod support;
 
 use std::io::{BufRead, BufReader, ErrorKind, Read, Write};
+use std::net::UdpSocket;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
@@ -13,6 +14,7 @@ use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::process::Signal;
+use serde_json::Value;
 use support::*;
 use tempfile::TempDir;
 use transom_bare::channel::{self, Channel, Channels, Client, Conversation};
@@ -81,21 +83,29 @@ struct Rig {
     board: &'static Board,
     firmware: Option<(Arc<AtomicBool>, JoinHandle<()>)>,
     share: Running,
+    _relays: Vec<Running>,
     folder: TempDir,
 }
 
 impl Rig {
     fn new(options: &[&str]) -> Self {
+        Self::behind(&[], options)
+    }
+
+    /// With a relay listening on each of these addresses, of which the first is next to the window.
+    fn behind(relays: &[String], options: &[&str]) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let board = Board::new(folder.path()).unwrap();
-        let mut rig = Self { board, firmware: None, share: Self::share(&folder, options), folder };
+        let addresses = [&[Board::address(folder.path())], relays].concat();
+        let _relays = addresses.windows(2).map(|it| start(&["relay", &it[0], &it[1]])).collect();
+        let share = Self::share(addresses.last().unwrap(), &folder, options);
+        let mut rig = Self { board, firmware: None, share, _relays, folder };
         rig.boot();
         rig
     }
 
-    fn share(folder: &TempDir, options: &[&str]) -> Running {
-        let (address, sockets) = (Board::address(folder.path()), folder.path().join("run"));
-        start(&[&["share", &address, sockets.to_str().unwrap()], options].concat())
+    fn share(address: &str, folder: &TempDir, options: &[&str]) -> Running {
+        start(&[&["share", address, folder.path().join("run").to_str().unwrap()], options].concat())
     }
 
     fn halt(&mut self) {
@@ -190,6 +200,75 @@ fn streams_keep_their_order_for_a_client_that_sleeps() {
         let len = endpoint.within(PATIENCE).recv_from(peer, &mut reply).unwrap().len;
         assert!(reply[..len] == message(number), "message {number} differs");
     }
+}
+
+/// A loopback address for a command to bind. No other process has this host.
+fn udp() -> String {
+    let [_, a, b, c] = std::process::id().to_be_bytes();
+    let socket = UdpSocket::bind(format!("127.{}.{b}.{c}:0", a | 0x80)).unwrap();
+    format!("udp://{}", socket.local_addr().unwrap())
+}
+
+/// Echoes long messages, and a burst of short ones that share packets, before and after a reset.
+fn check_relays(relays: &[String]) {
+    let mut rig = Rig::behind(relays, &[]);
+    for _boot in 0..2 {
+        let mut client = connect(&rig.path("echo"));
+        [8 << 10, 300_000].into_iter().for_each(|len| echo(&mut client, &noise(len)));
+        let (endpoint, peer) = &mut client;
+        let burst = (0..2000u32).map(|number| number.to_le_bytes().repeat(16));
+        burst.clone().for_each(|message| _ = endpoint.post_send(*peer, message).unwrap());
+        for message in burst {
+            let mut reply = [0; 64];
+            endpoint.within(PATIENCE).recv_from(*peer, &mut reply).unwrap();
+            assert_eq!(reply[..], message);
+        }
+        rig.boot();
+        assert_eq!(ending(&mut client), (vec![], RESET));
+    }
+}
+
+#[test]
+fn channels_cross_a_relay_that_mirrors() {
+    check_relays(&[udp()]);
+}
+
+#[test]
+fn channels_cross_a_relay_that_forwards() {
+    check_relays(&[name()]);
+}
+
+#[test]
+fn channels_cross_a_relay_that_forwards_to_one_that_mirrors() {
+    check_relays(&[udp(), name()]);
+}
+
+#[test]
+fn channels_cross_two_relays_that_forward() {
+    check_relays(&[name(), udp()]);
+}
+
+#[test]
+fn packets_through_a_relay_are_as_long_as_the_windows_frames() {
+    let packets = |relays: &[String]| {
+        let rig = Rig::behind(relays, &[]);
+        echo(&mut connect(&rig.path("echo")), &noise(1 << 20));
+        let pid = rig.share.0.id().to_string();
+        let link = inspect(&["--pid", &pid]).into_iter().find(|it| it["name"] == "").unwrap();
+        total(&link["sent"], "messages")
+    };
+    // Credit cuts some packets short.
+    assert!(packets(&[name()]) < 2 * packets(&[]));
+}
+
+fn inspect(args: &[&str]) -> Vec<Value> {
+    let lines = start(&[&["inspect", "--json"], args].concat()).succeeds();
+    serde_json::Deserializer::from_slice(&lines).into_iter().map(Result::unwrap).collect()
+}
+
+/// The messages or bytes of all protocols.
+fn total(traffic: &Value, unit: &str) -> u64 {
+    traffic.as_object().unwrap().values().map(|it| it[unit].as_u64().unwrap()).sum()
 }
 
 fn is_rung(endpoint: &Endpoint) -> bool {
@@ -321,7 +400,7 @@ fn a_reset_ends_every_conversation_with_a_reason_and_the_names_come_back() {
     assert!(rig.log().contains("the firmware has left"));
     assert_eq!(ending(&mut clients[0]), (vec![], End::Died));
 
-    rig.share = Rig::share(&rig.folder, &[]);
+    rig.share = Rig::share(&Board::address(rig.folder.path()), &rig.folder, &[]);
     for mut client in [(); CLIENTS].map(|()| connect(&rig.path("echo"))) {
         echo(&mut client, b"again");
     }
@@ -374,8 +453,29 @@ fn list_and_inspect_show_channels_and_their_counts() {
     let row = list.lines().find(|row| row.contains(&format!("{:?}", rig.path("echo")))).unwrap();
     assert_eq!(row.split_whitespace().collect::<Vec<_>>()[1..4], ["1", "3", "3"]);
     assert!(row.ends_with(&format!("(channel of {address})")), "{row}");
+
+    // The two directions differ here.
+    let mut control = connect(&rig.path("control"));
+    control.0.send(control.1, b"long").unwrap();
+    control.0.within(PATIENCE).recv(&mut vec![0; 300_000]).unwrap();
+    let counts = |args: &str, name| {
+        let it = inspect(&[args]).into_iter().find(|it| it["name"] == rig.path(name)).unwrap();
+        let traffic = |way| ["messages", "bytes"].map(|unit| total(&it[way], unit));
+        (it["peers"].as_array().unwrap().len(), traffic("received"), traffic("sent"))
+    };
+    for (name, expected) in [
+        ("echo", (1, [3, 21], [3, 21])),
+        ("log", (0, [0, 0], [0, 0])),
+        ("deaf", (0, [0, 0], [0, 0])),
+        ("control", (1, [1, 4], [1, 300_000])),
+    ] {
+        // A long message counts once its sender has heard that it was taken.
+        until(name, || (counts(&address, name) == expected).then_some(()));
+        assert_eq!(counts(&rig.path(name), name), expected);
+    }
     let shown = String::from_utf8(start(&["inspect", &address]).succeeds()).unwrap();
     assert!(NAMES.iter().all(|name| shown.contains(&rig.path(name))), "{shown}");
+    assert!(shown.contains("received   inline: 3 messages, 21 bytes"), "{shown}");
 }
 
 #[test]

@@ -4,6 +4,7 @@ mod support;
 
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
+use std::process::Stdio;
 use std::thread;
 
 use rustix::fs::{OFlags, fcntl_setfl};
@@ -167,6 +168,27 @@ fn strangers_do_not_use_up_the_receiver() {
 
     start(&["send", &name, &file.0]).succeeds();
     assert_eq!(receiver.succeeds(), b"real");
+}
+
+#[test]
+fn more_strangers_than_the_receiver_has_places_may_leave_tagged_messages_behind() {
+    let (name, mut stranger) = (name(), Endpoint::new().unwrap());
+    let mut receiver = Running::new(command(&["recv", &name]).stderr(Stdio::null()));
+    let mut visit = |expected: &[u8]| {
+        for _ in 0..1100 {
+            let peer = support::until("the receiver", || stranger.start_connect(&name).ok());
+            (0..2).for_each(|_| _ = stranger.send(peer.tag(1), b"transom send 1"));
+            let mut answer = [0; 512];
+            let len = stranger.within(PATIENCE).recv_from(peer, &mut answer).unwrap().len;
+            assert_eq!(&answer[..len], expected);
+            stranger.disconnect(peer);
+        }
+    };
+    visit(b"failed it is not a `transom send`");
+    let mut sender = start(&["send", &name]);
+    feed(&mut sender, b"real");
+    assert_eq!(receiver.read(4), b"real");
+    visit(b"failed the receiver already has a sender");
 }
 
 #[test]

@@ -4,15 +4,17 @@
 
 mod support;
 
-use std::io::Write;
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use rustix::io::ioctl_fionbio;
 use rustix::process::Signal;
 use support::*;
 use transom_bare::channel::{self, Channel, Channels, Conversation};
 use transom_bench::board::Board;
-use transom_patterns::node::{Event, Node, Port};
+use transom_linux::Endpoint;
+use transom_patterns::node::{Event, Node, PREFIX, Port};
 use transom_topics::{Error, Service, Topic, inspect};
 
 fn await_members(name: &str, publishers: usize, subscribers: usize) {
@@ -59,6 +61,74 @@ fn a_sample_is_written_as_it_comes_and_a_closed_output_ends_the_subscriber() {
 }
 
 #[test]
+fn non_blocking_pipes_are_waited_for() {
+    let (name, lines) = (name(), [&[b'x'; 999][..], b"\n"].concat().repeat(500));
+    let ((input, mut feeder), (mut drain, output)) = (io::pipe().unwrap(), io::pipe().unwrap());
+    ioctl_fionbio(&input, true).and(ioctl_fionbio(&output, true)).unwrap();
+    let subscriber = Running::new(command(&["sub", &name, "--count", "500"]).stdout(output));
+    let publisher = Running::new(command(&["pub", &name, "--subscribers", "1"]).stdin(input));
+    // The input runs dry, and then the output full.
+    await_members(&name, 1, 1);
+    std::thread::sleep(Duration::from_millis(100));
+    feeder.write_all(&lines).unwrap();
+    drop(feeder);
+    publisher.succeeds_quietly();
+    let mut got = Vec::new();
+    drain.read_to_end(&mut got).unwrap();
+    subscriber.succeeds_quietly();
+    assert!(got == lines);
+}
+
+#[test]
+fn a_report_or_an_error_waits_for_room_in_a_non_blocking_pipe() {
+    let (name, absent) = (name(), name());
+    let _echo = start(&["echo", &name]);
+    connect(&name);
+    let cases: [(&[&str], &str); _] = [
+        (&["list"], &name),
+        (&["inspect", &name], &name),
+        (&["ping", &name], "all correct"),
+        (&["inspect", &absent], &absent),
+    ];
+    for (args, expected) in cases {
+        let (drain, mut output) = io::pipe().unwrap();
+        ioctl_fionbio(&output, true).unwrap();
+        while output.write(&[b' '; 4096]).is_ok() {}
+        let _running =
+            Running::new(command(args).stdout(output.try_clone().unwrap()).stderr(output));
+        std::thread::sleep(Duration::from_millis(300));
+        let got = io::read_to_string(drain).unwrap();
+        assert!(got.contains(expected), "{args:?}: {:?}", got.trim());
+    }
+}
+
+#[test]
+fn a_count_may_have_a_unit() {
+    let (name, lines) = (name(), (0..1001).map(|it| format!("{it}\n")).collect::<String>());
+    let options = [&name, "--history", "1k", "--stay", "--subscribers", "0"];
+    let _publisher = publish(&options, lines.as_bytes());
+    let published =
+        || Some(inspect::topic(&name, PATIENCE).unwrap()?.publishers.first()?.published);
+    until("all lines", || published().filter(|&count| count == 1001));
+    let got = text(&["sub", &name, "--depth", "4k", "--history", "2k", "--count", "1k"]);
+    assert!(got == lines["0\n".len()..]);
+    start(&["pub", &name, "--subscribers", "1k"]).fails("at most 512");
+    start(&["sub", &name, "--history", "1G"]).fails("a count is a whole number");
+}
+
+#[test]
+fn a_lossless_subscriber_is_told_that_a_publisher_never_waits() {
+    let name = name();
+    let mut subscriber = start(&["sub", &name, "--lossless", "--depth", "1", "--count", "1"]);
+    await_members(&name, 0, 1);
+    subscriber.signal(Signal::STOP);
+    publish(&[&name, "--never-wait"], b"a\nb\nc\n").succeeds_quietly();
+    subscriber.signal(Signal::CONT);
+    let errors = io::read_to_string(subscriber.0.stderr.take().unwrap()).unwrap();
+    assert_eq!(errors, "transom: dropped 2 of the samples; their publisher never waits\n");
+}
+
+#[test]
 fn only_a_lossless_subscriber_makes_the_publisher_wait_and_inspect_names_it() {
     let name = name();
     let lines: String = (0..5000).map(|number| format!("{number}\n")).collect();
@@ -88,7 +158,7 @@ fn only_a_lossless_subscriber_makes_the_publisher_wait_and_inspect_names_it() {
     publisher.succeeds_quietly();
     newest.signal(Signal::CONT);
     assert_eq!(newest.read(10), b"4998\n4999\n");
-    let errors = std::io::read_to_string(newest.0.stderr.take().unwrap()).unwrap();
+    let errors = io::read_to_string(newest.0.stderr.take().unwrap()).unwrap();
     assert!(errors.contains("dropped 4998 of the samples"), "{errors}");
 }
 
@@ -257,4 +327,59 @@ fn firmware_publishes_subscribes_and_answers_through_a_channel_and_across_a_rese
             assert_eq!(late.succeeds_quietly(), [10; 200]);
         });
     }
+}
+
+#[test]
+fn a_gateway_pauses_between_sessions_and_tells_each_cause_once() {
+    let address = name();
+    let mut gateway = start(&["gateway", &address]);
+    let (tell, lines) = std::sync::mpsc::channel();
+    let errors = BufReader::new(gateway.0.stderr.take().unwrap());
+    std::thread::spawn(move || errors.lines().try_for_each(|line| tell.send(line.unwrap())));
+    let expect = |cause| {
+        let line = lines.recv_timeout(PATIENCE).expect(cause);
+        assert!(line.contains(cause), "{line}");
+    };
+    expect("waiting for the firmware: no endpoint is bound to");
+
+    let (mut stranger, start) = (Endpoint::bind(&address).unwrap(), Instant::now());
+    for is_last in [false, false, false, true] {
+        let peer = stranger.within(PATIENCE).recv(&mut [0; PREFIX]).unwrap().peer;
+        if is_last {
+            stranger.unbind();
+        }
+        stranger.send(peer, b"go away").unwrap();
+        stranger.disconnect(peer);
+    }
+    assert!(start.elapsed() >= Duration::from_millis(300), "it has not paused");
+    ["not of topics or calls", "the firmware has left", "no endpoint is bound to"]
+        .into_iter()
+        .for_each(expect);
+}
+
+#[test]
+fn a_reply_over_the_gateways_limit_fails_its_call() {
+    let (address, service) = (name(), name());
+    let mut firmware = Endpoint::bind(&address).unwrap();
+    let _gateway = start(&["gateway", &address, "--max-size", "1k"]);
+    let ports = [Port::server(&service, 8)];
+    let (mut node, mut buffer) = (Node::new(&ports), [0; 256]);
+    let hello = firmware.within(PATIENCE).recv(&mut buffer).unwrap();
+    node.receive(&buffer[..hello.len]);
+    let len = node.transmit(&mut buffer).unwrap();
+    firmware.send(hello.peer, &buffer[..len]).unwrap();
+
+    let mut client = Service::new(&service).client().unwrap();
+    let caller = std::thread::spawn(move || {
+        [(); 3].map(|()| client.call(b"", PATIENCE).map(|reply| reply.len()))
+    });
+    for len in [1025, 1 << 20, 1024] {
+        let request = firmware.within(PATIENCE).recv(&mut buffer).unwrap();
+        let Some(Event::Request { call, .. }) = node.receive(&buffer[..request.len]) else {
+            panic!("that is no request");
+        };
+        let _ = firmware.send(hello.peer, &[&call.reply()[..], &noise(len)].concat());
+    }
+    let ends = caller.join().unwrap();
+    assert!(matches!(ends, [Err(Error::Unanswered), Err(Error::Unanswered), Ok(1024)]), "{ends:?}");
 }

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use transom_linux::{Config, End, Endpoint, Error, PeerId, SetupError, WindowError};
+use transom_linux::{Config, End, Endpoint, Error, Message, PeerId, SetupError, WindowError};
 use transom_patterns::channel::{Event as News, Host, MAX_PACKET};
 
 use crate::event::Event;
@@ -25,7 +25,8 @@ pub(crate) struct Firmware {
 struct Session {
     peer: PeerId,
     host: Host,
-    /// The longest packet that is one frame, which is all that firmware takes. 0 until it is known.
+    /// The longest packet that reaches firmware in one frame, which is all that it takes. 0 until
+    /// the welcome.
     limit: usize,
 }
 
@@ -40,6 +41,18 @@ pub(crate) enum Received<'p> {
 fn is_late(error: &SetupError) -> bool {
     use SetupError::{Absent, Busy, Window};
     matches!(error, Absent(_) | Busy(_) | Window(WindowError::NoAnswer(_)))
+}
+
+/// The longest packet that is one frame on each link by which a welcome has come. A relay that forwards
+/// messages passes this on as the welcome's remote data, much as a router clamps TCP's segment size.
+pub fn packet_limit(endpoint: &mut Endpoint, welcome: &Message) -> usize {
+    let own = endpoint.peer_info(welcome.peer).map_or(0, |info| info.inject_limit);
+    welcome.data.map_or(own, |beyond| beyond.min(own as u64) as usize)
+}
+
+/// Whether this is how firmware with channels begins a session.
+pub fn is_welcome(message: &[u8]) -> bool {
+    Host::new(0).receive(message) == Some(News::Welcomed)
 }
 
 impl Firmware {
@@ -104,11 +117,13 @@ impl Firmware {
 
     /// Takes a packet, if one has come. `packet` has room for the longest.
     pub fn receive<'p>(&mut self, packet: &'p mut [u8]) -> Option<Received<'p>> {
-        let Session { peer, host, .. } = self.session.as_mut()?;
+        let Session { peer, host, limit } = self.session.as_mut()?;
         let end = match self.endpoint.try_recv(*peer, packet) {
             Ok(message) => {
                 let news = host.receive(&packet[..message.len]);
-                self.due.take_if(|_| matches!(news, Some(News::Welcomed)));
+                if let Some(News::Welcomed) = news {
+                    (*limit, self.due) = (packet_limit(&mut self.endpoint, &message), None);
+                }
                 return Some(Received::Packet(news));
             }
             Err(Error::WouldBlock) => return None,
@@ -133,9 +148,6 @@ impl Firmware {
         else {
             return false;
         };
-        if *limit == 0 {
-            *limit = endpoint.peer_info(*peer).map_or(0, |info| info.inject_limit);
-        }
         host.transmit(*limit, |header, payload| {
             let sent = endpoint.try_send_with(*peer, header.len() + payload.len(), |packer| {
                 packer.push(&header);

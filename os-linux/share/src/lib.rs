@@ -36,6 +36,8 @@ use transom_patterns::channel::{self, End, Event as News};
 
 pub use event::{Cause, Event};
 use firmware::{Firmware, Received};
+#[doc(hidden)]
+pub use firmware::{is_welcome, packet_limit};
 use socket::Socket;
 use spin::Spin;
 

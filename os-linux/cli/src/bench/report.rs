@@ -7,6 +7,7 @@ use transom_bench::figure::{Figure, name};
 use transom_bench::measure::{Outcome, digits};
 
 use super::plan::{Case, Test};
+use crate::blocking::Blocking;
 use crate::units::Size;
 
 #[derive(Clone)]
@@ -74,5 +75,6 @@ fn columns(
 }
 
 fn print(line: &str) -> Result<()> {
-    writeln!(io::stdout(), "{line}").context("cannot write to standard output")
+    let line = format!("{line}\n");
+    Blocking(io::stdout()).write_all(line.as_bytes()).context("cannot write to standard output")
 }

@@ -21,7 +21,7 @@ impl Block {
     /// Only the first of the lines has the label.
     fn add(&mut self, mut label: &str, lines: impl IntoIterator<Item = String>) {
         for line in lines {
-            self.text += &format!("{:1$}{label:<11}{line}\n", "", self.indent);
+            self.text += &format!("{:1$}{label:<10} {line}\n", "", self.indent);
             label = "";
         }
     }
@@ -175,4 +175,16 @@ pub fn link(regions: &Regions) -> String {
         block.text
     };
     regions.iter().map(block).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_label_stays_apart_from_its_value() {
+        let mut block = Block::new(0, "peer".into());
+        ["DSA", "GPU handles"].into_iter().for_each(|label| block.add(label, ["on".into()]));
+        assert_eq!(block.text, "peer\n  DSA        on\n  GPU handles on\n");
+    }
 }
