@@ -16,6 +16,8 @@ pub const MAX_REGIONS: usize = 1 << 16;
 /// for receipts, the events of writes, and the messages in multi-receive buffers.
 pub const MAX_OPERATIONS: usize = 1 << 22;
 pub const MAX_OPEN: usize = 2_000_000;
+/// A queue grows as it must. With this many entries, it refuses new operations.
+pub const MAX_ENTRIES: usize = MAX_OPERATIONS;
 
 /// How long closing, or the process's exit, goes on with what the program counts as sent.
 pub const LINGER: std::time::Duration = std::time::Duration::from_secs(5);

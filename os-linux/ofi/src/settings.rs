@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use crate::abi::*;
 use crate::library::setting;
-use crate::limits::{INJECT_SIZE, MAX_OPEN, MAX_PEERS};
+use crate::limits::{INJECT_SIZE, MAX_ENTRIES, MAX_OPEN, MAX_PEERS, MAX_REGIONS};
 
 /// The most that Transom can store.
 const MAX_UNEXPECTED: usize = if usize::BITS > 32 { 3 << 30 } else { 1 << 29 };
@@ -121,10 +121,12 @@ impl Cap {
                 "FI_TRANSOM_MAX_PEERS is {max_peers}, so further peers are refused"
             )),
             Self::Descriptors => announce("`ulimit -n` leaves no descriptor for another peer"),
-            Self::Regions => announce("a domain has the most memory regions that peers can access"),
-            Self::Queue => {
-                announce("a completion queue is full, so further operations wait until it is read")
-            }
+            Self::Regions => announce(format_args!(
+                "a domain has {MAX_REGIONS} memory regions that peers can access, so further ones are refused"
+            )),
+            Self::Queue => announce(format_args!(
+                "a completion queue has {MAX_ENTRIES} entries, so further operations wait until it is read"
+            )),
         });
     }
 }

@@ -115,12 +115,17 @@ entries! {
 
     fn readerr(cq: Cq, to: *mut fi_cq_err_entry, _: u64) {
         let entry = Queue::own(cq).place.with(|it, index| it.read_error(index));
-        let Entry { fields, error, overflow, .. } = entry.ok_or(Code(FI_EAGAIN))?;
+        let Entry { fields, source, error, overflow } = entry.ok_or(Code(FI_EAGAIN))?;
         to.cast::<fi_cq_tagged_entry>().write(fields);
         ((*to).olen, (*to).err, (*to).prov_errno) = (overflow, error, error);
+        // The program's record is that of the version that it has asked for.
+        let api = Queue::own(cq).api;
         // There is no error data. Before 1.5 the record ended here, and could lend no room for it.
-        if Queue::own(cq).api < version(1, 5) || std::mem::take(&mut (*to).err_data_size) == 0 {
+        if api < version(1, 5) || std::mem::take(&mut (*to).err_data_size) == 0 {
             (*to).err_data = null_mut();
+        }
+        if api >= version(1, 20) {
+            (*to.cast::<fi_cq_err_entry_2>()).src_addr = source;
         }
         Ok(1usize)
     }

@@ -74,11 +74,9 @@ impl Domain {
 
     /// Runs progress that the program has not asked for. A counter's next wait tells of its errors.
     pub fn unasked<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
-        let before: Vec<_> = self.resources.counters.iter().map(|(_, it)| it.counts[1]).collect();
+        self.resources.is_unasked = true;
         let result = work(self);
-        for ((_, counter), before) in self.resources.counters.iter_mut().zip(before) {
-            counter.untold += counter.counts[1].wrapping_sub(before);
-        }
+        self.resources.is_unasked = false;
         result
     }
 

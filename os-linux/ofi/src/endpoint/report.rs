@@ -27,7 +27,9 @@ impl Endpoint {
     #[inline(always)]
     pub(super) fn count(&self, resources: &mut Resources, kind: u64, failed: bool) {
         if let Some(index) = self.counter(kind) {
-            resources.counters[index].add(failed, 1);
+            let counter = &mut resources.counters[index];
+            counter.add(failed, 1);
+            counter.untold += u64::from(failed && resources.is_unasked);
         }
     }
 

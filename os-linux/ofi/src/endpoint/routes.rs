@@ -91,12 +91,19 @@ impl Endpoint {
     fn connect_elsewhere(&mut self, address: &Address) -> Result<PeerId> {
         if self.is_in_folder && address.is_unique() && settings().shared_memory {
             match self.transom.start_connect(address.name()) {
-                Err(SetupError::Absent(_)) => {}
+                // One that had a link has gone, and a proxy would hide the messages that it has left.
+                Err(SetupError::Absent(_)) if !self.has_had_link(address.name()) => {}
                 result => return Ok(result?),
             }
         }
         let network = self.network.as_mut().filter(|_| !address.network().is_empty());
         network.ok_or(Code(FI_EHOSTUNREACH))?.connect(&mut self.transom, address)
+    }
+
+    /// Whether Transom remembers a peer of this name that is no proxy.
+    fn has_had_link(&mut self, name: &str) -> bool {
+        let is_proxy = |peer| self.network.as_ref().is_some_and(|it| it.session_of(peer).is_some());
+        !self.transom.peers_named(name).into_iter().all(is_proxy)
     }
 
     /// A new peer may have the name of one whose end has not been noticed. Answers must not go there.

@@ -31,6 +31,8 @@ pub struct Resources {
     /// Whether that thread keeps visiting, and whether it has been asked to since its last visit.
     pub is_attended: bool,
     pub was_asked: bool,
+    /// Whether the progress under way is no poll of the program's, so that its errors are untold.
+    pub is_unasked: bool,
 }
 
 impl Resources {

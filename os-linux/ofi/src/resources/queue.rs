@@ -7,13 +7,11 @@ use std::sync::Arc;
 
 use super::waiter::Waiter;
 use crate::abi::*;
-use crate::limits::MAX_OPERATIONS;
+use crate::limits::MAX_ENTRIES;
 use crate::request::Ticket;
 
-/// A queue grows as it must. With this many entries, it refuses new operations.
-const FULL: usize = MAX_OPERATIONS;
-/// Only peers can then add more than the open operations bring. Beyond this many, entries are lost.
-const OVERRUN: usize = 3 * FULL;
+/// Only peers can add more to a full queue than the open operations bring. Beyond this many, entries are lost.
+const OVERRUN: usize = 3 * MAX_ENTRIES;
 /// The most reads in a row that the waiting entries serve without any progress.
 const MAX_SKIPS: u32 = 64;
 
@@ -123,7 +121,7 @@ impl Queue {
 
     #[inline(always)]
     pub fn is_full(&self) -> bool {
-        self.waiting.len() >= FULL
+        self.waiting.len() >= MAX_ENTRIES
     }
 
     /// Begins a read, and returns whether that should make progress. While enough entries wait, new

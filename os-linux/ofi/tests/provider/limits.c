@@ -141,6 +141,39 @@ TEST(a_cap_says_its_name_once)
     EQ(notices("FI_TRANSOM_UNEXPECTED"), 1);
 }
 
+LOCAL_TEST(so_does_the_cap_on_regions)
+{
+    enum { MOST = 65536 };
+    static char memory;
+    struct fid_mr *region, *refused;
+    b = open_node((struct options){0});
+    capture_notices();
+    for (int key = 0; key < MOST; key++)
+        OK(fi_mr_reg(b->domain, &memory, 1, FI_REMOTE_READ, 0, key, 0, &region, NULL));
+    EQ(notices("transom:"), 0);
+    for (int i = 0; i < 2; i++)
+        EQ(fi_mr_reg(b->domain, &memory, 1, FI_REMOTE_READ, 0, MOST, 0, &refused, NULL), -FI_ENOSPC);
+    EQ(notices("65536 memory regions"), 1);
+    OK(fi_close(&region->fid));
+    OK(fi_mr_reg(b->domain, &memory, 1, FI_REMOTE_READ, 0, MOST, 0, &region, NULL));
+}
+
+LOCAL_TEST(so_does_the_cap_on_a_queue)
+{
+    struct fi_msg_tagged any = {.addr = FI_ADDR_UNSPEC};
+    b = open_node((struct options){0});
+    capture_notices();
+    /* Each probe leaves an entry. */
+    for (int i = 0; i < 4194304; i++)
+        OK(fi_trecvmsg(b->ep, &any, FI_PEEK));
+    EQ(notices("transom:"), 0);
+    EQ(fi_trecvmsg(b->ep, &any, FI_PEEK), -FI_EAGAIN);
+    EQ(fi_send(b->ep, "", 0, NULL, insert(b, b->address), NULL), -FI_EAGAIN);
+    EQ(notices("queue has 4194304 entries"), 1);
+    EQ(failure(b).err, FI_ENOMSG);
+    OK(fi_trecvmsg(b->ep, &any, FI_PEEK));
+}
+
 /* Fills b's store, and waits for the notice of that with no other call on b than this. */
 static void await_full_store(void (*wait)(void))
 {
@@ -238,14 +271,30 @@ LOCAL_TEST(under_a_low_limit_an_endpoint_takes_two_descriptors_and_can_still_sle
 LOCAL_TEST(a_send_waits_for_a_descriptor_to_come_free)
 {
     open_pair(&a, &b, (struct options){0});
-    OK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){64, 64}));
-    while (dup(STDERR_FILENO) >= 0)
-        ;
+    use_up_descriptors();
     EQ(fi_inject(a->ep, "", 0, 0), -FI_EAGAIN);
     for (int fd = 56; fd < 64; fd++)
         OK(close(fd));
     POST(fi_inject(a->ep, "", 0, 0));
     POST(fi_recv(b->ep, NULL, 0, NULL, FI_ADDR_UNSPEC, NULL));
+    success(b, NULL);
+}
+
+LOCAL_TEST(so_does_a_caller_and_the_cap_says_its_name_once)
+{
+    open_pair(&a, &b, (struct options){0});
+    capture_notices();
+    OK(fi_send(a->ep, "", 0, NULL, 0, NULL));
+    OK(fi_recv(b->ep, NULL, 0, NULL, FI_ADDR_UNSPEC, NULL));
+    use_up_descriptors();
+    while (notices("`ulimit -n`") == 0)
+        progress();
+    /* Long enough for further tries to accept. */
+    for (int i = 0; i < 300; i++, usleep(1000))
+        progress();
+    EQ(notices("`ulimit -n`"), 1);
+    for (int fd = 56; fd < 64; fd++)
+        OK(close(fd));
     success(b, NULL);
 }
 

@@ -79,6 +79,36 @@ TEST(truncation_and_cancelling_give_error_entries)
     EQ(fi_cq_readerr(b->cq, &error, 0), -FI_EAGAIN);
 }
 
+TEST(an_error_entry_has_the_fields_of_its_version_and_from_1_20_on_its_source)
+{
+    const uint32_t versions[] = {FI_VERSION(1, 4), FI_VERSION(1, 5), FI_VERSION(1, 19),
+                                 FI_VERSION(1, 20), fi_version()};
+    for (size_t i = 0; i < sizeof versions / sizeof *versions; i++) {
+        if (versions[i] > fi_version())
+            continue;
+        a = open_node((struct options){0});
+        b = open_node((struct options){.version = versions[i]});
+        insert(a, b->address);
+        insert(b, b->address);
+        fi_addr_t sender = insert(b, a->address);
+        POST(fi_inject(a->ep, "too long", 8, 0));
+        for (int truncates = 1; truncates >= 0; truncates--) {
+            struct {
+                struct fi_cq_err_entry entry;
+                fi_addr_t src_addr;
+            } error = {.entry.err_data_size = 7, .src_addr = 7};
+            POST(fi_recv(b->ep, NULL, 0, NULL, FI_ADDR_UNSPEC, CONTEXT(1)));
+            if (!truncates)
+                OK(fi_cancel(&b->ep->fid, CONTEXT(1)));
+            while (fi_cq_readerr(b->cq, &error.entry, 0) != 1)
+                progress();
+            EQ(error.entry.err, truncates ? FI_ETRUNC : FI_ECANCELED);
+            EQ(error.entry.err_data_size, versions[i] < FI_VERSION(1, 5) ? 7 : 0);
+            EQ(error.src_addr, versions[i] < FI_VERSION(1, 20) ? 7 : truncates ? sender : FI_ADDR_NOTAVAIL);
+        }
+    }
+}
+
 LOCAL_TEST(a_read_keeps_the_order_of_entries_and_stops_at_an_error_or_when_it_is_full)
 {
     open_pair(&a, &b, (struct options){0});
@@ -214,6 +244,34 @@ LOCAL_TEST(many_unexpected_messages_keep_their_order)
         success(b, NULL);
         EQ(in, i);
     }
+}
+
+/* Mostly short. The longer ones wait at their senders through shared memory, and the longest on the network too. */
+static size_t backlog_len(int number)
+{
+    return number % 5000 == 0 ? 600000 : number % 100 == 0 ? 20000 : number % 1000;
+}
+
+TEST(a_backlog_of_all_sizes_keeps_its_order_and_its_bytes)
+{
+    enum { COUNT = 30000, ROOM = 600000 };
+    open_pair(&a, &b, (struct options){0});
+    char *out = pattern(COUNT + ROOM, 1), *in = malloc(ROOM);
+    for (int i = 0; i < COUNT; i++)
+        POST(fi_tsend(a->ep, out + i, backlog_len(i), NULL, 0, i, NULL));
+    /* Once the last has come, all before it are unexpected. */
+    POST(fi_tinject(a->ep, "", 0, 0, COUNT));
+    POST(tagged(false, NULL, 0, COUNT, 0, 0));
+    success(b, NULL);
+    for (int i = 0; i < COUNT; i++) {
+        POST(fi_trecv(b->ep, in, ROOM, NULL, FI_ADDR_UNSPEC, 0, ~0ull, NULL));
+        struct fi_cq_tagged_entry got = success(b, NULL);
+        EQ(got.tag, i);
+        EQ(got.len, backlog_len(i));
+        OK(memcmp(in, out + i, got.len));
+    }
+    for (int i = 0; i < COUNT; i++)
+        success(a, NULL);
 }
 
 LOCAL_TEST(a_full_store_holds_the_sender_back)

@@ -377,6 +377,55 @@ NETWORK_TEST(long_messages_need_no_tagged_transfer)
     EQ(notices("network-received 5 messages of 4000001 bytes, bulk 0"), 1);
 }
 
+/* Moves so many long messages at once to `b`, and closes it for its report. */
+static void move_and_report(int count)
+{
+    enum { LEN = 1000000 };
+    char *out = pattern(LEN + count, 1), *in = calloc(count, LEN);
+    for (int i = 0; i < count; i++)
+        POST(fi_tsend(a->ep, out + i, LEN, NULL, 0, i, NULL));
+    /* All their offers have come before the first receive. */
+    POST(fi_sendmsg(a->ep, &(struct fi_msg){0}, FI_DELIVERY_COMPLETE));
+    success(a, NULL);
+    for (int i = 0; i < count; i++)
+        OK(fi_trecv(b->ep, in + i * LEN, LEN, NULL, 0, i, 0, NULL));
+    for (int i = 0; i < count; i++) {
+        EQ(success(b, NULL).len, LEN);
+        success(a, NULL);
+    }
+    for (int i = 0; i < count; i++)
+        OK(memcmp(in + i * LEN, out + i, LEN));
+    close_node(b);
+}
+
+NETWORK_TEST(long_messages_go_in_packets_if_no_endpoint_can_be_opened_for_them)
+{
+    setenv("FI_TRANSOM_REPORT", "1", 1);
+    open_pair(&a, &b, (struct options){0});
+    POST(fi_sendmsg(a->ep, &(struct fi_msg){0}, FI_DELIVERY_COMPLETE));
+    success(a, NULL);
+    capture_notices();
+    use_up_descriptors();
+    move_and_report(2);
+    EQ(notices("network-received 4 messages of 2000000 bytes, bulk 0\n"), 1);
+}
+
+/* libfabric 2's tcp has no such limit. */
+NETWORK_TEST(with_libfabric_1_long_messages_go_in_packets_while_the_receive_queue_is_full)
+{
+    if (FI_MAJOR(fi_version()) > 1)
+        return;
+    setenv("FI_OFI_RXM_RX_SIZE", "16", 1);
+    setenv("FI_TRANSOM_BULK_LIMIT", "250000", 1);
+    setenv("FI_TRANSOM_REPORT", "1", 1);
+    open_pair(&a, &b, (struct options){0});
+    capture_notices();
+    move_and_report(40);
+    EQ(notices("network-received 41 messages of 40000000 bytes"), 1);
+    /* Without a refusal, each would have taken four tagged transfers. */
+    EQ(notices("40000000 bytes, bulk 160\n") + notices("40000000 bytes, bulk 0\n"), 0);
+}
+
 NETWORK_TEST(a_goodbye_waits_for_the_last_piece)
 {
     static char room[8];

@@ -3,6 +3,7 @@
 
 #include <sched.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 
 #define MAX_NODES 400
 
@@ -39,8 +40,8 @@ struct node *open_node(struct options options)
         hints->caps = FI_MSG | FI_TAGGED;
         hints->domain_attr->data_progress = FI_PROGRESS_MANUAL;
     }
-    OK(fi_getinfo(fi_version(), NULL, options.service, options.provider ? 0 : FI_SOURCE, hints,
-                  &node->info));
+    uint32_t version = options.version ? options.version : FI_VERSION(FI_MAJOR_VERSION, FI_MINOR_VERSION);
+    OK(fi_getinfo(version, NULL, options.service, options.provider ? 0 : FI_SOURCE, hints, &node->info));
     /* As the provider does, it prefers a provider itself to a layer on top of it. */
     for (struct fi_info *info = node->info; info && options.provider; info = info->next) {
         if (!strcmp(info->fabric_attr->prov_name, options.provider)) {
@@ -153,6 +154,13 @@ int notices(const char *text)
     for (char *at = all; (at = strstr(at, text)); at++)
         count++;
     return count;
+}
+
+void use_up_descriptors(void)
+{
+    OK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){64, 64}));
+    while (dup(STDERR_FILENO) >= 0)
+        continue;
 }
 
 void isolate(void)

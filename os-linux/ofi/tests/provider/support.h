@@ -48,6 +48,8 @@ struct options {
     enum fi_threading threading;
     uint64_t caps, queue_flags, vector_flags, counted;
     int mr_mode;
+    /* The version of the API. The default is that of the headers, whose records the tests use. */
+    uint32_t version;
 };
 
 /* An endpoint with a domain of its own, and one queue for both directions. */
@@ -78,6 +80,8 @@ void silence(struct node *node);
 void capture_notices(void);
 int notices(const char *text);
 
+/* Sets `ulimit -n` to 64, and opens all the descriptors that are left. */
+void use_up_descriptors(void);
 /* Moves this process to a network namespace of its own, which has only a loopback device. */
 void isolate(void);
 
