@@ -120,7 +120,8 @@ impl Config {
         Self { waiting, ..self }
     }
 
-    /// The size up to which a send completes without being matched: 64 KiB by default.
+    /// The size up to which a send completes without being matched: 64 KiB by default. A loan, and a
+    /// posted or raw send from a [`Segment`](crate::Segment), wait for their receiver at any size.
     #[doc(alias("rendezvous"))]
     pub fn eager_limit(self, eager_limit: usize) -> Self {
         Self { eager_limit, ..self }

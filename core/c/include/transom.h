@@ -138,7 +138,8 @@ typedef struct transom_view {
 } transom_view;
 
 /* A message that has been received or sent. After TRANSOM_TRUNCATED it has its peer, tag and true
- * length, and after TRANSOM_TOO_LARGE its length. Other failures leave at most the peer in it. */
+ * length, and after TRANSOM_TOO_LARGE its length. Other failures leave at most the peer in it.
+ * On Linux, a posted receive that is truncated has its data too. */
 typedef struct transom_message {
   transom_peer_id peer;
   size_t len;
@@ -471,7 +472,8 @@ transom_status transom_counters(transom_endpoint *endpoint, transom_peer_id peer
 
 #ifndef TRANSOM_BARE
 /* ---- Linux ----
- * Any thread may use an endpoint, but only one at a time. A forked child can only close it. */
+ * Any thread may use an endpoint, but only one at a time. A forked child can only close it, and
+ * must make no call if another thread was in one at the fork. */
 
 /* What the last call that failed on this thread had to say, with names and limits. The text lasts
  * until this thread asks again. */
@@ -484,7 +486,8 @@ typedef struct transom_setting {
 
 /* Settings, with their defaults. */
 #define TRANSOM_SPIN_THEN_SLEEP 1 /* 100 us. 0 sleeps at once, and TRANSOM_FOREVER never. */
-#define TRANSOM_EAGER_LIMIT 2     /* 64 KiB: up to this, a send completes without a match. */
+#define TRANSOM_EAGER_LIMIT 2     /* 64 KiB: up to this, a send completes without a match,
+                                   * unless it is posted from a segment or a loan. */
 #define TRANSOM_PEER_COPY 3       /* 1: large messages may go by process_vm_readv. */
 #define TRANSOM_ALLOW_USER 4      /* A uid to accept beside this process's own. May be repeated. */
 #define TRANSOM_MAX_PEERS 5       /* 1,024 */
@@ -559,7 +562,8 @@ transom_status transom_start_connect(transom_endpoint *endpoint, const char *nam
 /* This endpoint as a peer of itself. */
 transom_status transom_loopback(transom_endpoint *endpoint, transom_peer_id *peer);
 
-/* Ends a link now, and fails the operations that need it. Completed sends are still delivered. */
+/* Ends a link now, and fails the operations that need it. Completed sends are still delivered.
+ * It closes the peer's descriptors that have not been taken, even if it fails because that has gone. */
 transom_status transom_disconnect(transom_endpoint *endpoint, transom_peer_id peer);
 
 /* Attaches a fixed window, each of whose sessions is a new peer. docs/windows.md has the syntax. */
@@ -599,7 +603,8 @@ transom_status transom_pass_fds(transom_endpoint *endpoint, transom_peer_id peer
                                 const int32_t *fds, size_t count, uint64_t *data);
 
 /* Takes the descriptors that came with a message, once. `fds` has room for TRANSOM_MAX_FDS. They are
- * yours, and close-on-exec. */
+ * yours, and close-on-exec. A blocking or try receive that is truncated loses the way to them, and
+ * they count against their sender until transom_disconnect: peek first, or post the receive. */
 transom_status transom_take_fds(transom_endpoint *endpoint, const transom_message *message,
                                 int32_t *fds, size_t *count);
 
@@ -618,8 +623,9 @@ transom_status transom_wake(transom_endpoint *endpoint);
 int32_t transom_fd(transom_endpoint *endpoint);
 
 /* A large buffer that peers can map, for any endpoint of this process. A send from it costs one
- * memcpy, and a posted one none if the receiver takes a view. It is a grant: a peer that has had a
- * message from it can read all of it from then on. */
+ * memcpy, and a posted one none if the receiver takes a view. Either completes once it has been
+ * received, but a blocking send of up to the eager limit is copied as any other. It is a grant: a
+ * peer that has had a message from it can read all of it from then on. */
 typedef struct transom_segment {
   void *start;
   size_t len;

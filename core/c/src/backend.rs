@@ -73,15 +73,15 @@ pub trait Backend: Sized {
     fn post_flush(&mut self, peer: PeerId) -> Result<OpId, Error>;
     /// Takes a completion. After [`Error::TimedOut`], the operation goes on.
     fn wait(&mut self, op: OpId, timeout: u64) -> Result<Done, Error>;
-    /// As `wait`, and `then` gets the result.
+    /// As `wait`, and `then` gets the result, with the completion's remote data if the backend keeps it.
     #[inline(always)]
     fn wait_then<T>(
         &mut self,
         op: OpId,
         timeout: u64,
-        then: impl FnOnce(Result<Done, Error>) -> T,
+        then: impl FnOnce(Result<Done, Error>, Option<u64>) -> T,
     ) -> T {
-        then(self.wait(op, timeout))
+        then(self.wait(op, timeout), None)
     }
     fn is_over(&mut self, op: OpId) -> bool;
     fn cancel(&mut self, op: OpId);

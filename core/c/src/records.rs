@@ -330,6 +330,14 @@ impl Message {
         self.peer = from_peer(peer);
     }
 
+    /// Adds the remote data of a truncated message, which its completion has and its error lacks.
+    #[inline(always)]
+    pub fn add_data(&mut self, result: &Result<endpoint::Message, Error>, data: Option<u64>) {
+        if let (Err(Error::Truncated { .. }), Some(data)) = (result, data) {
+            (self.data, self.flags) = (data, self.flags | DATA);
+        }
+    }
+
     #[inline(always)]
     pub fn of(result: &Result<endpoint::Message, Error>) -> Self {
         let mut message = Self::default();

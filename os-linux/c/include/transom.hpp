@@ -8,6 +8,7 @@
 
 #include <transom.h>
 
+#include <atomic>
 #include <chrono>
 #include <cstddef>
 #include <cstdio>
@@ -17,9 +18,13 @@
 #include <optional>
 #include <stdexcept>
 #include <string>
+#include <string_view>
 #include <type_traits>
 #include <utility>
 #include <vector>
+#if __cplusplus > 201703L
+#include <ranges>
+#endif
 
 namespace transom {
 
@@ -228,6 +233,44 @@ Result<T> get(Call call) {
 inline bool has_nul(const std::string &name) { return name.find('\0') != name.npos; }
 inline Error nul_in_name() { return {TRANSOM_BAD_NAME, "the name contains a NUL"}; }
 
+// Whether a range's bytes are known to outlast it.
+template <class Range>
+inline constexpr bool is_borrowed =
+#ifdef __cpp_lib_ranges
+    std::ranges::enable_borrowed_range<Range>;
+#else
+    false;
+#endif
+template <class Byte>
+inline constexpr bool is_borrowed<Span<Byte>> = true;
+template <class Char, class Traits>
+inline constexpr bool is_borrowed<std::basic_string_view<Char, Traits>> = true;
+
+template <class Range>
+using IfTemporary =
+    std::enable_if_t<!std::is_reference_v<Range> && !is_borrowed<std::remove_cv_t<Range>>>;
+
+// What an Endpoint shares with its views.
+class Handle {
+ public:
+  explicit Handle(transom_endpoint *raw) : raw_(raw) {}
+  ~Handle() {
+    if (get()) close();
+  }
+
+  transom_endpoint *get() const noexcept { return raw_.load(std::memory_order_relaxed); }
+
+  transom_status close() noexcept {
+    transom_status status = transom_close(get());
+    if (status != TRANSOM_IN_USE) raw_.store(nullptr, std::memory_order_relaxed);
+    return status;
+  }
+
+ private:
+  // A wake may read it during the close.
+  std::atomic<transom_endpoint *> raw_;
+};
+
 }  // namespace detail
 
 // ---- Owners. Each can be moved, and not copied. ----
@@ -275,7 +318,7 @@ class View : public Bytes {
   Result<> release() {
     static_cast<Bytes &>(*this) = {};
     auto endpoint = std::exchange(endpoint_, nullptr);
-    return Result<>(endpoint ? transom_release(endpoint.get(), message_.view) : TRANSOM_OK);
+    return Result<>(endpoint ? transom_release(endpoint->get(), message_.view) : TRANSOM_OK);
   }
 
  private:
@@ -285,13 +328,13 @@ class View : public Bytes {
   // Finds the bytes of a message that the library has left in place.
   Result<> locate() {
     const void *start = nullptr;
-    transom_status status = transom_view_raw(endpoint_.get(), message_.view, &start);
+    transom_status status = transom_view_raw(endpoint_->get(), message_.view, &start);
     copy_.reset();
     if (status == TRANSOM_UNSUPPORTED) {
       // Device memory takes only aligned words, which no pointer would keep to.
       copy_.reset(new std::byte[message_.len]);
       start = copy_.get();
-      status = transom_view_copy(endpoint_.get(), message_.view, 0, copy_.get(), message_.len);
+      status = transom_view_copy(endpoint_->get(), message_.view, 0, copy_.get(), message_.len);
       if (status == TRANSOM_OK) status = release().status();
     }
     static_cast<Bytes &>(*this) = {start, message_.len};
@@ -306,7 +349,7 @@ class View : public Bytes {
   }
 
   Message message_{};
-  std::shared_ptr<transom_endpoint> endpoint_;
+  std::shared_ptr<detail::Handle> endpoint_;
   std::unique_ptr<std::byte[]> copy_;
 };
 
@@ -325,17 +368,17 @@ class Endpoint {
   }
 
   // Takes one over.
-  explicit Endpoint(transom_endpoint *raw) : raw_(raw, transom_close) {}
+  explicit Endpoint(transom_endpoint *raw) : raw_(std::make_shared<detail::Handle>(raw)) {}
   Endpoint(Endpoint &&) noexcept = default;
   Endpoint &operator=(Endpoint &&) noexcept = default;
 
-  // For the C calls that have no twin here.
-  transom_endpoint *get() const noexcept { return raw_.get(); }
+  // For the C calls that have no twin here. It is null once closed.
+  transom_endpoint *get() const noexcept { return raw_ ? raw_->get() : nullptr; }
 
   // What the destructor does, but it tells of a send that was cut off.
   Result<> close() {
     if (raw_.use_count() > 1) return Error(TRANSOM_IN_USE, "a view has not been released");
-    return Result<>(transom_close(get()));
+    return Result<>(raw_ ? raw_->close() : transom_close(nullptr));
   }
 
   Result<Peer> connect(const std::string &name, Timeout timeout = std::chrono::seconds(10)) {
@@ -395,6 +438,12 @@ class Endpoint {
     });
   }
 
+  // A temporary would be gone before the operation. Name it, or give a start and a size.
+  template <class Range, class = detail::IfTemporary<Range>>
+  void post_send(const To &, Range &&) = delete;
+  template <class Range, class = detail::IfTemporary<Range>>
+  void post_recv(const Filter &, Range &&) = delete;
+
   Result<Message> wait(Op op, Timeout timeout = forever) {
     return detail::get<Message>([&](auto *message) {
       return transom_wait(get(), static_cast<transom_op_id>(op), timeout.nanoseconds(), message);
@@ -410,7 +459,7 @@ class Endpoint {
   void wake() const noexcept { transom_wake(get()); }
 
  private:
-  std::shared_ptr<transom_endpoint> raw_;
+  std::shared_ptr<detail::Handle> raw_;
 };
 
 }  // namespace transom

@@ -30,7 +30,9 @@ typedef struct transom_type {
   size_t size;
 } transom_type;
 
-/* Settings, beside TRANSOM_SPIN_THEN_SLEEP and those that allow other users. */
+/* Settings, beside TRANSOM_SPIN_THEN_SLEEP and those that allow other users. A publisher calls its
+ * TRANSOM_ALLOW_IF function while it opens, and then at any time until it is closed: on a thread of
+ * the library's, which blocks all signals and has 256 KiB of stack. */
 #define TRANSOM_DEPTH 64       /* Subscriber: how many samples can wait for it. 16 by default. */
 #define TRANSOM_LOSSLESS 65    /* Subscriber: 1 if publishers wait. Else the oldest is dropped. */
 #define TRANSOM_HISTORY 66     /* The samples kept for late subscribers, or wanted by one. */
@@ -163,7 +165,8 @@ transom_status transom_server_recv(transom_member server, uint64_t timeout, tran
  * waits. If it fails for any reason but its arguments, so does the call. */
 transom_status transom_request_reply(transom_sample_id request, const void *reply, size_t len);
 
-/* Borrows a reply. The second call answers with its first `len` bytes, and releases the request. */
+/* Borrows a reply. The second call answers with its first `len` bytes, and releases the request.
+ * After TRANSOM_UNKNOWN_LOAN or TRANSOM_BAD_ARGUMENT, the request and any loan are as they were. */
 transom_status transom_request_loan(transom_sample_id request, size_t len, transom_sample_loan *loan);
 transom_status transom_request_send_loan(transom_sample_id request, size_t len);
 

@@ -48,9 +48,10 @@ class Sample : public Bytes {
     forget();
   }
 
- private:
+ protected:
   void forget() noexcept { static_cast<Bytes &>(*this) = {}, raw_ = {}; }
 
+ private:
   transom_sample raw_;
 };
 
@@ -62,7 +63,7 @@ class Request : public Sample {
   // Answers with a copy, and leaves the request empty.
   Result<> reply(Bytes bytes) {
     Result<> result(transom_request_reply(get(), bytes.data(), bytes.size()));
-    release();
+    result ? forget() : release();
     return result;
   }
 };

@@ -35,7 +35,12 @@ fn done(Completion { op, result, offset, more, .. }: Completion) -> Done {
 #[inline]
 fn event(event: Event) -> records::Event {
     match event {
-        Event::Completed(completion) => records::Event::completed(done(completion)),
+        Event::Completed(completion) => {
+            let (result, data) = (completion.result, completion.data);
+            let mut event = records::Event::completed(done(completion));
+            event.message.add_data(&result, data);
+            event
+        }
         Event::Joined(peer) => records::Event::joined(peer),
         Event::Left(peer, end) => records::Event::left(peer, end),
         Event::Room(peer) => records::Event::room(peer),
@@ -145,12 +150,15 @@ impl Backend for Linux {
         &mut self,
         op: OpId,
         timeout: u64,
-        then: impl FnOnce(Result<Done, Error>) -> T,
+        then: impl FnOnce(Result<Done, Error>, Option<u64>) -> T,
     ) -> T {
         self.endpoint.within(duration(timeout)).wait_then(
             op,
             #[inline(always)]
-            |result| then(result.map(done)),
+            |result| {
+                let data = result.as_ref().ok().and_then(|it| it.data);
+                then(result.map(done), data)
+            },
         )
     }
 

@@ -17,8 +17,9 @@ use crate::failure::setup;
 use crate::wake::WakerCell;
 
 const MAX_ENDPOINTS: usize = 4096;
-/// A handle's low bits are its slot's offset in the table, which saves each call a shift.
+/// A handle holds its slot's offset in the table, which saves each call a shift.
 const STRIDE: usize = size_of::<Slot>();
+const _: () = assert!(STRIDE.is_power_of_two());
 
 /// A free slot is never idle, so the null handle cannot enter one.
 const IN_USE: u8 = 0;
@@ -77,8 +78,10 @@ impl Handle {
         AT_FORK.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(after_fork)) });
 
         let waker = endpoint.waker().map_err(setup)?;
-        // An odd serial number keeps the handle from being null.
-        let serial = (SERIAL.fetch_add(2, Relaxed) | 1).wrapping_mul(MAX_ENDPOINTS * STRIDE);
+        // An odd serial number keeps the handle from being null. It goes above the offset and then
+        // on below it, so that even with 32 bits a handle comes back only after 2^19 opens.
+        let serial = (SERIAL.fetch_add(2, Relaxed) | 1).rotate_left(size_of_val(&SLOTS).ilog2());
+        let serial = serial & !((MAX_ENDPOINTS - 1) * STRIDE);
         let handle = (0..MAX_ENDPOINTS)
             .map(|index| Self(serial + index * STRIDE))
             .find(|it| it.slot().handle.compare_exchange(0, it.0, Acquire, Relaxed).is_ok())
@@ -205,6 +208,17 @@ mod tests {
     use super::*;
     use crate::failure::{guard, transom_last_error};
     use crate::setup::transom_close;
+
+    #[test]
+    #[cfg(target_pointer_width = "32")]
+    fn a_closed_handle_does_not_soon_come_back() {
+        let open_and_close = || {
+            let handle = Handle::new(Endpoint::new().unwrap()).unwrap();
+            handle.close().map(|()| handle.0).unwrap()
+        };
+        let first = open_and_close();
+        assert!((0..10_000).all(|_| open_and_close() != first));
+    }
 
     #[test]
     fn a_panic_is_a_status_and_the_endpoint_can_then_only_be_closed() {

@@ -113,7 +113,12 @@ extern "C" fn transom_loopback(endpoint: *mut Endpoint, peer: Out<PeerId>) -> St
 #[unsafe(no_mangle)]
 extern "C" fn transom_disconnect(endpoint: *mut Endpoint, peer: PeerId) -> Status {
     let peer = to_peer(peer);
-    with(endpoint, |endpoint| done(endpoint.peer_info(peer).map(|_| endpoint.disconnect(peer))))
+    with(endpoint, |endpoint| {
+        let linked = endpoint.peer_info(peer).map(drop);
+        // A peer that has gone may have left descriptors.
+        endpoint.disconnect(peer);
+        done(linked)
+    })
 }
 
 #[unsafe(no_mangle)]

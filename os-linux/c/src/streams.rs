@@ -1,7 +1,7 @@
 //! Byte streams and their listeners, which share one kind of id as sockets do.
 
 use std::ffi::c_void;
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, ErrorKind};
 use std::net::Shutdown;
 use std::os::fd::AsRawFd;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -138,12 +138,12 @@ unsafe extern "C" fn transom_stream_read(
     count: Out<usize>,
 ) -> Status {
     with(stream, |socket| {
-        let (mut stream, count) = (socket.connected()?, count.required()?);
+        let (stream, count) = (socket.connected()?, count.required()?);
         count.put(0);
         // SAFETY: the C caller lends it for the call.
         let buffer = unsafe { &mut *arguments::bytes(buffer, len)? };
-        stream.set_read_timeout(Some(duration(timeout)));
-        done(stream.read(buffer).map(|read| count.put(read)).map_err(failure))
+        let read = stream.read_within(buffer, duration(timeout));
+        done(read.map(|read| count.put(read)).map_err(failure))
     })
 }
 
@@ -156,13 +156,13 @@ unsafe extern "C" fn transom_stream_write(
     count: Out<usize>,
 ) -> Status {
     with(stream, |socket| {
-        let (mut stream, start, mut written) = (socket.connected()?, Instant::now(), 0);
+        let (stream, start, mut written) = (socket.connected()?, Instant::now(), 0);
         count.put(0);
         // SAFETY: the C caller lends them for the call.
         let bytes = unsafe { &*arguments::bytes(bytes, len)? };
         while written < len {
-            stream.set_write_timeout(Some(duration(timeout).saturating_sub(start.elapsed())));
-            written += stream.write(&bytes[written..]).map_err(failure)?;
+            let left = duration(timeout).saturating_sub(start.elapsed());
+            written += stream.write_within(&bytes[written..], left).map_err(failure)?;
             count.put(written);
         }
         Ok(status::OK)
@@ -172,9 +172,7 @@ unsafe extern "C" fn transom_stream_write(
 #[unsafe(no_mangle)]
 extern "C" fn transom_stream_flush(stream: Stream, timeout: u64) -> Status {
     with(stream, |socket| {
-        let mut stream = socket.connected()?;
-        stream.set_write_timeout(Some(duration(timeout)));
-        done(stream.flush().map_err(failure))
+        done(socket.connected()?.flush_within(duration(timeout)).map_err(failure))
     })
 }
 
@@ -187,9 +185,7 @@ extern "C" fn transom_stream_shutdown(stream: Stream, directions: u32, timeout: 
             3 => Shutdown::Both,
             _ => return Err(Failure::argument("`directions` needs TRANSOM_READ or TRANSOM_WRITE")),
         };
-        let stream = socket.connected()?;
-        stream.set_write_timeout(Some(duration(timeout)));
-        done(stream.shutdown(how).map_err(failure))
+        done(socket.connected()?.shutdown_within(how, duration(timeout)).map_err(failure))
     })
 }
 

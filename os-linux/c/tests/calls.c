@@ -286,6 +286,18 @@ static void segments(void) {
   OK(transom_segment_free(&segment));
 }
 
+static void eager_sends_from_a_segment(void) {
+  static char buffer[64 << 10];
+  transom_to to = {.peer = itself};
+  transom_segment segment;
+  OK(transom_segment_new(sizeof buffer, &segment));
+  memset(segment.start, 7, segment.len);
+  OK(transom_send(endpoint, &to, segment.start, sizeof buffer, PATIENCE));
+  OK(transom_recv(endpoint, NULL, buffer, sizeof buffer, PATIENCE, NULL));
+  HOLDS(memcmp(buffer, segment.start, sizeof buffer) == 0);
+  OK(transom_segment_free(&segment));
+}
+
 static void links(void) {
   char name[32];
   transom_endpoint *server;
@@ -417,6 +429,7 @@ static void peers_and_counters(void) {
 int main(void) {
   void (*const tests[])(void) = {try_calls, probes, endings, a_full_link, lists, handlers,
                                  remote_memory, atomics, loans, segments, links, windows,
+                                 eager_sends_from_a_segment,
                                  peers_and_counters};
   /* So few buffers that one burst of replies uses them up. */
   transom_setting settings[] = {

@@ -1,6 +1,7 @@
 /* settings FOLDER: those that limit or admit peers and descriptors reach the endpoint. */
 #include "expect.h"
 
+#include <fcntl.h>
 #include <glob.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -81,10 +82,56 @@ static void descriptors(void) {
   OK(transom_close(endpoint));
 }
 
+static void a_truncated_completion_has_its_descriptors(void) {
+  transom_setting accept = {TRANSOM_ACCEPT_FDS, 1};
+  transom_to to = {.flags = TRANSOM_DATA};
+  transom_endpoint *endpoint = open_loop(&accept, 1, &to.peer);
+  int passed = STDERR_FILENO, taken[TRANSOM_MAX_FDS];
+  for (int as_event = 0; as_event < 2; as_event++) {
+    transom_message message;
+    transom_op_id op;
+    size_t count;
+    OK(transom_pass_fds(endpoint, to.peer, &passed, 1, &to.data));
+    OK(transom_send(endpoint, &to, "long", 4, PATIENCE));
+    OK(transom_post_recv(endpoint, NULL, NULL, 0, &op));
+    if (as_event) message = next_of_kind(endpoint, TRANSOM_EVENT_COMPLETED).message;
+    else GIVES(TRANSOM_TRUNCATED, transom_wait(endpoint, op, PATIENCE, &message));
+    HOLDS(message.len == 4 && message.flags == TRANSOM_DATA && message.data == to.data);
+    OK(transom_take_fds(endpoint, &message, taken, &count));
+    HOLDS(count == 1 && close(taken[0]) == 0);
+  }
+  OK(transom_close(endpoint));
+}
+
+static void disconnecting_closes_what_a_departed_peer_has_passed(void) {
+  transom_setting accept = {TRANSOM_ACCEPT_FDS, 1};
+  transom_endpoint *server, *client;
+  transom_to to = {.flags = TRANSOM_DATA};
+  int ends[2];
+  char byte;
+  OK(transom_bind(name, &accept, 1, &server));
+  OK(transom_open(NULL, 0, &client));
+  OK(transom_start_connect(client, name, &to.peer));
+  transom_peer_id peer = next_of_kind(server, TRANSOM_EVENT_JOINED).peer;
+  next_of_kind(client, TRANSOM_EVENT_JOINED);
+  HOLDS(pipe2(ends, O_NONBLOCK) == 0);
+  OK(transom_pass_fds(client, to.peer, &ends[1], 1, &to.data));
+  OK(transom_send(client, &to, NULL, 0, PATIENCE));
+  OK(transom_close(client));
+  next_of_kind(server, TRANSOM_EVENT_LEFT);
+  HOLDS(close(ends[1]) == 0 && read(ends[0], &byte, 1) == -1);
+  GIVES(TRANSOM_PEER_GONE, transom_disconnect(server, peer));
+  HOLDS(read(ends[0], &byte, 1) == 0);
+  OK(transom_try_recv(server, NULL, NULL, 0, NULL));
+  OK(transom_close(server));
+}
+
 int main(int argc, char **argv) {
   transom_endpoint *endpoint;
   descriptors();
   snprintf(name, sizeof name, "c-settings-%d", getpid());
+  a_truncated_completion_has_its_descriptors();
+  disconnecting_closes_what_a_departed_peer_has_passed();
   transom_setting folder = {TRANSOM_FOLDER, (uintptr_t)argv[argc - 1]};
   OK(transom_bind(name, &folder, 1, &endpoint));
   char pattern[4096];

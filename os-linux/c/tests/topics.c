@@ -178,11 +178,35 @@ static void calls(void) {
   OK(transom_member_close(client));
 }
 
+static void a_refused_reply_leaves_its_request_open(void) {
+  const transom_type pair = {"pair", 2};
+  transom_member client, server;
+  transom_sample request, reply;
+  transom_call_id call;
+  transom_sample_loan loan;
+  OK(transom_server_open(name, NULL, &pair, NULL, 0, &server));
+  OK(transom_client_open(name, NULL, &pair, NULL, 0, &client));
+  OK(transom_client_start(client, "", 0, PATIENCE, &call));
+  OK(transom_server_recv(server, PATIENCE, &request));
+  GIVES(TRANSOM_UNKNOWN_LOAN, transom_request_send_loan(request.id, 0));
+  OK(transom_request_loan(request.id, 2, &loan));
+  memcpy(loan.payload, "ab", 2);
+  GIVES(TRANSOM_BAD_ARGUMENT, transom_request_send_loan(request.id, 1));
+  GIVES(TRANSOM_BAD_ARGUMENT, transom_request_send_loan(request.id, 3));
+  OK(transom_request_send_loan(request.id, 2));
+  OK(transom_client_wait(client, call, &reply));
+  HOLDS(reply.len == 2 && memcmp(reply.payload, "ab", 2) == 0);
+  OK(transom_sample_release(reply.id));
+  OK(transom_member_close(client));
+  OK(transom_member_close(server));
+}
+
 int main(void) {
   snprintf(name, sizeof name, "c-test/%ld", (long)getpid());
   topics(8);
   topics(5000);
   settings();
   calls();
+  a_refused_reply_leaves_its_request_open();
   return 0;
 }

@@ -31,6 +31,31 @@ static_assert(!std::is_copy_constructible_v<transom::Sample>);
 static_assert(!std::is_copy_assignable_v<transom::Sample>);
 static_assert(!std::is_copy_constructible_v<transom::Publisher>);
 
+template <class Range, class = void>
+constexpr bool can_send = false;
+template <class Range>
+constexpr bool can_send<Range, std::void_t<decltype(std::declval<Endpoint>().post_send(
+                                   transom::Peer{}, std::declval<Range>()))>> = true;
+template <class Range, class = void>
+constexpr bool can_recv = false;
+template <class Range>
+constexpr bool can_recv<Range, std::void_t<decltype(std::declval<Endpoint>().post_recv(
+                                   {}, std::declval<Range>()))>> = true;
+
+template <class... Owner>
+constexpr bool only_lvalues_are_posted =
+    ((can_send<Owner &> && can_send<const Owner &> && can_recv<Owner &> && !can_send<Owner> &&
+      !can_send<const Owner> && !can_recv<Owner>) && ...);
+
+static_assert(only_lvalues_are_posted<std::vector<int>, std::string, std::array<char, 8>>);
+static_assert(only_lvalues_are_posted<transom::Segment>);
+static_assert(!can_send<transom::Sample> && !can_send<transom::View>);
+static_assert(can_send<std::string_view> && can_send<const transom::Bytes>);
+static_assert(can_send<transom::MutableBytes> && can_recv<transom::MutableBytes>);
+#if __cplusplus > 201703L
+static_assert(can_send<std::span<const int>> && can_recv<std::span<int, 3>>);
+#endif
+
 static void spans_tags_and_times() {
   auto endpoint = *Endpoint::open();
   auto itself = *endpoint.loopback();
@@ -57,6 +82,7 @@ static void spans_tags_and_times() {
   FAILS(TRANSOM_TIMED_OUT, endpoint.recv(text));
   waker.join();
   endpoint.close().value();
+  HOLDS(endpoint.get() == nullptr);
   FAILS(TRANSOM_UNKNOWN_ENDPOINT, endpoint.loopback());
 }
 
@@ -158,7 +184,9 @@ static void calls() {
   auto server = *transom::Server::open(name);
   std::thread serving([&] {
     auto request = *server.recv();
+    std::string last_error = transom_last_error();
     request.reply(request).value();
+    HOLDS(last_error == transom_last_error());
     HOLDS(request.empty() && !request.reply("again"sv));
     server.recv().value();
   });

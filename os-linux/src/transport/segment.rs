@@ -33,9 +33,10 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 /// A large buffer that peers can map. A send from it costs one `memcpy`, or none if the receiver
 /// takes a view, and needs no right to trace the sender.
 ///
-/// Any send whose one buffer lies in a segment goes that way, but for a blocking or try send that
-/// fits a frame. It is a grant: the peer can read all of the segment from then on. An honest peer
-/// unmaps it when the segment is dropped. A forked child shares its bytes, and may only drop it.
+/// Any send whose one buffer lies in a segment goes that way, and completes only once it has been
+/// received. A blocking or try send of up to the [eager limit](crate::Config::eager_limit) is copied
+/// instead. The segment is a grant: the peer can read all of it from then on. An honest peer unmaps
+/// it when the segment is dropped. A forked child shares its bytes, and may only drop it.
 ///
 /// ```
 /// use transom_linux::{Endpoint, Filter, Segment};
@@ -100,7 +101,7 @@ impl Passed {
         Self { name, segment: Arc::downgrade(segment), address, _access: None }
     }
 
-    /// What a send holds in its place if the peer cannot be given a dma-buf, so that this side reads it.
+    /// What a send holds in its place if the peer is not given a dma-buf, so that this side reads it.
     pub fn instead(segment: &Arc<Backing>) -> Option<Arc<Self>> {
         let access = segment.is_dma_buf.then(|| Access::begin(segment.clone(), false))?;
         Some(Arc::new(Self { _access: Some(access), ..Self::new(0, segment) }))

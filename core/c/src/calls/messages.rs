@@ -251,17 +251,19 @@ pub fn wait<B: Backend>(this: &mut B, op: OpId, timeout: u64, message: Out<Messa
         to_op(op),
         timeout,
         #[inline(always)]
-        |it| settle::<B>(completed(it, message)),
+        |it, data| settle::<B>(completed(it, data, message)),
     )
 }
 
 #[inline(always)]
-fn completed(waited: Result<Done, Error>, message: Out<Message>) -> Outcome {
+fn completed(waited: Result<Done, Error>, data: Option<u64>, message: Out<Message>) -> Outcome {
     let completion = match waited {
         Err(Error::TimedOut) => return Err(status::PENDING.into()),
         completion => completion?,
     };
-    message.put(completion.into());
+    let mut described = Message::from(completion);
+    described.add_data(&completion.result, data);
+    message.put(described);
     done(completion.result.map(drop))
 }
 

@@ -188,6 +188,9 @@ extern "C" fn transom_request_send_loan(request: SampleId, len: usize) -> Status
     guard_setup(|| {
         let mut found = Found::new(request)?;
         let request = request_of(&mut found)?;
+        if !request.has_loan() {
+            return Err(NO_LOAN);
+        }
         request.truncate(len);
         check_cut(len, request.split().1.len())?;
         send(found)

@@ -4,7 +4,7 @@
 //! has a lock of its own, so threads that share no object share nothing on the data path.
 
 use std::cell::RefCell;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError, TryLockError};
 
 use transom_c_core::{Failure, status};
@@ -27,6 +27,14 @@ pub enum Object {
 #[derive(Default)]
 #[repr(align(128))]
 struct Place {
+    /// The object's id, or 0. It changes under the lock but is read before it, so that a stale id
+    /// does not lock the place against its successor's calls.
+    id: AtomicU64,
+    contents: Mutex<Contents>,
+}
+
+#[derive(Default)]
+struct Contents {
     generation: u32,
     /// The value of `FORKS` in the process that made the object.
     forks: u32,
@@ -36,7 +44,7 @@ struct Place {
 const PAGE: usize = 64;
 const PAGES: usize = 16 << 10;
 
-static TABLE: [OnceLock<Box<[Mutex<Place>]>>; PAGES] = [const { OnceLock::new() }; PAGES];
+static TABLE: [OnceLock<Box<[Place]>>; PAGES] = [const { OnceLock::new() }; PAGES];
 /// The free places that no thread keeps, and how many places have ever been used.
 static FREE: Mutex<(Vec<u32>, u32)> = Mutex::new((Vec::new(), 0));
 static FORKS: AtomicU32 = AtomicU32::new(0);
@@ -70,12 +78,12 @@ fn new_index() -> Option<u32> {
     }
     spares.pop().or_else(|| {
         let page = TABLE.get(*used as usize / PAGE)?;
-        page.get_or_init(|| (0..PAGE).map(|_| Mutex::default()).collect());
+        page.get_or_init(|| (0..PAGE).map(|_| Place::default()).collect());
         Some(std::mem::replace(used, *used + 1))
     })
 }
 
-fn place(index: u32) -> Option<&'static Mutex<Place>> {
+fn place(index: u32) -> Option<&'static Place> {
     TABLE.get(index as usize / PAGE)?.get()?.get(index as usize % PAGE)
 }
 
@@ -85,11 +93,12 @@ pub fn keep(object: Object, then: impl FnOnce(&Object, u64)) -> Result<(), Failu
     let found = spare.or_else(new_index).and_then(|index| Some((index, place(index)?)));
     let why = "1048576 members and samples are open";
     let (index, place) = found.ok_or(Failure::because(status::TOO_MANY_ENDPOINTS, why))?;
-    let mut place = place.lock().unwrap_or_else(PoisonError::into_inner);
-    (place.generation, place.forks) =
-        (place.generation.wrapping_add(1).max(1), FORKS.load(Relaxed));
-    let id = u64::from(place.generation) << 32 | u64::from(index);
-    then(place.object.insert(object), id);
+    let mut contents = place.contents.lock().unwrap_or_else(PoisonError::into_inner);
+    contents.generation = contents.generation.wrapping_add(1).max(1);
+    contents.forks = FORKS.load(Relaxed);
+    let id = u64::from(contents.generation) << 32 | u64::from(index);
+    place.id.store(id, Relaxed);
+    then(contents.object.insert(object), id);
     Ok(())
 }
 
@@ -97,25 +106,30 @@ pub const UNKNOWN: Failure =
     Failure::because(status::UNKNOWN_ENDPOINT, "the id names nothing of this kind");
 
 /// An object, which no other call can use meanwhile.
-pub struct Found(MutexGuard<'static, Place>, u32);
+pub struct Found {
+    place: &'static Place,
+    contents: MutexGuard<'static, Contents>,
+}
 
 impl Found {
     /// An object that a call has panicked on, or that is the parent process's, is found too.
     pub fn to_end(id: u64) -> Result<Self, Failure> {
-        let place = match place(id as u32).ok_or(UNKNOWN)?.try_lock() {
-            Ok(place) => place,
-            Err(TryLockError::Poisoned(place)) => place.into_inner(),
+        let is_it = |place: &&Place| id != 0 && place.id.load(Relaxed) == id;
+        let place = place(id as u32).filter(is_it).ok_or(UNKNOWN)?;
+        let contents = match place.contents.try_lock() {
+            Ok(contents) => contents,
+            Err(TryLockError::Poisoned(contents)) => contents.into_inner(),
             Err(TryLockError::WouldBlock) => return Err(status::IN_USE.into()),
         };
-        let is_it = place.object.is_some() && u64::from(place.generation) == id >> 32;
-        is_it.then_some(Self(place, id as u32)).ok_or(UNKNOWN)
+        // Another thread may have ended it in between.
+        is_it(&place).then_some(Self { place, contents }).ok_or(UNKNOWN)
     }
 
     pub fn new(id: u64) -> Result<Self, Failure> {
         let found = Self::to_end(id)?;
         if found.is_inherited() {
             Err(Failure::because(status::UNKNOWN_ENDPOINT, "the id is the parent process's"))
-        } else if place(found.1).is_some_and(Mutex::is_poisoned) {
+        } else if found.place.contents.is_poisoned() {
             Err(Failure::because(status::PANICKED, "an earlier call on this id panicked"))
         } else {
             Ok(found)
@@ -123,18 +137,20 @@ impl Found {
     }
 
     pub fn is_inherited(&self) -> bool {
-        self.0.forks != FORKS.load(Relaxed)
+        self.contents.forks != FORKS.load(Relaxed)
     }
 
     pub fn get(&mut self) -> &mut Object {
-        self.0.object.as_mut().expect("it was found")
+        self.contents.object.as_mut().expect("it was found")
     }
 
     /// Ends the id.
     pub fn take(mut self) -> Object {
-        let (object, index) = (self.0.object.take().expect("it was found"), self.1);
+        let object = self.contents.object.take().expect("it was found");
+        let index = self.place.id.load(Relaxed) as u32;
+        self.place.id.store(0, Relaxed);
+        self.place.contents.clear_poison();
         drop(self);
-        place(index).inspect(|place| place.clear_poison());
         let kept = SPARES.try_with(|spares| {
             let Spares(spares) = &mut *spares.borrow_mut();
             (spares.len() < PAGE).then(|| spares.push(index))

@@ -90,3 +90,22 @@ impl Timed<'_> {
         sent.inspect_err(|_| Passing::withdraw(&mut self.driver.engine, to.peer(), ticket))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::os::fd::AsFd;
+
+    use crate::{Config, Endpoint, Error};
+
+    #[test]
+    fn either_way_to_end_a_link_closes_its_descriptors() {
+        for end in [Endpoint::disconnect, Endpoint::reset] {
+            let mut endpoint = Config::new().accept_fds(true).open().unwrap();
+            let peer = endpoint.loopback().unwrap();
+            endpoint.send_fds(peer, &[], &[std::io::stderr().as_fd()]).unwrap();
+            let message = endpoint.recv(&mut []).unwrap();
+            end(&mut endpoint, peer);
+            assert_eq!(endpoint.take_fds(&message).unwrap_err(), Error::Aborted(peer));
+        }
+    }
+}

@@ -62,10 +62,7 @@ impl Endpoint {
     /// Ends the link to a peer now, and fails the operations that need it. Sends that have
     /// completed are still delivered: without shared memory, during later calls or the close. A window stays attached, for its next session.
     pub fn disconnect(&mut self, peer: PeerId) {
-        self.driver.release_dropped();
-        self.driver.engine.hang_up(peer, End::Disconnected);
-        self.driver.reap();
-        self.driver.local.passing.forget(peer, false);
+        self.hang_up(peer, End::Disconnected);
     }
 
     /// [`disconnect`](Self::disconnect), which the peer sees as a failure: [`LinkError::Reset`], or
@@ -88,9 +85,14 @@ impl Endpoint {
     /// # Ok::<(), std::io::Error>(())
     /// ```
     pub fn reset(&mut self, peer: PeerId) {
+        self.hang_up(peer, End::Failed(LinkError::Reset));
+    }
+
+    fn hang_up(&mut self, peer: PeerId, end: End) {
         self.driver.release_dropped();
-        self.driver.engine.hang_up(peer, End::Failed(LinkError::Reset));
+        self.driver.engine.hang_up(peer, end);
         self.driver.reap();
+        self.driver.local.passing.forget(peer, false);
     }
 
     /// Stops counting a peer against [`max_clients`](crate::Config::max_clients), such as one that is

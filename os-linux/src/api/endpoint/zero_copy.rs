@@ -54,21 +54,19 @@ impl Driver {
         pass(self.engine.port(peer)?, segment)
     }
 
-    /// Accepts a send, which goes from a segment if it lies in one.
+    /// Accepts a send, which goes from a segment if it lies in one. That awaits a receive, so up to
+    /// the eager limit it is only for one that can be viewed.
     #[inline]
     pub fn post_send(&mut self, to: To, message: Spans, viewable: bool) -> Accepted {
         match self.segments.around(&message) {
-            Some(segment) if viewable || !self.fits_a_frame(to.peer(), &message) => {
+            Some(segment) if viewable || message.size() > self.config.eager_limit => {
                 self.post_from(&segment, to, message, viewable)
             }
-            _ => Ok((self.engine.post_send(to, message)?, None)),
+            segment => {
+                let passed = segment.as_ref().and_then(Passed::instead);
+                Ok((self.engine.post_send(to, message)?, passed))
+            }
         }
-    }
-
-    /// Such a blocking send is copied as if it had gone at once: it grants nothing, and awaits no receive.
-    fn fits_a_frame(&mut self, peer: PeerId, message: &Spans) -> bool {
-        let limit = self.engine.link(peer).map_or(0, |link| link.frame_limit(0));
-        message.size() <= limit.min(self.config.eager_limit)
     }
 
     #[inline(always)]

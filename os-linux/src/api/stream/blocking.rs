@@ -4,7 +4,7 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::net::Shutdown;
 use std::os::fd::{AsRawFd, RawFd};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::acceptor::Acceptor;
 use super::duplex::{Duplex, Target};
@@ -116,16 +116,23 @@ impl Stream {
     /// disconnects the peer either way. If the link is full, `Write` waits that long for room for the
     /// end, which else goes with a later call or with the drop.
     pub fn shutdown(&self, how: Shutdown) -> io::Result<()> {
+        self.shutdown_within(how, load(&self.write_timeout))
+    }
+
+    /// As `shutdown`, with a timeout of its own. The stream's are shared by all its threads.
+    #[doc(hidden)]
+    pub fn shutdown_within(&self, how: Shutdown, timeout: Duration) -> io::Result<()> {
         let (ended, linger) = (self.duplex.shutdown(how), self.duplex.hub.lock().linger());
         match how {
             Shutdown::Read => ended.map(drop),
             Shutdown::Write => {
+                let start = Instant::now();
                 // No other call may come that would send it.
                 if let Some(end) = ended? {
-                    let patience = linger.min(self.write_timeout.load(Relaxed));
+                    let patience = linger.min(clock::nanos(timeout));
                     let _ = self.run(patience, |state| state.await_sent(end).map(Ok));
                 }
-                (&*self).flush()
+                self.flush_within(timeout.saturating_sub(start.elapsed()))
             }
             Shutdown::Both => {
                 let flushed = self.run(linger, |state| self.duplex.flush(state));
@@ -133,6 +140,27 @@ impl Stream {
                 ended.and(flushed)
             }
         }
+    }
+
+    /// As `read`, with a timeout of its own.
+    #[doc(hidden)]
+    pub fn read_within(&self, mut buffer: &mut [u8], timeout: Duration) -> io::Result<usize> {
+        self.run(clock::nanos(timeout), |state| self.duplex.read(state, &mut buffer))
+    }
+
+    /// As `write`, with a timeout of its own.
+    #[doc(hidden)]
+    pub fn write_within(&self, bytes: &[u8], timeout: Duration) -> io::Result<usize> {
+        self.run(clock::nanos(timeout), |state| self.duplex.write(state, bytes))
+    }
+
+    /// As `flush`, with a timeout of its own.
+    #[doc(hidden)]
+    pub fn flush_within(&self, timeout: Duration) -> io::Result<()> {
+        if !self.duplex.is_carried {
+            return Ok(());
+        }
+        self.run(clock::nanos(timeout), |state| self.duplex.flush(state))
     }
 
     /// Has each later read fail with `TimedOut` after this long.
@@ -162,6 +190,13 @@ impl Stream {
     }
 }
 
+fn load(timeout: &AtomicU64) -> Duration {
+    match timeout.load(Relaxed) {
+        NEVER => Duration::MAX,
+        nanos => Duration::from_nanos(nanos),
+    }
+}
+
 impl Target for &mut [u8] {
     fn room(&self) -> usize {
         self.len()
@@ -182,21 +217,18 @@ impl Target for &mut [u8] {
 }
 
 impl Read for &Stream {
-    fn read(&mut self, mut buffer: &mut [u8]) -> io::Result<usize> {
-        self.run(self.read_timeout.load(Relaxed), |state| self.duplex.read(state, &mut buffer))
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.read_within(buffer, load(&self.read_timeout))
     }
 }
 
 impl Write for &Stream {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.run(self.write_timeout.load(Relaxed), |state| self.duplex.write(state, bytes))
+        self.write_within(bytes, load(&self.write_timeout))
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        if !self.duplex.is_carried {
-            return Ok(());
-        }
-        self.run(self.write_timeout.load(Relaxed), |state| self.duplex.flush(state))
+        self.flush_within(load(&self.write_timeout))
     }
 }
 

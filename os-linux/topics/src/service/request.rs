@@ -15,6 +15,8 @@ use crate::types::{Payload, Value};
 /// The flow of replies to one client.
 pub(super) struct Replies {
     outlet: Mutex<Outlet>,
+    /// The size of every reply, or 0 for any.
+    size: usize,
     /// Whether so many wait that the client's requests are to be left alone.
     is_congested: AtomicBool,
     is_closed: AtomicBool,
@@ -24,6 +26,7 @@ pub(super) struct Replies {
 impl Replies {
     pub fn new(outlet: Outlet, credentials: Credentials) -> Self {
         Self {
+            size: outlet.shape.payload,
             outlet: outlet.into(),
             is_congested: false.into(),
             is_closed: false.into(),
@@ -139,9 +142,15 @@ impl<Q: Payload + ?Sized> Request<Q, [u8]> {
         (&self.sample, self.draft.parts().1)
     }
 
-    /// Shortens the last loan, if it is longer.
+    /// Whether there is a loan.
+    #[doc(hidden)]
+    pub fn has_loan(&self) -> bool {
+        self.draft.is_lent
+    }
+
+    /// Shortens the last loan, if it is longer. One of a fixed size stays as it is.
     pub fn truncate(&mut self, len: usize) {
-        self.draft.truncate(len);
+        self.draft.truncate(len.max(self.replies.size));
     }
 }
 
