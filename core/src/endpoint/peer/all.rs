@@ -274,10 +274,14 @@ impl<'s, P: Port + CopyEngine> Peers<'s, P> {
     }
 
     fn settle_own(&mut self, shared: &mut Shared<P>, index: u32) {
-        let Some(Peer { link, end, parts, .. }) = self.table.get_mut(index) else { return };
-        // A peer that has credit left gets the rest with the report on its next frames.
+        let Some(Peer { link, end, parts, attention, .. }) = self.table.get_mut(index) else {
+            return;
+        };
+        // A peer that has credit left gets the rest at its next visit. An idle one gets no visit.
         if let (Some(link), None) = (&mut *link, end)
-            && (P::PROFILE.compact || !parts.inbox.source.account.is_well_off())
+            && (P::PROFILE.compact
+                || !parts.inbox.source.account.is_well_off()
+                || attention.contains(Attention::IDLE))
         {
             return parts.report(link, &mut shared.tables);
         }
