@@ -30,6 +30,11 @@ COUNTED ssize_t count_receive_stored(struct node *node, uint64_t tag)
     return fi_trecv(node->ep, got, sizeof *got, NULL, 0, tag, IGNORED, got);
 }
 
+COUNTED ssize_t count_receive_oldest(struct node *node, uint64_t tag)
+{
+    return fi_trecv(node->ep, got, sizeof *got, NULL, 0, tag, IGNORED, got);
+}
+
 #define READ(name)                                                                                 \
     COUNTED ssize_t name(struct node *node) { return fi_cq_read(node->cq, entries, 100); }
 READ(count_read_nothing)
@@ -58,15 +63,16 @@ static void exchange(struct node *a, struct node *b)
     EQ(count_read_window(b), WINDOW);
 }
 
-/* A window with as many tags comes unexpected, and is received from its end. */
-static void surprise(struct node *a, struct node *b)
+/* A window with as many tags comes unexpected, and is received in order or from its end. */
+static void surprise(struct node *a, struct node *b, bool in_order)
 {
     for (uint64_t tag = 0; tag < WINDOW; tag++)
         OK(fi_tinjectdata(a->ep, &tag, sizeof tag, RANK, 0, tag));
-    EQ(count_read_unexpected(b), -FI_EAGAIN);
-    for (uint64_t tag = WINDOW; tag--;) {
-        OK(count_receive_stored(b, tag));
-        EQ(count_read_stored(b), 1);
+    EQ(in_order ? count_read_unexpected(b) : fi_cq_read(b->cq, entries, 1), -FI_EAGAIN);
+    for (int i = 0; i < WINDOW; i++) {
+        uint64_t tag = in_order ? i : WINDOW - 1 - i;
+        OK(in_order ? count_receive_oldest(b, tag) : count_receive_stored(b, tag));
+        EQ(in_order ? count_read_stored(b) : fi_cq_read(b->cq, entries, 1), 1);
         CHECK(got[0] == tag);
     }
 }
@@ -90,7 +96,8 @@ int main(int argc, char **argv)
         if (round == 0)
             steady();
         exchange(a, b);
-        surprise(a, b);
+        surprise(a, b, true);
+        surprise(a, b, false);
     }
     return 0;
 }

@@ -358,8 +358,14 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
     /// As `find_stored`, and it remembers what it has passed over. A call's first search is this.
     #[inline(always)]
     pub(super) fn seek_stored(&mut self, filter: &Filter) -> Option<u32> {
-        self.shared.tables.matcher.store.pass_refused(filter);
-        self.find_stored(filter)
+        if !P::PROFILE.scales() {
+            return self.find_stored(filter);
+        }
+        let source = match filter.source() {
+            Some(peer) => Some(&self.peers.table.find(peer.0)?.parts.inbox.source),
+            None => None,
+        };
+        self.shared.tables.matcher.look(source, filter)
     }
 
     /// Fails if a receive takes only the messages of a peer that will send no more, or a claimed
@@ -403,8 +409,22 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
         buffer: Spans,
     ) -> Result<OpId, Error> {
         let Tables { ops, matcher } = &mut self.shared.tables;
-        let envelope = matcher.store.get(index).ok_or(Error::WouldBlock)?.envelope;
+        let stored = matcher.store.get(index).ok_or(Error::WouldBlock)?;
+        let (envelope, is_whole) = (stored.envelope, stored.is_whole());
         let key = ops.add(role, buffer, Subject::Message(envelope))?;
+        if P::PROFILE.scales()
+            && is_whole
+            && matches!(role, Role::Receive { .. })
+            && let Some(mut op) = ops.table.entry(key.index())
+            && op.spans.first(envelope.len as usize).is_some()
+            && let Ok(peer) = self.peers.get(envelope.peer)
+        {
+            matcher.store.copy_to(index, &mut op.spans);
+            ops.completions.succeed(&mut op);
+            matcher.discard(&mut peer.parts.inbox.source, index);
+            self.peers.settle(&mut self.shared, envelope.peer.0.index());
+            return Ok(OpId(key));
+        }
         self.claim_for(index, key.index());
         Ok(OpId(key))
     }

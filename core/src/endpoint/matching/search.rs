@@ -7,9 +7,10 @@
 //! | masked further | the peer's queue of tagged ones | the store's, from where the last search has stopped |
 //! | absent | the peer's queue of untagged ones | the store's |
 //!
+//! The index is made when a search cannot take the front of its queue, or when many messages wait.
 //! Without a heap, all messages share one queue.
 
-use super::store::{Backlog, Cell, Store};
+use super::store::{Backlog, Cell, Cursor, Store};
 use crate::endpoint::message::Filter;
 use crate::endpoint::table::heap::Scaled;
 use crate::endpoint::table::index::Name;
@@ -18,18 +19,6 @@ use crate::link::{Port, out_of_line};
 
 /// The most ignored bits for which each tag is looked up. MPI libraries ignore a few in every receive.
 const FEW_BITS: u32 = 4;
-
-/// How far the last filter with a wide mask and no peer has got in the queue of tagged messages.
-pub(super) struct Cursor {
-    filter: Filter,
-    /// The first that it is not known to refuse.
-    pub next: Option<u32>,
-}
-
-impl Cursor {
-    /// No search asks for it, since its filter has no mask.
-    pub const UNUSED: Self = Self { filter: Filter::UNTAGGED, next: None };
-}
 
 impl<P: Port> Store<'_, P> {
     /// The oldest message that `filter` takes. `backlog` is that of the peer which it names, if any.
@@ -43,30 +32,44 @@ impl<P: Port> Store<'_, P> {
         out_of_line(move || self.search(backlog, &filter, |_| true))
     }
 
-    /// As `find`. Most receives find none, and this tells them soonest.
+    /// As `find`, and it remembers what it has passed over. A call's first search is this.
     #[inline]
     pub fn look(&mut self, backlog: Option<&Backlog>, filter: &Filter) -> Option<u32> {
         let name = filter.exact_tag().flatten().map(|tag| Name::tag(filter.source(), Some(tag)));
-        (!Self::SCALES || name.is_none_or(|name| self.holds(name))).then_some(())?;
-        self.pass_refused(filter);
+        if name.is_some() && self.absent.of::<P>() == Some(&name) {
+            return None;
+        }
+        let filter = *filter;
+        out_of_line(move || self.seek(backlog, &filter))
+    }
+
+    #[inline]
+    fn seek(&mut self, backlog: Option<&Backlog>, filter: &Filter) -> Option<u32> {
+        if !Self::SCALES || !filter.is_tagged() {
+            return self.find(backlog, filter);
+        } else if !self.has_index() {
+            let queue = backlog.and_then(|it| it.queue::<P>(true));
+            let first = queue.map_or(self.queues.get(true).first(), |it| it.first())?;
+            if self.get(first).is_some_and(|it| filter.accepts(&it.envelope) && !it.claimed) {
+                return Some(first);
+            }
+            self.index_all();
+        }
+        if let Some(tag) = filter.exact_tag() {
+            let name = Name::tag(filter.source(), tag);
+            if self.named(name).is_none() {
+                self.absent = Scaled::new(|| Some(name));
+                return None;
+            }
+        } else if filter.source().is_none() && filter.ignored_bits() > FEW_BITS {
+            self.pass_refused(filter);
+        }
         self.find(backlog, filter)
     }
 
     #[inline]
     pub(super) fn named(&self, name: Name) -> Option<u32> {
         self.names.of::<P>()?.first(&self.cells, name)
-    }
-
-    #[inline]
-    fn holds(&mut self, name: Name) -> bool {
-        if self.absent.of::<P>() == Some(&Some(name)) {
-            return false;
-        }
-        let holds = self.named(name).is_some();
-        if !holds {
-            self.absent = Scaled::new(|| Some(name));
-        }
-        holds
     }
 
     /// [`find`](Self::find), among the messages that are `wanted`. It asks in the order of arrival.
@@ -88,7 +91,7 @@ impl<P: Port> Store<'_, P> {
         }
         let tagged = Self::SCALES && filter.is_tagged();
         match (filter.exact_tag(), backlog.and_then(|it| it.queue::<P>(tagged))) {
-            (Some(tag), _) if tagged => {
+            (Some(tag), _) if tagged && self.has_index() => {
                 let mut id = self.named(Name::tag(filter.source(), tag))?;
                 while takes((id / 2, self.cells.get(id / 2)?)).is_none() {
                     id = self.names.of::<P>()?.next(&self.cells, id)?;
@@ -108,7 +111,7 @@ impl<P: Port> Store<'_, P> {
         filter: &Filter,
     ) -> impl Iterator<Item = (u32, &Cell)> {
         let first = queue.first();
-        let is_refused = Self::SCALES
+        let is_refused = self.has_index()
             && filter.is_tagged()
             && first.is_some_and(|first| self.refuses(filter, first));
         let start = match self.cursor.of::<P>().filter(|_| is_refused) {
@@ -131,22 +134,13 @@ impl<P: Port> Store<'_, P> {
     }
 
     /// Spares later searches with this filter the messages that it refuses, where no index can.
-    #[inline]
-    pub fn pass_refused(&mut self, filter: &Filter) {
-        if Self::SCALES
-            && !self.is_empty()
-            && filter.source().is_none()
-            && filter.ignored_bits() > FEW_BITS
-        {
-            out_of_line(|| {
-                let (queue, cursor) = (self.queues.get(true), self.cursor.of::<P>()?);
-                let mut next = if cursor.filter == *filter { cursor.next } else { queue.first() };
-                while let Some(index) = next.filter(|&index| self.refuses(filter, index)) {
-                    next = self.cells.next(&queue, index);
-                }
-                self.cursor = Scaled::holding(Cursor { filter: *filter, next });
-                Some(())
-            });
+    fn pass_refused(&mut self, filter: &Filter) -> Option<()> {
+        let (queue, cursor) = (self.queues.get(true), self.cursor.of::<P>()?);
+        let mut next = if cursor.filter == *filter { cursor.next } else { queue.first() };
+        while let Some(index) = next.filter(|&index| self.refuses(filter, index)) {
+            next = self.cells.next(&queue, index);
         }
+        self.cursor = Scaled::holding(Cursor { filter: *filter, next });
+        Some(())
     }
 }

@@ -6,9 +6,8 @@
 //! A message waits in every queue in which a [search](super::search) could look for it.
 
 use super::pages::{PAGE, Pages};
-use super::search::Cursor;
 use crate::endpoint::ids::{EntryId, PeerId};
-use crate::endpoint::message::Envelope;
+use crate::endpoint::message::{Envelope, Filter};
 use crate::endpoint::table::bits::Bits;
 use crate::endpoint::table::heap::Scaled;
 use crate::endpoint::table::index::{Index, Name, Node, Nodes};
@@ -20,6 +19,9 @@ use crate::transfer::pull::Remote;
 
 /// The bytes of payload in a cell, and so the credit that a cell stands for.
 pub const CELL: usize = 128;
+
+/// The most messages that wait without an index, and so the most that one call enters in it.
+const UNINDEXED: u32 = 256;
 
 /// One piece of the store.
 pub struct Cell(Content);
@@ -141,6 +143,13 @@ fn pages_for(cells: usize) -> usize {
     (cells / (PAGE / CELL)).min(2048)
 }
 
+/// How far the last filter with a wide mask and no peer has got in the queue of tagged messages.
+pub(super) struct Cursor {
+    pub filter: Filter,
+    /// The first that it is not known to refuse.
+    pub next: Option<u32>,
+}
+
 enum Wanted {
     Waiting,
     Offered,
@@ -159,6 +168,8 @@ pub struct Store<'s, P: Port> {
     /// The indices of the peers that have any.
     pub senders: Bits<P>,
     pub names: Scaled<Index<P>>,
+    /// Whether the tagged messages are in that index. Those that are taken in order need none.
+    pub(super) is_indexed: Scaled<bool>,
     /// The name that was last looked for in vain, if no message has come since.
     pub(super) absent: Scaled<Option<Name>>,
     pub(super) cursor: Scaled<Cursor>,
@@ -178,7 +189,9 @@ impl<'s, P: Port> Store<'s, P> {
             arrivals: 0,
             senders: Bits::new(),
             absent: Scaled::new(|| None),
-            cursor: Scaled::new(|| Cursor::UNUSED),
+            is_indexed: Scaled::new(|| false),
+            // No search asks for it, since its filter has no mask.
+            cursor: Scaled::new(|| Cursor { filter: Filter::UNTAGGED, next: None }),
         }
     }
 
@@ -247,13 +260,39 @@ impl<'s, P: Port> Store<'s, P> {
             self.cells.push(backlog.queues.of(tag.is_some()), index);
             self.senders.set(envelope.peer.0.index(), true);
         }
-        if let Some(names) = self.names.of_mut::<P>().filter(|_| tag.is_some()) {
+        if let Some(cursor) = self.cursor.of_mut::<P>().filter(|_| tag.is_some()) {
+            cursor.next.get_or_insert(index);
             self.absent = Scaled::new(|| None);
-            self.cursor.of_mut::<P>().map(|it| it.next.get_or_insert(index));
-            names.insert(&mut self.cells, index * 2, Name::tag(None, tag));
-            names.insert(&mut self.cells, index * 2 + 1, Name::tag(Some(envelope.peer), tag));
+            if self.has_index() {
+                self.index_one(index);
+            } else if self.waiting > UNINDEXED {
+                self.index_all();
+            }
         }
         Some(index)
+    }
+
+    #[inline]
+    pub(super) fn has_index(&self) -> bool {
+        self.is_indexed.of::<P>() == Some(&true)
+    }
+
+    /// Enters the tagged messages in the index, and each later one until none is left.
+    #[cold]
+    pub(super) fn index_all(&mut self) {
+        let (queue, mut next) = (self.queues.get(true), self.queues.get(true).first());
+        while let Some(index) = next {
+            self.index_one(index);
+            next = self.cells.next(&queue, index);
+        }
+        self.is_indexed = Scaled::new(|| !queue.is_empty());
+    }
+
+    fn index_one(&mut self, index: u32) -> Option<()> {
+        let Envelope { peer, label, .. } = self.get(index)?.envelope;
+        let names = self.names.of_mut::<P>()?;
+        names.insert(&mut self.cells, index * 2, Name::tag(None, label.tag()));
+        names.insert(&mut self.cells, index * 2 + 1, Name::tag(Some(peer), label.tag()))
     }
 
     #[inline]
@@ -424,9 +463,13 @@ impl<'s, P: Port> Store<'s, P> {
             self.cells.unlink(backlog.queues.of(tagged), index);
             self.senders.set(sender, !backlog.queues.0.iter().all(List::is_empty));
         }
-        if let Some(names) = self.names.of_mut::<P>().filter(|_| tagged) {
+        if tagged
+            && self.has_index()
+            && let Some(names) = self.names.of_mut::<P>()
+        {
             names.remove(&mut self.cells, index * 2);
             names.remove(&mut self.cells, index * 2 + 1);
+            self.is_indexed = Scaled::new(|| !self.queues.get(true).is_empty());
         }
     }
 

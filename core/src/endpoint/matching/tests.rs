@@ -203,6 +203,26 @@ fn one_peers_messages_and_receives_cost_another_no_visits() {
 }
 
 #[test]
+fn messages_are_indexed_only_while_they_are_many_or_are_taken_out_of_order() {
+    let mut rig = Rig::host(2, 0);
+    let from = |index| Filter::ANY_TAG.peer(peer(index));
+    for (count, first, is_indexed) in [
+        (128, from(1), false),
+        (129, from(1), true),
+        (2, Filter::tag(1), true),
+        (2, from(0), false),
+    ] {
+        for (tag, from) in (0..count).flat_map(|tag| [(tag, 0), (tag, 1)]) {
+            rig.arrive(envelope(from, Some(tag), 0)).unwrap_err();
+        }
+        rig.receive(first).unwrap();
+        assert_eq!(rig.matcher.store.has_index(), is_indexed, "{count} each, {first:?}");
+        (1..2 * count).for_each(|_| _ = rig.receive(Filter::ANY_TAG).unwrap());
+        assert!(rig.matcher.store.is_empty() && !rig.matcher.store.has_index());
+    }
+}
+
+#[test]
 fn an_eager_message_gets_credit_until_stored_ones_fill_the_reserve() {
     let Rig { mut matcher, mut sources, .. } = Rig::host(100, 200_000);
     let mut ask = |source: &mut PeerQueues, stores: bool| {
