@@ -79,6 +79,11 @@ fn views<const ANY: bool>(senders: &mut [Side], receiver: &mut Side, segment: &A
     for (sender, send) in senders.iter_mut().zip(sends.into_iter().flatten()) {
         path::wait_for_release(sender, send);
     }
+    for sender in senders {
+        let send = path::post_segment_raw(sender, segment);
+        assert_eq!(path::view_raw::<ANY>(receiver), segment.as_non_null().len());
+        sender.endpoint.wait(send).unwrap().result.unwrap();
+    }
 }
 
 fn remote(senders: &mut [Side], receiver: &mut Side, key: Key) {

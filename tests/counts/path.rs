@@ -80,6 +80,22 @@ pub fn view<const ANY: bool>(side: &mut Side) -> Option<u8> {
     first
 }
 
+/// The same two by address, as in C.
+#[inline(never)]
+pub fn post_segment_raw(side: &mut Side, segment: &Segment) -> OpId {
+    // SAFETY: each caller waits for the operation while it has the segment.
+    let bytes = unsafe { Spans::one(segment.as_non_null().as_ptr()) };
+    side.endpoint.post_send_raw(side.peer.tag(1), bytes).unwrap()
+}
+
+#[inline(never)]
+pub fn view_raw<const ANY: bool>(side: &mut Side) -> usize {
+    let message = side.endpoint.recv_from(side.filter::<ANY>().view(), &mut []).unwrap();
+    let bytes = side.endpoint.view_raw(message.view.unwrap()).unwrap();
+    side.endpoint.release(message.view.unwrap()).unwrap();
+    bytes.len()
+}
+
 #[inline(never)]
 pub fn wait_for_release(side: &mut Side, op: OpId) {
     side.endpoint.wait(op).unwrap().result.unwrap();

@@ -147,6 +147,9 @@ impl<R: Record> In<R> {
         }
         // The fields are read anew, so that the test above need not keep them in registers.
         compiler_fence(Ordering::SeqCst);
+        if let Some(active) = self.get().and_then(R::active) {
+            return settle::<B>(call(this, active.parse()?));
+        }
         let untagged = match self.get() {
             Some(record) => record.plain(0),
             None => R::NULL?.plain(0),

@@ -176,6 +176,12 @@ pub trait Record: Copy + 'static {
     /// compiler then knows so.
     fn plain(&self, flags: u32) -> Option<Self>;
 
+    /// As `plain`, for an active message.
+    #[inline(always)]
+    fn active(&self) -> Option<Self> {
+        None
+    }
+
     #[inline]
     fn names_peer(&self) -> bool {
         true
@@ -199,6 +205,12 @@ impl Record for To {
         let flags_and_id = u64::from(self.flags) | u64::from(self.id) << 32;
         let is_so = flags_and_id ^ u64::from(flags) | self.header | self.data == 0;
         is_so.then_some(Self { flags, id: 0, header: 0, data: 0, ..*self })
+    }
+
+    #[inline(always)]
+    fn active(&self) -> Option<Self> {
+        let is_so = self.flags == ACTIVE && self.tag | self.data == 0;
+        is_so.then_some(Self { flags: ACTIVE, tag: 0, data: 0, ..*self })
     }
 
     #[inline(always)]

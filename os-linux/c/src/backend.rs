@@ -1,6 +1,7 @@
 //! The shared calls, on a Linux endpoint.
 
 use std::ptr::NonNull;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use transom_c_core::calls::{Callback, Handling, Outcome};
@@ -182,7 +183,7 @@ impl Backend for Linux {
         let Some(callback) = callback else { return self.endpoint.clear_handler(id) };
         let handle = self.handle;
         self.endpoint.set_handler(id, move |active| {
-            let _no_cancel = NoCancel::enter();
+            let _no_cancel = (!handle.holds_cancels().load(Relaxed)).then(NoCancel::enter);
             callback.call(handle.as_ptr(), handle.handling(), active);
         })
     }
@@ -235,6 +236,7 @@ impl Backend for Linux {
         self.endpoint.give_back(loan);
     }
 
+    #[inline]
     fn view_raw(&mut self, view: View) -> Result<NonNull<[u8]>, Error> {
         self.endpoint.view_raw(view)
     }
@@ -243,6 +245,7 @@ impl Backend for Linux {
         Ok(self.endpoint.view(view)?.copy_to(offset, to))
     }
 
+    #[inline]
     fn release(&mut self, view: View) -> Result<(), Error> {
         self.endpoint.release(view)
     }
@@ -262,9 +265,13 @@ impl Backend for Linux {
         self.endpoint.progress()
     }
 
+    #[inline(always)]
     fn run_until(&mut self, mut look: impl FnMut() -> bool, timeout: u64) -> Result<(), Error> {
-        let _no_cancel = NoCancel::enter();
-        self.endpoint.within(duration(timeout)).run_until(|| look().then_some(()))
+        let (_no_cancel, holds_cancels) = (NoCancel::enter(), self.handle.holds_cancels());
+        holds_cancels.store(true, Relaxed);
+        let result = self.endpoint.within(duration(timeout)).run_until(|| look().then_some(()));
+        holds_cancels.store(false, Relaxed);
+        result
     }
 
     fn arm(&mut self) -> bool {

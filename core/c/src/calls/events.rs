@@ -29,6 +29,7 @@ pub fn progress(this: &mut impl Backend) -> Outcome {
     Ok(this.progress().into())
 }
 
+#[inline]
 pub unsafe fn run_until(
     this: &mut impl Backend,
     look: Look,
