@@ -6,7 +6,7 @@
 use std::ptr::{null_mut, without_provenance_mut};
 use std::sync::Once;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicPtr, AtomicU8, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicUsize};
 
 use transom_c_core::calls::Handling;
 use transom_c_core::table::Entry;
@@ -45,6 +45,8 @@ struct Slot {
     state: AtomicU8,
     backend: AtomicPtr<Linux>,
     handling: Handling,
+    /// Whether the call under way holds cancels off, so that its handlers need not.
+    holds_cancels: AtomicBool,
     waker: WakerCell,
 }
 
@@ -54,6 +56,7 @@ static SLOTS: [Slot; MAX_ENDPOINTS] = [const {
         state: AtomicU8::new(IN_USE),
         backend: AtomicPtr::new(null_mut()),
         handling: Handling::new(),
+        holds_cancels: AtomicBool::new(false),
         waker: WakerCell::empty(),
     }
 }; MAX_ENDPOINTS];
@@ -91,6 +94,7 @@ impl Handle {
         let backend = Box::new(Linux { endpoint, handle, loans: Vec::new(), state });
         handle.slot().backend.store(Box::into_raw(backend), Relaxed);
         handle.slot().waker.set(waker);
+        handle.holds_cancels().store(false, Relaxed);
         handle.slot().state.store(IDLE, Release);
         Ok(handle)
     }
@@ -125,6 +129,11 @@ impl Handle {
     #[inline]
     pub fn handling(self) -> &'static Handling {
         &self.slot().handling
+    }
+
+    #[inline]
+    pub fn holds_cancels(self) -> &'static AtomicBool {
+        &self.slot().holds_cancels
     }
 
     /// The mark is sure to stop a callback or a signal handler, but another thread only mostly:

@@ -3,11 +3,12 @@
 //! A receive that waits is not posted. A message that does not come in one step is *fetched* by a
 //! receive of the mailbox's own, and goes to the next caller whose filter takes it.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::VecDeque;
 use std::os::fd::{AsRawFd, RawFd};
 use std::ptr::slice_from_raw_parts_mut;
 
 use pyo3::prelude::*;
+use rustc_hash::FxHashMap;
 use transom_linux::{End, Endpoint, Error, Event, Filter, Message, OpId, PeerId, Spans};
 
 use crate::error::{os_error, raise};
@@ -55,9 +56,9 @@ pub struct Mailbox {
     pub endpoint: Endpoint,
     max_message: usize,
     fetches: Vec<Fetch>,
-    completions: HashMap<OpId, Result<Message, Error>>,
+    completions: FxHashMap<OpId, Result<Message, Error>>,
     /// The last peer with each index, and how its session has ended.
-    sessions: HashMap<usize, (PeerId, Option<End>)>,
+    sessions: FxHashMap<usize, (PeerId, Option<End>)>,
     pub events: VecDeque<(PeerId, Option<End>)>,
 }
 

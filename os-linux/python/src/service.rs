@@ -1,6 +1,5 @@
 //! Clients, servers and their requests.
 
-use std::collections::HashMap;
 use std::os::fd::{AsFd, AsRawFd, RawFd};
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::time::{Duration, Instant};
@@ -8,6 +7,7 @@ use std::time::{Duration, Instant};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
+use rustc_hash::FxHashMap;
 use transom_topics::{self as topics, CallId, Error};
 
 use crate::buffer::{Buffer, Input};
@@ -22,7 +22,7 @@ use crate::topic::{attempted, payload};
 struct Calls {
     client: topics::Client,
     /// The calls that have ended, until their callers look.
-    ended: HashMap<CallId, Result<topics::Sample, Error>>,
+    ended: FxHashMap<CallId, Result<topics::Sample, Error>>,
     /// Whether any has since the last `arm`.
     has_news: bool,
 }
@@ -102,7 +102,7 @@ impl Client {
     ) -> PyResult<PyClassInitializer<Self>> {
         let (service, spin) = settings::service(service, settings)?;
         let client = service.client().map_err(raise)?;
-        Member::of(Calls { client, ended: HashMap::new(), has_news: false }, spin, Self)
+        Member::of(Calls { client, ended: FxHashMap::default(), has_news: false }, spin, Self)
     }
 
     /// Sends any buffer, once, and waits for the reply. The timeout covers the wait for a server.

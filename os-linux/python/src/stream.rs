@@ -1,6 +1,5 @@
 //! Byte streams and listeners, as sockets without a face. `transom.streams` makes files of them.
 
-use std::collections::HashMap;
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::Shutdown;
 use std::os::fd::{AsRawFd, RawFd};
@@ -11,6 +10,7 @@ use std::time::{Duration, Instant};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict};
+use rustc_hash::FxHashMap;
 use transom_linux::{Config, Listener, SetupError, Stream};
 
 use crate::buffer::Input;
@@ -28,7 +28,7 @@ const LISTENER: u64 = 0;
 #[derive(Default)]
 struct Family {
     listener: Option<Listener>,
-    streams: HashMap<u64, Stream>,
+    streams: FxHashMap<u64, Stream>,
     last_key: u64,
 }
 

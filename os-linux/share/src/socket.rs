@@ -1,10 +1,11 @@
 //! One channel's socket, and the clients that have come to it.
 
 use std::borrow::Cow;
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use rustc_hash::FxHashMap;
 use transom_linux::{
     Completion, Config, End, Endpoint, Error, Event as Local, Filter, Geometry, OpId, PeerId,
     SetupError,
@@ -37,7 +38,7 @@ pub(crate) struct Socket {
     clients: BTreeMap<Client, PeerId>,
     /// Those that wait for the firmware to free a place, oldest first.
     waiting: VecDeque<PeerId>,
-    ops: HashMap<OpId, PeerId>,
+    ops: FxHashMap<OpId, PeerId>,
     /// Until when a link without shared memory may still be delivering.
     lingers_until: Option<Instant>,
 }
@@ -60,7 +61,7 @@ impl Peer {
         &mut self,
         id: PeerId,
         endpoint: &mut Endpoint,
-        ops: &mut HashMap<OpId, PeerId>,
+        ops: &mut FxHashMap<OpId, PeerId>,
         mut host: Option<&mut Host>,
     ) -> bool {
         let before = self.queue.len();

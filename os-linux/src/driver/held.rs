@@ -1,8 +1,9 @@
 //! What an endpoint keeps alive for its operations, keys and views.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::VecDeque;
 use std::sync::Arc;
 
+use rustc_hash::FxHashMap;
 use transom_core::link::out_of_line;
 
 use crate::transport::segment::Passed;
@@ -53,7 +54,7 @@ pub(crate) struct Held {
     silent: VecDeque<u32>,
     /// By their index.
     pub keys: Vec<Hold>,
-    pub pins: HashMap<Pinned, Shared>,
+    pub pins: FxHashMap<Pinned, Shared>,
 }
 
 impl Held {

@@ -1,11 +1,11 @@
 //! Binding, enabling and closing.
 
-use std::collections::HashMap;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::atomic::AtomicPtr;
 use std::sync::{Arc, Once};
 use std::time::{Duration, Instant};
 
+use rustc_hash::FxHashMap;
 use rustix::process::{Resource, getrlimit};
 use slab::Slab;
 use transom_linux::{Config, Count, Counters, Geometry, Protocol, SetupError};
@@ -82,9 +82,9 @@ impl Endpoint {
             routes: Default::default(),
             open: Default::default(),
             import: None,
-            claims: HashMap::new(),
+            claims: FxHashMap::default(),
             accesses: None,
-            writes: HashMap::new(),
+            writes: FxHashMap::default(),
         })
     }
 

@@ -1,11 +1,11 @@
 //! What an endpoint keeps.
 
-use std::collections::HashMap;
 use std::ffi::c_void;
 use std::sync::Arc;
 use std::sync::atomic::AtomicPtr;
 use std::time::Instant;
 
+use rustc_hash::FxHashMap;
 use transom_linux::{Accesses, Claim, OpId, PeerId};
 
 use super::open::Open;
@@ -42,7 +42,7 @@ pub(super) struct Routes {
     /// By the peer's index.
     pub sources: Vec<Option<(PeerId, fi_addr_t)>>,
     /// Since when each service has been awaited, or `None` once it has been there.
-    pub services: HashMap<fi_addr_t, Option<Instant>>,
+    pub services: FxHashMap<fi_addr_t, Option<Instant>>,
     /// Since when connecting has failed for lack of a descriptor.
     pub short_since: Option<Instant>,
     /// The link to this endpoint's own address.
@@ -82,10 +82,10 @@ pub struct Endpoint {
     pub(super) open: Open,
     pub(super) import: Option<Import>,
     /// By the context of the peek that made each.
-    pub(super) claims: HashMap<*mut c_void, Claim>,
+    pub(super) claims: FxHashMap<*mut c_void, Claim>,
     /// What the counters for remote accesses have been given, if there are any: in all, and by key.
     pub(super) accesses: Option<Accesses>,
-    pub(super) writes: HashMap<u64, u32>,
+    pub(super) writes: FxHashMap<u64, u32>,
 }
 
 impl Side {

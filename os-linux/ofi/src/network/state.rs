@@ -1,9 +1,10 @@
 //! An endpoint's side of the network, and the beginning and the end of each session.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ffi::c_int;
 use std::os::fd::BorrowedFd;
 
+use rustc_hash::FxHashMap;
 use slab::Slab;
 use transom_linux::{Count, Counters, OpId, PeerId};
 
@@ -70,7 +71,7 @@ pub struct Network {
     pub(super) stored: usize,
     pub(super) roomy: usize,
     /// The peers' atomics that are running through their proxies.
-    pub(super) atomics: HashMap<OpId, (usize, Header)>,
+    pub(super) atomics: FxHashMap<OpId, (usize, Header)>,
     /// Whether a buffer for many may take untagged messages. The matcher then needs their bytes.
     pub(super) stages: bool,
     pub(super) last_tag: u64,
@@ -111,7 +112,7 @@ impl Network {
             envelopes: Slab::new(),
             stored: 0,
             roomy: 0,
-            atomics: HashMap::new(),
+            atomics: FxHashMap::default(),
             stages,
             last_tag: 0,
             inlet: Inlet::default(),

@@ -1,8 +1,8 @@
 //! Memory regions. One belongs to its domain, so each endpoint has a registration for it.
 
-use std::collections::HashMap;
 use std::ptr::{slice_from_raw_parts, with_exposed_provenance};
 
+use rustc_hash::FxHashMap;
 use transom_linux::{Rights, Spans};
 
 use crate::abi::{FI_EACCES, FI_EKEYREJECTED};
@@ -39,9 +39,9 @@ impl Region {
 /// Those that peers may access.
 #[derive(Default)]
 pub struct Regions {
-    pub by_key: HashMap<u64, Region>,
+    pub by_key: FxHashMap<u64, Region>,
     /// The counters of those that are bound to one, by key.
-    pub counters: HashMap<u64, usize>,
+    pub counters: FxHashMap<u64, usize>,
     last_key: u64,
 }
 

@@ -2,6 +2,7 @@
 
 #![allow(unsafe_code)]
 
+use std::collections::hash_map::Entry;
 use std::ops::{Bound, RangeBounds};
 use std::ptr::NonNull;
 use std::sync::Arc;
@@ -56,7 +57,7 @@ impl Driver {
 
     /// Accepts a send, which goes from a segment if it lies in one. That awaits a receive, so up to
     /// the eager limit it is only for one that can be viewed.
-    #[inline]
+    #[inline(always)]
     pub fn post_send(&mut self, to: To, message: Spans, viewable: bool) -> Accepted {
         match self.segments.around(&message) {
             Some(segment) if viewable || message.size() > self.config.eager_limit => {
@@ -128,6 +129,7 @@ impl Endpoint {
         self.pin(loan.peer(), bytes, Pinned::Loan(loan.id()))
     }
 
+    #[inline]
     fn pin(
         &mut self,
         peer: PeerId,
@@ -135,9 +137,11 @@ impl Endpoint {
         by: Pinned,
     ) -> Result<NonNull<[u8]>, Error> {
         let driver = &mut *self.driver;
-        if !bytes.is_empty() && !driver.held.pins.contains_key(&by) {
+        if !bytes.is_empty()
+            && let Entry::Vacant(pin) = driver.held.pins.entry(by)
+        {
             let keep = driver.engine.link(peer)?.port().medium.keep(bytes.addr().get());
-            driver.held.pins.insert(by, keep.ok_or(Error::Unsupported)?);
+            pin.insert(keep.ok_or(Error::Unsupported)?);
         }
         Ok(bytes)
     }
@@ -221,6 +225,7 @@ impl Endpoint {
 
     /// Where they lie. They stay mapped until the view is released, whatever becomes of the peer,
     /// but unchanged only if it keeps the protocol. Fails with [`Error::Unsupported`] in Device memory.
+    #[inline]
     pub fn view_raw(&mut self, view: View) -> Result<NonNull<[u8]>, Error> {
         let bytes = self.view(view)?.as_ptr().ok_or(Error::Unsupported)?;
         self.pin(view.peer(), bytes, Pinned::View(view))

@@ -1,12 +1,12 @@
 //! A client that tasks share.
 
-use std::collections::HashMap;
 use std::future::poll_fn;
 use std::os::fd::OwnedFd;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
+use rustc_hash::FxHashMap;
 use tokio::io::unix::AsyncFd;
 use tokio::sync::{self, oneshot};
 use tokio::task::AbortHandle;
@@ -55,7 +55,7 @@ impl<Q: ?Sized, R: ?Sized> Drop for Handle<Q, R> {
 
 struct State<Q: ?Sized, R: ?Sized> {
     client: Client<Q, R>,
-    open: HashMap<CallId, oneshot::Sender<Result<Sample<R>>>>,
+    open: FxHashMap<CallId, oneshot::Sender<Result<Sample<R>>>>,
     wants_room: Option<oneshot::Sender<()>>,
     task: Option<Waker>,
 }
@@ -121,7 +121,7 @@ impl<Q: Payload + ?Sized, R: Payload + ?Sized> AsyncClient<Q, R> {
     /// Outside a tokio runtime that has I/O and time enabled.
     pub fn new(client: Client<Q, R>) -> Result<Self> {
         let file = register(&client)?;
-        let state = State { client, open: HashMap::new(), wants_room: None, task: None };
+        let state = State { client, open: FxHashMap::default(), wants_room: None, task: None };
         let state = Arc::new(Mutex::new(state));
         let shared = state.clone();
         let task = tokio::spawn(poll_fn(move |cx| lock(&shared).poll(&file, cx))).abort_handle();
