@@ -4,7 +4,7 @@
 //! next *bank*, so that the round is longer than the reader's own cache, while no more can be in flight.
 
 /// After so many laps, a busy link is worth the memory of its other banks.
-const LAPS: u32 = 64;
+const LAPS: u32 = 8;
 
 #[derive(Clone, Copy)]
 pub(super) struct Banks {

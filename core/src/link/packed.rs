@@ -31,10 +31,25 @@ impl<P: Port> Link<P> {
     /// Lets payloads follow the `len` bytes of a buffer that is about to become the newest in flight.
     #[inline]
     pub(super) fn pack_after(&mut self, buffer: &Buffer, len: usize) {
+        self.pack_in(buffer, len, false);
+    }
+
+    /// Where `len` bytes go in such a buffer. Later payloads may have the rest.
+    #[inline]
+    pub(super) fn pack_in(&mut self, buffer: &Buffer, len: usize, downwards: bool) -> usize {
         let (start, size) = (buffer.offset() as u32, self.own.buffer_size);
         // The last payloads in a buffer may wait for a report until another buffer is used.
         let used = if self.own.buffer_count > 1 { (padded(len) as u32).min(size) } else { size };
-        self.packing().into_iter().for_each(|it| it.rest = [start + used, start + size]);
+        let Some(packing) = self.packing() else { return buffer.offset() };
+        packing.rest = [start, start + size];
+        packing.cut(used, downwards)
+    }
+
+    /// Whether a frame has come since this was last asked. In a stream, none does.
+    #[inline]
+    pub(super) fn is_answering(&mut self) -> bool {
+        let count = self.rx.count();
+        self.packing().is_some_and(|it| core::mem::replace(&mut it.heard, count) != count)
     }
 
     /// Sends a payload in the rest of the newest buffer, if it is short and fits. A slot must be free.
@@ -64,14 +79,13 @@ impl<P: Port> Link<P> {
     }
 
     /// Takes room for a longer payload in the rest of the newest buffer, if it fits. The next frame
-    /// must name it. The reader's processor then finds it among the lines that it has fetched ahead.
+    /// must name it.
     #[inline]
-    pub(super) fn take_rest(&mut self, len: usize) -> Option<usize> {
+    pub(super) fn take_rest(&mut self, len: usize, downwards: bool) -> Option<usize> {
         self.fits_by_address(0, size_of::<BufferRef>()).then_some(())?;
         let ([at, end], size) = (self.packing()?.rest, padded(len) as u32);
         (size <= end - at).then(|| self.pool.hold_newest(self.tx.count()))??;
-        self.packing()?.rest = [at + size, end];
-        Some(at as usize)
+        Some(self.packing()?.cut(size, downwards))
     }
 
     /// Notes the payload of the frame with this count. Returns whether it follows the last, and so

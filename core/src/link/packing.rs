@@ -3,6 +3,10 @@
 //! A frame may name any bytes of the pool, so every reader takes these. The sender needs no report
 //! for each, both processors fetch ahead along the buffer, and a reader knows where the next
 //! payload will lie before it has seen the frame.
+//!
+//! Long payloads in an exchange go *downwards* instead. The next is not written yet when the reader's
+//! processor fetches ahead, and the sender would have to take each line back. On a Zen 4, that
+//! doubles the time of 4 KiB.
 
 use super::frame::Extent;
 
@@ -18,6 +22,8 @@ const UNREPORTED: u32 = 4096;
 pub(super) struct Packing {
     /// Where the rest of this side's newest buffer starts and ends.
     pub rest: [u32; 2],
+    /// The count of the peer's frames when a payload was last copied by the port.
+    pub heard: u32,
     /// The peer's last short payload, and the count of its frame.
     pub last: Extent,
     pub count: u32,
@@ -31,7 +37,15 @@ impl Packing {
     /// For a peer whose pool has so many bytes.
     pub const fn new(pool: u32) -> Self {
         let block = if pool / 4 < UNREPORTED { 1 << ((pool / 4) | 1).ilog2() } else { UNREPORTED };
-        Self { rest: [0; 2], last: Extent { at: 0, len: 0 }, count: 0, block }
+        Self { rest: [0; 2], heard: 0, last: Extent { at: 0, len: 0 }, count: 0, block }
+    }
+
+    /// Takes `size` bytes, which it has, from one end of the rest. Returns where they start.
+    #[inline]
+    pub fn cut(&mut self, size: u32, downwards: bool) -> usize {
+        let [start, end] = self.rest;
+        self.rest = if downwards { [start, end - size] } else { [start + size, end] };
+        (if downwards { end - size } else { start }) as usize
     }
 
     #[inline]

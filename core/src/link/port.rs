@@ -35,17 +35,17 @@ pub trait Port {
         true
     }
 
-    /// Has `copy` put `len` bytes in a pool buffer of `own`, or of another view of that region
-    /// that suits such a copy better. `taken` counts the frames that have come from the peer.
+    /// Has `copy` put `len` bytes at `at` in the pool of `own`, or of another view of that region
+    /// that suits such a copy better. It `answers` if a frame has come since the last.
     #[inline(always)]
     #[doc(hidden)]
     fn fill(
         &mut self,
         own: &Self::Memory,
-        (len, taken): (usize, u32),
+        (at, len, answers): (usize, usize, bool),
         copy: impl FnOnce(&Self::Memory),
     ) {
-        let _ = (len, taken);
+        let _ = (at, len, answers);
         copy(own);
     }
 

@@ -6,6 +6,7 @@ use zerocopy::IntoBytes;
 
 use super::counters::Protocol;
 use super::frame::{BODY, CONTROL, Head, TAG};
+use super::packed::LONGEST;
 use super::packing::LINE;
 use super::pool::Buffer;
 use super::port::{Port, out_of_line};
@@ -133,23 +134,31 @@ impl<P: Port> Link<P> {
         {
             return false;
         }
-        if let Some(at) = self.take_rest(len) {
-            self.fill(at, (source, offset, len));
-            self.emit_named(head, records, at, len);
-            self.count_sent_frame(head, Protocol::Inject, len);
-            return true;
-        }
-        let Some(buffer) = self.take_buffer_for(len) else { return false };
-        self.fill(buffer.offset(), (source, offset, len));
-        self.send_buffer(head, records, buffer, len);
+        let answers = self.is_answering();
+        let downwards = answers && len > LONGEST;
+        let Some(at) = self.take_rest(len, downwards).or_else(|| {
+            let buffer = self.take_buffer_for(len)?;
+            let at = self.pack_in(&buffer, len, downwards);
+            self.pool.hold(buffer, self.tx.count());
+            Some(at)
+        }) else {
+            return false;
+        };
+        self.fill((at, answers), (source, offset, len));
+        self.emit_named(head, records, at, len);
+        self.count_sent_frame(head, Protocol::Inject, len);
         true
     }
 
     /// Copies a payload to `at` in the pool.
     #[inline(always)]
-    fn fill<S: Source + ?Sized>(&mut self, at: usize, (source, offset, len): (&S, usize, usize)) {
+    fn fill<S: Source + ?Sized>(
+        &mut self,
+        (at, answers): (usize, bool),
+        (source, offset, len): (&S, usize, usize),
+    ) {
         let copy = |own: &P::Memory| source.copy_to(offset, len, own, at);
-        self.port.fill(&self.regions.own, (len, self.rx.count()), copy);
+        self.port.fill(&self.regions.own, (at, len, answers), copy);
     }
 
     /// As [`send`](Self::send), for a payload that takes two buffers, if the next two lie side by
@@ -165,7 +174,8 @@ impl<P: Port> Link<P> {
             && self.fits_by_address(records.len(), size_of::<BufferRef>())
             && self.has_slot();
         let Some([first, second]) = room.then(|| self.take_pair()).flatten() else { return false };
-        self.fill(first.offset(), (source, offset, len));
+        let answers = self.is_answering();
+        self.fill((first.offset(), answers), (source, offset, len));
         #[cfg(feature = "gpu")]
         if source.has_failed() {
             [second, first].into_iter().for_each(|buffer| self.give_back(buffer));

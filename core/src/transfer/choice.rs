@@ -58,6 +58,12 @@ impl Choice {
         self.other_leads
     }
 
+    /// Whether a trial has begun, and the next run is of it too.
+    #[inline]
+    pub fn is_amid_trial(&self) -> bool {
+        (1..RUNS).contains(&self.left)
+    }
+
     /// Whether the run that was just picked is in a trial, or just before. Others need no timing.
     #[inline]
     pub fn is_timed(&self) -> bool {

@@ -6,6 +6,7 @@ use std::ops::RangeInclusive;
 
 use transom_core::transfer::Choice;
 
+use crate::sys::stores::Stores;
 use crate::sys::{cache, clock};
 
 /// From this length on, the choice of routine pays for itself.
@@ -23,10 +24,13 @@ const HUGE: u64 = 8 << 20;
 
 /// A copy's effect on the other side is not timed. So the unusual routine must win by a wide margin,
 /// and trials are rare.
+#[cfg(target_arch = "x86_64")]
 const CHOICE: Choice = Choice::new(6, [512, 4096]);
+/// Nor is what streaming stores cost the reader, who must then go to main memory.
+const STORE_CHOICE: Choice = Choice::new(12, [512, 4096]);
 /// Only a trial shows that the two sides have come under one cache, or left it. Whole buffers lose
 /// half their speed until then, and SAR may lose to peer copy, so theirs back off less.
-const BULK_CHOICE: Choice = Choice::new(6, [64, 512]);
+const BULK_CHOICE: Choice = Choice::new(12, [64, 512]);
 /// The timer sees only a part of what the loop gains.
 const LOOP_CHOICE: Choice = Choice::new(3, [512, 4096]);
 /// The timer misses what cached stores cost later, when their lines are written back.
@@ -71,13 +75,13 @@ pub unsafe fn copy(from: *const u8, to: *mut u8, len: usize, access: Access) {
 /// sending it through main memory, and a loop twice as much as `memcpy`. Where they share one, the
 /// opposite holds.
 pub struct Copier {
-    streams: [Choice; 5],
+    stores: [Stores; 5],
     /// Whether a stream's cached stores go by the loop, up to 8 KiB.
     loops: [Choice; 2],
-    /// How many frames had come from the peer at the last copy. In a stream, none come in between.
-    taken: u32,
     /// How many more bytes may go to lines that the reader has never had. Those say nothing of later laps.
     unread: usize,
+    /// How much of the region has memory.
+    size: usize,
     /// Whether the stores of a huge message bypass the cache.
     bypass: Choice,
     /// See [`cache::flood`].
@@ -87,10 +91,11 @@ pub struct Copier {
 impl Default for Copier {
     fn default() -> Self {
         Self {
-            streams: [CHOICE, CHOICE, CHOICE, CHOICE, BULK_CHOICE],
+            stores: [STORE_CHOICE, STORE_CHOICE, STORE_CHOICE, STORE_CHOICE, BULK_CHOICE]
+                .map(Stores::new),
             loops: [LOOP_CHOICE; 2],
-            taken: 0,
             unread: 0,
+            size: 0,
             bypass: HUGE_CHOICE,
             flood: cache::flood(),
         }
@@ -98,35 +103,41 @@ impl Default for Copier {
 }
 
 impl Copier {
-    /// Notes that the region has got more memory, and now has so many bytes.
+    /// Notes that the region has got more memory, and now has so many bytes. The longer round
+    /// makes cached stores cheaper, so they get the lead back.
     pub fn note_growth(&mut self, size: usize) {
-        self.unread = size;
+        *self =
+            Self { unread: size, size, bypass: self.bypass, flood: self.flood, ..Self::default() };
     }
 
     /// Calls `copy`, and tells it how to write.
     #[inline(always)]
-    pub fn fill(&mut self, (len, taken): (usize, u32), copy: impl FnOnce(Access)) {
+    pub fn fill(&mut self, (at, len, answers): (usize, usize, bool), copy: impl FnOnce(Access)) {
         let class =
             |unit: usize| (len / unit).checked_ilog2().filter(|_| cfg!(target_arch = "x86_64"));
-        let mut stream = class(STREAMED).map(|class| &mut self.streams[class.min(4) as usize]);
+        let mut stores = class(STREAMED).map(|class| &mut self.stores[class.min(4) as usize]);
         self.unread = self.unread.saturating_sub(len);
         let is_settled = self.unread == 0;
-        let pick = |it: &mut &mut Choice| if is_settled { it.pick() } else { it.other_leads() };
-        let streams = stream.as_mut().is_some_and(pick);
-        let may_loop = std::mem::replace(&mut self.taken, taken) == taken && !streams;
+        let (streams, is_timed) = match &mut stores {
+            Some(stores) if is_settled => stores.pick((at, len), self.size),
+            stores => (stores.as_ref().is_some_and(|it| it.streams()), false),
+        };
+        let may_loop = !answers && !streams;
         let mut by_loop =
             class(STRING).and_then(|it| self.loops.get_mut(it as usize)).filter(|_| may_loop);
-        let loops = by_loop.as_mut().is_some_and(pick);
-        let [stream, by_loop] =
-            [stream, by_loop].map(|it| it.filter(|choice| is_settled && choice.is_timed()));
-        let start = (stream.is_some() || by_loop.is_some()).then(after_stores);
+        let loops = by_loop
+            .as_mut()
+            .is_some_and(|it| if is_settled { it.pick() } else { it.other_leads() });
+        let stores = stores.filter(|_| is_timed);
+        let by_loop = by_loop.filter(|choice| is_settled && choice.is_timed());
+        let start = (stores.is_some() || by_loop.is_some()).then(after_stores);
         copy(match (streams, loops) {
             (true, _) => Access::Stream,
             (_, true) => Access::Loop,
             _ => Access::Write,
         });
         if let Some(took) = start.map(|start| after_stores() - start) {
-            stream.into_iter().for_each(|choice| choice.note(streams, took, len));
+            stores.into_iter().for_each(|stores| stores.note(streams, took, len));
             by_loop.into_iter().for_each(|choice| choice.note(loops, took, len));
         }
     }
@@ -276,8 +287,8 @@ mod tests {
             (8192, true, &[Write, Stream]),
         ] {
             let (mut copier, mut tried) = (Copier::default(), Vec::new());
-            for taken in (1..2000).map(|sent| if is_stream { 0 } else { sent }) {
-                copier.fill((len, taken), |access| tried.push(access));
+            for _ in 1..2000 {
+                copier.fill((0, len, !is_stream), |access| tried.push(access));
             }
             let tried = [Write, Loop, Stream].into_iter().filter(|it| tried.contains(it));
             assert_eq!(tried.collect::<Vec<_>>(), ways, "{len} bytes");
@@ -289,7 +300,7 @@ mod tests {
     fn no_way_is_tried_in_the_first_lap_through_new_memory() {
         let (mut copier, mut ways) = (Copier::default(), Vec::new());
         copier.note_growth(64 << 14);
-        (0..70).for_each(|_| copier.fill((1 << 14, 0), |access| ways.push(access)));
+        (0..70).for_each(|_| copier.fill((0, 1 << 14, false), |access| ways.push(access)));
         assert_eq!(ways[..64], [Access::Write; 64]);
         assert!(ways.contains(&Access::Stream));
     }

@@ -37,6 +37,7 @@ pub(crate) mod region;
 pub(crate) mod rpmsg;
 pub(crate) mod signals;
 pub(crate) mod socket;
+mod stores;
 pub(crate) mod ticks;
 pub(crate) mod tty;
 pub(crate) mod waker;

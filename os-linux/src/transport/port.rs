@@ -241,9 +241,9 @@ impl link::Port for Port {
     }
 
     #[inline(always)]
-    fn fill(&mut self, own: &Memory, (len, taken): (usize, u32), copy: impl FnOnce(&Memory)) {
+    fn fill(&mut self, own: &Memory, run: (usize, usize, bool), copy: impl FnOnce(&Memory)) {
         match &mut self.copier {
-            Some(copier) => copier.fill((len, taken), |access| copy(&own.copied_by(access))),
+            Some(copier) => copier.fill(run, |access| copy(&own.copied_by(access))),
             None => copy(own),
         }
     }
