@@ -2,6 +2,8 @@
 //!
 //! A region may have room for its pool several times over. Each lap through the buffers then uses the
 //! next *bank*, so that the round is longer than the reader's own cache, while no more can be in flight.
+//! In an exchange, each buffer takes another bank than the last, [for the same reason](super::packing)
+//! that payloads go downwards.
 
 /// After so many laps, a busy link is worth the memory of its other banks.
 const LAPS: u32 = 8;
@@ -27,6 +29,13 @@ impl Banks {
         self.laps = self.laps.saturating_add(1);
         let next = self.offset + self.size;
         self.offset = if next < self.used * self.size { next } else { 0 };
+    }
+
+    /// Where the one starts that is so many after the current one.
+    #[inline]
+    pub fn after(&self, steps: u32) -> u32 {
+        let offset = self.offset + steps % self.used * self.size;
+        offset.checked_sub(self.used * self.size).unwrap_or(offset)
     }
 
     /// Forgets the laps so far, and goes back to the first bank.

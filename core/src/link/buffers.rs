@@ -7,15 +7,16 @@
 //! On Zen 5 that gains 20 to 70% under one L3 cache, and loses about 10% across two.
 
 use super::banks::Banks;
-use super::packed::LONGEST;
+use super::packed::CHOSEN;
 use super::pool::Buffer;
 use super::port::Port;
 use super::state::Link;
 use crate::layout::{Capabilities, MAX_REGION_SIZE};
 use crate::memory::Memory;
 
-/// After so many frames without a ring, a link is worth the memory of all its buffers.
-const BUSY: u32 = 1024;
+/// After about so many bytes without a ring, a link is worth the memory of all its buffers. That must
+/// be soon: in a short round SAR loses to peer copy, and then runs too seldom to show that it need not.
+const BUSY: u64 = 1 << 20;
 /// A message is huge if it is this many times the pool, or exceeds the pool and floods the caches.
 const HUGE: usize = 16;
 
@@ -41,8 +42,9 @@ impl<P: Port> Link<P> {
     #[cfg_attr(not(target_os = "none"), inline(always))]
     #[cfg_attr(target_os = "none", inline)]
     pub(super) fn take_buffer_for(&mut self, len: usize) -> Option<Buffer> {
-        let is_busy = |&rung: &u32| self.tx.count().wrapping_sub(rung) >= BUSY;
-        if !P::PROFILE.compact && len > LONGEST && self.wake.rung_at.iter().any(is_busy) {
+        let is_busy =
+            |&rung: &u32| u64::from(self.tx.count().wrapping_sub(rung)) * len as u64 >= BUSY;
+        if !P::PROFILE.compact && len >= CHOSEN && self.wake.rung_at.iter().any(is_busy) {
             self.pool.widen(&self.own, |offset, len| self.port.commit(offset, len));
         }
         self.take_buffer()

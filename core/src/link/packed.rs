@@ -16,7 +16,7 @@ use crate::memory::{Memory, fits, prefetch, prefetch_all};
 /// The longest payload that is read as if it lay in its slot.
 pub(super) const LONGEST: usize = 2048;
 /// From this length on, the port [chooses](Port::fill) how a payload is written.
-const CHOSEN: usize = 1024;
+pub(super) const CHOSEN: usize = 1024;
 /// A reader that polled more bytes than these would take them from the sender half-written.
 const POLLED: usize = 512;
 /// How much of a longer payload a reader fetches while it sorts the frame.

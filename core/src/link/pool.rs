@@ -100,6 +100,14 @@ impl<S: AsMut<[PoolEntry]>> Pool<S> {
         own.pool + self.banks.first().map_or(0, |it| it.offset) + index * own.buffer_size
     }
 
+    /// Moves a buffer that has just been taken to another bank than that of the one before it.
+    #[inline]
+    pub fn scatter(&self, buffer: &mut Buffer) {
+        if let Some(banks) = self.banks.first() {
+            buffer.offset = buffer.offset - banks.offset + banks.after(buffer.index);
+        }
+    }
+
     pub fn give_back(&mut self, buffer: Buffer) {
         self.free.push(buffer.index);
     }

@@ -137,7 +137,10 @@ impl<P: Port> Link<P> {
         let answers = self.is_answering();
         let downwards = answers && len > LONGEST;
         let Some(at) = self.take_rest(len, downwards).or_else(|| {
-            let buffer = self.take_buffer_for(len)?;
+            let mut buffer = self.take_buffer_for(len)?;
+            if downwards {
+                self.pool.scatter(&mut buffer);
+            }
             let at = self.pack_in(&buffer, len, downwards);
             self.pool.hold(buffer, self.tx.count());
             Some(at)
