@@ -10,9 +10,9 @@ use transom_core::layout::{
     WAKE_POLLING,
 };
 use transom_core::link::{
-    Config, Extent, Head, Link, LinkError, PoolEntry, Port, Sleep, Survey, Violation,
+    Addresses, Config, Extent, Head, Link, LinkError, PoolEntry, Port, Sleep, Survey, Violation,
 };
-use transom_core::memory::Regions;
+use transom_core::memory::{Coherent, Regions};
 use transom_core::transfer::sar;
 use zerocopy::IntoBytes;
 
@@ -138,7 +138,7 @@ fn a_survey_counts_buffers_and_not_the_frames_that_name_them() {
 }
 
 /// Sends a payload that `far` takes at once. Returns where it lay.
-fn pass(near: &mut Link<Witness>, far: &mut Link<Witness>, payload: &[u8]) -> usize {
+fn pass<P: Port>(near: &mut Link<P>, far: &mut Link<P>, payload: &[u8]) -> usize {
     assert!(near.send(HEAD, &[], payload, 0, payload.len()));
     let at = far.peek().unwrap().unwrap().payload().at;
     far.consume().unwrap();
@@ -149,8 +149,7 @@ fn pass(near: &mut Link<Witness>, far: &mut Link<Witness>, payload: &[u8]) -> us
 #[test]
 fn buffers_take_turns_and_only_a_busy_link_with_long_payloads_uses_all() {
     let [mut near, mut far] = pair(Sleep::Never);
-    let half = BUFFER / 2;
-    for (len, frames, used) in [(BUFFER, 1000, 8), (half, 1000, 8), (half + 1, 100, BUFFERS)] {
+    for (len, frames, used) in [(BUFFER, 250, 8), (1023, 2000, 8), (1024, 100, BUFFERS)] {
         let places: Vec<_> =
             (0..frames).map(|_| pass(&mut near, &mut far, &[7; BUFFER][..len])).collect();
         let (before, last) = places[frames - 2 * used..].split_at(used);
@@ -173,11 +172,66 @@ fn a_link_that_stays_busy_goes_round_all_its_banks_if_they_get_memory() {
         let mut places = |near: &mut Link<Witness>, frames| {
             BTreeSet::from_iter((0..frames).map(|_| pass(near, &mut far, &[7; BUFFER]))).len()
         };
-        assert_eq!(places(&mut near, 2000), BUFFERS);
+        assert_eq!(places(&mut near, 350), BUFFERS);
         (near.port_mut().has_no_memory, near.port_mut().commits) = (!has_memory, Vec::new());
         assert_eq!(places(&mut near, 2000), if has_memory { 3 * BUFFERS } else { BUFFERS });
         assert_eq!(near.port().commits, std::slice::from_ref(&(pool + size..pool + 3 * size)));
         assert_eq!(std::iter::from_fn(|| near.take_buffer()).count(), BUFFERS);
+    }
+}
+
+/// Reaches its slots by their addresses, and so packs payloads.
+struct Packing(Addresses);
+
+impl Port for Packing {
+    type Memory = Coherent<'static>;
+    type Pool = [PoolEntry; BUFFERS];
+
+    fn ring(&mut self) {}
+
+    fn addresses(&self) -> Option<&Addresses> {
+        Some(&self.0)
+    }
+
+    fn addresses_mut(&mut self) -> Option<&mut Addresses> {
+        Some(&mut self.0)
+    }
+}
+
+#[test]
+#[allow(unsafe_code)]
+fn a_stream_fills_its_buffers_upwards_and_no_answer_follows_the_last() {
+    let geometry = Geometry { buffer_size: 4 * BUFFER as u32, ..GEOMETRY };
+    let config = Config { geometry, capabilities: Capabilities::empty(), sleep: Sleep::Never };
+    let [a, b] = [(); 2].map(|()| {
+        let words = (0..3 * geometry.region_size() / 4).map(|_| AtomicU32::new(0));
+        // SAFETY: only this thread uses the words.
+        unsafe { Coherent::new(Vec::from_iter(words).leak()) }
+    });
+    let [mut near, mut far] = [(a, b), (b, a)].map(|(own, peer)| {
+        let (port, pool) = (Packing(Addresses::default()), [PoolEntry::UNUSED; _]);
+        let mut link = Link::new(Regions { own, peer }, port, pool, config).unwrap();
+        link.set_banks(3).unwrap();
+        link.open_fresh();
+        link
+    });
+    near.attach().and(far.attach()).unwrap();
+    let mut places = |len: usize, answers: bool| {
+        let place = |_| {
+            answers.then(|| pass(&mut far, &mut near, &[]));
+            pass(&mut near, &mut far, &[7; 4 * BUFFER][..len])
+        };
+        Vec::from_iter((0..2000).map(place)).split_off(1000)
+    };
+    for len in [BUFFER, 4 * BUFFER] {
+        let all = 3 * BUFFERS * 4 * BUFFER / len;
+        for answers in [false, true] {
+            let places = places(len, answers);
+            let following = places.windows(2).filter(|it| it[0] + len == it[1]).count();
+            // The last buffer of a bank lies before the first of the next.
+            assert!(if answers { following < 60 } else { following > 940 }, "{following} of {len}");
+            assert_eq!(BTreeSet::from_iter(&places).len(), all, "{len}, {answers}");
+        }
     }
 }
 
