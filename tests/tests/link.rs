@@ -209,7 +209,8 @@ fn a_stream_fills_its_buffers_upwards_and_no_answer_follows_the_last() {
         unsafe { Coherent::new(Vec::from_iter(words).leak()) }
     });
     let [mut near, mut far] = [(a, b), (b, a)].map(|(own, peer)| {
-        let (port, pool) = (Packing(Addresses::default()), [PoolEntry::UNUSED; _]);
+        // SAFETY: the port gives them to its one link, whose memory is never freed.
+        let (port, pool) = (Packing(unsafe { Addresses::none() }), [PoolEntry::UNUSED; _]);
         let mut link = Link::new(Regions { own, peer }, port, pool, config).unwrap();
         link.set_banks(3).unwrap();
         link.open_fresh();

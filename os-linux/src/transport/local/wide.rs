@@ -24,19 +24,42 @@ impl Wide {
     /// that falls back to the socket.
     pub const BANKS: u32 = 3;
 
-    /// A place for a link with the default geometry, if one is free. Whoever sets another gets just that.
+    /// A place for a link with the default pool, if one is free. Whoever sets another gets just that.
     pub fn claim(geometry: &Geometry) -> Option<Self> {
         // A process of 32 bits is short of addresses.
-        (*geometry == Config::GEOMETRY && usize::BITS > 32).then_some(())?;
+        (Self::suits(geometry) && usize::BITS > 32).then_some(())?;
         let round = Self::BANKS * geometry.buffer_count * geometry.buffer_size;
         (u64::from(2 * round) <= cache::flood()).then_some(())?;
         LINKS.fetch_update(Relaxed, Relaxed, |links| (links < MOST).then_some(links + 1)).ok()?;
         Some(Self(()))
+    }
+
+    /// The rest of the region may take as much as one more bank, and it still fits that mirror.
+    fn suits(geometry: &Geometry) -> bool {
+        let Geometry { buffer_count, buffer_size, .. } = Config::GEOMETRY;
+        (geometry.buffer_count, geometry.buffer_size) == (buffer_count, buffer_size)
+            && geometry.pool_offset() <= buffer_count * buffer_size
     }
 }
 
 impl Drop for Wide {
     fn drop(&mut self) {
         LINKS.fetch_sub(1, Relaxed);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_default_pool_gets_banks_and_only_if_they_fit_a_mirror() {
+        let suits = [
+            Geometry { slot_size: 256, ..Config::GEOMETRY },
+            Geometry { slot_count: 4096, ..Config::GEOMETRY },
+            Geometry { slot_count: 8192, ..Config::GEOMETRY },
+            Geometry { buffer_count: 32, ..Config::GEOMETRY },
+        ];
+        assert_eq!(suits.map(|it| Wide::suits(&it)), [true, true, false, false]);
     }
 }
