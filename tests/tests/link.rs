@@ -224,13 +224,13 @@ fn a_stream_fills_its_buffers_upwards_and_no_answer_follows_the_last() {
         };
         Vec::from_iter((0..2000).map(place)).split_off(1000)
     };
-    for len in [BUFFER, 4 * BUFFER] {
-        let all = 3 * BUFFERS * 4 * BUFFER / len;
+    for len in [BUFFER, 4 * BUFFER, 1024] {
         for answers in [false, true] {
+            let all = if answers && len < BUFFER { 1 } else { 3 } * BUFFERS * 4 * BUFFER / len;
             let places = places(len, answers);
             let following = places.windows(2).filter(|it| it[0] + len == it[1]).count();
-            // The last buffer of a bank lies before the first of the next.
-            assert!(if answers { following < 60 } else { following > 940 }, "{following} of {len}");
+            // A pool that has grown in steps has a few breaks in its order.
+            assert!(if answers { following < 60 } else { following > 750 }, "{following} of {len}");
             assert_eq!(BTreeSet::from_iter(&places).len(), all, "{len}, {answers}");
         }
     }

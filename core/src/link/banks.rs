@@ -2,11 +2,12 @@
 //!
 //! A region may have room for its pool several times over. Each lap through the buffers then uses the
 //! next *bank*, so that the round is longer than the reader's own cache, while no more can be in flight.
-//! In an exchange, each buffer takes another bank than the last, [for the same reason](super::packing)
-//! that payloads go downwards.
 
 /// After so many laps, a busy link is worth the memory of its other banks.
 const LAPS: u32 = 8;
+/// Shorter answers keep to the first bank. Their round through all would take so long that other
+/// programs push its lines out of the last cache.
+const SHORTEST: usize = 4096;
 
 #[derive(Clone, Copy)]
 pub(super) struct Banks {
@@ -31,10 +32,14 @@ impl Banks {
         self.offset = if next < self.used * self.size { next } else { 0 };
     }
 
-    /// Where the one starts that is so many after the current one.
+    /// Where the one starts for a payload in the buffer with this index. One that `answers` must
+    /// [not follow the last](super::packing), so the buffers then take turns at the banks.
     #[inline]
-    pub fn after(&self, steps: u32) -> u32 {
-        let offset = self.offset + steps % self.used * self.size;
+    pub fn pick(&self, index: u32, len: usize, answers: bool) -> u32 {
+        if answers && len < SHORTEST {
+            return 0;
+        }
+        let offset = self.offset + if answers { index % self.used * self.size } else { 0 };
         offset.checked_sub(self.used * self.size).unwrap_or(offset)
     }
 

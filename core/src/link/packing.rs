@@ -4,7 +4,7 @@
 //! for each, both processors fetch ahead along the buffer, and a reader knows where the next
 //! payload will lie before it has seen the frame.
 //!
-//! Long payloads in an exchange go *downwards* instead. The next is not written yet when the reader's
+//! From 1 KiB on, payloads in an exchange go *downwards* instead. The next is not written yet when the reader's
 //! processor fetches ahead, and the sender would have to take each line back. On a Zen 4, that
 //! doubles the time of 4 KiB.
 
@@ -48,9 +48,11 @@ impl Packing {
         (if downwards { end - size } else { start }) as usize
     }
 
+    /// Whether a payload lies next to the last, either way.
     #[inline]
     pub fn is_followed_by(&self, payload: Extent) -> bool {
-        payload.at == self.next() && payload.at ^ self.last.at < self.block as usize
+        let is_below = payload.at.wrapping_add(padded(payload.len)) == self.last.at;
+        (payload.at == self.next() || is_below) && payload.at ^ self.last.at < self.block as usize
     }
 
     #[inline]

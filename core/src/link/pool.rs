@@ -100,11 +100,11 @@ impl<S: AsMut<[PoolEntry]>> Pool<S> {
         own.pool + self.banks.first().map_or(0, |it| it.offset) + index * own.buffer_size
     }
 
-    /// Moves a buffer that has just been taken to another bank than that of the one before it.
+    /// Moves a buffer that has just been taken to the [bank](Banks::pick) for this payload.
     #[inline]
-    pub fn scatter(&self, buffer: &mut Buffer) {
+    pub fn pick_bank(&self, buffer: &mut Buffer, len: usize, answers: bool) {
         if let Some(banks) = self.banks.first() {
-            buffer.offset = buffer.offset - banks.offset + banks.after(buffer.index);
+            buffer.offset = buffer.offset - banks.offset + banks.pick(buffer.index, len, answers);
         }
     }
 

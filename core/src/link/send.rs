@@ -6,7 +6,7 @@ use zerocopy::IntoBytes;
 
 use super::counters::Protocol;
 use super::frame::{BODY, CONTROL, Head, TAG};
-use super::packed::LONGEST;
+use super::packed::CHOSEN;
 use super::packing::LINE;
 use super::pool::Buffer;
 use super::port::{Port, out_of_line};
@@ -135,12 +135,10 @@ impl<P: Port> Link<P> {
             return false;
         }
         let answers = self.is_answering();
-        let downwards = answers && len > LONGEST;
+        let downwards = answers && len >= CHOSEN;
         let Some(at) = self.take_rest(len, downwards).or_else(|| {
             let mut buffer = self.take_buffer_for(len)?;
-            if downwards {
-                self.pool.scatter(&mut buffer);
-            }
+            self.pool.pick_bank(&mut buffer, len, answers);
             let at = self.pack_in(&buffer, len, downwards);
             self.pool.hold(buffer, self.tx.count());
             Some(at)

@@ -15,6 +15,7 @@ mod memory;
 mod names;
 mod neighbours;
 mod operations;
+mod packing;
 mod panics;
 mod peer_copy;
 mod polling;

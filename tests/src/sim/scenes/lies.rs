@@ -68,9 +68,11 @@ fn a_frame_reaches_beyond_neither_its_slot_nor_the_pool<const HOST: bool>(seed: 
         let control = (GEOMETRY.slots_offset() + slot) as usize + 4;
         liar.link().regions().own.store(control, size << 16 | u32::from(KIND_MESSAGE));
     });
-    // The last of each row follows the one before it, as a packed payload does.
-    let end = GEOMETRY.region_size();
-    for buffers in [&[(0, 8)][..], &[(end - 256, 128), (end - 128, 129)]] {
+    // The last of each row lies next to the one before it, as a packed payload does.
+    let (start, end) = (GEOMETRY.pool_offset(), GEOMETRY.region_size());
+    for buffers in
+        [&[(0, 8)][..], &[(end - 256, 128), (end - 128, 129)], &[(start, 8), (start - 128, 128)]]
+    {
         refused::<HOST>(seed, Violation::Buffer, |_, liar| {
             for &(offset, size) in buffers {
                 let named = BufferRef { offset, size };
