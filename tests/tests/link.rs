@@ -122,9 +122,14 @@ fn a_survey_counts_buffers_and_not_the_frames_that_name_them() {
     let (pool, size) = (GEOMETRY.pool_offset(), GEOMETRY.buffer_size);
     let packed =
         [(pool + 256, 100), (pool + 384, 100), (pool + size, 100), (pool + size + 128, 100)];
-    for (payloads, buffers) in
-        [(&packed[..], 2), (&[(pool, 2 * size), (pool + 2 * size, size + 1)], 4)]
-    {
+    let downwards = [(pool + 2560, 1500), (pool + 1024, 1500), (pool + size + 1024, 3000)];
+    let around_a_loan = [(pool, 100), (pool + 128, 100), (pool + size, 100), (pool + 256, 100)];
+    for (payloads, buffers) in [
+        (&packed[..], 2),
+        (&downwards, 2),
+        (&around_a_loan, 2),
+        (&[(pool, 2 * size), (pool + 2 * size, size + 1)], 4),
+    ] {
         let [mut near, _] = pair(Sleep::Never);
         for &(offset, size) in payloads {
             let head = Head { flags: Flags::BUFFER, ..HEAD };

@@ -14,8 +14,9 @@ use super::state::Link;
 use crate::layout::{Capabilities, MAX_REGION_SIZE};
 use crate::memory::Memory;
 
-/// After about so many bytes without a ring, a link is worth the memory of all its buffers. That must
-/// be soon: in a short round SAR loses to peer copy, and then runs too seldom to show that it need not.
+/// A link is worth the memory of all its buffers once its frames since the last ring would hold so many
+/// bytes, were all like the present one. That must be soon: in a short round SAR loses to peer copy, and
+/// then runs too seldom to show that it need not.
 const BUSY: u64 = 1 << 20;
 /// A message is huge if it is this many times the pool, or exceeds the pool and floods the caches.
 const HUGE: usize = 16;

@@ -27,7 +27,7 @@ pub(super) struct Packing {
     /// The peer's last short payload, and the count of its frame.
     pub last: Extent,
     pub count: u32,
-    /// A power of two. The payload that starts such a block of the peer's region is reported.
+    /// A power of two. The first payload in each such block of the peer's region is reported.
     block: u32,
 }
 

@@ -40,6 +40,8 @@ impl Survey {
     pub fn count_frames(&mut self, region: &impl Memory, reader: &Self) {
         let Ok((layout, ring)) = header::check(&self.header, self.header.size) else { return };
         (self.slots, self.buffers, self.wanted) = (0, 0, 0);
+        // The last payload's buffer, and the last that was shared. Loans may come between its payloads.
+        let (mut last, mut shared) = (None, None);
         for count in (0..ring.slot_count).map(|ahead| reader.report.consumed.wrapping_add(ahead)) {
             let slot = ring.slot(count);
             if region.load(slot) != fifo::stamp(count) {
@@ -53,9 +55,13 @@ impl Survey {
                     // Several payloads may share a buffer, and a long one takes several.
                     let (Extent { at, len }, size) =
                         (frame.payload(), self.header.geometry.buffer_size.max(1));
-                    let begins_one = (at as u32 - layout.pool).is_multiple_of(size);
-                    let taken = if begins_one { (len as u32).div_ceil(size).max(1) } else { 0 };
-                    self.buffers = self.buffers.saturating_add(taken).max(1);
+                    let start = at as u32 - layout.pool;
+                    let [first, end] =
+                        [0, (len as u32).saturating_sub(1)].map(|it| (start + it) / size);
+                    let is_counted = [last, shared].contains(&Some(first));
+                    let taken = end - first + u32::from(!is_counted);
+                    self.buffers = self.buffers.saturating_add(taken);
+                    (last, shared) = (Some(end), if is_counted { Some(first) } else { shared });
                 }
                 if head.kind == KIND_WANT {
                     self.wanted = head.tag.min(u32::MAX.into()) as u32;

@@ -20,7 +20,7 @@ use crate::transfer::pull::Remote;
 /// The bytes of payload in a cell, and so the credit that a cell stands for.
 pub const CELL: usize = 128;
 
-/// The most messages that wait without an index, and so the most that one call enters in it.
+/// So many waiting messages get an index. One call therefore enters no more in it.
 const UNINDEXED: u32 = 256;
 
 /// One piece of the store.
@@ -265,7 +265,7 @@ impl<'s, P: Port> Store<'s, P> {
             self.absent = Scaled::new(|| None);
             if self.has_index() {
                 self.index_one(index);
-            } else if self.waiting > UNINDEXED {
+            } else if self.waiting >= UNINDEXED {
                 self.index_all();
             }
         }

@@ -207,8 +207,8 @@ fn messages_are_indexed_only_while_they_are_many_or_are_taken_out_of_order() {
     let mut rig = Rig::host(2, 0);
     let from = |index| Filter::ANY_TAG.peer(peer(index));
     for (count, first, is_indexed) in [
-        (128, from(1), false),
-        (129, from(1), true),
+        (127, from(1), false),
+        (128, from(1), true),
         (2, Filter::tag(1), true),
         (2, from(0), false),
     ] {
