@@ -45,11 +45,23 @@ impl<P: Port> Link<P> {
         packing.cut(used, downwards)
     }
 
-    /// Whether a frame has come since this was last asked. In a stream, none does.
+    /// Whether a frame has come since the last [`fill`](Self::fill). In a stream, none does.
     #[inline]
-    pub(super) fn is_answering(&mut self) -> bool {
-        let count = self.rx.count();
-        self.packing().is_some_and(|it| core::mem::replace(&mut it.heard, count) != count)
+    pub(super) fn is_answering(&self) -> bool {
+        self.addresses().is_some_and(|it| it.packing.heard != self.rx.count())
+    }
+
+    /// Has the port copy a payload to `at` in the pool.
+    #[inline(always)]
+    pub(super) fn fill<S: Source + ?Sized>(
+        &mut self,
+        at: usize,
+        (source, offset, len): (&S, usize, usize),
+    ) {
+        let (answers, count) = (self.is_answering(), self.rx.count());
+        self.packing().into_iter().for_each(|it| it.heard = count);
+        let copy = |own: &P::Memory| source.copy_to(offset, len, own, at);
+        self.port.fill(&self.regions.own, (at, len, answers), copy);
     }
 
     /// Sends a payload in the rest of the newest buffer, if it is short and fits. A slot must be free.

@@ -145,21 +145,10 @@ impl<P: Port> Link<P> {
         }) else {
             return false;
         };
-        self.fill((at, answers), (source, offset, len));
+        self.fill(at, (source, offset, len));
         self.emit_named(head, records, at, len);
         self.count_sent_frame(head, Protocol::Inject, len);
         true
-    }
-
-    /// Copies a payload to `at` in the pool.
-    #[inline(always)]
-    fn fill<S: Source + ?Sized>(
-        &mut self,
-        (at, answers): (usize, bool),
-        (source, offset, len): (&S, usize, usize),
-    ) {
-        let copy = |own: &P::Memory| source.copy_to(offset, len, own, at);
-        self.port.fill(&self.regions.own, (at, len, answers), copy);
     }
 
     /// As [`send`](Self::send), for a payload that takes two buffers, if the next two lie side by
@@ -175,8 +164,7 @@ impl<P: Port> Link<P> {
             && self.fits_by_address(records.len(), size_of::<BufferRef>())
             && self.has_slot();
         let Some([first, second]) = room.then(|| self.take_pair()).flatten() else { return false };
-        let answers = self.is_answering();
-        self.fill((first.offset(), answers), (source, offset, len));
+        self.fill(first.offset(), (source, offset, len));
         #[cfg(feature = "gpu")]
         if source.has_failed() {
             [second, first].into_iter().for_each(|buffer| self.give_back(buffer));

@@ -12,6 +12,10 @@ use crate::sys::mapping::Mapping;
 use crate::sys::poller::{Poller, Token};
 use crate::{Config, Credentials, Event, PeerId, SetupError};
 
+/// A bridge's mirror holds a region of this size, or of its side's own if that is more. Only the pages
+/// that the far side uses cost memory.
+pub(crate) const MIRROR: usize = 4 << 20;
+
 pub(crate) type Ended = endpoint::Ended<Port>;
 
 /// One way to reach peers.

@@ -348,11 +348,7 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
     /// The oldest stored message that `filter` takes.
     #[inline]
     pub(super) fn find_stored(&self, filter: &Filter) -> Option<u32> {
-        let source = match filter.source() {
-            Some(peer) => Some(&self.peers.table.find(peer.0)?.parts.inbox.source),
-            None => None,
-        };
-        self.shared.tables.matcher.stored(source, filter)
+        self.shared.tables.matcher.stored(self.peers.source_of(filter)?, filter)
     }
 
     /// As `find_stored`, and it remembers what it has passed over. A call's first search is this.
@@ -361,11 +357,7 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
         if !P::PROFILE.scales() {
             return self.find_stored(filter);
         }
-        let source = match filter.source() {
-            Some(peer) => Some(&self.peers.table.find(peer.0)?.parts.inbox.source),
-            None => None,
-        };
-        self.shared.tables.matcher.look(source, filter)
+        self.shared.tables.matcher.look(self.peers.source_of(filter)?, filter)
     }
 
     /// Fails if a receive takes only the messages of a peer that will send no more, or a claimed
@@ -406,26 +398,33 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
         &mut self,
         index: u32,
         role: Role,
-        buffer: Spans,
+        mut buffer: Spans,
     ) -> Result<OpId, Error> {
         let Tables { ops, matcher } = &mut self.shared.tables;
         let stored = matcher.store.get(index).ok_or(Error::WouldBlock)?;
-        let (envelope, is_whole) = (stored.envelope, stored.is_whole());
-        let key = ops.add(role, buffer, Subject::Message(envelope))?;
+        let envelope = stored.envelope;
         if P::PROFILE.scales()
-            && is_whole
+            && stored.is_whole()
             && matches!(role, Role::Receive { .. })
-            && let Some(mut op) = ops.table.entry(key.index())
-            && op.spans.first(envelope.len as usize).is_some()
-            && let Ok(peer) = self.peers.get(envelope.peer)
+            && buffer.first(envelope.len as usize).is_some()
         {
-            matcher.store.copy_to(index, &mut op.spans);
-            ops.completions.succeed(&mut op);
-            matcher.discard(&mut peer.parts.inbox.source, index);
-            self.peers.settle(&mut self.shared, envelope.peer.0.index());
+            let key = ops.add_received(role, envelope)?;
+            self.take_stored(index, envelope.peer, &mut buffer);
             return Ok(OpId(key));
         }
+        let key = ops.add(role, buffer, Subject::Message(envelope))?;
         self.claim_for(index, key.index());
         Ok(OpId(key))
+    }
+
+    /// Copies a whole message of this peer's out of the store, and frees its credit.
+    #[inline]
+    pub(super) fn take_stored(&mut self, index: u32, peer: PeerId, buffer: &mut Spans) {
+        let matcher = &mut self.shared.tables.matcher;
+        matcher.store.copy_to(index, buffer);
+        if let Ok(it) = self.peers.get(peer) {
+            matcher.discard(&mut it.parts.inbox.source, index);
+            self.peers.settle(&mut self.shared, peer.0.index());
+        }
     }
 }

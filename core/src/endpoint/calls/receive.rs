@@ -171,18 +171,15 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
     #[inline(never)]
     #[allow(unsafe_code)]
     fn recv_stored(&mut self, index: u32, buffer: &mut [u8]) -> Option<Arrival> {
-        let matcher = &mut self.shared.tables.matcher;
-        let stored = matcher.store.get(index)?;
-        let (envelope, inbox) =
-            (stored.envelope, &mut self.peers.get(stored.envelope.peer).ok()?.parts.inbox);
+        let stored = self.shared.tables.matcher.store.get(index)?;
+        let envelope = stored.envelope;
         if !stored.is_whole() {
+            let inbox = &self.peers.get(envelope.peer).ok()?.parts.inbox;
             return (stored.is_offered() || inbox.is_unbounded())
                 .then_some(Arrival::Large(envelope.len));
         }
         // SAFETY: it is borrowed exclusively, for longer than the list is used.
-        matcher.store.copy_to(index, &mut unsafe { Spans::one(&raw mut *buffer) });
-        matcher.discard(&mut inbox.source, index);
-        self.peers.settle(&mut self.shared, envelope.peer.0.index());
+        self.take_stored(index, envelope.peer, &mut unsafe { Spans::one(&raw mut *buffer) });
         Some(Arrival::Done(envelope.result(buffer.len())))
     }
 

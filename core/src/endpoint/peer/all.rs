@@ -16,6 +16,8 @@ use super::parts::{Parts, Shared};
 use super::poll_set::PollSet;
 use crate::endpoint::error::{End, Error};
 use crate::endpoint::ids::PeerId;
+use crate::endpoint::matching::matcher::PeerQueues;
+use crate::endpoint::message::Filter;
 use crate::endpoint::protocols::state::has_active;
 use crate::endpoint::table::heap::Scaled;
 use crate::endpoint::table::slab::{List, Slab};
@@ -248,6 +250,13 @@ impl<'s, P: Port + CopyEngine> Peers<'s, P> {
         let ended = Ended { peer: peer.id, end: peer.end?, link: peer.link.take()? };
         self.settle(shared, index);
         Some(ended)
+    }
+
+    /// The queues of the peer that a filter names, if it names one. Fails if that is unknown.
+    #[inline(always)]
+    pub fn source_of(&self, filter: &Filter) -> Option<Option<&PeerQueues>> {
+        let Some(peer) = filter.source() else { return Some(None) };
+        Some(Some(&self.table.find(peer.0)?.parts.inbox.source))
     }
 
     /// Acts on credit that a peer's messages have just given up.

@@ -34,6 +34,7 @@ impl Completions {
     /// open, has the default state, and has had room for its message.
     #[inline(always)]
     pub fn succeed<S, P: Port>(&mut self, op: &mut Occupied<Op<S>, P>) {
+        trace!("operation {} succeeds", op.index());
         op.ended = true;
         self.push(op, Outcome::Succeeded);
     }
@@ -155,6 +156,15 @@ impl<'s, S: Default, P: Port> Ops<'s, S, P> {
             false => self.completions.succeed(&mut op),
         }
         Some(key)
+    }
+
+    /// Adds a receive that has succeeded already, and so needs only a completion.
+    #[inline]
+    pub fn add_received(&mut self, role: Role, envelope: Envelope) -> Result<EntryId, Error> {
+        let full = Error::TooManyOperations(self.table.limit());
+        let mut op = Self::begin(&mut self.table, role, Subject::Message(envelope)).ok_or(full)?;
+        self.completions.succeed(&mut op);
+        Ok(op.key())
     }
 
     /// Lets [`named`](Self::named) find an operation until it ends or is hidden.

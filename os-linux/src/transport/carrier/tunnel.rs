@@ -20,11 +20,8 @@ use super::wire::{Remote, Wire};
 use crate::error::Doing;
 use crate::sys::mapping::Mapping;
 use crate::sys::memory::Memory;
+use crate::transport::interface::MIRROR;
 use crate::{PeerId, SetupError};
-
-/// A mirror holds a region of this size, or of this side's own if that is more. Only the pages that
-/// the far side uses cost memory.
-const ROOM: usize = 4 << 20;
 
 /// The memory of a bridged link: `own` is the region that the link writes, and `peer` the mirror.
 pub(super) struct Store(Regions<Arc<Mapping>>);
@@ -32,7 +29,7 @@ pub(super) struct Store(Regions<Arc<Mapping>>);
 impl Store {
     /// `room` is the size of the far side's region, if that is known.
     pub fn new(region: Arc<Mapping>, room: usize) -> Result<Arc<Self>, SetupError> {
-        let mirror = Mapping::lazy(ROOM.max(region.len()).max(room)).doing("map a mirror")?;
+        let mirror = Mapping::lazy(MIRROR.max(region.len()).max(room)).doing("map a mirror")?;
         Ok(Arc::new(Self(Regions { own: region, peer: mirror.into() })))
     }
 

@@ -10,6 +10,7 @@ use transom_core::layout::Geometry;
 
 use crate::Config;
 use crate::sys::cache;
+use crate::transport::interface::MIRROR;
 
 /// The most such links in a process.
 const MOST: u32 = 4;
@@ -34,11 +35,11 @@ impl Wide {
         Some(Self(()))
     }
 
-    /// The rest of the region may take as much as one more bank, and it still fits that mirror.
     fn suits(geometry: &Geometry) -> bool {
         let Geometry { buffer_count, buffer_size, .. } = Config::GEOMETRY;
         (geometry.buffer_count, geometry.buffer_size) == (buffer_count, buffer_size)
-            && geometry.pool_offset() <= buffer_count * buffer_size
+            && (geometry.pool_offset() + Self::BANKS * buffer_count * buffer_size) as usize
+                <= MIRROR
     }
 }
 
