@@ -81,18 +81,20 @@ fn views<const ANY: bool>(senders: &mut [Side], receiver: &mut Side, segment: &A
     }
     for sender in senders {
         let send = path::post_segment_raw(sender, segment);
-        assert_eq!(path::view_raw::<ANY>(receiver), segment.as_non_null().len());
+        let view = path::recv_view::<ANY>(receiver);
+        assert_eq!(path::view_raw(receiver, view), segment.as_non_null().len());
+        path::release(receiver, view);
         sender.endpoint.wait(send).unwrap().result.unwrap();
     }
 }
 
 fn remote(senders: &mut [Side], receiver: &mut Side, key: Key) {
     for sender in senders {
-        let (at, mut numbers) = (sender.peer.at(key, 0), [1u64, 0]);
-        path::write(sender, receiver, at, &mut numbers);
-        path::read(sender, receiver, at, &mut numbers);
-        path::fetch_add(sender, receiver, at, &mut numbers);
-        assert_eq!(numbers, [1, 1]);
+        let (at, mut one, mut former) = (sender.peer.at(key, 0), 1, 0);
+        path::write(sender, receiver, at, &mut one);
+        path::read(sender, receiver, at, &mut one);
+        path::fetch_add(sender, receiver, at, [&mut one, &mut former]);
+        assert_eq!([one, former], [1, 1]);
     }
 }
 

@@ -1,10 +1,11 @@
 //! The functions whose instructions are counted. `ANY` says whether a receive takes any peer's message.
 
+use std::ptr::slice_from_raw_parts;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use transom_linux::{
-    At, Atomic, Endpoint, Error, Filter, NumberType, OpId, Operation, PeerId, Segment, Spans,
+    At, Atomic, Endpoint, Filter, NumberType, OpId, Operation, PeerId, Segment, Spans, View,
 };
 
 pub static HANDLED: AtomicUsize = AtomicUsize::new(0);
@@ -80,7 +81,7 @@ pub fn view<const ANY: bool>(side: &mut Side) -> Option<u8> {
     first
 }
 
-/// The same two by address, as in C.
+/// The same by address and call for call, as in C.
 #[inline(never)]
 pub fn post_segment_raw(side: &mut Side, segment: &Segment) -> OpId {
     // SAFETY: each caller waits for the operation while it has the segment.
@@ -89,11 +90,18 @@ pub fn post_segment_raw(side: &mut Side, segment: &Segment) -> OpId {
 }
 
 #[inline(never)]
-pub fn view_raw<const ANY: bool>(side: &mut Side) -> usize {
-    let message = side.endpoint.recv_from(side.filter::<ANY>().view(), &mut []).unwrap();
-    let bytes = side.endpoint.view_raw(message.view.unwrap()).unwrap();
-    side.endpoint.release(message.view.unwrap()).unwrap();
-    bytes.len()
+pub fn recv_view<const ANY: bool>(side: &mut Side) -> View {
+    side.endpoint.recv_from(side.filter::<ANY>().view(), &mut []).unwrap().view.unwrap()
+}
+
+#[inline(never)]
+pub fn view_raw(side: &mut Side, view: View) -> usize {
+    side.endpoint.view_raw(view).unwrap().len()
+}
+
+#[inline(never)]
+pub fn release(side: &mut Side, view: View) {
+    side.endpoint.release(view).unwrap();
 }
 
 #[inline(never)]
@@ -101,34 +109,47 @@ pub fn wait_for_release(side: &mut Side, op: OpId) {
     side.endpoint.wait(op).unwrap().result.unwrap();
 }
 
-/// One request on the first `len` bytes of `numbers`: its post, the target's poll and its wait.
+fn bytes_of(number: &mut u64) -> *const [u8] {
+    slice_from_raw_parts((&raw mut *number).cast(), size_of::<u64>())
+}
+
+/// The rest of a request, once it is posted: the target's poll, and the initiator's wait.
 #[inline(always)]
-fn request(
-    (initiator, target): (&mut Side, &mut Side),
-    (numbers, len): (&mut [u64; 2], usize),
-    post: impl FnOnce(&mut Endpoint, Spans) -> Result<OpId, Error>,
-) {
-    // SAFETY: the operation is waited for below.
-    let spans =
-        unsafe { Spans::one(std::ptr::slice_from_raw_parts_mut(numbers.as_mut_ptr().cast(), len)) };
-    let op = post(&mut initiator.endpoint, spans).unwrap();
+fn serve(initiator: &mut Side, target: &mut Side, op: OpId) {
     // One call does not look at every idle peer.
-    while !target.endpoint.progress() {}
-    initiator.endpoint.wait(op).unwrap().result.unwrap();
+    while !progress(target) {}
+    wait_for_answer(initiator, op);
 }
 
 #[inline(never)]
-pub fn write(initiator: &mut Side, target: &mut Side, at: At, numbers: &mut [u64; 2]) {
-    request((initiator, target), (numbers, 8), |it, bytes| it.post_write_raw(at, bytes));
+fn progress(side: &mut Side) -> bool {
+    side.endpoint.progress()
 }
 
 #[inline(never)]
-pub fn read(initiator: &mut Side, target: &mut Side, at: At, numbers: &mut [u64; 2]) {
-    request((initiator, target), (numbers, 8), |it, room| it.post_read_raw(at, room));
+fn wait_for_answer(side: &mut Side, op: OpId) {
+    side.endpoint.wait(op).unwrap().result.unwrap();
 }
 
 #[inline(never)]
-pub fn fetch_add(initiator: &mut Side, target: &mut Side, at: At, numbers: &mut [u64; 2]) {
+pub fn write(initiator: &mut Side, target: &mut Side, at: At, number: &mut u64) {
+    // SAFETY: `serve` waits for the operation.
+    let op = initiator.endpoint.post_write_raw(at, unsafe { Spans::one(bytes_of(number)) });
+    serve(initiator, target, op.unwrap());
+}
+
+#[inline(never)]
+pub fn read(initiator: &mut Side, target: &mut Side, at: At, number: &mut u64) {
+    // SAFETY: as above.
+    let op = initiator.endpoint.post_read_raw(at, unsafe { Spans::one(bytes_of(number)) });
+    serve(initiator, target, op.unwrap());
+}
+
+#[inline(never)]
+pub fn fetch_add(initiator: &mut Side, target: &mut Side, at: At, numbers: [&mut u64; 2]) {
     let sum = Atomic { operation: Operation::Sum, number: NumberType::U64, fetch: true };
-    request((initiator, target), (numbers, 16), |it, numbers| it.post_atomic_raw(at, sum, numbers));
+    // SAFETY: as above.
+    let numbers = unsafe { Spans::list(numbers.map(bytes_of)) }.unwrap();
+    let op = initiator.endpoint.post_atomic_raw(at, sum, numbers);
+    serve(initiator, target, op.unwrap());
 }

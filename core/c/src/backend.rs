@@ -129,7 +129,7 @@ pub fn settle<B: Backend>(outcome: Outcome) -> Outcome {
 
 impl<R: Record> In<R> {
     /// Calls `call` with what [`parse`](Self::parse) gives. A host has it inline for each plain
-    /// record, where most checks fold away, and once more for any other.
+    /// record, where most checks fold away, and out of line for a view and for any other.
     #[inline(always)]
     pub fn with<B: Backend>(
         self,
@@ -157,6 +157,18 @@ impl<R: Record> In<R> {
         if let Some(untagged) = untagged {
             return settle::<B>(call(this, untagged.parse()?));
         }
-        Ok(out_of_line(move || self.parse().and_then(|it| call(this, it)).unwrap_or_else(B::fail)))
+        Ok(out_of_line(move || {
+            let outcome = match self.get().and_then(R::viewing) {
+                Some(viewing) => viewing.parse().and_then(
+                    #[inline(always)]
+                    |it| call(this, it),
+                ),
+                None => self.parse().and_then(
+                    #[inline(always)]
+                    |it| call(this, it),
+                ),
+            };
+            outcome.unwrap_or_else(B::fail)
+        }))
     }
 }

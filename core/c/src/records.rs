@@ -182,6 +182,12 @@ pub trait Record: Copy + 'static {
         None
     }
 
+    /// As `plain`, for a receive that takes views, tagged or not.
+    #[inline(always)]
+    fn viewing(&self) -> Option<Self> {
+        None
+    }
+
     #[inline]
     fn names_peer(&self) -> bool {
         true
@@ -245,6 +251,11 @@ impl Record for Filter {
         is_so.then_some(Self { flags, ignore: 0, claim: 0, ..*self })
     }
 
+    #[inline(always)]
+    fn viewing(&self) -> Option<Self> {
+        self.plain(self.flags & TAGGED | VIEW)
+    }
+
     #[inline]
     fn names_peer(&self) -> bool {
         self.peer != 0
@@ -268,7 +279,8 @@ impl Record for Filter {
 }
 
 impl In<At> {
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[cfg_attr(target_os = "none", inline)]
     pub fn parse(&self) -> Result<endpoint::At, Failure> {
         let &At { peer, key, offset, flags, data } =
             self.get().ok_or(Failure::argument("`at` is null"))?;
@@ -278,7 +290,8 @@ impl In<At> {
     }
 
     /// For a read or an atomic.
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[cfg_attr(target_os = "none", inline)]
     pub fn parse_without_data(&self) -> Result<endpoint::At, Failure> {
         match self.get().is_some_and(|at| at.flags & DATA != 0) {
             true => Err(Failure::argument(endpoint::Error::ONLY_WRITES_CARRY_DATA)),

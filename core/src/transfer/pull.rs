@@ -110,7 +110,7 @@ impl Remote {
     }
 
     /// Where its `len` bytes lie, if they may and can be read in place. They are then prefetched.
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn viewable<P: Port>(&self, link: &mut Link<P>, len: u64) -> Option<Served<Mapped>> {
         let &Self::Shared { at, viewable: true } = self else { return None };
         // Both come together with what the user reads first, and not one after the other.

@@ -82,6 +82,7 @@ impl Spans {
     ///
     /// # Safety
     /// As for [`one`](Self::one), for each buffer.
+    #[cfg_attr(not(target_os = "none"), inline)]
     pub unsafe fn list(buffers: impl IntoIterator<Item = *const [u8]>) -> Option<Self> {
         let mut spans = Self::default();
         for buffer in buffers {

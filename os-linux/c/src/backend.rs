@@ -204,6 +204,7 @@ impl Backend for Linux {
         self.endpoint.post_read_raw(at, buffer)
     }
 
+    #[inline(always)]
     fn post_atomic(&mut self, at: At, atomic: Atomic, numbers: Spans) -> Result<OpId, Error> {
         self.endpoint.post_atomic_raw(at, atomic, numbers)
     }

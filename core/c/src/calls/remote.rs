@@ -3,6 +3,7 @@
 #![allow(clippy::too_many_arguments, reason = "an atomic has three arrays")]
 
 use core::ffi::c_void;
+use core::ptr::slice_from_raw_parts;
 
 use transom_core::endpoint::{self, Atomic, Error, Rights};
 use transom_core::transfer::Spans;
@@ -105,6 +106,7 @@ pub unsafe fn post_read_vectored(
     posted(this.post_read(at.parse_without_data()?, unsafe { arguments::list(list, count) }?), op)
 }
 
+#[inline]
 fn parse_atomic(operation: u32, number: u32, fetch: bool) -> Result<Atomic, Failure> {
     fn code<T: TryFromBytes>(code: u32) -> Option<T> {
         T::try_read_from_bytes(&[u8::try_from(code).ok()?]).ok()
@@ -118,25 +120,35 @@ fn parse_atomic(operation: u32, number: u32, fetch: bool) -> Result<Atomic, Fail
 
 /// # Safety
 /// Each array is null, or has `count` numbers that stay until the completion.
+#[cfg_attr(not(target_os = "none"), inline(always))]
 unsafe fn begin_atomic(
     this: &mut impl Backend,
     at: In<At>,
     (operation, number): (u32, u32),
-    arrays @ [operands, comparands, former]: [*const c_void; 3],
+    [operands, comparands, former]: [*const c_void; 3],
     count: usize,
 ) -> Result<endpoint::OpId, Failure> {
     let atomic = parse_atomic(operation, number, !former.is_null())?;
-    let inputs = atomic.operation.inputs();
-    if operands.is_null() != (inputs < 1) || comparands.is_null() != (inputs < 2) {
-        return Err(Failure::argument(Error::WRONG_ARRAYS));
-    }
     let len = count.saturating_mul(atomic.number.size());
-    let given = arrays.into_iter().filter(|array| !array.is_null());
-    given.clone().try_for_each(|array| arguments::bytes(array, len).map(drop))?;
-    let arrays = given.map(|array| core::ptr::slice_from_raw_parts(array.cast(), len));
+    if len > isize::MAX as usize / 3 {
+        return Err(Failure::argument("the arrays are too long"));
+    }
+    let inputs = (atomic.operation.inputs(), operands.is_null(), comparands.is_null());
+    let [operands, comparands, former] =
+        [operands, comparands, former].map(|it| slice_from_raw_parts(it.cast(), len));
     // SAFETY: the caller vouches for them. The core writes only the last, and only if it fetches.
-    let numbers =
-        unsafe { Spans::list(arrays) }.ok_or(Failure::argument("the arrays are too long"))?;
+    let numbers = unsafe {
+        match (inputs, atomic.fetch) {
+            ((1, false, true), true) => Spans::list([operands, former]),
+            ((1, false, true), false) => Spans::list([operands]),
+            ((2, false, false), true) => Spans::list([operands, comparands, former]),
+            ((2, false, false), false) => Spans::list([operands, comparands]),
+            ((0, true, true), true) => Spans::list([former]),
+            ((0, true, true), false) => Spans::list([]),
+            _ => None,
+        }
+    };
+    let numbers = numbers.ok_or(Failure::argument(Error::WRONG_ARRAYS))?;
     Ok(this.post_atomic(at.parse_without_data()?, atomic, numbers)?)
 }
 
@@ -157,6 +169,7 @@ pub unsafe fn atomic(
     finish(this, Ok(op), timeout)
 }
 
+#[inline(always)]
 pub unsafe fn post_atomic(
     this: &mut impl Backend,
     at: In<At>,

@@ -54,6 +54,7 @@ pub fn give_back(this: &mut impl Backend, loan: Loan) -> Outcome {
     done(this.take_loan(loan).map(|loan| this.give_back(loan)).ok_or(status::UNKNOWN_LOAN))
 }
 
+#[inline(always)]
 pub fn view_raw(this: &mut impl Backend, view: View, start: Out<*const c_void>) -> Outcome {
     let start = start.required()?;
     done(this.view_raw(view.into()).map(|bytes| start.put(bytes.as_ptr().cast())))
@@ -72,6 +73,7 @@ pub unsafe fn view_copy(
     within(this.view_copy(view.into(), offset, unsafe { &mut *arguments::bytes(buffer, len)? })?)
 }
 
+#[inline(always)]
 pub fn release(this: &mut impl Backend, view: View) -> Outcome {
     done(this.release(view.into()))
 }

@@ -138,7 +138,8 @@ impl<P: Port + CopyEngine> Peer<P> {
         let (len, offer) = read_offer(link, &mut front).ok()?;
         let (envelope, shared_at) =
             (Envelope { peer, label, len }, offer.remote.viewable(link, len)?);
-        ops.table.has_room().then(|| parts.inbox.admit(link, &front, 0))?.ok()?;
+        ops.table.has_room().then_some(())?;
+        parts.inbox.admit(link, &front, 0).ok()?;
         front.consume(link).ok()?;
         let op = parts.rendezvous.open_view(link, ops, &envelope, (offer.send, shared_at))?;
         close_frame((link, parts), shared, &front);

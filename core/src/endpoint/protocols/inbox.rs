@@ -145,7 +145,8 @@ impl Inbox {
     }
 
     /// Takes the cost of a message that begins with `frame` and sends `len` bytes unasked.
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[cfg_attr(target_os = "none", inline)]
     pub fn admit<P: Port>(
         &mut self,
         link: &mut Link<P>,

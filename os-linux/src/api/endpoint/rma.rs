@@ -234,6 +234,7 @@ impl Endpoint {
 
     /// [`post_atomic`](Self::post_atomic), on buffers that the caller keeps. Only the room for the
     /// former values is written.
+    #[inline(always)]
     pub fn post_atomic_raw(
         &mut self,
         at: At,

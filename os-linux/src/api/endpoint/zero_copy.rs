@@ -140,7 +140,7 @@ impl Endpoint {
         if !bytes.is_empty()
             && let Entry::Vacant(pin) = driver.held.pins.entry(by)
         {
-            let keep = driver.engine.link(peer)?.port().medium.keep(bytes.addr().get());
+            let keep = driver.engine.port(peer).and_then(|it| it.1.medium.keep(bytes.addr().get()));
             pin.insert(keep.ok_or(Error::Unsupported)?);
         }
         Ok(bytes)
