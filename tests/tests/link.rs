@@ -30,7 +30,7 @@ struct Witness {
     rings: usize,
     commits: Vec<Range<usize>>,
     has_no_memory: bool,
-    has_small_caches: bool,
+    narrows: bool,
 }
 
 impl Port for Witness {
@@ -46,8 +46,8 @@ impl Port for Witness {
         !self.has_no_memory
     }
 
-    fn floods_caches(&self, _: usize) -> bool {
-        self.has_small_caches
+    fn narrows_pool(&mut self, _: usize, _: usize) -> bool {
+        self.narrows
     }
 }
 
@@ -249,18 +249,13 @@ fn a_link_whose_peer_sleeps_between_messages_keeps_to_its_first_buffers() {
 }
 
 #[test]
-fn a_message_that_floods_the_caches_keeps_to_a_quarter_of_the_pool() {
-    let (capabilities, message) = (Capabilities::SEGMENTS, [7; 2 * BUFFERS * BUFFER]);
-    let config = Config { geometry: GEOMETRY, capabilities, sleep: Sleep::Never };
-    for (has_small_caches, buffers) in [(false, BUFFERS), (true, BUFFERS / 4)] {
-        let (a, b) = (words(), words());
-        let [mut near, mut far] = [(a, b), (b, a)].map(|(own, peer)| {
-            let port = Witness { has_small_caches, ..Witness::default() };
-            let mut link = Link::new(Regions { own, peer }, port, [PoolEntry::UNUSED; _], config);
-            link.iter_mut().for_each(Link::open_fresh);
-            link.unwrap()
-        });
-        near.attach().and(far.attach()).unwrap();
+fn a_message_keeps_to_a_quarter_of_the_pool_if_its_port_says_so_unless_that_is_on_loan() {
+    const QUARTER: usize = BUFFERS / 4;
+    let message = [7; 2 * BUFFERS * BUFFER];
+    for (narrows, lent, buffers) in [(false, 0, BUFFERS), (true, 0, QUARTER), (true, QUARTER, 1)] {
+        let [mut near, mut far] = pair(Sleep::Never);
+        near.port_mut().narrows = narrows;
+        let _loans: Vec<_> = (0..lent).map(|_| near.take_buffer().unwrap()).collect();
         let mut sender = sar::Sender::new(HEAD, 0..message.len());
         (0..BUFFERS).for_each(|_| _ = sender.pump(&mut near, &message[..]));
         let frames = std::iter::from_fn(|| far.peek().unwrap().inspect(|_| far.consume().unwrap()));

@@ -3,23 +3,20 @@
 //! A line that the reader still has in its own cache must be taken from it before a write. So a link
 //! reuses the buffer that it sent longest ago, and a busy one goes round its whole pool. One whose
 //! peer sleeps between messages is one of many, as a rule, and their pools would fill every cache. A huge
-//! message keeps to a few buffers too: it floods the caches, and would push a longer round out of them.
-//! On Zen 5 that gains 20 to 70% under one L3 cache, and loses about 10% across two.
+//! message keeps to a few buffers too, where the port finds that faster.
 
 use super::banks::Banks;
 use super::packed::CHOSEN;
 use super::pool::Buffer;
 use super::port::Port;
 use super::state::Link;
-use crate::layout::{Capabilities, MAX_REGION_SIZE};
+use crate::layout::MAX_REGION_SIZE;
 use crate::memory::Memory;
 
 /// A link is worth the memory of all its buffers once its frames since the last ring would hold so many
 /// bytes, were all like the present one. That must be soon: in a short round SAR loses to peer copy, and
 /// then runs too seldom to show that it need not.
 const BUSY: u64 = 1 << 20;
-/// A message is huge if it is this many times the pool, or exceeds the pool and floods the caches.
-const HUGE: usize = 16;
 
 impl<P: Port> Link<P> {
     /// Takes a free buffer out of the pool.
@@ -65,16 +62,10 @@ impl<P: Port> Link<P> {
         }
     }
 
-    /// For a message of `len` bytes that is huge, passes over the buffers beyond the first quarter
-    /// of the pool. They go round as if the last frame had named them.
-    pub(crate) fn narrow_pool(&mut self, len: usize) {
+    /// Passes over the buffers beyond the first quarter of the pool. They go round as if the last
+    /// frame had named them.
+    pub(crate) fn narrow_pool(&mut self) {
         let (count, size) = (self.own.buffer_count as usize, self.buffer_limit());
-        let pool = count * size;
-        let is_huge = len / HUGE >= pool || len > pool && self.port.floods_caches(len);
-        // Across a bridge, which carries no segments, a round trip is worth the whole pool.
-        if !is_huge || !self.peer_has(Capabilities::SEGMENTS) {
-            return;
-        }
         let end = self.own.pool as usize + (count / 4).max(2) * size;
         // All of that quarter may be on loan.
         for _ in 0..count {

@@ -69,11 +69,11 @@ pub trait Port {
         copy(peer)
     }
 
-    /// Whether a message of this length is known to push all else out of the caches.
+    /// Whether the fragment at `offset` in a message of `whole` bytes should keep to a few buffers.
     #[inline(always)]
     #[doc(hidden)]
-    fn floods_caches(&self, len: usize) -> bool {
-        let _ = len;
+    fn narrows_pool(&mut self, offset: usize, whole: usize) -> bool {
+        let _ = (offset, whole);
         false
     }
 

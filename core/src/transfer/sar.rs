@@ -93,8 +93,11 @@ impl Sender {
                 self.left.start += len;
                 continue;
             }
-            if !P::PROFILE.compact && !self.is_done() {
-                link.narrow_pool(self.left.end);
+            if !P::PROFILE.compact
+                && !self.is_done()
+                && link.port_mut().narrows_pool(self.left.start, self.left.end)
+            {
+                link.narrow_pool();
             }
             // The receiver can start sooner on a short fragment.
             let pair = 2 * link.buffer_limit();

@@ -6,6 +6,7 @@ use std::ops::RangeInclusive;
 
 use transom_core::transfer::Choice;
 
+use crate::sys::round::Round;
 use crate::sys::stores::Stores;
 use crate::sys::{cache, clock};
 
@@ -84,8 +85,9 @@ pub struct Copier {
     size: usize,
     /// Whether the stores of a huge message bypass the cache.
     bypass: Choice,
+    round: Round,
     /// See [`cache::flood`].
-    pub flood: u64,
+    flood: u64,
 }
 
 impl Default for Copier {
@@ -97,6 +99,7 @@ impl Default for Copier {
             unread: 0,
             size: 0,
             bypass: HUGE_CHOICE,
+            round: Round::NEW,
             flood: cache::flood(),
         }
     }
@@ -140,6 +143,12 @@ impl Copier {
             stores.into_iter().for_each(|stores| stores.note(streams, took, len));
             by_loop.into_iter().for_each(|choice| choice.note(loops, took, len));
         }
+    }
+
+    /// Whether the fragment at `offset` in a message of `whole` bytes should keep to a few buffers.
+    #[inline]
+    pub fn narrows(&mut self, offset: usize, whole: usize) -> bool {
+        whole as u64 >= (2 * HUGE).min(self.flood) && self.round.is_short(offset, clock::now)
     }
 
     /// Calls `copy` for `len` bytes of a message that has `whole`, and tells it how to read. Cached

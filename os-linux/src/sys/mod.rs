@@ -34,6 +34,7 @@ pub(crate) mod poller;
 pub(crate) mod process;
 pub(crate) mod ptrace;
 pub(crate) mod region;
+mod round;
 pub(crate) mod rpmsg;
 pub(crate) mod signals;
 pub(crate) mod socket;

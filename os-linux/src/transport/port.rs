@@ -269,8 +269,8 @@ impl link::Port for Port {
     }
 
     #[inline]
-    fn floods_caches(&self, len: usize) -> bool {
-        self.copier.as_ref().is_some_and(|copier| len as u64 >= copier.flood)
+    fn narrows_pool(&mut self, offset: usize, whole: usize) -> bool {
+        self.copier.as_mut().is_some_and(|copier| copier.narrows(offset, whole))
     }
 
     fn expose(&self, bytes: *const [u8]) -> Option<u64> {

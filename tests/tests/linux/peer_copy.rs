@@ -214,28 +214,16 @@ fn by_sar_equal_messages_go_one_after_the_other_and_a_shorter_one_passes() {
 }
 
 #[test]
-fn a_huge_message_keeps_to_a_quarter_of_the_pool_unless_that_is_on_loan() {
+fn a_huge_message_arrives_although_the_buffers_for_its_short_round_are_on_loan() {
     let (name, config) = (name(), Config::new().peer_copy(false));
     let (mut server, mut client) = (config.clone().bind(&name).unwrap(), config.open().unwrap());
     let (peer, sender) = link(&mut client, &mut server, &name);
-    let (message, mut buffer) = (vec![7; 16 << 20], vec![0u8; 16 << 20]);
+    let message = vec![7; 32 << 20];
     let _loans: Vec<_> = (0..16).map(|_| client.lend(peer, 8).unwrap()).collect();
-    let receive = server.post_recv(sender, buffer.clone()).unwrap();
+    let receive = server.post_recv(sender, vec![0; message.len()]).unwrap();
     client.post_send(peer, message.clone()).unwrap();
     let done = (0..10_000).find_map(|_| (client.progress(), server.try_event()).1);
     assert!(matches!(done, Some(Event::Completed(it)) if it.op == receive && it.buffer == message));
-
-    let mut client = Config::new().peer_copy(false).open().unwrap();
-    let (peer, sender) = link(&mut client, &mut server, &name);
-    // SAFETY: the buffer is read only after the receive has been aborted.
-    let receive = server.post_recv_raw(sender, unsafe { Spans::one(&raw mut *buffer) }).unwrap();
-    client.post_send(peer, message).unwrap();
-    while server.progress() {}
-    while client.progress() {}
-    while server.progress() {}
-    server.abort(receive);
-    let buffers = buffer.iter().filter(|&&byte| byte == 7).count() / (16 << 10);
-    assert!((16..=17).contains(&buffers), "{buffers} buffers were in flight");
 }
 
 #[test]
