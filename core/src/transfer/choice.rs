@@ -52,6 +52,25 @@ impl Choice {
         self.other_leads != (self.left < RUNS)
     }
 
+    /// Brings the other way's next trial nearer by three runs, if it has lost by less than half.
+    #[inline]
+    pub fn hasten_if_close(&mut self) {
+        let [usual, others] = self.judge();
+        if !self.other_leads && 2 * others < 3 * usual && self.left >= 2 * RUNS + 3 {
+            self.left -= 3;
+        }
+    }
+
+    /// What the usual way and the other count as costing.
+    #[inline]
+    fn judge(&self) -> [u64; 2] {
+        let judge = |[a, b, c]: [u32; 3], leads: bool| {
+            u64::from(if leads { a.min(b).min(c) } else { c.max(a.min(b)).min(a.max(b)) })
+        };
+        let [usual, others] = self.costs;
+        [judge(usual, !self.other_leads), judge(others, self.other_leads)]
+    }
+
     /// Whether the other way is the cheaper, as far as is known.
     #[inline]
     pub fn other_leads(&self) -> bool {
@@ -77,12 +96,9 @@ impl Choice {
         }
         let cost = nanoseconds.saturating_mul(1 << 12).checked_div(len as u64).unwrap_or(u64::MAX);
         let [usual, others] = &mut self.costs;
-        let costs = if other { &mut *others } else { &mut *usual };
+        let costs = if other { others } else { usual };
         *costs = [cost.try_into().unwrap_or(u32::MAX), costs[0], costs[1]];
-        let judge = |[a, b, c]: [u32; 3], leads: bool| {
-            u64::from(if leads { a.min(b).min(c) } else { c.max(a.min(b)).min(a.max(b)) })
-        };
-        let (usual, others) = (judge(*usual, !self.other_leads), judge(*others, self.other_leads));
+        let [usual, others] = self.judge();
         let other_leads = others * (16 + u64::from(self.margin)) < usual * 16;
         if core::mem::replace(&mut self.other_leads, other_leads) != other_leads {
             (self.left, self.period) = (0, self.period.min(self.shortest));

@@ -53,7 +53,11 @@ impl Routes {
 
     /// Whether a message that is `first` in line, or else behind others, should come by SAR.
     pub(crate) fn pick(&mut self, len: usize, first: bool) -> bool {
-        let picked = self.choice(len).map(|choice| (choice.pick(), choice.is_timed()));
+        let picked = self.choice(len).map(|choice| {
+            // SAR gets faster with use, as its sender's pool grows and finds the right stores.
+            choice.hasten_if_close();
+            (choice.pick(), choice.is_timed())
+        });
         let (by_sar, is_in_trial) = picked.unwrap_or_default();
         let was_timed = self.untimed == 0;
         self.untimed =
@@ -162,9 +166,19 @@ mod tests {
     #[test]
     fn a_stream_finds_the_faster_route_although_the_two_overlap() {
         let mut routes = Routes::new(|| NOW.get());
-        for (costs, sars) in [([900, 600], 2040), ([400, 600], 8), ([400, 300], 2040)] {
+        for (costs, sars) in [([900, 600], 2040), ([400, 700], 8), ([400, 300], 2040)] {
             by_sar(&mut routes, (64 << 10, 64), costs);
             assert_eq!(by_sar(&mut routes, (64 << 10, 64), costs), sars, "{costs:?}");
+        }
+    }
+
+    #[test]
+    fn sar_that_loses_narrowly_while_it_is_cold_soon_has_another_trial() {
+        for (cold, sars) in [(1400, 1750..1800), (1600, 1000..1550)] {
+            let (mut routes, traffic) = (Routes::new(|| NOW.get()), (256 << 10, 64));
+            by_sar(&mut routes, traffic, [1000, cold]);
+            let count = by_sar(&mut routes, traffic, [1000, 500]);
+            assert!(sars.contains(&count), "{count} by SAR, which had cost {cold}");
         }
     }
 
@@ -226,7 +240,7 @@ mod tests {
 
     #[test]
     fn sar_wins_a_tie_only_for_a_lone_message_that_a_cache_holds() {
-        for (traffic, sars) in [((CACHED, 1), 2040), ((CACHED, 64), 8), ((2 * CACHED, 1), 8)] {
+        for (traffic, sars) in [((CACHED, 1), 2040), ((CACHED, 64), 28), ((2 * CACHED, 1), 28)] {
             let mut routes = Routes::new(|| NOW.get());
             by_sar(&mut routes, traffic, [100_000; 2]);
             assert_eq!(by_sar(&mut routes, traffic, [100_000; 2]), sars, "{traffic:?}");

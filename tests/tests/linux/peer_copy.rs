@@ -227,6 +227,24 @@ fn a_huge_message_arrives_although_the_buffers_for_its_short_round_are_on_loan()
 }
 
 #[test]
+fn a_sender_that_only_posts_serves_the_offers_that_have_been_accepted() {
+    let (name, config) = (name(), Config::new().peer_copy(false));
+    let (mut server, mut client) = (config.clone().bind(&name).unwrap(), config.open().unwrap());
+    let (peer, sender) = link(&mut client, &mut server, &name);
+    let mut received = Vec::new();
+    for number in 0..5 {
+        server.post_recv(sender, vec![0; 100 << 10]).unwrap();
+        client.post_send(peer, vec![number; 100 << 10]).unwrap();
+        while let Some(event) = (server.progress(), server.try_event()).1 {
+            if let Event::Completed(done) = event {
+                received.push(done.buffer);
+            }
+        }
+    }
+    assert!(received.iter().eq(&[0, 1, 2, 3, 4].map(|number| vec![number; 100 << 10])));
+}
+
+#[test]
 fn only_a_lone_send_begins_with_a_short_frame() {
     let geometry = Geometry { slot_count: 4, ..Config::GEOMETRY };
     let config = Config::new().peer_copy(false).geometry(geometry);

@@ -7,7 +7,7 @@ use crate::endpoint::message::{Envelope, Options, To};
 use crate::endpoint::peer::one::Peer;
 use crate::endpoint::peer::parts::Parts;
 use crate::endpoint::protocols::outbox::is_offered;
-use crate::endpoint::protocols::rendezvous;
+use crate::endpoint::protocols::rendezvous::{self, has_ahead};
 use crate::endpoint::protocols::state::{Flush, Phase, Place, set_phase};
 use crate::endpoint::table::op::{Role, Subject};
 use crate::layout::{Capabilities, KIND_MESSAGE};
@@ -189,7 +189,12 @@ impl<P: Port + CopyEngine> Endpoint<'_, P> {
                 .map(OpId)
                 .ok_or(Error::WouldBlock);
         }
-        posted_apart(move || self.accept_send(to, (message.size(), message), |_| Place::Private))
+        posted_apart(move || {
+            if has_ahead::<P>() && message.size() > self.shared.eager_limit {
+                self.peers.take_answers(&mut self.shared, to.peer);
+            }
+            self.accept_send(to, (message.size(), message), |_| Place::Private)
+        })
     }
 
     /// Checks a send of `len` bytes, and gives it its place among the operations. Only then does it

@@ -7,8 +7,10 @@ use super::classes::Step;
 use super::frames::Taker;
 use super::one::{Attention, Peer};
 use super::parts::Shared;
+use crate::endpoint::ids::PeerId;
 use crate::endpoint::message::{Envelope, Filter};
 use crate::endpoint::table::heap::Scaled;
+use crate::layout::{KIND_ACCEPT, KIND_DONE, KIND_RESUME};
 use crate::link::{Link, Port, out_of_line};
 use crate::transfer::CopyEngine;
 
@@ -203,6 +205,22 @@ impl<P: Port + CopyEngine> Peers<'_, P> {
         // Its sender may await the report, for a flush.
         peer.link.iter_mut().filter(|_| is_spent).for_each(Link::report);
         is_spent
+    }
+
+    /// Takes the answers to earlier offers from the front of a peer's link, before another offer. A
+    /// sender that only posts would else never hear that it may send ahead, and have all its
+    /// messages pulled.
+    pub fn take_answers(&mut self, shared: &mut Shared<P>, id: PeerId) {
+        let Some(peer) = self.table.find_mut(id.0).filter(|it| it.end.is_none()) else { return };
+        let is_answer = |link: &Link<P>| {
+            matches!(link.front_kind(), Some(KIND_ACCEPT | KIND_RESUME | KIND_DONE))
+        };
+        let mut take = |_: &u32| {
+            peer.link.as_ref().is_some_and(is_answer) && peer.take_next(shared, false) == Some(true)
+        };
+        if (0..BURST).take_while(&mut take).count() != 0 {
+            self.attend(id.0.index());
+        }
     }
 
     /// Visits each active peer once. The peers take turns at having their messages stored.
