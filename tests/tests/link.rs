@@ -185,7 +185,7 @@ fn a_link_that_stays_busy_goes_round_all_its_banks_if_they_get_memory() {
     }
 }
 
-/// Reaches its slots by their addresses, and so packs payloads.
+/// Reaches its slots by their addresses, and so packs payloads. Those of two `BUFFER`s go downwards.
 struct Packing(Addresses);
 
 impl Port for Packing {
@@ -193,6 +193,10 @@ impl Port for Packing {
     type Pool = [PoolEntry; BUFFERS];
 
     fn ring(&mut self) {}
+
+    fn fills_downwards(&self, len: usize) -> bool {
+        len == 2 * BUFFER
+    }
 
     fn addresses(&self) -> Option<&Addresses> {
         Some(&self.0)
@@ -205,7 +209,7 @@ impl Port for Packing {
 
 #[test]
 #[allow(unsafe_code)]
-fn a_stream_fills_its_buffers_upwards_and_no_answer_follows_the_last() {
+fn a_stream_goes_upwards_unless_its_port_objects_and_no_answer_follows_the_last() {
     let geometry = Geometry { buffer_size: 4 * BUFFER as u32, ..GEOMETRY };
     let config = Config { geometry, capabilities: Capabilities::empty(), sleep: Sleep::Never };
     let [a, b] = [(); 2].map(|()| {
@@ -229,13 +233,17 @@ fn a_stream_fills_its_buffers_upwards_and_no_answer_follows_the_last() {
         };
         Vec::from_iter((0..2000).map(place)).split_off(1000)
     };
-    for len in [BUFFER, 4 * BUFFER, 1024] {
+    for len in [BUFFER, 2 * BUFFER, 4 * BUFFER, 1024] {
         for answers in [false, true] {
             let all = if answers && len < BUFFER { 1 } else { 3 } * BUFFERS * 4 * BUFFER / len;
             let places = places(len, answers);
             let following = places.windows(2).filter(|it| it[0] + len == it[1]).count();
             // A pool that has grown in steps has a few breaks in its order.
-            assert!(if answers { following < 60 } else { following > 750 }, "{following} of {len}");
+            let is_apart = answers || len == 2 * BUFFER;
+            assert!(
+                if is_apart { following < 60 } else { following > 750 },
+                "{following} of {len}"
+            );
             assert_eq!(BTreeSet::from_iter(&places).len(), all, "{len}, {answers}");
         }
     }

@@ -6,7 +6,7 @@
 //!
 //! From 1 KiB on, payloads in an exchange go *downwards* instead. The next is not written yet when the reader's
 //! processor fetches ahead, and the sender would have to take each line back. On a Zen 4, that
-//! doubles the time of 4 KiB.
+//! doubles the time of 4 KiB. So it does in a stream of whole pages, where the port may ask for the same.
 
 use super::frame::Extent;
 

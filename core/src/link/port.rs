@@ -49,6 +49,14 @@ pub trait Port {
         copy(own);
     }
 
+    /// Whether payloads of this length should fill a buffer downwards even in a stream.
+    #[inline(always)]
+    #[doc(hidden)]
+    fn fills_downwards(&self, len: usize) -> bool {
+        let _ = len;
+        false
+    }
+
     /// As `fill`, for a copy out of the region `peer` that is not one fragment of many.
     #[inline(always)]
     #[doc(hidden)]

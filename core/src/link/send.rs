@@ -135,7 +135,7 @@ impl<P: Port> Link<P> {
             return false;
         }
         let answers = self.is_answering();
-        let downwards = answers && len >= CHOSEN;
+        let downwards = answers && len >= CHOSEN || self.port.fills_downwards(len);
         let Some(at) = self.take_rest(len, downwards).or_else(|| {
             let mut buffer = self.take_buffer_for(len)?;
             self.pool.pick_bank(&mut buffer, len, answers);

@@ -77,6 +77,12 @@ impl Choice {
         self.other_leads
     }
 
+    /// Whether the usual way is known to cost more than so many times as much.
+    pub fn other_leads_by(&self, factor: u64) -> bool {
+        let [usual, others] = self.judge();
+        self.other_leads && usual > factor * others
+    }
+
     /// Whether a trial has begun, and the next run is of it too.
     #[inline]
     pub fn is_amid_trial(&self) -> bool {

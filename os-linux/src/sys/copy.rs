@@ -19,6 +19,8 @@ const STREAMED: usize = 1 << 10;
 pub const STRING: usize = 2 << 10;
 /// The lengths of a whole message at which a loop is therefore the better way to read it.
 pub const LOOPED: RangeInclusive<usize> = STRING + 1..=16 << 10;
+/// The unit in which a processor fetches ahead.
+const PAGE: usize = 4 << 10;
 
 /// From this length on, a message's target may have left the caches, however large the last one is.
 const HUGE: u64 = 8 << 20;
@@ -107,18 +109,22 @@ impl Default for Copier {
 
 impl Copier {
     /// Notes that the region has got more memory, and now has so many bytes. The longer round
-    /// makes cached stores cheaper, so they get the lead back.
+    /// makes cached stores cheaper, so they get the lead back unless they were far behind. A lap of
+    /// those would then make SAR lose to peer copy, and run too seldom to put that right.
     pub fn note_growth(&mut self, size: usize) {
-        *self =
-            Self { unread: size, size, bypass: self.bypass, flood: self.flood, ..Self::default() };
+        let Self { stores, bypass, flood, .. } = *self;
+        *self = Self { unread: size, size, bypass, flood, ..Self::default() };
+        for (new, old) in self.stores.iter_mut().zip(stores) {
+            if old.streams_in_any_round() {
+                *new = old;
+            }
+        }
     }
 
     /// Calls `copy`, and tells it how to write.
     #[inline(always)]
     pub fn fill(&mut self, (at, len, answers): (usize, usize, bool), copy: impl FnOnce(Access)) {
-        let class =
-            |unit: usize| (len / unit).checked_ilog2().filter(|_| cfg!(target_arch = "x86_64"));
-        let mut stores = class(STREAMED).map(|class| &mut self.stores[class.min(4) as usize]);
+        let mut stores = class(len, STREAMED).map(|class| &mut self.stores[class.min(4)]);
         self.unread = self.unread.saturating_sub(len);
         let is_settled = self.unread == 0;
         let (streams, is_timed) = match &mut stores {
@@ -127,7 +133,7 @@ impl Copier {
         };
         let may_loop = !answers && !streams;
         let mut by_loop =
-            class(STRING).and_then(|it| self.loops.get_mut(it as usize)).filter(|_| may_loop);
+            class(len, STRING).and_then(|it| self.loops.get_mut(it)).filter(|_| may_loop);
         let loops = by_loop
             .as_mut()
             .is_some_and(|it| if is_settled { it.pick() } else { it.other_leads() });
@@ -143,6 +149,14 @@ impl Copier {
             stores.into_iter().for_each(|stores| stores.note(streams, took, len));
             by_loop.into_iter().for_each(|choice| choice.note(loops, took, len));
         }
+    }
+
+    /// Whether a stream's payloads of this length should not follow each other. At the end of a page, the
+    /// reader's processor would fetch ahead into the next, which pays only from main memory.
+    #[inline]
+    pub fn fills_downwards(&self, len: usize) -> bool {
+        len.is_multiple_of(PAGE)
+            && class(len, STREAMED).is_some_and(|it| !self.stores[it.min(4)].streams())
     }
 
     /// Whether the fragment at `offset` in a message of `whole` bytes should keep to a few buffers.
@@ -163,6 +177,12 @@ impl Copier {
         start.inspect(|start| self.bypass.note(streams, after_stores() - start, len));
         result
     }
+}
+
+/// How often a length is `unit` doubled. Only on x86-64 is there anything to choose.
+#[inline(always)]
+fn class(len: usize, unit: usize) -> Option<usize> {
+    (len / unit).checked_ilog2().filter(|_| cfg!(target_arch = "x86_64")).map(|it| it as usize)
 }
 
 /// The time, once every store so far has landed. On AMD, neither the clock nor `sfence` waits for
@@ -312,6 +332,22 @@ mod tests {
         (0..70).for_each(|_| copier.fill((0, 1 << 14, false), |access| ways.push(access)));
         assert_eq!(ways[..64], [Access::Write; 64]);
         assert!(ways.contains(&Access::Stream));
+    }
+
+    #[test]
+    #[cfg(target_arch = "x86_64")]
+    fn streaming_stores_keep_only_a_long_lead_when_the_round_grows() {
+        for (cached, way) in [(4900, Access::Write), (5100, Access::Stream)] {
+            let mut copier = Copier::default();
+            for (streamed, cost) in [(false, cached), (true, 1000)] {
+                (0..4).for_each(|_| copier.stores[2].note(streamed, cost, PAGE));
+            }
+            assert!(!copier.fills_downwards(PAGE));
+            copier.note_growth(1 << 20);
+            let downwards = [PAGE, PAGE + 128].map(|len| copier.fills_downwards(len));
+            assert_eq!(downwards, [way == Access::Write, false]);
+            copier.fill((0, PAGE, true), |access| assert_eq!(access, way));
+        }
     }
 
     #[test]

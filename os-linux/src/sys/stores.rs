@@ -30,6 +30,11 @@ impl Stores {
         self.choice.other_leads()
     }
 
+    /// Whether they lead by more than a longer round of buffers could make up for.
+    pub fn streams_in_any_round(&self) -> bool {
+        self.choice.other_leads_by(5)
+    }
+
     /// Whether the `len` bytes at `at` in a region of `size` are streamed, and whether that is timed.
     #[inline]
     pub fn pick(&mut self, (at, len): (usize, usize), size: usize) -> (bool, bool) {

@@ -248,6 +248,11 @@ impl link::Port for Port {
         }
     }
 
+    #[inline(always)]
+    fn fills_downwards(&self, len: usize) -> bool {
+        self.copier.as_ref().is_some_and(|copier| copier.fills_downwards(len))
+    }
+
     /// A loop overlaps with the work for the next message, and with the user's first look at this
     /// one. No timer could see that gain, since it would have to wait for the copy.
     #[inline(always)]
