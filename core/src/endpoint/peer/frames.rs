@@ -190,6 +190,29 @@ impl<P: Port + CopyEngine> Peer<P> {
         step.or_else(|| self.take(shared, Taker::posted(stores))).map(|step| step != Step::Left)
     }
 
+    /// As `take_next` for up to `most` frames in a row, none of which is stored. If it finds no
+    /// more, it returns how many it has taken.
+    #[inline(never)]
+    pub(super) fn take_run(&mut self, shared: &mut Shared<P>, most: u32) -> Option<u32> {
+        for count in 0..most {
+            let front = self.calm_slot();
+            let class = |flags| {
+                front.as_ref().and_then(|(it, tag)| Some((it.narrow(KIND_MESSAGE, flags)?, *tag)))
+            };
+            let is_taken = if let Some((slot, tag)) = class(Flags::TAGGED) {
+                self.take_frame(shared, slot, tag, Taker::Nobody) != Step::Left
+            } else if let Some((slot, tag)) = class(Flags::TAGGED | Flags::REMOTE_DATA) {
+                self.take_frame(shared, slot, tag, Taker::Nobody) != Step::Left
+            } else if self.link.as_ref().is_some_and(Link::has_frame) {
+                self.take_next(shared, false) == Some(true)
+            } else {
+                return Some(count);
+            };
+            is_taken.then_some(())?;
+        }
+        None
+    }
+
     /// Takes the offers that have come behind a short one, for posted receives, so that they are pulled with it.
     #[inline]
     pub(super) fn take_offers(&mut self, shared: &mut Shared<P>) {

@@ -258,7 +258,7 @@ impl<P: Port + CopyEngine> Peers<'_, P> {
             direct = None;
         }
         let (results, mut moved, mut empty) = (shared.tables.ops.completions.count, false, false);
-        for _ in 0..BURST {
+        for count in 0..BURST {
             if let Some(Direct { filter, buffer, received }) = direct.as_deref_mut() {
                 // What has just gone to the store comes before the peer's later messages.
                 if moved
@@ -278,6 +278,11 @@ impl<P: Port + CopyEngine> Peers<'_, P> {
                 }
             }
             let stores = shared.tables.ops.completions.count == results && room != Some(&mut 0);
+            if Self::SCALES && !stores && direct.is_none() {
+                let emptied = peer.take_run(shared, BURST - count);
+                (moved, empty) = (moved || emptied != Some(0), emptied.is_some());
+                break;
+            }
             let held = peer.parts.inbox.source.account.held();
             let taken = peer.take_next(shared, stores);
             if let Some(room) = room.as_deref_mut() {
