@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 
 use transom_core::transfer::Choice;
 
-use crate::sys::round::Round;
+use crate::sys::round::{Round, STRETCH};
 use crate::sys::stores::Stores;
 use crate::sys::{cache, clock};
 
@@ -162,7 +162,10 @@ impl Copier {
     /// Whether the fragment at `offset` in a message of `whole` bytes should keep to a few buffers.
     #[inline]
     pub fn narrows(&mut self, offset: usize, whole: usize) -> bool {
-        whole as u64 >= (2 * HUGE).min(self.flood) && self.round.is_short(offset, clock::now)
+        // One that ends in its first stretch could never be timed.
+        whole > STRETCH
+            && whole as u64 >= (2 * HUGE).min(self.flood)
+            && self.round.is_short(offset, clock::now)
     }
 
     /// Calls `copy` for `len` bytes of a message that has `whole`, and tells it how to read. Cached
@@ -347,6 +350,21 @@ mod tests {
             let downwards = [PAGE, PAGE + 128].map(|len| copier.fills_downwards(len));
             assert_eq!(downwards, [way == Access::Write, false]);
             copier.fill((0, PAGE, true), |access| assert_eq!(access, way));
+        }
+    }
+
+    #[test]
+    fn only_a_message_that_floods_the_caches_and_can_be_timed_may_keep_to_a_few_buffers() {
+        for (whole, flood, tries) in [
+            (16 << 20, u64::MAX, true),
+            ((16 << 20) - 1, u64::MAX, false),
+            (STRETCH + 1, 1 << 20, true),
+            (STRETCH, 1 << 20, false),
+        ] {
+            let mut copier = Copier { flood, ..Copier::default() };
+            let mut tried = |whole| (0..whole).step_by(1 << 20).any(|at| copier.narrows(at, whole));
+            assert!((0..9).any(|_| tried(16 << 20)), "a trial has begun");
+            assert_eq!(tried(whole), tries, "{whole}, {flood}");
         }
     }
 

@@ -7,7 +7,7 @@
 use transom_core::transfer::Choice;
 
 /// More than a lap through the longest round.
-const STRETCH: usize = 4 << 20;
+pub const STRETCH: usize = 4 << 20;
 
 #[derive(Clone, Copy)]
 pub struct Round {

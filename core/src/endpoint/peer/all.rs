@@ -212,7 +212,7 @@ impl<'s, P: Port + CopyEngine> Peers<'s, P> {
         self.end_if_failed(shared, index) | moved
     }
 
-    fn end_if_failed(&mut self, shared: &mut Shared<P>, index: u32) -> bool {
+    pub(super) fn end_if_failed(&mut self, shared: &mut Shared<P>, index: u32) -> bool {
         let fault = self.table.get(index).and_then(|peer| peer.link.as_ref()?.fault());
         fault.inspect(|&error| self.end(shared, index, End::Failed(error))).is_some()
     }

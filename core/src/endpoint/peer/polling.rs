@@ -221,6 +221,7 @@ impl<P: Port + CopyEngine> Peers<'_, P> {
         if (0..BURST).take_while(&mut take).count() != 0 {
             self.attend(id.0.index());
         }
+        self.end_if_failed(shared, id.0.index());
     }
 
     /// Visits each active peer once. The peers take turns at having their messages stored.

@@ -153,6 +153,22 @@ fn a_receiver_gets_no_bytes_beyond_the_message<const HOST: bool>(seed: u64) {
     }
 }
 
+#[test]
+fn no_frame_is_taken_behind_a_bad_answer_that_a_post_has_met() {
+    play(|seed| {
+        let (mut server, mut liar) = pair::<true>(seed, with_peer_copy);
+        let (send, name) = offer(&mut server, &mut liar);
+        let (accept, done) =
+            (Accept { receive: 0, offset: 6, end: 5 }, Done { status: STATUS_OK, reserved: 0 });
+        liar.forge(Head::new(KIND_ACCEPT, name), accept.as_bytes(), 0);
+        liar.forge(Head::new(KIND_DONE, name), done.as_bytes(), 0);
+        let end = End::Failed(LinkError::Protocol(Violation::Length, 5));
+        let second = server.post_send(liar.id.into(), Bytes::of(1, LARGE).spans());
+        assert_eq!(second, Err(Error::PeerGone(liar.id, end)));
+        assert_eq!(server.length(send), Some(Err(Error::PeerGone(liar.id, end))));
+    });
+}
+
 fn a_frame_touches_no_operation_of_another_peer<const HOST: bool>(seed: u64) {
     let (mut server, mut clients) = star::<HOST, 2>(seed, |_| {});
     let [client, liar] = &mut *clients;
