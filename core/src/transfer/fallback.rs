@@ -64,8 +64,10 @@ impl Fallback {
         to: &mut Spans,
         revocations: u32,
     ) -> Pulled {
-        let frames = link.front_count();
-        if link.has_frame() || !link.port_mut().routes().is_some_and(|it| it.is_stalled(frames)) {
+        let (frames, len) = (link.front_count(), self.sar.left().end as usize);
+        if link.has_frame()
+            || !link.port_mut().routes().is_some_and(|it| it.is_stalled(frames, len))
+        {
             return Pulled::Busy;
         }
         let start = self.end.saturating_sub(PIECE).max(self.front());

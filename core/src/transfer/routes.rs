@@ -6,12 +6,24 @@ use super::choice::Choice;
 const SHORTEST: usize = 4 << 10;
 /// Each power of two from there to 16 MiB has a choice of its own.
 const CLASSES: usize = 13;
-/// How many nanoseconds the sender may be silent before the receiver starts to pull.
-const PATIENCE: u64 = 10_000;
+/// How many nanoseconds the sender may be silent before the receiver starts to pull: these, and one
+/// for so many bytes that its cache may hold. A pull would cost it as much, when it writes them again.
+const PATIENCE: (u64, usize) = (10_000, 4);
 /// Up to this length, a sender that waits for an answer may still have a message in its own cache.
 const CACHED: usize = 1 << 20;
 /// Between trials, one in so many lone pulls is timed. The clock would add 5% to a short one.
 const SAMPLED: u8 = 8;
+
+/// What goes on around a message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Traffic {
+    /// It has found no other in line.
+    Alone,
+    /// It is behind others.
+    Stream,
+    /// This side has offered the sender one too.
+    Crossing,
+}
 
 /// What one link has measured of pulls against SAR.
 #[derive(Debug)]
@@ -22,8 +34,8 @@ pub struct Routes {
     started: u64,
     /// How long the pull at the front has taken so far, unless it has begun without the clock.
     pulled: Option<u64>,
-    /// Whether the last message found no other in line.
-    is_alone: bool,
+    /// How the last message has come.
+    traffic: Traffic,
     /// How many lone pulls in a row have not been timed, with the one at the front.
     untimed: u8,
     /// The count of the peer's frames, and since when it has stood still.
@@ -40,7 +52,7 @@ impl Routes {
             choices,
             started: 0,
             pulled: None,
-            is_alone: false,
+            traffic: Traffic::Stream,
             untimed: 0,
             silent: (0, None),
         }
@@ -51,8 +63,9 @@ impl Routes {
         self.choices.get_mut(class.min(CLASSES - 1))
     }
 
-    /// Whether a message that is `first` in line, or else behind others, should come by SAR.
-    pub(crate) fn pick(&mut self, len: usize, first: bool) -> bool {
+    /// Whether a message that is `first` in line, or else behind others, should come by SAR. It
+    /// `crosses` if this side has offered the sender one too.
+    pub(crate) fn pick(&mut self, len: usize, first: bool, crosses: bool) -> bool {
         let picked = self.choice(len).map(|choice| {
             // SAR gets faster with use, as its sender's pool grows and finds the right stores.
             choice.hasten_if_close();
@@ -68,7 +81,11 @@ impl Routes {
         if self.untimed == 0 && (first || !was_timed) {
             (self.started, self.silent.1) = (self.now(), None);
         }
-        self.is_alone = first;
+        self.traffic = match (crosses, first) {
+            (true, _) => Traffic::Crossing,
+            (_, true) => Traffic::Alone,
+            _ => Traffic::Stream,
+        };
         by_sar
     }
 
@@ -98,6 +115,7 @@ impl Routes {
     pub(crate) fn note_batch(&mut self, start: u64, len: usize, size: usize) {
         let took = self.now().saturating_sub(start);
         self.started = self.started.saturating_add(took);
+        let took = self.charge(took, len);
         self.choice(len).into_iter().for_each(|choice| choice.note(false, took, size));
     }
 
@@ -106,23 +124,34 @@ impl Routes {
             let now = self.now();
             now.saturating_sub(core::mem::replace(&mut self.started, now))
         } else {
-            // A sender that writes its buffer again must first take back each line that a pull has
-            // read. No timer here sees that, so where it would delay an exchange, SAR wins a tie.
             let Some(pulled) = self.pulled.replace(0) else { return };
-            pulled.saturating_add(if self.is_alone && len <= CACHED { pulled / 5 } else { 0 })
+            self.charge(pulled, len)
         };
         if let Some(choice) = self.choice(len) {
             choice.note(by_sar, took, len);
         }
     }
 
-    pub(super) fn is_stalled(&mut self, frames: u32) -> bool {
+    /// What a pull counts as. A sender that writes its buffer again must first take back each line that
+    /// a pull has read. No timer here sees that, and it delays an exchange, most if both sides pay it.
+    fn charge(&self, took: u64, len: usize) -> u64 {
+        took.saturating_add(match self.traffic {
+            _ if len > CACHED => 0,
+            Traffic::Stream => 0,
+            Traffic::Alone => took / 5,
+            Traffic::Crossing => took / 2,
+        })
+    }
+
+    /// Whether the sender of a message of `len` bytes has been silent for too long, at this count of frames.
+    pub(super) fn is_stalled(&mut self, frames: u32, len: usize) -> bool {
         if self.silent.0 != frames {
             self.silent = (frames, None);
             return false;
         }
         let now = (self.clock)();
-        now.saturating_sub(*self.silent.1.get_or_insert(now)) >= PATIENCE
+        now.saturating_sub(*self.silent.1.get_or_insert(now))
+            >= PATIENCE.0 + (len.min(CACHED) / PATIENCE.1) as u64
     }
 }
 
@@ -141,7 +170,7 @@ mod tests {
     /// How many of 2,048 messages come by SAR, in windows of which the pulls and the SARs take turns.
     fn by_sar(routes: &mut Routes, (len, window): (usize, usize), [pull, sar]: [u64; 2]) -> usize {
         let mut run_window = || {
-            let sars = (0..window).filter(|&index| routes.pick(len, index == 0)).count();
+            let sars = (0..window).filter(|&index| routes.pick(len, index == 0, false)).count();
             for index in 0..window {
                 if index < sars {
                     pass(sar / 2);
@@ -187,7 +216,7 @@ mod tests {
         let mut routes = Routes::new(|| NOW.get());
         let mut round = || {
             let messages = [(32 << 10, [3, 6], true), (256 << 10, [40, 20], false)];
-            let picks = messages.map(|(len, _, first)| routes.pick(len, first));
+            let picks = messages.map(|(len, _, first)| routes.pick(len, first, false));
             for ((len, costs, _), by_sar) in messages.into_iter().zip(picks) {
                 let start = routes.begin_pull().filter(|_| !by_sar);
                 pass(costs[usize::from(by_sar)] * 1000);
@@ -229,13 +258,38 @@ mod tests {
     fn a_pull_whose_first_step_was_not_timed_does_not_count() {
         let (mut routes, len) = (Routes::new(|| NOW.get()), 16 << 20);
         by_sar(&mut routes, (len, 1), [2_000_000, 4_000_000]);
-        while routes.pick(len, true) || routes.begin_pull().is_some() {}
-        routes.pick(len, false);
+        while routes.pick(len, true, false) || routes.begin_pull().is_some() {}
+        routes.pick(len, false, false);
         let (before, start) = (std::format!("{:?}", routes.choices), routes.begin_pull().unwrap());
         pass(500_000);
         routes.note_pull(start);
         routes.arrived(len, false);
         assert_eq!(std::format!("{:?}", routes.choices), before);
+    }
+
+    #[test]
+    fn a_pull_that_crosses_an_offer_counts_half_as_much_again() {
+        for (sar, wins) in [(1350, true), (1500, false)] {
+            let mut routes = Routes::new(|| NOW.get());
+            let mut exchange = || {
+                let by_sar = routes.pick(CACHED, true, true);
+                let start = routes.begin_pull().filter(|_| !by_sar);
+                pass(if by_sar { sar * 100 } else { 100_000 });
+                start.inspect(|&start| routes.note_pull(start));
+                routes.arrived(CACHED, by_sar);
+                by_sar
+            };
+            assert_eq!((0..1000).filter(|_| exchange()).count() > 500, wins, "{sar}");
+        }
+    }
+
+    #[test]
+    fn a_sender_may_be_silent_for_longer_the_more_of_its_message_a_cache_holds() {
+        for (len, patience) in [(0, 10_000), (128 << 10, 42_768), (64 << 20, 272_144)] {
+            let mut routes = Routes::new(|| NOW.get());
+            let mut after = |time| (pass(time), routes.is_stalled(0, len)).1;
+            assert_eq!([0, patience - 1, 1].map(&mut after), [false, false, true], "{len}");
+        }
     }
 
     #[test]

@@ -29,6 +29,7 @@ impl Rendezvous {
         index: u32,
         (send, remote): (u64, Remote),
     ) -> Option<()> {
+        let crosses = P::PROFILE.scales() && self.has_offered(ops);
         let mut op = ops.table.entry(index)?;
         let (size, protocol) = (op.envelope()?.len, remote.protocol());
         let len = op.envelope()?.fitting(op.spans.capacity());
@@ -37,7 +38,7 @@ impl Rendezvous {
         let by_sar = !can_pull
             || P::PROFILE.scales()
                 && protocol == Protocol::PeerCopy
-                && link.port_mut().routes().is_some_and(|routes| routes.pick(len, first));
+                && link.port_mut().routes().is_some_and(|routes| routes.pick(len, first, crosses));
         let accept = Accept { receive: op.key().to_bits(), offset: 0, end: len as u64 };
         // A receive into GPU memory owes its answer instead, and so takes nothing that was sent ahead.
         // That comes in short frames.

@@ -94,6 +94,14 @@ impl Rendezvous {
         Self { lists, revoked: 0, revocations: 0, loans: 0, indexed: false, ahead }
     }
 
+    /// Whether an offer of this side's is moving, or is the last that has begun to wait.
+    #[inline]
+    pub(super) fn has_offered<P: Port>(&self, ops: &Ops<P>) -> bool {
+        let last = self.lists[WAITING].last().and_then(|index| ops.table.get(index));
+        !self.lists[SENDING].is_empty()
+            || last.is_some_and(|op| matches!(op.state.phase, Phase::Offered))
+    }
+
     /// Gives an operation its next phase, and moves it to the list for that.
     #[inline]
     pub fn enlist<P: Port>(&mut self, op: &mut Occupied<Op, P>, phase: Phase) {
