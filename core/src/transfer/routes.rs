@@ -40,6 +40,9 @@ pub struct Routes {
     untimed: u8,
     /// The count of the peer's frames, and since when it has stood still.
     silent: (u32, Option<u64>),
+    /// Whether the SAR at the front has had to be pulled, and what such stalls add to each KiB of the next.
+    has_stalled: bool,
+    stalls: u64,
 }
 
 impl Routes {
@@ -55,6 +58,8 @@ impl Routes {
             traffic: Traffic::Stream,
             untimed: 0,
             silent: (0, None),
+            has_stalled: false,
+            stalls: 0,
         }
     }
 
@@ -122,7 +127,13 @@ impl Routes {
     pub(crate) fn arrived(&mut self, len: usize, by_sar: bool) {
         let took = if by_sar {
             let now = self.now();
-            now.saturating_sub(core::mem::replace(&mut self.started, now))
+            let took = now.saturating_sub(core::mem::replace(&mut self.started, now));
+            // A choice goes by its best runs, but a stall is no noise. So the next runs pay a part of it.
+            let (kib, has_stalled) =
+                (len.div_ceil(1024).max(1) as u64, core::mem::take(&mut self.has_stalled));
+            let owed = self.stalls.saturating_mul(kib);
+            self.stalls = if has_stalled { took / kib } else { self.stalls } / 3;
+            took.saturating_add(owed)
         } else {
             let Some(pulled) = self.pulled.replace(0) else { return };
             self.charge(pulled, len)
@@ -149,9 +160,10 @@ impl Routes {
             self.silent = (frames, None);
             return false;
         }
-        let now = (self.clock)();
-        now.saturating_sub(*self.silent.1.get_or_insert(now))
-            >= PATIENCE.0 + (len.min(CACHED) / PATIENCE.1) as u64
+        let (now, patience) = (self.now(), PATIENCE.0 + (len.min(CACHED) / PATIENCE.1) as u64);
+        let is_stalled = now.saturating_sub(*self.silent.1.get_or_insert(now)) >= patience;
+        self.has_stalled |= is_stalled;
+        is_stalled
     }
 }
 
@@ -280,6 +292,26 @@ mod tests {
                 by_sar
             };
             assert_eq!((0..1000).filter(|_| exchange()).count() > 500, wins, "{sar}");
+        }
+    }
+
+    #[test]
+    fn sar_loses_if_every_other_message_stalls_and_not_if_few_do() {
+        for (every, wins) in [(2, false), (50, true)] {
+            let (mut routes, len) = (Routes::new(|| NOW.get()), 32 << 10);
+            let message = |number: &u32| {
+                let by_sar = routes.pick(len, true, false);
+                let start = routes.begin_pull().filter(|_| !by_sar);
+                while by_sar && number.is_multiple_of(every) && !routes.is_stalled(*number, len) {
+                    pass(1000);
+                }
+                pass(if by_sar { 1000 } else { 4000 });
+                start.inspect(|&start| routes.note_pull(start));
+                routes.arrived(len, by_sar);
+                by_sar
+            };
+            let sars = (1..1000).filter(message).count();
+            assert!(if wins { sars > 950 } else { sars < 50 }, "{sars}, if one in {every} stalls");
         }
     }
 
