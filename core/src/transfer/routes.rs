@@ -7,7 +7,7 @@ const SHORTEST: usize = 4 << 10;
 /// Each power of two from there to 16 MiB has a choice of its own.
 const CLASSES: usize = 13;
 /// How many nanoseconds the sender may be silent before the receiver starts to pull: these, and one
-/// for so many bytes that its cache may hold. A pull would cost it as much, when it writes them again.
+/// for so many of the bytes left that its cache may hold. A pull would cost it as much, when it writes them again.
 const PATIENCE: (u64, usize) = (10_000, 4);
 /// Up to this length, a sender that waits for an answer may still have a message in its own cache.
 const CACHED: usize = 1 << 20;
@@ -154,7 +154,7 @@ impl Routes {
         })
     }
 
-    /// Whether the sender of a message of `len` bytes has been silent for too long, at this count of frames.
+    /// Whether a sender with `len` bytes left has been silent for too long, at this count of frames.
     pub(super) fn is_stalled(&mut self, frames: u32, len: usize) -> bool {
         if self.silent.0 != frames {
             self.silent = (frames, None);

@@ -231,17 +231,19 @@ fn a_sender_that_only_posts_serves_the_offers_that_have_been_accepted() {
     let (name, config) = (name(), Config::new().peer_copy(false));
     let (mut server, mut client) = (config.clone().bind(&name).unwrap(), config.open().unwrap());
     let (peer, sender) = link(&mut client, &mut server, &name);
-    let mut received = Vec::new();
-    for number in 0..5 {
-        server.post_recv(sender, vec![0; 100 << 10]).unwrap();
-        client.post_send(peer, vec![number; 100 << 10]).unwrap();
-        while let Some(event) = (server.progress(), server.try_event()).1 {
+    // The last is half the pool, and goes ahead in whole.
+    let (lengths, mut received) = ([100 << 10, 100 << 10, 200 << 10, 512 << 10], Vec::new());
+    for len in lengths {
+        server.post_recv(sender, vec![0; len]).unwrap();
+        client.post_send(peer, vec![7; len]).unwrap();
+        while server.progress() {}
+        while let Some(event) = server.try_event() {
             if let Event::Completed(done) = event {
                 received.push(done.buffer);
             }
         }
     }
-    assert!(received.iter().eq(&[0, 1, 2, 3, 4].map(|number| vec![number; 100 << 10])));
+    assert!(received.iter().eq(&lengths.map(|len| vec![7; len])));
 }
 
 #[test]

@@ -117,7 +117,11 @@ impl Ahead {
         // The receiver may be away, so half of the pool stays for the messages after this one.
         let len = op.spans.size().min(link.buffer_count() as usize / 2 * link.buffer_limit());
         let mut sender = sar::Sender::new(Head::new(KIND_AHEAD, 0), 0..len);
-        sender.pump(link, &op.spans);
+        // All of that goes now, since a sender that posts may not be back for long.
+        let mut sent = 0;
+        while !sender.pump(link, &op.spans) && sender.position() != sent {
+            sent = sender.position();
+        }
         (self.invited, op.state.place) = (false, Place::Ahead(sender.position()));
     }
 }
