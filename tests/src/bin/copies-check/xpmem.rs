@@ -59,13 +59,13 @@ fn attachments_are_bounded_and_all_given_back() {
     // Each is mostly untouched, and far from the others.
     let buffers = (0..70).map(|seed| {
         let mut buffer = Vec::with_capacity(LONG);
-        buffer.resize(LONG / 8, 0);
-        buffer.copy_from_slice(&pattern(seed, LONG / 8));
-        // Whichever way the link prefers by now, a receiver pulls from a sender that is silent.
+        buffer.resize(LONG / 4, 0);
+        buffer.copy_from_slice(&pattern(seed, LONG / 4));
+        // Whichever way the link prefers by now, a receiver pulls what a silent sender has not sent ahead.
         let (send, recv) =
-            (pair.sender.post_send(pair.to, buffer).unwrap(), pair.post_recv(LONG / 8, false));
+            (pair.sender.post_send(pair.to, buffer).unwrap(), pair.post_recv(LONG / 4, false));
         let received = pair.receiver.within(PATIENCE).wait(recv).unwrap();
-        assert_same(&received.buffer, &pattern(seed, LONG / 8));
+        assert_same(&received.buffer, &pattern(seed, LONG / 4));
         pair.sender.within(PATIENCE).wait(send).unwrap().buffer
     });
     let buffers: Vec<_> = buffers.collect();
