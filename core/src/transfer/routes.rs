@@ -207,7 +207,9 @@ mod tests {
     #[test]
     fn a_stream_finds_the_faster_route_although_the_two_overlap() {
         let mut routes = Routes::new(|| NOW.get());
-        for (costs, sars) in [([900, 600], 2040), ([400, 700], 8), ([400, 300], 2040)] {
+        for (costs, sars) in
+            [([900, 600], 2040), ([400, 700], 8), ([400, 550], 32), ([400, 300], 2040)]
+        {
             by_sar(&mut routes, (64 << 10, 64), costs);
             assert_eq!(by_sar(&mut routes, (64 << 10, 64), costs), sars, "{costs:?}");
         }

@@ -227,6 +227,31 @@ fn a_huge_message_arrives_although_the_buffers_for_its_short_round_are_on_loan()
 }
 
 #[test]
+fn a_huge_message_tries_the_whole_pool_and_a_quarter_of_it() {
+    let (name, config) = (name(), Config::new().peer_copy(false));
+    let (mut server, mut client) = (config.clone().bind(&name).unwrap(), config.open().unwrap());
+    let (peer, sender) = link(&mut client, &mut server, &name);
+    let mut buffer = vec![0u8; 64 << 20];
+    let (bytes, mut arrived) = (&raw mut *buffer, 0);
+    // SAFETY: the buffer outlives the receive, and is read only between calls of the server.
+    let receive = server.post_recv_raw(sender, unsafe { Spans::one(bytes) }).unwrap();
+    client.post_send(peer, vec![7; bytes.len()]).unwrap();
+    while server.progress() {}
+    let buffers_in_flight = |_| {
+        while client.progress() {}
+        while server.progress() {}
+        // SAFETY: as above.
+        let now = unsafe { &*bytes }.partition_point(|&byte| byte == 7);
+        (now - std::mem::replace(&mut arrived, now)) / (16 << 10)
+    };
+    let rounds: Vec<_> = (0..48).map(buffers_in_flight).collect();
+    server.abort(receive);
+    assert_eq!(rounds[0], 64);
+    let is_quarter = |buffers| (16..=17).contains(buffers);
+    assert!(rounds.windows(8).any(|run| run.iter().all(is_quarter)), "in flight: {rounds:?}");
+}
+
+#[test]
 fn a_sender_that_only_posts_serves_the_offers_that_have_been_accepted() {
     let (name, config) = (name(), Config::new().peer_copy(false));
     let (mut server, mut client) = (config.clone().bind(&name).unwrap(), config.open().unwrap());

@@ -215,10 +215,10 @@ impl<P: Port + CopyEngine> Peers<'_, P> {
         let is_answer = |link: &Link<P>| {
             matches!(link.front_kind(), Some(KIND_ACCEPT | KIND_RESUME | KIND_DONE))
         };
-        let mut take = |_: &u32| {
+        let take = |_: &u32| {
             peer.link.as_ref().is_some_and(is_answer) && peer.take_next(shared, false) == Some(true)
         };
-        if (0..BURST).take_while(&mut take).count() != 0 {
+        if (0..BURST).take_while(take).count() != 0 {
             self.attend(id.0.index());
         }
         self.end_if_failed(shared, id.0.index());
