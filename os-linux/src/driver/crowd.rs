@@ -19,6 +19,8 @@ const AMENDS: u32 = 256;
 /// Without them, there is no yield for so many times as long as was lost, up to a limit.
 const PAUSE: u64 = 512;
 const LONGEST_PAUSE: u64 = 10_000 * MILLISECOND;
+/// Once so many waits in a row have had to yield, only one in so many polls before it does.
+const VAIN: u32 = 8;
 
 #[derive(Default)]
 pub(super) struct Crowd {
@@ -27,6 +29,8 @@ pub(super) struct Crowd {
     /// Those to others that wait, since the last lost slice.
     useful: u32,
     paused_until: u64,
+    /// The waits that have yielded, since one has ended without.
+    vain: u32,
 }
 
 impl Crowd {
@@ -34,6 +38,18 @@ impl Crowd {
     #[inline]
     pub fn is_there(&self) -> bool {
         self.left > NEEDLESS - DOUBTFUL
+    }
+
+    /// Whether to give a peer on another CPU the time for a quick answer, before the first yield.
+    #[inline]
+    pub fn polls_first(&self) -> bool {
+        self.vain < VAIN || self.vain.is_multiple_of(VAIN)
+    }
+
+    /// Notes whether a wait's first polls have found what it waits for.
+    #[inline]
+    pub fn note_polls(&mut self, have_found: bool) {
+        self.vain = if have_found { 0 } else { self.vain.wrapping_add(1) };
     }
 
     pub fn wants_yield(&self, now: u64) -> bool {
@@ -92,6 +108,19 @@ mod tests {
             (DOUBTFUL, false)
         );
         assert_eq!(yields(crowd, now, (1000, 300), false), NEEDLESS - DOUBTFUL);
+    }
+
+    #[test]
+    fn first_polls_that_are_in_vain_become_rare_until_one_is_not() {
+        let mut crowd = Crowd::default();
+        let mut wait = |would_find: bool| {
+            let polls = crowd.polls_first();
+            crowd.note_polls(polls && would_find);
+            u32::from(polls)
+        };
+        assert_eq!([0; 10 * VAIN as usize].map(|_| wait(false)).iter().sum::<u32>(), VAIN + 9);
+        assert_eq!([false, true, true].map(&mut wait), [1, 0, 0]);
+        assert_eq!([true; VAIN as usize].map(wait)[VAIN as usize - 4..], [0, 1, 1, 1]);
     }
 
     #[test]

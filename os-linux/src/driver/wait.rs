@@ -42,7 +42,12 @@ impl Driver {
     /// Polls briefly for a frame, unless a stored message is for this receive. Returns whether one has come.
     #[inline]
     pub fn await_frame_for(&mut self, filter: Filter) -> bool {
-        !self.engine.has_stored(&filter) && self.engine.await_frame(self.spinner.tight_polls())
+        !self.engine.has_stored(&filter) && self.await_frame()
+    }
+
+    #[inline(always)]
+    fn await_frame(&mut self) -> bool {
+        self.spinner.poll_tightly(|polls| self.engine.await_frame(polls))
     }
 
     #[cold]
@@ -93,7 +98,7 @@ impl Driver {
 
     #[inline(never)]
     fn await_and_step(&mut self) -> bool {
-        self.engine.await_frame(self.spinner.tight_polls()) && self.engine.step()
+        self.await_frame() && self.engine.step()
     }
 
     /// Makes progress until `look` finds something, or the deadline has passed.

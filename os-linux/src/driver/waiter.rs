@@ -142,11 +142,21 @@ impl Spinner {
         self.waker.as_ref().is_some_and(|waker| waker.take())
     }
 
-    /// [`TIGHT_POLLS`], or fewer while spinning does not pay. A poll takes about a nanosecond.
+    /// Has `find` make [`TIGHT_POLLS`], or fewer while spinning does not pay. A poll takes about a nanosecond.
     #[inline(always)]
-    pub fn tight_polls(&self) -> u32 {
-        let most = if self.crowd.is_there() { CROWDED_POLLS } else { TIGHT_POLLS };
-        self.current.min(self.tight.min(most).into()) as u32
+    pub fn poll_tightly(&mut self, find: impl FnOnce(u32) -> bool) -> bool {
+        let most = self.crowded(CROWDED_POLLS).unwrap_or(TIGHT_POLLS);
+        let has_found = find(self.current.min(self.tight.min(most).into()) as u32);
+        if has_found {
+            self.crowd.note_polls(true);
+        }
+        has_found
+    }
+
+    /// How many of these polls to make before a yield, if the CPU is crowded.
+    #[inline(always)]
+    fn crowded(&self, polls: u32) -> Option<u32> {
+        self.crowd.is_there().then(|| if self.crowd.polls_first() { polls } else { 0 })
     }
 
     /// A bridged link changes only when its carrier is served, so they would only delay that.
@@ -164,7 +174,7 @@ impl Spinner {
             return if late || self.is_woken() { Next::GiveUp } else { Next::Poll };
         }
         wait.polls += 1;
-        let stride = if self.crowd.is_there() { CROWDED_STRIDE } else { SPIN_STRIDE };
+        let stride = self.crowded(CROWDED_STRIDE).unwrap_or(SPIN_STRIDE);
         if wait.polls < stride && self.full != 0 && !wait.slept && !wait.yielded {
             return Next::Poll;
         }
@@ -179,6 +189,7 @@ impl Spinner {
         }
         (wait.polls, wait.looked) = (1, now);
         if wait.spin_until == 0 {
+            self.crowd.note_polls(false);
             let period = PROBE_EVERY[usize::from(self.failures >= PROBE_EVERY[1])];
             let probe = self.failures.is_multiple_of(period);
             wait.spin_until = now.saturating_add(if probe { self.full } else { self.current });
@@ -218,7 +229,10 @@ impl Spinner {
     pub fn succeeded(&mut self, wait: &Wait) {
         if wait.polls != 0 && !wait.slept {
             match wait.looked {
-                0 => (self.current, self.failures) = (self.full, 0),
+                0 => {
+                    (self.current, self.failures) = (self.full, 0);
+                    self.crowd.note_polls(true);
+                }
                 _ => self.judge(wait),
             }
         }
