@@ -8,9 +8,10 @@ use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use rustix::event::{PollFd, PollFlags, poll};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use transom_bare::{Area, Builder, Doorbell, Geometry, Half, Placement};
 
 use crate::memory::Mapping;
@@ -19,6 +20,9 @@ const WINDOW: usize = 64 << 10;
 const BUFFERS: usize = 6;
 const GEOMETRY: Geometry =
     Geometry { line: 64, slot_size: 128, slot_count: 32, buffer_size: 4096, buffer_count: 6 };
+/// A coprocessor leaves WFI within a few cycles, where a thread needs 5 to 40 µs in a virtual machine. So
+/// a wait watches its doorbell for this long, before it gives up the CPU.
+const AWAKE: Duration = Duration::from_micros(200);
 
 pub struct Board {
     folder: PathBuf,
@@ -80,7 +84,8 @@ impl Doorbell for Bell {
         };
         let mut fds: Vec<_> = hosts.iter().map(|host| PollFd::new(host, PollFlags::IN)).collect();
         fds.push(PollFd::new(&self.0.listener, PollFlags::IN));
-        let _ = poll(&mut fds, None);
+        let (start, at_once) = (Instant::now(), Timespec::default());
+        while poll(&mut fds, (start.elapsed() < AWAKE).then_some(&at_once)) == Ok(0) {}
         if fds.last().is_some_and(|listener| !listener.revents().is_empty())
             && let Ok((mut host, _)) = self.0.listener.accept()
         {

@@ -35,7 +35,7 @@ impl Traffic {
     fn count(self, size: usize) -> usize {
         match self {
             Self::Echo => ((1 << 20) / size).clamp(2, 64),
-            _ => ((4 << 20) / size).clamp(2, 4096),
+            _ => ((32 << 20) / size).clamp(2, 32768),
         }
     }
 }
@@ -159,10 +159,11 @@ impl Subject for Client {
         Ok(())
     }
 
-    /// The follower's CPU is the firmware's.
+    /// The follower's CPU is the firmware's, and the share may need the leader's.
     fn progress(&mut self) {
-        if self.link.is_none() {
-            thread::sleep(Duration::from_millis(1));
+        match self.link {
+            None => thread::sleep(Duration::from_millis(1)),
+            Some(_) => thread::yield_now(),
         }
     }
 }
