@@ -1,10 +1,12 @@
 //! A link as the wire of a channel server. Each packet is one frame, so none is ever half sent.
+//!
+//! A header goes out as its message's tag. A payload then starts where its buffer does, and can fill it.
 
 use transom_core::layout::{Flags, KIND_MESSAGE};
-use transom_core::link::{Extent, Link, Port, Source};
+use transom_core::link::{Extent, Link, Port};
 use transom_core::memory::Memory;
 use transom_core::transfer::eager::{self, Label};
-use transom_patterns::channel::Wire;
+use transom_patterns::channel::{HEADER, Wire};
 
 pub struct Packets<P: Port> {
     pub link: Link<P>,
@@ -22,28 +24,13 @@ impl<P: Port> Packets<P> {
     }
 }
 
-/// A header and its payload.
-struct Packet<'a>([u8; 4], &'a [u8]);
-
-impl Source for Packet<'_> {
-    fn size(&self) -> usize {
-        self.0.len() + self.1.len()
-    }
-
-    /// A frame takes all of it.
-    fn copy_to(&self, _: usize, _: usize, region: &impl Memory, at: usize) {
-        region.write(at, &self.0);
-        region.write(at + self.0.len(), self.1);
-    }
-}
-
 impl<P: Port> Wire for Packets<P> {
     fn limit(&self) -> usize {
-        self.link.frame_limit(0)
+        HEADER + self.link.frame_limit(0)
     }
 
     fn has_room(&mut self, len: usize) -> bool {
-        let cost = eager::cost(len);
+        let (len, cost) = (len - HEADER, eager::cost(len - HEADER));
         let has_room = self.is_up && self.link.credit(cost) == cost && self.link.has_room(0, len);
         self.is_full |= !has_room;
         has_room
@@ -51,8 +38,8 @@ impl<P: Port> Wire for Packets<P> {
 
     #[inline(never)]
     fn send(&mut self, header: [u8; 4], payload: &[u8]) -> bool {
-        let packet = Packet(header, payload);
-        let is_sent = self.is_up && eager::send_whole(&mut self.link, Label::NONE, &packet);
+        let label = Label::NONE.with_tag(u32::from_le_bytes(header).into());
+        let is_sent = self.is_up && eager::send_whole(&mut self.link, label, payload);
         self.is_full |= !is_sent;
         is_sent
     }

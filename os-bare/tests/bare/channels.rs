@@ -1,11 +1,11 @@
-//! The calls on channels that wait, opposite a host on a plain link.
+//! The calls on channels that wait, opposite a host on an endpoint.
 
 use std::pin::pin;
 use std::task::{Context, Waker};
 
-use transom_bare::Port;
 use transom_bare::channel::{Channel, Channels, Client, Conversation, End, Error};
 use transom_bare::memory::Device;
+use transom_bare::{Filter, Port, Status};
 use transom_patterns::channel::{Event, Host};
 
 use crate::support::*;
@@ -16,7 +16,7 @@ const LONG: usize = 3000;
 struct Rig {
     channels: Channels<'static, Port<4, Device, Bell>>,
     bell: Bell,
-    link: Plain,
+    link: Endpoint,
     host: Host,
     events: Vec<Event<'static>>,
 }
@@ -27,7 +27,7 @@ impl Rig {
         let table = leak([Channel::new(leak([Conversation::UNUSED; 3]), leak([0; 900]))]);
         let channels = window.builder(0, SMALL).channels(table).unwrap();
         channels.offer(0, "only").unwrap();
-        let (link, host) = (window.plain(1, SMALL), Host::new(LONG));
+        let (link, host) = (window.endpoint(1, SMALL), Host::new(LONG));
         let mut rig = Self { channels, bell: window.bell(0), link, host, events: Vec::new() };
         let client = rig.open();
         assert_eq!(rig.channels.try_accept(0), Ok(client));
@@ -43,12 +43,16 @@ impl Rig {
     }
 
     fn run_host(&mut self) {
-        let (link, mut packet) = (self.link.steps(), [0; 128]);
-        while let Some(len) = done(link.recv(&mut packet)) {
-            self.events.extend(self.host.receive(packet[..len.unwrap()].to_vec().leak()));
+        let (link, mut payload) = (&self.link, [0; 128]);
+        link.progress();
+        while let Ok(message) = link.try_recv(Filter::ANY_TAG, &mut payload) {
+            let header = u32::try_from(message.tag).unwrap().to_le_bytes();
+            self.events
+                .extend(self.host.receive([&header, &payload[..message.len]].concat().leak()));
         }
-        self.host.transmit(packet.len(), |header, payload| {
-            done(link.send(&[&header, payload].concat())) == Some(Ok(()))
+        let Some(Status::Up(peer)) = link.status(0) else { return };
+        self.host.transmit(payload.len(), |header, payload| {
+            link.try_send(peer, &[&header, payload].concat()).is_ok()
         });
     }
 
@@ -127,8 +131,13 @@ fn a_send_that_meets_its_deadline_leaves_no_trace() {
         rig.run_host();
         matches!(rig.events.last(), Some(Event::Ended(..))).then_some(())
     });
-    let next = Event::Message(client, b"next"[..].into());
-    assert_eq!(rig.events, [next, Event::Ended(client, End::Closed)]);
+    assert_eq!(rig.events.pop(), Some(Event::Ended(client, End::Closed)));
+    let mut begun = Vec::new();
+    let gather = |event: &Event| match event {
+        Event::Part(from, part) if *from == client => part.gather(&mut begun),
+        _ => panic!("{event:?}"),
+    };
+    assert_eq!(Vec::from_iter(rig.events.iter().filter_map(gather)), [b"next"]);
 }
 
 #[test]
@@ -169,8 +178,7 @@ fn writers_on_a_full_link_take_turns_and_one_that_has_given_up_loses_its_own() {
             rig.run_host();
         }
         for &client in &clients[..writers] {
-            let is_its =
-                |event: &&Event| matches!(event, Event::Message(from, _) if *from == client);
+            let is_its = |event: &&Event| matches!(event, Event::Part(from, _) if *from == client);
             let share = rig.events.iter().filter(is_its).count();
             assert!(share >= 80 / writers, "{share} messages among {writers} writers");
         }

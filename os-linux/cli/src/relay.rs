@@ -175,7 +175,7 @@ impl Session<'_> {
                 buffer.truncate(message.len);
                 let is_first = self.unheard.take_if(|server| *server == lane.from).is_some();
                 // `transom share` cannot see the link to firmware, whose frames its packets must fit.
-                if is_first && !lane.tagged && is_welcome(&buffer) {
+                if is_first && is_welcome(&message) {
                     message.data = Some(packet_limit(self.endpoint, &message) as u64);
                 }
                 let to = if lane.tagged { lane.to.tag(message.tag) } else { To::new(lane.to) };

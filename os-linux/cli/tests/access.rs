@@ -61,7 +61,9 @@ fn so_does_each_channel_of_a_share() {
     let _share = start(&[&["share", &address, sockets], &ALLOW[..]].concat());
     let host = firmware.within(PATIENCE).recv(&mut [0; 4]).unwrap().peer;
     // A `WELCOME`, and an `OFFER` for nine clients.
-    [&b"\x02ch\x01"[..], b"\x03\0\0\x09log"].iter().for_each(|it| firmware.send(host, it).unwrap());
+    [&b"\x02ch\x01"[..], b"\x03\0\0\x09log"]
+        .iter()
+        .for_each(|it| send_packet(&mut firmware, host, it));
     check_access(&folder, &format!("{sockets}/log"));
 }
 

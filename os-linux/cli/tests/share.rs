@@ -20,7 +20,8 @@ use tempfile::TempDir;
 use transom_bare::channel::{self, Channel, Channels, Client, Conversation};
 use transom_bench::board::Board;
 use transom_linux::{
-    Config, End, Endpoint, Error, Event, Filter, LinkError, PeerId, SetupError, Stream, Waiting,
+    Config, End, Endpoint, Error, Event, Filter, LinkError, PeerId, Protocol, SetupError, Stream,
+    Waiting,
 };
 use transom_share::Share;
 
@@ -169,7 +170,7 @@ const RESET: End = End::Failed(LinkError::Reset);
 fn endpoints_and_streams_use_a_channel_as_any_address() {
     let rig = Rig::new(&[]);
     let mut clients = [(); CLIENTS].map(|()| connect(&rig.path("echo")));
-    for len in [0, 1, 108, 109, 4092, 4093, 9996, 9997, 70_000, 1 << 20] {
+    for len in [0, 1, 108, 109, 112, 113, 4092, 4093, 4096, 4097, 9996, 9997, 70_000, 1 << 20] {
         clients.iter_mut().for_each(|client| echo(client, &noise(len)));
     }
     let third = Endpoint::new().unwrap().connect(&rig.path("echo"));
@@ -200,6 +201,23 @@ fn streams_keep_their_order_for_a_client_that_sleeps() {
         let len = endpoint.within(PATIENCE).recv_from(peer, &mut reply).unwrap().len;
         assert!(reply[..len] == message(number), "message {number} differs");
     }
+}
+
+#[test]
+fn long_messages_come_from_a_segment_that_grows_with_them_up_to_its_limit() {
+    let rig = Rig::new(&[]);
+    let mut client = connect(&rig.path("echo"));
+    let lengths =
+        [100_000, 100_000, 5000, 131_072, 131_073, 70_000, 4 << 20, 4 << 20, 5 << 20, 1 << 20];
+    let mut shift = 0;
+    let in_segment = lengths.map(|len| {
+        let count = |it: &Endpoint| it.counters().received.by(Protocol::Segment).messages;
+        let before = count(&client.0);
+        shift += 1;
+        echo(&mut client, &noise(len + shift)[shift..]);
+        count(&client.0) - before
+    });
+    assert_eq!(in_segment, [0, 1, 0, 1, 0, 1, 0, 1, 0, 0]);
 }
 
 /// A loopback address for a command to bind. No other process has this host.
@@ -484,10 +502,10 @@ fn a_name_from_firmware_stays_one_plain_file_name() {
     let (mut liar, sockets) = (Endpoint::bind(&address).unwrap(), folder.path().join("run"));
     let mut share = start(&["share", &address, sockets.to_str().unwrap()]);
     let host = liar.within(PATIENCE).recv(&mut [0; 4]).unwrap().peer;
-    liar.send(host, b"\x02ch\x01").unwrap();
+    send_packet(&mut liar, host, b"\x02ch\x01");
     let names: [&[u8]; 8] = [b"../up", b"/abs", b".", b"", b"a\0b", b"\x1b[2J\xff", b"ok", b"ok"];
     for (number, name) in (0..).zip(names.into_iter().chain([&b"last"[..]])) {
-        liar.send(host, &[&[3, number, 0, 1], name].concat()).unwrap();
+        send_packet(&mut liar, host, &[&[3, number, 0, 1], name].concat());
     }
     let (mut errors, mut log) = (BufReader::new(share.0.stderr.take().unwrap()), Vec::new());
     while !log.ends_with(b"last\" is offered\n") {
@@ -511,14 +529,14 @@ fn a_name_that_is_taken_comes_once_it_is_free() {
     let other = Endpoint::bind(path.to_str().unwrap()).unwrap();
     [&b"\x02ch\x01"[..], b"\x03\x02\0\x01ok"]
         .iter()
-        .for_each(|it| firmware.send(host, it).unwrap());
+        .for_each(|it| send_packet(&mut firmware, host, it));
     expect("is taken");
     drop(other);
     expect("is offered");
     // The name moves to a lower channel, whose offer then comes before the other's withdrawal.
     [&b"\x03\x01\0\x01ok"[..], b"\x04\x02\0\0"]
         .iter()
-        .for_each(|it| firmware.send(host, it).unwrap());
+        .for_each(|it| send_packet(&mut firmware, host, it));
     ["is taken", "is withdrawn", "is offered"].into_iter().for_each(expect);
     assert!(path.exists());
 }

@@ -34,6 +34,11 @@ impl Burst {
         (self.run, self.is_sending) = (None, true);
     }
 
+    /// The client is woken, for whatever reason, so its next wake-up may wait in full.
+    pub fn note_woken(&mut self) {
+        self.ends = None;
+    }
+
     /// Whether to let the client sleep for now. It `is_ahead` if the link has enough of its messages,
     /// and `is_receiving` if one for it has begun.
     pub fn goes_on(&mut self, is_ahead: bool, is_receiving: bool, now: Instant) -> bool {
@@ -77,6 +82,17 @@ mod tests {
         assert_eq!(wakes(30..100, 100, true), [30]);
         assert_eq!(wakes(200..500, 100, false), [200, 300, 400]);
         assert_eq!(wakes(1000..2100, 10, false), [1000, 1510, 2020]);
+    }
+
+    #[test]
+    fn a_wake_up_for_another_reason_begins_the_longest_wait_anew() {
+        let (mut burst, start) = (Burst::default(), Instant::now());
+        burst.note_received(start);
+        burst.note_received(start);
+        assert!(burst.goes_on(false, true, start));
+        burst.note_woken();
+        let waits = [1, 2, 3].map(|at| burst.goes_on(false, true, start + LONGEST * at / 2));
+        assert_eq!(waits, [true, true, false]);
     }
 
     #[test]

@@ -2,8 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-use transom_linux::{Config, End, Endpoint, Error, Message, PeerId, SetupError, WindowError};
-use transom_patterns::channel::{Event as News, Host, MAX_PACKET};
+use transom_linux::{
+    Config, End, Endpoint, Error, Filter, Message, PeerId, SetupError, WindowError,
+};
+use transom_patterns::channel::{Event as News, HEADER, Host, MAX_PACKET};
 
 use crate::event::Event;
 
@@ -43,6 +45,11 @@ fn is_late(error: &SetupError) -> bool {
     matches!(error, Absent(_) | Busy(_) | Window(WindowError::NoAnswer(_)))
 }
 
+/// The header of the packet that a message from firmware is.
+fn header(message: &Message) -> [u8; HEADER] {
+    u32::try_from(message.tag).unwrap_or(0).to_le_bytes()
+}
+
 /// The longest packet that is one frame on each link by which a welcome has come. A relay that forwards
 /// messages passes this on as the welcome's remote data, much as a router clamps TCP's segment size.
 pub fn packet_limit(endpoint: &mut Endpoint, welcome: &Message) -> usize {
@@ -51,8 +58,8 @@ pub fn packet_limit(endpoint: &mut Endpoint, welcome: &Message) -> usize {
 }
 
 /// Whether this is how firmware with channels begins a session.
-pub fn is_welcome(message: &[u8]) -> bool {
-    Host::new(0).receive(message) == Some(News::Welcomed)
+pub fn is_welcome(message: &Message) -> bool {
+    message.len == 0 && Host::new(0).receive(&header(message)) == Some(News::Welcomed)
 }
 
 impl Firmware {
@@ -116,11 +123,14 @@ impl Firmware {
     }
 
     /// Takes a packet, if one has come. `packet` has room for the longest.
+    #[inline]
     pub fn receive<'p>(&mut self, packet: &'p mut [u8]) -> Option<Received<'p>> {
         let Session { peer, host, limit } = self.session.as_mut()?;
-        let end = match self.endpoint.try_recv(*peer, packet) {
+        let filter = Filter::ANY_TAG.peer(*peer);
+        let end = match self.endpoint.try_recv(filter, &mut packet[HEADER..]) {
             Ok(message) => {
-                let news = host.receive(&packet[..message.len]);
+                packet[..HEADER].copy_from_slice(&header(&message));
+                let news = host.receive(&packet[..HEADER + message.len]);
                 if let Some(News::Welcomed) = news {
                     (*limit, self.due) = (packet_limit(&mut self.endpoint, &message), None);
                 }
@@ -130,11 +140,13 @@ impl Firmware {
             // No packet is that long.
             Err(Error::Truncated { .. }) => return Some(Received::Packet(None)),
             Err(Error::TooLarge { .. }) => {
-                return self.endpoint.discard(*peer).ok().map(|_| Received::Packet(None));
+                return self.endpoint.discard(filter).ok().map(|_| Received::Packet(None));
             }
             Err(Error::PeerGone(_, end)) => end,
             Err(_) => End::Died,
         };
+        // Firmware without channels may have sent others, which would keep its place.
+        while self.endpoint.discard(*peer).is_ok() {}
         // Something that refuses each call must not be called in a loop.
         let pause = if self.endpoint.peers().next().is_some() { Duration::ZERO } else { RETRY };
         (self.session, self.due) = (None, Some(Instant::now() + pause));

@@ -20,6 +20,7 @@
 mod burst;
 mod event;
 mod firmware;
+mod outbox;
 mod socket;
 mod spin;
 
@@ -32,14 +33,14 @@ use std::{fmt, fs, mem};
 use rustix::event::{PollFd, PollFlags, poll};
 use transom_linux::inspect::Status;
 use transom_linux::{Config, SetupError};
-use transom_patterns::channel::{self, End, Event as News};
+use transom_patterns::channel::{self, Client, End, Event as News, Part};
 
 pub use event::{Cause, Event};
 use firmware::{Firmware, Received};
 #[doc(hidden)]
 pub use firmware::{is_welcome, packet_limit};
 use socket::Socket;
-use spin::Spin;
+use spin::{Next, Spin};
 
 /// The most packets that one turn takes from the firmware, so that clients get theirs.
 const BURST: usize = 16;
@@ -140,10 +141,11 @@ impl Share {
             match self.firmware.receive(&mut packet) {
                 None => break,
                 Some(Received::Packet(None)) => {}
-                Some(Received::Packet(Some(news))) => {
-                    has_served |= matches!(news, News::Message(..));
-                    self.follow(news, now);
+                Some(Received::Packet(Some(News::Part(client, part)))) => {
+                    has_served |= part.is_last;
+                    self.deliver(client, part, now);
                 }
+                Some(Received::Packet(Some(news))) => self.follow(news, now),
                 Some(Received::End(end)) => {
                     self.sockets.iter_mut().for_each(|it| it.end_all(now));
                     self.unbound.clear();
@@ -164,13 +166,34 @@ impl Share {
         let has_sent = self.firmware.transmit();
         let has_moved = has_received || has_served || has_sent;
         if has_moved {
-            self.spin.restart(now, has_served && !has_sent && !self.is_streaming());
+            let awaits_client = has_served && !self.is_streaming();
+            self.spin.restart(
+                now,
+                if has_sent {
+                    Next::Firmware
+                } else if awaits_client {
+                    Next::Client
+                } else {
+                    Next::Either
+                },
+            );
         }
         has_moved
     }
 
     fn is_streaming(&self) -> bool {
         self.sockets.iter().any(|it| it.is_streaming)
+    }
+
+    #[inline]
+    fn deliver(&mut self, client: Client, part: Part, now: Instant) {
+        let found = self.sockets.iter_mut().find_map(|it| Some((it.peer_of(client)?, it)));
+        if let (Some((id, socket)), Some(host)) = (found, self.firmware.host())
+            && socket.deliver(id, part, now).is_none()
+        {
+            host.close(client, true);
+            self.follow(News::Ended(client, End::TooLong), now);
+        }
     }
 
     fn follow(&mut self, news: News, now: Instant) {
@@ -182,12 +205,6 @@ impl Share {
                 self.events.push_back(event);
             }
             News::Withdrawn(channel) => self.withdraw(channel, now),
-            News::Message(client, message) => {
-                let found = self.sockets.iter_mut().find_map(|it| Some((it.peer_of(client)?, it)));
-                if let (Some((id, socket)), Some(host)) = (found, self.firmware.host()) {
-                    socket.deliver(host, id, message, now);
-                }
-            }
             News::Ended(client, end) => {
                 let Some(socket) = self.sockets.iter_mut().find(|it| it.peer_of(client).is_some())
                 else {

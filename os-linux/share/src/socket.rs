@@ -1,7 +1,6 @@
 //! One channel's socket, and the clients that have come to it.
 
-use std::borrow::Cow;
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -10,15 +9,16 @@ use transom_linux::{
     Completion, Config, End, Endpoint, Error, Event as Local, Filter, Geometry, OpId, PeerId,
     SetupError,
 };
-use transom_patterns::channel::{Client, Host};
+use transom_patterns::channel::{Client, Host, Part};
 
 use crate::burst::Burst;
 use crate::event::{Cause, Event};
+use crate::outbox::Outbox;
 
 /// How far a client can get ahead of the firmware, beside the message that is on its way.
 const AHEAD: usize = 256 << 10;
-/// It has slots for a whole [`Burst`] of short messages.
-const GEOMETRY: Geometry = Geometry { slot_count: 1024, ..Config::GEOMETRY };
+/// It has slots for a whole [`Burst`] of short messages, and a pool that stays in a core's L2 cache.
+const GEOMETRY: Geometry = Geometry { slot_count: 1024, buffer_count: 32, ..Config::GEOMETRY };
 /// How long a client has to take its last messages, where waiting for ever could deadlock it.
 const GRACE: Duration = Duration::from_secs(1);
 /// The most clients of a socket that get longer than that after a close.
@@ -34,8 +34,8 @@ pub(crate) struct Socket {
     whole: Vec<u8>,
     /// Whether the last turn has put off a wake-up for a stream's sake.
     pub is_streaming: bool,
-    peers: BTreeMap<PeerId, Peer>,
-    clients: BTreeMap<Client, PeerId>,
+    peers: FxHashMap<PeerId, Peer>,
+    clients: FxHashMap<Client, PeerId>,
     /// Those that wait for the firmware to free a place, oldest first.
     waiting: VecDeque<PeerId>,
     ops: FxHashMap<OpId, PeerId>,
@@ -46,37 +46,11 @@ pub(crate) struct Socket {
 #[derive(Default)]
 struct Peer {
     stage: Stage,
-    /// The firmware's messages that have not been sent to it.
-    queue: VecDeque<Vec<u8>>,
-    sending: Option<OpId>,
+    outbox: Outbox,
     receiving: Option<OpId>,
     /// Set once it has gone, to whether it closed. Its messages are still passed on.
     has_left: Option<bool>,
     burst: Burst,
-}
-
-impl Peer {
-    /// Sends it what it has room for. Returns whether anything went.
-    fn send(
-        &mut self,
-        id: PeerId,
-        endpoint: &mut Endpoint,
-        ops: &mut FxHashMap<OpId, PeerId>,
-        mut host: Option<&mut Host>,
-    ) -> bool {
-        let before = self.queue.len();
-        while self.sending.is_none()
-            && let Some(message) = self.queue.pop_front()
-        {
-            if endpoint.try_send(id, &message).is_err() {
-                self.sending = endpoint.post_send(id, message).ok();
-                ops.extend(self.sending.map(|op| (op, id)));
-            } else if let (Stage::Talking(client), Some(host)) = (self.stage, host.as_deref_mut()) {
-                host.recycle(client, message);
-            }
-        }
-        self.queue.len() != before
-    }
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -157,20 +131,18 @@ impl Socket {
         ends.chain(self.lingers_until).filter(|&due| due > now).min()
     }
 
-    /// Passes a message on at once if it can, so that the link is never left for long.
-    pub fn deliver(&mut self, host: &mut Host, id: PeerId, message: Cow<[u8]>, now: Instant) {
-        let Some(peer) = self.peers.get_mut(&id).filter(|it| it.has_left.is_none()) else { return };
-        peer.burst.note_received(now);
-        self.endpoint.cork(id);
-        if let Cow::Borrowed(bytes) = message
-            && peer.sending.is_none()
-            && peer.queue.is_empty()
-            && self.endpoint.try_send(id, bytes).is_ok()
-        {
-            return;
+    /// Passes a message on as soon as it is whole, so that the link is never left for long. Fails if
+    /// there is no memory for it.
+    #[inline]
+    pub fn deliver(&mut self, id: PeerId, part: Part, now: Instant) -> Option<()> {
+        let Some(peer) = self.peers.get_mut(&id).filter(|it| it.has_left.is_none()) else {
+            return Some(());
+        };
+        if part.is_last {
+            peer.burst.note_received(now);
+            self.endpoint.cork(id);
         }
-        peer.queue.push_back(message.into_owned());
-        peer.send(id, &mut self.endpoint, &mut self.ops, Some(host));
+        peer.outbox.add(&mut self.endpoint, id, part)
     }
 
     /// Notes that the host has forgotten a conversation, whose place is then the next client's.
@@ -199,8 +171,9 @@ impl Socket {
         events: &mut VecDeque<Event>,
     ) -> bool {
         self.peers.keys().for_each(|&id| self.endpoint.cork(id));
-        // Progress would copy a stream's next messages to the store. They can wait where they are.
-        let mut moved = !(self.is_streaming && self.ops.is_empty()) && self.endpoint.progress();
+        // Progress would copy the clients' next messages to the store. They can wait where they are.
+        let has_ops = !self.ops.is_empty();
+        let mut moved = has_ops && self.endpoint.progress();
         moved |= self.take_events(host.as_deref_mut(), events);
         while let Some(&id) = self.waiting.front() {
             let stage = match self.channel.zip(host.as_deref_mut()) {
@@ -217,9 +190,9 @@ impl Socket {
         }
         let (mut peers, mut lingering) = (std::mem::take(&mut self.peers), 0);
         peers.retain(|&id, peer| {
-            moved |= peer.send(id, &mut self.endpoint, &mut self.ops, host.as_deref_mut());
+            moved |= peer.outbox.send(&mut self.endpoint, id, |op| _ = self.ops.insert(op, id));
             if let (Stage::Talking(client), Some(host)) = (peer.stage, host.as_deref_mut()) {
-                host.pause(client, !peer.queue.is_empty());
+                host.pause(client, peer.outbox.is_backed_up());
                 match self.receive(id, peer, host, client) {
                     Ok(received) => moved |= received,
                     Err(cause) => {
@@ -236,6 +209,7 @@ impl Socket {
             !is_over
         });
         self.peers = peers;
+        moved = moved || !has_ops && !self.is_streaming && self.endpoint.progress();
         // A message that was here in whole has been received by now.
         moved |= self.take_events(host.as_deref_mut(), events);
         self.wake_clients(host, now);
@@ -248,10 +222,12 @@ impl Socket {
         for (&id, peer) in &mut self.peers {
             if let (Stage::Talking(client), Some(host)) = (peer.stage, host.as_deref_mut())
                 && peer.burst.goes_on(!host.is_ready(client), host.is_receiving(client), now)
-                && peer.sending.or(peer.receiving).is_none()
+                && !peer.outbox.is_sending()
+                && peer.receiving.is_none()
             {
                 self.is_streaming = true;
             } else {
+                peer.burst.note_woken();
                 self.endpoint.uncork(id);
             }
         }
@@ -291,7 +267,8 @@ impl Socket {
 
     fn on_left(&mut self, id: PeerId, has_closed: bool, host: Option<&mut Host>) {
         let Some(peer) = self.peers.get_mut(&id) else { return };
-        (peer.has_left, peer.queue) = (Some(has_closed), VecDeque::new());
+        peer.has_left = Some(has_closed);
+        peer.outbox.clear();
         match (peer.stage, host) {
             (Stage::Talking(client), Some(host)) => host.leave(client, !has_closed),
             // Only one that has left a message is worth a place.
@@ -306,15 +283,15 @@ impl Socket {
 
     fn complete(&mut self, done: Completion, host: Option<&mut Host>) -> Option<()> {
         let peer = self.peers.get_mut(&self.ops.remove(&done.op)?)?;
-        let is_send = peer.sending.take_if(|op| *op == done.op).is_some();
+        let buffer = peer.outbox.complete(done.op, done.buffer)?;
         peer.receiving.take_if(|op| *op == done.op);
         let (Stage::Talking(client), host) = (peer.stage, host?) else { return None };
         // A message that its sender has given up was never sent.
-        if is_send || done.result.is_err() {
-            host.recycle(client, done.buffer);
+        if done.result.is_err() {
+            host.recycle(client, buffer);
             return None;
         }
-        host.send(client, done.buffer).ok()
+        host.send(client, buffer).ok()
     }
 
     /// Gives the host as many of a peer's messages as it has room for. Fails if the conversation is
@@ -366,7 +343,7 @@ impl Socket {
         let Stage::Ending { is_clean, by } = peer.stage else { return false };
         self.endpoint.uncork(id);
         let may_linger = is_clean && *lingering < LINGERING;
-        let is_sent = peer.sending.is_none() && peer.queue.is_empty();
+        let is_sent = peer.outbox.is_done();
         if is_sent && is_clean {
             self.endpoint.disconnect(id);
         } else if is_sent || now >= by && (!may_linger || self.endpoint.peek(id).is_some()) {

@@ -9,32 +9,47 @@ use std::time::{Duration, Instant};
 use std::{mem, thread};
 
 const SPIN: Duration = Duration::from_micros(50);
+/// No yield follows a packet for firmware this soon, since a quick answer would have to wait for it.
+const ANSWER: Duration = Duration::from_micros(10);
 const SLOW_YIELD: Duration = Duration::from_millis(1);
 /// Two slow yields with fewer than so many between them begin a pause.
 const CLOSE: u32 = 8;
 const PAUSE: Duration = Duration::from_millis(50);
 
+/// Who is likely to act next.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Next {
+    Client,
+    Firmware,
+    Either,
+}
+
 pub(crate) struct Spin {
     until: Instant,
     yields_from: Instant,
+    answer_by: Instant,
     /// The yields since the last slow one.
     fast_yields: u32,
 }
 
 impl Spin {
     pub fn new(now: Instant) -> Self {
-        Self { until: now, yields_from: now, fast_yields: CLOSE }
+        Self { until: now, yields_from: now, answer_by: now, fast_yields: CLOSE }
     }
 
-    /// Something has moved. If that is all for a client's sake, the client is likely to act next.
-    pub fn restart(&mut self, now: Instant, awaits_client: bool) {
-        self.until = if awaits_client && now < self.yields_from { now } else { now + SPIN };
+    /// Something has moved.
+    pub fn restart(&mut self, now: Instant, next: Next) {
+        self.answer_by = if next == Next::Firmware { now + ANSWER } else { now };
+        self.until = if next == Next::Client && now < self.yields_from { now } else { now + SPIN };
+        if next == Next::Client {
+            self.goes_on(now, false);
+        }
     }
 
     /// Nothing has moved. Returns whether to look again. During a stream, the link needs this CPU more
     /// than a client does.
     pub fn goes_on(&mut self, now: Instant, is_streaming: bool) -> bool {
-        if !is_streaming && (self.yields_from..self.until).contains(&now) {
+        if !is_streaming && (self.yields_from.max(self.answer_by)..self.until).contains(&now) {
             thread::yield_now();
             if now.elapsed() < SLOW_YIELD {
                 self.fast_yields = self.fast_yields.saturating_add(1);

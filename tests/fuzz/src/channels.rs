@@ -24,6 +24,8 @@ struct Flow {
     sent: VecDeque<Vec<u8>>,
     /// Whether its sender has closed after the last of those.
     is_closed: bool,
+    /// What the host has of the next.
+    begun: Vec<u8>,
 }
 
 /// What the firmware's user knows of a client.
@@ -72,9 +74,13 @@ impl World<'_> {
     fn run_host(&mut self) -> bool {
         let packet = self.link.outgoing.pop_front();
         match packet.as_ref().and_then(|packet| self.host.receive(packet)) {
-            Some(Event::Message(client, message)) => {
-                assert!(message.len() <= LONGEST && self.opened.contains(&client));
-                self.arrives(client, 1, message.into());
+            Some(Event::Part(client, part)) => {
+                assert!(part.offset + part.bytes.len() <= LONGEST && self.opened.contains(&client));
+                let begun = &mut self.flow(client, 1).begun;
+                assert!([0, begun.len()].contains(&part.offset));
+                if let Some(message) = part.gather(begun) {
+                    self.arrives(client, 1, message);
+                }
             }
             Some(Event::Ended(client, end)) => {
                 self.opened.retain(|&other| other != client);

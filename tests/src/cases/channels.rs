@@ -1,4 +1,4 @@
-//! Channels, whose packets are the untagged messages of a link. Rank 0 is the host.
+//! Channels, whose packets cross a link as messages. Rank 0 is the host.
 
 use std::collections::VecDeque;
 
@@ -52,7 +52,7 @@ pub async fn an_unread_conversation_holds_up_no_other(node: &mut Node) {
 async fn host(node: &mut Node, limit: usize) {
     let (mut host, mut carrier, mut outgoing) =
         (Host::new(LONG), Carrier::default(), VecDeque::new());
-    let (mut names, mut echoes) = (Vec::new(), 0);
+    let (mut names, mut begun, mut echoes) = (Vec::new(), Vec::new(), 0);
     loop {
         if let Some(log) = host.open(LOG) {
             host.send(log, pattern(0, LONG)).unwrap();
@@ -69,7 +69,8 @@ async fn host(node: &mut Node, limit: usize) {
         match host.receive(&packet) {
             _ if packet.is_empty() => break,
             Some(Event::Offered { name, .. }) => names.push(name),
-            Some(Event::Message(client, message)) => {
+            Some(Event::Part(client, part)) => {
+                let Some(message) = part.gather(&mut begun) else { continue };
                 assert_same(&message, &pattern(LENGTHS[echoes] as u64, LENGTHS[echoes]));
                 echoes += 1;
                 if echoes == LENGTHS.len() {

@@ -115,7 +115,7 @@ fn each_bad_offer_is_refused_with_its_cause() {
 fn the_host_says_and_takes_these_bytes() {
     use std::vec::Vec;
 
-    use super::{Event, Host};
+    use super::{Event, Host, Part};
 
     let (mut host, mut link, mut events) =
         (Host::new(100), Queues::new(usize::MAX, LIMIT), Vec::new());
@@ -136,8 +136,9 @@ fn the_host_says_and_takes_these_bytes() {
     turn(&mut host, &FROM_FIRMWARE[12..]);
     assert_eq!(link.incoming, FROM_HOST);
     let offered = Event::Offered { channel: 1, name: b"log".into(), clients: 1 };
-    let message = Event::Message(client, b"ok"[..].into());
-    assert_eq!(events, [Event::Welcomed, offered, message, Event::Withdrawn(1)]);
+    let [void, first, last] = [(0, b"n", false), (0, b"o", false), (1, b"k", true)]
+        .map(|(offset, bytes, is_last)| Event::Part(client, Part { offset, bytes, is_last }));
+    assert_eq!(events, [Event::Welcomed, offered, void, first, last, Event::Withdrawn(1)]);
 }
 
 #[cfg(feature = "alloc")]

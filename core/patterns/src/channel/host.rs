@@ -1,6 +1,5 @@
 //! The other side of the channels on one link, for one session. It trusts nothing that firmware sends.
 
-use alloc::borrow::Cow;
 use alloc::collections::{BTreeMap, VecDeque};
 use alloc::vec::Vec;
 use core::mem;
@@ -38,10 +37,31 @@ pub enum Event<'p> {
     },
     /// The channel with this number takes no new clients.
     Withdrawn(usize),
-    /// A whole message has come for a client. It stays in its packet if that has all of it.
-    Message(Client, Cow<'p, [u8]>),
+    /// The next bytes of a message have come for a client.
+    Part(Client, Part<'p>),
     /// A conversation is over, and the host has forgotten it.
     Ended(Client, End),
+}
+
+/// What one packet has of a message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Part<'p> {
+    /// Where it lies in its message. At 0, any message that has not ended is void: firmware took it back.
+    pub offset: usize,
+    /// Its bytes.
+    pub bytes: &'p [u8],
+    /// Whether they end the message.
+    pub is_last: bool,
+}
+
+impl Part<'_> {
+    /// Adds it to the earlier parts, and gives the message out if it is then whole.
+    pub fn gather(self, message: &mut Vec<u8>) -> Option<Vec<u8>> {
+        message.truncate(self.offset);
+        message.extend_from_slice(self.bytes);
+        self.is_last.then(|| mem::take(message))
+    }
 }
 
 #[derive(Debug)]
@@ -53,7 +73,8 @@ struct Conversation {
     /// The bytes of packets that have come, and that firmware has not been granted again.
     taken: u32,
     is_paused: bool,
-    incoming: Option<Vec<u8>>,
+    /// How much has come of a message that has begun.
+    incoming: Option<usize>,
     /// The memory of a long message that is over. Fresh pages would cost more than its copy.
     spare: Vec<u8>,
     /// The messages that wait for the link, how much of the first has gone, and what they count for.
@@ -150,37 +171,17 @@ impl Conversation {
         }
     }
 
-    /// Adds a packet to the message that is coming, and gives that out if it is the last.
-    fn gather<'p>(
-        &mut self,
-        payload: &'p [u8],
-        is_last: bool,
-        longest: usize,
-    ) -> Result<Option<Cow<'p, [u8]>>, End> {
-        self.taken += (HEADER + payload.len()) as u32;
+    /// Counts a packet towards the message that is coming, and returns its offset in that.
+    fn admit(&mut self, len: usize, is_last: bool, longest: usize) -> Result<usize, End> {
+        let offset = self.incoming.unwrap_or(0);
+        self.taken += (HEADER + len) as u32;
         if self.taken > WINDOW {
             return Err(End::Overrun);
-        } else if payload.len() > longest - self.incoming.as_ref().map_or(0, Vec::len) {
+        } else if len > longest - offset {
             return Err(End::TooLong);
-        } else if is_last && self.incoming.is_none() {
-            return Ok(Some(payload.into()));
         }
-        let mut message = self.incoming.take().unwrap_or_else(|| {
-            self.spare.clear();
-            mem::take(&mut self.spare)
-        });
-        message.try_reserve(payload.len()).or(Err(End::TooLong))?;
-        message.extend_from_slice(payload);
-        if !is_last {
-            self.incoming = Some(message);
-            return Ok(None);
-        }
-        // Many may wait for their client, so a short one must not tie up the memory of a long one.
-        if message.capacity() / 4 > message.len() {
-            let copy = message.clone();
-            self.keep(mem::replace(&mut message, copy));
-        }
-        Ok(Some(message.into()))
+        self.incoming = (!is_last).then_some(offset + len);
+        Ok(offset)
     }
 }
 
@@ -273,7 +274,7 @@ impl Host {
         Some(buffer)
     }
 
-    /// Takes back the buffer of a message that a client has got, for its next.
+    /// Takes back a [`buffer`](Self::buffer) that has not been sent, for the next.
     pub fn recycle(&mut self, client: Client, buffer: Vec<u8>) {
         if let Some(it) = self.get(client) {
             it.keep(buffer);
@@ -326,6 +327,7 @@ impl Host {
     }
 
     /// Takes a packet from firmware. One that is unknown, or for no open conversation, is dropped.
+    #[inline]
     pub fn receive<'p>(&mut self, packet: &'p [u8]) -> Option<Event<'p>> {
         let split = packet.split_first_chunk::<HEADER>().filter(|_| packet.len() <= MAX_PACKET);
         let (&header, payload) = split.unwrap_or((&[0; HEADER], &[]));
@@ -377,10 +379,11 @@ impl Host {
         }
     }
 
-    fn on_data<'p>(&mut self, place: Place, payload: &'p [u8], is_last: bool) -> Option<Event<'p>> {
+    #[inline]
+    fn on_data<'p>(&mut self, place: Place, bytes: &'p [u8], is_last: bool) -> Option<Event<'p>> {
         let it = self.open.get_mut(&place).filter(|it| it.owes_close.is_none())?;
-        match it.gather(payload, is_last, self.longest) {
-            Ok(message) => Some(Event::Message(it.client, message?)),
+        match it.admit(bytes.len(), is_last, self.longest) {
+            Ok(offset) => Some(Event::Part(it.client, Part { offset, bytes, is_last })),
             Err(end) => {
                 (it.owes_close, it.incoming, it.outgoing) = (Some(true), None, VecDeque::new());
                 it.batch.clear();

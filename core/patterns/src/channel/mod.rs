@@ -30,8 +30,10 @@ mod turns;
 pub use conversation::{Bookmark, Conversation, Piece};
 pub use error::{End, Error};
 #[cfg(feature = "alloc")]
-pub use host::{Event, Host};
-pub use packet::{Client, MAX_CHANNELS, MAX_CLIENTS, MAX_NAME, MAX_PACKET, MIN_BUFFER, is_name};
+pub use host::{Event, Host, Part};
+pub use packet::{
+    Client, HEADER, MAX_CHANNELS, MAX_CLIENTS, MAX_NAME, MAX_PACKET, MIN_BUFFER, is_name,
+};
 #[cfg(any(test, feature = "alloc"))]
 pub use queues::Queues;
 pub use server::{Channel, Server, Wire};

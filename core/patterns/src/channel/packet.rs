@@ -11,8 +11,8 @@ pub const MAX_PACKET: usize = 16 << 10;
 /// The least buffer for one conversation, in bytes.
 pub const MIN_BUFFER: usize = 16;
 
-/// The size of a [`Header`].
-pub(super) const HEADER: usize = 4;
+/// The bytes with which each packet begins.
+pub const HEADER: usize = 4;
 pub(super) const VERSION: u8 = 1;
 
 pub(super) const HELLO: u8 = 1;

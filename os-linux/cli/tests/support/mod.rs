@@ -117,3 +117,9 @@ impl Drop for Running {
         let _ = self.0.wait();
     }
 }
+
+/// Sends a packet of the channels' protocol as firmware does.
+pub fn send_packet(firmware: &mut Endpoint, host: PeerId, packet: &[u8]) {
+    let (header, payload) = packet.split_first_chunk().unwrap();
+    firmware.send(host.tag(u32::from_le_bytes(*header).into()), payload).unwrap();
+}
