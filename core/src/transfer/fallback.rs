@@ -64,9 +64,9 @@ impl Fallback {
         to: &mut Spans,
         revocations: u32,
     ) -> Pulled {
-        let (frames, left) = (link.front_count(), self.end - self.front());
+        let (frames, len) = (link.front_count(), self.sar.left().end as usize);
         if link.has_frame()
-            || !link.port_mut().routes().is_some_and(|it| it.is_stalled(frames, left))
+            || !link.port_mut().routes().is_some_and(|it| it.is_stalled(frames, len))
         {
             return Pulled::Busy;
         }

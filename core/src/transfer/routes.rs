@@ -7,8 +7,8 @@ const SHORTEST: usize = 4 << 10;
 /// Each power of two from there to 16 MiB has a choice of its own.
 const CLASSES: usize = 13;
 /// How many nanoseconds the sender may be silent before the receiver starts to pull: these, and one
-/// for so many of the bytes left that its cache may hold. A pull would cost it as much, when it writes them again.
-const PATIENCE: (u64, usize) = (10_000, 4);
+/// for each byte of the message, up to so many. It can take that long to write a buffer that has been pulled.
+const PATIENCE: (u64, usize) = (10_000, 512 << 10);
 /// Up to this length, a sender that waits for an answer may still have a message in its own cache.
 const CACHED: usize = 1 << 20;
 /// Between trials, one in so many lone pulls is timed. The clock would add 5% to a short one.
@@ -40,6 +40,8 @@ pub struct Routes {
     untimed: u8,
     /// The count of the peer's frames, and since when it has stood still.
     silent: (u32, Option<u64>),
+    /// The longest such silence since the last offer or arrival.
+    absence: u64,
     /// Whether the SAR at the front has had to be pulled, and what such stalls add to each KiB of the next.
     has_stalled: bool,
     stalls: u64,
@@ -58,6 +60,7 @@ impl Routes {
             traffic: Traffic::Stream,
             untimed: 0,
             silent: (0, None),
+            absence: 0,
             has_stalled: false,
             stalls: 0,
         }
@@ -77,6 +80,9 @@ impl Routes {
             (choice.pick(), choice.is_timed())
         });
         let (by_sar, is_in_trial) = picked.unwrap_or_default();
+        // The sender was away to make this message, so no route would have had it sooner. Earlier pulls
+        // may be what took it so long, and would else keep their lead by that.
+        self.started = self.started.saturating_add(core::mem::take(&mut self.absence));
         let was_timed = self.untimed == 0;
         self.untimed =
             if first && !by_sar && !is_in_trial { (self.untimed + 1) % SAMPLED } else { 0 };
@@ -131,8 +137,9 @@ impl Routes {
             // A choice goes by its best runs, but a stall is no noise. So the next runs pay a part of it.
             let (kib, has_stalled) =
                 (len.div_ceil(1024).max(1) as u64, core::mem::take(&mut self.has_stalled));
+            self.absence = 0;
             let owed = self.stalls.saturating_mul(kib);
-            self.stalls = if has_stalled { took / kib } else { self.stalls } / 3;
+            self.stalls = if has_stalled { took / kib / 3 } else { self.stalls / 8 };
             took.saturating_add(owed)
         } else {
             let Some(pulled) = self.pulled.replace(0) else { return };
@@ -154,15 +161,17 @@ impl Routes {
         })
     }
 
-    /// Whether a sender with `len` bytes left has been silent for too long, at this count of frames.
+    /// Whether the sender of a message of `len` bytes has been silent for too long, at this count of frames.
     pub(super) fn is_stalled(&mut self, frames: u32, len: usize) -> bool {
         if self.silent.0 != frames {
             self.silent = (frames, None);
             return false;
         }
-        let (now, patience) = (self.now(), PATIENCE.0 + (len.min(CACHED) / PATIENCE.1) as u64);
-        let is_stalled = now.saturating_sub(*self.silent.1.get_or_insert(now)) >= patience;
+        let now = self.now();
+        let silence = now.saturating_sub(*self.silent.1.get_or_insert(now));
+        let is_stalled = silence >= PATIENCE.0 + len.min(PATIENCE.1) as u64;
         self.has_stalled |= is_stalled;
+        self.absence = if self.has_stalled { 0 } else { self.absence.max(silence) };
         is_stalled
     }
 }
@@ -318,8 +327,32 @@ mod tests {
     }
 
     #[test]
+    fn a_senders_absence_counts_against_sar_unless_it_comes_back_with_the_next_offer() {
+        for (offers_next, wins) in [(true, true), (false, false)] {
+            let mut routes = Routes::new(|| NOW.get());
+            let message = |&number: &u32| {
+                let by_sar = routes.pick(CACHED, true, false);
+                let start = routes.begin_pull().filter(|_| !by_sar);
+                for _ in 0..if by_sar { 40 } else { 0 } {
+                    assert!(!routes.is_stalled(number, CACHED));
+                    pass(10_000);
+                }
+                if by_sar && offers_next {
+                    routes.pick(0, false, false);
+                }
+                pass(if by_sar { 60_000 } else { 200_000 });
+                start.inspect(|&start| routes.note_pull(start));
+                routes.arrived(CACHED, by_sar);
+                by_sar
+            };
+            let sars = (1..1000).filter(message).count();
+            assert!(if wins { sars > 950 } else { sars < 50 }, "{sars}, {offers_next}");
+        }
+    }
+
+    #[test]
     fn a_sender_may_be_silent_for_longer_the_more_of_its_message_a_cache_holds() {
-        for (len, patience) in [(0, 10_000), (128 << 10, 42_768), (64 << 20, 272_144)] {
+        for (len, patience) in [(0, 10_000), (128 << 10, 141_072), (64 << 20, 534_288)] {
             let mut routes = Routes::new(|| NOW.get());
             let mut after = |time| (pass(time), routes.is_stalled(0, len)).1;
             assert_eq!([0, patience - 1, 1].map(&mut after), [false, false, true], "{len}");
