@@ -207,8 +207,19 @@ fn streams_keep_their_order_for_a_client_that_sleeps() {
 fn long_messages_come_from_a_segment_that_grows_with_them_up_to_its_limit() {
     let rig = Rig::new(&[]);
     let mut client = connect(&rig.path("echo"));
-    let lengths =
-        [100_000, 100_000, 5000, 131_072, 131_073, 70_000, 4 << 20, 4 << 20, 5 << 20, 1 << 20];
+    let lengths = [
+        100_000,
+        100_000,
+        5000,
+        131_072,
+        131_073,
+        70_000,
+        4 << 20,
+        4 << 20,
+        70_000,
+        5 << 20,
+        1 << 20,
+    ];
     let mut shift = 0;
     let in_segment = lengths.map(|len| {
         let count = |it: &Endpoint| it.counters().received.by(Protocol::Segment).messages;
@@ -217,7 +228,21 @@ fn long_messages_come_from_a_segment_that_grows_with_them_up_to_its_limit() {
         echo(&mut client, &noise(len + shift)[shift..]);
         count(&client.0) - before
     });
-    assert_eq!(in_segment, [0, 1, 0, 1, 0, 1, 0, 1, 0, 0]);
+    assert_eq!(in_segment, [0, 1, 0, 1, 0, 1, 0, 1, 1, 0, 0]);
+}
+
+#[test]
+fn a_client_may_keep_any_number_of_viewed_messages() {
+    let rig = Rig::new(&[]);
+    let (mut endpoint, peer) = connect(&rig.path("control"));
+    let mut calls = endpoint.within(PATIENCE);
+    let kept = [(); 5].map(|()| {
+        calls.send(peer, b"long").unwrap();
+        calls.recv_view(peer, 1 << 20).unwrap()
+    });
+    let last = noise(300_000).pop();
+    assert!(kept.iter().all(|it| it.read::<u8>(299_999) == last));
+    assert_eq!(endpoint.counters().received.by(Protocol::Segment).messages, 4);
 }
 
 /// A loopback address for a command to bind. No other process has this host.

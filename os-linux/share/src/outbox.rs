@@ -8,7 +8,7 @@ use transom_linux::{Endpoint, OpId, PeerId, Segment};
 use transom_patterns::channel::Part;
 
 /// After a message of more than this, the next are gathered in a segment. The client then copies them
-/// once with `memcpy`, whoever it runs as, or takes a view.
+/// once with `memcpy`, whoever it runs as. It gets no view: one that it kept would hold up the next message.
 const LONG: usize = 64 << 10;
 /// A segment gets all its memory at once, which holds up the other conversations.
 const LARGEST_SEGMENT: usize = 4 << 20;
@@ -48,7 +48,12 @@ impl Body {
                 *len = offset + bytes.len();
                 Arc::get_mut(segment)?[offset..*len].copy_from_slice(bytes);
             }
-            Self::Segment(segment, _) => *self = Self::Heap([&segment[..offset], bytes].concat()),
+            Self::Segment(segment, _) => {
+                let mut heap = Self::Heap(Vec::new());
+                heap.put(0, &segment[..offset])?;
+                *self = heap;
+                return self.put(offset, bytes);
+            }
         }
         Some(())
     }
@@ -125,11 +130,17 @@ impl Outbox {
         let Part { offset, bytes, is_last, .. } = part;
         if offset != 0 || !is_last {
             self.open.get_or_insert_with(|| self.spares.take()).put(offset, bytes)?;
-            self.open.take_if(|_| is_last).into_iter().for_each(|it| self.pass(endpoint, peer, it));
-        } else if !self.try_send(endpoint, peer, bytes) {
-            self.queue.push_back(Body::Heap(bytes.into()));
+            self.open.take_if(|_| is_last).map_or(Some(()), |body| self.pass(endpoint, peer, body))
+        } else if self.try_send(endpoint, peer, bytes) {
+            Some(())
+        } else {
+            self.queue_copy(bytes)
         }
-        Some(())
+    }
+
+    fn queue_copy(&mut self, message: &[u8]) -> Option<()> {
+        let mut copy = Body::Heap(Vec::new());
+        copy.put(0, message).map(|()| self.queue.push_back(copy))
     }
 
     #[inline]
@@ -138,17 +149,20 @@ impl Outbox {
     }
 
     /// Sends or queues a message that has been gathered.
-    fn pass(&mut self, endpoint: &mut Endpoint, peer: PeerId, body: Body) {
+    fn pass(&mut self, endpoint: &mut Endpoint, peer: PeerId, body: Body) -> Option<()> {
         let message = body.bytes();
         self.spares.fit(message.len());
         if !self.try_send(endpoint, peer, message) {
-            // Many may wait for their client, so a short one must not tie up the memory of a long one.
-            if message.len() >= body.capacity() / 4 {
-                return self.queue.push_back(body);
+            // Many may queue for their client, so those must not tie up the memory of longer ones.
+            let is_full = message.len() >= body.capacity() / 4;
+            if message.len() > LONG && (is_full || !self.is_backed_up()) {
+                self.queue.push_back(body);
+                return Some(());
             }
-            self.queue.push_back(Body::Heap(message.into()));
+            self.queue_copy(message)?;
         }
         self.spares.keep(body);
+        Some(())
     }
 
     /// Sends the queued messages that the client has room for, and posts the next. `posted` is told of
@@ -170,7 +184,7 @@ impl Outbox {
             self.sending = match body {
                 Body::Heap(bytes) => endpoint.post_send(peer, bytes).ok().map(|op| (op, None)),
                 Body::Segment(ref segment, len) => {
-                    endpoint.post_segment(peer, segment, ..len).ok().map(|op| (op, Some(body)))
+                    endpoint.post_segment_copy(peer, segment, ..len).ok().map(|op| (op, Some(body)))
                 }
             };
         }

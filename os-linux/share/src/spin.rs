@@ -50,8 +50,9 @@ impl Spin {
     /// than a client does.
     pub fn goes_on(&mut self, now: Instant, is_streaming: bool) -> bool {
         if !is_streaming && (self.yields_from.max(self.answer_by)..self.until).contains(&now) {
+            let start = Instant::now();
             thread::yield_now();
-            if now.elapsed() < SLOW_YIELD {
+            if start.elapsed() < SLOW_YIELD {
                 self.fast_yields = self.fast_yields.saturating_add(1);
             } else if mem::take(&mut self.fast_yields) < CLOSE {
                 self.yields_from = now + PAUSE;

@@ -189,7 +189,29 @@ impl Endpoint {
         segment: &Arc<Segment<A>>,
         range: impl RangeBounds<usize>,
     ) -> Result<OpId, Error> {
-        let (to, all) = (to.into(), segment.as_non_null());
+        self.post_part(to.into(), segment, range, true)
+    }
+
+    /// [`post_segment`](Self::post_segment), which the receiver cannot take as a view. So it completes
+    /// once it has been received, however long that side keeps the message.
+    pub fn post_segment_copy(
+        &mut self,
+        to: impl Into<To>,
+        segment: &Arc<Segment>,
+        range: impl RangeBounds<usize>,
+    ) -> Result<OpId, Error> {
+        self.post_part(to.into(), segment, range, false)
+    }
+
+    #[inline]
+    fn post_part<A: 'static>(
+        &mut self,
+        to: To,
+        segment: &Arc<Segment<A>>,
+        range: impl RangeBounds<usize>,
+        viewable: bool,
+    ) -> Result<OpId, Error> {
+        let all = segment.as_non_null();
         let bound = |bound: Bound<&usize>, open, if_included: usize| match bound {
             Bound::Included(at) => at.checked_add(if_included),
             Bound::Excluded(at) => at.checked_add(1 - if_included),
@@ -205,7 +227,7 @@ impl Endpoint {
             let first = all.cast::<u8>().add(start);
             Spans::one(NonNull::slice_from_raw_parts(first, end - start).as_ptr())
         };
-        let (op, passed) = self.driver.post_from(&segment.backing, to, message, true)?;
+        let (op, passed) = self.driver.post_from(&segment.backing, to, message, viewable)?;
         let hold = self.driver.held.keep(op, to.is_silent());
         (hold.segment, hold.passed) = (Some(segment.clone() as _), passed);
         self.driver.tick();
