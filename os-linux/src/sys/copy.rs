@@ -6,6 +6,7 @@ use std::ops::RangeInclusive;
 
 use transom_core::transfer::Choice;
 
+use crate::sys::pace::Pace;
 use crate::sys::round::{Round, STRETCH};
 use crate::sys::stores::Stores;
 use crate::sys::{cache, clock};
@@ -34,8 +35,6 @@ const STORE_CHOICE: Choice = Choice::new(12, [512, 4096]);
 /// Only a trial shows that the two sides have come under one cache, or left it. Whole buffers lose
 /// half their speed until then, and SAR may lose to peer copy, so theirs back off less.
 const BULK_CHOICE: Choice = Choice::new(12, [64, 512]);
-/// The timer sees only a part of what the loop gains.
-const LOOP_CHOICE: Choice = Choice::new(3, [512, 4096]);
 /// The timer misses what cached stores cost later, when their lines are written back.
 const HUGE_CHOICE: Choice = Choice::new(1, [64, 512]);
 
@@ -79,8 +78,8 @@ pub unsafe fn copy(from: *const u8, to: *mut u8, len: usize, access: Access) {
 /// opposite holds.
 pub struct Copier {
     stores: [Stores; 5],
-    /// Whether a stream's cached stores go by the loop, up to 8 KiB.
-    loops: [Choice; 2],
+    /// Whether a stream's cached stores go by a plain loop, from 1 to 8 KiB.
+    loops: [Pace; 3],
     /// How many more bytes may go to lines that the reader has never had. Those say nothing of later laps.
     unread: usize,
     /// How much of the region has memory.
@@ -97,7 +96,7 @@ impl Default for Copier {
         Self {
             stores: [STORE_CHOICE, STORE_CHOICE, STORE_CHOICE, STORE_CHOICE, BULK_CHOICE]
                 .map(Stores::new),
-            loops: [LOOP_CHOICE; 2],
+            loops: [Pace::NEW; 3],
             unread: 0,
             size: 0,
             bypass: HUGE_CHOICE,
@@ -131,23 +130,17 @@ impl Copier {
             Some(stores) if is_settled => stores.pick((at, len), self.size),
             stores => (stores.as_ref().is_some_and(|it| it.streams()), false),
         };
-        let may_loop = !answers && !streams;
-        let mut by_loop =
-            class(len, STRING).and_then(|it| self.loops.get_mut(it)).filter(|_| may_loop);
-        let loops = by_loop
-            .as_mut()
-            .is_some_and(|it| if is_settled { it.pick() } else { it.other_leads() });
-        let stores = stores.filter(|_| is_timed);
-        let by_loop = by_loop.filter(|choice| is_settled && choice.is_timed());
-        let start = (stores.is_some() || by_loop.is_some()).then(after_stores);
+        let pace = class(len, STREAMED).and_then(|it| self.loops.get_mut(it));
+        let loops =
+            is_settled && !answers && !streams && pace.is_some_and(|it| it.pick(len, clock::now));
+        let timed = stores.filter(|_| is_timed).map(|stores| (stores, after_stores()));
         copy(match (streams, loops) {
             (true, _) => Access::Stream,
             (_, true) => Access::Loop,
             _ => Access::Write,
         });
-        if let Some(took) = start.map(|start| after_stores() - start) {
-            stores.into_iter().for_each(|stores| stores.note(streams, took, len));
-            by_loop.into_iter().for_each(|choice| choice.note(loops, took, len));
+        if let Some((stores, start)) = timed {
+            stores.note(streams, after_stores() - start, len);
         }
     }
 
@@ -312,7 +305,8 @@ mod tests {
         use Access::{Loop, Stream, Write};
         for (len, is_stream, ways) in [
             (1023, true, &[Write][..]),
-            (1024, true, &[Write, Stream]),
+            (1024, true, &[Write, Loop, Stream]),
+            (1024, false, &[Write, Stream]),
             (2048, true, &[Write, Loop, Stream]),
             (8191, true, &[Write, Loop, Stream]),
             (8191, false, &[Write, Stream]),

@@ -146,12 +146,15 @@ impl Memory {
                 memory::Memory::write_raw(&device, at, from);
             } else if let Some(to) = self.region.range(at, from.len()) {
                 let access = match self.kind {
-                    Kind::Looping => copy::Access::Loop,
+                    Kind::Looping if from.len() > copy::STRING => copy::Access::Loop,
                     Kind::Streaming => copy::Access::Stream,
                     _ => copy::Access::Write,
                 };
-                // Single stores leave in order, so each would wait for its own line.
-                if access != copy::Access::Stream && from.len() <= copy::STRING {
+                // Single stores leave in order, so each would wait for its own line. Yet a stream can
+                // be faster by the plain loop that `memcpy` is at these lengths.
+                if !matches!(self.kind, Kind::Looping | Kind::Streaming)
+                    && from.len() <= copy::STRING
+                {
                     let lines = (at..at + from.len()).step_by(64);
                     lines.for_each(|at| memory::Memory::prefetch(self, at, true));
                 }

@@ -29,6 +29,7 @@ pub(crate) mod liveness;
 pub(crate) mod mapping;
 pub(crate) mod memfd;
 pub(crate) mod memory;
+mod pace;
 pub(crate) mod panics;
 pub(crate) mod poller;
 pub(crate) mod process;
