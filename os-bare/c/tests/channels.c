@@ -1,5 +1,6 @@
-/* The calls on channels, opposite a plain link that sends the host's packets of docs/format.md. */
+/* The calls on channels, opposite an endpoint that sends the host's packets of docs/format.md. */
 
+#include <stdatomic.h>
 #include <transom_channels.h>
 
 #include "rig.h"
@@ -10,8 +11,8 @@ static const transom_channel table[] = {{1, 1000}, {2, 17}};
 static uint8_t storage[TRANSOM_CHANNELS_STORAGE + TRANSOM_CHANNEL_STORAGE(1, 1000) +
                        TRANSOM_CHANNEL_STORAGE(2, 17)];
 static transom_channels *channels;
-static transom_plain host;
-static uint8_t packet[512];
+static transom_endpoint *host;
+static uint8_t packet[4 + 512];
 static const uint8_t long_message[2000];
 
 /* Lets the firmware's side take what has come. */
@@ -19,16 +20,37 @@ static void progress(void) {
   for (int turn = 0; turn < 4; turn++) OK(transom_channels_wait(channels, &(uint32_t){0}, 0));
 }
 
+static transom_to firmware;
+
+/* Begins a session with a new host. */
+static void join(void) {
+  transom_event event;
+  host = boot(1);
+  while (transom_next_event(host, 0, &event) != TRANSOM_OK) progress();
+  CHECK(event.kind == TRANSOM_EVENT_JOINED);
+  firmware.peer = event.peer;
+}
+
 static void tell(const void *bytes, size_t len) {
-  while (transom_plain_send(&host, bytes, len, 0) != TRANSOM_OK) progress();
+  while (transom_try_send(host, &firmware, bytes, len) != TRANSOM_OK) progress(), transom_progress(host);
+}
+
+/* Takes a packet if one has come, and returns its length or 0. Its header is the message's tag. */
+static size_t take(void) {
+  const transom_filter any = {.flags = TRANSOM_TAGGED, .ignore = UINT64_MAX};
+  transom_message message;
+  if (transom_try_recv(host, &any, packet + 4, sizeof packet - 4, &message) != TRANSOM_OK) return 0;
+  CHECK(message.tag <= UINT32_MAX);
+  for (int at = 0; at < 4; at++) packet[at] = (uint8_t)(message.tag >> 8 * at);
+  return 4 + message.len;
 }
 
 /* Returns the length of the next packet of this kind. */
 static size_t hear(uint8_t kind) {
-  size_t len = 0;
-  for (int turn = 0; turn < 100; turn++, progress())
-    if (transom_plain_recv(&host, packet, sizeof packet, 0, &len) == TRANSOM_OK && packet[0] == kind)
-      return len;
+  for (int turn = 0; turn < 100; turn++, progress()) {
+    size_t len = take();
+    if (len != 0 && packet[0] == kind) return len;
+  }
   failed(__FILE__, __LINE__, "hear", "nothing");
 }
 
@@ -92,10 +114,10 @@ static void wait_for_tick(void *context, uint64_t timeout) {
   if (ticks++ % 2 == 1) host_acts();
 }
 
-static void host_ends_its_message(void) { OK(transom_plain_send(&host, "\10\0\0\0de", 6, 0)); }
+static void host_ends_its_message(void) { OK(transom_try_send(host, &firmware, "\10\0\0\0de", 6)); }
 
 static void host_reads(void) {
-  while (transom_plain_recv(&host, packet, sizeof packet, 0, NULL) == TRANSOM_OK) {}
+  while (take() != 0) {}
 }
 
 static void a_tick_between_two_frames_is_no_timeout(transom_channel_client client) {
@@ -114,7 +136,7 @@ static void a_tick_between_two_frames_is_no_timeout(transom_channel_client clien
   for (int count = 0; count < 3; count++) OK(transom_channel_send(channels, client, NULL, 0, 0));
   host_acts = host_reads;
   OK(transom_channel_send(channels, client, long_message, 600, TRANSOM_MILLISECOND));
-  CHECK(hear(LAST) == 600 - 508 + 4 && ticks == 4);
+  CHECK(hear(LAST) == 600 - 512 + 4 && ticks == 4);
   sides[0].window.hooks = usual;
 }
 
@@ -132,8 +154,8 @@ static void *read_for_ever(void *client) {
   return NULL;
 }
 
-static void *follow(void *link) {
-  while (transom_plain_follow(link) != TRANSOM_WINDOW_ERROR) transom_plain_recv(link, NULL, 0, 0, NULL);
+static void *follow(void *is_closed) {
+  while (!atomic_load((atomic_bool *)is_closed)) transom_progress(host);
   return NULL;
 }
 
@@ -142,7 +164,7 @@ void test_channels(void) {
 
   power_on(DEVICE);
   bad_arguments_are_refused();
-  OK(transom_plain_init(&host, &sides[1].window));
+  join();
   tell((uint8_t[]){HELLO, 'c', 'h', 1}, 4);
   transom_channel_client first = arrive();
   messages_cross_whole_or_in_pieces(first);
@@ -170,12 +192,12 @@ void test_channels(void) {
   OK(transom_channel_close_client(channels, client));
 
   client = arrive();
-  OK(transom_plain_init(&host, &sides[1].window));
-  GIVES(TRANSOM_PENDING, transom_plain_recv(&host, NULL, 0, 0, NULL));
+  transom_progress(host = boot(1));
   GIVES(TRANSOM_LINK_ERROR, transom_channel_recv(channels, client, NULL, 0, TRANSOM_FOREVER, NULL));
 
   /* A host that keeps no heartbeat loses its session. */
   OK(transom_channel_close_client(channels, client));
+  join();
   tell((uint8_t[]){HELLO, 'c', 'h', 1}, 4);
   client = arrive();
   GIVES(TRANSOM_BAD_SETTING, transom_channels_beat(channels, 0, 0));
@@ -186,8 +208,10 @@ void test_channels(void) {
   } while (status == TRANSOM_TIMED_OUT);
   GIVES(TRANSOM_LINK_ERROR, status);
 
-  pthread_create(&task, NULL, follow, &host);
+  atomic_bool is_closed = false;
+  pthread_create(&task, NULL, follow, &is_closed);
   OK(transom_channels_close_window(channels, TRANSOM_FOREVER));
+  atomic_store(&is_closed, true);
   pthread_join(task, NULL);
   GIVES(TRANSOM_UNKNOWN_ENDPOINT, transom_channel_withdraw(channels, 0));
 }
